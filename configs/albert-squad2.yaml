@@ -1,0 +1,22 @@
+# qajax train albert-squad2 --out runs/albert
+# Batch size, rate and length are in the range of ALBERT's own SQuAD 2.0 settings, published at 79.3 EM and
+# 82.1 F1 on dev. docs/results.md has what has been measured here.
+description: ALBERT Retro-Reader on SQuAD 2.0
+
+model:
+  type: retro_reader
+  pretrained: albert/albert-base-v2
+
+data:
+  train: hf:rajpurkar/squad_v2:train
+  eval: hf:rajpurkar/squad_v2:validation
+  holdout: 0.05
+  # SQuAD 2.0's dev and test sets were built to be half unanswerable; its training set is only a third.
+  unanswerable_rate: 0.5
+
+train:
+  epochs: 2
+  batch_size: 32
+
+optimizer:
+  learning_rate: 3.0e-5

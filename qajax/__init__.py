@@ -1,0 +1,54 @@
+"""Extractive question answering in JAX that knows when not to answer.
+
+The names in `__all__` are the public API. They load on first use, so importing qajax is quick and opens no
+device.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from qajax.errors import QajaxError
+    from qajax.experiment.run import Run, train
+    from qajax.reading.reader import Answer, Reader
+    from qajax.recipe import Recipe, load_config
+    from qajax.saved.export import export
+    from qajax.saved.loading import load
+    from qajax.saved.model import Model
+
+__version__ = "0.1.0"
+__all__ = [
+    "Answer",
+    "Model",
+    "QajaxError",
+    "Reader",
+    "Recipe",
+    "Run",
+    "export",
+    "load",
+    "load_config",
+    "train",
+]
+
+_HOMES = {
+    "Answer": "reading.reader",
+    "Model": "saved.model",
+    "QajaxError": "errors",
+    "Reader": "reading.reader",
+    "Recipe": "recipe",
+    "Run": "experiment.run",
+    "export": "saved.export",
+    "load": "saved.loading",
+    "load_config": "recipe",
+    "train": "experiment.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'qajax' has no attribute {name!r}")
+    return getattr(import_module(f"qajax.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,101 @@
+"""Every call to Orbax.
+
+Trees are saved from host memory and restored to an explicit target, so a checkpoint remembers nothing of
+the devices that wrote it. Orbax refuses relative paths, so all are resolved here.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from orbax.checkpoint import checkpoint_managers
+
+from qajax.errors import QajaxError, first_line
+
+
+def save_tree(folder: Path, tree: Any) -> None:
+    with ocp.StandardCheckpointer() as checkpointer:
+        checkpointer.save(folder.resolve(), jax.device_get(tree))
+
+
+def restore_tree(folder: Path, like: Any) -> Any:
+    with _reading(folder), ocp.StandardCheckpointer() as checkpointer:
+        return checkpointer.restore(folder.resolve(), _host_target(like))
+
+
+class Checkpoints:
+    """A run's checkpoints: the latest, and the one with the best score.
+
+    Each holds named trees and a JSON record. Saves finish in the background and appear atomically.
+    """
+
+    def __init__(self, folder: Path, *, read_only: bool = False) -> None:
+        self._folder = folder
+        keep = checkpoint_managers.AnyPreservationPolicy(
+            [
+                checkpoint_managers.LatestN(1),
+                checkpoint_managers.BestN(get_metric_fn=_score, n=1, keep_checkpoints_without_metrics=False),
+            ]
+        )
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=None if read_only else keep,
+            # Without this, Orbax forgets the scores on a restart and deletes the best checkpoint.
+            best_fn=_score,
+            read_only=read_only,
+            create=not read_only,
+            cleanup_tmp_directories=not read_only,
+        )
+        with _reading(folder):
+            self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+
+    def steps(self) -> list[int]:
+        return sorted(self._manager.all_steps())
+
+    def latest_step(self) -> int | None:
+        return self._manager.latest_step()
+
+    def best_step(self) -> int | None:
+        """None until a checkpoint has been scored."""
+        return self._manager.best_step()
+
+    def save(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], score: float | None) -> None:
+        items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
+        self._manager.save(
+            step,
+            args=ocp.args.Composite(record=ocp.args.JsonSave(record), **items),
+            metrics=None if score is None else {"score": score},
+            force=True,
+        )
+
+    def restore(self, step: int, like: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The trees named in `like`, and the record."""
+        items = {name: ocp.args.StandardRestore(_host_target(tree)) for name, tree in like.items()}
+        with _reading(self._folder / str(step)):
+            saved = self._manager.restore(
+                step, args=ocp.args.Composite(record=ocp.args.JsonRestore(), **items)
+            )
+        return {name: saved[name] for name in like}, saved["record"]
+
+    def close(self) -> None:
+        """Waits for the save in progress."""
+        self._manager.close()
+
+
+def _score(metrics: Mapping[str, float]) -> float:
+    return metrics["score"]
+
+
+def _host_target(like: Any) -> Any:
+    return jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), like)
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # TensorStore's failures arrive as bare Exceptions.
+        raise QajaxError(f"{folder}: the checkpoint cannot be read: {first_line(error)}") from error

@@ -1,0 +1,146 @@
+"""Frozen, strict configs from YAML and `key=value` overrides. Knows no particular schema."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePath
+from typing import Any, TypeVar, get_args
+
+import pydantic
+import yaml
+
+from qajax.errors import QajaxError, did_you_mean, fault_list, first_line
+from qajax.files import PathLike, read_text
+
+
+class Config(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans_as_numbers(cls, value: Any, field: pydantic.ValidationInfo) -> Any:
+        # YAML reads `no` and `off` as False, which pydantic would accept as the number 0.
+        if isinstance(value, bool) and cls.model_fields[str(field.field_name)].annotation is not bool:
+            raise ValueError("true and false are not allowed here")
+        return value
+
+
+AnyConfig = TypeVar("AnyConfig", bound=Config)
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """PyYAML lets the last of two equal keys win, which silently drops a whole section."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"the key {key.value!r} appears more than once", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: PathLike) -> dict[str, Any]:
+    try:
+        values = yaml.load(read_text(path), _StrictLoader)
+    except yaml.MarkedYAMLError as error:
+        place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise QajaxError(f"{path}{place}: not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise QajaxError(f"{path}: not valid YAML: {first_line(error)}.") from None
+    if not isinstance(values, dict):
+        raise QajaxError(f"{path}: expected `key: value` lines at the top level.")
+    return values
+
+
+def to_yaml(config: Config) -> str:
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
+    """Values stay text for the schema to convert, so that a file called `no` or `1e5` keeps its name."""
+    overrides: dict[str, Any] = {}
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        if not key or not equals:
+            raise QajaxError(f"{argument!r}: an override is written key=value, as in train.epochs=3.")
+        if text in ("null", "None"):
+            overrides[key] = None
+        elif text.startswith("[") and text.endswith("]"):
+            overrides[key] = [item.strip() for item in text[1:-1].split(",") if item.strip()]
+        else:
+            overrides[key] = text
+    return overrides
+
+
+def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    merged = copy.deepcopy(dict(values))
+    for key, value in flatten(overrides).items():
+        *parents, leaf = key.split(".")
+        section = merged
+        for parent in parents:
+            if not isinstance(section.get(parent), dict):
+                section[parent] = {}
+            section = section[parent]
+        section[leaf] = str(value) if isinstance(value, PurePath) else value
+    return merged
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def dotted_keys(schema: type[Config], prefix: str = "") -> Iterator[str]:
+    """Every key that holds a value rather than a section."""
+    for name, field in schema.model_fields.items():
+        kinds = [field.annotation, *get_args(field.annotation)]
+        section = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Config)), None)
+        if section:
+            yield from dotted_keys(section, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}"
+
+
+def validate(schema: type[AnyConfig], values: Mapping[str, Any], source: str) -> AnyConfig:
+    try:
+        return schema.model_validate(values)
+    except pydantic.ValidationError as error:
+        # A mistyped key also leaves the right one missing, which is the same mistake.
+        unknown = [fault for fault in error.errors() if fault["type"] == "extra_forbidden"]
+        faults = [_explain(fault, schema) for fault in unknown or error.errors()]
+        raise QajaxError(fault_list(source, faults)) from None
+
+
+def _explain(fault: Mapping[str, Any], schema: type[Config]) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        if isinstance(fault["input"], dict) and fault["input"]:
+            key = f"{key}.{next(iter(fault['input']))}"
+        return f"unknown key {key!r}.{_nearest_key(key, schema)}"
+    if fault["type"] == "missing":
+        return f"{key} is required."
+    if fault["type"] == "model_type":
+        return f"{key} is a section of keys, not a value (got {fault['input']!r})."
+    cause = fault["msg"].removeprefix("Value error, ")
+    given = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
+    return f"{key or 'the recipe'}: {cause[0].lower()}{cause[1:]}{given}."
+
+
+def _nearest_key(key: str, schema: type[Config]) -> str:
+    known = list(dotted_keys(schema))
+    leaf = key.rpartition(".")[2]
+    # The right name in the wrong section, or its initials (`lr`), beats a similar spelling.
+    for candidate in known:
+        name = candidate.rpartition(".")[2]
+        if leaf in (name, "".join(word[0] for word in name.split("_"))):
+            return f" Did you mean {candidate!r}?"
+    return did_you_mean(key, known)

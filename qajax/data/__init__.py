@@ -1,0 +1,1 @@
+"""Questions, tokens, windows and batches. No JAX."""

@@ -1,0 +1,124 @@
+"""Training, holdout and evaluation questions for a run."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+
+from qajax.config import Config
+from qajax.data.questions import Question, QuestionSet
+from qajax.data.sources import read_questions
+from qajax.errors import QajaxError
+
+log = logging.getLogger(__name__)
+
+_DEFAULT_HOLDOUT_LIMIT = 2000
+_FEW_DOCUMENTS = 20
+
+
+class DataConfig(Config):
+    train: str = Field("hf:rajpurkar/squad_v2:train", min_length=1)
+    eval: str | None = Field(None, min_length=1)
+    holdout: float | str = 0.05
+    train_limit: PositiveInt | None = None
+    eval_limit: PositiveInt | None = None
+    holdout_limit: PositiveInt | None = None
+    sample_seed: NonNegativeInt = 0
+    unanswerable_rate: float | None = Field(None, gt=0, lt=1)
+
+    @field_validator("holdout", mode="before")
+    @classmethod
+    def _fraction_or_source(cls, value: Any) -> float | str:
+        try:
+            fraction = float(value)
+        except (TypeError, ValueError):
+            if isinstance(value, str) and value:
+                return value
+            fraction = 0
+        if not 0 < fraction < 1:
+            raise ValueError("give a data source, or a fraction above 0 and below 1")
+        return fraction
+
+
+class Splits(NamedTuple):
+    train: QuestionSet
+    holdout: QuestionSet
+    eval: QuestionSet | None
+
+
+def load_splits(config: DataConfig) -> Splits:
+    train = read_questions(config.train).require_labels()
+    if isinstance(config.holdout, str):
+        holdout = read_questions(config.holdout).require_labels()
+    else:
+        train, holdout = hold_out(train, config.holdout, config.sample_seed)
+    evaluation = read_questions(config.eval).require_labels() if config.eval else None
+
+    holdout_limit = config.holdout_limit or config.eval_limit or _DEFAULT_HOLDOUT_LIMIT
+    splits = Splits(
+        sample(train, config.train_limit, config.sample_seed),
+        sample(holdout, holdout_limit, config.sample_seed),
+        sample(evaluation, config.eval_limit, config.sample_seed) if evaluation else None,
+    )
+    _warn_of_shared_contexts(splits)
+    return splits
+
+
+def hold_out(data: QuestionSet, fraction: float, seed: int) -> tuple[QuestionSet, QuestionSet]:
+    """Splits off whole documents, or whole paragraphs where documents are few.
+
+    A third of SQuAD 2.0's training articles have no unanswerable question at all, so a plain draw can leave
+    a holdout that says little about when to abstain. Units with and without one are drawn separately.
+    """
+    by_document = len({question.title for question in data.questions}) >= _FEW_DOCUMENTS
+    unit_of: dict[str, str] = {}  # A paragraph that is filed under two titles stays with the first.
+    has_unanswerable: dict[str, bool] = defaultdict(bool)
+    for question in data.questions:
+        unit = unit_of.setdefault(question.context, (by_document and question.title) or question.context)
+        has_unanswerable[unit] |= not question.answers
+    if len(has_unanswerable) < 2:
+        raise QajaxError(
+            f"{data.source}: all questions share one paragraph, so none can be held out. "
+            "Add paragraphs, or set data.holdout to another file."
+        )
+
+    units = list(has_unanswerable)
+    size = min(max(round(fraction * len(units)), 1), len(units) - 1)
+    held = {units[index] for index in _stratified(list(has_unanswerable.values()), size, seed)}
+    return (
+        data.with_questions([q for q in data.questions if unit_of[q.context] not in held]),
+        data.with_questions([q for q in data.questions if unit_of[q.context] in held]),
+    )
+
+
+def sample(data: QuestionSet, limit: int | None, seed: int) -> QuestionSet:
+    """At most `limit` questions, in their original order and with the same share unanswerable."""
+    questions: Sequence[Question] = data.questions
+    if limit is None or limit >= len(questions):
+        return data
+    chosen = _stratified([not question.answers for question in questions], limit, seed)
+    return data.with_questions([questions[index] for index in chosen])
+
+
+def _stratified(flags: Sequence[bool], size: int, seed: int) -> list[int]:
+    """Sorted indices, with flagged items in proportion, rounded up so that rare ones are not missed."""
+    order = np.random.default_rng(seed).permutation(len(flags))
+    is_flagged = np.asarray(flags)[order]
+    flagged = -(-size * int(is_flagged.sum()) // len(flags))
+    return sorted([*order[is_flagged][:flagged].tolist(), *order[~is_flagged][: size - flagged].tolist()])
+
+
+def _warn_of_shared_contexts(splits: Splits) -> None:
+    contexts = {
+        name: {question.context for question in part.questions}
+        for name, part in splits._asdict().items()
+        if part
+    }
+    for used, judged in (("train", "holdout"), ("train", "eval"), ("holdout", "eval")):
+        if shared := contexts[used] & contexts.get(judged, set()):
+            log.warning(
+                f"data.{judged} shares {len(shared):,} paragraphs with data.{used}, so its scores will flatter."
+            )

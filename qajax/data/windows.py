@@ -1,0 +1,164 @@
+"""Overlapping windows over tokenized contexts, and the arrays that a reader takes.
+
+Each context is tokenized once, however many questions it has. A window is only a range of its tokens.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from pydantic import NonNegativeInt, PositiveInt, model_validator
+
+from qajax.config import Config
+from qajax.data.questions import Gold, Question
+from qajax.data.tokens import PairLayout, Tokenizer, Tokens
+from qajax.errors import first_few
+
+log = logging.getLogger(__name__)
+
+NULL_POSITION = 0
+"""[CLS]: where both ends of the span point when a window holds no answer."""
+
+_MIN_ROOM = 16
+
+
+class WindowConfig(Config):
+    max_length: PositiveInt = 384
+    overlap: NonNegativeInt = 128
+    max_question_length: PositiveInt = 64
+
+    @model_validator(mode="after")
+    def _leaves_room_for_context(self) -> Self:
+        if self.max_length < self.max_question_length + _MIN_ROOM:
+            raise ValueError(
+                f"max_length ({self.max_length}) must exceed max_question_length "
+                f"({self.max_question_length}) by at least {_MIN_ROOM}, to leave room for the context"
+            )
+        return self
+
+
+class Window(NamedTuple):
+    question: int
+    first: int
+    """The index, among the context's tokens, of the first one in the window."""
+    size: int
+    offset: int
+    """The position of that token in the model's input."""
+    answer: tuple[int, int] | None
+    """The positions of the answer's first and last token, if the window holds all of it."""
+
+
+class WindowBatch(NamedTuple):
+    token_ids: Int[np.ndarray, "batch length"]
+    segment_ids: Int[np.ndarray, "batch length"]
+    is_token: Bool[np.ndarray, "batch length"]
+    can_point: Bool[np.ndarray, "batch length"]
+    """The context's positions and the null position."""
+    answer: Int[np.ndarray, "batch 2"]
+    weight: Float[np.ndarray, "batch"]
+    """0 for the rows that only fill up a batch."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    questions: Sequence[Question]
+    question_ids: Sequence[np.ndarray]
+    contexts: Sequence[Tokens]
+    """One entry per question; questions on the same context share it."""
+    windows: Sequence[Window]
+    layout: PairLayout
+    shortened: Sequence[str]
+    """Ids of the questions that were cut to `max_question_length`."""
+    unreachable: Sequence[str]
+    """Ids of the answerable questions whose answer no window holds."""
+
+    def lengths(self) -> Int[np.ndarray, "windows"]:
+        return np.array([w.offset + w.size + len(self.layout.after) for w in self.windows], np.int64)
+
+    def batch(self, indices: Sequence[int] | np.ndarray, rows: int, length: int) -> WindowBatch:
+        batch = WindowBatch(
+            token_ids=np.zeros((rows, length), np.int32),
+            segment_ids=np.zeros((rows, length), np.int32),
+            is_token=np.zeros((rows, length), bool),
+            can_point=np.zeros((rows, length), bool),
+            answer=np.full((rows, 2), NULL_POSITION, np.int32),
+            weight=np.zeros(rows, np.float32),
+        )
+        layout = self.layout
+        for row, index in enumerate(indices):
+            question, first, size, offset, answer = self.windows[index]
+            context_ids = self.contexts[question].ids[first : first + size]
+            ids = np.concatenate(
+                [layout.before, self.question_ids[question], layout.between, context_ids, layout.after]
+            )
+            batch.token_ids[row, : len(ids)] = ids
+            batch.segment_ids[row, offset : len(ids)] = layout.context_segment
+            batch.is_token[row, : len(ids)] = True
+            batch.can_point[row, offset : offset + size] = batch.can_point[row, NULL_POSITION] = True
+            batch.answer[row] = answer or NULL_POSITION
+            batch.weight[row] = 1
+        return batch
+
+    def warn_of_losses(self, source: str, fate: str) -> None:
+        """`fate` says what becomes of the questions whose answer no window holds."""
+        if self.shortened:
+            log.warning(
+                f"{source}: questions cut to windows.max_question_length: {len(self.shortened):,} "
+                f"({first_few(self.shortened)})."
+            )
+        if self.unreachable:
+            log.warning(
+                f"{source}: answers that no window holds: {len(self.unreachable):,} "
+                f"({first_few(self.unreachable)}). {fate} Raise windows.overlap or windows.max_length."
+            )
+
+
+def cut_windows(questions: Sequence[Question], tokenizer: Tokenizer, config: WindowConfig) -> Windows:
+    """Labels come from each question's first gold answer. A context without tokens gets no window."""
+    texts = list(dict.fromkeys(question.context for question in questions))
+    tokenized = dict(zip(texts, tokenizer.encode(texts), strict=True))
+    contexts = [tokenized[question.context] for question in questions]
+    layout = tokenizer.layout
+
+    windows: list[Window] = []
+    question_ids, shortened, unreachable = [], [], []
+    asked = tokenizer.encode([question.text for question in questions])
+    for index, (question, tokens, context) in enumerate(zip(questions, asked, contexts, strict=True)):
+        ids = tokens.ids[: config.max_question_length]
+        question_ids.append(ids)
+        if len(ids) < len(tokens.ids):
+            shortened.append(question.id)
+
+        offset = len(layout.before) + len(ids) + len(layout.between)
+        room = config.max_length - len(ids) - layout.size
+        span = _token_span(context, question.answers[0]) if question.answers else None
+        is_held = False
+        for first, size in token_ranges(len(context.ids), room, config.overlap):
+            answer = None
+            if span and first <= span[0] and span[1] < first + size:
+                answer, is_held = (span[0] - first + offset, span[1] - first + offset), True
+            windows.append(Window(index, first, size, offset, answer))
+        if question.answers and not is_held:
+            unreachable.append(question.id)
+    return Windows(questions, question_ids, contexts, windows, layout, shortened, unreachable)
+
+
+def token_ranges(tokens: int, room: int, overlap: int) -> list[tuple[int, int]]:
+    """The first token and the size of windows that together cover `tokens` tokens.
+
+    Neighbours share at most half a window, so a short window or a long question can neither stall the walk
+    nor multiply the work.
+    """
+    if tokens == 0:
+        return []
+    shared = min(overlap, room // 2)
+    return [(first, min(room, tokens - first)) for first in range(0, max(tokens - shared, 1), room - shared)]
+
+
+def _token_span(context: Tokens, gold: Gold) -> tuple[int, int] | None:
+    """The first and last token that overlap the answer's characters."""
+    (overlapping,) = np.nonzero((context.ends > gold.start) & (context.starts < gold.end))
+    return (int(overlapping[0]), int(overlapping[-1])) if len(overlapping) else None

@@ -1,0 +1,83 @@
+"""Everything a run needs, loaded and checked before its folder is touched."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qajax import params
+from qajax.data.splits import Splits, load_splits
+from qajax.errors import QajaxError, fault_list
+from qajax.recipe import Recipe
+from qajax.runtime import compute_dtype, describe_hardware
+from qajax.saved.loading import load
+from qajax.saved.model import Model, check_fits, param_shapes
+from qajax.tasks.span_qa.predictor import Predictor
+from qajax.tasks.span_qa.task import SpanTask
+from qajax.training.metric_log import require_tensorboard
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Model
+    splits: Splits
+    task: SpanTask
+    predictor: Predictor
+    summary: dict[str, Any]
+
+
+def make_plan(config: Recipe, init: Model | None = None) -> Plan:
+    if config.train.tensorboard:
+        require_tensorboard()
+    splits = load_splits(config.data)
+    model = load(config) if init is None else _adopt(init, config)
+    config, module = model.config, model.module
+
+    predictor = Predictor(module, config.windows.max_length, config.decoding, config.train.micro_batch_size)
+    task = SpanTask(
+        module,
+        model.tokenizer,
+        predictor,
+        splits,
+        windows=config.windows,
+        batch_size=config.train.batch_size,
+        unanswerable_rate=config.data.unanswerable_rate,
+        seed=config.seed,
+    )
+    summary = {
+        "model": config.model.pretrained,
+        "parameters": params.count(model.params),
+        "data": {name: part.summary() for name, part in splits._asdict().items() if part},
+        "batches": task.describe(),
+        "batch_size": config.train.batch_size,
+        "steps": config.train.total_steps(task.steps_per_epoch),
+        "steps_per_epoch": task.steps_per_epoch,
+        "precision": jnp.dtype(compute_dtype(config.train.precision)).name,
+        "hardware": describe_hardware(),
+    }
+    return Plan(model, splits, task, predictor, summary)
+
+
+def with_model_of(init: Model, config: Recipe) -> Recipe:
+    """A given model decides the architecture. Dropout stays the recipe's to set."""
+    model = init.config.model
+    if config.model.dropout is not None:
+        model = model.model_copy(update={"dropout": config.model.dropout})
+    return config.model_copy(update={"model": model})
+
+
+def _adopt(init: Model, config: Recipe) -> Model:
+    model = replace(init, config=with_model_of(init, config))
+    check_fits(model)
+    given = {path: leaf.shape for path, leaf in params.by_path(model.params).items()}
+    wanted = {path: leaf.shape for path, leaf in params.by_path(param_shapes(model.config)).items()}
+    faults = [
+        f"{path} is {given.get(path, 'missing')}, where the module has {wanted.get(path, 'no such parameter')}."
+        for path in sorted(given | wanted)
+        if given.get(path) != wanted.get(path)
+    ]
+    if faults:
+        raise QajaxError(fault_list("init", faults))
+    return replace(model, params=jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), model.params))

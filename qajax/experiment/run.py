@@ -1,0 +1,146 @@
+"""Training a recipe into a run folder."""
+
+import logging
+import platform
+import time
+from contextlib import closing
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from qajax.checkpoint import Checkpoints
+from qajax.data.windows import cut_windows
+from qajax.experiment import run_folder
+from qajax.experiment.plan import Plan, make_plan, with_model_of
+from qajax.files import PathLike, local_path, read_json, write_json, write_json_lines
+from qajax.metrics.threshold import from_json
+from qajax.params import fingerprint
+from qajax.recipe import Recipe, load_config
+from qajax.runtime import enable_compilation_cache
+from qajax.saved.folder import FORMAT_VERSION, RUN_MANIFEST, write_description
+from qajax.saved.model import Model
+from qajax.tasks.span_qa import scoring
+from qajax.training.devices import replicate
+from qajax.training.loop import CHECKPOINTS, fit
+
+log = logging.getLogger(__name__)
+
+_PACKAGES = ("qajax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "tokenizers", "numpy")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    metrics: dict[str, Any]
+    """The best checkpoint's figures on `data.eval`; empty if the recipe has none."""
+    result: dict[str, Any] = field(repr=False)
+    """The whole of `result.json`."""
+
+
+def train(
+    config: Recipe | PathLike, out: PathLike, *, init: Model | None = None, overwrite: bool = False
+) -> Run:
+    """Trains `config` into the folder `out`, starting from `init` if given and else from the recipe's model.
+
+    The same call again resumes an unfinished run, and returns a finished one as it is.
+    """
+    started = time.monotonic()
+    config, folder = load_config(config), local_path(out)
+    enable_compilation_cache()
+    plan = prepare(config, folder, init, overwrite)
+    if plan is None:
+        log.info(f"{folder} is already finished.")
+        return _finished(folder)
+
+    with run_folder.locked(folder):
+        if overwrite:
+            run_folder.clear(folder)
+        elif run_folder.holds_run(folder):
+            # Again under the lock: another process may have begun here while this one was preparing.
+            run_folder.recipe_to_resume(folder, plan.model.config)
+        manifest = {
+            "requested_revision": config.model.revision,
+            "init_sha256": fingerprint(init.params) if init else None,
+            "data": plan.summary["data"],
+        }
+        write_description(folder, plan.model, RUN_MANIFEST, manifest)
+        log.info(describe(plan.summary))
+
+        config = plan.model.config
+        record = fit(plan.task, plan.model.params, config.train, config.optimizer, config.seed, folder)
+        result = {
+            "format_version": FORMAT_VERSION,
+            **_judge_best_checkpoint(plan, folder),
+            **plan.summary,
+            "training_seconds": record.seconds,
+            "command_seconds": time.monotonic() - started,
+            "versions": {"python": platform.python_version(), **_versions()},
+        }
+        write_json(folder / run_folder.RESULT, result)
+    return _finished(folder)
+
+
+def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan | None:
+    """Makes every check and writes nothing. None when `folder` holds this very run, finished."""
+    if folder is None or not run_folder.holds_run(folder) or overwrite:
+        return make_plan(config, init)
+    config = run_folder.recipe_to_resume(folder, with_model_of(init, config) if init else config)
+    run_folder.check_same_start(folder, fingerprint(init.params) if init else None)
+    plan = make_plan(config, init)
+    run_folder.check_same_data(folder, plan.summary["data"])
+    return None if (folder / run_folder.RESULT).is_file() else plan
+
+
+def describe(summary: dict[str, Any]) -> str:
+    batches, hardware = summary["batches"], summary["hardware"]
+    lines = {"model": f"{summary['model']}, {summary['parameters']:,} parameters"}
+    for split, data in summary["data"].items():
+        lines[split] = (
+            f"{data['questions']:,} questions ({data['unanswerable']:,} unanswerable) from {data['source']}"
+        )
+    lines["batches"] = (
+        f"{batches['windows']:,} windows in lengths {', '.join(map(str, batches['bucket_lengths']))}; "
+        f"{batches['real_token_share']:.0%} real tokens"
+    )
+    lines["steps"] = (
+        f"{summary['steps']:,} of {summary['batch_size']} windows "
+        f"({summary['steps'] / summary['steps_per_epoch']:.3g} epochs)"
+    )
+    lines["devices"] = f"{hardware['devices']} x {hardware['device']}, {summary['precision']}"
+    return "\n".join(f"{name:<8} {text}" for name, text in lines.items())
+
+
+def _judge_best_checkpoint(plan: Plan, folder: Path) -> dict[str, Any]:
+    with closing(Checkpoints(folder / CHECKPOINTS, read_only=True)) as checkpoints:
+        step = checkpoints.best_step()
+        assert step is not None, "the last step is always validated"
+        trees, record = checkpoints.restore(step, {"params": plan.model.params})
+    holdout, metrics = record["validation"], {}
+
+    if data := plan.splits.eval:
+        log.info(f"Scoring step {step}, the best on the holdout, on {data.source}.")
+        windows = cut_windows(data.questions, plan.model.tokenizer, plan.model.config.windows)
+        windows.warn_of_losses(data.source, "They still count.")
+        predictions = plan.predictor.predict(replicate(trees["params"]), windows)
+        threshold = from_json(holdout["threshold"])
+        metrics = scoring.figures(data, predictions, threshold) | {
+            "unreachable_answers": len(windows.unreachable)
+        }
+        write_json_lines(folder / run_folder.PREDICTIONS, scoring.per_question(data, predictions, threshold))
+    return {"metrics": metrics, "best_step": step, "threshold": holdout["threshold"], "holdout": holdout}
+
+
+def _versions() -> dict[str, str | None]:
+    versions: dict[str, str | None] = {}
+    for package in _PACKAGES:
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:  # A checkout that runs through train.py need not be installed.
+            versions[package] = None
+    return versions
+
+
+def _finished(folder: Path) -> Run:
+    result = read_json(folder / run_folder.RESULT)
+    return Run(folder, result["metrics"], result)

@@ -1,0 +1,104 @@
+"""Reading users' files with clear errors, and writing ours so that none is ever half-written."""
+
+import gzip
+import json
+import os
+import re
+import zlib
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from qajax.errors import QajaxError
+
+PathLike = str | os.PathLike[str]
+
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def local_path(path: PathLike) -> Path:
+    """Refuses a URL, which `Path` would quietly turn into a local folder called `gs:`."""
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)):
+        raise QajaxError(f"{path}: URLs are not supported. Give a local or mounted path.")
+    return Path(path).expanduser()
+
+
+def read_text(path: PathLike) -> str:
+    """UTF-8 text, gzipped or not, with or without a byte-order mark."""
+    try:
+        content = local_path(path).read_bytes()
+    except FileNotFoundError:
+        raise QajaxError(f"{path}: no such file.") from None
+    except OSError as error:
+        raise QajaxError(f"{path}: cannot be read: {error.strerror}.") from None
+    if content.startswith(_GZIP_MAGIC):
+        try:
+            content = gzip.decompress(content)
+        except (OSError, EOFError, zlib.error) as error:
+            raise QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.") from None
+    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise QajaxError(
+            f"{path}, line {line}: byte {content[error.start]:#04x} is not valid {encoding.upper()}. "
+            "Save the file as UTF-8."
+        ) from None
+
+
+def read_json(path: PathLike) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise QajaxError(f"{path}: the key {repeated!r} appears more than once in one object.")
+        return mapping
+
+    text = read_text(path)
+    if not text.strip():
+        raise QajaxError(f"{path}: the file is empty.")
+    try:
+        return json.loads(text, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        if cause == "Extra data":
+            cause = "more follows the first value. The file must hold one JSON document, not JSON Lines"
+        raise QajaxError(
+            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {cause}."
+        ) from None
+    except RecursionError:
+        raise QajaxError(f"{path}: the JSON is nested too deeply.") from None
+    except ValueError as error:
+        raise QajaxError(f"{path}: not valid JSON: {error}.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            # A lone surrogate can only stand inside a JSON string, where its backslash form is its escape.
+            partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise QajaxError(f"{path}: cannot be written: {error.strerror}.") from None
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_json_lines(path: Path, rows: list[dict[str, Any]]) -> None:
+    write_text(path, "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows))
+
+
+def check_writable(path: Path) -> None:
+    """Finds out before the work, rather than after it, that its result would have nowhere to go."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir():
+        raise QajaxError(f"{path}: cannot be written: {folder} is not a folder.")
+    if not os.access(path if path.is_dir() else folder, os.W_OK):
+        raise QajaxError(f"{path}: cannot be written: permission denied.")

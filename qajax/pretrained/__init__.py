@@ -1,0 +1,1 @@
+"""Hugging Face configs, weights and tokenizers."""

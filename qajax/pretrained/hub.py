@@ -1,0 +1,74 @@
+"""Finding a Hugging Face checkpoint, on disk or on the Hub, and reading its tensors."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import huggingface_hub
+import ml_dtypes  # noqa: F401  (teaches NumPy the bf16 that some checkpoints are stored in)
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from qajax.errors import QajaxError, first_line
+from qajax.files import local_path, read_json
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+_WEIGHTS, _SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
+_WANTED = [
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "spiece.model",
+    "model*.safetensors",
+    _SHARD_INDEX,
+]
+
+
+class Snapshot(NamedTuple):
+    name: str
+    folder: Path
+    revision: str | None
+    """The Hub commit; None for a local folder."""
+
+
+def fetch(name: str, revision: str | None = None) -> Snapshot:
+    folder = local_path(name)
+    if folder.is_dir():
+        snapshot = Snapshot(name, folder, None)
+    elif folder.exists():
+        raise QajaxError(f"{name}: is a file. A model is a folder or a Hub name.")
+    elif not _HUB_NAME.fullmatch(name):
+        raise QajaxError(f"{name}: no such folder.")
+    else:
+        try:
+            folder = Path(huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=_WANTED))
+        except Exception as error:  # HTTP, offline and cache errors share no narrower base.
+            raise QajaxError(
+                f"{name}: there is no such folder, and no model of that name could be fetched from the "
+                f"Hugging Face Hub: {first_line(error)}"
+            ) from error
+        snapshot = Snapshot(name, folder, folder.name)
+    if not (folder / "config.json").is_file():
+        raise QajaxError(f"{name}: not a model: it holds no run.json, export.json or config.json.")
+    return snapshot
+
+
+def read_tensors(snapshot: Snapshot) -> dict[str, np.ndarray]:
+    folder = snapshot.folder
+    if (folder / _WEIGHTS).is_file():
+        files = [_WEIGHTS]
+    elif (folder / _SHARD_INDEX).is_file():
+        files = sorted(set(read_json(folder / _SHARD_INDEX)["weight_map"].values()))
+    else:
+        raise QajaxError(
+            f"{snapshot.name}: has no {_WEIGHTS}. Pickled weights (.bin) can run code, so they are never "
+            "opened. If you trust them, convert them with transformers: from_pretrained, then save_pretrained."
+        )
+    tensors: dict[str, np.ndarray] = {}
+    for file in files:
+        try:
+            tensors |= safetensors.numpy.load_file(folder / file)
+        except (safetensors.SafetensorError, OSError) as error:
+            raise QajaxError(f"{folder / file}: the weights cannot be read: {first_line(error)}") from error
+    return tensors

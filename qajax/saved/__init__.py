@@ -1,0 +1,1 @@
+"""Models as values, and the folders that hold them."""

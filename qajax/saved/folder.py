@@ -1,0 +1,66 @@
+"""What run folders and exports have in common: a manifest, the recipe and the tokenizer."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from qajax.config import read_yaml, to_yaml, validate
+from qajax.errors import QajaxError
+from qajax.files import check_writable, read_json, write_json, write_text
+from qajax.recipe import Recipe
+from qajax.saved.model import Model
+
+FORMAT_VERSION = 1
+RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
+
+
+def write_description(folder: Path, model: Model, manifest_name: str, manifest: dict[str, Any]) -> None:
+    # The manifest goes first: it marks the folder as ours, even if the process dies right after.
+    write_json(folder / manifest_name, {"format_version": FORMAT_VERSION, **manifest})
+    write_text(folder / "tokenizer.json", model.tokenizer.definition)
+    write_text(folder / "config.yaml", to_yaml(model.config))
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    manifest = read_json(path)
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if type(version) is not int:
+        raise QajaxError(f"{path}: has no format_version, so qajax did not write it.")
+    if version > FORMAT_VERSION:
+        raise QajaxError(
+            f"{path}: written in format {version} by a newer qajax; this one reads up to {FORMAT_VERSION}. "
+            "Upgrade qajax."
+        )
+    return manifest
+
+
+def read_recipe(folder: Path) -> Recipe:
+    path = folder / "config.yaml"
+    return validate(Recipe, read_yaml(path), str(path))
+
+
+def holds(folder: Path, manifest_name: str, kind: str) -> bool:
+    """Whether `folder` holds a `kind` of ours. False if it is new or empty; an error if it holds anything else."""
+    check_writable(folder)
+    if (folder / manifest_name).is_file():
+        read_manifest(folder / manifest_name)
+        return True
+    if folder.exists() and not folder.is_dir():
+        raise QajaxError(f"{folder}: is a file, not a folder.")
+    if folder.exists() and any(not _is_scratch(entry) for entry in folder.iterdir()):
+        raise QajaxError(
+            f"{folder}: is not empty and is not a qajax {kind}, so nothing in it will be replaced. "
+            "Choose another folder."
+        )
+    return False
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _is_scratch(entry: Path) -> bool:
+    return entry.name.startswith(".") and entry.name.endswith((".lock", ".partial"))

@@ -1,0 +1,121 @@
+"""Opening a model: from a recipe, a run folder, an export, a Hugging Face folder or a Hub name."""
+
+import logging
+from contextlib import closing
+from pathlib import Path
+
+import jax
+
+from qajax.checkpoint import Checkpoints, restore_tree
+from qajax.errors import QajaxError
+from qajax.files import PathLike, local_path
+from qajax.metrics.threshold import from_json
+from qajax.params import by_path, from_paths
+from qajax.pretrained import albert
+from qajax.pretrained.hub import fetch
+from qajax.pretrained.tokenizer import read_tokenizer
+from qajax.recipe import Recipe, load_config
+from qajax.saved.folder import EXPORT_MANIFEST, RUN_MANIFEST, read_manifest, read_recipe
+from qajax.saved.model import Model, check_fits, fresh_params, param_shapes
+from qajax.training.loop import CHECKPOINTS
+
+log = logging.getLogger(__name__)
+
+
+def load(source: Recipe | PathLike, checkpoint: str | int = "best") -> Model:
+    """The model that a recipe starts from, or the one saved in a folder or on the Hub.
+
+    `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step.
+    """
+    if isinstance(source, Recipe):
+        return _from_pretrained(source, must_answer=False)
+    return _open(source, checkpoint, must_answer=False)
+
+
+def load_trained(source: PathLike, checkpoint: str | int = "best") -> Model:
+    """As `load`, but refuses a checkpoint whose span head would be random."""
+    return _open(source, checkpoint, must_answer=True)
+
+
+def _open(source: PathLike, checkpoint: str | int, must_answer: bool) -> Model:
+    folder = local_path(source)
+    if (folder / RUN_MANIFEST).is_file():
+        return _from_run(folder, str(checkpoint))
+    if checkpoint != "best":
+        raise QajaxError(f"{source}: is not a run folder, so it has no checkpoint {checkpoint!r} to choose.")
+    if (folder / EXPORT_MANIFEST).is_file():
+        return _from_export(folder)
+    snapshot = fetch(str(source))
+    defaults = Recipe().windows
+    max_length = min(defaults.max_length, albert.read_encoder_config(snapshot).max_positions)
+    overrides = {
+        "model.pretrained": str(source),
+        "model.revision": snapshot.revision,
+        "windows.max_length": max_length,
+        "windows.max_question_length": min(defaults.max_question_length, max_length // 2),
+    }
+    return _from_pretrained(load_config(Recipe(), overrides), must_answer)
+
+
+def _from_pretrained(config: Recipe, must_answer: bool) -> Model:
+    snapshot = fetch(config.model.pretrained, config.model.revision)
+    encoder = config.model.encoder or albert.read_encoder_config(snapshot)
+    config = load_config(config, {"model.revision": snapshot.revision, "model.encoder": encoder.model_dump()})
+
+    shapes = by_path(param_shapes(config))
+    weights = albert.read_weights(snapshot, shapes)
+    new = [path for path in shapes if path not in weights]
+    if must_answer and any(path.startswith("heads/span/") for path in new):
+        raise QajaxError(
+            f"{snapshot.name}: has no span head, so it cannot answer questions. Fine-tune it first: "
+            f"qajax train albert-squad2 --out DIR model.pretrained={snapshot.name}"
+        )
+    # Under jit, the values that the checkpoint replaces are never drawn.
+    draw = jax.jit(
+        lambda: {path: leaf for path, leaf in by_path(fresh_params(config)).items() if path in new}
+    )
+    weights |= jax.device_get(draw())
+    model = Model(config, from_paths(weights), read_tokenizer(snapshot.folder))
+    check_fits(model)
+    return model
+
+
+def _from_export(folder: Path) -> Model:
+    manifest, config = read_manifest(folder / EXPORT_MANIFEST), read_recipe(folder)
+    threshold = manifest.get("threshold", "missing")
+    if threshold is not None and type(threshold) not in (int, float):
+        raise QajaxError(
+            f"{folder / EXPORT_MANIFEST}: threshold must be a number or null, but is {threshold}."
+        )
+    params = restore_tree(folder / "params", param_shapes(config))
+    return Model(config, params, read_tokenizer(folder), from_json(threshold))
+
+
+def _from_run(folder: Path, checkpoint: str) -> Model:
+    read_manifest(folder / RUN_MANIFEST)
+    if not (folder / CHECKPOINTS).is_dir():
+        raise QajaxError(f"{folder}: the run has no checkpoint yet.")
+    config = read_recipe(folder)
+    with closing(Checkpoints(folder / CHECKPOINTS, read_only=True)) as checkpoints:
+        step = _choose_step(folder, checkpoints, checkpoint)
+        trees, record = checkpoints.restore(step, {"params": param_shapes(config)})
+
+    validation = record["validation"]
+    if validation is None:
+        log.warning(f"{folder}: no threshold had been tuned by step {step}, so 0 is used.")
+    elif validation["step"] != step:
+        log.warning(
+            f"{folder}: step {step} has no threshold of its own, so step {validation['step']}'s is used."
+        )
+    threshold = from_json(validation["threshold"]) if validation else 0.0
+    return Model(config, trees["params"], read_tokenizer(folder), threshold)
+
+
+def _choose_step(folder: Path, checkpoints: Checkpoints, checkpoint: str) -> int:
+    steps = checkpoints.steps()
+    if not steps:
+        raise QajaxError(f"{folder}: the run has no checkpoint yet.")
+    choices = {"best": checkpoints.best_step() or steps[-1], "latest": steps[-1]} | {str(s): s for s in steps}
+    if checkpoint not in choices:
+        raise QajaxError(f"{folder}: no checkpoint {checkpoint!r}. Choose from {', '.join(choices)}.")
+    return choices[checkpoint]

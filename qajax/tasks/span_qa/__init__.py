@@ -1,0 +1,1 @@
+"""Extractive question answering: predict a span of the context, or abstain."""

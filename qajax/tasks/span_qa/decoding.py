@@ -1,0 +1,118 @@
+"""From each window's logits to scored spans of the original text and one no-answer score.
+
+Training, `eval`, `predict` and `Reader` all decode here, so they cannot disagree.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field, PositiveInt
+
+from qajax.config import Config
+from qajax.data.tokens import Tokens
+from qajax.data.windows import NULL_POSITION, Window, Windows
+
+
+class DecodingConfig(Config):
+    max_answer_length: PositiveInt = 50
+    n_best: PositiveInt = 20
+    answerability_weight: float = Field(0.0, ge=0, le=1)
+
+
+class WindowLogits(NamedTuple):
+    window: int
+    start: Float[np.ndarray, "length"]
+    end: Float[np.ndarray, "length"]
+    unanswerable: float
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    text: str
+    start: int
+    end: int
+    """Exclusive. Offsets count code points."""
+    score: float
+    """The start logit plus the end logit. It ranks spans, and is not a probability."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    spans: tuple[Span, ...]
+    """Distinct and never empty strings, best first."""
+    no_answer_score: float
+    """Higher means less answerable. Infinite when the context offers no span."""
+
+    def span_at(self, threshold: float) -> Span | None:
+        return self.spans[0] if self.spans and self.no_answer_score <= threshold else None
+
+    def text_at(self, threshold: float) -> str:
+        span = self.span_at(threshold)
+        return span.text if span else ""
+
+
+def decode(windows: Windows, logits: Iterable[WindowLogits], config: DecodingConfig) -> list[Prediction]:
+    """One prediction per question. The windows' logits may come in any order."""
+    count = len(windows.questions)
+    spans: list[list[Span]] = [[] for _ in range(count)]
+    # A question is only as unanswerable as its most promising window.
+    null_scores, head_scores = [math.inf] * count, [math.inf] * count
+    for each in logits:
+        window = windows.windows[each.window]
+        question = window.question
+        text, tokens = windows.questions[question].context, windows.contexts[question]
+        found = _distinct(_ranked_spans(window, each, text, tokens, config.max_answer_length), config.n_best)
+        ranked = sorted([*spans[question], *found], key=lambda span: (-span.score, span.start, span.end))
+        spans[question] = _distinct(ranked, config.n_best)
+        null_score = float(each.start[NULL_POSITION]) + float(each.end[NULL_POSITION])
+        null_scores[question] = min(null_scores[question], null_score)
+        head_scores[question] = min(head_scores[question], each.unanswerable)
+
+    weight = config.answerability_weight
+    return [
+        Prediction(tuple(best), (1 - weight) * (null - best[0].score) + weight * head if best else math.inf)
+        for best, null, head in zip(spans, null_scores, head_scores, strict=True)
+    ]
+
+
+def _ranked_spans(
+    window: Window, logits: WindowLogits, text: str, tokens: Tokens, longest: int
+) -> Iterator[Span]:
+    """Every span of the window's context that is short enough, best first."""
+    context = slice(window.offset, window.offset + window.size)
+    longest = min(longest, window.size)
+    end_logits = np.concatenate([logits.end[context], np.full(longest - 1, -np.inf)])
+    # scores[i, k] is the span from token i to token i + k.
+    scores = (logits.start[context, None] + sliding_window_view(end_logits, longest)).ravel()
+    for index in _descending(scores):
+        if scores[index] == -np.inf:
+            return
+        first, extra = divmod(index, longest)
+        start, end = int(tokens.starts[window.first + first]), int(tokens.ends[window.first + first + extra])
+        # Some tokenizers count the space before a word as part of it.
+        unpadded = text[start:end].lstrip()
+        if answer := unpadded.rstrip():
+            start = end - len(unpadded)
+            yield Span(answer, start, start + len(answer), float(scores[index]))
+
+
+def _descending(scores: Float[np.ndarray, "spans"], head: int = 64) -> Iterator[int]:
+    """Indices by falling score, earliest first among equals. Few are ever read, so the rest sort lazily."""
+    cut = np.partition(scores, -head)[-head] if len(scores) > head else -np.inf
+    for (part,) in (np.nonzero(scores >= cut), np.nonzero(scores < cut)):
+        yield from part[np.argsort(-scores[part], kind="stable")].tolist()
+
+
+def _distinct(ranked: Iterable[Span], limit: int) -> list[Span]:
+    """Different tokens, and different windows, can name the same characters."""
+    kept: dict[tuple[int, int], Span] = {}
+    for span in ranked:
+        kept.setdefault((span.start, span.end), span)
+        if len(kept) == limit:
+            break
+    return list(kept.values())

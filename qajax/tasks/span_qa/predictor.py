@@ -1,0 +1,72 @@
+"""Running a reader over windows, on all devices and in a fixed set of shapes."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from qajax.data.buckets import Bucketed, sorted_batches
+from qajax.data.windows import WindowBatch, Windows
+from qajax.errors import DivergedError
+from qajax.models.retro_reader import ReaderOutput
+from qajax.params import Params
+from qajax.tasks.span_qa.decoding import DecodingConfig, Prediction, WindowLogits, decode
+from qajax.terminal import ProgressBar
+from qajax.training.devices import default_rows_per_device, on_every_device
+
+
+class Predictor:
+    def __init__(
+        self, module: nn.Module, max_length: int, decoding: DecodingConfig, rows_per_device: int | None = None
+    ) -> None:
+        def forward(params: Params, batch: WindowBatch) -> ReaderOutput:
+            return apply_reader(module, params, batch)
+
+        self._forward = on_every_device(forward)
+        self._max_length, self._decoding = max_length, decoding
+        self._rows_per_device = rows_per_device or default_rows_per_device()
+
+    def predict(self, replicated_params: Params, windows: Windows) -> list[Prediction]:
+        return decode(windows, self._logits(replicated_params, windows), self._decoding)
+
+    def _logits(self, params: Params, windows: Windows) -> Iterator[WindowLogits]:
+        devices, total = jax.local_device_count(), len(windows.windows)
+        # A single question should not pay for a whole batch.
+        rows = self._rows_per_device if total >= devices * self._rows_per_device else 1
+        in_flight: list[tuple[Bucketed, ReaderOutput]] = []
+        done = 0
+        with ProgressBar("reading", total) as bar:
+            for bucketed in sorted_batches(windows.lengths(), self._max_length, devices * rows):
+                batch = windows.batch(bucketed.indices, devices * rows, bucketed.length)
+                dealt = jax.tree.map(lambda leaf: leaf.reshape(devices, rows, *leaf.shape[1:]), batch)
+                in_flight.append((bucketed, self._forward(params, dealt)))
+                done += len(bucketed.indices)
+                # The host decodes one batch while the devices read the next.
+                while len(in_flight) > (0 if done == total else 1):
+                    yield from _unbatch(*in_flight.pop(0))
+                bar.update(done)
+
+
+def apply_reader(
+    module: nn.Module, params: Params, batch: WindowBatch, key: jax.Array | None = None
+) -> ReaderOutput:
+    """A key turns dropout on."""
+    output = module.apply(
+        {"params": params},
+        batch.token_ids,
+        batch.segment_ids,
+        batch.is_token,
+        train=key is not None,
+        rngs=None if key is None else {"dropout": key},
+    )
+    return cast(ReaderOutput, output)
+
+
+def _unbatch(bucketed: Bucketed, output: ReaderOutput) -> Iterator[WindowLogits]:
+    start, end, unanswerable = (np.concatenate(np.asarray(leaf)) for leaf in output)
+    if not all(np.isfinite(leaf).all() for leaf in (start, end, unanswerable)):
+        raise DivergedError("The model's output is not finite, so its weights are unusable.")
+    for row, window in enumerate(bucketed.indices.tolist()):
+        yield WindowLogits(window, start[row], end[row], float(unanswerable[row]))

@@ -1,0 +1,75 @@
+"""Decoded predictions against gold answers: the threshold, the figures and the per-question record."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from qajax.data.questions import QuestionSet
+from qajax.metrics import squad
+from qajax.metrics.threshold import Tuned, to_json, tune_threshold
+from qajax.tasks.span_qa.decoding import Prediction
+
+_NO_SPAN_SCORE = 1e9
+
+
+def storable(no_answer_score: float) -> float:
+    """JSON has no infinity, so a context with no span to offer gets a very high score instead."""
+    return min(no_answer_score, _NO_SPAN_SCORE)
+
+
+def tune(data: QuestionSet, predictions: Sequence[Prediction], unanswerable_rate: float | None) -> Tuned:
+    golds = data.golds().values()
+    f1_if_answered = [
+        squad.mark(prediction.text_at(math.inf), answers, data.version).f1
+        for prediction, answers in zip(predictions, golds, strict=True)
+    ]
+    return tune_threshold(
+        np.array([prediction.no_answer_score for prediction in predictions]),
+        np.array(f1_if_answered),
+        np.array([bool(answers) for answers in golds]),
+        unanswerable_rate,
+    )
+
+
+def figures(data: QuestionSet, predictions: Sequence[Prediction], threshold: float) -> dict[str, Any]:
+    """The official metrics at `threshold`, the official `best_*`, and what always abstaining would score."""
+    golds = data.golds()
+    by_id = dict(zip(golds, predictions, strict=True))
+
+    def texts_at(threshold: float) -> dict[str, str]:
+        return {question_id: prediction.text_at(threshold) for question_id, prediction in by_id.items()}
+
+    result: dict[str, Any] = squad.score(golds, texts_at(threshold), data.version)
+    if data.version != "1.1":
+        # That search can only turn answers into abstentions, so it starts from every question's best span.
+        scores = {
+            question_id: storable(prediction.no_answer_score) for question_id, prediction in by_id.items()
+        }
+        result |= squad.best_in_hindsight(golds, texts_at(math.inf), scores)
+    result["threshold"] = to_json(threshold)
+    result["always_abstain_f1"] = squad.score(golds, dict.fromkeys(golds, ""), data.version)["f1"]
+    return result
+
+
+def per_question(
+    data: QuestionSet, predictions: Sequence[Prediction], threshold: float
+) -> list[dict[str, Any]]:
+    rows = []
+    for question, golds, prediction in zip(data.questions, data.golds().values(), predictions, strict=True):
+        best, answer = prediction.span_at(math.inf), prediction.text_at(threshold)
+        rows.append(
+            {
+                "id": question.id,
+                "title": question.title,
+                "question": question.text,
+                "golds": golds,
+                "answer": answer or None,
+                "best_span": asdict(best) if best else None,
+                "no_answer_score": storable(prediction.no_answer_score),
+                **squad.mark(answer, golds, data.version)._asdict(),
+            }
+        )
+    return rows

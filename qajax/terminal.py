@@ -1,0 +1,66 @@
+"""Progress on standard error: a bar on a terminal, plain lines anywhere else."""
+
+import sys
+import time
+import unicodedata
+from datetime import timedelta
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+_SECONDS_BETWEEN_LINES = 20.0
+
+# Shared, so that a bar opened inside another nests, and log lines print above the bars.
+console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that text from a file cannot drive the terminal."""
+    return "".join(
+        ascii(character)[1:-1]
+        if unicodedata.category(character) in ("Cc", "Cs") and character not in "\n\t"
+        else character
+        for character in text
+    )
+
+
+class ProgressBar:
+    def __init__(self, label: str, total: int, done: int = 0) -> None:
+        self._label, self._total, self._done_before = label, total, done
+        self._started = self._last_line = time.monotonic()
+        self._bar = Progress(
+            TextColumn(label),
+            BarColumn(bar_width=24),
+            MofNCompleteColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=2,
+        )
+        self._task = self._bar.add_task("", total=total, completed=done)
+        self._is_live = sys.stderr.isatty()
+
+    def __enter__(self) -> Self:
+        if self._is_live:
+            self._bar.start()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._is_live:
+            self._bar.stop()
+
+    def update(self, done: int, *figures: str, milestone: bool = False) -> None:
+        """Off a terminal, only a milestone or a long silence earns a line."""
+        now = time.monotonic()
+        pace = (now - self._started) / max(done - self._done_before, 1)
+        status = "  ".join([*figures, f"{timedelta(seconds=round(pace * (self._total - done)))} left"])
+        if self._is_live:
+            self._bar.update(self._task, completed=done, description=status)
+        elif milestone or now - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = now
+            print(f"{self._label} {done}/{self._total}  {status}", file=sys.stderr, flush=True)

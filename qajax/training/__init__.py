@@ -1,0 +1,1 @@
+"""One loop for every model. Nothing here knows a model or a task."""

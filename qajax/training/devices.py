@@ -1,0 +1,46 @@
+"""Data parallelism: the only module that calls `jax.pmap`. One device is no special case."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from flax import jax_utils
+
+from qajax.runtime import on_cpu
+
+AXIS = "devices"
+
+
+def on_every_device(function: Callable[..., Any], *, donate_first: bool = False) -> Callable[..., Any]:
+    """Compiles `function` to run on all devices. Every argument and result has a leading device axis."""
+    return jax.pmap(function, AXIS, donate_argnums=(0,) if donate_first else ())
+
+
+def replicate(tree: Any) -> Any:
+    return jax_utils.replicate(tree)
+
+
+def first_replica(tree: Any) -> Any:
+    """A copy in host memory, which stays valid when the devices' buffers are donated."""
+    return jax.tree.map(lambda leaf: np.array(np.asarray(leaf.addressable_shards[0].data)[0]), tree)
+
+
+def default_rows_per_device() -> int:
+    """A CPU gains nothing from more rows a pass, and pays for them in memory."""
+    return 8 if on_cpu() else 32
+
+
+def deal(batch: Any, micro_batch_size: int | None) -> Any:
+    """Reshapes [examples, ...] to [devices, passes, rows, ...], filling up with examples of all zeros."""
+    devices = jax.local_device_count()
+    examples = len(jax.tree.leaves(batch)[0])
+    per_device = -(-examples // devices)
+    passes = -(-per_device // (micro_batch_size or default_rows_per_device()))
+    rows = -(-per_device // passes)
+
+    def reshape(leaf: np.ndarray) -> np.ndarray:
+        filler = np.zeros((devices * passes * rows - examples, *leaf.shape[1:]), leaf.dtype)
+        return np.concatenate([leaf, filler]).reshape(devices, passes, rows, *leaf.shape[1:])
+
+    return jax.tree.map(reshape, batch)

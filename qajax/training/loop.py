@@ -1,0 +1,170 @@
+"""The training loop: steps, logging, validation, checkpoints and exact resume."""
+
+import logging
+import math
+import time
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from qajax.checkpoint import Checkpoints
+from qajax.config import Config
+from qajax.errors import DivergedError
+from qajax.params import Params
+from qajax.runtime import Precision
+from qajax.terminal import ProgressBar
+from qajax.training.devices import deal, first_replica, replicate
+from qajax.training.metric_log import MetricLog
+from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule
+from qajax.training.step import State, StepFigures, make_step
+from qajax.training.task import Task
+
+log = logging.getLogger(__name__)
+
+CHECKPOINTS = "checkpoints"
+
+
+class TrainConfig(Config):
+    epochs: PositiveFloat = 2.0
+    max_steps: PositiveInt | None = None
+    batch_size: PositiveInt = 32
+    micro_batch_size: PositiveInt | None = None
+    precision: Precision = "auto"
+    remat: bool = False
+    eval_every: PositiveInt = 1000
+    checkpoint_every: PositiveInt = 500
+    log_every: PositiveInt = 20
+    tensorboard: bool = False
+
+    def total_steps(self, steps_per_epoch: int) -> int:
+        return self.max_steps or max(round(self.epochs * steps_per_epoch), 1)
+
+
+@dataclass
+class Record:
+    """What a checkpoint holds besides the arrays."""
+
+    step: int = 0
+    seconds: float = 0.0
+    """Spent on training steps, compilation included and validation not."""
+    logged_step: int = 0
+    logged_seconds: float = 0.0
+    unlogged_loss: float = 0.0
+    validation: dict[str, Any] | None = None
+    """The figures of the last validation, and its step."""
+
+
+def fit(
+    task: Task, params: Params, config: TrainConfig, optimizer: OptimizerConfig, seed: int, folder: Path
+) -> Record:
+    """Trains to the last step, starting from the latest checkpoint in `folder` if there is one."""
+    with closing(Checkpoints(folder / CHECKPOINTS)) as checkpoints:
+        loop = _Loop(task, params, config, optimizer, seed, checkpoints)
+        board = folder / "tensorboard" if config.tensorboard else None
+        with closing(MetricLog(folder / "metrics.jsonl", loop.record.step, board)) as metrics:
+            loop.run(metrics)
+    return loop.record
+
+
+class _Loop:
+    def __init__(
+        self,
+        task: Task,
+        params: Params,
+        config: TrainConfig,
+        optimizer_config: OptimizerConfig,
+        seed: int,
+        checkpoints: Checkpoints,
+    ) -> None:
+        self.task, self.config, self.checkpoints = task, config, checkpoints
+        self.total_steps = config.total_steps(task.steps_per_epoch)
+        self.schedule = make_schedule(optimizer_config, self.total_steps)
+        optimizer = make_optimizer(optimizer_config, self.total_steps)
+        self.step = make_step(task.loss, optimizer, seed)
+
+        state, self.record = State(params, jax.jit(optimizer.init)(params)), Record()
+        if (latest := checkpoints.latest_step()) is not None:
+            trees, saved = checkpoints.restore(latest, state._asdict())
+            state, self.record = State(**trees), Record(**saved)
+            log.info(f"Resuming from step {latest} of {self.total_steps}.")
+        self.state = replicate(state)
+        self.clock = time.monotonic()
+
+    def run(self, metrics: MetricLog) -> None:
+        config = self.config
+        in_flight: list[StepFigures] = []
+        with ProgressBar("training", self.total_steps, self.record.step) as bar:
+            for step in range(self.record.step + 1, self.total_steps + 1):
+                batch = deal(self.task.batch(step - 1), config.micro_batch_size)
+                self.state, figures = self.step(self.state, batch, np.full(jax.local_device_count(), step))
+                in_flight.append(figures)
+
+                must_validate = self.is_due(step, config.eval_every)
+                must_save = must_validate or self.is_due(step, config.checkpoint_every)
+                # Figures are read a step late, so that the devices have work while the host waits for them.
+                while len(in_flight) > (0 if must_save else 1):
+                    self.take_in(first_replica(in_flight.pop(0)), metrics, bar)
+                if must_save:
+                    self.save(metrics, must_validate)
+
+    def is_due(self, step: int, interval: int) -> bool:
+        return step % interval == 0 or step == self.total_steps
+
+    def take_in(self, figures: StepFigures, metrics: MetricLog, bar: ProgressBar) -> None:
+        record, task = self.record, self.task
+        record.step += 1
+        for name, value in (("loss", figures.loss), ("gradient", figures.gradient_norm)):
+            if not math.isfinite(value):
+                raise self.diverged(name)
+        now = time.monotonic()
+        record.seconds += now - self.clock
+        self.clock = now
+        record.unlogged_loss += float(figures.loss)
+
+        steps = record.step - record.logged_step
+        loss = record.unlogged_loss / steps
+        rate = steps * task.units_per_epoch / task.steps_per_epoch / (record.seconds - record.logged_seconds)
+        must_log = self.is_due(record.step, self.config.log_every)
+        bar.update(record.step, f"loss {loss:.3f}", f"{rate:,.1f} {task.unit}/s", milestone=must_log)
+        if must_log:
+            row = {
+                "epoch": record.step / task.steps_per_epoch,
+                "loss": loss,
+                "gradient_norm": float(figures.gradient_norm),
+                "learning_rate": float(self.schedule(record.step - 1)),
+                f"{task.unit}_per_second": rate,
+                "seconds": record.seconds,
+            }
+            metrics.write("train", record.step, row)
+            record.logged_step, record.logged_seconds, record.unlogged_loss = record.step, record.seconds, 0.0
+
+    def save(self, metrics: MetricLog, validate: bool) -> None:
+        record, state = self.record, first_replica(self.state)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+            raise self.diverged("update")
+        score = None
+        if validate:
+            try:
+                score, figures = self.task.validate(state.params)
+            except DivergedError:
+                raise self.diverged("model's output") from None
+            record.validation = {"step": record.step, **figures}
+            metrics.write("holdout", record.step, {"score": score, **figures, "seconds": record.seconds})
+            log.info(f"Step {record.step}: holdout score {score:.2f}.")
+        self.checkpoints.save(record.step, state._asdict(), asdict(record), score)
+        self.clock = time.monotonic()
+
+    def diverged(self, what: str) -> DivergedError:
+        latest = self.checkpoints.latest_step()
+        kept = (
+            "No checkpoint had been saved" if latest is None else f"The checkpoint of step {latest} is kept"
+        )
+        return DivergedError(
+            f"Training stopped: the {what} is not finite at step {self.record.step}. {kept}. "
+            "Try a lower optimizer.learning_rate."
+        )

@@ -1,0 +1,54 @@
+"""`metrics.jsonl`, and TensorBoard on request."""
+
+import importlib.util
+import json
+from pathlib import Path
+from typing import Any
+
+from qajax.errors import QajaxError
+from qajax.files import write_json_lines
+
+
+def require_tensorboard() -> None:
+    if importlib.util.find_spec("tensorboard") is None:
+        raise QajaxError(
+            "train.tensorboard is on, but TensorBoard is not installed: pip install tensorboard."
+        )
+
+
+class MetricLog:
+    def __init__(self, path: Path, resumed_step: int, tensorboard_folder: Path | None) -> None:
+        """Forgets lines past `resumed_step`, since the run is about to repeat those steps."""
+        lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
+        # A killed run can leave half a line at the end.
+        rows = [json.loads(line) for line in lines if line.endswith("\n")]
+        rows = [row for row in rows if row["step"] <= resumed_step]
+        write_json_lines(path, rows)
+        self._path = path
+        self._board = None
+        if tensorboard_folder:
+            from tensorboard.summary import Writer
+
+            for stale in tensorboard_folder.glob("events.out.tfevents.*"):
+                stale.unlink()
+            self._board = Writer(str(tensorboard_folder))
+            for row in rows:
+                self._plot(row)
+
+    def write(self, split: str, step: int, figures: dict[str, Any]) -> None:
+        row = {"step": step, "split": split, **figures}
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(row, allow_nan=False) + "\n")
+        self._plot(row)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def _plot(self, row: dict[str, Any]) -> None:
+        if not self._board:
+            return
+        for name, value in row.items():
+            if name != "step" and isinstance(value, int | float):
+                self._board.add_scalar(f"{row['split']}/{name}", value, row["step"])
+        self._board.flush()

@@ -1,0 +1,61 @@
+"""One update, as each device computes it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from qajax.params import Params
+from qajax.training.devices import AXIS, on_every_device
+from qajax.training.task import Batch, LossSum
+
+Loss = Callable[[Params, Batch, PRNGKeyArray], LossSum]
+
+
+class State(NamedTuple):
+    params: Params
+    optimizer: optax.OptState
+
+
+class StepFigures(NamedTuple):
+    loss: Float[Array, ""]
+    gradient_norm: Float[Array, ""]
+
+
+Step = Callable[[State, Batch, Int[Array, "devices"]], tuple[State, StepFigures]]
+
+
+def make_step(loss: Loss, optimizer: optax.GradientTransformation, seed: int) -> Step:
+    """The compiled step. It takes a replicated state, which it consumes, a dealt batch and the step's number."""
+
+    def step(state: State, passes: Batch, number: Int[Array, ""]) -> tuple[State, StepFigures]:
+        # Derived rather than carried, so that a checkpoint needs no random state.
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), jax.lax.axis_index(AXIS))
+        sums, gradient = jax.lax.psum(_accumulate(loss, state.params, passes, key), AXIS)
+        gradient = jax.tree.map(lambda leaf: leaf / sums.weight, gradient)
+        updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
+        figures = StepFigures(sums.total / sums.weight, optax.tree.norm(gradient))
+        return State(optax.apply_updates(state.params, updates), optimizer_state), figures
+
+    return on_every_device(step, donate_first=True)
+
+
+def _accumulate(loss: Loss, params: Params, passes: Batch, key: PRNGKeyArray) -> tuple[LossSum, Params]:
+    """The loss and its gradient, summed over the micro-batches along the first axis of `passes`."""
+    count = len(jax.tree.leaves(passes)[0])
+
+    def one_pass(index: int | Array) -> tuple[LossSum, Params]:
+        batch = jax.tree.map(lambda leaf: leaf[index], passes)
+        differentiate = jax.value_and_grad(loss, has_aux=True)
+        (total, weight), gradient = differentiate(params, batch, jax.random.fold_in(key, index))
+        return LossSum(total, weight), gradient
+
+    if count == 1:
+        return one_pass(0)
+    zeros = LossSum(jnp.zeros(()), jnp.zeros(())), jax.tree.map(jnp.zeros_like, params)
+    return jax.lax.fori_loop(
+        0, count, lambda index, sums: jax.tree.map(jnp.add, sums, one_pass(index)), zeros
+    )

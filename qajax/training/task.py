@@ -1,0 +1,38 @@
+"""All that the loop knows of what it trains."""
+
+from typing import Any, NamedTuple, Protocol
+
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from qajax.params import Params
+
+Batch = Any
+"""A pytree of arrays whose first axis is the example. An example of all zeros must have no weight."""
+
+
+class LossSum(NamedTuple):
+    """A sum and its weight, rather than a mean, so that uneven shares of a batch add up exactly."""
+
+    total: Float[Array, ""]
+    weight: Float[Array, ""]
+
+
+class Validation(NamedTuple):
+    score: float
+    """Higher is better. It picks the best checkpoint."""
+    figures: dict[str, Any]
+    """Logged, and kept with the checkpoint."""
+
+
+class Task(Protocol):
+    unit: str
+    """What throughput is counted in, such as "questions"."""
+    units_per_epoch: int
+    steps_per_epoch: int
+
+    def batch(self, step: int) -> Batch:
+        """The same step always gets the same batch, which is what makes resuming exact."""
+
+    def loss(self, params: Params, batch: Batch, key: PRNGKeyArray) -> LossSum: ...
+
+    def validate(self, params: Params) -> Validation: ...
