@@ -4,6 +4,7 @@ Trees are saved from host memory and restored to an explicit target, so a checkp
 the devices that wrote it. Orbax refuses relative paths, so all are resolved here.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,7 +46,6 @@ class Checkpoints:
             preservation_policy=None if read_only else keep,
             # Without this, Orbax forgets the scores on a restart and deletes the best checkpoint.
             best_fn=_score,
-            read_only=read_only,
             create=not read_only,
             cleanup_tmp_directories=not read_only,
         )
@@ -59,7 +59,7 @@ class Checkpoints:
         return self._manager.latest_step()
 
     def best_step(self) -> int | None:
-        """None until a checkpoint has been scored."""
+        """The latest of the best. Until a checkpoint has been scored, that is simply the latest."""
         return self._manager.best_step()
 
     def save(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], score: float | None) -> None:
@@ -67,7 +67,7 @@ class Checkpoints:
         self._manager.save(
             step,
             args=ocp.args.Composite(record=ocp.args.JsonSave(record), **items),
-            metrics=None if score is None else {"score": score},
+            metrics={"score": score},
             force=True,
         )
 
@@ -75,9 +75,7 @@ class Checkpoints:
         """The trees named in `like`, and the record."""
         items = {name: ocp.args.StandardRestore(_host_target(tree)) for name, tree in like.items()}
         with _reading(self._folder / str(step)):
-            saved = self._manager.restore(
-                step, args=ocp.args.Composite(record=ocp.args.JsonRestore(), **items)
-            )
+            saved = self._manager.restore(step, args=ocp.args.Composite(record=ocp.args.JsonRestore(), **items))
         return {name: saved[name] for name in like}, saved["record"]
 
     def close(self) -> None:
@@ -85,8 +83,8 @@ class Checkpoints:
         self._manager.close()
 
 
-def _score(metrics: Mapping[str, float]) -> float:
-    return metrics["score"]
+def _score(metrics: Mapping[str, Any]) -> float:
+    return -math.inf if metrics["score"] is None else metrics["score"]
 
 
 def _host_target(like: Any) -> Any:

@@ -13,9 +13,7 @@ from qajax.files import PathLike, read_text
 
 
 class Config(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     @pydantic.field_validator("*", mode="before")
     @classmethod

@@ -64,9 +64,7 @@ def read_json(path: PathLike) -> Any:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         if cause == "Extra data":
             cause = "more follows the first value. The file must hold one JSON document, not JSON Lines"
-        raise QajaxError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {cause}."
-        ) from None
+        raise QajaxError(f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {cause}.") from None
     except RecursionError:
         raise QajaxError(f"{path}: the JSON is nested too deeply.") from None
     except ValueError as error:

@@ -31,10 +31,7 @@ def fit_buckets(lengths: Int[np.ndarray, "examples"], max_length: int) -> list[i
         best = [
             min(
                 [best[j]]
-                + [
-                    (best[i][0] + int((below[j] - below[i]) * edge), [*best[i][1], int(edge)])
-                    for i in range(j)
-                ]
+                + [(best[i][0] + int((below[j] - below[i]) * edge), [*best[i][1], int(edge)]) for i in range(j)]
             )
             for j, edge in enumerate(edges)
         ]
@@ -59,9 +56,7 @@ def sorted_batches(lengths: Int[np.ndarray, "examples"], max_length: int, batch_
     return _cut(np.argsort(lengths, kind="stable"), lengths, [*ladder, max_length], batch_size)
 
 
-def real_token_share(
-    lengths: Int[np.ndarray, "examples"], batches: Sequence[Bucketed], batch_size: int
-) -> float:
+def real_token_share(lengths: Int[np.ndarray, "examples"], batches: Sequence[Bucketed], batch_size: int) -> float:
     real = sum(int(lengths[batch.indices].sum()) for batch in batches)
     return real / sum(batch_size * batch.length for batch in batches)
 

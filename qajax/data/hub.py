@@ -8,32 +8,24 @@ from typing import Any
 from qajax.data.questions import QuestionSet, Row, collect
 from qajax.errors import QajaxError, first_line
 
-_SPEC = re.compile(
-    r"hf:(?P<name>[^:]+)(?::(?P<config>[^:]+))?:(?P<split>[^:@\[]+(\[.*\])?)(?:@(?P<revision>.+))?"
-)
+_SPEC = re.compile(r"hf:(?P<name>[^:]+)(?::(?P<config>[^:]+))?:(?P<split>[^:@\[]+(\[.*\])?)(?:@(?P<revision>.+))?")
 _REQUIRED_COLUMNS = ("id", "question", "context")
 
 
 def read_hub(spec: str) -> QuestionSet:
     parts = _SPEC.fullmatch(spec)
     if not parts:
-        raise QajaxError(
-            f"{spec}: expected hf:NAME[:CONFIG]:SPLIT[@REVISION], as in hf:rajpurkar/squad_v2:train."
-        )
+        raise QajaxError(f"{spec}: expected hf:NAME[:CONFIG]:SPLIT[@REVISION], as in hf:rajpurkar/squad_v2:train.")
 
     import datasets  # Takes seconds, and only Hub data needs it.
 
     try:
-        table = datasets.load_dataset(
-            parts["name"], parts["config"], split=parts["split"], revision=parts["revision"]
-        )
+        table = datasets.load_dataset(parts["name"], parts["config"], split=parts["split"], revision=parts["revision"])
     except Exception as error:  # Network, Arrow and `datasets` errors share no narrower base.
         raise QajaxError(f"{spec}: the data set cannot be loaded: {first_line(error)}") from error
     missing = [column for column in _REQUIRED_COLUMNS if column not in table.column_names]
     if missing:
-        raise QajaxError(
-            f"{spec}: no column {missing[0]!r}. Its columns are {', '.join(table.column_names)}."
-        )
+        raise QajaxError(f"{spec}: no column {missing[0]!r}. Its columns are {', '.join(table.column_names)}.")
     return collect(spec, _rows(table))
 
 

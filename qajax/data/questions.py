@@ -53,9 +53,7 @@ class QuestionSet:
     def summary(self) -> dict[str, Any]:
         digest = hashlib.sha256()
         for question in self.questions:
-            digest.update(
-                json.dumps([question.id, question.text, question.context, question.answers]).encode()
-            )
+            digest.update(json.dumps([question.id, question.text, question.context, question.answers]).encode())
         return {
             "source": self.source,
             "questions": len(self.questions),
@@ -127,9 +125,7 @@ def _answers(row: Row) -> tuple[Gold, ...] | None:
 
 
 def _gold(answer: Any, context: str) -> Gold:
-    text, start = (
-        (answer.get("text"), answer.get("answer_start")) if isinstance(answer, dict) else (None, None)
-    )
+    text, start = (answer.get("text"), answer.get("answer_start")) if isinstance(answer, dict) else (None, None)
     if not isinstance(text, str) or type(start) is not int:
         raise _RowError('each answer needs "text" and a whole number "answer_start"')
     if not text.strip():
@@ -137,7 +133,5 @@ def _gold(answer: Any, context: str) -> Gold:
     if text not in context:
         raise _RowError(f"the answer {text!r} does not occur in the context")
     if start < 0 or not context.startswith(text, start):
-        raise _RowError(
-            f"the answer {text!r} is not at answer_start {start}; it first occurs at {context.index(text)}"
-        )
+        raise _RowError(f"the answer {text!r} is not at answer_start {start}; it first occurs at {context.index(text)}")
     return Gold(text, start)

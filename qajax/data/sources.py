@@ -8,9 +8,7 @@ from qajax.data.squad import read_squad
 from qajax.errors import QajaxError
 from qajax.files import PathLike
 
-_SAMPLES = {
-    f"sample:{split}": Path(__file__).parent / "sample" / f"{split}.json" for split in ("train", "dev")
-}
+_SAMPLES = {f"sample:{split}": Path(__file__).parent / "sample" / f"{split}.json" for split in ("train", "dev")}
 
 
 def read_questions(source: PathLike) -> QuestionSet:

@@ -113,9 +113,7 @@ def _stratified(flags: Sequence[bool], size: int, seed: int) -> list[int]:
 
 def _warn_of_shared_contexts(splits: Splits) -> None:
     contexts = {
-        name: {question.context for question in part.questions}
-        for name, part in splits._asdict().items()
-        if part
+        name: {question.context for question in part.questions} for name, part in splits._asdict().items() if part
     }
     for used, judged in (("train", "holdout"), ("train", "eval"), ("holdout", "eval")):
         if shared := contexts[used] & contexts.get(judged, set()):

@@ -11,7 +11,7 @@ from qajax import params
 from qajax.data.splits import Splits, load_splits
 from qajax.errors import QajaxError, fault_list
 from qajax.recipe import Recipe
-from qajax.runtime import compute_dtype, describe_hardware
+from qajax.runtime.hardware import compute_dtype, describe_hardware
 from qajax.saved.loading import load
 from qajax.saved.model import Model, check_fits, param_shapes
 from qajax.tasks.span_qa.predictor import Predictor
@@ -58,6 +58,23 @@ def make_plan(config: Recipe, init: Model | None = None) -> Plan:
         "hardware": describe_hardware(),
     }
     return Plan(model, splits, task, predictor, summary)
+
+
+def describe(summary: dict[str, Any]) -> str:
+    batches, hardware = summary["batches"], summary["hardware"]
+    lines = {"model": f"{summary['model']}, {summary['parameters']:,} parameters"}
+    for split, data in summary["data"].items():
+        lines[split] = f"{data['questions']:,} questions ({data['unanswerable']:,} unanswerable) from {data['source']}"
+    lines["batches"] = (
+        f"{batches['windows']:,} windows in lengths {', '.join(map(str, batches['bucket_lengths']))}; "
+        f"{batches['real_token_share']:.0%} real tokens"
+    )
+    lines["steps"] = (
+        f"{summary['steps']:,} of {summary['batch_size']} windows "
+        f"({summary['steps'] / summary['steps_per_epoch']:.3g} epochs)"
+    )
+    lines["devices"] = f"{hardware['devices']} x {hardware['device']}, {summary['precision']}"
+    return "\n".join(f"{name:<8} {text}" for name, text in lines.items())
 
 
 def with_model_of(init: Model, config: Recipe) -> Recipe:

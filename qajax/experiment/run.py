@@ -12,12 +12,12 @@ from typing import Any
 from qajax.checkpoint import Checkpoints
 from qajax.data.windows import cut_windows
 from qajax.experiment import run_folder
-from qajax.experiment.plan import Plan, make_plan, with_model_of
+from qajax.experiment.plan import Plan, describe, make_plan, with_model_of
 from qajax.files import PathLike, local_path, read_json, write_json, write_json_lines
 from qajax.metrics.threshold import from_json
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
-from qajax.runtime import enable_compilation_cache
+from qajax.runtime.compilation import enable_compilation_cache
 from qajax.saved.folder import FORMAT_VERSION, RUN_MANIFEST, write_description
 from qajax.saved.model import Model
 from qajax.tasks.span_qa import scoring
@@ -38,9 +38,7 @@ class Run:
     """The whole of `result.json`."""
 
 
-def train(
-    config: Recipe | PathLike, out: PathLike, *, init: Model | None = None, overwrite: bool = False
-) -> Run:
+def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None, overwrite: bool = False) -> Run:
     """Trains `config` into the folder `out`, starting from `init` if given and else from the recipe's model.
 
     The same call again resumes an unfinished run, and returns a finished one as it is.
@@ -49,7 +47,7 @@ def train(
     config, folder = load_config(config), local_path(out)
     enable_compilation_cache()
     plan = prepare(config, folder, init, overwrite)
-    if plan is None:
+    if not overwrite and (folder / run_folder.RESULT).is_file():
         log.info(f"{folder} is already finished.")
         return _finished(folder)
 
@@ -81,34 +79,15 @@ def train(
     return _finished(folder)
 
 
-def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan | None:
-    """Makes every check and writes nothing. None when `folder` holds this very run, finished."""
+def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan:
+    """Makes every check and writes nothing."""
     if folder is None or not run_folder.holds_run(folder) or overwrite:
         return make_plan(config, init)
     config = run_folder.recipe_to_resume(folder, with_model_of(init, config) if init else config)
     run_folder.check_same_start(folder, fingerprint(init.params) if init else None)
     plan = make_plan(config, init)
     run_folder.check_same_data(folder, plan.summary["data"])
-    return None if (folder / run_folder.RESULT).is_file() else plan
-
-
-def describe(summary: dict[str, Any]) -> str:
-    batches, hardware = summary["batches"], summary["hardware"]
-    lines = {"model": f"{summary['model']}, {summary['parameters']:,} parameters"}
-    for split, data in summary["data"].items():
-        lines[split] = (
-            f"{data['questions']:,} questions ({data['unanswerable']:,} unanswerable) from {data['source']}"
-        )
-    lines["batches"] = (
-        f"{batches['windows']:,} windows in lengths {', '.join(map(str, batches['bucket_lengths']))}; "
-        f"{batches['real_token_share']:.0%} real tokens"
-    )
-    lines["steps"] = (
-        f"{summary['steps']:,} of {summary['batch_size']} windows "
-        f"({summary['steps'] / summary['steps_per_epoch']:.3g} epochs)"
-    )
-    lines["devices"] = f"{hardware['devices']} x {hardware['device']}, {summary['precision']}"
-    return "\n".join(f"{name:<8} {text}" for name, text in lines.items())
+    return plan
 
 
 def _judge_best_checkpoint(plan: Plan, folder: Path) -> dict[str, Any]:
@@ -124,9 +103,7 @@ def _judge_best_checkpoint(plan: Plan, folder: Path) -> dict[str, Any]:
         windows.warn_of_losses(data.source, "They still count.")
         predictions = plan.predictor.predict(replicate(trees["params"]), windows)
         threshold = from_json(holdout["threshold"])
-        metrics = scoring.figures(data, predictions, threshold) | {
-            "unreachable_answers": len(windows.unreachable)
-        }
+        metrics = scoring.figures(data, predictions, threshold) | {"unreachable_answers": len(windows.unreachable)}
         write_json_lines(folder / run_folder.PREDICTIONS, scoring.per_question(data, predictions, threshold))
     return {"metrics": metrics, "best_step": step, "threshold": holdout["threshold"], "holdout": holdout}
 

@@ -44,6 +44,4 @@ class SelfAttention(nn.Module):
         weights = nn.softmax(mask_logits(scores, visible[:, None]))
         weights = nn.Dropout(self.dropout, name="dropout")(weights, deterministic=not train)
         attended = attention_product("bhqk,bhkd->bhqd", weights, value, self.dtype)
-        return Dense(width, self.init_std, self.dtype, name="output")(
-            attended.swapaxes(1, 2).reshape(states.shape)
-        )
+        return Dense(width, self.init_std, self.dtype, name="output")(attended.swapaxes(1, 2).reshape(states.shape))

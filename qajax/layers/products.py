@@ -10,17 +10,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.experimental.layout import Layout, with_layout_constraint
-from jaxtyping import Array, BFloat16, Float
+from jaxtyping import Array, Float
 
 
 def linear(
     inputs: Float[Array, "*batch inputs"], kernel: Float[Array, "inputs outputs"], dtype: Any
 ) -> Float[Array, "*batch outputs"]:
-    rows = inputs.reshape(-1, inputs.shape[-1])
-    # Without `highest`, GPUs and TPUs round float32 operands.
-    product = (
-        _bf16_linear(rows, kernel) if dtype == jnp.bfloat16 else jnp.dot(rows, kernel, precision="highest")
-    )
+    product = _matmul(inputs.reshape(-1, inputs.shape[-1]), kernel, dtype)
     return product.reshape(*inputs.shape[:-1], kernel.shape[-1])
 
 
@@ -36,37 +32,38 @@ def attention_product(subscripts: str, left: Array, right: Array, dtype: Any) ->
     return jax.lax.platform_dependent(left, right, cpu=exact, default=rounded)
 
 
-@jax.custom_vjp
-def _bf16_linear(rows: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"]) -> Array:
-    return _forward(rows, kernel)[0]
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _matmul(rows: Float[Array, "rows inputs"], kernel: Float[Array, "inputs outputs"], dtype: Any) -> Array:
+    """Its backward pass is written out so that all three products stay on the fast kernel."""
+    return _forward(rows, kernel, dtype)[0]
 
 
-def _forward(rows: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
-    rows, kernel = rows.astype(jnp.bfloat16), kernel.astype(jnp.bfloat16)
+def _forward(rows: Array, kernel: Array, dtype: Any) -> tuple[Array, tuple[Array, Array]]:
+    rows, kernel = rows.astype(dtype), kernel.astype(dtype)
     return _dot(rows, kernel), (rows, kernel)
 
 
-def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+def _backward(dtype: Any, saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     rows, kernel = saved
-    cotangent = cotangent.astype(jnp.bfloat16)
-    return _dot(cotangent, kernel.T), _dot(_transposed(rows), cotangent)
+    cotangent = cotangent.astype(dtype)
+    # The float32 kernel can take its right operand transposed. The bf16 one cannot.
+    kernel = _transposed(kernel) if dtype == jnp.bfloat16 else kernel.T
+    return _dot(cotangent, kernel), _dot(_transposed(rows), cotangent)
 
 
-_bf16_linear.defvjp(_forward, _backward)
+_matmul.defvjp(_forward, _backward)
 
 
-def _dot(left: BFloat16[Array, "rows inner"], right: BFloat16[Array, "inner columns"]) -> Array:
-    return jnp.dot(left, right, preferred_element_type=jnp.float32)
+def _dot(left: Float[Array, "rows inner"], right: Float[Array, "inner columns"]) -> Float[Array, "rows columns"]:
+    # Without `highest`, GPUs and TPUs round float32 operands.
+    precision = "highest" if left.dtype == jnp.float32 else None
+    return jnp.dot(left, right, precision=precision, preferred_element_type=jnp.float32)
 
 
-def _transposed(rows: BFloat16[Array, "rows inputs"]) -> BFloat16[Array, "inputs rows"]:
-    """On a CPU, a real copy.
-
-    XLA would fold the transpose into the product, and a product that contracts its left operand's first
-    axis falls back to float32 at half the speed.
-    """
+def _transposed(matrix: Float[Array, "rows columns"]) -> Float[Array, "columns rows"]:
+    """On a CPU, a real copy: XLA would fold the transpose into the product, and then pick a slower kernel."""
     return jax.lax.platform_dependent(
-        rows,
-        cpu=lambda rows: with_layout_constraint(rows.T, Layout(major_to_minor=(0, 1))),
-        default=lambda rows: rows.T,
+        matrix,
+        cpu=lambda matrix: with_layout_constraint(matrix.T, Layout(major_to_minor=(0, 1))),
+        default=lambda matrix: matrix.T,
     )

@@ -78,9 +78,7 @@ def best_in_hindsight(
     The search can stop inside a run of tied scores, and reports 0.0 when nothing beats abstaining, so its
     threshold is not one to deploy. `qajax.metrics.threshold` finds that one.
     """
-    scored = [
-        question_id for question_id in no_answer_scores if question_id in golds and question_id in predictions
-    ]
+    scored = [question_id for question_id in no_answer_scores if question_id in golds and question_id in predictions]
     scored.sort(key=no_answer_scores.__getitem__)
     gains = [
         # Any non-empty text forfeits an unanswerable question here, even one that normalizes to nothing.

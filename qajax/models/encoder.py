@@ -87,18 +87,12 @@ class Block(nn.Module):
         dense = partial(Dense, init_std=config.init_std, dtype=self.dtype)
         dropout = nn.Dropout(config.dropout, deterministic=not self.train, name="dropout")
 
-        attention = SelfAttention(
-            config.heads, config.attention_dropout, config.init_std, self.dtype, name="attention"
-        )
-        states = _layer_norm(config, "attention_norm")(
-            states + dropout(attention(states, visible, self.train))
-        )
+        attention = SelfAttention(config.heads, config.attention_dropout, config.init_std, self.dtype, name="attention")
+        states = _layer_norm(config, "attention_norm")(states + dropout(attention(states, visible, self.train)))
 
         # Google's ALBERT and BERT drop the feed-forward output too; transformers' ALBERT does not.
         expanded = _ACTIVATIONS[config.activation](dense(config.ffn_width, name="ffn")(states))
-        return _layer_norm(config, "ffn_norm")(
-            states + dropout(dense(config.width, name="ffn_output")(expanded))
-        )
+        return _layer_norm(config, "ffn_norm")(states + dropout(dense(config.width, name="ffn_output")(expanded)))
 
 
 class Encoder(nn.Module):

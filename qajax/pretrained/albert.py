@@ -64,30 +64,27 @@ def read_encoder_config(snapshot: Snapshot) -> EncoderConfig:
     ours = {name: theirs[key] for name, key in _CONFIG_KEYS.items()}
     ours["activation"] = _ACTIVATIONS.get(str(theirs["hidden_act"]), theirs["hidden_act"])
     # Step i runs every block of group floor(i * groups / steps), in turn.
-    ours["blocks"] = [
-        step * groups // steps * per_group + inner for step in range(steps) for inner in range(per_group)
-    ]
+    ours["blocks"] = [step * groups // steps * per_group + inner for step in range(steps) for inner in range(per_group)]
     return validate(EncoderConfig, ours, f"{snapshot.name}/config.json")
 
 
 def read_weights(snapshot: Snapshot, wanted: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """The checkpoint's weights by our paths. `wanted` gives each path's shape; only heads may be absent."""
+    """The checkpoint's weights by our paths. `wanted` gives each path's shape; only a whole head may be absent."""
     tensors = {name.removeprefix("albert."): tensor for name, tensor in read_tensors(snapshot).items()}
     per_group = _read_config(snapshot)["inner_group_num"]
     weights, faults = {}, []
+    layers = {name.rpartition(".")[0] for name in tensors}
     for path, target in wanted.items():
         name = tensor_name(path, per_group)
         if name is None or name not in tensors:
-            if not path.startswith("heads/"):
+            if name and (not path.startswith("heads/") or name.rpartition(".")[0] in layers):
                 faults.append(f"the weight {name} is missing.")
             continue
         tensor = tensors.pop(name)
         # PyTorch stores a linear layer as [outputs, inputs].
         weights[path] = np.ascontiguousarray(tensor.T if path.endswith("/kernel") else tensor, np.float32)
         if weights[path].shape != target.shape:
-            faults.append(
-                f"{name} has the shape {weights[path].shape}, but the config implies {target.shape}."
-            )
+            faults.append(f"{name} has the shape {weights[path].shape}, but the config implies {target.shape}.")
     faults += [f"the weight {name} is unused." for name in tensors if not name.startswith(_NOT_NEEDED)]
     if faults:
         raise QajaxError(fault_list(snapshot.name, faults))

@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import huggingface_hub
+import huggingface_hub.utils
 import ml_dtypes  # noqa: F401  (teaches NumPy the bf16 that some checkpoints are stored in)
 import numpy as np
 import safetensors
@@ -32,6 +32,13 @@ class Snapshot(NamedTuple):
     """The Hub commit; None for a local folder."""
 
 
+class _TransientBar(huggingface_hub.utils.tqdm):
+    """Shows a download on a terminal, and leaves no line behind for a model that was cached all along."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"leave": False, "disable": None})
+
+
 def fetch(name: str, revision: str | None = None) -> Snapshot:
     folder = local_path(name)
     if folder.is_dir():
@@ -42,7 +49,11 @@ def fetch(name: str, revision: str | None = None) -> Snapshot:
         raise QajaxError(f"{name}: no such folder.")
     else:
         try:
-            folder = Path(huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=_WANTED))
+            folder = Path(
+                huggingface_hub.snapshot_download(
+                    name, revision=revision, allow_patterns=_WANTED, tqdm_class=_TransientBar
+                )
+            )
         except Exception as error:  # HTTP, offline and cache errors share no narrower base.
             raise QajaxError(
                 f"{name}: there is no such folder, and no model of that name could be fetched from the "

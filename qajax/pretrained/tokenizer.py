@@ -13,9 +13,7 @@ _PENALTY = 100.0
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:
-    file = next(
-        (folder / name for name in ("tokenizer.json", "spiece.model") if (folder / name).is_file()), None
-    )
+    file = next((folder / name for name in ("tokenizer.json", "spiece.model") if (folder / name).is_file()), None)
     if file is None:
         raise QajaxError(f"{folder}: holds no tokenizer.json and no spiece.model.")
     try:

@@ -11,7 +11,8 @@ from qajax.data.windows import Windows, cut_windows
 from qajax.errors import QajaxError
 from qajax.files import PathLike
 from qajax.recipe import load_config
-from qajax.runtime import Precision, enable_compilation_cache
+from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.hardware import Precision
 from qajax.saved.loading import load_trained
 from qajax.saved.model import Model, check_fits
 from qajax.tasks.span_qa import scoring
@@ -33,9 +34,7 @@ class Answer:
 
 
 class Reader:
-    def __init__(
-        self, model: Model, *, threshold: float | None = None, precision: Precision = "auto"
-    ) -> None:
+    def __init__(self, model: Model, *, threshold: float | None = None, precision: Precision = "auto") -> None:
         """`threshold` replaces the model's own; `math.inf` never abstains.
 
         `precision` is chosen for this machine, whatever the model was trained in.
@@ -82,9 +81,7 @@ class Reader:
         """The official metrics at this reader's threshold. The `best_*` ones are tuned on `data` itself."""
         data = _as_questions(data).require_labels()
         windows, predictions = self._read(data.questions, data.source)
-        return scoring.figures(data, predictions, self.threshold) | {
-            "unreachable_answers": len(windows.unreachable)
-        }
+        return scoring.figures(data, predictions, self.threshold) | {"unreachable_answers": len(windows.unreachable)}
 
     def _read(self, questions: Sequence[Question], source: str) -> tuple[Windows, list[Prediction]]:
         windows = cut_windows(questions, self.model.tokenizer, self.model.config.windows)

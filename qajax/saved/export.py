@@ -15,9 +15,7 @@ from qajax.saved.model import Model
 _CONTENTS = ("params", "config.yaml", "tokenizer.json", EXPORT_MANIFEST)
 
 
-def export(
-    model: Model | PathLike, out: PathLike, *, checkpoint: str | int = "best", overwrite: bool = False
-) -> Path:
+def export(model: Model | PathLike, out: PathLike, *, checkpoint: str | int = "best", overwrite: bool = False) -> Path:
     """Writes Orbax params with the recipe, the tokenizer and the threshold, and returns the folder.
 
     The export is built in a hidden folder and read back before it is moved into place. Files of the

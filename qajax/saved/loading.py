@@ -71,9 +71,7 @@ def _from_pretrained(config: Recipe, must_answer: bool) -> Model:
             f"qajax train albert-squad2 --out DIR model.pretrained={snapshot.name}"
         )
     # Under jit, the values that the checkpoint replaces are never drawn.
-    draw = jax.jit(
-        lambda: {path: leaf for path, leaf in by_path(fresh_params(config)).items() if path in new}
-    )
+    draw = jax.jit(lambda: {path: leaf for path, leaf in by_path(fresh_params(config)).items() if path in new})
     weights |= jax.device_get(draw())
     model = Model(config, from_paths(weights), read_tokenizer(snapshot.folder))
     check_fits(model)
@@ -84,9 +82,7 @@ def _from_export(folder: Path) -> Model:
     manifest, config = read_manifest(folder / EXPORT_MANIFEST), read_recipe(folder)
     threshold = manifest.get("threshold", "missing")
     if threshold is not None and type(threshold) not in (int, float):
-        raise QajaxError(
-            f"{folder / EXPORT_MANIFEST}: threshold must be a number or null, but is {threshold}."
-        )
+        raise QajaxError(f"{folder / EXPORT_MANIFEST}: threshold must be a number or null, but is {threshold}.")
     params = restore_tree(folder / "params", param_shapes(config))
     return Model(config, params, read_tokenizer(folder), from_json(threshold))
 
@@ -104,9 +100,7 @@ def _from_run(folder: Path, checkpoint: str) -> Model:
     if validation is None:
         log.warning(f"{folder}: no threshold had been tuned by step {step}, so 0 is used.")
     elif validation["step"] != step:
-        log.warning(
-            f"{folder}: step {step} has no threshold of its own, so step {validation['step']}'s is used."
-        )
+        log.warning(f"{folder}: step {step} has no threshold of its own, so step {validation['step']}'s is used.")
     threshold = from_json(validation["threshold"]) if validation else 0.0
     return Model(config, trees["params"], read_tokenizer(folder), threshold)
 

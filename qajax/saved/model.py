@@ -11,7 +11,7 @@ from qajax.errors import QajaxError
 from qajax.models.retro_reader import RetroReader
 from qajax.params import Params
 from qajax.recipe import Recipe
-from qajax.runtime import compute_dtype
+from qajax.runtime.hardware import compute_dtype
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +54,7 @@ def check_fits(model: Model) -> None:
     name = config.model.pretrained
     if config.windows.max_length > encoder.max_positions:
         raise QajaxError(
-            f"windows.max_length is {config.windows.max_length}, but {name} has only "
-            f"{encoder.max_positions} positions."
+            f"windows.max_length is {config.windows.max_length}, but {name} has only {encoder.max_positions} positions."
         )
     if model.tokenizer.vocab_size > encoder.vocab_size:
         raise QajaxError(

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from flax import jax_utils
 
-from qajax.runtime import on_cpu
+from qajax.runtime.hardware import on_cpu
 
 AXIS = "devices"
 

@@ -16,7 +16,7 @@ from qajax.checkpoint import Checkpoints
 from qajax.config import Config
 from qajax.errors import DivergedError
 from qajax.params import Params
-from qajax.runtime import Precision
+from qajax.runtime.hardware import Precision
 from qajax.terminal import ProgressBar
 from qajax.training.devices import deal, first_replica, replicate
 from qajax.training.metric_log import MetricLog
@@ -59,9 +59,7 @@ class Record:
     """The figures of the last validation, and its step."""
 
 
-def fit(
-    task: Task, params: Params, config: TrainConfig, optimizer: OptimizerConfig, seed: int, folder: Path
-) -> Record:
+def fit(task: Task, params: Params, config: TrainConfig, optimizer: OptimizerConfig, seed: int, folder: Path) -> Record:
     """Trains to the last step, starting from the latest checkpoint in `folder` if there is one."""
     with closing(Checkpoints(folder / CHECKPOINTS)) as checkpoints:
         loop = _Loop(task, params, config, optimizer, seed, checkpoints)
@@ -161,9 +159,7 @@ class _Loop:
 
     def diverged(self, what: str) -> DivergedError:
         latest = self.checkpoints.latest_step()
-        kept = (
-            "No checkpoint had been saved" if latest is None else f"The checkpoint of step {latest} is kept"
-        )
+        kept = "No checkpoint had been saved" if latest is None else f"The checkpoint of step {latest} is kept"
         return DivergedError(
             f"Training stopped: the {what} is not finite at step {self.record.step}. {kept}. "
             "Try a lower optimizer.learning_rate."

@@ -11,9 +11,7 @@ from qajax.files import write_json_lines
 
 def require_tensorboard() -> None:
     if importlib.util.find_spec("tensorboard") is None:
-        raise QajaxError(
-            "train.tensorboard is on, but TensorBoard is not installed: pip install tensorboard."
-        )
+        raise QajaxError("train.tensorboard is on, but TensorBoard is not installed: pip install tensorboard.")
 
 
 class MetricLog:

@@ -56,6 +56,4 @@ def _accumulate(loss: Loss, params: Params, passes: Batch, key: PRNGKeyArray) ->
     if count == 1:
         return one_pass(0)
     zeros = LossSum(jnp.zeros(()), jnp.zeros(())), jax.tree.map(jnp.zeros_like, params)
-    return jax.lax.fori_loop(
-        0, count, lambda index, sums: jax.tree.map(jnp.add, sums, one_pass(index)), zeros
-    )
+    return jax.lax.fori_loop(0, count, lambda index, sums: jax.tree.map(jnp.add, sums, one_pass(index)), zeros)

@@ -80,9 +80,7 @@ def decode(windows: Windows, logits: Iterable[WindowLogits], config: DecodingCon
     ]
 
 
-def _ranked_spans(
-    window: Window, logits: WindowLogits, text: str, tokens: Tokens, longest: int
-) -> Iterator[Span]:
+def _ranked_spans(window: Window, logits: WindowLogits, text: str, tokens: Tokens, longest: int) -> Iterator[Span]:
     """Every span of the window's context that is short enough, best first."""
     context = slice(window.offset, window.offset + window.size)
     longest = min(longest, window.size)

@@ -49,9 +49,7 @@ class Predictor:
                 bar.update(done)
 
 
-def apply_reader(
-    module: nn.Module, params: Params, batch: WindowBatch, key: jax.Array | None = None
-) -> ReaderOutput:
+def apply_reader(module: nn.Module, params: Params, batch: WindowBatch, key: jax.Array | None = None) -> ReaderOutput:
     """A key turns dropout on."""
     output = module.apply(
         {"params": params},

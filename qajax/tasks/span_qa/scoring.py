@@ -45,18 +45,14 @@ def figures(data: QuestionSet, predictions: Sequence[Prediction], threshold: flo
     result: dict[str, Any] = squad.score(golds, texts_at(threshold), data.version)
     if data.version != "1.1":
         # That search can only turn answers into abstentions, so it starts from every question's best span.
-        scores = {
-            question_id: storable(prediction.no_answer_score) for question_id, prediction in by_id.items()
-        }
+        scores = {question_id: storable(prediction.no_answer_score) for question_id, prediction in by_id.items()}
         result |= squad.best_in_hindsight(golds, texts_at(math.inf), scores)
     result["threshold"] = to_json(threshold)
     result["always_abstain_f1"] = squad.score(golds, dict.fromkeys(golds, ""), data.version)["f1"]
     return result
 
 
-def per_question(
-    data: QuestionSet, predictions: Sequence[Prediction], threshold: float
-) -> list[dict[str, Any]]:
+def per_question(data: QuestionSet, predictions: Sequence[Prediction], threshold: float) -> list[dict[str, Any]]:
     rows = []
     for question, golds, prediction in zip(data.questions, data.golds().values(), predictions, strict=True):
         best, answer = prediction.span_at(math.inf), prediction.text_at(threshold)

@@ -4,7 +4,6 @@ from functools import lru_cache
 from typing import Any
 
 import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -16,8 +15,8 @@ from qajax.errors import QajaxError
 from qajax.metrics.threshold import to_json
 from qajax.params import Params
 from qajax.tasks.span_qa import scoring
-from qajax.tasks.span_qa.loss import reader_loss
-from qajax.tasks.span_qa.predictor import Predictor, apply_reader
+from qajax.tasks.span_qa.loss import summed_loss
+from qajax.tasks.span_qa.predictor import Predictor
 from qajax.training.devices import replicate
 from qajax.training.task import LossSum, Validation
 
@@ -49,9 +48,7 @@ class SpanTask:
         train.warn_of_losses(splits.train.source, "They are left out of training.")
         # Kept in, they would teach the model that an answerable question has no answer.
         unreachable = set(train.unreachable)
-        self._usable = np.flatnonzero(
-            [train.questions[w.question].id not in unreachable for w in train.windows]
-        )
+        self._usable = np.flatnonzero([train.questions[w.question].id not in unreachable for w in train.windows])
         if not len(self._usable):
             raise QajaxError(f"{splits.train.source}: no question is left to train on.")
         self._lengths = train.lengths()[self._usable]
@@ -67,8 +64,7 @@ class SpanTask:
         return self._windows.batch(self._usable[indices], self._batch_size, length)
 
     def loss(self, params: Params, batch: WindowBatch, key: PRNGKeyArray) -> LossSum:
-        losses = reader_loss(apply_reader(self._module, params, batch, key), batch)
-        return LossSum((losses * batch.weight).sum(), jnp.sum(batch.weight))
+        return summed_loss(self._module, params, batch, key)
 
     def validate(self, params: Params) -> Validation:
         predictions = self._predictor.predict(replicate(params), self._holdout_windows)

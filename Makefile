@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: install quickstart test test-parity test-slow lint format
+
+install: $(VENV)/.installed-test
+
+quickstart: $(VENV)/.installed-test
+	$(BIN)/qajax train quickstart --out runs/quickstart
+	test -f exports/quickstart/export.json || $(BIN)/qajax export runs/quickstart --out exports/quickstart
+	$(BIN)/python examples/quickstart.py exports/quickstart
+
+test: $(VENV)/.installed-test
+	$(BIN)/pytest
+
+test-parity: $(VENV)/.installed-test $(VENV)/.installed-parity
+	$(BIN)/pytest -m parity
+
+test-slow: $(VENV)/.installed-test
+	$(BIN)/pytest -m slow
+
+lint: $(VENV)/.installed-test $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.installed-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("qajax needs Python 3.11 or later: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv $(VENV)
+
+# One marker per extra in pyproject.toml. Byte-compiling every dependency up front would double the wait.
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,37 @@
+"""The command line: argument parsing and printing. The work is done by the library's own functions."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from qajax.cli.commands import app
+from qajax.errors import DivergedError, QajaxError
+from qajax.terminal import console, printable
+
+_USER_ERROR, _DIVERGED = 2, 1
+
+
+class _MessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        console.print(prefix + printable(record.getMessage()))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # transformers announces that PyTorch is missing, which is as it should be.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    log, handler = logging.getLogger("qajax"), _MessageHandler()
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(args=arguments, prog_name="qajax")
+    except QajaxError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(_DIVERGED if isinstance(error, DivergedError) else _USER_ERROR)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate

@@ -1,0 +1,190 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` and `score` never load JAX."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import qajax
+from qajax.cli import printing
+from qajax.errors import QajaxError
+from qajax.files import check_writable, local_path, write_json
+from qajax.runtime.memory import keep_freed_memory
+
+log = logging.getLogger(__name__)
+
+app = typer.Typer(
+    help="Extractive question answering that knows when not to answer.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Model = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A run folder, an export, a Hugging Face folder or a Hub name.")
+]
+Data = Annotated[
+    str,
+    typer.Argument(metavar="DATA", help="SQuAD JSON (plain or .gz), or hf:NAME[:CONFIG]:SPLIT[@REVISION]."),
+]
+Checkpoint = Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which of a run's checkpoints.")]
+Threshold = Annotated[
+    float | None,
+    typer.Option(help="Abstain above this no-answer score instead of the model's own; inf never abstains."),
+]
+Precision = Annotated[
+    Literal["auto", "bfloat16", "float32"], typer.Option(help="auto: bf16 where the hardware has it.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"qajax {qajax.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    keep_freed_memory()
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file or a shipped recipe's name.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=3.")
+    ] = None,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="The run folder.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and print the plan.")] = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Train a recipe. The same command again resumes the run."""
+    if out is None and not dry_run:
+        raise QajaxError("--out DIR is required: it names the run folder.")
+
+    from qajax.config import parse_overrides
+    from qajax.experiment.plan import describe
+    from qajax.experiment.run import prepare
+
+    config = qajax.load_config(recipe, parse_overrides(overrides or []))
+    if dry_run or out is None:
+        plan = prepare(config, local_path(out) if out else None, None, overwrite)
+        printing.show(plan.summary, describe(plan.summary), as_json)
+        return
+    try:
+        run = qajax.train(config, out, overwrite=overwrite)
+    except KeyboardInterrupt:
+        again = "The same command, without --overwrite," if overwrite else "The same command"
+        log.info(f"Interrupted. {again} resumes from the latest checkpoint.")
+        raise
+    printing.show(run.result, printing.run_summary(run.result, run.folder), as_json)
+
+
+@app.command("eval")
+def evaluate(
+    model: Model,
+    data: Data,
+    threshold: Threshold = None,
+    checkpoint: Checkpoint = "best",
+    precision: Precision = "auto",
+    as_json: Json = False,
+) -> None:
+    """Score a model with the official SQuAD metrics."""
+    from qajax.data.sources import read_questions
+
+    questions = read_questions(data).require_labels()
+    metrics = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision).evaluate(questions)
+    printing.show(metrics, printing.metrics_table(metrics), as_json)
+
+
+@app.command()
+def predict(
+    model: Model,
+    data: Data,
+    out: Annotated[str, typer.Option(metavar="FILE", help="Answers by id, in the official format.")],
+    na_probs: Annotated[str | None, typer.Option(metavar="FILE", help="Also write no-answer scores.")] = None,
+    n_best: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the best spans.")] = None,
+    threshold: Threshold = None,
+    checkpoint: Checkpoint = "best",
+    precision: Precision = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Answer every question in DATA, labelled or not."""
+    from qajax.data.sources import read_questions
+
+    _check_outputs([local_path(name) for name in (out, na_probs, n_best) if name is not None], data, overwrite)
+    questions = read_questions(data)
+    answers = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision).predict(questions)
+
+    write_json(local_path(out), {key: answer.answer or "" for key, answer in answers.items()})
+    if na_probs:
+        write_json(local_path(na_probs), {key: answer.no_answer_score for key, answer in answers.items()})
+    if n_best:
+        spans = {key: [asdict(span) for span in answer.candidates] for key, answer in answers.items()}
+        write_json(local_path(n_best), spans)
+    declined = sum(answer.answer is None for answer in answers.values())
+    log.info(f"Wrote {out}: {len(answers) - declined:,} questions answered, {declined:,} declined.")
+
+
+@app.command()
+def score(
+    data: Data,
+    predictions: Annotated[str, typer.Argument(metavar="PREDICTIONS", help="A JSON object of answers by id.")],
+    na_probs: Annotated[
+        str | None, typer.Option(metavar="FILE", help="No-answer scores by id. Adds the best_* figures.")
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="Scores above this count as abstentions. The official default is 1.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score a predictions file as the official scripts do."""
+    from qajax.reading.score_files import score_files
+
+    metrics = score_files(data, predictions, na_probs, threshold)
+    printing.show(metrics, printing.metrics_table(metrics), as_json)
+
+
+@app.command()
+def export(
+    model: Model,
+    out: Annotated[str, typer.Option(metavar="DIR", help="The export's folder.")],
+    export_format: Annotated[Literal["orbax"], typer.Option("--format", help="How weights are stored.")] = "orbax",
+    checkpoint: Checkpoint = "best",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model that needs nothing outside its folder."""
+    folder = qajax.export(model, out, checkpoint=checkpoint, overwrite=overwrite)
+    log.info(f"Exported {model} to {folder} ({export_format}).")
+
+
+@app.command()
+def recipes() -> None:
+    """List the shipped recipes."""
+    from qajax.recipe import shipped_recipes
+
+    print(printing.columns([(name, qajax.load_config(path).description) for name, path in shipped_recipes().items()]))
+
+
+def _check_outputs(paths: Sequence[Path], data: str, overwrite: bool) -> None:
+    taken = {Path(data).expanduser().resolve()}
+    for path in paths:
+        if path.resolve() in taken:
+            raise QajaxError(f"{path}: is named twice. The data and each output need a file of their own.")
+        taken.add(path.resolve())
+        if path.exists() and not path.is_file():
+            raise QajaxError(f"{path}: is not a regular file.")
+        if path.exists() and not overwrite:
+            raise QajaxError(f"{path}: already exists. Pass --overwrite to replace it.")
+        check_writable(path)

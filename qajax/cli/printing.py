@@ -1,0 +1,52 @@
+"""Results as text for standard output."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from qajax.terminal import printable
+
+
+def show(document: Mapping[str, Any], text: str, as_json: bool) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False) if as_json else printable(text))
+
+
+def columns(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> str:
+    """Rows of equal length as aligned columns; those listed in `numeric` align right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if index in numeric else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    )
+
+
+def metrics_table(metrics: Mapping[str, Any]) -> str:
+    def row(label: str, exact: float, f1: float, total: int, note: str = "") -> tuple[str, ...]:
+        return label, f"{exact:.2f}", f"{f1:.2f}", f"{total:,}", note
+
+    total, note = metrics["total"], ""
+    if "threshold" in metrics:
+        note = "never abstaining" if metrics["threshold"] is None else f"at threshold {metrics['threshold']:.2f}"
+    rows = [("", "EM", "F1", "questions", ""), row("all", metrics["exact"], metrics["f1"], total, note)]
+    if "HasAns_total" in metrics and "NoAns_total" in metrics:
+        for label, prefix in (("  answerable", "HasAns_"), ("  unanswerable", "NoAns_")):
+            rows.append(row(label, *(metrics[prefix + name] for name in ("exact", "f1", "total"))))
+    if "best_f1" in metrics:
+        note = f"threshold {metrics['best_f1_thresh']:.2f}, tuned on this very data"
+        rows.append(row("best_exact, best_f1", metrics["best_exact"], metrics["best_f1"], total, note))
+    if baseline := metrics.get("always_abstain_f1"):
+        rows.append(row("always abstaining", baseline, baseline, total, "baseline"))
+    return columns(rows, numeric=(1, 2, 3))
+
+
+def run_summary(result: Mapping[str, Any], folder: Path) -> str:
+    threshold = result["threshold"]
+    abstains = "never abstains" if threshold is None else f"abstains above {threshold:.2f}"
+    text = f"{folder}: the best checkpoint is step {result['best_step']:,}. Tuned on the holdout, it {abstains}."
+    if result["metrics"]:
+        text += f"\n\nOn {result['data']['eval']['source']}:\n{metrics_table(result['metrics'])}"
+    return text

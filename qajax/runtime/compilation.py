@@ -1,0 +1,24 @@
+"""Keeping compiled steps from one process to the next."""
+
+import os
+from pathlib import Path
+
+import jax
+from jax.experimental.compilation_cache import compilation_cache
+
+_COMPILATION_CACHE_BYTES = 2**31
+
+
+def enable_compilation_cache() -> None:
+    """Turns on JAX's persistent cache, unless the user has already chosen a folder for it."""
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qajax" / "compiled"
+    try:
+        # Its entries are machine code, so no other user may write there.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return  # A read-only home costs compile time and nothing else.
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_compilation_cache_max_size", _COMPILATION_CACHE_BYTES)
+    compilation_cache.reset_cache()  # JAX decides at its first compilation whether there is a cache.

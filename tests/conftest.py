@@ -1,0 +1,100 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import hypothesis
+import jax
+import pytest
+import toy
+
+import qajax
+from qajax.cli import main
+from qajax.config import to_yaml
+from qajax.data.tokens import Tokenizer
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compilation_cache(tmp_path_factory):
+    """Shared by the tests and their subprocesses, and apart from the user's own."""
+    folder = str(tmp_path_factory.mktemp("compiled"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+@pytest.fixture(scope="session")
+def squad_folder():
+    folder = Path(os.environ.get("QAJAX_DATA", "")) / "squad"
+    if not os.environ.get("QAJAX_DATA"):
+        pytest.skip("needs real SQuAD: set QAJAX_DATA as docs/development.md describes")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    return Tokenizer(toy.tokenizer_definition())
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    return toy.write_checkpoint(tmp_path_factory.mktemp("tiny-albert"))
+
+
+@pytest.fixture(scope="session")
+def recipe(checkpoint, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    return qajax.load_config(
+        qajax.Recipe(),
+        {
+            "model.pretrained": checkpoint,
+            "data.train": toy.write_squad(folder / "train.json", toy.shop_questions(60)),
+            "data.eval": toy.write_squad(folder / "dev.json", toy.shop_questions(13, first=70)),
+            "data.holdout": 0.2,
+            "windows": {"max_length": 48, "overlap": 8, "max_question_length": 12},
+            "train": {"max_steps": 120, "batch_size": 8, "precision": "float32"},
+            "train.eval_every": 40,
+            "train.checkpoint_every": 25,
+            "train.log_every": 10,
+            "optimizer.learning_rate": 1e-2,
+        },
+    )
+
+
+@pytest.fixture(scope="session")
+def recipe_file(recipe, tmp_path_factory):
+    path = tmp_path_factory.mktemp("recipes") / "shop.yaml"
+    path.write_text(to_yaml(recipe))
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(recipe):
+    return qajax.load(recipe)
+
+
+@pytest.fixture(scope="session")
+def run(recipe, tmp_path_factory):
+    """A finished run. Tests that would change its folder copy it first."""
+    return qajax.train(recipe, tmp_path_factory.mktemp("runs") / "shop")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return call

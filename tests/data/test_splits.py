@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import pytest
+import toy
+
+from qajax import QajaxError
+from qajax.data.questions import QuestionSet
+from qajax.data.splits import DataConfig, hold_out, load_splits, sample
+
+
+def articles(count, with_unanswerable):
+    """Two paragraphs an article."""
+    questions = [replace(q, title=f"article {index // 4}") for index, q in enumerate(toy.shop_questions(2 * count))]
+    kept = [q for index, q in enumerate(questions) if q.answers or index // 4 < with_unanswerable]
+    return QuestionSet("articles", kept)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_holdout_takes_whole_articles_of_both_kinds(seed):
+    data = articles(50, with_unanswerable=10)
+    train, holdout = hold_out(data, 0.1, seed)
+    titles = {q.title for q in holdout.questions}
+    assert len(titles) == 5
+    assert len({q.title for q in holdout.questions if not q.answers}) == 1
+    assert not titles & {q.title for q in train.questions}
+    assert sorted(q.id for q in [*train.questions, *holdout.questions]) == sorted(q.id for q in data.questions)
+
+
+def test_few_articles_are_split_by_paragraph():
+    train, holdout = hold_out(articles(1, with_unanswerable=1), 0.05, seed=0)
+    assert len(train.questions) == len(holdout.questions) == 2
+    assert train.questions[0].context != holdout.questions[0].context
+
+
+def test_a_paragraph_under_two_titles_stays_on_one_side():
+    questions = toy.shop_questions(30)
+    copies = [replace(q, id=f"copy-{q.id}", title=f"copy of {q.title}") for q in questions]
+    train, holdout = hold_out(QuestionSet("twice", questions + copies), 0.5, seed=0)
+    assert not {q.context for q in train.questions} & {q.context for q in holdout.questions}
+
+
+def test_one_paragraph_cannot_be_split():
+    with pytest.raises(QajaxError, match="share one paragraph"):
+        hold_out(QuestionSet("one", toy.shop_questions(1)), 0.5, seed=0)
+
+
+def test_a_sample_keeps_the_mix_and_follows_its_seed():
+    data = articles(40, with_unanswerable=20)
+    drawn = sample(data, 30, seed=1).questions
+    assert (len(drawn), sum(not q.answers for q in drawn)) == (30, 10)
+    assert drawn == sample(data, 30, seed=1).questions != sample(data, 30, seed=2).questions
+
+
+def test_limits_apply_after_the_split(recipe):
+    whole = load_splits(recipe.data)
+    limited = load_splits(recipe.data.model_copy(update={"train_limit": 10, "eval_limit": 6}))
+    assert [len(part.questions) for part in limited] == [10, 6, 6]
+    assert set(limited.holdout.questions) < set(whole.holdout.questions)
+    assert set(limited.train.questions) < set(whole.train.questions)
+
+
+def test_evaluating_on_training_paragraphs_earns_a_warning(recipe, caplog):
+    load_splits(DataConfig(train=recipe.data.train, holdout=recipe.data.eval, eval=recipe.data.train))
+    assert caplog.messages == ["data.eval shares 60 paragraphs with data.train, so its scores will flatter."]

@@ -1,0 +1,51 @@
+import logging
+import math
+
+import jax
+import pytest
+
+import qajax
+from qajax import QajaxError
+
+TEXT = "Shop 12 is open. Flo sells Drums."
+
+
+@pytest.fixture(scope="module")
+def reader(run):
+    return qajax.Reader.load(run.folder)
+
+
+def test_an_answer_is_a_slice_of_the_text(reader):
+    answer = reader.ask("What does Flo sell?", TEXT)
+    assert answer.answer == TEXT[answer.start : answer.end] == answer.candidates[0].text == "Drums"
+
+
+def test_a_declined_question_still_has_candidates(reader):
+    answer = reader.ask("Why does Flo sell?", TEXT)
+    assert (answer.answer, answer.start, answer.end) == (None, None, None)
+    assert answer.no_answer_score > reader.threshold
+    forced = qajax.Reader(reader.model, threshold=math.inf).ask("Why does Flo sell?", TEXT)
+    assert forced.answer == answer.candidates[0].text
+
+
+def test_an_empty_text_is_declined(reader):
+    assert reader.ask("What does Flo sell?", "").answer is None
+
+
+@pytest.mark.parametrize(("question", "text"), [(" ", TEXT), ("What?", None), (None, TEXT)])
+def test_what_is_not_a_question_or_a_text_is_refused(reader, question, text):
+    with pytest.raises(QajaxError, match="must be a string"):
+        reader.ask(question, text)
+
+
+def test_new_lengths_compile_nothing_new(run, caplog):
+    reader = qajax.Reader.load(run.folder)
+    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        for sentences in (1, 3, 10, 40, 77, 300):
+            reader.ask("What does Flo sell?", "Shop is open. " * sentences)
+    compilations = [message for message in caplog.messages if message.startswith("Compiling") and "forward" in message]
+    assert len(compilations) == 2, "one row at a time, and a full batch"
+
+
+def test_evaluate_agrees_with_the_run(reader, run, recipe):
+    assert reader.evaluate(recipe.data.eval) == pytest.approx(run.metrics, abs=0.1)

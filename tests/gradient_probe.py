@@ -1,0 +1,70 @@
+"""The gradient that the real training step applies, and the real predictions, on however many devices there are.
+
+As a script it prints both, since JAX fixes its number of devices when the process starts.
+"""
+
+import json
+import sys
+
+import jax
+import numpy as np
+import optax
+import toy
+
+import qajax
+from qajax.data.questions import QuestionSet
+from qajax.data.windows import cut_windows
+from qajax.experiment.plan import make_plan
+from qajax.training.devices import deal, first_replica, replicate
+from qajax.training.step import State, make_step
+from qajax.training.task import LossSum
+
+# Adds nothing to the parameters, and keeps the gradient as its state.
+RECORDER = optax.GradientTransformation(
+    init=lambda params: jax.tree.map(np.zeros_like, params),
+    update=lambda gradient, state, params: (jax.tree.map(lambda leaf: 0 * leaf, gradient), gradient),
+)
+
+
+def step_gradient(loss, params, batch, micro_batch_size, number=1):
+    state = replicate(State(params, RECORDER.init(params)))
+    numbers = np.full(jax.device_count(), number)
+    state, _ = make_step(loss, RECORDER, seed=0)(state, deal(batch, micro_batch_size), numbers)
+    return flat(first_replica(state).optimizer)
+
+
+def flat(tree):
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
+
+
+def five_windows(model, rows):
+    return cut_windows(toy.shop_questions(3), model.tokenizer, model.config.windows).batch(range(5), rows, 32)
+
+
+def random_draws(passes, number):
+    """One number per example, drawn from the key of the pass that the example falls in."""
+    examples = passes * jax.device_count()
+
+    def loss(params, batch, key):
+        return LossSum(jax.random.uniform(key) * (params * batch).sum(), batch.sum())
+
+    return step_gradient(loss, np.zeros(examples, "f"), np.eye(examples, dtype="f"), 1, number).tolist()
+
+
+def no_answer_scores(model):
+    answers = qajax.Reader(model, precision="float32").predict(QuestionSet("shops", toy.shop_questions(19)))
+    return {key: answer.no_answer_score for key, answer in answers.items()}
+
+
+if __name__ == "__main__":
+    recipe_file, run_folder, out = sys.argv[1:]
+    plan = make_plan(qajax.load_config(recipe_file))
+    found = {
+        "devices": jax.device_count(),
+        # Eight rows over four devices: one device gets a single real window, and one gets none.
+        "gradient": step_gradient(plan.task.loss, plan.model.params, five_windows(plan.model, 7), None).tolist(),
+        "draws": random_draws(passes=2, number=1),
+        "no_answer_scores": no_answer_scores(qajax.load(run_folder)),
+        "f1": qajax.train(recipe_file, out).metrics["f1"],
+    }
+    print(json.dumps(found))

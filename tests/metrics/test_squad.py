@@ -1,0 +1,63 @@
+import json
+
+import pytest
+
+from qajax.metrics.squad import best_in_hindsight, mark, normalized_words, score
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("The well-known U.S.", ["wellknown", "us"]),
+        ("the-end", ["theend"]),
+        ("an  Émigré’s a–b", ["émigré’s", "–b"]),
+    ],
+)
+def test_normalization(text, words):
+    assert normalized_words(text) == words
+
+
+@pytest.mark.parametrize(
+    ("prediction", "golds", "version", "expected"),
+    [
+        ("red red boat", ["red boat", "a sail"], "", (0, 0.8)),
+        ("The Boat!", ["ship", "boat"], "", (1, 1)),
+        ("", [], "", (1, 1)),
+        ("the", [], "", (1, 1)),
+        ("boat", [], "", (0, 0)),
+        ("", ["boat", "."], "", (0, 0)),
+        ("", ["."], "", (1, 1)),
+        ("", ["."], "1.1", (1, 0)),
+    ],
+)
+def test_marks(prediction, golds, version, expected):
+    assert mark(prediction, golds, version) == pytest.approx(expected)
+
+
+def test_a_score_must_exceed_the_threshold_to_abstain():
+    golds, predictions = {"a": ["x"], "b": []}, {"a": "x", "b": "y"}
+    figures = score(golds, predictions, no_answer_scores={"a": 1.0, "b": 1.01})
+    assert (figures["HasAns_f1"], figures["NoAns_f1"]) == (100, 100)
+
+
+def test_a_missing_prediction_scores_zero_and_stays_in_the_total():
+    figures = score({"a": ["x"], "b": []}, {"a": "x"})
+    assert (figures["exact"], figures["exact_match"], figures["total"]) == (50, 50, 2)
+
+
+def test_the_official_search_may_stop_inside_a_tie():
+    golds, predictions = {"a": ["x"], "b": []}, {"a": "x", "b": "the"}
+    assert best_in_hindsight(golds, predictions, {"a": 0.3, "b": 0.3})["best_f1"] == 100
+    assert best_in_hindsight(golds, predictions, {"b": 0.3, "a": 0.3})["best_f1"] == 50
+
+
+def test_published_predictions_score_as_the_official_scripts_scored_them(squad_folder, cli):
+    folder = squad_folder / "published-predictions"
+    official = json.loads((folder / "official-scores.json").read_text())
+    assert len(official) == 5
+    for name, expected in official.items():
+        predictions, _, scores = name.partition(" with ")
+        options = ["--na-probs", folder / f"{scores}.json.gz"] if scores else []
+        data = squad_folder / f"dev-{predictions[:4]}.json.gz"
+        figures = json.loads(cli("score", data, folder / f"{predictions}.json.gz", "--json", *options).out)
+        assert {key: figures[key] for key in expected} == pytest.approx(expected, rel=0, abs=1e-9)

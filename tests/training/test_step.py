@@ -1,0 +1,109 @@
+import json
+import os
+import subprocess
+import sys
+
+import gradient_probe as probe
+import jax
+import numpy as np
+import pytest
+
+import qajax
+from qajax.experiment.plan import make_plan
+from qajax.training.devices import deal
+from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule
+from qajax.training.step import State, make_step
+
+
+@pytest.fixture(scope="module")
+def task(recipe):
+    return make_plan(recipe).task
+
+
+@pytest.fixture(scope="module")
+def plain_gradient(task, model):
+    """Of the mean loss over five windows, with no devices, passes or filler rows involved."""
+    batch = probe.five_windows(model, rows=5)
+    return probe.flat(jax.jit(jax.grad(lambda p: task.loss(p, batch, jax.random.key(0)).total / 5))(model.params))
+
+
+@pytest.fixture(scope="module")
+def four_devices(recipe_file, run, tmp_path_factory):
+    out = tmp_path_factory.mktemp("four") / "run"
+    command = [sys.executable, probe.__file__, recipe_file, run.folder, out]
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    found = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
+    assert found["devices"] == 4
+    return found | {"run": out}
+
+
+def assert_same_gradient(actual, expected):
+    assert np.linalg.norm(actual - expected) < 1e-5 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(("rows", "micro_batch_size"), [(8, 8), (5, 2)], ids=["uneven last batch", "accumulation"])
+def test_the_step_applies_the_mean_gradient(task, model, plain_gradient, rows, micro_batch_size):
+    batch = probe.five_windows(model, rows)
+    assert_same_gradient(probe.step_gradient(task.loss, model.params, batch, micro_batch_size), plain_gradient)
+
+
+def test_four_devices_apply_the_same_gradient(four_devices, plain_gradient):
+    assert_same_gradient(np.array(four_devices["gradient"]), plain_gradient)
+
+
+def test_four_devices_give_each_question_the_same_one_prediction(four_devices, run):
+    expected = probe.no_answer_scores(qajax.load(run.folder))
+    assert len(expected) == 38
+    assert four_devices["no_answer_scores"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_run_from_four_devices_opens_on_one(four_devices, recipe):
+    assert qajax.Reader.load(four_devices["run"]).evaluate(recipe.data.eval)["f1"] == four_devices["f1"] > 90
+
+
+def test_every_device_pass_and_step_has_its_own_dropout_key(four_devices):
+    assert len(set(four_devices["draws"])) == 8
+    assert probe.random_draws(2, number=1) == probe.random_draws(2, number=1) != probe.random_draws(2, number=2)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_step_lowers_for_accelerators(recipe, platform):
+    plan = make_plan(qajax.load_config(recipe, {"train.precision": "bfloat16", "model.dropout": 0.1}))
+    optimizer = make_optimizer(recipe.optimizer, total_steps=10)
+    state = State(plan.model.params, jax.eval_shape(optimizer.init, plan.model.params))
+    state = jax.tree.map(lambda leaf: np.zeros((jax.device_count(), *leaf.shape), leaf.dtype), state)
+    step = jax.jit(make_step(plan.task.loss, optimizer, seed=0))
+    exported = jax.export.export(step, platforms=[platform])(
+        state, deal(plan.task.batch(0), 4), np.zeros(jax.device_count(), np.int32)
+    )
+    text = exported.mlir_module()
+    assert exported.platforms == (platform,)
+    assert "all_reduce" in text
+    assert "xbf16>" in text
+    assert "LayoutConstraint" not in text, "the CPU's workaround leaked"
+
+
+@pytest.mark.parametrize(
+    ("decay", "expected"),
+    [("linear", [1, 2, 3, 2.25, 1.5, 0.75]), ("cosine", [1, 2, 3, 2.5607, 1.5, 0.4393]), ("none", [1, 2, 3, 3, 3, 3])],
+)
+def test_the_schedule_warms_up_and_decays(decay, expected):
+    schedule = make_schedule(OptimizerConfig(learning_rate=3, warmup=0.34, decay=decay), total_steps=6)
+    assert [float(schedule(step)) for step in range(6)] == pytest.approx(expected, abs=1e-4)
+
+
+def test_weight_decay_spares_biases_and_gains():
+    optimizer = make_optimizer(OptimizerConfig(learning_rate=1, weight_decay=0.5), total_steps=1)
+    params = {"kernel": np.ones((1, 1)), "bias": np.ones(1)}
+    updates, _ = optimizer.update(jax.tree.map(np.zeros_like, params), optimizer.init(params), params)
+    assert (updates["kernel"].item(), updates["bias"].item()) == (-0.5, 0)
+
+
+def test_clipping_hides_the_size_of_a_spike():
+    def second_update(spike, clip_norm):
+        optimizer, params = make_optimizer(OptimizerConfig(learning_rate=1, clip_norm=clip_norm), 2), np.zeros(1)
+        _, state = optimizer.update(np.array([spike]), optimizer.init(params), params)
+        return optimizer.update(np.array([0.5]), state, params)[0].item()
+
+    assert second_update(100.0, clip_norm=1) == pytest.approx(second_update(1.0, clip_norm=None))
+    assert second_update(100.0, clip_norm=None) != pytest.approx(second_update(1.0, clip_norm=None))
