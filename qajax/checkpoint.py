@@ -25,7 +25,7 @@ def save_tree(folder: Path, tree: Any) -> None:
 
 def restore_tree(folder: Path, like: Any) -> Any:
     with _reading(folder), ocp.StandardCheckpointer() as checkpointer:
-        return checkpointer.restore(folder.resolve(), _host_target(like))
+        return _checked(checkpointer.restore(folder.resolve(), _host_target(like)), like)
 
 
 class Checkpoints:
@@ -76,7 +76,7 @@ class Checkpoints:
         items = {name: ocp.args.StandardRestore(_host_target(tree)) for name, tree in like.items()}
         with _reading(self._folder / str(step)):
             saved = self._manager.restore(step, args=ocp.args.Composite(record=ocp.args.JsonRestore(), **items))
-        return {name: saved[name] for name in like}, saved["record"]
+            return {name: _checked(saved[name], tree) for name, tree in like.items()}, saved["record"]
 
     def close(self) -> None:
         """Waits for the save in progress."""
@@ -89,6 +89,15 @@ def _score(metrics: Mapping[str, Any]) -> float:
 
 def _host_target(like: Any) -> Any:
     return jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), like)
+
+
+def _checked(restored: Any, like: Any) -> Any:
+    """Orbax takes a NumPy target's structure, but not its shapes."""
+    for (path, leaf), target in zip(jax.tree.leaves_with_path(restored), jax.tree.leaves(like), strict=True):
+        if np.shape(leaf) != target.shape:
+            name = jax.tree_util.keystr(path, simple=True, separator="/")
+            raise ValueError(f"{name} has the shape {np.shape(leaf)}, but the config implies {target.shape}.")
+    return restored
 
 
 @contextmanager

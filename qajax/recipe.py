@@ -19,7 +19,7 @@ from qajax.training.optimizer import OptimizerConfig
 
 class Recipe(Config):
     description: str = ""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     model: RetroReaderConfig = RetroReaderConfig()
     data: DataConfig = DataConfig()
     windows: WindowConfig = WindowConfig()

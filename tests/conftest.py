@@ -14,6 +14,8 @@ from qajax.data.tokens import Tokenizer
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
+# Toy models spend their time compiling, not running.
+os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_optimization_level=0"
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from qajax.data.questions import QuestionSet, Row, collect
 from qajax.errors import QajaxError, first_line
 
-_SPEC = re.compile(r"hf:(?P<name>[^:]+)(?::(?P<config>[^:]+))?:(?P<split>[^:@\[]+(\[.*\])?)(?:@(?P<revision>.+))?")
+_SPEC = re.compile(r"hf:(?P<name>[^:]+)(?::(?P<config>[^:\[]+))?:(?P<split>[^:@\[]+(\[.*\])?)(?:@(?P<revision>.+))?")
 _REQUIRED_COLUMNS = ("id", "question", "context")
 
 

@@ -20,14 +20,14 @@ _FEW_DOCUMENTS = 20
 
 
 class DataConfig(Config):
-    train: str = Field("hf:rajpurkar/squad_v2:train", min_length=1)
-    eval: str | None = Field(None, min_length=1)
+    train: str = Field(default="hf:rajpurkar/squad_v2:train", min_length=1)
+    eval: str | None = Field(default=None, min_length=1)
     holdout: float | str = 0.05
     train_limit: PositiveInt | None = None
     eval_limit: PositiveInt | None = None
     holdout_limit: PositiveInt | None = None
     sample_seed: NonNegativeInt = 0
-    unanswerable_rate: float | None = Field(None, gt=0, lt=1)
+    unanswerable_rate: float | None = Field(default=None, gt=0, lt=1)
 
     @field_validator("holdout", mode="before")
     @classmethod

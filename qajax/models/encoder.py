@@ -4,6 +4,7 @@ ALBERT is BERT with two savings: a narrow embedding that is projected up to the 
 applied at every depth. Both are settings here.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -16,7 +17,7 @@ from qajax.config import Config
 from qajax.layers.attention import SelfAttention
 from qajax.layers.dense import Dense
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu": partial(nn.gelu, approximate=False),
     "gelu_tanh": partial(nn.gelu, approximate=True),
     "relu": nn.relu,

@@ -18,9 +18,9 @@ from qajax.models.encoder import Encoder, EncoderConfig
 
 class RetroReaderConfig(Config):
     type: Literal["retro_reader"] = "retro_reader"
-    pretrained: str = Field("albert/albert-base-v2", min_length=1)
+    pretrained: str = Field(default="albert/albert-base-v2", min_length=1)
     revision: str | None = None
-    dropout: float | None = Field(None, ge=0, lt=1)
+    dropout: float | None = Field(default=None, ge=0, lt=1)
     encoder: EncoderConfig | None = None
     """Filled in from the checkpoint when the model is loaded."""
 

@@ -13,11 +13,11 @@ from qajax.params import Params
 class OptimizerConfig(Config):
     type: Literal["adamw"] = "adamw"
     learning_rate: PositiveFloat = 3e-5
-    warmup: float = Field(0.1, ge=0, lt=1)
+    warmup: float = Field(default=0.1, ge=0, lt=1)
     decay: Literal["linear", "cosine", "none"] = "linear"
     weight_decay: NonNegativeFloat = 0.01
-    beta1: float = Field(0.9, ge=0, lt=1)
-    beta2: float = Field(0.999, ge=0, lt=1)
+    beta1: float = Field(default=0.9, ge=0, lt=1)
+    beta2: float = Field(default=0.999, ge=0, lt=1)
     epsilon: PositiveFloat = 1e-6
     clip_norm: PositiveFloat | None = 1.0
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -25,7 +26,7 @@ class StepFigures(NamedTuple):
     gradient_norm: Float[Array, ""]
 
 
-Step = Callable[[State, Batch, Int[Array, "devices"]], tuple[State, StepFigures]]
+Step = Callable[[State, Batch, Int[np.ndarray, "devices"]], tuple[State, StepFigures]]
 
 
 def make_step(loss: Loss, optimizer: optax.GradientTransformation, seed: int) -> Step:

@@ -8,6 +8,8 @@ import huggingface_hub
 import pytest
 import toy
 
+from qajax.data.questions import Gold
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -19,23 +21,29 @@ def assert_one_message(outcome, *parts):
         assert part in outcome.err
 
 
-def test_train_export_eval_predict_and_score_agree(cli, recipe, recipe_file, tmp_path):
-    # Stopped early, so that the scores being compared are not all 100.
-    trained = cli("train", recipe_file, "--out", tmp_path / "run", "train.max_steps=8", "--json")
-    metrics = json.loads(trained.out)["metrics"]
+def test_train_export_eval_predict_and_score_agree(cli, recipe_file, tmp_path):
+    # Some labels are at odds with what the model is taught, so that the scores being compared are not all 100.
+    questions = toy.shop_questions(13, first=70)
+    questions[:4] = [
+        replace(question, answers=(Gold("sells", question.context.index("sells")),)) for question in questions[:4]
+    ]
+    data = toy.write_squad(tmp_path / "dev.json", questions)
+    metrics = json.loads(cli("train", recipe_file, "--out", tmp_path / "run", f"data.eval={data}", "--json").out)[
+        "metrics"
+    ]
     assert 50 < metrics["f1"] < 100
     assert cli("export", tmp_path / "run", "--out", tmp_path / "export").status == 0
-    model = [tmp_path / "export", recipe.data.eval, "--precision", "float32"]
+    model = [tmp_path / "export", data, "--precision", "float32"]
     assert json.loads(cli("eval", *model, "--json").out) == pytest.approx(metrics)
 
     assert cli("predict", *model, "--out", tmp_path / "p.json").status == 0
-    scored = json.loads(cli("score", recipe.data.eval, tmp_path / "p.json", "--json").out)
+    scored = json.loads(cli("score", data, tmp_path / "p.json", "--json").out)
     assert scored == {key: metrics[key] for key in scored}
 
     scores, spans = ["--na-probs", tmp_path / "na.json"], ["--n-best", tmp_path / "n.json"]
     cli("predict", *model, "--out", tmp_path / "p.json", "--overwrite", "--threshold", "inf", *scores, *spans)
     threshold = f"--threshold={metrics['threshold']}"
-    scored = json.loads(cli("score", recipe.data.eval, tmp_path / "p.json", *scores, threshold, "--json").out)
+    scored = json.loads(cli("score", data, tmp_path / "p.json", *scores, threshold, "--json").out)
     assert scored == pytest.approx({key: metrics[key] for key in scored})
     best = {key: spans[0]["text"] for key, spans in json.loads((tmp_path / "n.json").read_text()).items()}
     assert best == json.loads((tmp_path / "p.json").read_text())

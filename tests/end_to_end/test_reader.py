@@ -43,7 +43,7 @@ def test_new_lengths_compile_nothing_new(run, caplog):
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         for sentences in (1, 3, 10, 40, 77, 300):
             reader.ask("What does Flo sell?", "Shop is open. " * sentences)
-    compilations = [message for message in caplog.messages if message.startswith("Compiling") and "forward" in message]
+    compilations = [message for message in caplog.messages if message.startswith("Compiling") and "bool[" in message]
     assert len(compilations) == 2, "one row at a time, and a full batch"
 
 

@@ -8,11 +8,11 @@ from qajax.layers.products import linear
 
 
 def test_every_bf16_product_has_the_form_that_the_cpu_kernel_needs():
-    """bf16 operands, a float32 result, and the left operand contracted on its last axis: backward pass too."""
+    """bf16 operands, a float32 result, and neither operand transposed: in the backward pass too."""
     both_passes = jax.jit(jax.value_and_grad(lambda x, w: jnp.sin(linear(x, w, jnp.bfloat16)).sum(), (0, 1)))
-    lowered = both_passes.trace(np.ones((256, 128), "f"), np.ones((128, 384), "f")).lower(lowering_platforms=["cpu"])
+    lowered = both_passes.trace(np.ones((256, 128), "f"), np.ones((128, 384), "f")).lower(lowering_platforms=("cpu",))
     products = re.findall(r"dot_general.*", lowered.as_text())
     assert len(products) == 3
     for product in products:
-        assert re.search(r"contracting_dims = \[1\] x .*xbf16>, .*xbf16>\) -> .*xf32>", product)
-    assert "LayoutConstraint" in lowered.as_text()
+        assert re.search(r"contracting_dims = \[1\] x \[0\].*xbf16>, .*xbf16>\) -> .*xf32>", product)
+    assert lowered.as_text().count("@LayoutConstraint") == 2

@@ -94,16 +94,16 @@ def test_the_schedule_warms_up_and_decays(decay, expected):
 
 def test_weight_decay_spares_biases_and_gains():
     optimizer = make_optimizer(OptimizerConfig(learning_rate=1, weight_decay=0.5), total_steps=1)
-    params = {"kernel": np.ones((1, 1)), "bias": np.ones(1)}
+    params = {"kernel": np.ones((1, 1), "f"), "bias": np.ones(1, "f")}
     updates, _ = optimizer.update(jax.tree.map(np.zeros_like, params), optimizer.init(params), params)
     assert (updates["kernel"].item(), updates["bias"].item()) == (-0.5, 0)
 
 
 def test_clipping_hides_the_size_of_a_spike():
     def second_update(spike, clip_norm):
-        optimizer, params = make_optimizer(OptimizerConfig(learning_rate=1, clip_norm=clip_norm), 2), np.zeros(1)
-        _, state = optimizer.update(np.array([spike]), optimizer.init(params), params)
-        return optimizer.update(np.array([0.5]), state, params)[0].item()
+        optimizer, params = make_optimizer(OptimizerConfig(learning_rate=1, clip_norm=clip_norm), 2), np.zeros(1, "f")
+        _, state = optimizer.update(np.float32([spike]), optimizer.init(params), params)
+        return optimizer.update(np.float32([0.5]), state, params)[0].item()
 
     assert second_update(100.0, clip_norm=1) == pytest.approx(second_update(1.0, clip_norm=None))
     assert second_update(100.0, clip_norm=None) != pytest.approx(second_update(1.0, clip_norm=None))

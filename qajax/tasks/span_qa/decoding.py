@@ -21,7 +21,7 @@ from qajax.data.windows import NULL_POSITION, Window, Windows
 class DecodingConfig(Config):
     max_answer_length: PositiveInt = 50
     n_best: PositiveInt = 20
-    answerability_weight: float = Field(0.0, ge=0, le=1)
+    answerability_weight: float = Field(default=0.0, ge=0, le=1)
 
 
 class WindowLogits(NamedTuple):

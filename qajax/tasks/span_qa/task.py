@@ -55,7 +55,7 @@ class SpanTask:
         self._buckets = fit_buckets(self._lengths, windows.max_length)
         self._epoch = lru_cache(maxsize=1)(self._shuffle)
 
-        self.units_per_epoch = len({train.windows[index].question for index in self._usable})
+        self.units_per_epoch = len({train.windows[index].question for index in self._usable.tolist()})
         self.steps_per_epoch = len(self._epoch(0))
 
     def batch(self, step: int) -> WindowBatch:
