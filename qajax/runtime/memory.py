@@ -1,9 +1,17 @@
-"""An allocator setting that speeds up JAX on a CPU."""
+"""Allocator settings that speed up JAX on a CPU, where a step's scratch memory runs to gigabytes."""
 
 import ctypes
+import mmap
+import os
 import platform
+from functools import cache
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+_libc: ctypes.CDLL | None = None
+"""Set once this process keeps what it frees."""
 
 
 def keep_freed_memory() -> None:
@@ -11,9 +19,37 @@ def keep_freed_memory() -> None:
 
     It lasts as long as the process and works best before any thread starts, so it is for entry points.
     """
-    if platform.libc_ver()[0] != "glibc":
+    global _libc
+    if _libc or platform.libc_ver()[0] != "glibc":
         return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_MMAP_MAX, 0)
-    mallopt(_M_ARENA_MAX, 1)
-    mallopt(_M_TRIM_THRESHOLD, -1)
+    _libc = ctypes.CDLL(None)
+    _libc.mallopt(_M_MMAP_MAX, 0)
+    _libc.mallopt(_M_ARENA_MAX, 1)
+    _libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+    # Grow the heap now and ask for huge pages on it. Addresses that are never touched cost nothing.
+    size = ctypes.c_size_t(_memory_limit() * 3 // 4)
+    _libc.malloc.restype = ctypes.c_void_p
+    if block := _libc.malloc(size):
+        _libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, mmap.MADV_HUGEPAGE)
+        _libc.free(ctypes.c_void_p(block))
+
+
+def release_if_crowded() -> None:
+    """Hands freed memory back once the process holds a third of the machine's.
+
+    Scratch buffers of several sizes leave holes in a heap that never shrinks, until it holds several times
+    what any one step needs.
+    """
+    if _libc is None:
+        return
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    if resident > _memory_limit() // 3:
+        _libc.malloc_trim(0)
+
+
+@cache
+def _memory_limit() -> int:
+    """The machine's memory in bytes, or the container's if that is less."""
+    stated = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if os.access(path, os.R_OK)]
+    return min([os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, *(int(limit) for limit in stated if limit.isdigit())])

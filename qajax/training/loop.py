@@ -17,6 +17,7 @@ from qajax.config import Config
 from qajax.errors import DivergedError
 from qajax.params import Params
 from qajax.runtime.hardware import Precision
+from qajax.runtime.memory import release_if_crowded
 from qajax.terminal import ProgressBar
 from qajax.training.devices import deal, first_replica, replicate
 from qajax.training.metric_log import MetricLog
@@ -109,6 +110,7 @@ class _Loop:
                     self.take_in(first_replica(in_flight.pop(0)), metrics, bar)
                 if must_save:
                     self.save(metrics, must_validate)
+                release_if_crowded()
 
     def is_due(self, step: int, interval: int) -> bool:
         return step % interval == 0 or step == self.total_steps
