@@ -13,7 +13,7 @@ import numpy as np
 from qajax.data.windows import WindowBatch
 from qajax.params import Params
 from qajax.tasks.span_qa.loss import summed_loss
-from qajax.training.devices import deal, replicate
+from qajax.training.devices import calls_ahead, deal, replicate
 from qajax.training.optimizer import OptimizerConfig, make_optimizer
 from qajax.training.step import State, make_step
 
@@ -28,6 +28,8 @@ def qajax_trainer(module: nn.Module, params: Params) -> Callable[[list[WindowBat
         nonlocal state
         for number, batch in enumerate(batches):
             state, _ = step(state, deal(batch, None), np.full(jax.local_device_count(), number))
+            if not calls_ahead():
+                jax.block_until_ready(state)
         jax.block_until_ready(state)
 
     return train

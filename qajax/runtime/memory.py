@@ -26,17 +26,11 @@ def keep_freed_memory() -> None:
     _libc.mallopt(_M_MMAP_MAX, 0)
     _libc.mallopt(_M_ARENA_MAX, 1)
     _libc.mallopt(_M_TRIM_THRESHOLD, -1)
-
-    # Grow the heap now and ask for huge pages on it. Addresses that are never touched cost nothing.
-    size = ctypes.c_size_t(_memory_limit() * 3 // 4)
-    _libc.malloc.restype = ctypes.c_void_p
-    if block := _libc.malloc(size):
-        _libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, mmap.MADV_HUGEPAGE)
-        _libc.free(ctypes.c_void_p(block))
+    _ask_for_huge_pages(_libc)
 
 
 def release_if_crowded() -> None:
-    """Hands freed memory back once the process holds a third of the machine's.
+    """Hands freed memory back once the process holds half of the machine's.
 
     Scratch buffers of several sizes leave holes in a heap that never shrinks, until it holds several times
     what any one step needs.
@@ -44,8 +38,18 @@ def release_if_crowded() -> None:
     if _libc is None:
         return
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-    if resident > _memory_limit() // 3:
+    if resident > _memory_limit() // 2:
         _libc.malloc_trim(0)
+        _ask_for_huge_pages(_libc)
+
+
+def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
+    """Grows the heap ahead of need, to mark it. Addresses that are never touched cost nothing."""
+    size = ctypes.c_size_t(_memory_limit() * 3 // 4)
+    libc.malloc.restype = ctypes.c_void_p
+    if block := libc.malloc(size):
+        libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(block))
 
 
 @cache

@@ -31,6 +31,14 @@ def default_rows_per_device() -> int:
     return 8 if on_cpu() else 32
 
 
+def calls_ahead() -> int:
+    """How many calls the host launches before it waits for a result, so that the devices never idle.
+
+    A CPU has no idle time to hide, and overlapping calls would each hold their own scratch memory.
+    """
+    return 0 if on_cpu() else 1
+
+
 def deal(batch: Any, micro_batch_size: int | None) -> Any:
     """Reshapes [examples, ...] to [devices, passes, rows, ...], filling up with examples of all zeros."""
     devices = jax.local_device_count()

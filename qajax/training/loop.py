@@ -19,7 +19,7 @@ from qajax.params import Params
 from qajax.runtime.hardware import Precision
 from qajax.runtime.memory import release_if_crowded
 from qajax.terminal import ProgressBar
-from qajax.training.devices import deal, first_replica, replicate
+from qajax.training.devices import calls_ahead, deal, first_replica, replicate
 from qajax.training.metric_log import MetricLog
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule
 from qajax.training.step import State, StepFigures, make_step
@@ -105,8 +105,7 @@ class _Loop:
 
                 must_validate = self.is_due(step, config.eval_every)
                 must_save = must_validate or self.is_due(step, config.checkpoint_every)
-                # Figures are read a step late, so that the devices have work while the host waits for them.
-                while len(in_flight) > (0 if must_save else 1):
+                while len(in_flight) > (0 if must_save else calls_ahead()):
                     self.take_in(first_replica(in_flight.pop(0)), metrics, bar)
                 if must_save:
                     self.save(metrics, must_validate)

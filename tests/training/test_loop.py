@@ -79,6 +79,12 @@ def test_metrics_are_logged_at_their_intervals_and_at_the_end(unbroken):
     assert steps == {"train": [3, 6, 9, 12, 15, 18, 20], "holdout": [6, 12, 18, 20]}
 
 
+@pytest.fixture(params=[0, 1], ids=["as on a CPU", "as on an accelerator"])
+def _calls_ahead(request, monkeypatch):
+    monkeypatch.setattr("qajax.training.loop.calls_ahead", lambda: request.param)
+
+
+@pytest.mark.usefixtures("_calls_ahead")
 def test_a_run_that_is_interrupted_again_and_again_equals_an_unbroken_one(unbroken, tmp_path):
     for stop_at in (4, 11, 17):
         with pytest.raises(KeyboardInterrupt):
@@ -90,6 +96,7 @@ def test_a_run_that_is_interrupted_again_and_again_equals_an_unbroken_one(unbrok
     assert logged(tmp_path) == logged(unbroken)
 
 
+@pytest.mark.usefixtures("_calls_ahead")
 @pytest.mark.parametrize("poison_at", [12, 14], ids=["between checkpoints", "on a checkpoint"])
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, poison_at):
     with pytest.raises(DivergedError, match=f"loss is not finite at step {poison_at + 1}.*step 12 is kept"):
