@@ -1,0 +1,40 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+import yaml
+
+import qajax
+from qajax.config import flatten
+from qajax.data.sources import read_questions
+
+ROOT = Path(__file__).parents[1]
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)[1]
+
+
+def test_the_key_reference_has_every_key_and_its_default():
+    rows = re.findall(r"^\| `(\S+)` \| `(.*?)` \|", (ROOT / "docs/recipes.md").read_text(encoding="utf-8"), re.MULTILINE)
+    assert {key: yaml.safe_load(default) for key, default in rows} == flatten(qajax.Recipe().model_dump())
+
+
+def test_the_example_file_reads(tmp_path):
+    (tmp_path / "d.json").write_text(block("docs/data.md", "json"))
+    assert read_questions(tmp_path / "d.json").golds() == {"1": ["1841"], "2": []}
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
+def test_the_python_example_runs_at_toy_size(page, recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(qajax, "load_config", lambda *_: recipe, raising=False)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(block(page, "python"), names)
+    assert names["run"].metrics["f1"] > 90
+
+
+def test_the_quickstart_shows_one_question_from_each_end(run, capsys):
+    runpy.run_path(ROOT / "examples/quickstart.py")["main"](run.folder)
+    assert capsys.readouterr().out.count("Question:") == 2
