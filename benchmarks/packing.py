@@ -16,8 +16,10 @@ from qajax.data.sources import read_questions
 from qajax.data.windows import cut_windows
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.memory import keep_freed_memory
+from qajax.saved.model import build_module
 
 TIMED_ROWS = 8
+TIMED_DEPTH = 2  # Every layer costs the same, and short steps let the rivals alternate often.
 
 
 def rows_needed(lengths: np.ndarray, row_length: int) -> int:
@@ -33,7 +35,7 @@ def rows_needed(lengths: np.ndarray, row_length: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="SQuAD JSON or hf:NAME:SPLIT")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     keep_freed_memory()
     enable_compilation_cache()
@@ -52,7 +54,8 @@ def main() -> None:
         "buckets": windows.batch(shortest, TIMED_ROWS, typical),
         "packing": windows.batch(shortest, round(TIMED_ROWS * typical / row_length), row_length),
     }
-    train = qajax_trainer(model.module, model.params)
+    shallow = qajax.load_config(model.config, {"model.encoder.blocks": [0] * TIMED_DEPTH})
+    train = qajax_trainer(build_module(shallow), model.params)
     train(one_of_each_shape(list(batches.values())))
     seconds = median_seconds({name: partial(train, [batch]) for name, batch in batches.items()}, options.rounds)
 
@@ -62,9 +65,11 @@ def main() -> None:
             "buckets": real_token_share(lengths, shuffled_batches(lengths, buckets, size, rng), size),
             "packing": lengths.sum() / sum(row_length * rows_needed(group, row_length) for group in groups),
         }
-        for name, share in shares.items():
-            rate = share * batches[name].is_token.size / seconds[name]
-            print(f"batch {size:<3} {name}  {share:.0%} real tokens  {rate:,.0f} real tokens/s")
+        rates = {name: share * batches[name].is_token.size / seconds[name] for name, share in shares.items()}
+        print(
+            f"batch {size}: real tokens {shares['buckets']:.0%} in buckets, {shares['packing']:.0%} packed; "
+            f"packing is {rates['packing'] / rates['buckets']:.2f} times as fast"
+        )
 
 
 if __name__ == "__main__":

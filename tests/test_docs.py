@@ -17,7 +17,9 @@ def block(page, language):
 
 
 def test_the_key_reference_has_every_key_and_its_default():
-    rows = re.findall(r"^\| `(\S+)` \| `(.*?)` \|", (ROOT / "docs/recipes.md").read_text(encoding="utf-8"), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `(\S+)` \| `(.*?)` \|", (ROOT / "docs/recipes.md").read_text(encoding="utf-8"), re.MULTILINE
+    )
     assert {key: yaml.safe_load(default) for key, default in rows} == flatten(qajax.Recipe().model_dump())
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import jax_utils
 
 from qajax.runtime.hardware import on_cpu
 
@@ -18,7 +17,13 @@ def on_every_device(function: Callable[..., Any], *, donate_first: bool = False)
 
 
 def replicate(tree: Any) -> Any:
-    return jax_utils.replicate(tree)
+    """Placed by `pmap` itself, exactly as its results are. Otherwise a step's second call would compile again."""
+    devices = jax.local_device_count()
+    return on_every_device(_unchanged)(jax.tree.map(lambda leaf: np.broadcast_to(leaf, (devices, *leaf.shape)), tree))
+
+
+def _unchanged(tree: Any) -> Any:
+    return tree
 
 
 def first_replica(tree: Any) -> Any:

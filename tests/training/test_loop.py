@@ -115,6 +115,13 @@ def test_tensorboard_shows_each_logged_step_once_after_a_resume(tmp_path):
     assert [event.step for event in events.Tensors("train/loss")] == [3, 6, 9, 12, 15, 18, 20]
 
 
+def test_one_shape_compiles_once(tmp_path, caplog):
+    with jax.log_compiles():
+        train(tmp_path, Line(), CONFIG.model_copy(update={"max_steps": 3}))
+    # Only the step takes a batch: [devices, passes, 4 rows, 1].
+    assert sum(message.startswith("Compiling") and ",4,1]" in message for message in caplog.messages) == 1
+
+
 def test_progress_is_plain_lines_off_a_terminal(tmp_path, capsys):
     train(tmp_path, Line(), CONFIG.model_copy(update={"max_steps": 3}))
     out, err = capsys.readouterr()
