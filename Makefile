@@ -8,8 +8,8 @@ install: $(VENV)/.installed-test
 
 quickstart: $(VENV)/.installed-test
 	$(BIN)/qajax train quickstart --out runs/quickstart
-	test -f exports/quickstart/export.json || $(BIN)/qajax export runs/quickstart --out exports/quickstart
-	$(BIN)/python examples/quickstart.py exports/quickstart
+	$(BIN)/qajax export runs/quickstart --out runs/quickstart/export --overwrite
+	$(BIN)/python examples/quickstart.py runs/quickstart/export
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest
@@ -30,11 +30,11 @@ format: $(VENV)/.installed-lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-$(BIN)/python:
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("qajax needs Python 3.11 or later: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
 
 # One marker per extra in pyproject.toml. Byte-compiling every dependency up front would double the wait.
-$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
 	@touch $@

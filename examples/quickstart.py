@@ -1,6 +1,6 @@
 """The last step of `make quickstart`: ask the exported model about passages that it never trained on.
 
-python examples/quickstart.py exports/quickstart
+python examples/quickstart.py runs/quickstart/export
 """
 
 import json

@@ -19,12 +19,12 @@ from qajax.errors import QajaxError, first_line
 
 
 def save_tree(folder: Path, tree: Any) -> None:
-    with ocp.StandardCheckpointer() as checkpointer:
+    with _failing(folder, "written"), ocp.StandardCheckpointer() as checkpointer:
         checkpointer.save(folder.resolve(), jax.device_get(tree))
 
 
 def restore_tree(folder: Path, like: Any) -> Any:
-    with _reading(folder), ocp.StandardCheckpointer() as checkpointer:
+    with _failing(folder, "read"), ocp.StandardCheckpointer() as checkpointer:
         return _checked(checkpointer.restore(folder.resolve(), _host_target(like)), like)
 
 
@@ -49,7 +49,7 @@ class Checkpoints:
             create=not read_only,
             cleanup_tmp_directories=not read_only,
         )
-        with _reading(folder):
+        with _failing(folder, "read"):
             self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
 
     def steps(self) -> list[int]:
@@ -64,23 +64,25 @@ class Checkpoints:
 
     def save(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], score: float | None) -> None:
         items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
-        self._manager.save(
-            step,
-            args=ocp.args.Composite(record=ocp.args.JsonSave(record), **items),
-            metrics={"score": score},
-            force=True,
-        )
+        with _failing(self._folder, "written"):
+            self._manager.save(
+                step,
+                args=ocp.args.Composite(record=ocp.args.JsonSave(record), **items),
+                metrics={"score": score},
+                force=True,
+            )
 
     def restore(self, step: int, like: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The trees named in `like`, and the record."""
         items = {name: ocp.args.StandardRestore(_host_target(tree)) for name, tree in like.items()}
-        with _reading(self._folder / str(step)):
+        with _failing(self._folder / str(step), "read"):
             saved = self._manager.restore(step, args=ocp.args.Composite(record=ocp.args.JsonRestore(), **items))
             return {name: _checked(saved[name], tree) for name, tree in like.items()}, saved["record"]
 
     def close(self) -> None:
         """Waits for the save in progress."""
-        self._manager.close()
+        with _failing(self._folder, "written"):
+            self._manager.close()
 
 
 def _score(metrics: Mapping[str, Any]) -> float:
@@ -101,8 +103,8 @@ def _checked(restored: Any, like: Any) -> Any:
 
 
 @contextmanager
-def _reading(folder: Path) -> Iterator[None]:
+def _failing(folder: Path, verb: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # TensorStore's failures arrive as bare Exceptions.
-        raise QajaxError(f"{folder}: the checkpoint cannot be read: {first_line(error)}") from error
+        raise QajaxError(f"{folder}: the checkpoint cannot be {verb}: {first_line(error)}") from error

@@ -121,6 +121,8 @@ def validate(schema: type[AnyConfig], values: Mapping[str, Any], source: str) ->
 def _explain(fault: Mapping[str, Any], schema: type[Config]) -> str:
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] == "extra_forbidden":
+        if "." in str(fault["loc"][-1]):
+            return f"{key!r}: dotted keys are for the command line. In YAML, indent each key under its section."
         if isinstance(fault["input"], dict) and fault["input"]:
             key = f"{key}.{next(iter(fault['input']))}"
         return f"unknown key {key!r}.{_nearest_key(key, schema)}"

@@ -20,7 +20,7 @@ def local_path(path: PathLike) -> Path:
     """Refuses a URL, which `Path` would quietly turn into a local folder called `gs:`."""
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)):
         raise QajaxError(f"{path}: URLs are not supported. Give a local or mounted path.")
-    return Path(path).expanduser()
+    return Path(os.path.expanduser(path))  # noqa: PTH111  (Path.expanduser raises on an unknown ~user)
 
 
 def read_text(path: PathLike) -> str:
@@ -95,7 +95,7 @@ def write_json_lines(path: Path, rows: list[dict[str, Any]]) -> None:
 
 def check_writable(path: Path) -> None:
     """Finds out before the work, rather than after it, that its result would have nowhere to go."""
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
     if not folder.is_dir():
         raise QajaxError(f"{path}: cannot be written: {folder} is not a folder.")
     if not os.access(path if path.is_dir() else folder, os.W_OK):

@@ -1,5 +1,7 @@
 import re
 import runpy
+import statistics
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,9 @@ def test_the_python_example_runs_at_toy_size(page, recipe, tmp_path, monkeypatch
     assert names["run"].metrics["f1"] > 90
 
 
-def test_the_quickstart_shows_one_question_from_each_end(run, capsys):
-    runpy.run_path(ROOT / "examples/quickstart.py")["main"](run.folder)
-    assert capsys.readouterr().out.count("Question:") == 2
+def test_the_quickstart_shows_one_question_answered_and_one_declined(run, tmp_path, capsys):
+    model = qajax.load(run.folder)
+    scores = [answer.no_answer_score for answer in qajax.Reader(model).predict("sample:dev").values()]
+    export = qajax.export(replace(model, threshold=statistics.median(scores)), tmp_path)
+    runpy.run_path(ROOT / "examples/quickstart.py")["main"](export)
+    assert ["declines" in line for line in capsys.readouterr().out.splitlines() if "Model:" in line] == [False, True]

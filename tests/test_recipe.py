@@ -79,6 +79,7 @@ def test_a_bad_value_names_its_key_and_cause(argument, message):
         ("train:\n  epochs: 1\ntrain:\n  batch_size: 2\n", "line 3.*'train' appears more than once"),
         ("seed: !!python/object/apply:os.getpid []\n", "line 1: not valid YAML"),
         ("optimizer:\n  weight_decay: no\n", "optimizer.weight_decay: true and false"),
+        ("train.epochs: 1\n", "indent each key under its section"),
         ("- 1\n", "key: value"),
     ],
 )

@@ -31,6 +31,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except QajaxError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(_DIVERGED if isinstance(error, DivergedError) else _USER_ERROR)
+    except OSError as error:  # A full disk, a forbidden folder, an overlong name: anywhere, and not our bug.
+        if error.errno is None or isinstance(error, BrokenPipeError):
+            raise
+        print(printable(f"error: {error.filename or 'the system says'}: {error.strerror}."), file=sys.stderr)
+        sys.exit(_USER_ERROR)
     finally:
         log.removeHandler(handler)
         log.setLevel(level)

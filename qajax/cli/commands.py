@@ -178,7 +178,7 @@ def recipes() -> None:
 
 
 def _check_outputs(paths: Sequence[Path], data: str, overwrite: bool) -> None:
-    taken = {Path(data).expanduser().resolve()}
+    taken = {(Path(data) if data.startswith("hf:") else local_path(data)).resolve()}
     for path in paths:
         if path.resolve() in taken:
             raise QajaxError(f"{path}: is named twice. The data and each output need a file of their own.")

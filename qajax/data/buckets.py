@@ -51,7 +51,7 @@ def shuffled_batches(
 
 
 def sorted_batches(lengths: Int[np.ndarray, "examples"], max_length: int, batch_size: int) -> list[Bucketed]:
-    """Batches for prediction. Their lengths depend on `max_length` alone, so new text compiles nothing new."""
+    """Batches for prediction. Their lengths depend on `max_length` alone, which bounds the number of shapes."""
     ladder = [length for length in (*range(64, 256, 32), *range(256, max_length, 64)) if length < max_length]
     return _cut(np.argsort(lengths, kind="stable"), lengths, [*ladder, max_length], batch_size)
 

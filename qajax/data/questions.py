@@ -48,6 +48,11 @@ class QuestionSet:
                 f"{self.source}: {len(unlabelled):,} questions are unlabelled ({first_few(unlabelled)}). "
                 'Training and scoring need "answers" on each; an empty list means unanswerable.'
             )
+        if self.version == "1.1" and (declined := [q.id for q in self.questions if not q.answers]):
+            raise QajaxError(
+                f'{self.source}: its "version" is "1.1", whose rules have no unanswerable questions, but '
+                f'{len(declined):,} are ({first_few(declined)}). Set "version" to "v2.0".'
+            )
         return self
 
     def summary(self) -> dict[str, Any]:

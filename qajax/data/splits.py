@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from qajax.config import Config
-from qajax.data.questions import Question, QuestionSet
+from qajax.data.questions import QuestionSet
 from qajax.data.sources import read_questions
 from qajax.errors import QajaxError
 
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _DEFAULT_HOLDOUT_LIMIT = 2000
 _FEW_DOCUMENTS = 20
+_TOLERATED_HOLDOUT = 0.15
 
 
 class DataConfig(Config):
@@ -68,12 +69,30 @@ def load_splits(config: DataConfig) -> Splits:
 
 
 def hold_out(data: QuestionSet, fraction: float, seed: int) -> tuple[QuestionSet, QuestionSet]:
-    """Splits off whole documents, or whole paragraphs where documents are few.
+    """Splits off whole documents, or whole paragraphs where documents are few or very uneven."""
+    if len({question.title for question in data.questions}) >= _FEW_DOCUMENTS:
+        train, holdout = _hold_out_units(data, fraction, seed, by_document=True)
+        is_swollen = len(holdout.questions) > max(2 * fraction, _TOLERATED_HOLDOUT) * len(data.questions)
+        if not is_swollen and _kinds(train) == _kinds(data):
+            return train, holdout
+    train, holdout = _hold_out_units(data, fraction, seed, by_document=False)
+    for kind in _kinds(data) - _kinds(train):
+        log.warning(f"{data.source}: every {kind} question fell in the holdout, so none is trained on.")
+    return train, holdout
+
+
+def _kinds(data: QuestionSet) -> set[str]:
+    return {"answerable" if question.answers else "unanswerable" for question in data.questions}
+
+
+def _hold_out_units(
+    data: QuestionSet, fraction: float, seed: int, by_document: bool
+) -> tuple[QuestionSet, QuestionSet]:
+    """Units with and without an unanswerable question are drawn separately.
 
     A third of SQuAD 2.0's training articles have no unanswerable question at all, so a plain draw can leave
-    a holdout that says little about when to abstain. Units with and without one are drawn separately.
+    a holdout that says little about when to abstain.
     """
-    by_document = len({question.title for question in data.questions}) >= _FEW_DOCUMENTS
     unit_of: dict[str, str] = {}  # A paragraph that is filed under two titles stays with the first.
     has_unanswerable: dict[str, bool] = defaultdict(bool)
     for question in data.questions:
@@ -96,7 +115,7 @@ def hold_out(data: QuestionSet, fraction: float, seed: int) -> tuple[QuestionSet
 
 def sample(data: QuestionSet, limit: int | None, seed: int) -> QuestionSet:
     """At most `limit` questions, in their original order and with the same share unanswerable."""
-    questions: Sequence[Question] = data.questions
+    questions = data.questions
     if limit is None or limit >= len(questions):
         return data
     chosen = _stratified([not question.answers for question in questions], limit, seed)

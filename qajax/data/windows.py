@@ -112,7 +112,8 @@ class Windows:
         if self.unreachable:
             log.warning(
                 f"{source}: answers that no window holds: {len(self.unreachable):,} "
-                f"({first_few(self.unreachable)}). {fate} Raise windows.overlap or windows.max_length."
+                f"({first_few(self.unreachable)}). {fate} "
+                "Raise windows.max_length, and windows.overlap up to half of it."
             )
 
 

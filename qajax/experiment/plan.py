@@ -9,6 +9,7 @@ import numpy as np
 
 from qajax import params
 from qajax.data.splits import Splits, load_splits
+from qajax.data.tokens import Tokenizer
 from qajax.errors import QajaxError, fault_list
 from qajax.recipe import Recipe
 from qajax.runtime.hardware import compute_dtype, describe_hardware
@@ -28,11 +29,13 @@ class Plan:
     summary: dict[str, Any]
 
 
-def make_plan(config: Recipe, init: Model | None = None) -> Plan:
+def make_plan(config: Recipe, init: Model | None = None, tokenizer: Tokenizer | None = None) -> Plan:
+    """A resumed run passes its own `tokenizer`, since the checkpoint's may have changed since it began."""
     if config.train.tensorboard:
         require_tensorboard()
     splits = load_splits(config.data)
     model = load(config) if init is None else _adopt(init, config)
+    model = replace(model, tokenizer=tokenizer or model.tokenizer)
     config, module = model.config, model.module
 
     predictor = Predictor(module, config.windows.max_length, config.decoding, config.train.micro_batch_size)

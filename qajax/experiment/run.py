@@ -16,6 +16,7 @@ from qajax.experiment.plan import Plan, describe, make_plan, with_model_of
 from qajax.files import PathLike, local_path, read_json, write_json, write_json_lines
 from qajax.metrics.threshold import from_json
 from qajax.params import fingerprint
+from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe, load_config
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.saved.folder import FORMAT_VERSION, RUN_MANIFEST, write_description
@@ -54,7 +55,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
     with run_folder.locked(folder):
         if overwrite:
             run_folder.clear(folder)
-        elif run_folder.holds_run(folder):
+        elif run_folder.can_resume(folder, overwrite):
             # Again under the lock: another process may have begun here while this one was preparing.
             run_folder.recipe_to_resume(folder, plan.model.config)
         manifest = {
@@ -81,11 +82,11 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
 
 def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan:
     """Makes every check and writes nothing."""
-    if folder is None or not run_folder.holds_run(folder) or overwrite:
+    if folder is None or not run_folder.can_resume(folder, overwrite):
         return make_plan(config, init)
     config = run_folder.recipe_to_resume(folder, with_model_of(init, config) if init else config)
     run_folder.check_same_start(folder, fingerprint(init.params) if init else None)
-    plan = make_plan(config, init)
+    plan = make_plan(config, init, read_tokenizer(folder))
     run_folder.check_same_data(folder, plan.summary["data"])
     return plan
 

@@ -37,8 +37,15 @@ _CONTENTS = (
 )
 
 
-def holds_run(folder: Path) -> bool:
-    return holds(folder, RUN_MANIFEST, "run") and (folder / "config.yaml").is_file()
+def can_resume(folder: Path, overwrite: bool) -> bool:
+    """Whether `folder` holds a run to go on with. An error if it holds anything else that would be lost."""
+    if not holds(folder, RUN_MANIFEST, "run") or overwrite:
+        return False
+    if (folder / "config.yaml").is_file():
+        return True
+    if (folder / CHECKPOINTS).exists() or (folder / RESULT).exists():
+        raise QajaxError(f"{folder}: holds a run without its config.yaml, so its recipe is unknown. {_WAY_OUT}")
+    return False
 
 
 def recipe_to_resume(folder: Path, config: Recipe) -> Recipe:

@@ -61,7 +61,7 @@ def fetch(name: str, revision: str | None = None) -> Snapshot:
             ) from error
         snapshot = Snapshot(name, folder, folder.name)
     if not (folder / "config.json").is_file():
-        raise QajaxError(f"{name}: not a model: it holds no run.json, export.json or config.json.")
+        raise QajaxError(f"{name}: not a model: it holds no config.json, as a Hugging Face checkpoint would.")
     return snapshot
 
 
@@ -70,7 +70,11 @@ def read_tensors(snapshot: Snapshot) -> dict[str, np.ndarray]:
     if (folder / _WEIGHTS).is_file():
         files = [_WEIGHTS]
     elif (folder / _SHARD_INDEX).is_file():
-        files = sorted(set(read_json(folder / _SHARD_INDEX)["weight_map"].values()))
+        match read_json(folder / _SHARD_INDEX):
+            case {"weight_map": dict(shard_of)}:
+                files = sorted(set(map(str, shard_of.values())))
+            case _:
+                raise QajaxError(f'{folder / _SHARD_INDEX}: has no "weight_map".')
     else:
         raise QajaxError(
             f"{snapshot.name}: has no {_WEIGHTS}. Pickled weights (.bin) can run code, so they are never "

@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 _libc: ctypes.CDLL | None = None
 """Set once this process keeps what it frees."""
@@ -54,6 +53,11 @@ def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
 
 @cache
 def _memory_limit() -> int:
-    """The machine's memory in bytes, or the container's if that is less."""
-    stated = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if os.access(path, os.R_OK)]
+    """The machine's memory in bytes, or less where a container or a job scheduler sets a limit."""
+    files, membership = [], Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for level in (group, *group.parents):
+            files += [f"/sys/fs/cgroup/{level}/memory.max", f"/sys/fs/cgroup/memory/{level}/memory.limit_in_bytes"]
+    stated = [Path(file).read_text().strip() for file in files if os.access(file, os.R_OK)]
     return min([os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, *(int(limit) for limit in stated if limit.isdigit())])

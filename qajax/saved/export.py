@@ -8,7 +8,7 @@ from qajax.errors import QajaxError, first_line
 from qajax.files import PathLike, local_path
 from qajax.metrics.threshold import to_json
 from qajax.params import fingerprint
-from qajax.saved.folder import EXPORT_MANIFEST, holds, remove, write_description
+from qajax.saved.folder import EXPORT_MANIFEST, holds, write_description
 from qajax.saved.loading import load, load_trained
 from qajax.saved.model import Model
 
@@ -35,11 +35,22 @@ def export(model: Model | PathLike, out: PathLike, *, checkpoint: str | int = "b
             save_tree(staged / "params", model.params)
             if fingerprint(load(staged).params) != fingerprint(model.params):
                 raise QajaxError(f"{folder}: the parameters read back differ from those written.")
-            # The manifest leaves first and arrives last, so that no mix of old and new passes for an export.
-            remove(folder / EXPORT_MANIFEST)
-            for name in _CONTENTS:
-                remove(folder / name)
-                (staged / name).rename(folder / name)
+            _swap_in(staged, folder)
     except OSError as error:
         raise QajaxError(f"{folder}: the export cannot be written: {first_line(error)}") from error
     return folder
+
+
+def _swap_in(staged: Path, folder: Path) -> None:
+    """The manifest leaves first and arrives last, so that no mix of old and new passes for an export."""
+    moves = [(folder / name, staged / f"old-{name}") for name in reversed(_CONTENTS) if (folder / name).exists()]
+    moves += [(staged / name, folder / name) for name in _CONTENTS]
+    done = []
+    try:
+        for source, target in moves:
+            source.rename(target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            target.rename(source)
+        raise

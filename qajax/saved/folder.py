@@ -63,4 +63,5 @@ def remove(path: Path) -> None:
 
 
 def _is_scratch(entry: Path) -> bool:
-    return entry.name.startswith(".") and entry.name.endswith((".lock", ".partial"))
+    is_ours = entry.name.startswith(".") and entry.name.endswith((".lock", ".partial"))
+    return is_ours or entry.name in (".DS_Store", "lost+found")

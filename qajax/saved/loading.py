@@ -58,6 +58,11 @@ def _open(source: PathLike, checkpoint: str | int, must_answer: bool) -> Model:
 
 
 def _from_pretrained(config: Recipe, must_answer: bool) -> Model:
+    if any((local_path(config.model.pretrained) / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST)):
+        raise QajaxError(
+            f"{config.model.pretrained}: is a qajax model, and model.pretrained takes a Hugging Face checkpoint. "
+            "To train it further, call qajax.train(config, out, init=qajax.load(folder))."
+        )
     snapshot = fetch(config.model.pretrained, config.model.revision)
     encoder = config.model.encoder or albert.read_encoder_config(snapshot)
     config = load_config(config, {"model.revision": snapshot.revision, "model.encoder": encoder.model_dump()})

@@ -2,11 +2,15 @@
 
 import importlib.util
 import json
+import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from qajax.errors import QajaxError
 from qajax.files import write_json_lines
+
+log = logging.getLogger(__name__)
 
 
 def require_tensorboard() -> None:
@@ -14,13 +18,20 @@ def require_tensorboard() -> None:
         raise QajaxError("train.tensorboard is on, but TensorBoard is not installed: pip install tensorboard.")
 
 
+def _read_rows(path: Path) -> Iterator[dict[str, Any]]:
+    # What follows the last line break is half a line from a killed run, or nothing.
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    for number, line in enumerate(lines, start=1):
+        try:
+            yield json.loads(line)
+        except ValueError:
+            log.warning(f"{path}, line {number}: is damaged, and is dropped.")
+
+
 class MetricLog:
     def __init__(self, path: Path, resumed_step: int, tensorboard_folder: Path | None) -> None:
         """Forgets lines past `resumed_step`, since the run is about to repeat those steps."""
-        lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
-        # A killed run can leave half a line at the end.
-        rows = [json.loads(line) for line in lines if line.endswith("\n")]
-        rows = [row for row in rows if row["step"] <= resumed_step]
+        rows = [row for row in _read_rows(path) if row["step"] <= resumed_step]
         write_json_lines(path, rows)
         self._path = path
         self._board = None

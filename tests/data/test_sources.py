@@ -67,6 +67,11 @@ def test_a_faulty_question_is_named_with_its_place_and_cause(tmp_path, fields, c
         read_one(tmp_path, **fields)
 
 
+def test_version_1_cannot_have_unanswerable_questions(tmp_path):
+    with pytest.raises(QajaxError, match=r'why-0.*Set "version" to "v2\.0"'):
+        read_questions(toy.write_squad(tmp_path / "d.json", QUESTIONS, "1.1")).require_labels()
+
+
 def test_all_faults_are_listed_at_once(tmp_path):
     with pytest.raises(QajaxError, match=r"(?s)2 faults.*what-0.*duplicate.*why-0.*duplicate"):
         read_questions(toy.write_squad(tmp_path / "d.json", QUESTIONS + QUESTIONS[:2]))

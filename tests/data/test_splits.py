@@ -39,6 +39,18 @@ def test_a_paragraph_under_two_titles_stays_on_one_side():
     assert not {q.context for q in train.questions} & {q.context for q in holdout.questions}
 
 
+def test_one_article_may_not_take_every_unanswerable_question():
+    train, holdout = hold_out(articles(25, with_unanswerable=1), 0.05, seed=0)
+    assert [sum(not q.answers for q in part.questions) for part in (train, holdout)] == [1, 1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_long_article_may_not_swell_the_holdout(seed):
+    long = [replace(question, title="long") for question in toy.shop_questions(200, first=100)]
+    _, holdout = hold_out(QuestionSet("uneven", long + toy.shop_questions(20)), 0.3, seed)
+    assert len(holdout.questions) <= 0.3 * 440
+
+
 def test_one_paragraph_cannot_be_split():
     with pytest.raises(QajaxError, match="share one paragraph"):
         hold_out(QuestionSet("one", toy.shop_questions(1)), 0.5, seed=0)

@@ -2,7 +2,7 @@ import json
 import math
 import shutil
 from dataclasses import replace
-from importlib import import_module
+from pathlib import Path
 
 import orbax.checkpoint as ocp
 import pytest
@@ -43,12 +43,22 @@ def test_an_export_never_replaces_a_run(run):
         qajax.export(run.folder, run.folder, overwrite=True)
 
 
-def test_a_failed_export_leaves_the_old_one_whole(run, model, exported, monkeypatch):
-    def disk_full(*_):
-        raise OSError(28, "No space left on device")
+@pytest.mark.parametrize("stage", ["writing", "moving into place"])
+def test_a_failed_export_leaves_the_old_one_whole(run, model, exported, monkeypatch, stage):
+    names, rename = sorted(exported.iterdir()), Path.rename
 
-    names = sorted(exported.iterdir())
-    monkeypatch.setattr(import_module("qajax.saved.export"), "save_tree", disk_full)
+    def failing_save(*_):
+        raise Exception("No space left on device")  # As TensorStore reports it.
+
+    def failing_rename(source, target):
+        if target == exported / "tokenizer.json" and source.name == target.name:
+            raise OSError(28, "No space left on device")
+        return rename(source, target)
+
+    if stage == "writing":
+        monkeypatch.setattr(ocp.StandardCheckpointer, "save", failing_save)
+    else:
+        monkeypatch.setattr(Path, "rename", failing_rename)
     with pytest.raises(QajaxError, match="No space left"):
         qajax.export(model, exported, overwrite=True)
     assert sorted(exported.iterdir()) == names

@@ -38,7 +38,7 @@ def test_what_is_not_a_question_or_a_text_is_refused(reader, question, text):
         reader.ask(question, text)
 
 
-def test_new_lengths_compile_nothing_new(run, caplog):
+def test_the_length_of_a_text_adds_no_shapes(run, caplog):
     reader = qajax.Reader.load(run.folder)
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         for sentences in (1, 3, 10, 40, 77, 300):

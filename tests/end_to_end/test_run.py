@@ -9,6 +9,7 @@ import toy
 
 import qajax
 from qajax import QajaxError
+from qajax.experiment.run import prepare
 from qajax.experiment.run_folder import locked
 from qajax.params import fingerprint
 from qajax.tasks.span_qa.task import SpanTask
@@ -91,6 +92,23 @@ def test_overwrite_replaces_the_run_only_once_the_new_one_is_known_to_start(reci
     assert run.result["best_step"] == 2
     assert [path.name for path in (copy / "checkpoints").iterdir()] == ["2"]
     assert (copy / "notes.txt").read_text() == "mine"
+
+
+def test_checkpoints_of_an_unknown_recipe_are_not_resumed(recipe, copy):
+    (copy / "config.yaml").unlink()
+    with pytest.raises(QajaxError, match=r"without its config\.yaml.*--overwrite"):
+        qajax.train(recipe, copy)
+
+
+def test_a_resumed_run_keeps_its_own_tokenizer(recipe, copy):
+    own = (copy / "tokenizer.json").read_text(encoding="utf-8").replace("▁eggs", "▁ham")
+    (copy / "tokenizer.json").write_text(own, encoding="utf-8")
+    assert prepare(recipe, copy, None, overwrite=False).model.tokenizer.definition == own
+
+
+def test_a_run_is_not_a_pretrained_checkpoint(run, recipe):
+    with pytest.raises(QajaxError, match=r"is a qajax model.*init="):
+        qajax.load(qajax.load_config(recipe, {"model.pretrained": run.folder}))
 
 
 def test_a_folder_that_is_not_a_run_is_never_replaced(recipe, tmp_path):

@@ -90,7 +90,7 @@ def test_a_run_that_is_interrupted_again_and_again_equals_an_unbroken_one(unbrok
         with pytest.raises(KeyboardInterrupt):
             train(tmp_path, Line(stop_at=stop_at))
         with (tmp_path / "metrics.jsonl").open("a") as file:
-            file.write('{"step": 9')
+            file.write('\0\0\n{"step": 9')
     train(tmp_path, Line())
     assert saved(tmp_path) == saved(unbroken)
     assert logged(tmp_path) == logged(unbroken)

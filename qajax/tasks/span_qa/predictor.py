@@ -12,6 +12,7 @@ from qajax.data.windows import WindowBatch, Windows
 from qajax.errors import DivergedError
 from qajax.models.retro_reader import ReaderOutput
 from qajax.params import Params
+from qajax.runtime.memory import release_if_crowded
 from qajax.tasks.span_qa.decoding import DecodingConfig, Prediction, WindowLogits, decode
 from qajax.terminal import ProgressBar
 from qajax.training.devices import default_rows_per_device, on_every_device
@@ -47,6 +48,7 @@ class Predictor:
                 while len(in_flight) > (0 if done == total else 1):
                     yield from _unbatch(*in_flight.pop(0))
                 bar.update(done)
+                release_if_crowded()
 
 
 def apply_reader(module: nn.Module, params: Params, batch: WindowBatch, key: jax.Array | None = None) -> ReaderOutput:
