@@ -1,8 +1,10 @@
 """Progress on standard error: a bar on a terminal, plain lines anywhere else."""
 
+import statistics
 import sys
 import time
 import unicodedata
+from collections import deque
 from datetime import timedelta
 from types import TracebackType
 from typing import Self
@@ -28,8 +30,9 @@ def printable(text: str) -> str:
 
 class ProgressBar:
     def __init__(self, label: str, total: int, done: int = 0) -> None:
-        self._label, self._total, self._done_before = label, total, done
-        self._started = self._last_line = time.monotonic()
+        self._label, self._total, self._done = label, total, done
+        self._last_update = self._last_line = time.monotonic()
+        self._paces: deque[float] = deque(maxlen=100)
         self._bar = Progress(
             TextColumn(label),
             BarColumn(bar_width=24),
@@ -41,7 +44,7 @@ class ProgressBar:
             refresh_per_second=2,
         )
         self._task = self._bar.add_task("", total=total, completed=done)
-        self._is_live = sys.stderr.isatty()
+        self._is_live = sys.stderr.isatty() and total > 1
 
     def __enter__(self) -> Self:
         if self._is_live:
@@ -57,10 +60,19 @@ class ProgressBar:
     def update(self, done: int, *figures: str, milestone: bool = False) -> None:
         """Off a terminal, only a milestone or a long silence earns a line."""
         now = time.monotonic()
-        pace = (now - self._started) / max(done - self._done_before, 1)
-        status = "  ".join([*figures, f"{timedelta(seconds=round(pace * (self._total - done)))} left"])
+        self._paces.append((now - self._last_update) / (done - self._done))
+        self._last_update, self._done = now, done
+        status = "  ".join([*figures, self._time_left()])
         if self._is_live:
             self._bar.update(self._task, completed=done, description=status)
         elif milestone or now - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = now
             print(f"{self._label} {done}/{self._total}  {status}", file=sys.stderr, flush=True)
+
+    def _time_left(self) -> str:
+        if len(self._paces) < 3 and self._done < self._total:
+            return "estimating time left"
+        # An update that included a compilation says nothing about the rest.
+        limit = 3 * statistics.median(self._paces)
+        pace = statistics.fmean(pace for pace in self._paces if pace <= limit)
+        return f"{timedelta(seconds=round(pace * (self._total - self._done)))} left"

@@ -1,3 +1,4 @@
+import os
 import platform
 import subprocess
 import sys
@@ -23,5 +24,7 @@ for limit in (2**40, 2**29):
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the allocator settings are glibc's")
 def test_freed_memory_is_kept_until_the_machine_is_crowded():
-    roomy, crowded = map(int, subprocess.check_output([sys.executable, "-c", PROGRAM]).split())
+    roomy, crowded = map(
+        int, subprocess.check_output([sys.executable, "-c", PROGRAM], env=os.environ | {"JAX_PLATFORMS": "cpu"}).split()
+    )
     assert crowded < 100 < 300 < roomy

@@ -1,6 +1,7 @@
 """Allocator settings that speed up JAX on a CPU, where a step's scratch memory runs to gigabytes."""
 
 import ctypes
+import importlib.util
 import mmap
 import os
 import platform
@@ -8,6 +9,8 @@ from functools import cache
 from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_MADV_HUGEPAGE = 14  # Not every build of Python's mmap module has it.
+_MOST_HUGE_BYTES = 2**35
 
 _libc: ctypes.CDLL | None = None
 """Set once this process keeps what it frees."""
@@ -19,7 +22,7 @@ def keep_freed_memory() -> None:
     It lasts as long as the process and works best before any thread starts, so it is for entry points.
     """
     global _libc
-    if _libc or platform.libc_ver()[0] != "glibc":
+    if _libc or platform.libc_ver()[0] != "glibc" or _expects_accelerator():
         return
     _libc = ctypes.CDLL(None)
     _libc.mallopt(_M_MMAP_MAX, 0)
@@ -42,12 +45,22 @@ def release_if_crowded() -> None:
         _ask_for_huge_pages(_libc)
 
 
+def _expects_accelerator() -> bool:
+    """Judged without starting JAX. An accelerator's host gains nothing, and its many threads want many arenas."""
+    has_plugin = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
+    return has_plugin and os.environ.get("JAX_PLATFORMS") != "cpu"
+
+
 def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
     """Grows the heap ahead of need, to mark it. Addresses that are never touched cost nothing."""
-    size = ctypes.c_size_t(_memory_limit() * 3 // 4)
+    import resource  # Not on Windows, which never gets this far.
+
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        return  # Under `ulimit -v` they do.
+    size = ctypes.c_size_t(min(_memory_limit() * 3 // 4, _MOST_HUGE_BYTES))
     libc.malloc.restype = ctypes.c_void_p
     if block := libc.malloc(size):
-        libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, mmap.MADV_HUGEPAGE)
+        libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, _MADV_HUGEPAGE)
         libc.free(ctypes.c_void_p(block))
 
 
