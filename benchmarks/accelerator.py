@@ -1,6 +1,6 @@
-"""Checks the device that JAX finds against the CPU, and times a training step on it beside PyTorch.
+"""Checks the device that JAX finds against the CPU, and times each model's training step on it beside PyTorch.
 
-It needs no network and no data: the model has albert-base-v2's sizes with random weights, and reads random
+It needs no network and no data: the models have their published sizes with random weights, and read random
 tokens. It exits with status 1 if a parity check fails.
 """
 
@@ -16,62 +16,35 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from random_models import ALBERT_BASE, full_size_models, random_batch
 from timing import median_seconds, qajax_trainer
 
-from qajax.data.windows import WindowBatch
-from qajax.models.encoder import EncoderConfig
-from qajax.models.retro_reader import RetroReader
+from qajax.data.tokens import ReaderBatch
+from qajax.models.reader import ReaderConfig
+from qajax.models.retro_reader import RetroReaderConfig
+from qajax.models.word_reader import WordReaderConfig
 from qajax.params import Params
 from qajax.runtime.hardware import compute_dtype, describe_hardware, on_cpu
 from qajax.runtime.memory import keep_freed_memory
-from qajax.tasks.span_qa.loss import reader_loss
+from qajax.tasks.span_qa.loss import example_losses
 from qajax.tasks.span_qa.predictor import apply_reader
 from qajax.training.devices import default_rows_per_device
 
-BASE = EncoderConfig(
-    vocab_size=30_000,
-    max_positions=512,
-    segment_types=2,
-    embedding_width=128,
-    width=768,
-    heads=12,
-    ffn_width=3072,
-    blocks=(0,) * 12,
-    activation="gelu_tanh",
-    norm_epsilon=1e-12,
-    dropout=0,
-    attention_dropout=0,
-    init_std=0.02,
-)
 # The relative error allowed in the logits and in the gradient.
 TOLERANCES = {jnp.float32: (1e-4, 1e-3), jnp.bfloat16: (5e-2, 1e-1)}
 
 
-def random_batch(rows: int, length: int) -> WindowBatch:
-    rng, positions = np.random.default_rng(0), np.arange(length)
-    is_token = positions < rng.integers(length * 7 // 8, length + 1, (rows, 1))
-    in_context = is_token & (positions >= length // 8)
-    answer = np.where(np.arange(rows)[:, None] % 3 == 1, 0, [length // 2, length // 2 + 2])
-    return WindowBatch(
-        token_ids=rng.integers(5, BASE.vocab_size, (rows, length), np.int32),
-        segment_ids=in_context.astype(np.int32),
-        is_token=is_token,
-        can_point=in_context | (positions == 0),
-        answer=answer.astype(np.int32),
-        weight=np.ones(rows, np.float32),
-    )
+def logits_and_gradient(config: ReaderConfig, params: Params, dtype: Any, device: Any) -> list[np.ndarray]:
+    def loss(params: Params, batch: ReaderBatch) -> tuple[jax.Array, Any]:
+        output = apply_reader(config.build(dtype, remat=False), params, batch)
+        return example_losses(output, batch, config.objective).mean(), output
 
-
-def logits_and_gradient(config: EncoderConfig, params: Params, dtype: Any, device: Any) -> list[np.ndarray]:
-    def loss(params: Params, batch: WindowBatch) -> tuple[jax.Array, Any]:
-        output = apply_reader(RetroReader(config, dtype), params, batch)
-        return reader_loss(output, batch).mean(), output
-
-    gradient, output = jax.jit(jax.grad(loss, has_aux=True))(*jax.device_put((params, random_batch(3, 64)), device))
+    placed = jax.device_put((params, random_batch(config, 3, 64)), device)
+    gradient, output = jax.jit(jax.grad(loss, has_aux=True))(*placed)
     return [np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)]) for tree in (output, gradient)]
 
 
-def check_parity(config: EncoderConfig, params: Params) -> dict[str, Any]:
+def check_parity(config: ReaderConfig, params: Params) -> dict[str, Any]:
     """Against float32 on the CPU. Where the device is that CPU, only bf16 is left to check."""
     reference = logits_and_gradient(config, params, jnp.float32, jax.devices("cpu")[0])
     checks = {}
@@ -83,43 +56,46 @@ def check_parity(config: EncoderConfig, params: Params) -> dict[str, Any]:
     return checks
 
 
-def pytorch_rival(config: EncoderConfig, bf16: bool) -> Callable[[list[WindowBatch]], None] | str:
+def pytorch_rival(config: ReaderConfig, bf16: bool) -> Callable[[list[ReaderBatch]], None] | str:
     """A trainer on the same device, or the reason why there is none."""
-    if not all(importlib.util.find_spec(name) for name in ("torch", "transformers")):
-        return "torch and transformers are not both installed"
+    if not importlib.util.find_spec("torch"):
+        return "torch is not installed"
     import torch
-    from torch_reader import torch_trainer
-    from transformers import AlbertConfig, AlbertModel
+    from torch_albert import random_albert_reader
+    from torch_recurrent import recurrent_reader
+    from torch_training import torch_trainer
 
     if not on_cpu() and not (jax.default_backend() == "gpu" and torch.cuda.is_available()):
         return "this PyTorch cannot use the device"
-    sizes = AlbertConfig(
-        hidden_size=config.width,
-        num_attention_heads=config.heads,
-        intermediate_size=config.ffn_width,
-        num_hidden_layers=len(config.blocks),
-    )
-    return torch_trainer(AlbertModel(sizes, add_pooling_layer=False), "cpu" if on_cpu() else "cuda", bf16)
+    if isinstance(config, WordReaderConfig):
+        reader = recurrent_reader(config)
+    elif isinstance(config, RetroReaderConfig) and config.encoder and importlib.util.find_spec("transformers"):
+        reader = random_albert_reader(config.encoder)
+    else:
+        return "transformers is not installed"
+    return torch_trainer(reader, "cpu" if on_cpu() else "cuda", bf16)
 
 
-def time_steps(config: EncoderConfig, params: Params, rows: int, length: int) -> dict[str, Any]:
+def time_steps(config: ReaderConfig, params: Params, rows: int, length: int) -> dict[str, Any]:
     """Rates are per device: qajax runs `rows` on each of them, and PyTorch on the first."""
     dtype, steps = compute_dtype("auto"), 1 if on_cpu() else 30
     figures: dict[str, Any] = {"precision": jnp.dtype(dtype).name, "rows_per_device": rows, "length": length}
-    ours = qajax_trainer(RetroReader(config, dtype), params)
-    rivals = {"qajax": partial(ours, [random_batch(rows * jax.local_device_count(), length)] * steps)}
+    ours = qajax_trainer(config, dtype, params)
+    rivals = {"qajax": partial(ours, [random_batch(config, rows * jax.local_device_count(), length)] * steps)}
     theirs = pytorch_rival(config, bf16=dtype == jnp.bfloat16)
     if isinstance(theirs, str):
         figures["pytorch_not_timed"] = theirs
     else:
-        rivals["pytorch"] = partial(theirs, [random_batch(rows, length)] * steps)
+        rivals["pytorch"] = partial(theirs, [random_batch(config, rows, length)] * steps)
 
     for warm_up in rivals.values():
         warm_up()
     rates = {name: steps * rows * length / seconds for name, seconds in median_seconds(rivals, rounds=3).items()}
-    # Two operations per multiply-add, and the backward pass costs twice the forward one.
-    flops_per_token = 6 * len(config.blocks) * config.width * (4 * config.width + 2 * config.ffn_width + 2 * length)
-    figures |= {"tokens_per_second": rates, "qajax_tflops": rates["qajax"] * flops_per_token / 1e12}
+    figures["tokens_per_second"] = rates
+    if isinstance(config, RetroReaderConfig) and (sizes := config.encoder):
+        # Two operations per multiply-add, and the backward pass costs twice the forward one.
+        flops_per_token = 6 * len(sizes.blocks) * sizes.width * (4 * sizes.width + 2 * sizes.ffn_width + 2 * length)
+        figures["qajax_tflops"] = rates["qajax"] * flops_per_token / 1e12
     if "pytorch" in rates:
         figures["train_ratio"] = rates["qajax"] / rates["pytorch"]
     return figures
@@ -127,20 +103,24 @@ def time_steps(config: EncoderConfig, params: Params, rows: int, length: int) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, help="per device; 8 on a CPU and 32 elsewhere")
+    parser.add_argument("--rows", type=int, help="per device; by default, each model's micro-batch size")
     parser.add_argument("--length", type=int, default=192)
-    parser.add_argument("--depth", type=int, default=len(BASE.blocks))
+    parser.add_argument("--depth", type=int, default=len(ALBERT_BASE.blocks), help="ALBERT's")
     options = parser.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs some of the GPU too.
     keep_freed_memory()
 
-    config = BASE.model_copy(update={"blocks": (0,) * options.depth})
-    params = jax.device_get(jax.jit(RetroReader(config).init)(jax.random.key(0), *random_batch(1, 8)[:3])["params"])
-    parity = check_parity(config, params)
-    speed = time_steps(config, params, options.rows or default_rows_per_device(), options.length)
-    report = {"hardware": describe_hardware(), "jax": jax.__version__, "albert": {"parity": parity, "speed": speed}}
-    print(json.dumps(report, indent=2))
-    sys.exit(0 if all(check["passed"] for check in parity.values()) else 1)
+    report: dict[str, Any] = {}
+    for name, config in full_size_models(options.depth).items():
+        initialize = jax.jit(config.build(jnp.float32, remat=False).init)
+        params = jax.device_get(initialize(jax.random.key(0), *config.blank_inputs())["params"])
+        rows = options.rows or config.rows_per_pass or default_rows_per_device()
+        report[name] = {
+            "parity": check_parity(config, params),
+            "speed": time_steps(config, params, rows, options.length),
+        }
+    print(json.dumps({"hardware": describe_hardware(), "jax": jax.__version__, **report}, indent=2))
+    sys.exit(0 if all(check["passed"] for model in report.values() for check in model["parity"].values()) else 1)
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ from qajax.data.buckets import fit_buckets, real_token_share, shuffled_batches
 from qajax.data.sources import read_questions
 from qajax.data.windows import cut_windows
 from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.hardware import compute_dtype
 from qajax.runtime.memory import keep_freed_memory
-from qajax.saved.model import build_module
 
 TIMED_ROWS = 8
 TIMED_DEPTH = 2  # Every layer costs the same, and short steps let the rivals alternate often.
@@ -55,7 +55,7 @@ def main() -> None:
         "packing": windows.batch(shortest, round(TIMED_ROWS * typical / row_length), row_length),
     }
     shallow = qajax.load_config(model.config, {"model.encoder.blocks": [0] * TIMED_DEPTH})
-    train = qajax_trainer(build_module(shallow), model.params)
+    train = qajax_trainer(shallow.model, compute_dtype("auto"), model.params)
     train(one_of_each_shape(list(batches.values())))
     seconds = median_seconds({name: partial(train, [batch]) for name, batch in batches.items()}, options.rounds)
 

@@ -19,7 +19,7 @@ class Config(pydantic.BaseModel):
     @classmethod
     def _refuse_booleans_as_numbers(cls, value: Any, field: pydantic.ValidationInfo) -> Any:
         # YAML reads `no` and `off` as False, which pydantic would accept as the number 0.
-        if isinstance(value, bool) and cls.model_fields[str(field.field_name)].annotation is not bool:
+        if isinstance(value, bool) and cls.model_fields[str(field.field_name)].annotation not in (bool, bool | None):
             raise ValueError("true and false are not allowed here")
         return value
 
@@ -98,7 +98,9 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def dotted_keys(schema: type[Config], prefix: str = "") -> Iterator[str]:
-    """Every key that holds a value rather than a section."""
+    """Every key that holds a value rather than a section, in any of the section's variants."""
+    for variant in schema.__subclasses__():
+        yield from dotted_keys(variant, prefix)
     for name, field in schema.model_fields.items():
         kinds = [field.annotation, *get_args(field.annotation)]
         section = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Config)), None)
@@ -137,6 +139,8 @@ def _explain(fault: Mapping[str, Any], schema: type[Config]) -> str:
 
 def _nearest_key(key: str, schema: type[Config]) -> str:
     known = list(dotted_keys(schema))
+    if key in known:
+        return f" It belongs to another {key.rpartition('.')[0]}.type."
     leaf = key.rpartition(".")[2]
     # The right name in the wrong section, or its initials (`lr`), beats a similar spelling.
     for candidate in known:

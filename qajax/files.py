@@ -6,6 +6,8 @@ import os
 import re
 import zlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from qajax.errors import QajaxError
 
 PathLike = str | os.PathLike[str]
 
-_GZIP_MAGIC = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 
 
 def local_path(path: PathLike) -> Path:
@@ -21,6 +23,14 @@ def local_path(path: PathLike) -> Path:
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)):
         raise QajaxError(f"{path}: URLs are not supported. Give a local or mounted path.")
     return Path(os.path.expanduser(path))  # noqa: PTH111  (Path.expanduser raises on an unknown ~user)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qajax"
+
+
+def encoding_of(content: bytes) -> str:
+    return "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
 
 
 def read_text(path: PathLike) -> str:
@@ -31,12 +41,12 @@ def read_text(path: PathLike) -> str:
         raise QajaxError(f"{path}: no such file.") from None
     except OSError as error:
         raise QajaxError(f"{path}: cannot be read: {error.strerror}.") from None
-    if content.startswith(_GZIP_MAGIC):
+    if content.startswith(GZIP_MAGIC):
         try:
             content = gzip.decompress(content)
         except (OSError, EOFError, zlib.error) as error:
             raise QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.") from None
-    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
+    encoding = encoding_of(content)
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -71,18 +81,26 @@ def read_json(path: PathLike) -> Any:
         raise QajaxError(f"{path}: not valid JSON: {error}.") from None
 
 
-def write_text(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.partial")
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden file to write, which takes the place of `path` once it is whole."""
+    # Runs that start together fill the same cache, so each process has a file of its own.
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            # A lone surrogate can only stand inside a JSON string, where its backslash form is its escape.
-            partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+            yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise QajaxError(f"{path}: cannot be written: {error.strerror}.") from None
+        raise QajaxError(f"{path}: cannot be written: {error.strerror or error}.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        # A lone surrogate can only stand inside a JSON string, where its backslash form is its escape.
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -1,7 +1,10 @@
 import os
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import huggingface_hub.constants
 import hypothesis
 import jax
 import pytest
@@ -10,7 +13,7 @@ import toy
 import qajax
 from qajax.cli import main
 from qajax.config import to_yaml
-from qajax.data.tokens import Tokenizer
+from qajax.data.subwords import SubwordTokenizer
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
@@ -29,6 +32,22 @@ def _compilation_cache(tmp_path_factory):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _vector_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        # The Hub's cache would follow the variable too, and every run would download ALBERT again.
+        patch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def glove_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("glove") / "toy.txt"
+    path.write_text(toy.glove_text(), encoding="utf-8")
+    return path
+
+
 @pytest.fixture(scope="session")
 def squad_folder():
     folder = Path(os.environ.get("QAJAX_DATA", "")) / "squad"
@@ -39,7 +58,7 @@ def squad_folder():
 
 @pytest.fixture(scope="session")
 def tokenizer():
-    return Tokenizer(toy.tokenizer_definition())
+    return SubwordTokenizer(toy.tokenizer_definition())
 
 
 @pytest.fixture(scope="session")
@@ -83,6 +102,32 @@ def model(recipe):
 def run(recipe, tmp_path_factory):
     """A finished run. Tests that would change its folder copy it first."""
     return qajax.train(recipe, tmp_path_factory.mktemp("runs") / "shop")
+
+
+@pytest.fixture(scope="session")
+def word_recipes(recipe, glove_file, tmp_path_factory):
+    """A toy BiDAF, and a toy DocQA with shared normalization. Both abstain, and average their weights."""
+    folder, files = tmp_path_factory.mktemp("streets"), {}
+    for split, questions in (("train", toy.shop_questions(60)), ("eval", toy.shop_questions(13, first=70))):
+        streets = [replace(q, title=f"street {n // 4}") for n, q in enumerate(questions)]
+        files[split] = toy.write_squad(folder / f"{split}.json", streets)
+    overrides = {
+        "data": {**files, "glove": glove_file},
+        "train": {"max_steps": 150, "eval_every": 150, "checkpoint_every": 50},
+        "optimizer.average_decay": 0.999,
+        "model": {"units": 8, "character_filters": 4, "dropout": 0.1},
+    }
+    sections = {"bidaf": {"type": "bidaf"}, "docqa": {"type": "docqa", "mode": "shared-norm"}}
+    return {
+        kind: qajax.load_config(qajax.Recipe(**dict(recipe) | {"model": section}), overrides)
+        for kind, section in sections.items()
+    }
+
+
+@pytest.fixture(scope="session")
+def word_runs(word_recipes, tmp_path_factory):
+    """The finished run of either, trained when first asked for."""
+    return cache(lambda kind: qajax.train(word_recipes[kind], tmp_path_factory.mktemp("runs") / kind))
 
 
 class Outcome(NamedTuple):

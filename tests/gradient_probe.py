@@ -15,6 +15,7 @@ import qajax
 from qajax.data.questions import QuestionSet
 from qajax.data.windows import cut_windows
 from qajax.experiment.plan import make_plan
+from qajax.tasks.span_qa.task import by_example
 from qajax.training.devices import deal, first_replica, replicate
 from qajax.training.step import State, make_step
 from qajax.training.task import LossSum
@@ -38,7 +39,9 @@ def flat(tree):
 
 
 def five_windows(model, rows):
-    return cut_windows(toy.shop_questions(3), model.tokenizer, model.config.windows).batch(range(5), rows, 32)
+    return by_example(
+        cut_windows(toy.shop_questions(3), model.tokenizer, model.config.windows).batch(range(5), rows, 32)
+    )
 
 
 def random_draws(passes, number):
@@ -56,8 +59,16 @@ def no_answer_scores(model):
     return {key: answer.no_answer_score for key, answer in answers.items()}
 
 
+def grouped_gradient(run_folder, micro_batch_size):
+    """Of five shared-norm groups, which neither four devices nor two passes divide evenly."""
+    model = qajax.load(run_folder)
+    config = qajax.load_config(model.config, {"train.batch_size": 5, "model.dropout": 0})
+    task = make_plan(config, model).task
+    return step_gradient(task.loss, jax.tree.map(lambda leaf: leaf / 2, model.params), task.batch(0), micro_batch_size)
+
+
 if __name__ == "__main__":
-    recipe_file, run_folder, out = sys.argv[1:]
+    recipe_file, run_folder, docqa_folder, out = sys.argv[1:]
     plan = make_plan(qajax.load_config(recipe_file))
     found = {
         "devices": jax.device_count(),
@@ -65,6 +76,8 @@ if __name__ == "__main__":
         "gradient": step_gradient(plan.task.loss, plan.model.params, five_windows(plan.model, 7), None).tolist(),
         "draws": random_draws(passes=2, number=1),
         "no_answer_scores": no_answer_scores(qajax.load(run_folder)),
+        "grouped_gradient": grouped_gradient(docqa_folder, None).tolist(),
+        "docqa_no_answer_scores": no_answer_scores(qajax.load(docqa_folder)),
         "f1": qajax.train(recipe_file, out).metrics["f1"],
     }
     print(json.dumps(found))

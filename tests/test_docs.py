@@ -18,11 +18,20 @@ def block(page, language):
     return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
+def documented_defaults(page, column=1):
+    rows = re.findall(r"^\| `([\w.]+)` \| (.*)", (ROOT / page).read_text(encoding="utf-8"), re.MULTILINE)
+    cells = {key: rest.split(" | ")[column - 1] for key, rest in rows if rest.count(" | ") >= column}
+    return {key: yaml.safe_load(cell[1:-1]) for key, cell in cells.items() if re.fullmatch("`[^`]*`", cell)}
+
+
 def test_the_key_reference_has_every_key_and_its_default():
-    rows = re.findall(
-        r"^\| `(\S+)` \| `(.*?)` \|", (ROOT / "docs/recipes.md").read_text(encoding="utf-8"), re.MULTILINE
-    )
-    assert {key: yaml.safe_load(default) for key, default in rows} == flatten(qajax.Recipe().model_dump())
+    assert documented_defaults("docs/recipes.md") == flatten(qajax.Recipe().model_dump())
+
+
+@pytest.mark.parametrize(("column", "kind"), [(1, "bidaf"), (2, "docqa")])
+def test_the_recurrent_readers_keys_are_all_there_too(column, kind):
+    found = {key: value for key, value in documented_defaults("docs/recurrent.md", column).items() if "." in key}
+    assert found == flatten(qajax.Recipe(model={"type": kind}).model.model_dump(), "model.")
 
 
 def test_the_example_file_reads(tmp_path):

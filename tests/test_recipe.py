@@ -89,6 +89,25 @@ def test_a_bad_file_names_the_place(tmp_path, text, message):
         qajax.load_config(tmp_path / "r.yaml")
 
 
+@pytest.mark.parametrize(
+    ("name", "overrides", "message"),
+    [
+        ("bidaf-squad1", {"model.mode": "merge"}, "unknown key 'model.mode'. It belongs to another model.type"),
+        ("bidaf-squad1", {"model.unit": 3}, "Did you mean 'model.units'"),
+        ("bidaf-squad1", {"model.type": "qanet"}, "must be one of retro_reader, bidaf, docqa"),
+        ("bidaf-squad1", {"model.cell": "rnn"}, "model.cell: input should be 'lstm' or 'gru'"),
+        ("docqa-sigmoid-paper", {"model.no_answer": False}, "no_answer cannot be false"),
+    ],
+)
+def test_each_model_has_keys_of_its_own(name, overrides, message):
+    with pytest.raises(QajaxError, match=message):
+        qajax.load_config(name, overrides)
+
+
+def test_confidence_is_another_name_for_the_no_answer_mode():
+    assert qajax.load_config("docqa-squad1", {"model.mode": "confidence"}).model.mode == "no-answer"
+
+
 def test_an_unknown_recipe_names_the_nearest():
     with pytest.raises(QajaxError, match="Did you mean 'albert-squad2'"):
         qajax.load_config("albert-squad")

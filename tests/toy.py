@@ -95,6 +95,13 @@ def write_checkpoint(folder, edit=None, **changes):
     return folder
 
 
+def glove_text(words=(*WORDS, ".", "?", "the", "of", "in", "zebras"), width=12):
+    vectors = np.random.default_rng(0).standard_normal((len(words), width))
+    return "".join(
+        f"{word.lower()} {' '.join(f'{x:.4f}' for x in row)}\n" for word, row in zip(words, vectors, strict=True)
+    )
+
+
 def shop_questions(paragraphs, first=0):
     """A task that a tiny model can learn: "what" questions ask for the goods, and "why" ones have no answer."""
     questions = []

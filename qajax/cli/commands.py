@@ -98,14 +98,40 @@ def evaluate(
     threshold: Threshold = None,
     checkpoint: Checkpoint = "best",
     precision: Precision = "auto",
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Score a fixed sample of N questions.")] = None,
+    paragraphs: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="K", help="Read the best 1 to K paragraphs of each question's article."),
+    ] = None,
+    beside: Annotated[
+        list[str] | None, typer.Option(metavar="MODEL", help="With --paragraphs: another model to compare.")
+    ] = None,
+    plot: Annotated[str | None, typer.Option(metavar="FILE", help="With --paragraphs: draw the curves.")] = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Score a model with the official SQuAD metrics."""
+    """Score a model with the official SQuAD metrics, on given paragraphs or on whole articles."""
     from qajax.data.sources import read_questions
+    from qajax.data.splits import sample
+    from qajax.reading.curve_plot import check_plot_format, plot_curves
 
-    questions = read_questions(data).require_labels()
-    metrics = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision).evaluate(questions)
-    printing.show(metrics, printing.metrics_table(metrics), as_json)
+    if (beside or plot is not None) and not paragraphs:
+        raise QajaxError("--beside and --plot are for document-level curves, so they need --paragraphs.")
+    if plot is not None:
+        check_plot_format(local_path(plot))
+        _check_outputs([local_path(plot)], data, overwrite)
+    questions = sample(read_questions(data).require_labels(), limit, seed=0)
+    names = [model, *(beside or [])]
+    readers = {name: qajax.Reader.load(name, checkpoint, threshold=threshold, precision=precision) for name in names}
+    if not paragraphs:
+        metrics = readers[model].evaluate(questions)
+        printing.show(metrics, printing.metrics_table(metrics), as_json)
+        return
+    curves = {name: reader.evaluate_documents(questions, paragraphs) for name, reader in readers.items()}
+    printing.show({**curves[model][-1], "curves": curves}, printing.curve_table(curves), as_json)
+    if plot is not None:
+        plot_curves(curves, local_path(plot))
+        log.info(f"Wrote {plot}.")
 
 
 @app.command()

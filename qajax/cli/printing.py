@@ -43,6 +43,19 @@ def metrics_table(metrics: Mapping[str, Any]) -> str:
     return columns(rows, numeric=(1, 2, 3))
 
 
+def curve_table(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
+    header = ["paragraphs", "own one read", *(f"{name}: EM / F1" for name in curves)]
+    rows = [
+        [
+            str(points[0]["paragraphs"]),
+            f"{points[0]['own_paragraph_read']:.1f}%",
+            *(f"{point['exact']:.2f} / {point['f1']:.2f}" for point in points),
+        ]
+        for points in zip(*curves.values(), strict=True)
+    ]
+    return columns([header, *rows], numeric=range(len(header)))
+
+
 def run_summary(result: Mapping[str, Any], folder: Path) -> str:
     threshold = result["threshold"]
     abstains = "never abstains" if threshold is None else f"abstains above {threshold:.2f}"

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from qajax.errors import QajaxError, fault_list, first_few
@@ -27,6 +28,8 @@ class Question:
     answers: tuple[Gold, ...] | None = None
     """Empty when the question is unanswerable; None when it is unlabelled."""
     title: str = ""
+    article: str = field(default="", compare=False)
+    """The key of its article in the set's `articles`."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,18 @@ class QuestionSet:
     source: str
     questions: Sequence[Question]
     version: str = ""
+    articles: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    """Each article's paragraphs in order, including those that no question is about."""
+
+    def article_of(self, question: Question) -> tuple[str, ...]:
+        return self.articles.get(question.article) or (question.context,)
+
+    def without_paragraphs(self, paragraphs: Container[str]) -> Self:
+        return replace(
+            self,
+            questions=[question for question in self.questions if question.context not in paragraphs],
+            articles={key: tuple(p for p in article if p not in paragraphs) for key, article in self.articles.items()},
+        )
 
     def with_questions(self, questions: Sequence[Question]) -> Self:
         return replace(self, questions=questions)
@@ -56,7 +71,7 @@ class QuestionSet:
         return self
 
     def summary(self) -> dict[str, Any]:
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(json.dumps(list(self.articles.values())).encode())
         for question in self.questions:
             digest.update(json.dumps([question.id, question.text, question.context, question.answers]).encode())
         return {
@@ -73,8 +88,14 @@ class Row(NamedTuple):
     place: str
     title: Any
     context: Any
-    fields: Mapping[str, Any]
-    """SQuAD's `id`, `question`, `answers` and `is_impossible`."""
+    fields: Mapping[str, Any] | None
+    """SQuAD's `id`, `question`, `answers` and `is_impossible`. None for a paragraph that has no question."""
+    untitled_article: str = ""
+    """Names the article where there is no title. With neither, the paragraph stands alone."""
+
+    @property
+    def article(self) -> str:
+        return str(self.title or self.untitled_article)
 
 
 class _RowError(Exception):
@@ -84,10 +105,15 @@ class _RowError(Exception):
 def collect(source: str, rows: Iterable[Row], version: str = "") -> QuestionSet:
     """Checks every row, and reports all the faulty ones in one error."""
     questions: dict[str, Question] = {}
+    articles: dict[str, dict[str, None]] = defaultdict(dict)
     faults = []
     for row in rows:
+        if row.article and isinstance(row.context, str):
+            articles[row.article][row.context] = None
+        if row.fields is None:
+            continue
         try:
-            question = _checked(row)
+            question = _checked(row, row.fields)
             if question.id in questions:
                 raise _RowError("duplicate id: an earlier question has the same one")
             questions[question.id] = question
@@ -98,11 +124,11 @@ def collect(source: str, rows: Iterable[Row], version: str = "") -> QuestionSet:
         raise QajaxError(fault_list(source, faults))
     if not questions:
         raise QajaxError(f"{source}: holds no questions.")
-    return QuestionSet(source, list(questions.values()), version)
+    return QuestionSet(source, list(questions.values()), version, {key: tuple(each) for key, each in articles.items()})
 
 
-def _checked(row: Row) -> Question:
-    question_id, text = row.fields.get("id"), row.fields.get("question")
+def _checked(row: Row, fields: Mapping[str, Any]) -> Question:
+    question_id, text = fields.get("id"), fields.get("question")
     if type(question_id) not in (str, int) or question_id == "":
         raise _RowError('"id" is missing, or is neither text nor a whole number')
     if not isinstance(text, str) or not text.strip():
@@ -111,11 +137,13 @@ def _checked(row: Row) -> Question:
         raise _RowError('"context" is missing or not text')
     # Stray spaces in a question can betray how it was labelled. Contexts are never touched.
     text = " ".join(text.split())
-    return Question(str(question_id), text, row.context, _answers(row), str(row.title or ""))
+    return Question(
+        str(question_id), text, row.context, _answers(fields, row.context), str(row.title or ""), row.article
+    )
 
 
-def _answers(row: Row) -> tuple[Gold, ...] | None:
-    answers, is_impossible = row.fields.get("answers"), row.fields.get("is_impossible")
+def _answers(fields: Mapping[str, Any], context: str) -> tuple[Gold, ...] | None:
+    answers, is_impossible = fields.get("answers"), fields.get("is_impossible")
     if is_impossible not in (None, True, False):
         raise _RowError(f'"is_impossible" must be true or false, not {is_impossible!r}')
     if answers is None:
@@ -126,7 +154,7 @@ def _answers(row: Row) -> tuple[Gold, ...] | None:
         raise _RowError('"is_impossible" is true, yet it has an answer')
     if is_impossible is not None and not is_impossible and not answers:
         raise _RowError('"is_impossible" is false, yet it has no answer')
-    return tuple(_gold(answer, row.context) for answer in answers)
+    return tuple(_gold(answer, context) for answer in answers)
 
 
 def _gold(answer: Any, context: str) -> Gold:

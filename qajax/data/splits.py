@@ -23,6 +23,7 @@ _TOLERATED_HOLDOUT = 0.15
 class DataConfig(Config):
     train: str = Field(default="hf:rajpurkar/squad_v2:train", min_length=1)
     eval: str | None = Field(default=None, min_length=1)
+    glove: str = Field(default="hf:stanfordnlp/glove/glove.6B.zip#glove.6B.100d.txt", min_length=1)
     holdout: float | str = 0.05
     train_limit: PositiveInt | None = None
     eval_limit: PositiveInt | None = None
@@ -108,7 +109,8 @@ def _hold_out_units(
     size = min(max(round(fraction * len(units)), 1), len(units) - 1)
     held = {units[index] for index in _stratified(list(has_unanswerable.values()), size, seed)}
     return (
-        data.with_questions([q for q in data.questions if unit_of[q.context] not in held]),
+        # Held-out paragraphs are not shown even as distractors.
+        data.without_paragraphs({context for context, unit in unit_of.items() if unit in held}),
         data.with_questions([q for q in data.questions if unit_of[q.context] in held]),
     )
 

@@ -24,10 +24,10 @@ def read_squad(path: PathLike, name: str) -> QuestionSet:
                 raise QajaxError(f"{name}: {item_place} is not an object.")
             yield item_place, item
 
-    rows = [
-        Row(place, article.get("title"), paragraph.get("context"), fields)
-        for article_place, article in children(document, "data", "")
-        for paragraph_place, paragraph in children(article, "paragraphs", article_place)
-        for place, fields in children(paragraph, "qas", paragraph_place)
-    ]
+    rows = []
+    for article_place, article in children(document, "data", ""):
+        for paragraph_place, paragraph in children(article, "paragraphs", article_place):
+            unasked = Row(paragraph_place, article.get("title"), paragraph.get("context"), None, article_place)
+            asked = children(paragraph, "qas", paragraph_place)
+            rows += [unasked._replace(place=place, fields=fields) for place, fields in asked] or [unasked]
     return collect(name, rows, version=str(document.get("version", "")))

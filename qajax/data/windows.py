@@ -1,4 +1,4 @@
-"""Overlapping windows over tokenized contexts, and the arrays that a reader takes.
+"""Overlapping windows over tokenized contexts.
 
 Each context is tokenized once, however many questions it has. A window is only a range of its tokens.
 """
@@ -9,18 +9,15 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Int
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from qajax.config import Config
 from qajax.data.questions import Gold, Question
-from qajax.data.tokens import PairLayout, Tokenizer, Tokens
+from qajax.data.tokens import InputRow, Layout, ReaderBatch, Tokenizer, Tokens
 from qajax.errors import first_few
 
 log = logging.getLogger(__name__)
-
-NULL_POSITION = 0
-"""[CLS]: where both ends of the span point when a window holds no answer."""
 
 _MIN_ROOM = 16
 
@@ -51,17 +48,6 @@ class Window(NamedTuple):
     """The positions of the answer's first and last token, if the window holds all of it."""
 
 
-class WindowBatch(NamedTuple):
-    token_ids: Int[np.ndarray, "batch length"]
-    segment_ids: Int[np.ndarray, "batch length"]
-    is_token: Bool[np.ndarray, "batch length"]
-    can_point: Bool[np.ndarray, "batch length"]
-    """The context's positions and the null position."""
-    answer: Int[np.ndarray, "batch 2"]
-    weight: Float[np.ndarray, "batch"]
-    """0 for the rows that only fill up a batch."""
-
-
 @dataclass(frozen=True)
 class Windows:
     questions: Sequence[Question]
@@ -69,38 +55,26 @@ class Windows:
     contexts: Sequence[Tokens]
     """One entry per question; questions on the same context share it."""
     windows: Sequence[Window]
-    layout: PairLayout
+    layout: Layout
+    config: WindowConfig
     shortened: Sequence[str]
     """Ids of the questions that were cut to `max_question_length`."""
     unreachable: Sequence[str]
     """Ids of the answerable questions whose answer no window holds."""
 
     def lengths(self) -> Int[np.ndarray, "windows"]:
-        return np.array([w.offset + w.size + len(self.layout.after) for w in self.windows], np.int64)
+        overheads = [self.layout.overhead(len(ids)) for ids in self.question_ids]
+        return np.array([overheads[window.question] + window.size for window in self.windows], np.int64)
 
-    def batch(self, indices: Sequence[int] | np.ndarray, rows: int, length: int) -> WindowBatch:
-        batch = WindowBatch(
-            token_ids=np.zeros((rows, length), np.int32),
-            segment_ids=np.zeros((rows, length), np.int32),
-            is_token=np.zeros((rows, length), bool),
-            can_point=np.zeros((rows, length), bool),
-            answer=np.full((rows, 2), NULL_POSITION, np.int32),
-            weight=np.zeros(rows, np.float32),
-        )
-        layout = self.layout
-        for row, index in enumerate(indices):
-            question, first, size, offset, answer = self.windows[index]
-            context_ids = self.contexts[question].ids[first : first + size]
-            ids = np.concatenate(
-                [layout.before, self.question_ids[question], layout.between, context_ids, layout.after]
-            )
-            batch.token_ids[row, : len(ids)] = ids
-            batch.segment_ids[row, offset : len(ids)] = layout.context_segment
-            batch.is_token[row, : len(ids)] = True
-            batch.can_point[row, offset : offset + size] = batch.can_point[row, NULL_POSITION] = True
-            batch.answer[row] = answer or NULL_POSITION
-            batch.weight[row] = 1
-        return batch
+    def row(self, index: int) -> InputRow:
+        question, first, size, _, answer = self.windows[index]
+        return InputRow(self.question_ids[question], self.contexts[question].ids[first : first + size], answer)
+
+    def stack(self, rows: Sequence[InputRow | None], count: int, length: int) -> ReaderBatch:
+        return self.layout.stack([*rows, *[None] * (count - len(rows))], length, self.config.max_question_length)
+
+    def batch(self, indices: Sequence[int] | np.ndarray, rows: int, length: int) -> ReaderBatch:
+        return self.stack([self.row(index) for index in indices], rows, length)
 
     def warn_of_losses(self, source: str, fate: str) -> None:
         """`fate` says what becomes of the questions whose answer no window holds."""
@@ -119,22 +93,21 @@ class Windows:
 
 def cut_windows(questions: Sequence[Question], tokenizer: Tokenizer, config: WindowConfig) -> Windows:
     """Labels come from each question's first gold answer. A context without tokens gets no window."""
-    texts = list(dict.fromkeys(question.context for question in questions))
+    texts = list(dict.fromkeys(text for question in questions for text in (question.context, question.text)))
     tokenized = dict(zip(texts, tokenizer.encode(texts), strict=True))
     contexts = [tokenized[question.context] for question in questions]
     layout = tokenizer.layout
 
     windows: list[Window] = []
     question_ids, shortened, unreachable = [], [], []
-    asked = tokenizer.encode([question.text for question in questions])
+    asked = [tokenized[question.text] for question in questions]
     for index, (question, tokens, context) in enumerate(zip(questions, asked, contexts, strict=True)):
         ids = tokens.ids[: config.max_question_length]
         question_ids.append(ids)
         if len(ids) < len(tokens.ids):
             shortened.append(question.id)
 
-        offset = len(layout.before) + len(ids) + len(layout.between)
-        room = config.max_length - len(ids) - layout.size
+        offset, room = layout.context_offset(len(ids)), config.max_length - layout.overhead(len(ids))
         span = _token_span(context, question.answers[0]) if question.answers else None
         is_held = False
         for first, size in token_ranges(len(context.ids), room, config.overlap):
@@ -144,7 +117,8 @@ def cut_windows(questions: Sequence[Question], tokenizer: Tokenizer, config: Win
             windows.append(Window(index, first, size, offset, answer))
         if question.answers and not is_held:
             unreachable.append(question.id)
-    return Windows(questions, question_ids, contexts, windows, layout, shortened, unreachable)
+    # A question that is put to several paragraphs is named once.
+    return Windows(questions, question_ids, contexts, windows, layout, config, [*dict.fromkeys(shortened)], unreachable)
 
 
 def token_ranges(tokens: int, room: int, overlap: int) -> list[tuple[int, int]]:

@@ -13,11 +13,12 @@ from qajax.data.tokens import Tokenizer
 from qajax.errors import QajaxError, fault_list
 from qajax.recipe import Recipe
 from qajax.runtime.hardware import compute_dtype, describe_hardware
-from qajax.saved.loading import load
 from qajax.saved.model import Model, check_fits, param_shapes
+from qajax.saved.starting import starting_model
 from qajax.tasks.span_qa.predictor import Predictor
 from qajax.tasks.span_qa.task import SpanTask
 from qajax.training.metric_log import require_tensorboard
+from qajax.training.optimizer import warn_of_misfit_rate
 
 
 @dataclass(frozen=True)
@@ -30,17 +31,21 @@ class Plan:
 
 
 def make_plan(config: Recipe, init: Model | None = None, tokenizer: Tokenizer | None = None) -> Plan:
-    """A resumed run passes its own `tokenizer`, since the checkpoint's may have changed since it began."""
+    """A resumed run passes its own `tokenizer`, since its source may have changed since it began."""
     if config.train.tensorboard:
         require_tensorboard()
+    warn_of_misfit_rate(config.optimizer)
     splits = load_splits(config.data)
-    model = load(config) if init is None else _adopt(init, config)
-    model = replace(model, tokenizer=tokenizer or model.tokenizer)
+    if init is None:
+        model = starting_model(config, splits.train, tokenizer)
+    else:
+        model = _adopt(replace(init, tokenizer=tokenizer or init.tokenizer), config)
     config, module = model.config, model.module
 
-    predictor = Predictor(module, config.windows.max_length, config.decoding, config.train.micro_batch_size)
+    predictor = Predictor(module, config.windows.max_length, config.decoding, config.micro_batch_size)
     task = SpanTask(
         module,
+        config.model.objective,
         model.tokenizer,
         predictor,
         splits,
@@ -50,7 +55,7 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Tokenizer | 
         seed=config.seed,
     )
     summary = {
-        "model": config.model.pretrained,
+        "model": config.model.name,
         "parameters": params.count(model.params),
         "data": {name: part.summary() for name, part in splits._asdict().items() if part},
         "batches": task.describe(),
@@ -68,12 +73,13 @@ def describe(summary: dict[str, Any]) -> str:
     lines = {"model": f"{summary['model']}, {summary['parameters']:,} parameters"}
     for split, data in summary["data"].items():
         lines[split] = f"{data['questions']:,} questions ({data['unanswerable']:,} unanswerable) from {data['source']}"
+    examples = "windows" if batches["windows_per_example"] == 1 else "pairs of windows"
     lines["batches"] = (
-        f"{batches['windows']:,} windows in lengths {', '.join(map(str, batches['bucket_lengths']))}; "
+        f"{batches['examples']:,} {examples} in lengths {', '.join(map(str, batches['bucket_lengths']))}; "
         f"{batches['real_token_share']:.0%} real tokens"
     )
     lines["steps"] = (
-        f"{summary['steps']:,} of {summary['batch_size']} windows "
+        f"{summary['steps']:,} of {summary['batch_size']} {examples} "
         f"({summary['steps'] / summary['steps_per_epoch']:.3g} epochs)"
     )
     lines["devices"] = f"{hardware['devices']} x {hardware['device']}, {summary['precision']}"
@@ -83,8 +89,8 @@ def describe(summary: dict[str, Any]) -> str:
 def with_model_of(init: Model, config: Recipe) -> Recipe:
     """A given model decides the architecture. Dropout stays the recipe's to set."""
     model = init.config.model
-    if config.model.dropout is not None:
-        model = model.model_copy(update={"dropout": config.model.dropout})
+    if config.model.type == model.type and (dropout := getattr(config.model, "dropout", None)) is not None:
+        model = model.model_copy(update={"dropout": dropout})
     return config.model_copy(update={"model": model})
 
 

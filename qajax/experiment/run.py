@@ -16,10 +16,9 @@ from qajax.experiment.plan import Plan, describe, make_plan, with_model_of
 from qajax.files import PathLike, local_path, read_json, write_json, write_json_lines
 from qajax.metrics.threshold import from_json
 from qajax.params import fingerprint
-from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe, load_config
 from qajax.runtime.compilation import enable_compilation_cache
-from qajax.saved.folder import FORMAT_VERSION, RUN_MANIFEST, write_description
+from qajax.saved.folder import FORMAT_VERSION, RUN_MANIFEST, read_own_tokenizer, write_description
 from qajax.saved.model import Model
 from qajax.tasks.span_qa import scoring
 from qajax.training.devices import replicate
@@ -59,7 +58,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
             # Again under the lock: another process may have begun here while this one was preparing.
             run_folder.recipe_to_resume(folder, plan.model.config)
         manifest = {
-            "requested_revision": config.model.revision,
+            "requested_revision": getattr(config.model, "revision", None),
             "init_sha256": fingerprint(init.params) if init else None,
             "data": plan.summary["data"],
         }
@@ -67,7 +66,8 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
         log.info(describe(plan.summary))
 
         config = plan.model.config
-        record = fit(plan.task, plan.model.params, config.train, config.optimizer, config.seed, folder)
+        training = config.train.model_copy(update={"micro_batch_size": config.micro_batch_size})
+        record = fit(plan.task, plan.model.params, training, config.optimizer, config.seed, folder)
         result = {
             "format_version": FORMAT_VERSION,
             **_judge_best_checkpoint(plan, folder),
@@ -86,8 +86,9 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
         return make_plan(config, init)
     config = run_folder.recipe_to_resume(folder, with_model_of(init, config) if init else config)
     run_folder.check_same_start(folder, fingerprint(init.params) if init else None)
-    plan = make_plan(config, init, read_tokenizer(folder))
+    plan = make_plan(config, init, read_own_tokenizer(folder, config))
     run_folder.check_same_data(folder, plan.summary["data"])
+    run_folder.recipe_to_resume(folder, plan.model.config)  # Now with what only the data could fill in.
     return plan
 
 

@@ -9,8 +9,9 @@ import filelock
 
 from qajax.config import flatten
 from qajax.errors import QajaxError, first_few
+from qajax.models.retro_reader import RetroReaderConfig
 from qajax.recipe import Recipe, load_config
-from qajax.saved.folder import RUN_MANIFEST, holds, read_manifest, read_recipe, remove
+from qajax.saved.folder import RUN_MANIFEST, TOKENIZER_FILES, holds, read_manifest, read_recipe, remove
 from qajax.training.loop import CHECKPOINTS
 
 RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
@@ -33,7 +34,7 @@ _CONTENTS = (
     PREDICTIONS,
     "metrics.jsonl",
     "tensorboard",
-    "tokenizer.json",
+    *TOKENIZER_FILES,
 )
 
 
@@ -51,14 +52,17 @@ def can_resume(folder: Path, overwrite: bool) -> bool:
 def recipe_to_resume(folder: Path, config: Recipe) -> Recipe:
     """`config` pinned to the model that the run began with. An error if it is not the run's recipe."""
     stored = read_recipe(folder)
-    if config.model.pretrained == stored.model.pretrained:
-        unresolved = [key for key in ("revision", "encoder") if getattr(config.model, key) is None]
+    asked, began = config.model, stored.model
+    if isinstance(asked, RetroReaderConfig) and isinstance(began, RetroReaderConfig) and asked.name == began.name:
+        unresolved = [key for key in ("revision", "encoder") if getattr(asked, key) is None]
         # A branch or a tag was stored as the commit that it pointed to.
-        if config.model.revision == read_manifest(folder / RUN_MANIFEST)["requested_revision"]:
+        if asked.revision == read_manifest(folder / RUN_MANIFEST)["requested_revision"]:
             unresolved.append("revision")
-        config = load_config(config, {"model": stored.model.model_dump(include=set(unresolved))})
+        config = load_config(config, {"model": began.model_dump(include=set(unresolved))})
 
     before, now = flatten(stored.model_dump(mode="json")), flatten(config.model_dump(mode="json"))
+    if now.get("model.no_answer") is None:  # The data decides it, and has not been read yet.
+        now.pop("model.no_answer", None)
     changes = [
         f"{key} is {before[key]} there and {now[key]} here"
         for key in before

@@ -1,4 +1,4 @@
-"""A linear layer with float32 weights and a product in the compute dtype."""
+"""Linear layers with float32 weights and a product in the compute dtype."""
 
 from typing import Any
 
@@ -11,15 +11,29 @@ from qajax.layers.products import linear
 
 class Dense(nn.Module):
     features: int
-    init_std: float
+    init_std: float | None = None
+    """Of a normal distribution. Unset, the kernel is Glorot uniform."""
     dtype: Any = jnp.float32
 
     @nn.compact
     def weights(self, width: int) -> tuple[Float[Array, "width features"], Float[Array, "features"]]:
         """The kernel and the bias, for callers that fuse several layers into one product."""
-        kernel = self.param("kernel", nn.initializers.normal(self.init_std), (width, self.features))
+        init = nn.initializers.glorot_uniform() if self.init_std is None else nn.initializers.normal(self.init_std)
+        kernel = self.param("kernel", init, (width, self.features))
         return kernel, self.param("bias", nn.initializers.zeros, (self.features,))
 
     def __call__(self, inputs: Float[Array, "*batch width"]) -> Float[Array, "*batch features"]:
         kernel, bias = self.weights(inputs.shape[-1])
         return linear(inputs, kernel, self.dtype) + bias
+
+
+class Logit(nn.Module):
+    """A linear layer with one output, always in float32. As a sum, it fuses with whatever comes before it."""
+
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, inputs: Float[Array, "*batch width"]) -> Float[Array, "*batch"]:
+        kernel = self.param("kernel", nn.initializers.glorot_uniform(), (inputs.shape[-1], 1))
+        bias = self.param("bias", nn.initializers.zeros, (1,))[0] if self.use_bias else 0
+        return (inputs * kernel[:, 0]).sum(axis=-1) + bias

@@ -1,5 +1,6 @@
 """Taking positions out of a softmax."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
@@ -9,3 +10,10 @@ MASKED = -1e9
 
 def mask_logits(logits: Float[Array, "*shape"], keep: Bool[ArrayLike, "*#shape"]) -> Float[Array, "*shape"]:
     return jnp.where(keep, logits, MASKED)
+
+
+def pool(
+    states: Float[Array, "batch length width"], logits: Float[Array, "batch length"], keep: Bool[Array, "batch length"]
+) -> Float[Array, "batch width"]:
+    """The mean of the kept states, weighted by a softmax of their logits."""
+    return (jax.nn.softmax(mask_logits(logits, keep))[..., None] * states).sum(axis=1)

@@ -20,6 +20,14 @@ def linear(
     return product.reshape(*inputs.shape[:-1], kernel.shape[-1])
 
 
+def weight_gradient(
+    inputs: Float[Array, "*batch inputs"], cotangent: Float[Array, "*batch outputs"], dtype: Any
+) -> Float[Array, "inputs outputs"]:
+    """The gradient of `linear` with respect to its kernel."""
+    inputs, cotangent = (each.reshape(-1, each.shape[-1]).astype(dtype) for each in (inputs, cotangent))
+    return _dot(_transposed(inputs), cotangent)
+
+
 def attention_product(subscripts: str, left: Array, right: Array, dtype: Any) -> Array:
     """An einsum of two activations. A CPU keeps these small batched products in float32."""
     exact = partial(jnp.einsum, subscripts, precision="highest")
@@ -48,7 +56,7 @@ def _backward(dtype: Any, saved: tuple[Array, Array], cotangent: Array) -> tuple
     cotangent = cotangent.astype(dtype)
     # The float32 kernel can take its right operand transposed. The bf16 one cannot.
     kernel = _transposed(kernel) if dtype == jnp.bfloat16 else kernel.T
-    return _dot(cotangent, kernel), _dot(_transposed(rows), cotangent)
+    return _dot(cotangent, kernel), weight_gradient(rows, cotangent, dtype)
 
 
 _matmul.defvjp(_forward, _backward)

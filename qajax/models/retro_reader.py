@@ -4,19 +4,20 @@ It is the intensive reader of the Retro-Reader (Zhang, Yang and Zhao 2021) with 
 one encoder under a span head and an answerability head.
 """
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 from pydantic import Field
 
-from qajax.config import Config
+from qajax.errors import QajaxError
 from qajax.layers.dense import Dense
 from qajax.models.encoder import Encoder, EncoderConfig
+from qajax.models.reader import Objective, ReaderConfig, ReaderOutput
 
 
-class RetroReaderConfig(Config):
+class RetroReaderConfig(ReaderConfig):
     type: Literal["retro_reader"] = "retro_reader"
     pretrained: str = Field(default="albert/albert-base-v2", min_length=1)
     revision: str | None = None
@@ -24,12 +25,25 @@ class RetroReaderConfig(Config):
     encoder: EncoderConfig | None = None
     """Filled in from the checkpoint when the model is loaded."""
 
+    @property
+    def name(self) -> str:
+        return self.pretrained
 
-class ReaderOutput(NamedTuple):
-    start_logits: Float[Array, "batch length"]
-    end_logits: Float[Array, "batch length"]
-    unanswerable_logit: Float[Array, "batch"]
-    """The log-odds that the window holds no answer."""
+    @property
+    def objective(self) -> Objective:
+        return Objective("verified")
+
+    def build(self, dtype: Any, remat: bool) -> nn.Module:
+        encoder = self.encoder
+        if encoder is None:
+            raise QajaxError("model.encoder is not set. qajax.load fills it in from the checkpoint.")
+        if self.dropout is not None:
+            encoder = encoder.model_copy(update={"dropout": self.dropout, "attention_dropout": self.dropout})
+        return RetroReader(encoder, dtype, remat)
+
+    def blank_inputs(self) -> tuple[Any, ...]:
+        tokens = jnp.zeros((1, 1), jnp.int32)
+        return tokens, tokens, tokens == 0
 
 
 class Heads(nn.Module):

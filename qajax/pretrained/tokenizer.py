@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from qajax.data.tokens import Tokenizer
+from qajax.data.subwords import TOKENIZER_FILE, SubwordTokenizer
 from qajax.errors import QajaxError, first_line
 from qajax.files import read_text
 
@@ -12,12 +12,12 @@ _NUMBER_AND_COMMA = re.compile(r"\d,$")
 _PENALTY = 100.0
 
 
-def read_tokenizer(folder: Path) -> Tokenizer:
-    file = next((folder / name for name in ("tokenizer.json", "spiece.model") if (folder / name).is_file()), None)
+def read_tokenizer(folder: Path) -> SubwordTokenizer:
+    file = next((folder / name for name in (TOKENIZER_FILE, "spiece.model") if (folder / name).is_file()), None)
     if file is None:
         raise QajaxError(f"{folder}: holds no tokenizer.json and no spiece.model.")
     try:
-        return Tokenizer(read_text(file) if file.suffix == ".json" else _convert_sentencepiece(folder))
+        return SubwordTokenizer(read_text(file) if file.suffix == ".json" else _convert_sentencepiece(folder))
     except QajaxError:
         raise
     except Exception as error:  # `tokenizers` raises bare Exceptions.

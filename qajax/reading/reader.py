@@ -10,6 +10,7 @@ from qajax.data.sources import read_questions
 from qajax.data.windows import Windows, cut_windows
 from qajax.errors import QajaxError
 from qajax.files import PathLike
+from qajax.reading.paragraph_curve import Curve, paragraph_curve
 from qajax.recipe import load_config
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
@@ -47,7 +48,7 @@ class Reader:
         self.threshold = model.threshold if threshold is None else threshold
         config = load_config(model.config, {"train.precision": precision})
         module = replace(model, config=config).module
-        self._predictor = Predictor(module, config.windows.max_length, config.decoding)
+        self._predictor = Predictor(module, config.windows.max_length, config.decoding, config.model.rows_per_pass)
         self._params = replicate(model.params)
 
     @classmethod
@@ -82,6 +83,15 @@ class Reader:
         data = _as_questions(data).require_labels()
         windows, predictions = self._read(data.questions, data.source)
         return scoring.figures(data, predictions, self.threshold) | {"unreachable_answers": len(windows.unreachable)}
+
+    def evaluate_documents(self, data: PathLike | QuestionSet, paragraphs: int = 15) -> Curve:
+        """The official metrics when reading the best 1, 2, ... `paragraphs` of each question's article."""
+        if type(paragraphs) is not int or paragraphs < 1:
+            raise QajaxError(f"The number of paragraphs must be a whole number above 0, not {paragraphs!r}.")
+        labelled = _as_questions(data).require_labels()
+        return paragraph_curve(
+            lambda asked: self._read(asked, labelled.source)[1], labelled, paragraphs, self.threshold
+        )
 
     def _read(self, questions: Sequence[Question], source: str) -> tuple[Windows, list[Prediction]]:
         windows = cut_windows(questions, self.model.tokenizer, self.model.config.windows)

@@ -1,10 +1,9 @@
 """Keeping compiled steps from one process to the next."""
 
-import os
-from pathlib import Path
-
 import jax
 from jax.experimental.compilation_cache import compilation_cache
+
+from qajax.files import cache_folder
 
 _COMPILATION_CACHE_BYTES = 2**31
 
@@ -13,7 +12,7 @@ def enable_compilation_cache() -> None:
     """Turns on JAX's persistent cache, unless the user has already chosen a folder for it."""
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qajax" / "compiled"
+    folder = cache_folder() / "compiled"
     try:
         # Its entries are machine code, so no other user may write there.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

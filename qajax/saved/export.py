@@ -8,11 +8,11 @@ from qajax.errors import QajaxError, first_line
 from qajax.files import PathLike, local_path
 from qajax.metrics.threshold import to_json
 from qajax.params import fingerprint
-from qajax.saved.folder import EXPORT_MANIFEST, holds, write_description
+from qajax.saved.folder import EXPORT_MANIFEST, TOKENIZER_FILES, holds, write_description
 from qajax.saved.loading import load, load_trained
 from qajax.saved.model import Model
 
-_CONTENTS = ("params", "config.yaml", "tokenizer.json", EXPORT_MANIFEST)
+_CONTENTS = ("params", "config.yaml", *TOKENIZER_FILES, EXPORT_MANIFEST)
 
 
 def export(model: Model | PathLike, out: PathLike, *, checkpoint: str | int = "best", overwrite: bool = False) -> Path:
@@ -44,7 +44,7 @@ def export(model: Model | PathLike, out: PathLike, *, checkpoint: str | int = "b
 def _swap_in(staged: Path, folder: Path) -> None:
     """The manifest leaves first and arrives last, so that no mix of old and new passes for an export."""
     moves = [(folder / name, staged / f"old-{name}") for name in reversed(_CONTENTS) if (folder / name).exists()]
-    moves += [(staged / name, folder / name) for name in _CONTENTS]
+    moves += [(staged / name, folder / name) for name in _CONTENTS if (staged / name).exists()]
     done = []
     try:
         for source, target in moves:

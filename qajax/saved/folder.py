@@ -5,19 +5,25 @@ from pathlib import Path
 from typing import Any
 
 from qajax.config import read_yaml, to_yaml, validate
+from qajax.data.subwords import TOKENIZER_FILE
+from qajax.data.tokens import Tokenizer
+from qajax.data.vocabulary import VOCABULARY_FILES, read_vocabulary
 from qajax.errors import QajaxError
 from qajax.files import check_writable, read_json, write_json, write_text
+from qajax.models.word_reader import WordReaderConfig
+from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe
 from qajax.saved.model import Model
 
 FORMAT_VERSION = 1
 RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
+TOKENIZER_FILES = (TOKENIZER_FILE, *VOCABULARY_FILES)
 
 
 def write_description(folder: Path, model: Model, manifest_name: str, manifest: dict[str, Any]) -> None:
     # The manifest goes first: it marks the folder as ours, even if the process dies right after.
     write_json(folder / manifest_name, {"format_version": FORMAT_VERSION, **manifest})
-    write_text(folder / "tokenizer.json", model.tokenizer.definition)
+    model.tokenizer.save(folder)
     write_text(folder / "config.yaml", to_yaml(model.config))
 
 
@@ -37,6 +43,10 @@ def read_manifest(path: Path) -> dict[str, Any]:
 def read_recipe(folder: Path) -> Recipe:
     path = folder / "config.yaml"
     return validate(Recipe, read_yaml(path), str(path))
+
+
+def read_own_tokenizer(folder: Path, config: Recipe) -> Tokenizer:
+    return read_vocabulary(folder) if isinstance(config.model, WordReaderConfig) else read_tokenizer(folder)
 
 
 def holds(folder: Path, manifest_name: str, kind: str) -> bool:

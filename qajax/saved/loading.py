@@ -4,19 +4,16 @@ import logging
 from contextlib import closing
 from pathlib import Path
 
-import jax
-
 from qajax.checkpoint import Checkpoints, restore_tree
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.metrics.threshold import from_json
-from qajax.params import by_path, from_paths
 from qajax.pretrained import albert
 from qajax.pretrained.hub import fetch
-from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe, load_config
-from qajax.saved.folder import EXPORT_MANIFEST, RUN_MANIFEST, read_manifest, read_recipe
-from qajax.saved.model import Model, check_fits, fresh_params, param_shapes
+from qajax.saved.folder import EXPORT_MANIFEST, RUN_MANIFEST, read_manifest, read_own_tokenizer, read_recipe
+from qajax.saved.model import Model, param_shapes, untuned_threshold
+from qajax.saved.starting import from_pretrained, starting_model
 from qajax.training.loop import CHECKPOINTS
 
 log = logging.getLogger(__name__)
@@ -28,7 +25,7 @@ def load(source: Recipe | PathLike, checkpoint: str | int = "best") -> Model:
     `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step.
     """
     if isinstance(source, Recipe):
-        return _from_pretrained(source, must_answer=False)
+        return starting_model(source)
     return _open(source, checkpoint, must_answer=False)
 
 
@@ -54,33 +51,7 @@ def _open(source: PathLike, checkpoint: str | int, must_answer: bool) -> Model:
         "windows.max_length": max_length,
         "windows.max_question_length": min(defaults.max_question_length, max_length // 2),
     }
-    return _from_pretrained(load_config(Recipe(), overrides), must_answer)
-
-
-def _from_pretrained(config: Recipe, must_answer: bool) -> Model:
-    if any((local_path(config.model.pretrained) / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST)):
-        raise QajaxError(
-            f"{config.model.pretrained}: is a qajax model, and model.pretrained takes a Hugging Face checkpoint. "
-            "To train it further, call qajax.train(config, out, init=qajax.load(folder))."
-        )
-    snapshot = fetch(config.model.pretrained, config.model.revision)
-    encoder = config.model.encoder or albert.read_encoder_config(snapshot)
-    config = load_config(config, {"model.revision": snapshot.revision, "model.encoder": encoder.model_dump()})
-
-    shapes = by_path(param_shapes(config))
-    weights = albert.read_weights(snapshot, shapes)
-    new = [path for path in shapes if path not in weights]
-    if must_answer and any(path.startswith("heads/span/") for path in new):
-        raise QajaxError(
-            f"{snapshot.name}: has no span head, so it cannot answer questions. Fine-tune it first: "
-            f"qajax train albert-squad2 --out DIR model.pretrained={snapshot.name}"
-        )
-    # Under jit, the values that the checkpoint replaces are never drawn.
-    draw = jax.jit(lambda: {path: leaf for path, leaf in by_path(fresh_params(config)).items() if path in new})
-    weights |= jax.device_get(draw())
-    model = Model(config, from_paths(weights), read_tokenizer(snapshot.folder))
-    check_fits(model)
-    return model
+    return from_pretrained(load_config(Recipe(), overrides), must_answer)
 
 
 def _from_export(folder: Path) -> Model:
@@ -89,7 +60,7 @@ def _from_export(folder: Path) -> Model:
     if threshold is not None and type(threshold) not in (int, float):
         raise QajaxError(f"{folder / EXPORT_MANIFEST}: threshold must be a number or null, but is {threshold}.")
     params = restore_tree(folder / "params", param_shapes(config))
-    return Model(config, params, read_tokenizer(folder), from_json(threshold))
+    return Model(config, params, read_own_tokenizer(folder, config), from_json(threshold))
 
 
 def _from_run(folder: Path, checkpoint: str) -> Model:
@@ -102,12 +73,12 @@ def _from_run(folder: Path, checkpoint: str) -> Model:
         trees, record = checkpoints.restore(step, {"params": param_shapes(config)})
 
     validation = record["validation"]
-    if validation is None:
+    threshold = from_json(validation["threshold"]) if validation else untuned_threshold(config)
+    if config.model.objective.abstains and validation is None:
         log.warning(f"{folder}: no threshold had been tuned by step {step}, so 0 is used.")
-    elif validation["step"] != step:
+    elif config.model.objective.abstains and validation["step"] != step:
         log.warning(f"{folder}: step {step} has no threshold of its own, so step {validation['step']}'s is used.")
-    threshold = from_json(validation["threshold"]) if validation else 0.0
-    return Model(config, trees["params"], read_tokenizer(folder), threshold)
+    return Model(config, trees["params"], read_own_tokenizer(folder, config), threshold)
 
 
 def _choose_step(folder: Path, checkpoints: Checkpoints, checkpoint: str) -> int:

@@ -1,14 +1,17 @@
 """A model as a value: the module, its parameters, and all that is needed to feed and decode it."""
 
+import math
 from dataclasses import dataclass, field
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
+from qajax.data.subwords import SubwordTokenizer
 from qajax.data.tokens import Tokenizer
+from qajax.data.vocabulary import Vocabulary
 from qajax.errors import QajaxError
-from qajax.models.retro_reader import RetroReader
+from qajax.models.retro_reader import RetroReaderConfig
+from qajax.models.word_reader import VocabularySizes, WordReaderConfig
 from qajax.params import Params
 from qajax.recipe import Recipe
 from qajax.runtime.hardware import compute_dtype
@@ -17,7 +20,7 @@ from qajax.runtime.hardware import compute_dtype
 @dataclass(frozen=True, eq=False)
 class Model:
     config: Recipe
-    """With the encoder's sizes and the Hub revision filled in."""
+    """With all that loading fills in, such as the encoder's sizes and the Hub revision."""
     params: Params = field(repr=False)
     tokenizer: Tokenizer = field(repr=False)
     threshold: float = 0.0
@@ -29,37 +32,49 @@ class Model:
 
 
 def build_module(config: Recipe) -> nn.Module:
-    encoder = config.model.encoder
-    if encoder is None:
-        raise QajaxError("model.encoder is not set. qajax.load fills it in from the checkpoint.")
-    if config.model.dropout is not None:
-        rate = config.model.dropout
-        encoder = encoder.model_copy(update={"dropout": rate, "attention_dropout": rate})
-    return RetroReader(encoder, compute_dtype(config.train.precision), config.train.remat)
+    return config.model.build(compute_dtype(config.train.precision), config.train.remat)
 
 
 def fresh_params(config: Recipe) -> Params:
-    tokens = jnp.zeros((1, 1), jnp.int32)
-    return build_module(config).init(jax.random.key(config.seed), tokens, tokens, tokens == 0)["params"]
+    return build_module(config).init(jax.random.key(config.seed), *config.model.blank_inputs())["params"]
 
 
 def param_shapes(config: Recipe) -> Params:
     return jax.eval_shape(lambda: fresh_params(config))
 
 
+def untuned_threshold(config: Recipe) -> float:
+    return 0.0 if config.model.objective.abstains else math.inf
+
+
+def vocabulary_sizes(vocabulary: Vocabulary) -> VocabularySizes:
+    return VocabularySizes(
+        glove_width=vocabulary.glove.width,
+        characters=len(vocabulary.characters),
+        learned_words=len(vocabulary.learned_words),
+    )
+
+
 def check_fits(model: Model) -> None:
     """JAX does not check indices, so a position or a token past the end of its table would go unnoticed."""
-    config, encoder = model.config, model.config.model.encoder
+    reader, tokenizer = model.config.model, model.tokenizer
+    if isinstance(reader, RetroReaderConfig) and isinstance(tokenizer, SubwordTokenizer):
+        _check_encoder_fits(reader, tokenizer, model.config.windows.max_length)
+    elif not (isinstance(reader, WordReaderConfig) and isinstance(tokenizer, Vocabulary)):
+        raise QajaxError(f"{reader.name}: has the tokenizer of another kind of model.")
+    elif (found := vocabulary_sizes(tokenizer)) != reader.sizes:
+        raise QajaxError(f"{reader.name}: model.vocabulary is {reader.sizes}, but its vocabulary has {found}.")
+
+
+def _check_encoder_fits(reader: RetroReaderConfig, tokenizer: SubwordTokenizer, max_length: int) -> None:
+    name, encoder = reader.name, reader.encoder
     assert encoder is not None
-    name = config.model.pretrained
-    if config.windows.max_length > encoder.max_positions:
+    if max_length > encoder.max_positions:
+        raise QajaxError(f"windows.max_length is {max_length}, but {name} has only {encoder.max_positions} positions.")
+    if tokenizer.vocab_size > encoder.vocab_size:
         raise QajaxError(
-            f"windows.max_length is {config.windows.max_length}, but {name} has only {encoder.max_positions} positions."
-        )
-    if model.tokenizer.vocab_size > encoder.vocab_size:
-        raise QajaxError(
-            f"{name}: the tokenizer has {model.tokenizer.vocab_size:,} tokens, but the model has "
+            f"{name}: the tokenizer has {tokenizer.vocab_size:,} tokens, but the model has "
             f"embeddings for {encoder.vocab_size:,}."
         )
-    if model.tokenizer.layout.context_segment >= encoder.segment_types:
+    if tokenizer.layout.context_segment >= encoder.segment_types:
         raise QajaxError(f"{name}: the tokenizer marks two segments, but the model has an embedding for one.")

@@ -84,12 +84,13 @@ class _Loop:
         self.total_steps = config.total_steps(task.steps_per_epoch)
         self.schedule = make_schedule(optimizer_config, self.total_steps)
         optimizer = make_optimizer(optimizer_config, self.total_steps)
-        self.step = make_step(task.loss, optimizer, seed)
+        self.step = make_step(task.loss, optimizer, seed, optimizer_config.average_decay)
 
-        state, self.record = State(params, jax.jit(optimizer.init)(params)), Record()
+        average = params if optimizer_config.average_decay else None
+        state, self.record = State(params, jax.jit(optimizer.init)(params), average), Record()
         if (latest := checkpoints.latest_step()) is not None:
-            trees, saved = checkpoints.restore(latest, state._asdict())
-            state, self.record = State(**trees), Record(**saved)
+            trees, saved = checkpoints.restore(latest, state.to_trees())
+            state, self.record = State.from_trees(trees), Record(**saved)
             log.info(f"Resuming from step {latest} of {self.total_steps}.")
         self.state = replicate(state)
         self.clock = time.monotonic()
@@ -143,19 +144,19 @@ class _Loop:
             record.logged_step, record.logged_seconds, record.unlogged_loss = record.step, record.seconds, 0.0
 
     def save(self, metrics: MetricLog, validate: bool) -> None:
-        record, state = self.record, first_replica(self.state)
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+        record, trees = self.record, first_replica(self.state).to_trees()
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)):
             raise self.diverged("update")
         score = None
         if validate:
             try:
-                score, figures = self.task.validate(state.params)
+                score, figures = self.task.validate(trees["params"])
             except DivergedError:
                 raise self.diverged("model's output") from None
             record.validation = {"step": record.step, **figures}
             metrics.write("holdout", record.step, {"score": score, **figures, "seconds": record.seconds})
             log.info(f"Step {record.step}: holdout score {score:.2f}.")
-        self.checkpoints.save(record.step, state._asdict(), asdict(record), score)
+        self.checkpoints.save(record.step, trees, asdict(record), score)
         self.clock = time.monotonic()
 
     def diverged(self, what: str) -> DivergedError:

@@ -1,5 +1,6 @@
-"""AdamW with clipping, warm-up and decay."""
+"""AdamW or Adadelta, with clipping, warm-up and decay."""
 
+import logging
 from typing import Literal
 
 import jax
@@ -9,17 +10,30 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from qajax.config import Config
 from qajax.params import Params
 
+log = logging.getLogger(__name__)
+
+_LOWEST_ADADELTA_RATE = 0.1
+
 
 class OptimizerConfig(Config):
-    type: Literal["adamw"] = "adamw"
+    type: Literal["adamw", "adadelta"] = "adamw"
     learning_rate: PositiveFloat = 3e-5
     warmup: float = Field(default=0.1, ge=0, lt=1)
     decay: Literal["linear", "cosine", "none"] = "linear"
     weight_decay: NonNegativeFloat = 0.01
     beta1: float = Field(default=0.9, ge=0, lt=1)
     beta2: float = Field(default=0.999, ge=0, lt=1)
+    rho: float = Field(default=0.95, ge=0, lt=1)
     epsilon: PositiveFloat = 1e-6
     clip_norm: PositiveFloat | None = 1.0
+    average_decay: float | None = Field(default=None, gt=0, lt=1)
+
+
+def warn_of_misfit_rate(config: OptimizerConfig) -> None:
+    """The two optimizers' rates lie orders of magnitude apart, and a change of type easily keeps the other's."""
+    if (config.type == "adamw") == (config.learning_rate >= _LOWEST_ADADELTA_RATE):
+        usual = "1e-5 to 3e-3" if config.type == "adamw" else "0.5 to 1"
+        log.warning(f"optimizer.learning_rate is {config.learning_rate:g}, but {config.type} usually takes {usual}.")
 
 
 def make_schedule(config: OptimizerConfig, total_steps: int) -> optax.Schedule:
@@ -39,16 +53,15 @@ def make_schedule(config: OptimizerConfig, total_steps: int) -> optax.Schedule:
 
 
 def make_optimizer(config: OptimizerConfig, total_steps: int) -> optax.GradientTransformation:
+    if config.type == "adadelta":
+        scaling = optax.scale_by_adadelta(config.rho, config.epsilon)
+    else:
+        scaling = optax.scale_by_adam(config.beta1, config.beta2, config.epsilon)
     return optax.chain(
         optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity(),
-        optax.adamw(
-            make_schedule(config, total_steps),
-            b1=config.beta1,
-            b2=config.beta2,
-            eps=config.epsilon,
-            weight_decay=config.weight_decay,
-            mask=_is_matrix,
-        ),
+        scaling,
+        optax.add_decayed_weights(config.weight_decay, mask=_is_matrix),
+        optax.scale_by_learning_rate(make_schedule(config, total_steps)),
     )
 
 

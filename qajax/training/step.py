@@ -1,7 +1,7 @@
 """One update, as each device computes it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from qajax.params import Params
+from qajax.training.averaging import update_average
 from qajax.training.devices import AXIS, on_every_device
 from qajax.training.task import Batch, LossSum
 
@@ -19,6 +20,19 @@ Loss = Callable[[Params, Batch, PRNGKeyArray], LossSum]
 class State(NamedTuple):
     params: Params
     optimizer: optax.OptState
+    average: Params | None = None
+
+    def to_trees(self) -> dict[str, Any]:
+        """As a checkpoint holds it, where `params` is always the model to use."""
+        if self.average is None:
+            return {"params": self.params, "optimizer": self.optimizer}
+        return {"params": self.average, "unaveraged": self.params, "optimizer": self.optimizer}
+
+    @classmethod
+    def from_trees(cls, trees: dict[str, Any]) -> Self:
+        if "unaveraged" in trees:
+            return cls(trees["unaveraged"], trees["optimizer"], trees["params"])
+        return cls(trees["params"], trees["optimizer"])
 
 
 class StepFigures(NamedTuple):
@@ -29,7 +43,9 @@ class StepFigures(NamedTuple):
 Step = Callable[[State, Batch, Int[np.ndarray, "devices"]], tuple[State, StepFigures]]
 
 
-def make_step(loss: Loss, optimizer: optax.GradientTransformation, seed: int) -> Step:
+def make_step(
+    loss: Loss, optimizer: optax.GradientTransformation, seed: int, average_decay: float | None = None
+) -> Step:
     """The compiled step. It takes a replicated state, which it consumes, a dealt batch and the step's number."""
 
     def step(state: State, passes: Batch, number: Int[Array, ""]) -> tuple[State, StepFigures]:
@@ -39,7 +55,10 @@ def make_step(loss: Loss, optimizer: optax.GradientTransformation, seed: int) ->
         gradient = jax.tree.map(lambda leaf: leaf / sums.weight, gradient)
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
         figures = StepFigures(sums.total / sums.weight, optax.tree.norm(gradient))
-        return State(optax.apply_updates(state.params, updates), optimizer_state), figures
+        params, average = optax.apply_updates(state.params, updates), state.average
+        if average is not None and average_decay:
+            average = update_average(average, params, average_decay, number)
+        return State(params, optimizer_state, average), figures
 
     return on_every_device(step, donate_first=True)
 

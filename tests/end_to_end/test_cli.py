@@ -151,7 +151,9 @@ def test_score_warns_of_gaps_and_of_the_default_threshold_in_plain_text(cli, rec
 
 
 def test_recipes_lists_a_line_each(cli):
-    assert [line.split()[0] for line in cli("recipes").out.splitlines()] == ["albert-squad2", "quickstart"]
+    names = [line.split()[0] for line in cli("recipes").out.splitlines()]
+    assert names == sorted(path.stem for path in (Path(__file__).parents[2] / "configs").glob("*.yaml"))
+    assert {"albert-squad2", "quickstart", "bidaf-squad1", "docqa-shared-norm-paper"} <= set(names)
 
 
 def test_importing_qajax_and_scoring_load_no_jax(recipe, tmp_path):

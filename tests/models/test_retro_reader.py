@@ -8,7 +8,7 @@ import qajax
 from qajax import params
 from qajax.data.windows import cut_windows
 from qajax.saved.model import build_module, param_shapes
-from qajax.tasks.span_qa.loss import reader_loss
+from qajax.tasks.span_qa.loss import verified_loss
 from qajax.tasks.span_qa.predictor import apply_reader
 
 
@@ -19,7 +19,7 @@ def windows(model):
 
 def gradient(model, batch, overrides, key=None):
     module = build_module(qajax.load_config(model.config, overrides))
-    tree = jax.jit(jax.grad(lambda p: (reader_loss(apply_reader(module, p, batch, key), batch) * batch.weight).sum()))
+    tree = jax.jit(jax.grad(lambda p: (verified_loss(apply_reader(module, p, batch, key), batch) * batch.weight).sum()))
     return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tree(model.params))])
 
 

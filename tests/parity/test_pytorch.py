@@ -17,7 +17,7 @@ from qajax.pretrained.albert import tensor_name
 from qajax.pretrained.hub import fetch
 from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.tasks.span_qa import scoring
-from qajax.tasks.span_qa.loss import reader_loss
+from qajax.tasks.span_qa.loss import verified_loss
 from qajax.tasks.span_qa.predictor import apply_reader
 
 pytestmark = pytest.mark.parity
@@ -37,7 +37,8 @@ def relative_error(ours, theirs):
 
 def compare(model, questions, per_group=1):
     """The relative error of the hidden states, and that of the worst parameter's gradient."""
-    from torch_reader import TorchReader, to_torch
+    from torch_albert import TorchReader
+    from torch_training import to_torch
     from transformers import AlbertModel
 
     windows = cut_windows(questions, model.tokenizer, model.config.windows)
@@ -49,7 +50,7 @@ def compare(model, questions, per_group=1):
     their_gradients = {name.removeprefix("albert."): p.grad.numpy() for name, p in reference.named_parameters()}
 
     states = jax.jit(Encoder(model.config.model.encoder).apply)({"params": model.params["encoder"]}, *batch[:3])
-    gradients = jax.jit(jax.grad(lambda p: reader_loss(apply_reader(model.module, p, batch), batch).mean()))(
+    gradients = jax.jit(jax.grad(lambda p: verified_loss(apply_reader(model.module, p, batch), batch).mean()))(
         model.params
     )
     errors = {}

@@ -9,15 +9,15 @@ import qajax
 from qajax.data.questions import Gold
 from qajax.data.windows import cut_windows
 from qajax.experiment.plan import make_plan
-from qajax.models.retro_reader import ReaderOutput
-from qajax.tasks.span_qa.loss import reader_loss
+from qajax.models.reader import ReaderOutput
+from qajax.tasks.span_qa.loss import verified_loss
 
 
 def test_the_loss_is_the_mean_of_three_cross_entropies(model):
     windows = cut_windows(toy.shop_questions(1), model.tokenizer, model.config.windows)
     batch, rng = windows.batch([0, 1], 2, 32), np.random.default_rng(0)
     output = ReaderOutput(*rng.standard_normal((2, 2, 32), "f"), rng.standard_normal(2, "f"))
-    for row, loss in enumerate(reader_loss(output, batch)):
+    for row, loss in enumerate(verified_loss(output, batch)):
         start, end = (
             np.exp(logits[row, target]) / np.exp(logits[row, batch.can_point[row]]).sum()
             for logits, target in zip(output[:2], batch.answer[row], strict=True)
@@ -43,5 +43,5 @@ def test_an_answer_that_no_window_holds_is_not_taught_as_unanswerable(recipe, tm
     batches = make_plan(qajax.load_config(recipe, {"data.train": path, "data.holdout": recipe.data.eval})).summary[
         "batches"
     ]
-    assert (batches["windows"], batches["unreachable_answers"]) == (4, 1)
+    assert (batches["examples"], batches["unreachable_answers"]) == (4, 1)
     assert "(long). They are left out of training." in caplog.text

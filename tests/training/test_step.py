@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import gradient_probe as probe
 import jax
@@ -9,9 +10,11 @@ import numpy as np
 import pytest
 
 import qajax
+from qajax.checkpoint import Checkpoints
 from qajax.experiment.plan import make_plan
+from qajax.training.averaging import update_average
 from qajax.training.devices import deal
-from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule
+from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, warn_of_misfit_rate
 from qajax.training.step import State, make_step
 
 
@@ -28,9 +31,9 @@ def plain_gradient(task, model):
 
 
 @pytest.fixture(scope="module")
-def four_devices(recipe_file, run, tmp_path_factory):
+def four_devices(recipe_file, run, word_runs, tmp_path_factory):
     out = tmp_path_factory.mktemp("four") / "run"
-    command = [sys.executable, probe.__file__, recipe_file, run.folder, out]
+    command = [sys.executable, probe.__file__, recipe_file, run.folder, word_runs("docqa").folder, out]
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     found = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
     assert found["devices"] == 4
@@ -57,6 +60,13 @@ def test_four_devices_give_each_question_the_same_one_prediction(four_devices, r
     assert four_devices["no_answer_scores"] == pytest.approx(expected, abs=1e-4)
 
 
+def test_neither_devices_nor_passes_tear_a_shared_norm_group(four_devices, word_runs):
+    folder = word_runs("docqa").folder
+    assert_same_gradient(np.array(four_devices["grouped_gradient"]), probe.grouped_gradient(folder, 3))
+    expected = probe.no_answer_scores(qajax.load(folder))
+    assert four_devices["docqa_no_answer_scores"] == pytest.approx(expected, abs=1e-4)
+
+
 def test_a_run_from_four_devices_opens_on_one(four_devices, recipe):
     assert qajax.Reader.load(four_devices["run"]).evaluate(recipe.data.eval)["f1"] == four_devices["f1"] > 90
 
@@ -66,18 +76,19 @@ def test_every_device_pass_and_step_has_its_own_dropout_key(four_devices):
     assert probe.random_draws(2, number=1) == probe.random_draws(2, number=1) != probe.random_draws(2, number=2)
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_step_lowers_for_accelerators(recipe, platform):
+@pytest.mark.parametrize("kind", ["albert", "bidaf", "docqa"])
+def test_the_step_lowers_for_accelerators(recipe, word_recipes, kind):
+    recipe = word_recipes.get(kind, recipe)
     plan = make_plan(qajax.load_config(recipe, {"train.precision": "bfloat16", "model.dropout": 0.1}))
     optimizer = make_optimizer(recipe.optimizer, total_steps=10)
     state = State(plan.model.params, jax.eval_shape(optimizer.init, plan.model.params))
     state = jax.tree.map(lambda leaf: np.zeros((jax.device_count(), *leaf.shape), leaf.dtype), state)
     step = jax.jit(make_step(plan.task.loss, optimizer, seed=0))
-    exported = jax.export.export(step, platforms=[platform])(
+    exported = jax.export.export(step, platforms=["cuda", "tpu"])(
         state, deal(plan.task.batch(0), 4), np.zeros(jax.device_count(), np.int32)
     )
     text = exported.mlir_module()
-    assert exported.platforms == (platform,)
+    assert exported.platforms == ("cuda", "tpu")
     assert "all_reduce" in text
     assert "xbf16>" in text
     assert "LayoutConstraint" not in text, "the CPU's workaround leaked"
@@ -107,3 +118,41 @@ def test_clipping_hides_the_size_of_a_spike():
 
     assert second_update(100.0, clip_norm=1) == pytest.approx(second_update(1.0, clip_norm=None))
     assert second_update(100.0, clip_norm=None) != pytest.approx(second_update(1.0, clip_norm=None))
+
+
+def test_adadelta_follows_its_paper():
+    config = qajax.load_config("bidaf-squad1-paper").optimizer
+    optimizer, params = make_optimizer(config, total_steps=3), np.ones((1, 1), "f")
+    state, squared_gradient, squared_step = optimizer.init(params), 0.0, 0.0
+    for gradient in (3.0, -0.5, 2.0):
+        squared_gradient = 0.95 * squared_gradient + 0.05 * gradient**2
+        step = -gradient * ((squared_step + 1e-8) / (squared_gradient + 1e-8)) ** 0.5
+        squared_step = 0.95 * squared_step + 0.05 * step**2
+        update, state = optimizer.update(gradient * params, state, params)
+        assert update.item() == pytest.approx(0.5 * step, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rate", "warns"),
+    [("adamw", 1, True), ("adamw", 2e-3, False), ("adadelta", 2e-3, True), ("adadelta", 1, False)],
+)
+def test_one_optimizers_rate_given_to_the_other_earns_a_warning(caplog, kind, rate, warns):
+    warn_of_misfit_rate(OptimizerConfig(type=kind, learning_rate=rate))
+    assert ("usually takes" in caplog.text) == warns
+
+
+def test_the_average_forgets_the_initial_weights_at_once_and_settles_at_its_decay():
+    average, update = 1e6, jax.jit(update_average)
+    for step in range(1, 201):
+        average = update(average, float(step), 0.999, step)
+    assert 175 < average < 185
+    assert update(1.0, 0.0, 0.999, 20_000) == pytest.approx(0.999)
+
+
+def test_the_averaged_weights_are_the_ones_that_load(word_runs):
+    folder = word_runs("bidaf").folder
+    loaded = qajax.load(folder).params
+    with closing(Checkpoints(folder / "checkpoints", read_only=True)) as checkpoints:
+        trees, _ = checkpoints.restore(150, {"unaveraged": loaded})
+    distance = np.linalg.norm(probe.flat(loaded) - probe.flat(trees["unaveraged"]))
+    assert 0 < distance < 0.05 * np.linalg.norm(probe.flat(loaded))

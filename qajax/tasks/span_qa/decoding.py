@@ -14,8 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, PositiveInt
 
 from qajax.config import Config
-from qajax.data.tokens import Tokens
-from qajax.data.windows import NULL_POSITION, Window, Windows
+from qajax.data.tokens import NULL_POSITION, Tokens
+from qajax.data.windows import Window, Windows
 
 
 class DecodingConfig(Config):

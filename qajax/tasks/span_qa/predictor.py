@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 from qajax.data.buckets import Bucketed, sorted_batches
-from qajax.data.windows import WindowBatch, Windows
+from qajax.data.tokens import ReaderBatch
+from qajax.data.windows import Windows
 from qajax.errors import DivergedError
-from qajax.models.retro_reader import ReaderOutput
+from qajax.models.reader import ReaderOutput
 from qajax.params import Params
 from qajax.runtime.memory import release_if_crowded
 from qajax.tasks.span_qa.decoding import DecodingConfig, Prediction, WindowLogits, decode
@@ -22,7 +23,7 @@ class Predictor:
     def __init__(
         self, module: nn.Module, max_length: int, decoding: DecodingConfig, rows_per_device: int | None = None
     ) -> None:
-        def forward(params: Params, batch: WindowBatch) -> ReaderOutput:
+        def forward(params: Params, batch: ReaderBatch) -> ReaderOutput:
             return apply_reader(module, params, batch)
 
         self._forward = on_every_device(forward)
@@ -51,17 +52,10 @@ class Predictor:
                 release_if_crowded()
 
 
-def apply_reader(module: nn.Module, params: Params, batch: WindowBatch, key: jax.Array | None = None) -> ReaderOutput:
+def apply_reader(module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None) -> ReaderOutput:
     """A key turns dropout on."""
-    output = module.apply(
-        {"params": params},
-        batch.token_ids,
-        batch.segment_ids,
-        batch.is_token,
-        train=key is not None,
-        rngs=None if key is None else {"dropout": key},
-    )
-    return cast(ReaderOutput, output)
+    rngs = None if key is None else {"dropout": key}
+    return cast(ReaderOutput, module.apply({"params": params}, *batch.inputs, train=key is not None, rngs=rngs))
 
 
 def _unbatch(bucketed: Bucketed, output: ReaderOutput) -> Iterator[WindowLogits]:

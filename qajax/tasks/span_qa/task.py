@@ -1,24 +1,30 @@
 """Span question answering, as the training loop sees it."""
 
+import logging
+import math
 from functools import lru_cache
 from typing import Any
 
 import flax.linen as nn
+import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from qajax.data.buckets import Bucketed, fit_buckets, real_token_share, shuffled_batches
+from qajax.data.sampling import Examples, Sampler
 from qajax.data.splits import Splits
-from qajax.data.tokens import Tokenizer
-from qajax.data.windows import WindowBatch, WindowConfig, cut_windows
-from qajax.errors import QajaxError
+from qajax.data.tokens import ReaderBatch, Tokenizer
+from qajax.data.windows import WindowConfig, cut_windows
 from qajax.metrics.threshold import to_json
+from qajax.models.reader import Objective
 from qajax.params import Params
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.loss import summed_loss
 from qajax.tasks.span_qa.predictor import Predictor
 from qajax.training.devices import replicate
 from qajax.training.task import LossSum, Validation
+
+log = logging.getLogger(__name__)
 
 _VALIDATION_FIGURES = ("exact", "f1", "HasAns_f1", "NoAns_f1")
 
@@ -29,6 +35,7 @@ class SpanTask:
     def __init__(
         self,
         module: nn.Module,
+        objective: Objective,
         tokenizer: Tokenizer,
         predictor: Predictor,
         splits: Splits,
@@ -38,50 +45,62 @@ class SpanTask:
         unanswerable_rate: float | None,
         seed: int,
     ) -> None:
-        self._module, self._predictor = module, predictor
+        self._module, self._objective, self._predictor = module, objective, predictor
         self._batch_size, self._unanswerable_rate, self._seed = batch_size, unanswerable_rate, seed
         self._holdout = splits.holdout
         self._holdout_windows = cut_windows(splits.holdout.questions, tokenizer, windows)
         self._holdout_windows.warn_of_losses(f"{splits.holdout.source} (holdout)", "They still count.")
 
-        self._windows = train = cut_windows(splits.train.questions, tokenizer, windows)
-        train.warn_of_losses(splits.train.source, "They are left out of training.")
-        # Kept in, they would teach the model that an answerable question has no answer.
-        unreachable = set(train.unreachable)
-        self._usable = np.flatnonzero([train.questions[w.question].id not in unreachable for w in train.windows])
-        if not len(self._usable):
-            raise QajaxError(f"{splits.train.source}: no question is left to train on.")
-        self._lengths = train.lengths()[self._usable]
-        self._buckets = fit_buckets(self._lengths, windows.max_length)
+        self._sampler = sampler = Sampler(
+            splits.train, tokenizer, windows, sampling=objective.sampling, abstains=objective.abstains, seed=seed
+        )
+        sampler.windows.warn_of_losses(splits.train.source, "They are left out of training.")
+        if not objective.abstains and (unanswerable := sum(not q.answers for q in splits.train.questions)):
+            log.warning(
+                f"{splits.train.source}: {unanswerable:,} unanswerable questions are left out of training, since this "
+                "model always answers. Set model.no_answer=true to learn from them."
+            )
+        self._buckets = fit_buckets(sampler.lengths(sampler.draw(0)), sampler.longest())
         self._epoch = lru_cache(maxsize=1)(self._shuffle)
 
-        self.units_per_epoch = len({train.windows[index].question for index in self._usable.tolist()})
-        self.steps_per_epoch = len(self._epoch(0))
+        self.units_per_epoch = sampler.questions
+        self.steps_per_epoch = len(self._epoch(0)[1])
 
-    def batch(self, step: int) -> WindowBatch:
+    def batch(self, step: int) -> ReaderBatch:
         epoch, index = divmod(step, self.steps_per_epoch)
-        indices, length = self._epoch(epoch)[index]
-        return self._windows.batch(self._usable[indices], self._batch_size, length)
+        examples, batches = self._epoch(epoch)
+        indices, length = batches[index]
+        return by_example(self._sampler.batch(examples[indices], self._batch_size, length), self._sampler.rows)
 
-    def loss(self, params: Params, batch: WindowBatch, key: PRNGKeyArray) -> LossSum:
-        return summed_loss(self._module, params, batch, key)
+    def loss(self, params: Params, batch: ReaderBatch, key: PRNGKeyArray) -> LossSum:
+        return summed_loss(self._module, self._objective, params, batch, key)
 
     def validate(self, params: Params) -> Validation:
         predictions = self._predictor.predict(replicate(params), self._holdout_windows)
-        tuned = scoring.tune(self._holdout, predictions, self._unanswerable_rate)
-        figures = scoring.figures(self._holdout, predictions, tuned.threshold)
+        tuned = scoring.tune(self._holdout, predictions, self._unanswerable_rate) if self._objective.abstains else None
+        threshold = tuned.threshold if tuned else math.inf
+        figures = scoring.figures(self._holdout, predictions, threshold)
         kept = {name: figures[name] for name in _VALIDATION_FIGURES if name in figures}
-        return Validation(tuned.f1, {**kept, "threshold": to_json(tuned.threshold)})
+        return Validation(tuned.f1 if tuned else figures["f1"], {**kept, "threshold": to_json(threshold)})
 
     def describe(self) -> dict[str, Any]:
+        sampler, (examples, batches) = self._sampler, self._epoch(0)
         return {
-            "windows": len(self._usable),
+            "examples": len(examples),
+            "windows_per_example": examples.shape[1],
             "bucket_lengths": self._buckets,
-            "real_token_share": real_token_share(self._lengths, self._epoch(0), self._batch_size),
-            "shortened_questions": len(self._windows.shortened),
-            "unreachable_answers": len(self._windows.unreachable),
+            "real_token_share": real_token_share(sampler.tokens(examples), batches, self._batch_size * sampler.rows),
+            "shortened_questions": len(sampler.windows.shortened),
+            "unreachable_answers": len(sampler.windows.unreachable),
         }
 
-    def _shuffle(self, epoch: int) -> list[Bucketed]:
-        rng = np.random.default_rng([self._seed, epoch])
-        return shuffled_batches(self._lengths, self._buckets, self._batch_size, rng)
+    def _shuffle(self, epoch: int) -> tuple[Examples, list[Bucketed]]:
+        examples, rng = self._sampler.draw(epoch), np.random.default_rng([self._seed, epoch])
+        # The buckets were fitted to the first epoch, and a later one may draw a longer distractor.
+        buckets = [*self._buckets, max(self._buckets[-1], self._sampler.longest())]
+        return examples, shuffled_batches(self._sampler.lengths(examples), buckets, self._batch_size, rng)
+
+
+def by_example(batch: ReaderBatch, rows: int = 1) -> ReaderBatch:
+    """Gives each example's rows an axis of their own. Devices and passes split only the first, so none is torn."""
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, rows, *leaf.shape[1:]), batch)

@@ -1,13 +1,12 @@
 """The same reader on transformers' ALBERT: the peer in the benchmarks and the reference in the parity tests."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from qajax.data.windows import WindowBatch
+from qajax.models.encoder import EncoderConfig
 
 
 class TorchReader(torch.nn.Module):
@@ -36,24 +35,13 @@ class TorchReader(torch.nn.Module):
         ) / 3
 
 
-def to_torch(batch: WindowBatch, device: str = "cpu") -> Any:
-    arrays = (array.astype(np.int64) if array.dtype == np.int32 else array for array in batch)
-    return WindowBatch(*(torch.from_numpy(array).to(device) for array in arrays))
+def random_albert_reader(sizes: EncoderConfig) -> TorchReader:
+    from transformers import AlbertConfig, AlbertModel
 
-
-def torch_trainer(albert: Any, device: str, bf16: bool) -> Callable[[list[WindowBatch]], None]:
-    """A function that makes one update per batch, with clipping and fused AdamW, and waits for the last."""
-    reader = TorchReader(albert).to(device).train()
-    optimizer = torch.optim.AdamW(reader.parameters(), lr=3e-5, eps=1e-6, fused=True)
-
-    def train(batches: list[WindowBatch]) -> None:
-        for batch in batches:
-            with torch.autocast(device, torch.bfloat16, enabled=bf16):
-                loss = reader(to_torch(batch, device))
-            optimizer.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(reader.parameters(), 1.0)
-            optimizer.step()
-        loss.item()
-
-    return train
+    config = AlbertConfig(
+        hidden_size=sizes.width,
+        num_attention_heads=sizes.heads,
+        intermediate_size=sizes.ffn_width,
+        num_hidden_layers=len(sizes.blocks),
+    )
+    return TorchReader(AlbertModel(config, add_pooling_layer=False))

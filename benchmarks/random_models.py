@@ -1,0 +1,67 @@
+"""Each model at its published size, with batches of random tokens, for checks that need no network and no data."""
+
+import numpy as np
+
+from qajax.data.pair_batches import PairLayout
+from qajax.data.tokens import InputRow, ReaderBatch
+from qajax.data.word_batches import MAX_CHARACTERS, RESERVED_CHARACTERS, WORD, WordLayout
+from qajax.models.bidaf import BiDAFConfig
+from qajax.models.docqa import DocQAConfig
+from qajax.models.encoder import EncoderConfig
+from qajax.models.reader import ReaderConfig
+from qajax.models.retro_reader import RetroReaderConfig
+from qajax.models.word_reader import VocabularySizes, WordReaderConfig
+
+ALBERT_BASE = EncoderConfig(
+    vocab_size=30_000,
+    max_positions=512,
+    segment_types=2,
+    embedding_width=128,
+    width=768,
+    heads=12,
+    ffn_width=3072,
+    blocks=(0,) * 12,
+    activation="gelu_tanh",
+    norm_epsilon=1e-12,
+    dropout=0,
+    attention_dropout=0,
+    init_std=0.02,
+)
+_SIZES = VocabularySizes(glove_width=100, characters=200, learned_words=1000)
+_WORDS, _MAX_QUESTION_LENGTH = 1000, 32
+
+
+def full_size_models(albert_depth: int) -> dict[str, ReaderConfig]:
+    return {
+        "albert": RetroReaderConfig(encoder=ALBERT_BASE.model_copy(update={"blocks": (0,) * albert_depth})),
+        "bidaf": BiDAFConfig(vocabulary=_SIZES, no_answer=True),
+        "docqa": DocQAConfig(vocabulary=_SIZES, no_answer=True),
+    }
+
+
+def random_batch(config: ReaderConfig, rows: int, length: int) -> ReaderBatch:
+    """Rows are nearly full, and a third of them have no answer."""
+    rng = np.random.default_rng(0)
+    layout: PairLayout | WordLayout = PairLayout(before=[2], between=[3], after=[3], context_segment=1)
+    tokens: np.ndarray = np.arange(5, ALBERT_BASE.vocab_size)
+    if isinstance(config, WordReaderConfig):
+        layout = WordLayout(rng.standard_normal((_WORDS, _SIZES.glove_width), np.float32) / 2)
+        tokens = np.zeros(_WORDS, WORD)
+        tokens["glove"] = 1 + np.arange(_WORDS)
+        characters = RESERVED_CHARACTERS + rng.integers(_SIZES.characters, size=(_WORDS, MAX_CHARACTERS))
+        tokens["characters"] = characters * (np.arange(MAX_CHARACTERS) < rng.integers(1, 10, (_WORDS, 1)))
+
+    question_length = min(length // 8, _MAX_QUESTION_LENGTH)
+    room = length - layout.overhead(question_length)
+    return layout.stack(
+        [
+            InputRow(
+                rng.choice(tokens, question_length),
+                rng.choice(tokens, rng.integers(room * 7 // 8, room + 1)),
+                None if row % 3 == 1 else (length // 2, length // 2 + 2),
+            )
+            for row in range(rows)
+        ],
+        length,
+        _MAX_QUESTION_LENGTH,
+    )

@@ -1,0 +1,30 @@
+# qajax train bidaf-squad1 --out runs/bidaf-squad1
+# Adam with a decaying rate, which needs far fewer epochs than the paper's Adadelta. docs/results.md has what has been
+# measured here.
+description: BiDAF on SQuAD 1.1
+
+model:
+  type: bidaf
+
+data:
+  train: hf:rajpurkar/squad:train
+  eval: hf:rajpurkar/squad:validation
+  holdout: 0.03
+
+windows:
+  max_length: 400
+  max_question_length: 32
+
+decoding:
+  max_answer_length: 17
+
+train:
+  epochs: 8
+  batch_size: 32
+
+optimizer:
+  learning_rate: 2.0e-3
+  warmup: 0.02
+  weight_decay: 0
+  clip_norm: 5.0
+  average_decay: 0.999

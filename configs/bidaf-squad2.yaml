@@ -1,0 +1,32 @@
+# qajax train bidaf-squad2 --out runs/bidaf-squad2
+# Adam with a decaying rate, which needs far fewer epochs than the paper's Adadelta. docs/results.md has what has been
+# measured here.
+description: BiDAF with no-answer on SQuAD 2.0
+
+model:
+  type: bidaf
+  no_answer: true
+
+data:
+  train: hf:rajpurkar/squad_v2:train
+  eval: hf:rajpurkar/squad_v2:validation
+  holdout: 0.03
+  unanswerable_rate: 0.5
+
+windows:
+  max_length: 400
+  max_question_length: 32
+
+decoding:
+  max_answer_length: 17
+
+train:
+  epochs: 8
+  batch_size: 32
+
+optimizer:
+  learning_rate: 2.0e-3
+  warmup: 0.02
+  weight_decay: 0
+  clip_norm: 5.0
+  average_decay: 0.999

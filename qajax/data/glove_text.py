@@ -1,0 +1,131 @@
+"""GloVe's text format, plain, gzipped or zipped: on each line a token, then its vector.
+
+word2vec's and fastText's text files differ only by a header line, so they read too.
+"""
+
+import gzip
+import logging
+import re
+import statistics
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from io import TextIOWrapper
+from itertools import chain, islice, takewhile
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from qajax.errors import QajaxError, first_few, first_line
+from qajax.files import GZIP_MAGIC, encoding_of
+
+log = logging.getLogger(__name__)
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_UNDECODABLE = re.compile("[\udc80-\udcff]")
+_ROWS_THAT_SET_THE_WIDTH = 100
+
+
+class _Line(NamedTuple):
+    number: int
+    fields: list[str]
+
+
+def parse_vectors(path: Path, member: str, name: str) -> tuple[list[str], Float[np.ndarray, "words width"]]:
+    """`member` chooses within a zip file, and `name` is what messages call the source."""
+    try:
+        with ExitStack() as opened:
+            return _parse(_lines(_open(path, member, name, opened), name), name)
+    except (OSError, EOFError, RuntimeError, UnicodeError, zlib.error, zipfile.BadZipFile) as error:
+        raise QajaxError(f"{name}: cannot be read, or is damaged or cut short: {first_line(error)}.") from error
+
+
+def _open(path: Path, member: str, name: str, opened: ExitStack) -> TextIOWrapper:
+    stream: Any = opened.enter_context(path.open("rb"))
+    if stream.peek(4).startswith(b"PK\x03\x04"):
+        archive = opened.enter_context(zipfile.ZipFile(stream))
+        stream = opened.enter_context(archive.open(_choose_member(archive, member, name)))
+    elif member:
+        raise QajaxError(f"{name}: only a zip file has members to choose with #, and this is not one.")
+    if stream.peek(2).startswith(GZIP_MAGIC):
+        stream = opened.enter_context(gzip.open(stream))  # noqa: SIM115
+    return opened.enter_context(TextIOWrapper(stream, encoding_of(stream.peek(2)), errors="surrogateescape"))
+
+
+def _choose_member(archive: zipfile.ZipFile, member: str, name: str) -> str:
+    # macOS adds hidden companions to the files that it zips.
+    files = [each for each in archive.namelist() if not each.endswith("/") and PurePosixPath(each).name[0] != "."]
+    matches = [each for each in files if member in ("", each, PurePosixPath(each).name)]
+    if len(matches) != 1:
+        raise QajaxError(f"{name}: choose one of its files, as in FILE.zip#MEMBER. It holds {first_few(files, 10)}.")
+    return matches[0]
+
+
+def _lines(text: TextIOWrapper, name: str) -> Iterator[_Line]:
+    for number, line in enumerate(text, start=1):
+        if not line.isascii() and _UNDECODABLE.search(line):
+            raise QajaxError(f"{name}, line {number}: is not UTF-8 text. Binary vector files cannot be read.")
+        # Not str.split(): some real tokens hold a no-break space.
+        unpadded = (line.removeprefix("\ufeff") if number == 1 else line).replace("\t", " ").strip(" \n")
+        if unpadded:
+            yield _Line(number, list(filter(None, unpadded.split(" "))))
+
+
+def _parse(lines: Iterator[_Line], name: str) -> tuple[list[str], np.ndarray]:
+    head = list(islice(lines, _ROWS_THAT_SET_THE_WIDTH))
+    header = head.pop(0).fields if head and _is_header(head[0].fields) else None
+    if not head:
+        raise QajaxError(f"{name}: holds no word vectors.")
+    width = int(header[1]) if header else statistics.mode(_count_numbers(line.fields) for line in head)
+    if not width:
+        raise QajaxError(f"{name}, line {head[0].number}: expected a token and then its vector, parted by spaces.")
+
+    words: dict[str, None] = {}
+    values, repeated = bytearray(), []
+    with np.errstate(over="ignore"):
+        for line in chain(head, lines):
+            word, vector = _entry(line, width, name)
+            if word in words:
+                repeated.append(f"{word!r} on line {line.number}")
+            else:
+                words[word] = None
+                values += vector.tobytes()
+    if repeated:
+        log.warning(f"{name}: {len(repeated):,} repeated tokens keep their first vector ({first_few(repeated)}).")
+    if header and int(header[0]) != (found := len(words) + len(repeated)):
+        log.warning(f"{name}: its header promises {int(header[0]):,} vectors, but it holds {found:,}.")
+    return list(words), np.frombuffer(values, np.float32).reshape(-1, width)
+
+
+def _is_header(fields: list[str]) -> bool:
+    return len(fields) == 2 and all(field.isdecimal() for field in fields)
+
+
+def _count_numbers(fields: list[str]) -> int:
+    """The first field belongs to the token, even if it is a number."""
+    return len(list(takewhile(_NUMBER.fullmatch, reversed(fields[1:]))))
+
+
+def _entry(line: _Line, width: int, name: str) -> tuple[str, np.ndarray]:
+    token, numbers = line.fields[:-width], line.fields[-width:]
+    # A token may hold spaces. It may end in a number only where that looks unlike the vector's: "route 66 0.1 0.2".
+    is_too_wide = (
+        len(token) > 1
+        and _NUMBER.fullmatch(token[-1])
+        and not (token[-1].isdecimal() and all("." in number for number in numbers))
+    )
+    try:
+        vector = np.array(numbers, np.float32)
+    except ValueError:
+        vector = None
+    if not token or is_too_wide or vector is None:
+        raise QajaxError(
+            f"{name}, line {line.number}: ends in {_count_numbers(line.fields)} numbers, "
+            f"but the file's vectors are {width} wide."
+        )
+    if not np.isfinite(vector).all():
+        raise QajaxError(f"{name}, line {line.number}: holds a number that is not finite.")
+    return " ".join(token), vector

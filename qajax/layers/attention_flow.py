@@ -1,0 +1,70 @@
+"""Attention by trilinear similarity: between a context and a question, and within a context."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from qajax.layers.masking import mask_logits, pool
+from qajax.layers.products import attention_product
+
+
+class Trilinear(nn.Module):
+    """w . [h; u; h * u] for every pair (Seo et al. 2017), with no array of pairs by width."""
+
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, left: Float[Array, "batch left width"], right: Float[Array, "batch right width"]
+    ) -> Float[Array, "batch left right"]:
+        kernel = self.param("kernel", nn.initializers.glorot_uniform(), (3 * left.shape[-1], 1))
+        of_left, of_right, of_product = kernel.reshape(3, -1)
+        pairs = attention_product("blw,brw->blr", left, right * of_product, self.dtype)
+        return pairs + (left * of_left).sum(-1)[:, :, None] + (right * of_right).sum(-1)[:, None]
+
+
+class AttentionFlow(nn.Module):
+    """Context-to-question and question-to-context attention (Seo et al. 2017). The result is their G."""
+
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self,
+        context: Float[Array, "batch length width"],
+        question: Float[Array, "batch question width"],
+        in_context: Bool[Array, "batch length"],
+        in_question: Bool[Array, "batch question"],
+    ) -> Float[Array, "batch length 4*width"]:
+        similarity = Trilinear(self.dtype, name="similarity")(context, question)
+        similarity = mask_logits(similarity + self.param("bias", nn.initializers.zeros, ()), in_question[:, None])
+
+        # A question without words leaves nothing to attend to, and favours no context word.
+        weights = nn.softmax(similarity) * in_question[:, None]
+        relevance = jnp.where(in_question.any(axis=1, keepdims=True), similarity.max(axis=2), 0)
+
+        attended_question = attention_product("blq,bqw->blw", weights, question, self.dtype)
+        attended_context = pool(context, relevance, in_context)[:, None]
+        return jnp.concatenate(
+            [context, attended_question, context * attended_question, context * attended_context], axis=-1
+        )
+
+
+class StaticSelfAttention(nn.Module):
+    """Each word attends to the other words, or to nothing (Clark and Gardner 2018)."""
+
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, states: Float[Array, "batch length width"], is_token: Bool[Array, "batch length"]
+    ) -> Float[Array, "batch length 3*width"]:
+        is_other = is_token[:, None] & ~jnp.eye(states.shape[1], dtype=bool)
+        similarity = mask_logits(Trilinear(self.dtype, name="similarity")(states, states), is_other)
+        # One more term in the softmax's denominator. It also keeps a context of one word finite.
+        nothing = self.param("nothing", nn.initializers.constant(-1.0), ())
+        weights = jnp.exp(similarity - jnp.logaddexp(nn.logsumexp(similarity, axis=-1, keepdims=True), nothing))
+        attended = attention_product("bij,bjw->biw", weights, states, self.dtype)
+        return jnp.concatenate([attended, states, attended * states], axis=-1)

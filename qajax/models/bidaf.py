@@ -1,0 +1,126 @@
+"""Bi-directional attention flow (Seo et al. 2017), with the no-answer variant of Levy et al. (2017).
+
+Where the paper and its released code differ, this follows the code.
+"""
+
+from functools import partial
+from typing import Any, Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+from pydantic import PositiveInt
+
+from qajax.data.word_batches import RESERVED_CHARACTERS, RESERVED_WORDS, Words
+from qajax.layers.attention_flow import AttentionFlow
+from qajax.layers.character_cnn import CharacterCNN
+from qajax.layers.dense import Dense, Logit
+from qajax.layers.dropout import Dropout
+from qajax.layers.masking import mask_logits, pool
+from qajax.layers.recurrent import BiRNN, Cell
+from qajax.models.reader import Objective, ReaderOutput
+from qajax.models.word_reader import WordReaderConfig, with_null
+
+_HIGHWAY_LAYERS = _MODELLING_LAYERS = 2
+
+
+class BiDAFConfig(WordReaderConfig):
+    type: Literal["bidaf"] = "bidaf"
+    cell: Cell = "lstm"
+    character_width: PositiveInt = 8
+
+    @property
+    def name(self) -> str:
+        return "BiDAF with no-answer" if self.no_answer else "BiDAF"
+
+    @property
+    def objective(self) -> Objective:
+        return Objective("boundaries", abstains=bool(self.no_answer))
+
+    def build(self, dtype: Any, remat: bool) -> nn.Module:
+        return BiDAF(self, dtype, remat)
+
+
+class Embeddings(nn.Module):
+    """Characters and words side by side, through a highway network (Srivastava et al. 2015)."""
+
+    config: BiDAFConfig
+    dtype: Any
+
+    @nn.compact
+    def __call__(self, words: Words, train: bool) -> Float[Array, "batch length width"]:
+        config, sizes, standard_normal = self.config, self.config.sizes, nn.initializers.normal(1.0)
+        spelling = CharacterCNN(
+            RESERVED_CHARACTERS + sizes.characters,
+            config.character_width,
+            standard_normal,
+            config.character_filters,
+            config.dropout,
+            masks_padding=False,
+            dtype=self.dtype,
+            name="characters",
+        )(words.character_ids, train)
+        learned = nn.Embed(
+            RESERVED_WORDS + sizes.learned_words, sizes.glove_width, embedding_init=standard_normal, name="learned"
+        )(words.learned_ids)
+        meaning = jnp.where(words.learned_ids[..., None] > 0, learned, words.glove)
+
+        states = jnp.concatenate([spelling, meaning], axis=-1)
+        dense = partial(Dense, states.shape[-1], dtype=self.dtype)
+        for layer in range(_HIGHWAY_LAYERS):
+            gate = nn.sigmoid(dense(name=f"gate_{layer}")(states))
+            states = gate * nn.relu(dense(name=f"transform_{layer}")(states)) + (1 - gate) * states
+        return states
+
+
+class BiDAF(nn.Module):
+    config: BiDAFConfig
+    dtype: Any = jnp.float32
+    remat: bool = False
+
+    @nn.compact
+    def __call__(self, context: Words, question: Words, train: bool = False) -> ReaderOutput:
+        config, is_word = self.config, context.is_word
+        rnn = partial(BiRNN, config.cell, config.units, self.dtype, self.remat)
+        drop = partial(Dropout(config.dropout, name="dropout"), train=train)
+
+        embed, contextual = Embeddings(config, self.dtype, name="embeddings"), rnn(name="contextual")
+        read_context, read_question = (
+            contextual(drop(embed(words, train)), words.is_word) for words in (context, question)
+        )
+        flow = AttentionFlow(self.dtype, name="attention")(read_context, read_question, is_word, question.is_word)
+
+        modelled = flow
+        for layer in range(_MODELLING_LAYERS):
+            modelled = rnn(name=f"modelling_{layer}")(drop(modelled), is_word)
+
+        def logits(name: str, states: Array) -> Float[Array, "batch length"]:
+            return Logit(name=name)(drop(jnp.concatenate([states, flow], axis=-1)))
+
+        def reread(name: str, states: Array, other_end: Array) -> Float[Array, "batch length width"]:
+            """The context again, in the light of where the span's other end is likely to be."""
+            summary = jnp.broadcast_to(pool(states, other_end, is_word)[:, None], states.shape)
+            return rnn(name=name)(drop(jnp.concatenate([flow, states, summary, states * summary], axis=-1)), is_word)
+
+        start = logits("start", modelled)
+        end_states = reread("end_encoder", modelled, start)
+        end = logits("end", end_states)
+        if config.refine_start:  # "When to Fold'em", section 4.2.1, with its cycle unrolled
+            start = logits("refined_start", reread("refined_start_encoder", end_states, end))
+
+        if not config.no_answer:
+            return ReaderOutput(with_null(start, 0), with_null(end, 0), jnp.zeros(len(start)))
+        null = self.param("no_answer", nn.initializers.zeros, ())
+        return ReaderOutput(with_null(start, null), with_null(end, null), _null_log_odds(null, start, end, is_word))
+
+
+def _null_log_odds(
+    null: Float[Array, ""],
+    start: Float[Array, "batch length"],
+    end: Float[Array, "batch length"],
+    is_word: Bool[Array, "batch length"],
+) -> Float[Array, "batch"]:
+    """Of the probability that both ends choose no answer, which is what the original thresholds."""
+    # With odds of a and b against it at the two ends, the odds against it at both are a + b + ab.
+    a, b = (nn.logsumexp(mask_logits(logits, is_word), axis=1) - null for logits in (start, end))
+    return -nn.logsumexp(jnp.stack([a, b, a + b]), axis=0)

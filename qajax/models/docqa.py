@@ -1,0 +1,151 @@
+"""DocumentQA (Clark and Gardner 2018): BiDAF's attention, then self-attention, trained to compare paragraphs.
+
+Its five modes share one network. They differ in what they train on and in their loss.
+Where the paper and its released code differ, this follows the code.
+"""
+
+from functools import partial
+from typing import Any, Literal, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from pydantic import PositiveInt, field_validator, model_validator
+
+from qajax.data.sampling import Sampling
+from qajax.data.word_batches import RESERVED_CHARACTERS, SEPARATOR, Words
+from qajax.layers.attention_flow import AttentionFlow, StaticSelfAttention
+from qajax.layers.character_cnn import CharacterCNN
+from qajax.layers.dense import Dense, Logit
+from qajax.layers.dropout import Dropout
+from qajax.layers.masking import mask_logits, pool
+from qajax.layers.recurrent import BiRNN, Cell
+from qajax.models.reader import Objective, ReaderOutput
+from qajax.models.word_reader import WordReaderConfig, with_null
+
+_SAMPLING: dict[str, Sampling] = {
+    "paragraph": "own",
+    "no-answer": "mixed",
+    "sigmoid": "mixed",
+    "merge": "merged",
+    "shared-norm": "grouped",
+}
+_WORD_LENGTH = 14
+_NO_ANSWER_WIDTH = 80
+
+
+class DocQAConfig(WordReaderConfig):
+    type: Literal["docqa"] = "docqa"
+    cell: Cell = "gru"
+    character_width: PositiveInt = 20
+    mode: Literal["paragraph", "no-answer", "sigmoid", "merge", "shared-norm"] = "paragraph"
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _accept_the_original_name(cls, mode: Any) -> Any:
+        return "no-answer" if mode == "confidence" else mode
+
+    @model_validator(mode="after")
+    def _can_reject_distractors(self) -> Self:
+        if self.no_answer is False and _SAMPLING[self.mode] == "mixed":
+            raise ValueError(f"the {self.mode} mode trains on paragraphs with no answer, so no_answer cannot be false")
+        return self
+
+    @property
+    def name(self) -> str:
+        return f"DocQA in {self.mode} mode"
+
+    @property
+    def objective(self) -> Objective:
+        sampling = _SAMPLING[self.mode]
+        loss: Literal["sigmoid", "spans"] = "sigmoid" if self.mode == "sigmoid" else "spans"
+        return Objective(loss, abstains=bool(self.no_answer) or sampling == "mixed", sampling=sampling)
+
+    def build(self, dtype: Any, remat: bool) -> nn.Module:
+        return DocQA(self, dtype, remat)
+
+
+def _small_uniform(key: PRNGKeyArray, shape: Any, dtype: Any = jnp.float32, out_sharding: Any = None) -> Array:
+    return jax.random.uniform(key, shape, dtype, -0.05, 0.05)
+
+
+class Embeddings(nn.Module):
+    """A word that GloVe lacks has only its characters."""
+
+    config: DocQAConfig
+    dtype: Any
+
+    @nn.compact
+    def __call__(self, words: Words, train: bool) -> Float[Array, "batch length width"]:
+        config, meaning = self.config, words.glove
+        spelling = CharacterCNN(
+            RESERVED_CHARACTERS + config.sizes.characters,
+            config.character_width,
+            _small_uniform,
+            config.character_filters,
+            config.dropout,
+            masks_padding=True,
+            dtype=self.dtype,
+            name="characters",
+        )(words.character_ids[..., :_WORD_LENGTH], train)
+        if config.mode == "merge":
+            separator = self.param("separator", nn.initializers.zeros, meaning.shape[-1:])
+            meaning = jnp.where(words.learned_ids[..., None] == SEPARATOR, separator, meaning)
+        return jnp.concatenate([spelling, meaning], axis=-1)
+
+
+class NoAnswer(nn.Module):
+    """The score z, from summaries at the likely start, at the likely end and by learned attention."""
+
+    @nn.compact
+    def __call__(
+        self,
+        states: Float[Array, "batch length width"],
+        at_start: Float[Array, "batch width"],
+        at_end: Float[Array, "batch width"],
+        is_word: Bool[Array, "batch length"],
+    ) -> Float[Array, "batch"]:
+        overall = pool(states, Logit(use_bias=False, name="attention")(states), is_word)
+        hidden = Dense(_NO_ANSWER_WIDTH, name="hidden")(jnp.concatenate([at_start, at_end, overall], axis=-1))
+        return Logit(name="output")(nn.tanh(hidden))
+
+
+class DocQA(nn.Module):
+    config: DocQAConfig
+    dtype: Any = jnp.float32
+    remat: bool = False
+
+    @nn.compact
+    def __call__(self, context: Words, question: Words, train: bool = False) -> ReaderOutput:
+        config, is_word = self.config, context.is_word
+        is_read = is_word | (context.learned_ids == SEPARATOR) if config.mode == "merge" else is_word
+        rnn = partial(BiRNN, config.cell, config.units, self.dtype, self.remat)
+        dense = partial(Dense, 2 * config.units, dtype=self.dtype)
+        drop = partial(Dropout(config.dropout, variational=True, name="dropout"), train=train)
+
+        embed, contextual = Embeddings(config, self.dtype, name="embeddings"), rnn(name="contextual")
+        read_context, read_question = (
+            drop(contextual(drop(embed(words, train)), is_token))
+            for words, is_token in ((context, is_read), (question, question.is_word))
+        )
+        flow = AttentionFlow(self.dtype, name="attention")(read_context, read_question, is_read, question.is_word)
+        states = nn.relu(dense(name="attention_output")(flow))
+
+        reread = drop(rnn(name="self_attention_encoder")(drop(states), is_read))
+        attended = StaticSelfAttention(self.dtype, name="self_attention")(reread, is_read)
+        states = drop(states + nn.relu(dense(name="self_attention_output")(attended)))
+
+        start_states = rnn(name="start_encoder")(states, is_read)
+        end_states = rnn(name="end_encoder")(jnp.concatenate([states, start_states], axis=-1), is_read)
+        if config.refine_start:  # "When to Fold'em", section 4.2.1, with its cycle unrolled
+            start_states = rnn(name="refined_start_encoder")(jnp.concatenate([states, end_states], axis=-1), is_read)
+        start, end = Logit(name="start")(start_states), Logit(name="end")(end_states)
+
+        # A sigmoid's logits are absolute, so a low best score is its way to say no.
+        if config.mode == "sigmoid" or not config.objective.abstains:
+            return ReaderOutput(with_null(start, 0), with_null(end, 0), jnp.zeros(len(start)))
+        at_start, at_end = pool(start_states, start, is_word), pool(end_states, end, is_word)
+        null = NoAnswer(name="no_answer")(states, at_start, at_end, is_word)
+        all_spans = sum(nn.logsumexp(mask_logits(logits, is_word), axis=1) for logits in (start, end))
+        return ReaderOutput(with_null(start, null[:, None]), with_null(end, 0), null - all_spans)

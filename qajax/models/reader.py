@@ -1,0 +1,47 @@
+"""What every reader gives the rest of qajax: a config that builds it, an objective, and logits."""
+
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import flax.linen as nn
+from jaxtyping import Array, Float
+
+from qajax.config import Config
+from qajax.data.sampling import Sampling
+
+
+class ReaderOutput(NamedTuple):
+    start_logits: Float[Array, "batch length"]
+    end_logits: Float[Array, "batch length"]
+    """At the null position, the two add up to the score of giving no answer."""
+    unanswerable_logit: Float[Array, "batch"]
+    """The log-odds that the row holds no answer."""
+
+
+class Objective(NamedTuple):
+    loss: Literal["verified", "boundaries", "spans", "sigmoid"]
+    """One of `qajax.tasks.span_qa.loss`."""
+    abstains: bool = True
+    sampling: Sampling = "own"
+
+
+class ReaderConfig(Config):
+    type: str
+
+    rows_per_pass: ClassVar[int | None] = None
+    """The default micro-batch size, for a model that the hardware's default does not suit."""
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def objective(self) -> Objective:
+        raise NotImplementedError
+
+    def build(self, dtype: Any, remat: bool) -> nn.Module:
+        """A module from a batch's `inputs`, and `train`, to a `ReaderOutput`."""
+        raise NotImplementedError
+
+    def blank_inputs(self) -> tuple[Any, ...]:
+        """Inputs of the right kind, to initialize that module with."""
+        raise NotImplementedError

@@ -1,0 +1,50 @@
+"""What BiDAF and DocQA share: their settings, and the place of the no-answer score among their logits."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from qajax.config import Config
+from qajax.data.tokens import NULL_POSITION
+from qajax.data.word_batches import WordLayout
+from qajax.errors import QajaxError
+from qajax.layers.recurrent import Cell
+from qajax.models.reader import ReaderConfig
+
+
+class VocabularySizes(Config):
+    glove_width: PositiveInt
+    characters: NonNegativeInt
+    learned_words: NonNegativeInt
+
+
+class WordReaderConfig(ReaderConfig):
+    cell: Cell
+    units: PositiveInt = 100
+    character_width: PositiveInt
+    character_filters: PositiveInt = 100
+    dropout: float = Field(default=0.2, ge=0, lt=1)
+    refine_start: bool = False
+    no_answer: bool | None = None
+    """Unset, it becomes whether the training data has unanswerable questions."""
+    vocabulary: VocabularySizes | None = None
+    """Filled in from the training data and GloVe when the model is loaded."""
+
+    # A recurrence takes as many steps for one row as for many.
+    rows_per_pass: ClassVar[int | None] = 64
+
+    @property
+    def sizes(self) -> VocabularySizes:
+        if self.vocabulary is None:
+            raise QajaxError("model.vocabulary is not set. qajax.load fills it in from the data.")
+        return self.vocabulary
+
+    def blank_inputs(self) -> tuple[Any, ...]:
+        return WordLayout(np.zeros((0, self.sizes.glove_width), np.float32)).stack([None], 2, 1).inputs
+
+
+def with_null(logits: Float[Array, "batch length"], null: Float[ArrayLike, "#batch 1"]) -> Float[Array, "batch length"]:
+    return jnp.where(jnp.arange(logits.shape[1]) == NULL_POSITION, null, logits)

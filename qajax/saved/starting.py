@@ -1,0 +1,63 @@
+"""The model that a recipe starts from: a pretrained encoder, or a fresh recurrent reader and its vocabulary."""
+
+import jax
+
+from qajax.data.glove import read_glove
+from qajax.data.questions import QuestionSet
+from qajax.data.splits import load_splits
+from qajax.data.tokens import Tokenizer
+from qajax.data.vocabulary import Vocabulary, build_vocabulary
+from qajax.errors import QajaxError
+from qajax.files import local_path
+from qajax.models.retro_reader import RetroReaderConfig
+from qajax.models.word_reader import WordReaderConfig
+from qajax.params import by_path, from_paths
+from qajax.pretrained import albert
+from qajax.pretrained.hub import fetch
+from qajax.pretrained.tokenizer import read_tokenizer
+from qajax.recipe import Recipe, load_config
+from qajax.saved.folder import EXPORT_MANIFEST, RUN_MANIFEST
+from qajax.saved.model import Model, check_fits, fresh_params, param_shapes, untuned_threshold, vocabulary_sizes
+
+
+def starting_model(config: Recipe, train: QuestionSet | None = None, tokenizer: Tokenizer | None = None) -> Model:
+    """`train` saves reading the data again. A resumed run passes its own `tokenizer`, whose source may have changed."""
+    if not isinstance(config.model, WordReaderConfig):
+        return from_pretrained(config, must_answer=False, tokenizer=tokenizer)
+
+    train = train or load_splits(config.data).train
+    if not isinstance(tokenizer, Vocabulary):
+        tokenizer = build_vocabulary(train.questions, read_glove(config.data.glove))
+    filled: dict[str, object] = {"vocabulary": vocabulary_sizes(tokenizer).model_dump()}
+    if config.model.no_answer is None:
+        filled["no_answer"] = config.model.objective.abstains or any(not q.answers for q in train.questions)
+    config = load_config(config, {"model": filled})
+    return Model(config, jax.device_get(jax.jit(lambda: fresh_params(config))()), tokenizer, untuned_threshold(config))
+
+
+def from_pretrained(config: Recipe, must_answer: bool, tokenizer: Tokenizer | None = None) -> Model:
+    reader = config.model
+    assert isinstance(reader, RetroReaderConfig)
+    if any((local_path(reader.pretrained) / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST)):
+        raise QajaxError(
+            f"{reader.pretrained}: is a qajax model, and model.pretrained takes a Hugging Face checkpoint. "
+            "To train it further, call qajax.train(config, out, init=qajax.load(folder))."
+        )
+    snapshot = fetch(reader.pretrained, reader.revision)
+    encoder = reader.encoder or albert.read_encoder_config(snapshot)
+    config = load_config(config, {"model.revision": snapshot.revision, "model.encoder": encoder.model_dump()})
+
+    shapes = by_path(param_shapes(config))
+    weights = albert.read_weights(snapshot, shapes)
+    new = [path for path in shapes if path not in weights]
+    if must_answer and any(path.startswith("heads/span/") for path in new):
+        raise QajaxError(
+            f"{snapshot.name}: has no span head, so it cannot answer questions. Fine-tune it first: "
+            f"qajax train albert-squad2 --out DIR model.pretrained={snapshot.name}"
+        )
+    # Under jit, the values that the checkpoint replaces are never drawn.
+    draw = jax.jit(lambda: {path: leaf for path, leaf in by_path(fresh_params(config)).items() if path in new})
+    weights |= jax.device_get(draw())
+    model = Model(config, from_paths(weights), tokenizer or read_tokenizer(snapshot.folder))
+    check_fits(model)
+    return model
