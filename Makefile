@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The tests mostly trace and compile, which takes one core. A file's tests share their compilations.
+IN_PARALLEL := --numprocesses 2 --dist loadfile
 
 .PHONY: install quickstart test test-parity test-slow lint format
 
@@ -12,10 +14,10 @@ quickstart: $(VENV)/.installed-test
 	$(BIN)/python examples/quickstart.py runs/quickstart/export
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest
+	$(BIN)/pytest $(IN_PARALLEL)
 
 test-parity: $(VENV)/.installed-test $(VENV)/.installed-parity
-	$(BIN)/pytest -m parity
+	$(BIN)/pytest $(IN_PARALLEL) -m parity
 
 test-slow: $(VENV)/.installed-test
 	$(BIN)/pytest -m slow

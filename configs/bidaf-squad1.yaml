@@ -5,6 +5,7 @@ description: BiDAF on SQuAD 1.1
 
 model:
   type: bidaf
+  attention_init: dot
 
 data:
   train: hf:rajpurkar/squad:train

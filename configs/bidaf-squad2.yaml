@@ -6,6 +6,7 @@ description: BiDAF with no-answer on SQuAD 2.0
 model:
   type: bidaf
   no_answer: true
+  attention_init: dot
 
 data:
   train: hf:rajpurkar/squad_v2:train

@@ -6,6 +6,7 @@ description: DocQA with shared normalization on SQuAD 1.1, for whole documents
 model:
   type: docqa
   mode: shared-norm
+  attention_init: dot
 
 data:
   train: hf:rajpurkar/squad:train

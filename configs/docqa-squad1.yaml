@@ -6,6 +6,7 @@ description: DocQA in paragraph mode on SQuAD 1.1
 model:
   type: docqa
   mode: paragraph
+  attention_init: dot
 
 data:
   train: hf:rajpurkar/squad:train

@@ -7,6 +7,7 @@ model:
   type: docqa
   mode: paragraph
   no_answer: true
+  attention_init: dot
 
 data:
   train: hf:rajpurkar/squad_v2:train

@@ -24,11 +24,14 @@ os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 
 @pytest.fixture(scope="session", autouse=True)
 def _compilation_cache(tmp_path_factory):
-    """Shared by the tests and their subprocesses, and apart from the user's own."""
-    folder = str(tmp_path_factory.mktemp("compiled"))
+    """Shared by the tests, their workers and their subprocesses, and apart from the user's own."""
+    base = tmp_path_factory.getbasetemp()
+    folder = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+    os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(2**31)  # With a limit, JAX also locks the folder.
     jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_compilation_cache_max_size", 2**31)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 

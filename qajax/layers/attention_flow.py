@@ -4,7 +4,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from qajax.layers.masking import mask_logits, pool
 from qajax.layers.products import attention_product
@@ -14,12 +14,20 @@ class Trilinear(nn.Module):
     """w . [h; u; h * u] for every pair (Seo et al. 2017), with no array of pairs by width."""
 
     dtype: Any = jnp.float32
+    starts_as_dot_product: bool = False
 
     @nn.compact
     def __call__(
         self, left: Float[Array, "batch left width"], right: Float[Array, "batch right width"]
     ) -> Float[Array, "batch left right"]:
-        kernel = self.param("kernel", nn.initializers.glorot_uniform(), (3 * left.shape[-1], 1))
+        width = left.shape[-1]
+
+        def initial(key: PRNGKeyArray) -> Float[Array, "3*width 1"]:
+            drawn = nn.initializers.glorot_uniform()(key, (3 * width, 1))
+            # With random signs, a word is at first no more similar to itself than to any other.
+            return drawn.at[2 * width :].set(1) if self.starts_as_dot_product else drawn
+
+        kernel = self.param("kernel", initial)
         of_left, of_right, of_product = kernel.reshape(3, -1)
         pairs = attention_product("blw,brw->blr", left, right * of_product, self.dtype)
         return pairs + (left * of_left).sum(-1)[:, :, None] + (right * of_right).sum(-1)[:, None]
@@ -29,6 +37,7 @@ class AttentionFlow(nn.Module):
     """Context-to-question and question-to-context attention (Seo et al. 2017). The result is their G."""
 
     dtype: Any = jnp.float32
+    starts_as_dot_product: bool = False
 
     @nn.compact
     def __call__(
@@ -38,7 +47,7 @@ class AttentionFlow(nn.Module):
         in_context: Bool[Array, "batch length"],
         in_question: Bool[Array, "batch question"],
     ) -> Float[Array, "batch length 4*width"]:
-        similarity = Trilinear(self.dtype, name="similarity")(context, question)
+        similarity = Trilinear(self.dtype, self.starts_as_dot_product, name="similarity")(context, question)
         similarity = mask_logits(similarity + self.param("bias", nn.initializers.zeros, ()), in_question[:, None])
 
         # A question without words leaves nothing to attend to, and favours no context word.

@@ -88,7 +88,8 @@ class BiDAF(nn.Module):
         read_context, read_question = (
             contextual(drop(embed(words, train)), words.is_word) for words in (context, question)
         )
-        flow = AttentionFlow(self.dtype, name="attention")(read_context, read_question, is_word, question.is_word)
+        attend = AttentionFlow(self.dtype, config.attention_init == "dot", name="attention")
+        flow = attend(read_context, read_question, is_word, question.is_word)
 
         modelled = flow
         for layer in range(_MODELLING_LAYERS):

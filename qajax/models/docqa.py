@@ -129,7 +129,8 @@ class DocQA(nn.Module):
             drop(contextual(drop(embed(words, train)), is_token))
             for words, is_token in ((context, is_read), (question, question.is_word))
         )
-        flow = AttentionFlow(self.dtype, name="attention")(read_context, read_question, is_read, question.is_word)
+        attend = AttentionFlow(self.dtype, config.attention_init == "dot", name="attention")
+        flow = attend(read_context, read_question, is_read, question.is_word)
         states = nn.relu(dense(name="attention_output")(flow))
 
         reread = drop(rnn(name="self_attention_encoder")(drop(states), is_read))

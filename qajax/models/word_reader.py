@@ -1,6 +1,6 @@
 """What BiDAF and DocQA share: their settings, and the place of the no-answer score among their logits."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -27,6 +27,7 @@ class WordReaderConfig(ReaderConfig):
     character_width: PositiveInt
     character_filters: PositiveInt = 100
     dropout: float = Field(default=0.2, ge=0, lt=1)
+    attention_init: Literal["glorot", "dot"] = "glorot"
     refine_start: bool = False
     no_answer: bool | None = None
     """Unset, it becomes whether the training data has unanswerable questions."""

@@ -6,6 +6,7 @@ import qajax
 from qajax import params
 from qajax.data.questions import Question
 from qajax.data.windows import cut_windows
+from qajax.layers.attention_flow import Trilinear
 from qajax.layers.dropout import Dropout
 from qajax.layers.recurrent import BiRNN
 from qajax.saved.model import param_shapes
@@ -91,6 +92,12 @@ def test_the_recurrences_own_gradient_matches_finite_differences(cell, remat):
 
     slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, measure(point)[1], nudge)))
     assert slope == pytest.approx((moved(5e-3) - moved(-5e-3)) / 1e-2, rel=2e-3, abs=1e-3)
+
+
+def test_attention_that_starts_as_a_dot_product_matches_like_words_at_once():
+    words, layer = np.random.default_rng(0).standard_normal((1, 6, 64), "f"), Trilinear(starts_as_dot_product=True)
+    similarity, _ = jax.jit(layer.init_with_output)(jax.random.key(0), words, words[:, ::-1])
+    assert similarity[0].argmax(axis=1).tolist() == [5, 4, 3, 2, 1, 0]
 
 
 @pytest.mark.parametrize("variational", [False, True])

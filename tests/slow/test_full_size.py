@@ -5,10 +5,16 @@ import sys
 import time
 
 import pytest
+from oracle import decode_gold_labels
 
 import qajax
+from qajax.data.glove import read_glove
+from qajax.data.sources import read_questions
+from qajax.data.vocabulary import Vocabulary
+from qajax.data.windows import cut_windows
 from qajax.experiment.plan import make_plan
 from qajax.params import fingerprint
+from qajax.tasks.span_qa import scoring
 
 pytestmark = pytest.mark.slow
 
@@ -42,3 +48,20 @@ def test_a_process_killed_around_its_saves_resumes_to_the_same_model(run, recipe
         assert fingerprint(qajax.load(tmp_path, checkpoint).params) == fingerprint(
             qajax.load(run.folder, checkpoint).params
         )
+
+
+@pytest.mark.parametrize("name", ["bidaf-squad1", "docqa-shared-norm"])
+def test_all_of_squad_1_is_sampled_without_losing_an_answer(squad_folder, glove_file, name):
+    overrides = {"data.train": squad_folder / "train-v1.1.json.gz", "data.eval": None, "data.glove": glove_file}
+    summary = make_plan(qajax.load_config(name, overrides)).summary
+    print(summary["batches"])
+    assert summary["batches"]["examples"] >= summary["data"]["train"]["questions"]
+    assert len(summary["batches"]["bucket_lengths"]) <= 8
+
+
+def test_gold_spans_survive_word_windows_on_all_of_dev(squad_folder, glove_file):
+    dev, config = read_questions(squad_folder / "dev-v1.1.json.gz"), qajax.load_config("bidaf-squad1-paper")
+    windows = cut_windows(dev.questions, Vocabulary(read_glove(str(glove_file))), config.windows)
+    figures = scoring.figures(dev, decode_gold_labels(windows, config.decoding), threshold=0)
+    print(figures)
+    assert figures["f1"] >= 99.8
