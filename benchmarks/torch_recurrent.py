@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from qajax.data.word_batches import RESERVED_CHARACTERS, RESERVED_WORDS, SEPARATOR
 from qajax.models.bidaf import BiDAFConfig
@@ -31,14 +30,23 @@ def joined(*parts: Tensor) -> Tensor:
 
 
 class BiRNN(nn.Module):
+    """Two one-way layers on padded rows. Packed sequences would halve PyTorch's speed on a CPU, or worse."""
+
     def __init__(self, config: WordReaderConfig, width: int) -> None:
         super().__init__()
         cell = nn.LSTM if config.cell == "lstm" else nn.GRU
-        self.rnn = cell(width, config.units, batch_first=True, bidirectional=True)
+        self.forward_rnn, self.backward_rnn = (cell(width, config.units, batch_first=True) for _ in range(2))
 
     def forward(self, inputs: Tensor, is_token: Tensor) -> Tensor:
-        packed = pack_padded_sequence(inputs, is_token.sum(1).cpu(), batch_first=True, enforce_sorted=False)
-        return pad_packed_sequence(self.rnn(packed)[0], batch_first=True, total_length=inputs.shape[1])[0]
+        rows, length = is_token.shape
+        # Each row's tokens in reverse, with its padding still last.
+        mirrored = (is_token.sum(1, keepdim=True) - 1 - torch.arange(length, device=inputs.device)) % length
+        order = (mirrored + length * torch.arange(rows, device=inputs.device)[:, None]).flatten()
+
+        def mirror(states: Tensor) -> Tensor:
+            return states.flatten(0, 1).index_select(0, order).view_as(states)
+
+        return joined(self.forward_rnn(inputs)[0], mirror(self.backward_rnn(mirror(inputs))[0]))
 
 
 class CharacterCNN(nn.Module):
@@ -224,10 +232,9 @@ def as_state_dict(reader: nn.Module, by_path: Mapping[str, Any]) -> dict[str, Te
         *owners, name = path.split("/")
         tensor = torch.tensor(np.asarray(leaf))
         if owners and owners[-1] in ("forward", "backward"):
-            suffix = "_l0_reverse" if owners.pop() == "backward" else "_l0"
-            owners.append("rnn")
+            owners[-1] += "_rnn"
             tensor = torch.cat([torch.zeros(2 * len(tensor)), tensor]) if name == "recurrent_bias" else tensor.t()
-            name = ("bias" if "bias" in name else "weight") + ("_hh" if "recurrent" in name else "_ih") + suffix
+            name = ("bias" if "bias" in name else "weight") + ("_hh_l0" if "recurrent" in name else "_ih_l0")
         elif name == "kernel":
             is_convolution = isinstance(reader.get_submodule(".".join(owners)), nn.Conv1d)
             name, tensor = "weight", tensor.unflatten(0, (5, -1)).permute(2, 1, 0) if is_convolution else tensor.T

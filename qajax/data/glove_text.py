@@ -111,21 +111,18 @@ def _count_numbers(fields: list[str]) -> int:
 
 def _entry(line: _Line, width: int, name: str) -> tuple[str, np.ndarray]:
     token, numbers = line.fields[:-width], line.fields[-width:]
-    # A token may hold spaces. It may end in a number only where that looks unlike the vector's: "route 66 0.1 0.2".
-    is_too_wide = (
-        len(token) > 1
-        and _NUMBER.fullmatch(token[-1])
-        and not (token[-1].isdecimal() and all("." in number for number in numbers))
+    # A token may hold spaces, and a number after one only if that looks unlike the vector's: "route 66 0.1 0.2".
+    is_too_wide = any(
+        _NUMBER.fullmatch(field) and not (field.isdecimal() and all("." in number for number in numbers))
+        for field in token[1:]
     )
     try:
         vector = np.array(numbers, np.float32)
     except ValueError:
         vector = None
     if not token or is_too_wide or vector is None:
-        raise QajaxError(
-            f"{name}, line {line.number}: ends in {_count_numbers(line.fields)} numbers, "
-            f"but the file's vectors are {width} wide."
-        )
+        count = sum(bool(_NUMBER.fullmatch(field)) for field in line.fields[1:])
+        raise QajaxError(f"{name}, line {line.number}: has {count} numbers, but the file's vectors are {width} wide.")
     if not np.isfinite(vector).all():
         raise QajaxError(f"{name}, line {line.number}: holds a number that is not finite.")
     return " ".join(token), vector

@@ -38,10 +38,7 @@ class QuestionSet:
     questions: Sequence[Question]
     version: str = ""
     articles: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
-    """Each article's paragraphs in order, including those that no question is about."""
-
-    def article_of(self, question: Question) -> tuple[str, ...]:
-        return self.articles.get(question.article) or (question.context,)
+    """Each article's paragraphs in order, including those that no question is about, but no blank ones."""
 
     def without_paragraphs(self, paragraphs: Container[str]) -> Self:
         return replace(
@@ -71,7 +68,7 @@ class QuestionSet:
         return self
 
     def summary(self) -> dict[str, Any]:
-        digest = hashlib.sha256(json.dumps(list(self.articles.values())).encode())
+        digest = hashlib.sha256()
         for question in self.questions:
             digest.update(json.dumps([question.id, question.text, question.context, question.answers]).encode())
         return {
@@ -79,6 +76,7 @@ class QuestionSet:
             "questions": len(self.questions),
             "unanswerable": sum(question.answers == () for question in self.questions),
             "sha256": digest.hexdigest(),
+            "articles_sha256": hashlib.sha256(json.dumps(list(self.articles.values())).encode()).hexdigest(),
         }
 
 
@@ -108,7 +106,7 @@ def collect(source: str, rows: Iterable[Row], version: str = "") -> QuestionSet:
     articles: dict[str, dict[str, None]] = defaultdict(dict)
     faults = []
     for row in rows:
-        if row.article and isinstance(row.context, str):
+        if row.article and isinstance(row.context, str) and row.context.strip():
             articles[row.article][row.context] = None
         if row.fields is None:
             continue

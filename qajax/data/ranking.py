@@ -8,6 +8,7 @@ from jaxtyping import Int
 
 from qajax.data.questions import QuestionSet
 
+_PAIRS_AT_ONCE = 2**22  # A file with one title is a single, huge article.
 # Function words only. scikit-learn's own list would also drop "mill", "fire", "system" and the numbers.
 _STOP_WORDS = """
     an the this that these those some any each all both few many more most other such no own same
@@ -22,29 +23,32 @@ _STOP_WORDS = """
 
 
 def ranked_paragraphs(data: QuestionSet, limit: int) -> list[list[str]]:
-    """For each question, the best `limit` paragraphs of its article. Its own gets no favour."""
-    asked_of: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    """For each question, the best `limit` paragraphs of its article, or its own if it has no article."""
+    asked_of: dict[str, list[int]] = defaultdict(list)
     for index, question in enumerate(data.questions):
-        asked_of[data.article_of(question)].append(index)
-    ranked: list[list[str]] = [[] for _ in data.questions]
-    for paragraphs, indices in asked_of.items():
-        orders = rank([data.questions[index].text for index in indices], paragraphs)
-        for index, order in zip(indices, orders[:, :limit].tolist(), strict=True):
-            ranked[index] = [paragraphs[position] for position in order]
+        asked_of[question.article].append(index)
+    ranked = [[question.context] for question in data.questions]
+    for key, indices in asked_of.items():
+        if paragraphs := data.articles.get(key):
+            orders = rank([data.questions[index].text for index in indices], paragraphs, limit)
+            for index, order in zip(indices, orders.tolist(), strict=True):
+                ranked[index] = [paragraphs[position] for position in order]
     return ranked
 
 
-def rank(questions: Sequence[str], paragraphs: Sequence[str]) -> Int[np.ndarray, "questions paragraphs"]:
+def rank(questions: Sequence[str], paragraphs: Sequence[str], limit: int) -> Int[np.ndarray, "questions best"]:
     """Paragraph indices by falling cosine similarity; the earlier paragraph wins a tie.
 
-    Weights come from these paragraphs alone, so the article's own subject counts for little.
+    A question's own paragraph gets no favour. Weights come from these paragraphs alone, so the article's
+    subject counts for little.
     """
     from sklearn.feature_extraction.text import TfidfVectorizer  # Takes a second, and few commands rank.
 
     vectorizer = TfidfVectorizer(strip_accents="unicode", stop_words=_STOP_WORDS.split())
-    similarity = np.zeros((len(questions), len(paragraphs)))
     # An article of nothing but stop words has no terms to fit.
-    if len(paragraphs) > 1 and any(map(vectorizer.build_analyzer(), paragraphs)):
-        weights = vectorizer.fit_transform(paragraphs)
-        similarity = (vectorizer.transform(questions) @ weights.T).toarray()
-    return np.argsort(-similarity, axis=1, kind="stable")
+    if len(paragraphs) == 1 or not any(map(vectorizer.build_analyzer(), paragraphs)):
+        return np.tile(np.arange(len(paragraphs))[:limit], (len(questions), 1))
+    weights, asked = vectorizer.fit_transform(paragraphs).T.tocsr(), vectorizer.transform(questions)
+    step = max(_PAIRS_AT_ONCE // len(paragraphs), 1)
+    chunks = ((asked[first : first + step] @ weights).toarray() for first in range(0, len(questions), step))
+    return np.concatenate([np.argsort(-chunk, axis=1, kind="stable")[:, :limit].copy() for chunk in chunks])

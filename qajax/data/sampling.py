@@ -4,6 +4,7 @@ DocQA's confidence modes also show each question the paragraphs that its article
 its own. Those are negatives, even where they hold the answer's text.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,6 +19,8 @@ from qajax.data.tokens import InputRow, ReaderBatch, Tokenizer
 from qajax.data.windows import WindowConfig, cut_windows
 from qajax.data.word_batches import merged
 from qajax.errors import QajaxError
+
+log = logging.getLogger(__name__)
 
 Sampling = Literal["own", "mixed", "merged", "grouped"]
 """What an example is.
@@ -52,6 +55,12 @@ class Sampler:
         questions = data.questions
         distractors = [] if sampling == "own" else _distractors(data)
         self.windows = cut_windows([*questions, *(question for _, question in distractors)], tokenizer, config)
+        self.windows.warn_of_losses(data.source, "They are left out of training.")
+        if not abstains and (unanswerable := sum(not question.answers for question in questions)):
+            log.warning(
+                f"{data.source}: {unanswerable:,} unanswerable questions are left out of training, since this model "
+                "always answers. Set model.no_answer=true to learn from them."
+            )
         self._lengths = np.append(self.windows.lengths(), 0)  # _NONE indexes the last.
 
         # The windows of each paragraph that may be drawn. One that misses the answer teaches abstaining, but
@@ -69,12 +78,18 @@ class Sampler:
 
         self._others: dict[int, list[list[int]]] = defaultdict(list)
         self._comes_first: set[int] = set()  # Distractors that precede the question's own paragraph.
+        places = {(key, text): place for key, article in data.articles.items() for place, text in enumerate(article)}
         for position, (index, distractor) in enumerate(distractors, start=len(questions)):
-            if position in usable:
+            if position in usable and index in self._own:
                 self._others[index].append(usable[position])
-                article = data.article_of(questions[index])
-                if article.index(distractor.context) < article.index(questions[index].context):
+                own = questions[index]
+                if places[own.article, distractor.context] < places[own.article, own.context]:
                     self._comes_first.add(position)
+        if sampling != "own" and (alone := len(self._own) - len(self._others)):
+            log.warning(
+                f"{data.source}: {alone:,} of {len(self._own):,} questions have no distractor to learn from, since "
+                "their article has one paragraph. Paragraphs form an article by sharing a title."
+            )
 
     @property
     def questions(self) -> int:

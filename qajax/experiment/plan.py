@@ -11,7 +11,7 @@ from qajax import params
 from qajax.data.splits import Splits, load_splits
 from qajax.data.tokens import Tokenizer
 from qajax.errors import QajaxError, fault_list
-from qajax.recipe import Recipe
+from qajax.recipe import Recipe, load_config
 from qajax.runtime.hardware import compute_dtype, describe_hardware
 from qajax.saved.model import Model, check_fits, param_shapes
 from qajax.saved.starting import starting_model
@@ -87,11 +87,12 @@ def describe(summary: dict[str, Any]) -> str:
 
 
 def with_model_of(init: Model, config: Recipe) -> Recipe:
-    """A given model decides the architecture. Dropout stays the recipe's to set."""
-    model = init.config.model
-    if config.model.type == model.type and (dropout := getattr(config.model, "dropout", None)) is not None:
-        model = model.model_copy(update={"dropout": dropout})
-    return config.model_copy(update={"model": model})
+    """A given model decides the architecture. How it is trained stays the recipe's to say."""
+    given, asked = init.config.model, config.model
+    if given.type != asked.type:
+        raise QajaxError(f"init: is a {given.type} model, but the recipe's model.type is {asked.type}.")
+    kept = asked.model_dump(include=set(asked.training_keys), exclude_none=True)
+    return load_config(config.model_copy(update={"model": given}), {"model": kept})
 
 
 def _adopt(init: Model, config: Recipe) -> Model:

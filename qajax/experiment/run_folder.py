@@ -80,7 +80,7 @@ def check_same_start(folder: Path, init_sha256: str | None) -> None:
 
 def check_same_data(folder: Path, data: dict[str, Any]) -> None:
     for split, before in read_manifest(folder / RUN_MANIFEST)["data"].items():
-        if before["sha256"] != data[split]["sha256"]:
+        if any(value != data[split][key] for key, value in before.items() if key.endswith("sha256")):
             raise QajaxError(f"{before['source']}: has changed since the run in {folder} began. {_WAY_OUT}")
 
 

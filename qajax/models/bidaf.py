@@ -19,7 +19,7 @@ from qajax.layers.dropout import Dropout
 from qajax.layers.masking import mask_logits, pool
 from qajax.layers.recurrent import BiRNN, Cell
 from qajax.models.reader import Objective, ReaderOutput
-from qajax.models.word_reader import WordReaderConfig, with_null
+from qajax.models.word_reader import WordReaderConfig, with_null, without_null
 
 _HIGHWAY_LAYERS = _MODELLING_LAYERS = 2
 
@@ -110,7 +110,7 @@ class BiDAF(nn.Module):
             start = logits("refined_start", reread("refined_start_encoder", end_states, end))
 
         if not config.no_answer:
-            return ReaderOutput(with_null(start, 0), with_null(end, 0), jnp.zeros(len(start)))
+            return without_null(start, end, is_word)
         null = self.param("no_answer", nn.initializers.zeros, ())
         return ReaderOutput(with_null(start, null), with_null(end, null), _null_log_odds(null, start, end, is_word))
 

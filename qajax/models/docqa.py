@@ -22,7 +22,7 @@ from qajax.layers.dropout import Dropout
 from qajax.layers.masking import mask_logits, pool
 from qajax.layers.recurrent import BiRNN, Cell
 from qajax.models.reader import Objective, ReaderOutput
-from qajax.models.word_reader import WordReaderConfig, with_null
+from qajax.models.word_reader import WordReaderConfig, with_null, without_null
 
 _SAMPLING: dict[str, Sampling] = {
     "paragraph": "own",
@@ -145,7 +145,7 @@ class DocQA(nn.Module):
 
         # A sigmoid's logits are absolute, so a low best score is its way to say no.
         if config.mode == "sigmoid" or not config.objective.abstains:
-            return ReaderOutput(with_null(start, 0), with_null(end, 0), jnp.zeros(len(start)))
+            return without_null(start, end, is_word)
         at_start, at_end = pool(start_states, start, is_word), pool(end_states, end, is_word)
         null = NoAnswer(name="no_answer")(states, at_start, at_end, is_word)
         all_spans = sum(nn.logsumexp(mask_logits(logits, is_word), axis=1) for logits in (start, end))

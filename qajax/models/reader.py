@@ -27,6 +27,8 @@ class Objective(NamedTuple):
 class ReaderConfig(Config):
     type: str
 
+    training_keys: ClassVar[tuple[str, ...]] = ("dropout",)
+    """The keys that say how to train, which a recipe still sets when it starts from a given model."""
     rows_per_pass: ClassVar[int | None] = None
     """The default micro-batch size, for a model that the hardware's default does not suit."""
 

@@ -4,15 +4,16 @@ from typing import Any, ClassVar, Literal
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qajax.config import Config
 from qajax.data.tokens import NULL_POSITION
 from qajax.data.word_batches import WordLayout
 from qajax.errors import QajaxError
+from qajax.layers.masking import mask_logits
 from qajax.layers.recurrent import Cell
-from qajax.models.reader import ReaderConfig
+from qajax.models.reader import ReaderConfig, ReaderOutput
 
 
 class VocabularySizes(Config):
@@ -34,6 +35,7 @@ class WordReaderConfig(ReaderConfig):
     vocabulary: VocabularySizes | None = None
     """Filled in from the training data and GloVe when the model is loaded."""
 
+    training_keys: ClassVar[tuple[str, ...]] = ("dropout", "no_answer", "mode")
     # A recurrence takes as many steps for one row as for many.
     rows_per_pass: ClassVar[int | None] = 64
 
@@ -49,3 +51,11 @@ class WordReaderConfig(ReaderConfig):
 
 def with_null(logits: Float[Array, "batch length"], null: Float[ArrayLike, "#batch 1"]) -> Float[Array, "batch length"]:
     return jnp.where(jnp.arange(logits.shape[1]) == NULL_POSITION, null, logits)
+
+
+def without_null(
+    start: Float[Array, "batch length"], end: Float[Array, "batch length"], is_word: Bool[Array, "batch length"]
+) -> ReaderOutput:
+    """For a model with no no-answer score. Its only sign of doubt is a low score for the best start and end."""
+    doubt = -sum(mask_logits(logits, is_word).max(axis=1) for logits in (start, end))
+    return ReaderOutput(with_null(start, 0), with_null(end, 0), jnp.asarray(doubt))

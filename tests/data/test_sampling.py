@@ -4,6 +4,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from qajax import QajaxError
+from qajax.data import ranking
 from qajax.data.glove import Glove
 from qajax.data.questions import Gold, Question, QuestionSet
 from qajax.data.ranking import rank, ranked_paragraphs
@@ -46,10 +48,11 @@ def rows(sampler, epoch):
     return found
 
 
-def test_ranking_weighs_rare_words_and_keeps_order_among_ties():
-    assert rank(["Which RÉD fox jumps?", "Who is it?"], ARTICLE).tolist() == [[1, 4, 2, 0, 3, 5], [0, 1, 2, 3, 4, 5]]
-    assert rank(["fox mill"], ["fox", "fox", "mill"]).tolist() == [[2, 0, 1]]
-    assert rank(["the fox"], ["it is", "", "the"]).tolist() == [[0, 1, 2]]
+def test_ranking_weighs_rare_words_and_keeps_order_among_ties(monkeypatch):
+    monkeypatch.setattr(ranking, "_PAIRS_AT_ONCE", 6)
+    assert rank(["Which RÉD fox jumps?", "Who is it?"], ARTICLE, 9).tolist() == [[1, 4, 2, 0, 3, 5], [0, 1, 2, 3, 4, 5]]
+    assert rank(["fox mill"], ["fox", "fox", "mill"], 2).tolist() == [[2, 0]]
+    assert rank(["the fox"], ["it is", "", "the"], 9).tolist() == [[0, 1, 2]]
     assert ranked_paragraphs(DATA, 2) == [["red fox jumps", "red fox"], ["cats nap"], ["cats nap"]]
 
 
@@ -84,6 +87,15 @@ def test_a_group_is_two_neighbouring_rows_even_where_the_article_has_one_paragra
     assert alone == [("| cats nap", "nap"), ("", None), ("| cats nap", None), ("", None)]
 
 
+def test_what_cannot_be_learned_from_is_reported(caplog):
+    sampler("grouped")
+    assert "1 unanswerable questions are left out" in caplog.text
+    assert "1 of 2 questions have no distractor" in caplog.text
+    with pytest.raises(QajaxError, match="no question is left"):
+        sampler("own", data=QuestionSet("long", [Question("q", "?", "fox " * 40, (Gold("fox " * 30, 0),))]))
+    assert "Raise windows.max_length" in caplog.text
+
+
 @pytest.mark.parametrize("sampling", ["mixed", "merged", "grouped"])
 def test_of_a_long_own_paragraph_only_windows_with_the_answer_are_drawn(sampling):
     context = "fox " * 40 + "mill" + " fox" * 40
@@ -95,10 +107,14 @@ def test_articles_keep_unasked_paragraphs_through_sampling_but_not_held_out_ones
     def paragraph(text, asked):
         return {"context": text, "qas": [{"id": text, "question": "?", "answers": []}] * asked}
 
-    articles = [{"paragraphs": [paragraph("a", 1), paragraph("b", 0), paragraph("c", 1)]}]
+    articles = [{"paragraphs": [paragraph("a", 1), paragraph("b", 0), paragraph(" ", 0), paragraph("c", 1)]}]
     (tmp_path / "d.json").write_text(json.dumps({"data": [*articles, {"paragraphs": [paragraph("d", 1)]}]}))
     data = read_questions(tmp_path / "d.json")
-    assert [data.article_of(question) for question in data.questions] == [("a", "b", "c"), ("a", "b", "c"), ("d",)]
+    assert [data.articles[question.article] for question in data.questions] == [
+        ("a", "b", "c"),
+        ("a", "b", "c"),
+        ("d",),
+    ]
     assert sample(data, 1, seed=0).articles == data.articles
     train, holdout = hold_out(data, 0.6, seed=0)
     shown = {text for article in train.articles.values() for text in article}

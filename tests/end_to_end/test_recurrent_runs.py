@@ -63,8 +63,17 @@ def test_the_always_answer_original_never_abstains(word_recipes, caplog):
     plan = make_plan(qajax.load_config(word_recipes["bidaf"], {"model.no_answer": False}))
     assert "48 unanswerable questions are left out of training" in caplog.text
     assert (plan.summary["batches"]["examples"], plan.model.threshold) == (48, math.inf)
-    figures = plan.task.validate(plan.model.params).figures
-    assert figures["threshold"] is None
+    assert plan.task.validate(plan.model.params).figures["threshold"] is None
+
+
+def test_a_given_model_is_trained_in_the_recipes_mode_or_refused(word_runs, word_recipes):
+    docqa = qajax.load(word_runs("docqa").folder)
+    paragraph, merge = (qajax.load_config(word_recipes["docqa"], {"model.mode": m}) for m in ("paragraph", "merge"))
+    assert make_plan(paragraph, docqa).summary["model"] == "DocQA in paragraph mode"
+    with pytest.raises(QajaxError, match="embeddings/separator is missing"):
+        make_plan(merge, docqa)
+    with pytest.raises(QajaxError, match=r"is a docqa model, but the recipe's model\.type is bidaf"):
+        make_plan(word_recipes["bidaf"], docqa)
 
 
 def test_a_vocabulary_that_does_not_fit_its_weights_is_refused(word_runs, model):

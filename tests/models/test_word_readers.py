@@ -9,6 +9,7 @@ from qajax.data.windows import cut_windows
 from qajax.layers.attention_flow import Trilinear
 from qajax.layers.dropout import Dropout
 from qajax.layers.recurrent import BiRNN
+from qajax.models.word_reader import without_null
 from qajax.saved.model import param_shapes
 from qajax.tasks.span_qa.predictor import apply_reader
 
@@ -98,6 +99,11 @@ def test_attention_that_starts_as_a_dot_product_matches_like_words_at_once():
     words, layer = np.random.default_rng(0).standard_normal((1, 6, 64), "f"), Trilinear(starts_as_dot_product=True)
     similarity, _ = jax.jit(layer.init_with_output)(jax.random.key(0), words, words[:, ::-1])
     assert similarity[0].argmax(axis=1).tolist() == [5, 4, 3, 2, 1, 0]
+
+
+def test_a_model_without_a_no_answer_score_doubts_by_its_best_logits():
+    start, end = np.float32([[9, 1, 2, 9]]), np.float32([[9, 3, -1, 9]])
+    assert without_null(start, end, np.array([[False, True, True, False]])).unanswerable_logit.tolist() == [-5]
 
 
 @pytest.mark.parametrize("variational", [False, True])

@@ -1,6 +1,5 @@
 """Span question answering, as the training loop sees it."""
 
-import logging
 import math
 from functools import lru_cache
 from typing import Any
@@ -23,8 +22,6 @@ from qajax.tasks.span_qa.loss import summed_loss
 from qajax.tasks.span_qa.predictor import Predictor
 from qajax.training.devices import replicate
 from qajax.training.task import LossSum, Validation
-
-log = logging.getLogger(__name__)
 
 _VALIDATION_FIGURES = ("exact", "f1", "HasAns_f1", "NoAns_f1")
 
@@ -54,12 +51,6 @@ class SpanTask:
         self._sampler = sampler = Sampler(
             splits.train, tokenizer, windows, sampling=objective.sampling, abstains=objective.abstains, seed=seed
         )
-        sampler.windows.warn_of_losses(splits.train.source, "They are left out of training.")
-        if not objective.abstains and (unanswerable := sum(not q.answers for q in splits.train.questions)):
-            log.warning(
-                f"{splits.train.source}: {unanswerable:,} unanswerable questions are left out of training, since this "
-                "model always answers. Set model.no_answer=true to learn from them."
-            )
         self._buckets = fit_buckets(sampler.lengths(sampler.draw(0)), sampler.longest())
         self._epoch = lru_cache(maxsize=1)(self._shuffle)
 
