@@ -10,12 +10,14 @@ from typing import Any, Literal
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.products import attention_product, linear, weight_gradient
 
 Cell = Literal["lstm", "gru"]
 
+TwoWay = Float[Array, "batch length 2*width"]
+"""The forward direction's features, then the backward one's, both in the order of the text."""
 Gates = Float[Array, "directions batch gates"]
 State = tuple[Float[Array, "directions batch units"], ...]
 """The output, then any further memory."""
@@ -75,20 +77,34 @@ class BiRNN(nn.Module):
         return (jax.checkpoint(run) if self.remat else run)(inputs, is_token, *zip(*weights, strict=True))
 
 
-def _both_directions(cell: Cell, dtype: Any, inputs: Array, is_token: Array, *weights: tuple[Array, Array]) -> Array:
+def _both_directions(cell: Cell, dtype: Any, inputs: Array, is_token: Array, *weights: tuple[Array, Array]) -> TwoWay:
     kernels, biases, recurrent_kernels, recurrent_biases = weights
-    projected = linear(inputs, jnp.concatenate(kernels, axis=1), dtype) + jnp.concatenate(biases)
-    forward, backward = jnp.split(projected.swapaxes(0, 1), 2, axis=-1)
-    is_live = is_token.T[..., None]
-    outputs = _recur(
+    return _recur(
         cell,
         dtype,
-        jnp.stack([forward, backward[::-1]], axis=1),
-        jnp.stack([is_live, is_live[::-1]], axis=1),
+        linear(inputs, jnp.concatenate(kernels, axis=1), dtype),
+        jnp.stack([is_token.T, is_token.T[::-1]], axis=1)[..., None],
+        jnp.stack(biases)[:, None],
         jnp.stack(recurrent_kernels),
         jnp.stack(recurrent_biases)[:, None],
     )
-    return jnp.concatenate([outputs[:, 0], outputs[::-1, 1]], axis=-1).swapaxes(0, 1)
+
+
+def _corners(sequence: TwoWay, time: Int[Array, ""]) -> list[tuple[Array | int, ...]]:
+    """Where each direction is at `time`. Indexing in the loop spares reversed and stacked copies of a sequence."""
+    _, length, width = sequence.shape
+    return [(0, time, 0), (0, length - 1 - time, width // 2)]
+
+
+def _read(sequence: TwoWay, time: Int[Array, ""]) -> Float[Array, "directions batch width"]:
+    size = (len(sequence), 1, sequence.shape[2] // 2)
+    return jnp.stack([jax.lax.dynamic_slice(sequence, corner, size)[:, 0] for corner in _corners(sequence, time)])
+
+
+def _write(sequence: TwoWay, time: Int[Array, ""], values: Float[Array, "directions batch width"]) -> TwoWay:
+    for corner, value in zip(_corners(sequence, time), values, strict=True):
+        sequence = jax.lax.dynamic_update_slice(sequence, value[:, None], corner)
+    return sequence
 
 
 def _update(cell: Cell, is_live: Array, from_input: Gates, from_state: Gates, state: State) -> State:
@@ -100,48 +116,49 @@ def _update(cell: Cell, is_live: Array, from_input: Gates, from_state: Gates, st
 def _recur(
     cell: Cell,
     dtype: Any,
-    from_inputs: Float[Array, "time directions batch gates"],
+    projected: TwoWay,
     is_live: Bool[Array, "time directions batch 1"],
-    kernel: Float[Array, "directions units gates"],
     bias: Float[Array, "directions 1 gates"],
-) -> Float[Array, "time directions batch units"]:
-    return _forward(cell, dtype, from_inputs, is_live, kernel, bias)[0]
+    kernel: Float[Array, "directions units gates"],
+    recurrent_bias: Float[Array, "directions 1 gates"],
+) -> TwoWay:
+    return _forward(cell, dtype, projected, is_live, bias, kernel, recurrent_bias)[0]
 
 
 def _forward(
-    cell: Cell, dtype: Any, from_inputs: Array, is_live: Array, kernel: Array, bias: Array
-) -> tuple[Array, Any]:
-    def step(state: State, now: tuple[Gates, Array]) -> tuple[State, Any]:
-        from_state = attention_product("dbu,dug->dbg", state[0], kernel, dtype) + bias
-        updated = _update(cell, now[1], now[0], from_state, state)
-        return updated, (updated[0], from_state, state)
+    cell: Cell, dtype: Any, projected: TwoWay, is_live: Array, bias: Array, kernel: Array, recurrent_bias: Array
+) -> tuple[TwoWay, Any]:
+    def step(carried: tuple[State, TwoWay], now: tuple[Array, Array]) -> tuple[Any, Any]:
+        (state, outputs), (time, is_live) = carried, now
+        from_state = attention_product("dbu,dug->dbg", state[0], kernel, dtype) + recurrent_bias
+        updated = _update(cell, is_live, _read(projected, time) + bias, from_state, state)
+        return (updated, _write(outputs, time, updated[0])), (from_state, state)
 
-    zeros = jnp.zeros((*from_inputs.shape[1:3], kernel.shape[1]))
-    _, (outputs, from_states, states) = jax.lax.scan(
-        step, (zeros,) * (2 if cell == "lstm" else 1), (from_inputs, is_live)
-    )
-    return outputs, (is_live, from_inputs, from_states, states, kernel)
+    (batch, length, _), units = projected.shape, kernel.shape[1]
+    blank = (jnp.zeros((2, batch, units)),) * (2 if cell == "lstm" else 1), jnp.zeros((batch, length, 2 * units))
+    (_, outputs), (from_states, states) = jax.lax.scan(step, blank, (jnp.arange(length), is_live))
+    return outputs, (projected, is_live, bias, kernel, from_states, states)
 
 
-def _backward(cell: Cell, dtype: Any, saved: Any, output_gradients: Array) -> tuple[Array, None, Array, Array]:
-    is_live, from_inputs, from_states, states, kernel = saved
+def _backward(cell: Cell, dtype: Any, saved: Any, to_outputs: TwoWay) -> tuple[TwoWay, None, Array, Array, Array]:
+    projected, is_live, bias, kernel, from_states, states = saved
     transposed = kernel.swapaxes(1, 2)
 
-    def step(later: State, now: Any) -> tuple[State, Any]:
-        output_gradient, is_live, *arguments = now
-        _, pull_back = jax.vjp(partial(_update, cell, is_live), *arguments)
-        to_input, to_product, to_state = pull_back((later[0] + output_gradient, *later[1:]))
-        through_kernel = attention_product("dbg,dgu->dbu", to_product, transposed, dtype)
-        return (to_state[0] + through_kernel, *to_state[1:]), (to_input, to_product)
+    def step(carried: tuple[State, TwoWay, Gates], now: Any) -> tuple[Any, Any]:
+        (later, to_projected, to_bias), (time, is_live, from_state, state) = carried, now
+        _, pull_back = jax.vjp(partial(_update, cell, is_live), _read(projected, time) + bias, from_state, state)
+        to_input, to_product, to_state = pull_back((later[0] + _read(to_outputs, time), *later[1:]))
+        to_output = to_state[0] + attention_product("dbg,dgu->dbu", to_product, transposed, dtype)
+        carried = (to_output, *to_state[1:]), _write(to_projected, time, to_input), to_bias + to_input
+        return carried, tuple(to_product)  # Apart, since each direction's is about to enter a product of its own.
 
-    zeros = tuple(jnp.zeros_like(part[0]) for part in states)
-    _, (to_inputs, to_products) = jax.lax.scan(
-        step, zeros, (output_gradients, is_live, from_inputs, from_states, states), reverse=True
+    blank = jax.tree.map(jnp.zeros_like, (tuple(part[0] for part in states), projected, from_states[0]))
+    (_, to_projected, to_bias), to_products = jax.lax.scan(
+        step, blank, (jnp.arange(len(is_live)), is_live, from_states, states), reverse=True
     )
-    if cell == "lstm":  # Its two products are simply added, so the loop need keep only one gradient.
-        to_products = to_inputs
-    to_kernel = jnp.stack([weight_gradient(states[0][:, each], to_products[:, each], dtype) for each in range(2)])
-    return to_inputs, None, to_kernel, to_products.sum(axis=(0, 2))[:, None]
+    to_kernel = jnp.stack([weight_gradient(states[0][:, each], to_products[each], dtype) for each in range(2)])
+    to_recurrent_bias = jnp.stack([each.sum(axis=(0, 1)) for each in to_products])[:, None]
+    return to_projected, None, to_bias.sum(axis=1, keepdims=True), to_kernel, to_recurrent_bias
 
 
 _recur.defvjp(_forward, _backward)
