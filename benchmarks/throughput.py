@@ -26,7 +26,7 @@ from qajax.data.windows import Windows, cut_windows
 from qajax.data.word_batches import WordBatch, Words
 from qajax.models.word_reader import WordReaderConfig
 from qajax.runtime.compilation import enable_compilation_cache
-from qajax.runtime.hardware import compute_dtype, describe_hardware, on_cpu
+from qajax.runtime.hardware import compute_dtype, describe_hardware, divide_cpu, on_cpu
 from qajax.runtime.memory import keep_freed_memory
 from qajax.saved.starting import starting_model
 
@@ -46,7 +46,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     keep_freed_memory()  # It serves both libraries.
     enable_compilation_cache()
-    if jax.device_count() > 1:
+    divide_cpu(recipe_for(options).model.cpu_devices)
+    if jax.device_count() > 1 and not on_cpu():
         parser.error("PyTorch runs on one device here, so leave JAX one too: set CUDA_VISIBLE_DEVICES=0.")
     return options
 

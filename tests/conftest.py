@@ -33,6 +33,7 @@ def _compilation_cache(tmp_path_factory):
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_compilation_cache_max_size", 2**31)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    jax.devices()  # Settles their number, which a command run in this process could otherwise change.
 
 
 @pytest.fixture(scope="session", autouse=True)

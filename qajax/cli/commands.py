@@ -76,8 +76,10 @@ def train(
     from qajax.config import parse_overrides
     from qajax.experiment.plan import describe
     from qajax.experiment.run import prepare
+    from qajax.runtime.hardware import divide_cpu
 
     config = qajax.load_config(recipe, parse_overrides(overrides or []))
+    divide_cpu(config.model.cpu_devices)
     if dry_run or out is None:
         plan = prepare(config, local_path(out) if out else None, None, overwrite)
         printing.show(plan.summary, describe(plan.summary), as_json)

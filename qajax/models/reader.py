@@ -31,6 +31,8 @@ class ReaderConfig(Config):
     """The keys that say how to train, which a recipe still sets when it starts from a given model."""
     rows_per_pass: ClassVar[int | None] = None
     """The default micro-batch size, for a model that the hardware's default does not suit."""
+    cpu_devices: ClassVar[int] = 1
+    """Among how many devices the command line divides a CPU to train this model."""
 
     @property
     def name(self) -> str:

@@ -38,6 +38,8 @@ class WordReaderConfig(ReaderConfig):
     training_keys: ClassVar[tuple[str, ...]] = ("dropout", "no_answer", "mode")
     # A recurrence takes as many steps for one row as for many.
     rows_per_pass: ClassVar[int | None] = 64
+    # Its steps are too small for cores to share, so they do better with half a batch each.
+    cpu_devices: ClassVar[int] = 2
 
     @property
     def sizes(self) -> VocabularySizes:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +16,17 @@ _BF16_CPU_FLAGS = {"avx512_bf16", "amx_bf16"}
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def divide_cpu(devices: int) -> None:
+    """Makes the CPU several devices, unless the user has chosen a number or JAX has already started.
+
+    It lasts as long as the process, so it is for entry points. It has no effect on an accelerator.
+    """
+    is_chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
+    if not is_chosen and devices <= (os.cpu_count() or 1):
+        with suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", devices)
 
 
 def has_bf16() -> bool:

@@ -33,7 +33,8 @@ def plain_gradient(task, model):
 @pytest.fixture(scope="module")
 def four_devices(recipe_file, run, word_runs, tmp_path_factory):
     out = tmp_path_factory.mktemp("four") / "run"
-    command = [sys.executable, probe.__file__, recipe_file, run.folder, word_runs("docqa").folder, out]
+    folders = run.folder, word_runs("docqa").folder, word_runs("bidaf").folder
+    command = [sys.executable, probe.__file__, recipe_file, *folders, out]
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     found = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
     assert found["devices"] == 4
@@ -63,8 +64,12 @@ def test_four_devices_give_each_question_the_same_one_prediction(four_devices, r
 def test_neither_devices_nor_passes_tear_a_shared_norm_group(four_devices, word_runs):
     folder = word_runs("docqa").folder
     assert_same_gradient(np.array(four_devices["grouped_gradient"]), probe.grouped_gradient(folder, 3))
-    expected = probe.no_answer_scores(qajax.load(folder))
-    assert four_devices["docqa_no_answer_scores"] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["bidaf", "docqa"])
+def test_the_device_count_changes_no_recurrent_readers_score(four_devices, word_runs, kind):
+    expected = probe.no_answer_scores(qajax.load(word_runs(kind).folder))
+    assert four_devices[f"{kind}_no_answer_scores"] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_run_from_four_devices_opens_on_one(four_devices, recipe):

@@ -1,0 +1,18 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("chosen", "before", "expected"),
+    [({}, "", min(2, os.cpu_count())), ({"JAX_NUM_CPU_DEVICES": "3"}, "", 3), ({}, "jax.devices()", 1)],
+    ids=["by default", "the user chose", "JAX has started"],
+)
+def test_dividing_the_cpu(chosen, before, expected):
+    imports = "import jax; from qajax.runtime.hardware import divide_cpu"
+    script = "\n".join([imports, before, "divide_cpu(2)", "print(jax.device_count())"])
+    environment = {key: value for key, value in os.environ.items() if key != "JAX_NUM_CPU_DEVICES"}
+    environment |= {"JAX_PLATFORMS": "cpu", **chosen}
+    assert int(subprocess.check_output([sys.executable, "-c", script], env=environment)) == expected
