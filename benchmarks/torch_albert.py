@@ -1,4 +1,4 @@
-"""The same reader on transformers' ALBERT: the peer in the benchmarks and the reference in the parity tests."""
+"""The same reader on a transformers encoder: the peer in the benchmarks and the reference in the parity tests."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,11 +10,11 @@ from qajax.models.encoder import EncoderConfig
 
 
 class TorchReader(torch.nn.Module):
-    def __init__(self, albert: Any) -> None:
+    def __init__(self, body: Any) -> None:
         super().__init__()
-        self.albert = albert
-        self.qa_outputs = torch.nn.Linear(albert.config.hidden_size, 2)
-        self.verifier = torch.nn.Linear(albert.config.hidden_size, 2)
+        self.body = body
+        self.qa_outputs = torch.nn.Linear(body.config.hidden_size, 2)
+        self.verifier = torch.nn.Linear(body.config.hidden_size, 2)
 
     def copy_heads(self, heads: Mapping[str, Any]) -> None:
         for layer, ours in ((self.qa_outputs, heads["span"]), (self.verifier, heads["answerability"])):
@@ -22,7 +22,9 @@ class TorchReader(torch.nn.Module):
 
     def encode(self, batch: Any) -> torch.Tensor:
         inputs = {"input_ids": batch.token_ids, "token_type_ids": batch.segment_ids, "attention_mask": batch.is_token}
-        return self.albert(**inputs).last_hidden_state
+        # RoBERTa finds a token's position by counting the ids that are not its padding.
+        inputs["input_ids"] = batch.token_ids.masked_fill(~batch.is_token.bool(), self.body.config.pad_token_id)
+        return self.body(**inputs).last_hidden_state
 
     def forward(self, batch: Any) -> torch.Tensor:
         states = self.encode(batch)

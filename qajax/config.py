@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 import pydantic
 import yaml
@@ -25,6 +25,9 @@ class Config(pydantic.BaseModel):
 
 
 AnyConfig = TypeVar("AnyConfig", bound=Config)
+
+Patterns = Annotated[tuple[str, ...], pydantic.BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])]
+"""Globs over parameter paths. One alone needs no list."""
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -134,7 +137,7 @@ def _explain(fault: Mapping[str, Any], schema: type[Config]) -> str:
         return f"{key} is a section of keys, not a value (got {fault['input']!r})."
     cause = fault["msg"].removeprefix("Value error, ")
     given = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
-    return f"{key or 'the recipe'}: {cause[0].lower()}{cause[1:]}{given}."
+    return f"{key and key + ': '}{cause[0].lower()}{cause[1:]}{given}."
 
 
 def _nearest_key(key: str, schema: type[Config]) -> str:

@@ -1,11 +1,15 @@
 """Parameters by path, such as `encoder/block_0/ffn_output/kernel`."""
 
+import difflib
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 from flax import traverse_util
+
+from qajax.errors import QajaxError
 
 Params = dict[str, Any]
 
@@ -16,6 +20,23 @@ def by_path(params: Params) -> dict[str, Any]:
 
 def from_paths(leaves: Mapping[str, Any]) -> Params:
     return traverse_util.unflatten_dict(dict(leaves), sep="/")
+
+
+def select(paths: Collection[str], patterns: Iterable[str], source: str) -> list[str]:
+    """The paths that any of the globs matches in whole. `*` crosses `/`, and each glob must match something."""
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matched = [path for path in paths if fnmatchcase(path, pattern)]
+        if not matched:
+            # Those that hold the pattern come first: it may name a layer, and lack only a star.
+            nearest = sorted(path for path in paths if fnmatchcase(path, f"*{pattern}*"))
+            nearest = nearest[:4] or difflib.get_close_matches(pattern.replace("*", ""), paths, n=4, cutoff=0)
+            raise QajaxError(
+                f"{source}: {pattern!r} matches no parameter's whole path. The nearest are {', '.join(nearest)}. "
+                "`qajax params MODEL` lists them all."
+            )
+        chosen.update(matched)
+    return sorted(chosen)
 
 
 def count(params: Params) -> int:

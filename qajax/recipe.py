@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
-from pydantic import Field, SerializeAsAny, field_validator
+import flax.linen as nn
+from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, field_validator, model_validator
 
-from qajax.config import Config, apply_overrides, read_yaml, validate
+from qajax.config import Config, Patterns, apply_overrides, flatten, read_yaml, validate
 from qajax.data.splits import DataConfig
 from qajax.data.windows import WindowConfig
 from qajax.errors import QajaxError, did_you_mean
 from qajax.files import PathLike, local_path
 from qajax.models.bidaf import BiDAFConfig
+from qajax.models.custom import CustomReaderConfig, config_class_for
 from qajax.models.docqa import DocQAConfig
 from qajax.models.reader import ReaderConfig
 from qajax.models.retro_reader import RetroReaderConfig
@@ -26,10 +28,40 @@ MODELS: dict[str, type[ReaderConfig]] = {
 }
 
 
+def register_model(name: str, module: type[nn.Module]) -> None:
+    """Lets recipes in this process train `module` as `model.type: name`. `docs/surgery.md` has its contract."""
+    if not isinstance(name, str) or not name.strip():
+        raise QajaxError(f"register_model: the name must be a string with some text in it, not {name!r}.")
+    if name in MODELS and not issubclass(MODELS[name], CustomReaderConfig):
+        raise QajaxError(f"{name}: is one of qajax's own models. Choose another name.")
+    MODELS[name] = config_class_for(name, module)
+
+
+class SurgeryConfig(Config):
+    untie: NonNegativeInt = 0
+    reinit: Patterns = ()
+    scope: Literal["shared", "last"] = "shared"
+    steps: PositiveInt = 1
+    strength: float = Field(default=1.0, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _every_key_has_an_effect(self) -> Self:
+        if not self.reinit and (self.scope, self.strength) != ("shared", 1):
+            raise ValueError("scope and strength say how to reset, but reinit gives no pattern to reset")
+        if self.steps != 1 and self.scope != "last":
+            raise ValueError("steps counts the steps of the scope 'last', but the scope is 'shared'")
+        return self
+
+    @property
+    def untied_steps(self) -> int:
+        return max(self.untie, self.steps if self.scope == "last" else 0)
+
+
 class Recipe(Config):
     description: str = ""
     seed: int = Field(default=0, ge=0, lt=2**32)
     model: SerializeAsAny[ReaderConfig] = RetroReaderConfig()
+    surgery: SurgeryConfig = SurgeryConfig()
     data: DataConfig = DataConfig()
     windows: WindowConfig = WindowConfig()
     decoding: DecodingConfig = DecodingConfig()
@@ -43,7 +75,10 @@ class Recipe(Config):
             return section
         kind = str(section.get("type", "retro_reader"))
         if kind not in MODELS:
-            raise ValueError(f"its type is {kind!r}, but must be one of {', '.join(MODELS)}")
+            raise ValueError(
+                f"its type is {kind!r}, but must be one of {', '.join(MODELS)}. "
+                "A module of your own needs qajax.register_model first, in the same Python process"
+            )
         return MODELS[kind].model_validate(section)
 
     @property
@@ -52,28 +87,42 @@ class Recipe(Config):
 
 
 def shipped_recipes() -> dict[str, Path]:
+    return _shipped("*.yaml")
+
+
+def shipped_studies() -> dict[str, Path]:
+    return _shipped("studies/*.yaml")
+
+
+def _shipped(pattern: str) -> dict[str, Path]:
     package = Path(__file__).parent
     # Inside the package in a wheel, beside it in a checkout.
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return dict(sorted((path.stem, path) for path in folder.glob("*.yaml")))
+    return dict(sorted((path.stem, path) for path in folder.glob(pattern)))
 
 
 def load_config(recipe: PathLike | Recipe, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A recipe from a shipped name, a YAML file or another recipe, with dotted keys overridden."""
     if isinstance(recipe, Recipe):
         source, values = "the recipe", recipe.model_dump()
+        if flatten(overrides or {}).get("model.type", recipe.model.type) != recipe.model.type:
+            # One type's defaults mean nothing to another.
+            values["model"] = recipe.model.model_dump(exclude_defaults=True)
     else:
-        source, values = str(recipe), read_yaml(_find(recipe))
+        source, values = str(recipe), read_yaml(find_file(recipe, "recipe"))
     if overrides:
         source += " with its overrides"
     return validate(Recipe, apply_overrides(values, overrides or {}), source)
 
 
-def _find(recipe: PathLike) -> Path:
-    path, shipped = local_path(recipe), shipped_recipes()
+def find_file(name: PathLike, kind: Literal["recipe", "study"]) -> Path:
+    path, shipped = local_path(name), shipped_recipes() if kind == "recipe" else shipped_studies()
     if path.is_file():
         return path
-    if str(recipe) in shipped:
-        return shipped[str(recipe)]
+    if str(name) in shipped:
+        return shipped[str(name)]
+    if str(name) in shipped_recipes() | shipped_studies():
+        other, command = ("study", "sweep") if kind == "recipe" else ("recipe", "train")
+        raise QajaxError(f"{name}: is a {other}, not a {kind}. Run it with `qajax {command}`.")
     hint = did_you_mean(path.stem, shipped) or f" The shipped ones are {', '.join(shipped)}."
-    raise QajaxError(f"{recipe}: no such file, and no shipped recipe of that name.{hint}")
+    raise QajaxError(f"{name}: no such file, and no shipped {kind} of that name.{hint}")

@@ -15,10 +15,11 @@ from qajax.recipe import Recipe, load_config
 from qajax.runtime.hardware import compute_dtype, describe_hardware
 from qajax.saved.model import Model, check_fits, param_shapes
 from qajax.saved.starting import starting_model
+from qajax.saved.surgery import operate, recipe_key
 from qajax.tasks.span_qa.predictor import Predictor
 from qajax.tasks.span_qa.task import SpanTask
 from qajax.training.metric_log import require_tensorboard
-from qajax.training.optimizer import warn_of_misfit_rate
+from qajax.training.optimizer import rate_factors, warn_of_misfit_rate
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Plan:
     summary: dict[str, Any]
 
 
-def make_plan(config: Recipe, init: Model | None = None, tokenizer: Tokenizer | None = None) -> Plan:
+def make_plan(
+    config: Recipe, init: Model | None = None, tokenizer: Tokenizer | None = None, has_checkpoint: bool = False
+) -> Plan:
     """A resumed run passes its own `tokenizer`, since its source may have changed since it began."""
     if config.train.tensorboard:
         require_tensorboard()
@@ -40,7 +43,12 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Tokenizer | 
         model = starting_model(config, splits.train, tokenizer)
     else:
         model = _adopt(replace(init, tokenizer=tokenizer or init.tokenizer), config)
+    # A model that `qajax.load` or a run made from the same surgery has had it already.
+    if init is None or init.config.surgery != config.surgery:
+        model = operate(model, config.surgery, None if has_checkpoint else recipe_key(config.seed))
     config, module = model.config, model.module
+    leaves = params.by_path(model.params)
+    factors = params.by_path(rate_factors(config.optimizer, model.params) or {})
 
     predictor = Predictor(module, config.windows.max_length, config.decoding, config.micro_batch_size)
     task = SpanTask(
@@ -50,6 +58,7 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Tokenizer | 
         predictor,
         splits,
         windows=config.windows,
+        decoding=config.decoding,
         batch_size=config.train.batch_size,
         unanswerable_rate=config.data.unanswerable_rate,
         seed=config.seed,
@@ -57,6 +66,8 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Tokenizer | 
     summary = {
         "model": config.model.name,
         "parameters": params.count(model.params),
+        "frozen_parameters": sum(leaves[path].size for path, factor in factors.items() if factor == 0),
+        "rescaled_parameters": sum(leaves[path].size for path, factor in factors.items() if factor not in (0, 1)),
         "data": {name: part.summary() for name, part in splits._asdict().items() if part},
         "batches": task.describe(),
         "batch_size": config.train.batch_size,
@@ -71,6 +82,8 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Tokenizer | 
 def describe(summary: dict[str, Any]) -> str:
     batches, hardware = summary["batches"], summary["hardware"]
     lines = {"model": f"{summary['model']}, {summary['parameters']:,} parameters"}
+    for key, state in (("frozen_parameters", "frozen"), ("rescaled_parameters", "at another rate")):
+        lines["model"] += f", {summary[key]:,} {state}" if summary[key] else ""
     for split, data in summary["data"].items():
         lines[split] = f"{data['questions']:,} questions ({data['unanswerable']:,} unanswerable) from {data['source']}"
     examples = "windows" if batches["windows_per_example"] == 1 else "pairs of windows"

@@ -72,6 +72,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
             "format_version": FORMAT_VERSION,
             **_judge_best_checkpoint(plan, folder),
             **plan.summary,
+            "symptoms": record.symptoms,
             "training_seconds": record.seconds,
             "command_seconds": time.monotonic() - started,
             "versions": {"python": platform.python_version(), **_versions()},
@@ -84,11 +85,11 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
     """Makes every check and writes nothing."""
     if folder is None or not run_folder.can_resume(folder, overwrite):
         return make_plan(config, init)
-    config = run_folder.recipe_to_resume(folder, with_model_of(init, config) if init else config)
+    config = run_folder.recipe_to_resume(folder, with_model_of(init, config) if init else config, is_loaded=False)
     run_folder.check_same_start(folder, fingerprint(init.params) if init else None)
-    plan = make_plan(config, init, read_own_tokenizer(folder, config))
+    plan = make_plan(config, init, read_own_tokenizer(folder, config), run_folder.has_checkpoint(folder))
     run_folder.check_same_data(folder, plan.summary["data"])
-    run_folder.recipe_to_resume(folder, plan.model.config)  # Now with what only the data could fill in.
+    run_folder.recipe_to_resume(folder, plan.model.config)  # Now with what only loading could fill in.
     return plan
 
 
@@ -104,6 +105,8 @@ def _judge_best_checkpoint(plan: Plan, folder: Path) -> dict[str, Any]:
         windows = cut_windows(data.questions, plan.model.tokenizer, plan.model.config.windows)
         windows.warn_of_losses(data.source, "They still count.")
         predictions = plan.predictor.predict(replicate(trees["params"]), windows)
+        if "answerability_weight" in holdout:
+            predictions = [each.weighted(holdout["answerability_weight"]) for each in predictions]
         threshold = from_json(holdout["threshold"])
         metrics = scoring.figures(data, predictions, threshold) | {"unreachable_answers": len(windows.unreachable)}
         write_json_lines(folder / run_folder.PREDICTIONS, scoring.per_question(data, predictions, threshold))

@@ -1,18 +1,20 @@
 """The rules for a run's folder: when it may be started, resumed or replaced."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+from qajax.checkpoint import Checkpoints
 from qajax.config import flatten
 from qajax.errors import QajaxError, first_few
-from qajax.models.retro_reader import RetroReaderConfig
+from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.recipe import Recipe, load_config
 from qajax.saved.folder import RUN_MANIFEST, TOKENIZER_FILES, holds, read_manifest, read_recipe, remove
 from qajax.training.loop import CHECKPOINTS
+from qajax.training.metric_log import METRICS
 
 RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
 
@@ -32,7 +34,7 @@ _CONTENTS = (
     "config.yaml",
     CHECKPOINTS,
     PREDICTIONS,
-    "metrics.jsonl",
+    METRICS,
     "tensorboard",
     *TOKENIZER_FILES,
 )
@@ -49,24 +51,37 @@ def can_resume(folder: Path, overwrite: bool) -> bool:
     return False
 
 
-def recipe_to_resume(folder: Path, config: Recipe) -> Recipe:
-    """`config` pinned to the model that the run began with. An error if it is not the run's recipe."""
+def has_checkpoint(folder: Path) -> bool:
+    if not (folder / CHECKPOINTS).is_dir():
+        return False
+    with closing(Checkpoints(folder / CHECKPOINTS, read_only=True)) as checkpoints:
+        return bool(checkpoints.steps())
+
+
+def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Recipe:
+    """`config` pinned to the commit that the run began with. An error if it is not the run's recipe.
+
+    Until its model `is_loaded`, the keys that loading fills in are not compared.
+    """
     stored = read_recipe(folder)
     asked, began = config.model, stored.model
-    if isinstance(asked, RetroReaderConfig) and isinstance(began, RetroReaderConfig) and asked.name == began.name:
-        unresolved = [key for key in ("revision", "encoder") if getattr(asked, key) is None]
-        # A branch or a tag was stored as the commit that it pointed to.
-        if asked.revision == read_manifest(folder / RUN_MANIFEST)["requested_revision"]:
-            unresolved.append("revision")
-        config = load_config(config, {"model": began.model_dump(include=set(unresolved))})
+    ignored = tuple(f"model.{key}." for key in asked.filled_keys if not is_loaded)
+    # A branch or a tag was stored as the commit that it pointed to.
+    if (
+        isinstance(asked, PretrainedReaderConfig)
+        and isinstance(began, PretrainedReaderConfig)
+        and asked.pretrained == began.pretrained
+        and asked.revision in (None, read_manifest(folder / RUN_MANIFEST)["requested_revision"])
+    ):
+        config = load_config(config, {"model.revision": began.revision})
 
     before, now = flatten(stored.model_dump(mode="json")), flatten(config.model_dump(mode="json"))
-    if now.get("model.no_answer") is None:  # The data decides it, and has not been read yet.
-        now.pop("model.no_answer", None)
+    # Another type of model differs in all of its keys.
+    keys = before | now if asked.type == began.type else ["model.type"]
     changes = [
-        f"{key} is {before[key]} there and {now[key]} here"
-        for key in before
-        if key in now and before[key] != now[key] and key not in _FREE_ON_RESUME
+        f"{key} is {before.get(key)} there and {now.get(key)} here"
+        for key in keys
+        if before.get(key) != now.get(key) and key not in _FREE_ON_RESUME and not f"{key}.".startswith(ignored)
     ]
     if changes:
         raise QajaxError(f"{folder}: holds a run with another recipe: {first_few(changes)}. {_WAY_OUT}")

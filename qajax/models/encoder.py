@@ -1,7 +1,7 @@
 """The transformer encoder, as in ALBERT (Lan et al. 2020, section 3.1).
 
 ALBERT is BERT with two savings: a narrow embedding that is projected up to the hidden width, and one block
-applied at every depth. Both are settings here.
+applied at every depth. Both are settings here, so this is BERT, RoBERTa and ELECTRA too.
 """
 
 from collections.abc import Callable
@@ -17,6 +17,8 @@ from qajax.config import Config
 from qajax.layers.attention import SelfAttention
 from qajax.layers.dense import Dense
 
+Family = Literal["albert", "bert", "roberta", "electra"]
+
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu": partial(nn.gelu, approximate=False),
     "gelu_tanh": partial(nn.gelu, approximate=True),
@@ -25,8 +27,11 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 class EncoderConfig(Config):
+    family: Family = "albert"
     vocab_size: PositiveInt
     max_positions: PositiveInt
+    first_position: NonNegativeInt = 0
+    """RoBERTa numbers its tokens from 2, and never reads the rows before."""
     segment_types: PositiveInt
     embedding_width: PositiveInt
     width: PositiveInt
@@ -63,13 +68,16 @@ class Embeddings(nn.Module):
         table = partial(
             nn.Embed, features=config.embedding_width, embedding_init=nn.initializers.normal(config.init_std)
         )
+        positions = config.first_position + jnp.arange(token_ids.shape[1])
         embedded = (
             table(config.vocab_size, name="word")(token_ids)
-            + table(config.max_positions, name="position")(jnp.arange(token_ids.shape[1]))
+            + table(config.first_position + config.max_positions, name="position")(positions)
             + table(config.segment_types, name="segment")(segment_ids)
         )
         embedded = _layer_norm(config, "norm")(embedded)
         embedded = nn.Dropout(config.dropout, name="dropout")(embedded, deterministic=not train)
+        if config.family != "albert" and config.embedding_width == config.width:
+            return embedded
         return Dense(config.width, config.init_std, self.dtype, name="projection")(embedded)
 
 

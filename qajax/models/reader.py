@@ -17,6 +17,16 @@ class ReaderOutput(NamedTuple):
     """The log-odds that the row holds no answer."""
 
 
+class TwiceVerifiedOutput(NamedTuple):
+    """The full Retro-Reader's. It begins as a `ReaderOutput` does, with the sketchy reader's log-odds."""
+
+    start_logits: Float[Array, "batch length"]
+    end_logits: Float[Array, "batch length"]
+    unanswerable_logit: Float[Array, "batch"]
+    internal_logit: Float[Array, "batch"]
+    """The intensive reader's own log-odds, which only the loss reads."""
+
+
 class Objective(NamedTuple):
     loss: Literal["verified", "boundaries", "spans", "sigmoid"]
     """One of `qajax.tasks.span_qa.loss`."""
@@ -29,6 +39,8 @@ class ReaderConfig(Config):
 
     training_keys: ClassVar[tuple[str, ...]] = ("dropout",)
     """The keys that say how to train, which a recipe still sets when it starts from a given model."""
+    filled_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that loading fills in where a recipe leaves them unset."""
     rows_per_pass: ClassVar[int | None] = None
     """The default micro-batch size, for a model that the hardware's default does not suit."""
     cpu_devices: ClassVar[int] = 1

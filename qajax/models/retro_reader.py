@@ -1,7 +1,7 @@
-"""The reader of "When to Fold'em" (Ho, Zhou and He 2021, section 6.3.2).
+"""The Retro-Reader (Zhang, Yang and Zhao 2021).
 
-It is the intensive reader of the Retro-Reader (Zhang, Yang and Zhao 2021) with its internal front verifier:
-one encoder under a span head and an answerability head.
+"When to Fold'em" (Ho, Zhou and He 2021, section 6.3.2) uses only its intensive reader: one encoder under a span head
+and an answerability head. The full model adds a sketchy reader, a second encoder that only judges answerability.
 """
 
 from typing import Any, Literal
@@ -9,60 +9,65 @@ from typing import Any, Literal
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
-from pydantic import Field
 
-from qajax.errors import QajaxError
 from qajax.layers.dense import Dense
 from qajax.models.encoder import Encoder, EncoderConfig
-from qajax.models.reader import Objective, ReaderConfig, ReaderOutput
+from qajax.models.pretrained_reader import PretrainedReaderConfig
+from qajax.models.reader import Objective, ReaderOutput, TwiceVerifiedOutput
 
 
-class RetroReaderConfig(ReaderConfig):
+class RetroReaderConfig(PretrainedReaderConfig):
     type: Literal["retro_reader"] = "retro_reader"
-    pretrained: str = Field(default="albert/albert-base-v2", min_length=1)
-    revision: str | None = None
-    dropout: float | None = Field(default=None, ge=0, lt=1)
-    encoder: EncoderConfig | None = None
-    """Filled in from the checkpoint when the model is loaded."""
+    sketchy: bool = False
 
     @property
     def name(self) -> str:
-        return self.pretrained
+        return f"{self.pretrained} with a sketchy reader" if self.sketchy else self.pretrained
 
     @property
     def objective(self) -> Objective:
         return Objective("verified")
 
     def build(self, dtype: Any, remat: bool) -> nn.Module:
-        encoder = self.encoder
-        if encoder is None:
-            raise QajaxError("model.encoder is not set. qajax.load fills it in from the checkpoint.")
-        if self.dropout is not None:
-            encoder = encoder.model_copy(update={"dropout": self.dropout, "attention_dropout": self.dropout})
-        return RetroReader(encoder, dtype, remat)
+        return RetroReader(self.sizes, dtype, remat, self.sketchy)
 
-    def blank_inputs(self) -> tuple[Any, ...]:
-        tokens = jnp.zeros((1, 1), jnp.int32)
-        return tokens, tokens, tokens == 0
+
+def _doubt(config: EncoderConfig, summary: Float[Array, "batch width"], train: bool) -> Float[Array, "batch"]:
+    """A front verifier: the log-odds that there is no answer."""
+    summary = nn.Dropout(config.dropout, name="dropout")(summary, deterministic=not train)
+    answerable, unanswerable = Dense(2, config.init_std, name="answerability")(summary).T
+    return unanswerable - answerable
 
 
 class Heads(nn.Module):
+    """They stay in float32: they cost nothing, and their logits are compared across windows."""
+
     config: EncoderConfig
 
     @nn.compact
     def __call__(self, states: Float[Array, "batch length width"], train: bool) -> ReaderOutput:
-        # Both heads stay in float32: they cost nothing, and their logits are compared across windows.
         span = Dense(2, self.config.init_std, name="span")(states)
-        # The verifier reads the raw state of [CLS], not the pre-trained pooler's version of it.
-        summary = nn.Dropout(self.config.dropout, name="dropout")(states[:, 0], deterministic=not train)
-        answerable, unanswerable = Dense(2, self.config.init_std, name="answerability")(summary).T
-        return ReaderOutput(span[..., 0], span[..., 1], unanswerable - answerable)
+        # This verifier reads the raw state of [CLS], not the pre-trained pooler's version of it.
+        return ReaderOutput(span[..., 0], span[..., 1], _doubt(self.config, states[:, 0], train))
+
+
+class SketchyReader(nn.Module):
+    config: EncoderConfig
+    dtype: Any
+    remat: bool
+
+    @nn.compact
+    def __call__(self, inputs: tuple[Array, Array, Array], train: bool) -> Float[Array, "batch"]:
+        config = self.config
+        states = Encoder(config, self.dtype, self.remat, name="encoder")(*inputs, train)
+        return _doubt(config, nn.tanh(Dense(config.width, config.init_std, name="pooler")(states[:, 0])), train)
 
 
 class RetroReader(nn.Module):
     config: EncoderConfig
     dtype: Any = jnp.float32
     remat: bool = False
+    has_sketchy_reader: bool = False
 
     @nn.compact
     def __call__(
@@ -71,6 +76,11 @@ class RetroReader(nn.Module):
         segment_ids: Int[Array, "batch length"],
         is_token: Bool[Array, "batch length"],
         train: bool = False,
-    ) -> ReaderOutput:
-        encoder = Encoder(self.config, self.dtype, self.remat, name="encoder")
-        return Heads(self.config, name="heads")(encoder(token_ids, segment_ids, is_token, train), train)
+    ) -> ReaderOutput | TwiceVerifiedOutput:
+        inputs, settings = (token_ids, segment_ids, is_token), (self.config, self.dtype, self.remat)
+        intensive = Heads(self.config, name="heads")(Encoder(*settings, name="encoder")(*inputs, train), train)
+        if not self.has_sketchy_reader:
+            return intensive
+        # Rear verification, which weighs this against the spans' own doubt, is part of decoding.
+        external = SketchyReader(*settings, name="sketchy")(inputs, train)
+        return TwiceVerifiedOutput(intensive.start_logits, intensive.end_logits, external, intensive.unanswerable_logit)

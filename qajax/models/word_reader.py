@@ -36,6 +36,7 @@ class WordReaderConfig(ReaderConfig):
     """Filled in from the training data and GloVe when the model is loaded."""
 
     training_keys: ClassVar[tuple[str, ...]] = ("dropout", "no_answer", "mode")
+    filled_keys: ClassVar[tuple[str, ...]] = ("no_answer", "vocabulary")
     # A recurrence takes as many steps for one row as for many.
     rows_per_pass: ClassVar[int | None] = 64
     # Its steps are too small for cores to share, so they do better with half a batch each.

@@ -20,6 +20,9 @@ _WANTED = [
     "tokenizer.json",
     "tokenizer_config.json",
     "spiece.model",
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
     "model*.safetensors",
     _SHARD_INDEX,
 ]

@@ -1,4 +1,4 @@
-"""A checkpoint's tokenizer, from `tokenizer.json` or from `spiece.model` alone."""
+"""A checkpoint's tokenizer, from `tokenizer.json` or from the vocabulary files that older checkpoints have instead."""
 
 import json
 import re
@@ -8,26 +8,32 @@ from qajax.data.subwords import TOKENIZER_FILE, SubwordTokenizer
 from qajax.errors import QajaxError, first_line
 from qajax.files import read_text
 
+_CONVERTERS = {"spiece.model": "AlbertTokenizer", "vocab.txt": "BertTokenizer", "merges.txt": "RobertaTokenizer"}
 _NUMBER_AND_COMMA = re.compile(r"\d,$")
 _PENALTY = 100.0
 
 
 def read_tokenizer(folder: Path) -> SubwordTokenizer:
-    file = next((folder / name for name in (TOKENIZER_FILE, "spiece.model") if (folder / name).is_file()), None)
+    names = (TOKENIZER_FILE, *_CONVERTERS)
+    file = next((folder / name for name in names if (folder / name).is_file()), None)
     if file is None:
-        raise QajaxError(f"{folder}: holds no tokenizer.json and no spiece.model.")
+        raise QajaxError(f"{folder}: holds no tokenizer: none of {', '.join(names)}.")
     try:
-        return SubwordTokenizer(read_text(file) if file.suffix == ".json" else _convert_sentencepiece(folder))
+        return SubwordTokenizer(read_text(file) if file.name == TOKENIZER_FILE else _convert(file))
     except QajaxError:
         raise
     except Exception as error:  # `tokenizers` raises bare Exceptions.
         raise QajaxError(f"{file}: not a usable tokenizer: {first_line(error)}") from error
 
 
-def _convert_sentencepiece(folder: Path) -> str:
-    from transformers import AlbertTokenizer  # Takes seconds, and only this conversion needs it.
+def _convert(file: Path) -> str:
+    import transformers  # Takes seconds, and only this conversion needs it.
 
-    definition = json.loads(AlbertTokenizer.from_pretrained(folder).backend_tokenizer.to_str())
+    # A named class, since the automatic one would follow a folder's pointer to code of its own.
+    converted = getattr(transformers, _CONVERTERS[file.name]).from_pretrained(file.parent).backend_tokenizer.to_str()
+    if file.name != "spiece.model":
+        return converted
+    definition = json.loads(converted)
     # ALBERT was trained with pieces like "1990," split before the comma. A low score has the same effect.
     for entry in definition["model"]["vocab"]:
         if _NUMBER_AND_COMMA.search(entry[0]):

@@ -8,24 +8,25 @@ from qajax.checkpoint import Checkpoints, restore_tree
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.metrics.threshold import from_json
-from qajax.pretrained import albert
+from qajax.pretrained import encoders
 from qajax.pretrained.hub import fetch
 from qajax.recipe import Recipe, load_config
 from qajax.saved.folder import EXPORT_MANIFEST, RUN_MANIFEST, read_manifest, read_own_tokenizer, read_recipe
 from qajax.saved.model import Model, param_shapes, untuned_threshold
 from qajax.saved.starting import from_pretrained, starting_model
+from qajax.saved.surgery import operate, recipe_key
 from qajax.training.loop import CHECKPOINTS
 
 log = logging.getLogger(__name__)
 
 
 def load(source: Recipe | PathLike, checkpoint: str | int = "best") -> Model:
-    """The model that a recipe starts from, or the one saved in a folder or on the Hub.
+    """The model that a recipe starts from, after its surgery, or the one saved in a folder or on the Hub.
 
     `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step.
     """
     if isinstance(source, Recipe):
-        return starting_model(source)
+        return operate(starting_model(source), source.surgery, recipe_key(source.seed))
     return _open(source, checkpoint, must_answer=False)
 
 
@@ -44,7 +45,7 @@ def _open(source: PathLike, checkpoint: str | int, must_answer: bool) -> Model:
         return _from_export(folder)
     snapshot = fetch(str(source))
     defaults = Recipe().windows
-    max_length = min(defaults.max_length, albert.read_encoder_config(snapshot).max_positions)
+    max_length = min(defaults.max_length, encoders.read_encoder_config(snapshot).max_positions)
     overrides = {
         "model.pretrained": str(source),
         "model.revision": snapshot.revision,
@@ -74,6 +75,8 @@ def _from_run(folder: Path, checkpoint: str) -> Model:
 
     validation = record["validation"]
     threshold = from_json(validation["threshold"]) if validation else untuned_threshold(config)
+    if validation and "answerability_weight" in validation:
+        config = load_config(config, {"decoding.answerability_weight": validation["answerability_weight"]})
     if config.model.objective.abstains and validation is None:
         log.warning(f"{folder}: no threshold had been tuned by step {step}, so 0 is used.")
     elif config.model.objective.abstains and validation["step"] != step:

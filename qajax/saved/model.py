@@ -1,18 +1,21 @@
 """A model as a value: the module, its parameters, and all that is needed to feed and decode it."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import flax.linen as nn
 import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from qajax.data.subwords import SubwordTokenizer
 from qajax.data.tokens import Tokenizer
 from qajax.data.vocabulary import Vocabulary
 from qajax.errors import QajaxError
-from qajax.models.retro_reader import RetroReaderConfig
+from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.models.word_reader import VocabularySizes, WordReaderConfig
-from qajax.params import Params
+from qajax.params import Params, by_path
 from qajax.recipe import Recipe
 from qajax.runtime.hardware import compute_dtype
 
@@ -35,12 +38,34 @@ def build_module(config: Recipe) -> nn.Module:
     return config.model.build(compute_dtype(config.train.precision), config.train.remat)
 
 
-def fresh_params(config: Recipe) -> Params:
-    return build_module(config).init(jax.random.key(config.seed), *config.model.blank_inputs())["params"]
+def draw_params(config: Recipe, paths: Collection[str], key: PRNGKeyArray) -> dict[str, np.ndarray]:
+    """Fresh values from the model's own initializers. Each depends only on the key and its path."""
+
+    @jax.jit  # Under jit, the values that are not asked for are never drawn.
+    def draw(key: PRNGKeyArray) -> dict[str, jax.Array]:
+        leaves = by_path(build_module(config).init(key, *config.model.blank_inputs(), train=False)["params"])
+        return {path: leaves[path] for path in paths}
+
+    return jax.device_get(draw(key))
 
 
 def param_shapes(config: Recipe) -> Params:
-    return jax.eval_shape(lambda: fresh_params(config))
+    """Also holds a user's own module to the contract, before anything is built on it."""
+    name, inputs = config.model.name, config.model.blank_inputs()
+    output, variables = jax.eval_shape(
+        lambda: build_module(config).init_with_output(jax.random.key(0), *inputs, train=False)
+    )
+    found = jax.tree.map(lambda leaf: leaf.shape, output)
+    batch, length = jax.tree.leaves(inputs)[0].shape[:2]
+    wanted = (batch, length), (batch, length), (batch,)
+    if not isinstance(found, tuple) or found[:3] != wanted or (len(found) > 3 and type(found) is tuple):
+        raise QajaxError(
+            f"{name}: must return start logits, end logits and the log-odds of no answer. For {batch} row of {length} "
+            f"tokens their shapes are {wanted}, but it gave {found}."
+        )
+    if set(variables) != {"params"}:
+        raise QajaxError(f"{name}: must keep all of its state in params, but its collections are {sorted(variables)}.")
+    return variables["params"]
 
 
 def untuned_threshold(config: Recipe) -> float:
@@ -58,7 +83,7 @@ def vocabulary_sizes(vocabulary: Vocabulary) -> VocabularySizes:
 def check_fits(model: Model) -> None:
     """JAX does not check indices, so a position or a token past the end of its table would go unnoticed."""
     reader, tokenizer = model.config.model, model.tokenizer
-    if isinstance(reader, RetroReaderConfig) and isinstance(tokenizer, SubwordTokenizer):
+    if isinstance(reader, PretrainedReaderConfig) and isinstance(tokenizer, SubwordTokenizer):
         _check_encoder_fits(reader, tokenizer, model.config.windows.max_length)
     elif not (isinstance(reader, WordReaderConfig) and isinstance(tokenizer, Vocabulary)):
         raise QajaxError(f"{reader.name}: has the tokenizer of another kind of model.")
@@ -66,9 +91,8 @@ def check_fits(model: Model) -> None:
         raise QajaxError(f"{reader.name}: model.vocabulary is {reader.sizes}, but its vocabulary has {found}.")
 
 
-def _check_encoder_fits(reader: RetroReaderConfig, tokenizer: SubwordTokenizer, max_length: int) -> None:
-    name, encoder = reader.name, reader.encoder
-    assert encoder is not None
+def _check_encoder_fits(reader: PretrainedReaderConfig, tokenizer: SubwordTokenizer, max_length: int) -> None:
+    name, encoder = reader.name, reader.sizes
     if max_length > encoder.max_positions:
         raise QajaxError(f"windows.max_length is {max_length}, but {name} has only {encoder.max_positions} positions.")
     if tokenizer.vocab_size > encoder.vocab_size:

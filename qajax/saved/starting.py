@@ -9,19 +9,22 @@ from qajax.data.tokens import Tokenizer
 from qajax.data.vocabulary import Vocabulary, build_vocabulary
 from qajax.errors import QajaxError
 from qajax.files import local_path
-from qajax.models.retro_reader import RetroReaderConfig
+from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.models.word_reader import WordReaderConfig
 from qajax.params import by_path, from_paths
-from qajax.pretrained import albert
+from qajax.pretrained import encoders
 from qajax.pretrained.hub import fetch
 from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe, load_config
 from qajax.saved.folder import EXPORT_MANIFEST, RUN_MANIFEST
-from qajax.saved.model import Model, check_fits, fresh_params, param_shapes, untuned_threshold, vocabulary_sizes
+from qajax.saved.model import Model, check_fits, draw_params, param_shapes, untuned_threshold, vocabulary_sizes
 
 
 def starting_model(config: Recipe, train: QuestionSet | None = None, tokenizer: Tokenizer | None = None) -> Model:
-    """`train` saves reading the data again. A resumed run passes its own `tokenizer`, whose source may have changed."""
+    """As it is before the recipe's surgery.
+
+    `train` saves reading the data again. A resumed run passes its own `tokenizer`, whose source may have changed.
+    """
     if not isinstance(config.model, WordReaderConfig):
         return from_pretrained(config, must_answer=False, tokenizer=tokenizer)
 
@@ -32,32 +35,33 @@ def starting_model(config: Recipe, train: QuestionSet | None = None, tokenizer: 
     if config.model.no_answer is None:
         filled["no_answer"] = config.model.objective.abstains or any(not q.answers for q in train.questions)
     config = load_config(config, {"model": filled})
-    return Model(config, jax.device_get(jax.jit(lambda: fresh_params(config))()), tokenizer, untuned_threshold(config))
+    params = draw_params(config, by_path(param_shapes(config)), jax.random.key(config.seed))
+    return Model(config, from_paths(params), tokenizer, untuned_threshold(config))
 
 
 def from_pretrained(config: Recipe, must_answer: bool, tokenizer: Tokenizer | None = None) -> Model:
     reader = config.model
-    assert isinstance(reader, RetroReaderConfig)
+    assert isinstance(reader, PretrainedReaderConfig)
     if any((local_path(reader.pretrained) / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST)):
         raise QajaxError(
             f"{reader.pretrained}: is a qajax model, and model.pretrained takes a Hugging Face checkpoint. "
             "To train it further, call qajax.train(config, out, init=qajax.load(folder))."
         )
     snapshot = fetch(reader.pretrained, reader.revision)
-    encoder = reader.encoder or albert.read_encoder_config(snapshot)
+    encoder = reader.encoder or encoders.read_encoder_config(snapshot)
     config = load_config(config, {"model.revision": snapshot.revision, "model.encoder": encoder.model_dump()})
 
     shapes = by_path(param_shapes(config))
-    weights = albert.read_weights(snapshot, shapes)
+    # A user's own module may take only the tokenizer.
+    has_encoder = any(path.startswith("encoder/") for path in shapes)
+    weights = encoders.read_weights(snapshot, encoder, shapes) if has_encoder else {}
     new = [path for path in shapes if path not in weights]
     if must_answer and any(path.startswith("heads/span/") for path in new):
         raise QajaxError(
             f"{snapshot.name}: has no span head, so it cannot answer questions. Fine-tune it first: "
             f"qajax train albert-squad2 --out DIR model.pretrained={snapshot.name}"
         )
-    # Under jit, the values that the checkpoint replaces are never drawn.
-    draw = jax.jit(lambda: {path: leaf for path, leaf in by_path(fresh_params(config)).items() if path in new})
-    weights |= jax.device_get(draw())
+    weights |= draw_params(config, new, jax.random.key(config.seed))
     model = Model(config, from_paths(weights), tokenizer or read_tokenizer(snapshot.folder))
     check_fits(model)
     return model

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,16 @@ from qajax.runtime.hardware import Precision
 from qajax.runtime.memory import release_if_crowded
 from qajax.terminal import ProgressBar
 from qajax.training.devices import calls_ahead, deal, first_replica, replicate
-from qajax.training.metric_log import MetricLog
-from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule
+from qajax.training.metric_log import METRICS, MetricLog
+from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, rate_factors
 from qajax.training.step import State, StepFigures, make_step
 from qajax.training.task import Task
 
 log = logging.getLogger(__name__)
 
 CHECKPOINTS = "checkpoints"
+
+_RECENT_STEPS = 50
 
 
 class TrainConfig(Config):
@@ -38,12 +40,19 @@ class TrainConfig(Config):
     precision: Precision = "auto"
     remat: bool = False
     eval_every: PositiveInt = 1000
+    evaluations: PositiveInt | None = None
     checkpoint_every: PositiveInt = 500
     log_every: PositiveInt = 20
     tensorboard: bool = False
 
     def total_steps(self, steps_per_epoch: int) -> int:
         return self.max_steps or max(round(self.epochs * steps_per_epoch), 1)
+
+    def validated_steps(self, total: int) -> set[int]:
+        if self.evaluations:
+            parts = min(self.evaluations, total)
+            return {total * part // parts for part in range(1, parts + 1)}
+        return {*range(self.eval_every, total, self.eval_every), total}
 
 
 @dataclass
@@ -58,6 +67,9 @@ class Record:
     unlogged_loss: float = 0.0
     validation: dict[str, Any] | None = None
     """The figures of the last validation, and its step."""
+    recent_loss: float = 0.0
+    symptoms: list[str] = field(default_factory=list)
+    """Signs that the model was not learning, as of the last validation."""
 
 
 def fit(task: Task, params: Params, config: TrainConfig, optimizer: OptimizerConfig, seed: int, folder: Path) -> Record:
@@ -65,7 +77,7 @@ def fit(task: Task, params: Params, config: TrainConfig, optimizer: OptimizerCon
     with closing(Checkpoints(folder / CHECKPOINTS)) as checkpoints:
         loop = _Loop(task, params, config, optimizer, seed, checkpoints)
         board = folder / "tensorboard" if config.tensorboard else None
-        with closing(MetricLog(folder / "metrics.jsonl", loop.record.step, board)) as metrics:
+        with closing(MetricLog(folder / METRICS, loop.record.step, board)) as metrics:
             loop.run(metrics)
     return loop.record
 
@@ -84,7 +96,8 @@ class _Loop:
         self.total_steps = config.total_steps(task.steps_per_epoch)
         self.schedule = make_schedule(optimizer_config, self.total_steps)
         optimizer = make_optimizer(optimizer_config, self.total_steps)
-        self.step = make_step(task.loss, optimizer, seed, optimizer_config.average_decay)
+        factors = rate_factors(optimizer_config, params)
+        self.step = make_step(task.loss, optimizer, seed, optimizer_config.average_decay, factors)
 
         average = params if optimizer_config.average_decay else None
         state, self.record = State(params, jax.jit(optimizer.init)(params), average), Record()
@@ -92,11 +105,13 @@ class _Loop:
             trees, saved = checkpoints.restore(latest, state.to_trees())
             state, self.record = State.from_trees(trees), Record(**saved)
             log.info(f"Resuming from step {latest} of {self.total_steps}.")
+        else:
+            self.examine(params)
         self.state = replicate(state)
         self.clock = time.monotonic()
 
     def run(self, metrics: MetricLog) -> None:
-        config = self.config
+        config, validated = self.config, self.config.validated_steps(self.total_steps)
         in_flight: list[StepFigures] = []
         with ProgressBar("training", self.total_steps, self.record.step) as bar:
             for step in range(self.record.step + 1, self.total_steps + 1):
@@ -104,7 +119,7 @@ class _Loop:
                 self.state, figures = self.step(self.state, batch, np.full(jax.local_device_count(), step))
                 in_flight.append(figures)
 
-                must_validate = self.is_due(step, config.eval_every)
+                must_validate = step in validated
                 must_save = must_validate or self.is_due(step, config.checkpoint_every)
                 while len(in_flight) > (0 if must_save else calls_ahead()):
                     self.take_in(first_replica(in_flight.pop(0)), metrics, bar)
@@ -125,6 +140,7 @@ class _Loop:
         record.seconds += now - self.clock
         self.clock = now
         record.unlogged_loss += float(figures.loss)
+        record.recent_loss += (float(figures.loss) - record.recent_loss) / min(record.step, _RECENT_STEPS)
 
         steps = record.step - record.logged_step
         loss = record.unlogged_loss / steps
@@ -156,8 +172,15 @@ class _Loop:
             record.validation = {"step": record.step, **figures}
             metrics.write("holdout", record.step, {"score": score, **figures, "seconds": record.seconds})
             log.info(f"Step {record.step}: holdout score {score:.2f}.")
+            self.examine(trees["params"])
         self.checkpoints.save(record.step, trees, asdict(record), score)
         self.clock = time.monotonic()
+
+    def examine(self, params: Params) -> None:
+        record = self.record
+        record.symptoms = self.task.symptoms(params, record.recent_loss if record.step >= _RECENT_STEPS else None)
+        for symptom in record.symptoms:
+            log.warning(f"Step {record.step}: {symptom}")
 
     def diverged(self, what: str) -> DivergedError:
         latest = self.checkpoints.latest_step()

@@ -12,26 +12,32 @@ from qajax.files import write_json_lines
 
 log = logging.getLogger(__name__)
 
+METRICS = "metrics.jsonl"
+
 
 def require_tensorboard() -> None:
     if importlib.util.find_spec("tensorboard") is None:
         raise QajaxError("train.tensorboard is on, but TensorBoard is not installed: pip install tensorboard.")
 
 
-def _read_rows(path: Path) -> Iterator[dict[str, Any]]:
+def read_rows(path: Path) -> Iterator[dict[str, Any]]:
     # What follows the last line break is half a line from a killed run, or nothing.
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     for number, line in enumerate(lines, start=1):
         try:
-            yield json.loads(line)
+            row = json.loads(line)
         except ValueError:
+            row = None
+        if isinstance(row, dict) and {"step", "split"} <= row.keys():
+            yield row
+        else:
             log.warning(f"{path}, line {number}: is damaged, and is dropped.")
 
 
 class MetricLog:
     def __init__(self, path: Path, resumed_step: int, tensorboard_folder: Path | None) -> None:
         """Forgets lines past `resumed_step`, since the run is about to repeat those steps."""
-        rows = [row for row in _read_rows(path) if row["step"] <= resumed_step]
+        rows = [row for row in read_rows(path) if row["step"] <= resumed_step]
         write_json_lines(path, rows)
         self._path = path
         self._board = None

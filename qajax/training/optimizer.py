@@ -7,8 +7,9 @@ import jax
 import optax
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from qajax.config import Config
-from qajax.params import Params
+from qajax.config import Config, Patterns
+from qajax.errors import QajaxError
+from qajax.params import Params, by_path, from_paths, select
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,22 @@ class OptimizerConfig(Config):
     epsilon: PositiveFloat = 1e-6
     clip_norm: PositiveFloat | None = 1.0
     average_decay: float | None = Field(default=None, gt=0, lt=1)
+    freeze: Patterns = ()
+    rate_scale: dict[str, PositiveFloat] | None = None
+
+
+def rate_factors(config: OptimizerConfig, params: Params) -> Params | None:
+    """Each parameter's multiple of the learning rate, and 0 for a frozen one. None if no pattern is set."""
+    if not config.freeze and not config.rate_scale:
+        return None
+    factors = dict.fromkeys(by_path(params), 1.0)
+    for pattern, factor in (config.rate_scale or {}).items():
+        for path in select(factors, [pattern], "optimizer.rate_scale"):
+            factors[path] *= factor
+    factors |= dict.fromkeys(select(factors, config.freeze, "optimizer.freeze"), 0.0)
+    if not any(factors.values()):
+        raise QajaxError("optimizer.freeze: matches every parameter, so nothing is left to train.")
+    return from_paths(factors)
 
 
 def warn_of_misfit_rate(config: OptimizerConfig) -> None:

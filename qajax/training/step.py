@@ -44,16 +44,30 @@ Step = Callable[[State, Batch, Int[np.ndarray, "devices"]], tuple[State, StepFig
 
 
 def make_step(
-    loss: Loss, optimizer: optax.GradientTransformation, seed: int, average_decay: float | None = None
+    loss: Loss,
+    optimizer: optax.GradientTransformation,
+    seed: int,
+    average_decay: float | None = None,
+    rate_factors: Params | None = None,
 ) -> Step:
     """The compiled step. It takes a replicated state, which it consumes, a dealt batch and the step's number."""
+
+    def loss_of_unfrozen(params: Params, batch: Batch, key: PRNGKeyArray) -> LossSum:
+        """A frozen parameter's gradient is neither computed nor counted in clipping."""
+        if rate_factors:
+            params = jax.tree.map(
+                lambda leaf, rate: leaf if rate else jax.lax.stop_gradient(leaf), params, rate_factors
+            )
+        return loss(params, batch, key)
 
     def step(state: State, passes: Batch, number: Int[Array, ""]) -> tuple[State, StepFigures]:
         # Derived rather than carried, so that a checkpoint needs no random state.
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), jax.lax.axis_index(AXIS))
-        sums, gradient = jax.lax.psum(_accumulate(loss, state.params, passes, key), AXIS)
+        sums, gradient = jax.lax.psum(_accumulate(loss_of_unfrozen, state.params, passes, key), AXIS)
         gradient = jax.tree.map(lambda leaf: leaf / sums.weight, gradient)
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
+        if rate_factors:
+            updates = jax.tree.map(jnp.multiply, updates, rate_factors)
         figures = StepFigures(sums.total / sums.weight, optax.tree.norm(gradient))
         params, average = optax.apply_updates(state.params, updates), state.average
         if average is not None and average_decay:

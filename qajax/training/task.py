@@ -36,3 +36,6 @@ class Task(Protocol):
     def loss(self, params: Params, batch: Batch, key: PRNGKeyArray) -> LossSum: ...
 
     def validate(self, params: Params) -> Validation: ...
+
+    def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
+        """A sentence for each sign that the model is not learning. There is no loss until enough steps have run."""

@@ -1,6 +1,7 @@
-"""Against transformers' ALBERT: real weights, and random ones for the layouts that base-v2 does not have."""
+"""Against transformers' encoders: real weights, and random ones for the layouts that those do not have."""
 
 import shutil
+from functools import cache
 
 import jax
 import numpy as np
@@ -13,22 +14,30 @@ from qajax.data.sources import read_questions
 from qajax.data.windows import WindowConfig, cut_windows
 from qajax.models.encoder import Encoder
 from qajax.params import by_path
-from qajax.pretrained.albert import tensor_name
 from qajax.pretrained.hub import fetch
+from qajax.pretrained.names import tensor_name
 from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.loss import verified_loss
 from qajax.tasks.span_qa.predictor import apply_reader
+from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, token_spread
 
 pytestmark = pytest.mark.parity
 
 ALBERT = "albert/albert-base-v2"
+ROBERTA = "deepset/roberta-base-squad2"
+SIBLINGS = ["google-bert/bert-base-uncased", ROBERTA]
 AWKWARD = ["In 1990, 12,000, (42) ``quoted'' ½ ﬁg Café  naïve\r\n毎朝 🦊 [SEP] <pad> x\u0301", "1,2, 3,"]
 
 
 @pytest.fixture(scope="module")
 def albert():
-    return qajax.load(qajax.load_config("quickstart", {"train.precision": "float32"}))
+    return pretrained(ALBERT)
+
+
+@cache
+def pretrained(name):
+    return qajax.load(qajax.load_config("quickstart", {"model.pretrained": name, "train.precision": "float32"}))
 
 
 def relative_error(ours, theirs):
@@ -39,15 +48,17 @@ def compare(model, questions, per_group=1):
     """The relative error of the hidden states, and that of the worst parameter's gradient."""
     from torch_albert import TorchReader
     from torch_training import to_torch
-    from transformers import AlbertModel
+    from transformers import AutoModel
 
     windows = cut_windows(questions, model.tokenizer, model.config.windows)
     batch = windows.batch(range(len(questions)), len(questions), windows.lengths().max() + 3)
-    reference = TorchReader(AlbertModel.from_pretrained(model.config.model.pretrained, add_pooling_layer=False)).eval()
+    reference = TorchReader(AutoModel.from_pretrained(model.config.model.pretrained)).eval()
     reference.copy_heads(model.params["heads"])
     their_states = reference.encode(to_torch(batch)).detach().numpy()
     reference(to_torch(batch)).backward()
-    their_gradients = {name.removeprefix("albert."): p.grad.numpy() for name, p in reference.named_parameters()}
+    their_gradients = {
+        name.removeprefix("body."): p.grad.numpy() for name, p in reference.named_parameters() if "pooler" not in name
+    }
 
     states = jax.jit(Encoder(model.config.model.encoder).apply)({"params": model.params["encoder"]}, *batch[:3])
     gradients = jax.jit(jax.grad(lambda p: verified_loss(apply_reader(model.module, p, batch), batch).mean()))(
@@ -56,7 +67,8 @@ def compare(model, questions, per_group=1):
     errors = {}
     for path, ours in by_path(gradients).items():
         name = (
-            tensor_name(path, per_group) or {"kernel": "verifier.weight", "bias": "verifier.bias"}[path.split("/")[-1]]
+            tensor_name(path, model.config.model.encoder.family, per_group)
+            or {"kernel": "verifier.weight", "bias": "verifier.bias"}[path.split("/")[-1]]
         )
         theirs = their_gradients.pop(name)
         # A softmax ignores a shift, so the true gradient of these is zero and both sides hold only rounding.
@@ -85,11 +97,68 @@ def test_layer_groups(tmp_path, recipe, activation):
     assert gradients < 1e-3
 
 
-def test_inputs_are_those_of_transformers(albert):
+@pytest.mark.parametrize("name", SIBLINGS)
+def test_real_weights_of_the_siblings(name):
+    states, gradients = compare(pretrained(name), read_questions("sample:dev").questions[1:3])
+    assert states < 1e-4
+    assert gradients < 1e-3
+
+
+@pytest.mark.parametrize("embedding_size", [16, 32], ids=["projected", "full width"])
+def test_electra_with_random_weights(tmp_path, recipe, embedding_size):
+    import torch
+    from transformers import ElectraConfig, ElectraForPreTraining
+
+    torch.manual_seed(0)
+    sizes = {key: value for key, value in toy.CONFIG.items() if key != "model_type" and "group" not in key}
+    sizes |= {"embedding_size": embedding_size, "hidden_act": "gelu", "initializer_range": 0.2}
+    ElectraForPreTraining(ElectraConfig(**sizes)).save_pretrained(tmp_path)
+    (tmp_path / "tokenizer.json").write_text(toy.tokenizer_definition(), encoding="utf-8")
+    model = qajax.load(qajax.load_config(recipe, {"model.pretrained": tmp_path}))
+    states, gradients = compare(model, toy.shop_questions(2))
+    assert states < 1e-5
+    assert gradients < 1e-3
+
+
+def test_the_sketchy_reader_is_transformers_classifier(tmp_path, recipe):
+    import torch
+    from torch_training import to_torch
+    from transformers import AlbertForSequenceClassification
+
+    config = {"model.pretrained": toy.write_checkpoint(tmp_path), "model.sketchy": True}
+    model = qajax.load(qajax.load_config(recipe, config))
+    theirs, head = (
+        AlbertForSequenceClassification.from_pretrained(tmp_path).eval(),
+        model.params["sketchy"]["answerability"],
+    )
+    theirs.classifier.load_state_dict({"weight": torch.tensor(head["kernel"].T), "bias": torch.tensor(head["bias"])})
+    batch = cut_windows(toy.shop_questions(2), model.tokenizer, model.config.windows).batch(range(4), 4, 32)
+    ids, segments, is_token = to_torch(batch)[:3]
+    answerable, unanswerable = theirs(ids, is_token, segments).logits.detach().numpy().T
+    ours = apply_reader(model.module, model.params, batch).unanswerable_logit
+    assert relative_error(ours, unanswerable - answerable) < 1e-4
+
+
+def test_a_fine_tuned_roberta_answers_and_abstains():
+    reader, text = qajax.Reader(pretrained(ROBERTA)), "Café Über opened 🦊 in  1841, beside the mill."
+    assert reader.ask("When did the café open?", text).answer == "1841"
+    assert reader.ask("Who owns the bakery?", text).answer is None
+
+
+def test_resetting_the_shared_layer_collapses_albert_and_resetting_its_last_copy_does_not(albert):
+    windows = cut_windows(read_questions("sample:dev").questions[:1], albert.tokenizer, albert.config.windows)
+    batch = windows.batch([0], 1, windows.lengths()[0])
+    shared, last = (qajax.reinit(albert, "*/ffn_output/*", 0, scope=scope) for scope in ("shared", "last"))
+    assert token_spread(shared.module, batch)(shared.params) < COLLAPSED_SPREAD / 10
+    assert token_spread(last.module, batch)(last.params) > COLLAPSED_SPREAD * 10
+
+
+@pytest.mark.parametrize("name", [ALBERT, *SIBLINGS])
+def test_inputs_are_those_of_transformers(name):
     from transformers import AutoTokenizer
 
-    questions, theirs = read_questions("sample:dev").questions, AutoTokenizer.from_pretrained(ALBERT)
-    windows = cut_windows(questions, albert.tokenizer, albert.config.windows)
+    questions, theirs = read_questions("sample:dev").questions, AutoTokenizer.from_pretrained(name)
+    windows = cut_windows(questions, pretrained(name).tokenizer, WindowConfig())
     for index, (question, length) in enumerate(zip(questions, windows.lengths(), strict=True)):
         batch, expected = (
             windows.batch([index], 1, length),
@@ -115,11 +184,20 @@ def test_spiece_alone_on_squad(albert, tmp_path, squad_folder):
     assert_spiece_alone_gives_the_same_tokens(albert, tmp_path, texts)
 
 
-@pytest.mark.parametrize("max_length", [384, 160])
-def test_gold_spans_survive_windows_labels_and_decoding_on_all_of_dev(albert, squad_folder, max_length):
+def test_vocab_txt_alone_gives_berts_tokens(tmp_path):
+    bert = pretrained(SIBLINGS[0])
+    for name in ("vocab.txt", "tokenizer_config.json"):
+        shutil.copy(fetch(SIBLINGS[0]).folder / name, tmp_path)
+    for ours, expected in zip(read_tokenizer(tmp_path).encode(AWKWARD), bert.tokenizer.encode(AWKWARD), strict=True):
+        np.testing.assert_array_equal(ours, expected)
+
+
+@pytest.mark.parametrize(("name", "max_length"), [(ALBERT, 384), (ALBERT, 160), (ROBERTA, 384)])
+def test_gold_spans_survive_windows_labels_and_decoding_on_all_of_dev(squad_folder, name, max_length):
+    model = pretrained(name)
     dev = read_questions(squad_folder / "dev-v2.0.json.gz")
-    windows = cut_windows(dev.questions, albert.tokenizer, WindowConfig(max_length=max_length))
-    figures = scoring.figures(dev, decode_gold_labels(windows, albert.config.decoding), threshold=0)
+    windows = cut_windows(dev.questions, model.tokenizer, WindowConfig(max_length=max_length))
+    figures = scoring.figures(dev, decode_gold_labels(windows, model.config.decoding), threshold=0)
     print(f"HasAns_f1 {figures['HasAns_f1']:.3f}, answers in no window {len(windows.unreachable)}")
     assert figures["HasAns_f1"] >= 99.9
     assert figures["NoAns_f1"] == 100

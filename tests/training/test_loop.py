@@ -41,6 +41,9 @@ class Line:
     def validate(self, params):
         return Validation(-abs(params["slope"].item() - 1), {"slope": params["slope"].item()})
 
+    def symptoms(self, params, recent_loss):
+        return []
+
 
 def train(folder, task, config=CONFIG):
     return fit(task, START, config, OptimizerConfig(learning_rate=0.2), seed=0, folder=folder)

@@ -5,8 +5,8 @@ Training, `eval`, `predict` and `Reader` all decode here, so they cannot disagre
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -22,6 +22,7 @@ class DecodingConfig(Config):
     max_answer_length: PositiveInt = 50
     n_best: PositiveInt = 20
     answerability_weight: float = Field(default=0.0, ge=0, le=1)
+    fit_weight: bool = False
 
 
 class WindowLogits(NamedTuple):
@@ -47,6 +48,15 @@ class Prediction:
     """Distinct and never empty strings, best first."""
     no_answer_score: float
     """Higher means less answerable. Infinite when the context offers no span."""
+    doubts: tuple[float, float] | None = None
+    """What that score is made of: the null's lead over the best span, and the log-odds of no answer."""
+
+    def weighted(self, answerability_weight: float) -> Self:
+        """The Retro-Reader's rear verification."""
+        if self.doubts is None:
+            return self
+        lead, log_odds = self.doubts
+        return replace(self, no_answer_score=(1 - answerability_weight) * lead + answerability_weight * log_odds)
 
     def span_at(self, threshold: float) -> Span | None:
         return self.spans[0] if self.spans and self.no_answer_score <= threshold else None
@@ -75,7 +85,7 @@ def decode(windows: Windows, logits: Iterable[WindowLogits], config: DecodingCon
 
     weight = config.answerability_weight
     return [
-        Prediction(tuple(best), (1 - weight) * (null - best[0].score) + weight * head if best else math.inf)
+        Prediction(tuple(best), math.inf, (null - best[0].score, head) if best else None).weighted(weight)
         for best, null, head in zip(spans, null_scores, head_scores, strict=True)
     ]
 

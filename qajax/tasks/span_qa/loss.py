@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from qajax.data.tokens import NULL_POSITION, ReaderBatch
 from qajax.layers.masking import mask_logits
-from qajax.models.reader import Objective, ReaderOutput
+from qajax.models.reader import Objective, ReaderOutput, TwiceVerifiedOutput
 from qajax.params import Params
 from qajax.tasks.span_qa.predictor import apply_reader
 from qajax.training.task import LossSum
@@ -29,8 +29,12 @@ def summed_loss(
 
 
 def example_losses(
-    output: ReaderOutput, batch: ReaderBatch, objective: Objective, rows: int = 1
+    output: ReaderOutput | TwiceVerifiedOutput, batch: ReaderBatch, objective: Objective, rows: int = 1
 ) -> Float[Array, "examples"]:
+    if isinstance(output, TwiceVerifiedOutput):
+        # The two readers share no parameter, so each learns from its own term as if trained alone.
+        intensive = ReaderOutput(output.start_logits, output.end_logits, output.internal_logit)
+        return verified_loss(intensive, batch) + _verifier_loss(output.unanswerable_logit, batch)
     match objective.loss:
         case "verified":
             return verified_loss(output, batch)
@@ -44,9 +48,12 @@ def example_losses(
 
 def verified_loss(output: ReaderOutput, batch: ReaderBatch) -> Float[Array, "batch"]:
     """The Retro-Reader's: the mean of the start, end and answerability cross-entropies."""
-    # On a difference of two logits, this is the two-class cross-entropy.
-    verifier = optax.sigmoid_binary_cross_entropy(output.unanswerable_logit, ~_has_answer(batch))
-    return (_boundary_loss(output, batch, batch.can_point) + verifier) / 3
+    return (_boundary_loss(output, batch, batch.can_point) + _verifier_loss(output.unanswerable_logit, batch)) / 3
+
+
+def _verifier_loss(unanswerable_logit: Float[Array, "batch"], batch: ReaderBatch) -> Float[Array, "batch"]:
+    """On a difference of two logits, this is the two-class cross-entropy."""
+    return optax.sigmoid_binary_cross_entropy(unanswerable_logit, ~_has_answer(batch))
 
 
 def _boundary_loss(

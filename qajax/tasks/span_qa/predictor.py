@@ -1,7 +1,7 @@
 """Running a reader over windows, on all devices and in a fixed set of shapes."""
 
 from collections.abc import Iterator
-from typing import cast
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,7 +11,7 @@ from qajax.data.buckets import Bucketed, sorted_batches
 from qajax.data.tokens import ReaderBatch
 from qajax.data.windows import Windows
 from qajax.errors import DivergedError
-from qajax.models.reader import ReaderOutput
+from qajax.models.reader import ReaderOutput, TwiceVerifiedOutput
 from qajax.params import Params
 from qajax.runtime.memory import release_if_crowded
 from qajax.tasks.span_qa.decoding import DecodingConfig, Prediction, WindowLogits, decode
@@ -24,7 +24,7 @@ class Predictor:
         self, module: nn.Module, max_length: int, decoding: DecodingConfig, rows_per_device: int | None = None
     ) -> None:
         def forward(params: Params, batch: ReaderBatch) -> ReaderOutput:
-            return apply_reader(module, params, batch)
+            return ReaderOutput(*apply_reader(module, params, batch)[:3])
 
         self._forward = on_every_device(forward)
         self._max_length, self._decoding = max_length, decoding
@@ -52,10 +52,14 @@ class Predictor:
                 release_if_crowded()
 
 
-def apply_reader(module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None) -> ReaderOutput:
+def apply_reader(
+    module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None
+) -> ReaderOutput | TwiceVerifiedOutput:
     """A key turns dropout on."""
     rngs = None if key is None else {"dropout": key}
-    return cast(ReaderOutput, module.apply({"params": params}, *batch.inputs, train=key is not None, rngs=rngs))
+    output: Any = module.apply({"params": params}, *batch.inputs, train=key is not None, rngs=rngs)
+    # A user's own module returns a plain tuple.
+    return output if isinstance(output, TwiceVerifiedOutput) else ReaderOutput(*output)
 
 
 def _unbatch(bucketed: Bucketed, output: ReaderOutput) -> Iterator[WindowLogits]:

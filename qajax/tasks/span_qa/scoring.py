@@ -34,6 +34,18 @@ def tune(data: QuestionSet, predictions: Sequence[Prediction], unanswerable_rate
     )
 
 
+def fit_weight(
+    data: QuestionSet, predictions: Sequence[Prediction], unanswerable_rate: float | None, preferred: float
+) -> float:
+    """The answerability weight, in tenths, with the best F1 at its threshold. Ties go to the nearest `preferred`."""
+
+    def merit(weight: float) -> tuple[float, float]:
+        f1 = tune(data, [each.weighted(weight) for each in predictions], unanswerable_rate).f1
+        return round(f1, 9), -abs(weight - preferred)
+
+    return max([preferred, *(tenths / 10 for tenths in range(11))], key=merit)
+
+
 def figures(data: QuestionSet, predictions: Sequence[Prediction], threshold: float) -> dict[str, Any]:
     """The official metrics at `threshold`, the official `best_*`, and what always abstaining would score."""
     golds = data.golds()
@@ -61,9 +73,12 @@ def per_question(data: QuestionSet, predictions: Sequence[Prediction], threshold
                 "id": question.id,
                 "title": question.title,
                 "question": question.text,
+                "context": question.context,
                 "golds": golds,
+                "gold_starts": [gold.start for gold in question.answers or ()],
                 "answer": answer or None,
                 "best_span": asdict(best) if best else None,
+                "best_span_f1": squad.mark(prediction.text_at(math.inf), golds, data.version).f1,
                 "no_answer_score": storable(prediction.no_answer_score),
                 **squad.mark(answer, golds, data.version)._asdict(),
             }

@@ -1,7 +1,8 @@
 """Span question answering, as the training loop sees it."""
 
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import Any
 
 import flax.linen as nn
@@ -18,12 +19,15 @@ from qajax.metrics.threshold import to_json
 from qajax.models.reader import Objective
 from qajax.params import Params
 from qajax.tasks.span_qa import scoring
+from qajax.tasks.span_qa.decoding import DecodingConfig
 from qajax.tasks.span_qa.loss import summed_loss
 from qajax.tasks.span_qa.predictor import Predictor
+from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, NEAR_CHANCE, chance_loss, token_spread
 from qajax.training.devices import replicate
 from qajax.training.task import LossSum, Validation
 
 _VALIDATION_FIGURES = ("exact", "f1", "HasAns_f1", "NoAns_f1")
+_CHANCE_SAMPLE = 512
 
 
 class SpanTask:
@@ -38,13 +42,14 @@ class SpanTask:
         splits: Splits,
         *,
         windows: WindowConfig,
+        decoding: DecodingConfig,
         batch_size: int,
         unanswerable_rate: float | None,
         seed: int,
     ) -> None:
         self._module, self._objective, self._predictor = module, objective, predictor
         self._batch_size, self._unanswerable_rate, self._seed = batch_size, unanswerable_rate, seed
-        self._holdout = splits.holdout
+        self._holdout, self._decoding = splits.holdout, decoding
         self._holdout_windows = cut_windows(splits.holdout.questions, tokenizer, windows)
         self._holdout_windows.warn_of_losses(f"{splits.holdout.source} (holdout)", "They still count.")
 
@@ -68,11 +73,42 @@ class SpanTask:
 
     def validate(self, params: Params) -> Validation:
         predictions = self._predictor.predict(replicate(params), self._holdout_windows)
+        fitted = {}
+        if self._decoding.fit_weight and self._objective.abstains:
+            preferred = self._decoding.answerability_weight
+            weight = scoring.fit_weight(self._holdout, predictions, self._unanswerable_rate, preferred)
+            predictions, fitted = [each.weighted(weight) for each in predictions], {"answerability_weight": weight}
         tuned = scoring.tune(self._holdout, predictions, self._unanswerable_rate) if self._objective.abstains else None
         threshold = tuned.threshold if tuned else math.inf
         figures = scoring.figures(self._holdout, predictions, threshold)
         kept = {name: figures[name] for name in _VALIDATION_FIGURES if name in figures}
-        return Validation(tuned.f1 if tuned else figures["f1"], {**kept, "threshold": to_json(threshold)})
+        return Validation(tuned.f1 if tuned else figures["f1"], {**kept, **fitted, "threshold": to_json(threshold)})
+
+    def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
+        found = []
+        if "encoder" in params and (spread := self._token_spread(params)) < COLLAPSED_SPREAD:
+            found.append(
+                f"the encoder has collapsed: it gives every token the same vector (they differ by {spread:.0e} of "
+                "their size). A reset of a shared layer or too high a learning rate can do this."
+            )
+        if recent_loss is not None and recent_loss > NEAR_CHANCE * self._chance_loss:
+            found.append(
+                f"the loss is at chance: it is {recent_loss:.2f}, and a model that reads nothing can reach "
+                f"{self._chance_loss:.2f}."
+            )
+        return found
+
+    @cached_property
+    def _token_spread(self) -> Callable[[Params], float]:
+        windows = self._sampler.windows
+        return token_spread(self._module, windows.batch([0], 1, int(windows.lengths()[0])))
+
+    @cached_property
+    def _chance_loss(self) -> float:
+        sampler, examples = self._sampler, self._sampler.draw(0)
+        examples = np.random.default_rng(0).permutation(examples)[:_CHANCE_SAMPLE]
+        batch = sampler.batch(examples, len(examples), int(sampler.lengths(examples).max()))
+        return chance_loss(batch, self._objective, sampler.rows)
 
     def describe(self) -> dict[str, Any]:
         sampler, (examples, batches) = self._sampler, self._epoch(0)

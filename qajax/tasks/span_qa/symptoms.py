@@ -1,0 +1,53 @@
+"""Signs that a reader is not learning."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.optimize
+from jaxtyping import Array, Float
+
+from qajax.data.tokens import NULL_POSITION, ReaderBatch
+from qajax.models.reader import Objective, ReaderOutput
+from qajax.params import Params
+from qajax.tasks.span_qa.loss import example_losses
+
+COLLAPSED_SPREAD = 0.01
+"""A cosine of 0.9999 between tokens. Pretrained encoders spread over 0.2 to 0.9."""
+NEAR_CHANCE = 0.95
+
+
+def token_spread(module: nn.Module, batch: ReaderBatch) -> Callable[[Params], float]:
+    """A measure of how far the encoder's outputs lie from their row's mean, as a share of their size."""
+
+    @jax.jit
+    def measure(params: Params) -> Float[Array, ""]:
+        _, kept = module.apply(
+            {"params": params},
+            *batch.inputs,
+            train=False,
+            capture_intermediates=lambda part, _: part.path == ("encoder",),
+        )
+        states, is_token = kept["intermediates"]["encoder"]["__call__"][0], batch.is_token[..., None]
+        return jnp.sqrt(states.var(axis=1, where=is_token).mean() / jnp.square(states).mean(where=is_token))
+
+    return lambda params: float(measure(params))
+
+
+def chance_loss(batch: ReaderBatch, objective: Objective, rows: int) -> float:
+    """The lowest loss that a reader can reach without reading, by learning only how often there is no answer."""
+    is_null = np.arange(batch.can_point.shape[1]) == NULL_POSITION
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(levels: Float[Array, "3"], batch: ReaderBatch) -> Float[Array, ""]:
+        logits = jnp.broadcast_to(jnp.where(is_null, levels[0], levels[1]), batch.can_point.shape)
+        output = ReaderOutput(logits, logits, jnp.full(len(logits), levels[2]))
+        return example_losses(output, batch, objective, rows).mean()
+
+    def in_float64(levels: np.ndarray) -> tuple[np.ndarray, ...]:
+        return tuple(np.asarray(each, np.float64) for each in loss(levels.astype(np.float32), batch))
+
+    return float(scipy.optimize.minimize(in_float64, np.zeros(3), jac=True, tol=1e-3).fun)
