@@ -11,36 +11,55 @@ if TYPE_CHECKING:
     from qajax.errors import QajaxError
     from qajax.experiment.run import Run, train
     from qajax.reading.reader import Answer, Reader
-    from qajax.recipe import Recipe, load_config
+    from qajax.recipe import Recipe, load_config, register_model
     from qajax.saved.export import export
     from qajax.saved.loading import load
     from qajax.saved.model import Model
+    from qajax.saved.surgery import reinit, untie
+    from qajax.studies.comparison import compare
+    from qajax.studies.report import report
+    from qajax.studies.summary import Comparison
+    from qajax.studies.sweep import sweep
 
 __version__ = "0.1.0"
 __all__ = [
     "Answer",
+    "Comparison",
     "Model",
     "QajaxError",
     "Reader",
     "Recipe",
     "Run",
+    "compare",
     "export",
     "load",
     "load_config",
+    "register_model",
+    "reinit",
+    "report",
+    "sweep",
     "train",
+    "untie",
 ]
 
 _HOMES = {
     "Answer": "reading.reader",
+    "Comparison": "studies.summary",
     "Model": "saved.model",
     "QajaxError": "errors",
     "Reader": "reading.reader",
     "Recipe": "recipe",
     "Run": "experiment.run",
+    "compare": "studies.comparison",
     "export": "saved.export",
     "load": "saved.loading",
     "load_config": "recipe",
+    "register_model": "recipe",
+    "reinit": "saved.surgery",
+    "report": "studies.report",
+    "sweep": "studies.sweep",
     "train": "experiment.run",
+    "untie": "saved.surgery",
 }
 
 

@@ -1,10 +1,11 @@
-"""Progress on standard error: a bar on a terminal, plain lines anywhere else."""
+"""Text for a terminal, and progress on standard error: a bar on a terminal, plain lines anywhere else."""
 
 import statistics
 import sys
 import time
 import unicodedata
 from collections import deque
+from collections.abc import Sequence
 from datetime import timedelta
 from types import TracebackType
 from typing import Self
@@ -25,6 +26,18 @@ def printable(text: str) -> str:
         if unicodedata.category(character) in ("Cc", "Cs") and character not in "\n\t"
         else character
         for character in text
+    )
+
+
+def columns(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> str:
+    """Rows of equal length as aligned columns; those listed in `numeric` align right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if index in numeric else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
     )
 
 

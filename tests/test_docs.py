@@ -10,6 +10,8 @@ import yaml
 import qajax
 from qajax.config import flatten
 from qajax.data.sources import read_questions
+from qajax.recipe import shipped_studies
+from qajax.studies.study import Study, read_study, variant_recipes
 
 ROOT = Path(__file__).parents[1]
 
@@ -25,7 +27,7 @@ def documented_defaults(page, column=1):
 
 
 def test_the_key_reference_has_every_key_and_its_default():
-    assert documented_defaults("docs/recipes.md") == flatten(qajax.Recipe().model_dump())
+    assert documented_defaults("docs/recipes.md") == flatten(qajax.Recipe().model_dump(mode="json"))
 
 
 @pytest.mark.parametrize(("column", "kind"), [(1, "bidaf"), (2, "docqa")])
@@ -39,13 +41,30 @@ def test_the_example_file_reads(tmp_path):
     assert read_questions(tmp_path / "d.json").golds() == {"1": ["1841"], "2": []}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
-def test_the_python_example_runs_at_toy_size(page, recipe, tmp_path, monkeypatch):
+def test_the_readmes_python_runs_at_toy_size(recipe, tmp_path, monkeypatch):
     monkeypatch.setattr(qajax, "load_config", lambda *_: recipe, raising=False)
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(block(page, "python"), names)
+    exec(block("README.md", "python"), names)
     assert names["run"].metrics["f1"] > 90
+
+
+@pytest.mark.slow
+def test_the_ablation_runs_at_toy_size_as_a_page_and_as_a_script(recipe, tmp_path, monkeypatch, capsys):
+    load_config, short = qajax.load_config, qajax.load_config(recipe, {"train.max_steps": 4})
+    monkeypatch.setattr(qajax, "load_config", lambda _, overrides: load_config(short, overrides), raising=False)
+    monkeypatch.chdir(tmp_path)
+    exec(block("docs/surgery.md", "python"), {})
+    assert "seed 1  mean F1  difference" in capsys.readouterr().out
+    comparison = runpy.run_path(ROOT / "examples/ablation.py")["main"]()
+    assert comparison.variants["reset"].difference.seeds == 3
+
+
+def test_the_study_page_has_a_valid_example_every_key_and_every_shipped_study(tmp_path):
+    (tmp_path / "study.yaml").write_text(block("docs/studies.md", "yaml"))
+    assert "control,learning_rate=2e-5" in variant_recipes(read_study(tmp_path / "study.yaml"), "example", {})
+    page = (ROOT / "docs/studies.md").read_text(encoding="utf-8")
+    assert [name for name in (*Study.model_fields, *shipped_studies()) if f"`{name}`" not in page] == []
 
 
 def test_the_quickstart_shows_one_question_answered_and_one_declined(run, tmp_path, capsys):

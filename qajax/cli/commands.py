@@ -9,10 +9,12 @@ from typing import Annotated, Literal
 import typer
 
 import qajax
-from qajax.cli import printing
+from qajax.cli import ablations, printing
+from qajax.cli.options import Checkpoint, Data, Json, Model, Overrides, Overwrite, Precision, Threshold
 from qajax.errors import QajaxError
 from qajax.files import check_writable, local_path, write_json
 from qajax.runtime.memory import keep_freed_memory
+from qajax.terminal import columns
 
 log = logging.getLogger(__name__)
 
@@ -23,24 +25,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Model = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A run folder, an export, a Hugging Face folder or a Hub name.")
-]
-Data = Annotated[
-    str,
-    typer.Argument(metavar="DATA", help="SQuAD JSON (plain or .gz), or hf:NAME[:CONFIG]:SPLIT[@REVISION]."),
-]
-Checkpoint = Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which of a run's checkpoints.")]
-Threshold = Annotated[
-    float | None,
-    typer.Option(help="Abstain above this no-answer score instead of the model's own; inf never abstains."),
-]
-Precision = Annotated[
-    Literal["auto", "bfloat16", "float32"], typer.Option(help="auto: bf16 where the hardware has it.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -61,9 +45,7 @@ def _options(
 @app.command()
 def train(
     recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file or a shipped recipe's name.")],
-    overrides: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=3.")
-    ] = None,
+    overrides: Overrides = None,
     out: Annotated[str | None, typer.Option(metavar="DIR", help="The run folder.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and print the plan.")] = False,
     overwrite: Overwrite = False,
@@ -84,12 +66,8 @@ def train(
         plan = prepare(config, local_path(out) if out else None, None, overwrite)
         printing.show(plan.summary, describe(plan.summary), as_json)
         return
-    try:
+    with printing.hint_on_interrupt(overwrite):
         run = qajax.train(config, out, overwrite=overwrite)
-    except KeyboardInterrupt:
-        again = "The same command, without --overwrite," if overwrite else "The same command"
-        log.info(f"Interrupted. {again} resumes from the latest checkpoint.")
-        raise
     printing.show(run.result, printing.run_summary(run.result, run.folder), as_json)
 
 
@@ -199,10 +177,15 @@ def export(
 
 @app.command()
 def recipes() -> None:
-    """List the shipped recipes."""
-    from qajax.recipe import shipped_recipes
+    """List the shipped recipes and studies."""
+    from qajax.recipe import shipped_recipes, shipped_studies
+    from qajax.studies.study import read_study
 
-    print(printing.columns([(name, qajax.load_config(path).description) for name, path in shipped_recipes().items()]))
+    rows = [(name, "recipe", qajax.load_config(path).description) for name, path in shipped_recipes().items()]
+    print(columns(rows + [(name, "study", read_study(path).description) for name, path in shipped_studies().items()]))
+
+
+app.add_typer(ablations.app)
 
 
 def _check_outputs(paths: Sequence[Path], data: str, overwrite: bool) -> None:

@@ -1,27 +1,29 @@
 """Results as text for standard output."""
 
 import json
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from qajax.terminal import printable
+from qajax.terminal import columns, printable
+
+log = logging.getLogger(__name__)
 
 
 def show(document: Mapping[str, Any], text: str, as_json: bool) -> None:
     print(json.dumps(document, indent=2, allow_nan=False) if as_json else printable(text))
 
 
-def columns(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> str:
-    """Rows of equal length as aligned columns; those listed in `numeric` align right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.rjust(width) if index in numeric else cell.ljust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    )
+@contextmanager
+def hint_on_interrupt(overwrite: bool) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        again = "The same command, without --overwrite," if overwrite else "The same command"
+        log.info(f"Interrupted. {again} resumes from the latest checkpoint.")
+        raise
 
 
 def metrics_table(metrics: Mapping[str, Any]) -> str:
@@ -59,6 +61,8 @@ def curve_table(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
 def run_summary(result: Mapping[str, Any], folder: Path) -> str:
     threshold = result["threshold"]
     abstains = "never abstains" if threshold is None else f"abstains above {threshold:.2f}"
+    if "answerability_weight" in result["holdout"]:
+        abstains += f", with an answerability weight of {result['holdout']['answerability_weight']:g}"
     text = f"{folder}: the best checkpoint is step {result['best_step']:,}. Tuned on the holdout, it {abstains}."
     if result["metrics"]:
         text += f"\n\nOn {result['data']['eval']['source']}:\n{metrics_table(result['metrics'])}"

@@ -1,0 +1,1 @@
+"""Variants times seeds: running them, comparing them and reporting on them."""

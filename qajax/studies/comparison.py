@@ -1,0 +1,145 @@
+"""What a study's runs say about its variants."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from qajax.errors import QajaxError
+from qajax.experiment.run import Run
+from qajax.files import PathLike
+from qajax.metrics.paired import Difference, paired_difference
+from qajax.studies.records import Records, Row, RunRecord, read_folder, read_named_runs
+from qajax.studies.summary import Comparison, Evaluation, Variant
+
+
+def compare(
+    runs: PathLike | Mapping[str, Run | PathLike | Sequence[Run | PathLike]],
+    *,
+    baseline: str | None = None,
+    target_f1: float | None = None,
+) -> Comparison:
+    """Compares a study's folder, or runs by variant name. Runs pair by seed, and the first variant is the baseline."""
+    return compare_records(
+        read_named_runs(runs) if isinstance(runs, Mapping) else read_folder(runs), baseline, target_f1
+    )
+
+
+def compare_records(records: Records, baseline: str | None = None, target_f1: float | None = None) -> Comparison:
+    outline, finished = records.outline, {name: records.finished(name) for name in records.runs}
+    baseline = baseline or outline.baseline or next(iter(finished))
+    if baseline not in finished:
+        raise QajaxError(f"The baseline {baseline!r} is not one of the variants, which are {', '.join(finished)}.")
+    if target_f1 is not None and not 0 <= target_f1 <= 100:
+        raise QajaxError(f"The target F1 must be from 0 to 100, not {target_f1}.")
+    has_eval = all(_result(run)["metrics"] for runs in finished.values() for run in runs.values())
+    if target_f1 is None:
+        target_f1 = outline.target_f1
+    if target_f1 is None:  # The highest that all of the baseline's seeds reach.
+        curves = [run.rows("holdout") for run in finished[baseline].values()]
+        target_f1 = min((max(row["score"] for row in rows) for rows in curves if rows), default=None)
+
+    measure = _Measure("eval" if has_eval else "holdout")
+    variants = {}
+    for name, runs in finished.items():
+        pairs = [(run, finished[baseline][seed]) for seed, run in runs.items() if seed in finished[baseline]]
+        pairs = [] if name == baseline else pairs
+        results = [_result(run) for run in runs.values()]
+        reached = [row for run in runs.values() if (row := _first_at(run, target_f1))]
+        variants[name] = Variant(
+            scores={seed: measure.f1(run) for seed, run in runs.items()},
+            mean=_mean(map(measure.f1, runs.values())),
+            exact=_mean(measure.figures(run)["exact"] for run in runs.values()),
+            best_f1=_mean(measure.figures(run).get("best_f1") for run in runs.values()),
+            published=outline.published.get(name),
+            difference=measure.difference(pairs),
+            evaluations=_evaluations(pairs),
+            training_seconds=_mean(result["training_seconds"] for result in results),
+            reached_target=len(reached),
+            seconds_to_target=_mean(row["seconds"] for row in reached),
+            steps_to_target=_mean(row["step"] for row in reached),
+            collapsed={seed: found for seed, run in runs.items() if (found := _symptoms(_result(run)))},
+            missing={seed: run.why_unfinished for seed, run in records.runs[name].items() if seed not in runs},
+        )
+    return Comparison(variants, baseline, measure.split, target_f1)
+
+
+@dataclass(frozen=True)
+class _Measure:
+    """F1 on `data.eval`; or, in a study that must not see it, the holdout's score."""
+
+    split: str
+
+    def figures(self, run: RunRecord) -> Row:
+        return _result(run)["metrics" if self.split == "eval" else "holdout"]
+
+    def f1(self, run: RunRecord) -> float:
+        if self.split == "eval":
+            return self.figures(run)["f1"]
+        return max((row["score"] for row in run.rows("holdout")), default=self.figures(run)["f1"])
+
+    def difference(self, pairs: Sequence[tuple[RunRecord, RunRecord]]) -> Difference | None:
+        if not _share_questions(pairs, self.split):
+            return None
+        if self.split == "holdout":
+            return _over_seeds([self.f1(run) - self.f1(other) for run, other in pairs])
+        rows = pairs[0][0].predictions
+        # Questions on one article are alike, so the article is the unit. With one title or none, the paragraph is.
+        units = [row["title"] or row.get("context", row["id"]) for row in rows]
+        if len(set(units)) == 1:
+            units = [row.get("context", row["id"]) for row in rows]
+        numbers = {unit: number for number, unit in enumerate(dict.fromkeys(units))}
+        unit_of = np.array([numbers[unit] for unit in units])
+        totals = [np.bincount(unit_of, _f1_by_question(run) - _f1_by_question(other)) for run, other in pairs]
+        return paired_difference(np.array(totals), np.bincount(unit_of))
+
+
+def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]]) -> list[Evaluation]:
+    """By their place in the run where both have as many, since another batch size means other steps; else by step."""
+    if not _share_questions(pairs, "holdout"):
+        return []
+    differences: dict[tuple[int, int], list[float]] = {}
+    for run, other in pairs:
+        ours, theirs = run.rows("holdout"), other.rows("holdout")
+        if len(ours) == len(theirs):
+            matched = list(zip(ours, theirs, strict=True))
+        else:
+            matched = [(row, twin) for row in ours for twin in theirs if row["step"] == twin["step"]]
+        for row, twin in matched:
+            differences.setdefault((row["step"], twin["step"]), []).append(row["score"] - twin["score"])
+    return [Evaluation(*steps, _over_seeds(each)) for steps, each in sorted(differences.items())]
+
+
+def _symptoms(result: Row) -> list[str]:
+    found, metrics = list(result.get("symptoms", [])), result["metrics"]
+    if metrics and metrics["f1"] <= metrics["always_abstain_f1"] + 1e-9 < 100:
+        found.append("it scores no more than always abstaining would.")
+    return found
+
+
+def _share_questions(pairs: Sequence[tuple[RunRecord, RunRecord]], split: str) -> bool:
+    return len({_result(run)["data"][split]["sha256"] for pair in pairs for run in pair}) == 1
+
+
+def _first_at(run: RunRecord, target: float | None) -> Row | None:
+    return next((row for row in run.rows("holdout") if target is not None and row["score"] >= target), None)
+
+
+def _over_seeds(differences: Sequence[float]) -> Difference:
+    return paired_difference(np.array(differences)[:, None], np.ones(1, int))
+
+
+def _f1_by_question(run: RunRecord) -> np.ndarray:
+    return 100 * np.array([row["f1"] for row in run.predictions])
+
+
+def _result(run: RunRecord) -> dict[str, Any]:
+    assert run.result, "only finished runs are compared"
+    return run.result
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

@@ -1,0 +1,112 @@
+"""A report's plots, as SVG. Each has a line per variant: the mean over its seeds, in a band from lowest to highest."""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qajax.studies.breakdown import f1_at
+from qajax.studies.records import Records, RunRecord
+from qajax.terminal import printable
+
+Points = Iterable[tuple[float, float]]
+
+# Okabe and Ito's, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_FEW_POINTS = 20
+
+
+class Plot(NamedTuple):
+    title: str
+    svg: bytes
+    note: str = ""
+
+
+def plots(records: Records) -> list[Plot]:
+    """Those for which there is something to draw."""
+
+    def curves(points: Callable[[RunRecord], Points]) -> dict[str, list[list[tuple[float, float]]]]:
+        return {name: [list(points(run)) for run in runs.values()] for name, runs in records.runs.items()}
+
+    thresholds = _thresholds(records)
+    losses = curves(lambda run: ((row["step"], row["loss"]) for row in run.rows("train")))
+    holdout = curves(lambda run: ((row["step"], row["score"]) for row in run.rows("holdout")))
+    by_threshold = curves(
+        lambda run: zip(thresholds, f1_at(run.predictions, thresholds), strict=True) if _abstains(run) else ()
+    )
+    stored = curves(
+        lambda run: [(run.result["threshold"], run.result["metrics"]["f1"])] if run.result and _abstains(run) else ()
+    )
+    wanted: list[tuple[str, Any, str, str, Any, str]] = [
+        ("Training loss", losses, "Step", "Loss", {}, ""),
+        ("Holdout F1", holdout, "Step", "F1", {}, "At the threshold tuned at that step."),
+        (
+            "F1 against the threshold",
+            by_threshold,
+            "Abstain above this no-answer score",
+            "F1",
+            stored,
+            "On the evaluation data. Each cross is a run's own threshold, tuned on the holdout.",
+        ),
+    ]
+    return [
+        Plot(title, _draw(lines, x_label, y_label, crosses), note)
+        for title, lines, x_label, y_label, crosses, note in wanted
+        if any(map(any, lines.values()))
+    ]
+
+
+def _abstains(run: RunRecord) -> bool:
+    return bool(run.predictions and run.result and run.result["threshold"] is not None)
+
+
+def _thresholds(records: Records) -> np.ndarray:
+    runs = [run for each in records.runs.values() for run in each.values() if _abstains(run)]
+    scores = [row["no_answer_score"] for run in runs for row in run.predictions if row["best_span"]]
+    low, high = np.percentile(scores or [0], [0.5, 99.5])
+    return np.linspace(low - 1, high + 1, 200)
+
+
+def _draw(
+    lines: Mapping[str, Sequence[Points]], x_label: str, y_label: str, crosses: Mapping[str, Sequence[Points]]
+) -> bytes:
+    # Matplotlib takes a second to import. Without pyplot it needs no display and keeps no global state.
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    figure = Figure(figsize=(5.4, 3.6 + 0.1 * len(lines)), layout="constrained")
+    axes, drawn = figure.subplots(), {}
+    styles = cycle((colour, dashes) for dashes in ("-", "--", ":") for colour in _COLOURS)
+    for (name, runs), (colour, dashes) in zip(lines.items(), styles, strict=False):
+        at = defaultdict(list)
+        for x, y in (point for run in runs for point in run):
+            at[x].append(y)
+        if not at:
+            continue
+        xs = sorted(at)
+        low, mean, high = (np.array([reduce(at[x]) for x in xs]) for reduce in (np.min, np.mean, np.max))
+        (drawn[name],) = axes.plot(
+            xs, mean, color=colour, linestyle=dashes, marker="o" if len(xs) < _FEW_POINTS else ""
+        )
+        if len(xs) > 1:
+            axes.fill_between(xs, low, high, color=colour, alpha=0.18, linewidth=0)
+        else:
+            axes.vlines(xs, low, high, color=colour, alpha=0.3, linewidth=8)
+        for x, y in (point for run in crosses.get(name, ()) for point in run):
+            axes.plot(x, y, color=colour, marker="x")
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    legend = figure.legend(drawn.values(), map(printable, drawn), loc="outside lower center", ncols=2, frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)  # A run's name is a path, and may hold dollar signs.
+    svg = io.BytesIO()
+    # Text stays text, so that the browser's fonts cover any script. The salt makes the same plot the same bytes.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "qajax"}):
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return svg.getvalue()

@@ -1,0 +1,137 @@
+"""Reading what runs and studies left on disk. No model is loaded."""
+
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from qajax.config import read_yaml, validate
+from qajax.errors import QajaxError
+from qajax.experiment.run import Run
+from qajax.experiment.run_folder import PREDICTIONS, RESULT
+from qajax.files import PathLike, local_path, read_json, read_text
+from qajax.metrics import squad
+from qajax.saved.folder import RUN_MANIFEST, read_manifest
+from qajax.studies.study import Outline
+from qajax.training.metric_log import METRICS, read_rows
+
+STUDY_MANIFEST = "study.json"
+
+Row = dict[str, Any]
+
+_RESULT_KEYS = {"metrics", "holdout", "data", "best_step", "training_seconds", "hardware"}
+_PREDICTION_KEYS = {"id", "title", "question", "golds", "answer", "best_span", "no_answer_score", "f1"}
+
+
+def run_path(study: Path, variant: str, seed: int) -> Path:
+    return study / variant / f"seed-{seed}"
+
+
+def error_file(run: Path) -> Path:
+    """Beside the run's folder, which a run that fails early never gets."""
+    return run.with_name(f"{run.name}.error.txt")
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    folder: Path
+    result: Row | None
+    """None until the run has finished."""
+    log: list[Row]
+
+    def rows(self, split: str) -> list[Row]:
+        return [row for row in self.log if row["split"] == split]
+
+    @cached_property
+    def predictions(self) -> list[Row]:
+        if not self.result or not self.result["metrics"]:
+            return []
+        path, rows = self.folder / PREDICTIONS, []
+        for number, line in enumerate(read_text(path).splitlines(), start=1):
+            try:
+                row = _with_keys(json.loads(line), _PREDICTION_KEYS, f"{path}, line {number}")
+            except ValueError:
+                raise QajaxError(f"{path}, line {number}: is damaged: it is not valid JSON.") from None
+            if "best_span_f1" not in row:
+                row["best_span_f1"] = squad.mark((row["best_span"] or {}).get("text", ""), row["golds"]).f1
+            rows.append(row)
+        if len(rows) != (total := self.result["metrics"]["total"]):
+            raise QajaxError(f"{path}: has {len(rows):,} lines, but {RESULT} counts {total:,} questions.")
+        return rows
+
+    @property
+    def why_unfinished(self) -> str:
+        if error_file(self.folder).is_file():
+            return "failed: " + " ".join(read_text(error_file(self.folder)).partition("\nTraceback")[0].split())
+        return f"unfinished, at step {self.log[-1]['step']:,}" if self.log else "not run yet"
+
+
+@dataclass(frozen=True)
+class Records:
+    name: str
+    runs: dict[str, dict[int, RunRecord]]
+    """By variant, then by seed."""
+    outline: Outline = field(default_factory=Outline)
+
+    def finished(self, variant: str) -> dict[int, RunRecord]:
+        return {seed: run for seed, run in self.runs[variant].items() if run.result}
+
+
+def read_folder(source: PathLike) -> Records:
+    """A study, or one run as a study of one variant."""
+    folder = local_path(source)
+    name = folder.resolve().name
+    if (folder / RUN_MANIFEST).is_file():
+        return Records(name, {name: _by_seed(name, [folder])})
+    if not (folder / STUDY_MANIFEST).is_file():
+        cause = f"holds no {STUDY_MANIFEST} and no {RUN_MANIFEST}" if folder.is_dir() else "no such folder"
+        raise QajaxError(f"{source}: {cause}, so it is neither a study nor a run.")
+    manifest = read_manifest(folder / STUDY_MANIFEST)
+    del manifest["format_version"]
+    outline = validate(Outline, manifest, str(folder / STUDY_MANIFEST))
+    if not outline.variants:
+        raise QajaxError(f"{folder / STUDY_MANIFEST}: lists no variants.")
+    runs = {
+        each: {seed: _read_run(run_path(folder, each, seed)) for seed in outline.seeds} for each in outline.variants
+    }
+    return Records(name, runs, outline)
+
+
+def read_named_runs(runs: Mapping[str, Run | PathLike | Sequence[Run | PathLike]]) -> Records:
+    if not runs:
+        raise QajaxError("There are no runs to compare.")
+    folders = {}
+    for name, given in runs.items():
+        listed = [given] if isinstance(given, Run | str | os.PathLike) else given
+        folders[name] = [run.folder if isinstance(run, Run) else local_path(run) for run in listed]
+    return Records("comparison", {str(name): _by_seed(name, each) for name, each in folders.items()})
+
+
+def _by_seed(variant: str, folders: Sequence[Path]) -> dict[int, RunRecord]:
+    runs: dict[int, RunRecord] = {}
+    for folder in folders:
+        if not (folder / RUN_MANIFEST).is_file():
+            raise QajaxError(f"{folder}: is not a run folder.")
+        # Not as a recipe, which a user's own model would have to be registered for.
+        seed = _with_keys(read_yaml(folder / "config.yaml"), {"seed"}, str(folder / "config.yaml"))["seed"]
+        if seed in runs:
+            raise QajaxError(f"{variant}: {runs[seed].folder} and {folder} both have seed {seed}. Runs pair by seed.")
+        runs[seed] = _read_run(folder)
+    return runs
+
+
+def _read_run(folder: Path) -> RunRecord:
+    if (folder / RUN_MANIFEST).is_file():
+        read_manifest(folder / RUN_MANIFEST)
+    path = folder / RESULT
+    result = _with_keys(read_json(path), _RESULT_KEYS, str(path)) if path.is_file() else None
+    return RunRecord(folder, result, list(read_rows(folder / METRICS)))
+
+
+def _with_keys(value: Any, keys: Collection[str], place: str) -> Row:
+    if missing := sorted(set(keys) - set(value if isinstance(value, dict) else ())):
+        raise QajaxError(f"{place}: is damaged: it has no {missing[0]!r}.")
+    return value

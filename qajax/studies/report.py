@@ -1,0 +1,102 @@
+"""One self-contained page for a run or a study, and its table as Markdown and CSV."""
+
+import base64
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from qajax.errors import QajaxError
+from qajax.files import PathLike, local_path, write_text
+from qajax.studies import breakdown, summary
+from qajax.studies.comparison import compare_records
+from qajax.studies.plots import plots
+from qajax.studies.records import Records, read_folder
+from qajax.studies.tables import as_csv, as_markdown, markdown_text
+from qajax.terminal import printable
+
+_SIGNATURE = b'<meta name="generator" content="qajax">'
+_MISTAKES_OF_A_KIND = 3
+
+
+def report(
+    source: PathLike, *, baseline: str | None = None, target_f1: float | None = None, overwrite: bool = False
+) -> Path:
+    """Writes `report.html`, `report.md` and `report.csv` into a run's or a study's folder, and returns the first.
+
+    An earlier report is replaced. Other files of those names are not, without `overwrite`.
+    """
+    records = read_folder(source)
+    page, markdown, sheet = (local_path(source) / f"report.{suffix}" for suffix in ("html", "md", "csv"))
+    if not overwrite and not (page.is_file() and _SIGNATURE in page.read_bytes()):
+        for path in filter(Path.exists, (page, markdown, sheet)):
+            raise QajaxError(f"{path}: exists, and is not part of a qajax report. Pass --overwrite to replace it.")
+
+    comparison = compare_records(records, baseline, target_f1)
+    tables, verdicts, flags = summary.tables(comparison), list(comparison.verdicts.values()), summary.flags(comparison)
+    outline, settings = records.outline, _settings(records)
+    template = _environment().from_string(resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
+    html = template.render(
+        name=records.name,
+        outline=outline,
+        settings=settings,
+        verdicts=verdicts,
+        flags=flags,
+        tables=tables,
+        plots=plots(records),
+        has_bands=any(len(runs) > 1 for runs in records.runs.values()),
+        breakdowns=[
+            breakdown.f1_by(records, "By answerability", breakdown.answerability),
+            breakdown.f1_by(records, "By question type", breakdown.question_type),
+        ],
+        mistakes=_mistakes(records),
+    )
+    words = [outline.description, outline.paper and f"The paper: {outline.paper}", *settings, *verdicts, *flags]
+    parts = [f"# {markdown_text(records.name)}", *map(markdown_text, filter(None, words)), *map(as_markdown, tables)]
+    write_text(page, html)
+    write_text(markdown, "\n\n".join(parts) + "\n")
+    write_text(sheet, as_csv(summary.scores(comparison)))
+    return page
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        # A passage's own line ends are no control characters to spell out.
+        finalize=lambda value: printable(value.replace("\r\n", "\n")) if type(value) is str else value,
+    )
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    return environment
+
+
+def _settings(records: Records) -> list[str]:
+    """What the figures were measured on: a sentence for each distinct setting."""
+    variants: dict[str, dict[str, None]] = {}
+    for name in records.runs:
+        for result in (run.result for run in records.runs[name].values() if run.result):
+            data, hardware = result["data"], result["hardware"]
+            scored = data.get("eval", data["holdout"])
+            device = hardware["cpu"] if hardware["platform"] == "cpu" else hardware["device"]
+            units = f"{hardware['cpu_cores']} cores of" if hardware["platform"] == "cpu" else f"{hardware['devices']} x"
+            sentence = (
+                f"{result['model']}, trained for {result['steps']:,} steps of {result['batch_size']} on "
+                f"{data['train']['questions']:,} questions from {Path(data['train']['source']).name}, and scored on "
+                f"{scored['questions']:,} from {Path(scored['source']).name}; {units} {device}, {result['precision']}."
+            )
+            variants.setdefault(sentence, {})[name] = None
+    if len(variants) == 1:
+        return list(variants)
+    return [f"{', '.join(names)}: {sentence}" for sentence, names in variants.items()]
+
+
+def _mistakes(records: Records) -> list[dict[str, Any]]:
+    """From each variant's first finished seed."""
+    sections = []
+    for name in records.runs:
+        for seed, run in list(records.finished(name).items())[:1]:
+            if found := breakdown.worst_mistakes(run.predictions, _MISTAKES_OF_A_KIND):
+                sections.append({"variant": name, "seed": seed, "mistakes": found})
+    return sections

@@ -1,0 +1,170 @@
+"""A comparison as a value, and in words and tables."""
+
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from typing import Any
+
+from qajax.metrics.paired import Difference
+from qajax.studies.tables import Number, Table, as_text, number
+from qajax.terminal import printable
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    step: int
+    baseline_step: int
+    difference: Difference
+    """In the holdout's score, with an interval over seeds alone."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    scores: dict[int, float]
+    """F1 by seed. This and the means cover every finished run, collapsed or not."""
+    mean: float | None
+    exact: float | None
+    best_f1: float | None
+    published: float | None
+    difference: Difference | None
+    """From the baseline. None without runs that share a seed and their questions."""
+    evaluations: list[Evaluation]
+    training_seconds: float | None
+    reached_target: int
+    seconds_to_target: float | None
+    steps_to_target: float | None
+    collapsed: dict[int, list[str]]
+    missing: dict[int, str]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    variants: dict[str, Variant]
+    baseline: str
+    split: str
+    """What the scores are of: "eval", or "holdout" where a run has no `data.eval`."""
+    target_f1: float | None
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        return {name: _verdict(self, name) for name in self.variants if name != self.baseline}
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"verdicts": self.verdicts}
+
+    def __str__(self) -> str:
+        parts = [*map(as_text, tables(self)), "\n".join([*self.verdicts.values(), *flags(self)])]
+        return printable("\n\n".join(filter(None, parts)))
+
+
+def flags(comparison: Comparison) -> list[str]:
+    lines = []
+    for name, variant in comparison.variants.items():
+        lines += [f"{name}, seed {seed}, collapsed: {' Also, '.join(why)}" for seed, why in variant.collapsed.items()]
+        lines += [f"{name}, seed {seed}: {why.removesuffix('.')}." for seed, why in variant.missing.items()]
+    return lines
+
+
+def tables(comparison: Comparison) -> list[Table]:
+    return [table for table in (scores(comparison), _times(comparison), _progress(comparison)) if table.rows]
+
+
+def scores(comparison: Comparison) -> Table:
+    seeds = list(dict.fromkeys(seed for each in comparison.variants.values() for seed in each.scores | each.missing))
+    rows = [
+        {
+            "variant": name,
+            **{f"seed {seed}": number(each.scores.get(seed)) for seed in seeds},
+            "mean F1": number(each.mean),
+            **_interval(each.difference),
+            "detectable": number(each.difference.detectable if each.difference else None),
+            "EM": number(each.exact),
+            "best_f1": number(each.best_f1),
+            "paper's F1": number(each.published, "{:.1f}"),
+            "collapsed": f"{len(each.collapsed)} of {len(each.scores)}" if each.collapsed else "",
+        }
+        for name, each in comparison.variants.items()
+    ]
+    if comparison.split == "eval":
+        title = "F1 on the evaluation data, at the threshold tuned on the holdout"
+    else:
+        title = "F1 on the holdout, which also chose the checkpoint and the threshold"
+    notes = ["best_f1 is tuned on the evaluation data itself."] if any(row["best_f1"] for row in rows) else []
+    if any(row["detectable"] for row in rows):
+        notes.append(
+            f"Differences from {comparison.baseline} are paired by seed. Each has a 95% interval, not corrected for "
+            "the number of variants. A true effect of the detectable size would be found four times in five."
+        )
+    return Table.of(title, rows, " ".join(notes))
+
+
+def _times(comparison: Comparison) -> Table:
+    rows = [
+        {
+            "variant": name,
+            "training time": _duration(each.training_seconds),
+            "seeds at target": f"{each.reached_target} of {len(each.scores)}",
+            "time to target": _duration(each.seconds_to_target),
+            "steps to target": number(each.steps_to_target, "{:.0f}"),
+        }
+        for name, each in comparison.variants.items()
+        if each.scores
+    ]
+    target = "" if comparison.target_f1 is None else f", and time to a holdout F1 of {comparison.target_f1:.2f}"
+    note = "Means over seeds. Times include compilation, which a variant's later seeds may find cached."
+    return Table.of(f"Training time{target}", rows, note)
+
+
+def _progress(comparison: Comparison) -> Table:
+    rows = [
+        {
+            "variant": name,
+            "step": number(each.step, "{}"),
+            "baseline's step": number(each.baseline_step if each.baseline_step != each.step else None, "{}"),
+            **_interval(each.difference),
+        }
+        for name, variant in comparison.variants.items()
+        for each in variant.evaluations
+    ]
+    title = f"Holdout F1 against {comparison.baseline} at each evaluation"
+    return Table.of(title, rows, "These intervals cover seeds alone, and not the choice of articles.")
+
+
+def _interval(difference: Difference | None) -> dict[str, str]:
+    values = (difference.mean, difference.low, difference.high) if difference else (None, None, None)
+    return {
+        key: number(value, "{:+.2f}") for key, value in zip(("difference", "95% low", "95% high"), values, strict=True)
+    }
+
+
+def _duration(seconds: float | None) -> str:
+    return "" if seconds is None else Number(timedelta(seconds=round(seconds)))
+
+
+def _verdict(comparison: Comparison, name: str) -> str:
+    baseline = comparison.baseline
+    variant, other = comparison.variants[name], comparison.variants[baseline]
+    found = variant.difference
+    if found is None:
+        if variant.scores.keys() & other.scores.keys():
+            return f"{name} cannot be compared with {baseline}: they were scored on different questions."
+        return f"{name} cannot be compared with {baseline} yet: no seed has finished for both."
+    if found.low is None or found.high is None:
+        return (
+            f"{name} differs from {baseline} by {found.mean:+.2f} F1, but one seed cannot tell them apart. "
+            "An interval needs at least two."
+        )
+    over = f"{found.seeds} seeds" + (f" and {found.articles:,} articles" if found.articles > 1 else " alone")
+    interval = f"95% interval {found.low:+.2f} to {found.high:+.2f}, over {over}"
+    if found.low == found.high == 0:
+        text = f"The data cannot tell {name} and {baseline} apart: they scored the same throughout."
+    elif found.low <= 0 <= found.high:
+        text = (
+            f"The data cannot tell {name} and {baseline} apart: the difference is {found.mean:+.2f} F1 ({interval}). "
+            f"This study could detect an effect of about {found.detectable:.1f}."
+        )
+    else:
+        side = "better" if found.mean > 0 else "worse"
+        text = f"{name} is {side} than {baseline} by {abs(found.mean):.2f} F1 ({interval})."
+    collapsed, missing = len(variant.collapsed) + len(other.collapsed), len(variant.missing) + len(other.missing)
+    text += f" Of their runs, {collapsed} collapsed, and still count." if collapsed else ""
+    return text + (f" Of their runs, {missing} did not finish, and are left out." if missing else "")

@@ -1,0 +1,120 @@
+"""Running a study: every variant with every seed, each in a run folder of its own."""
+
+import gc
+import logging
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+
+from qajax.errors import QajaxError, first_few, first_line
+from qajax.experiment import run_folder
+from qajax.experiment.run import train
+from qajax.files import PathLike, local_path, write_json, write_text
+from qajax.recipe import Recipe, load_config
+from qajax.saved.folder import FORMAT_VERSION, RUN_MANIFEST, holds
+from qajax.studies.comparison import compare
+from qajax.studies.records import STUDY_MANIFEST, error_file, run_path
+from qajax.studies.study import Outline, read_study, variant_recipes
+from qajax.studies.summary import Comparison
+
+log = logging.getLogger(__name__)
+
+
+class Job(NamedTuple):
+    variant: str
+    config: Recipe
+    folder: Path
+
+    @property
+    def label(self) -> str:
+        return f"{self.variant}, seed {self.config.seed}"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    folder: Path
+    outline: Outline
+    jobs: list[Job]
+    overwrite: bool
+
+    def run(self) -> dict[str, Exception]:
+        """The failures, by job. One never stops the rest."""
+        write_json(
+            self.folder / STUDY_MANIFEST, {"format_version": FORMAT_VERSION, **self.outline.model_dump(mode="json")}
+        )
+        failures: dict[str, Exception] = {}
+        for number, job in enumerate(self.jobs, start=1):
+            log.info(f"\nRun {number} of {len(self.jobs)}: {job.label}.")
+            error_file(job.folder).unlink(missing_ok=True)
+            try:
+                train(job.config, job.folder, overwrite=self.overwrite)
+            except Exception as error:  # Running out of memory, or a fault in a user's module, is a failed run too.
+                is_explained = isinstance(error, QajaxError)
+                cause = str(error) if is_explained else f"{type(error).__name__}: {first_line(error)}"
+                log.warning(f"{job.label} failed: {cause}")
+                write_text(error_file(job.folder), f"{cause}\n" + ("" if is_explained else traceback.format_exc()))
+                traceback.clear_frames(error.__traceback__)  # They hold the run's arrays.
+                failures[job.label] = error
+            # No run shares a compiled function with the next in memory, and a long study would hoard them all.
+            jax.clear_caches()
+            gc.collect()
+
+        errors = list(failures.values())
+        if len(errors) == len(self.jobs) and all(type(e) is QajaxError and e.args == errors[0].args for e in errors):
+            raise errors[0]  # One mistake, such as a missing file, and not a result.
+        return failures
+
+
+def plan_sweep(
+    study: PathLike,
+    out: PathLike,
+    overrides: Mapping[str, Any] | None = None,
+    seeds: Sequence[int] | None = None,
+    shard: tuple[int, int] = (0, 1),
+    overwrite: bool = False,
+) -> Sweep:
+    """Checks every recipe, against any run that is already in its place, and writes nothing."""
+    parsed, folder = read_study(study, seeds), local_path(out)
+    recipes = variant_recipes(parsed, str(study), overrides or {})
+    # Seed by seed, so that a study that is cut short has whole pairs.
+    jobs = [
+        Job(variant, load_config(recipe, {"seed": seed}), run_path(folder, variant, seed))
+        for seed in parsed.seeds
+        for variant, recipe in recipes.items()
+    ]
+    index, count = shard
+    if not 0 <= index < count or index >= len(jobs):
+        raise QajaxError(
+            f"There is no shard {index}/{count} of {len(jobs)} runs. Shards count from 0, and each needs a run."
+        )
+    holds(folder, STUDY_MANIFEST, "study")
+    for job in jobs:
+        if run_folder.can_resume(job.folder, overwrite):
+            run_folder.recipe_to_resume(job.folder, job.config, is_loaded=False)
+    if strays := {path.parent for path in folder.glob(f"*/*/{RUN_MANIFEST}")} - {job.folder for job in jobs}:
+        log.warning(
+            f"{folder}: runs outside this study are kept, but not compared: {first_few(sorted(map(str, strays)))}."
+        )
+    return Sweep(folder, parsed.outline(), jobs[index::count], overwrite)
+
+
+def sweep(
+    study: PathLike,
+    out: PathLike,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    seeds: Sequence[int] | None = None,
+    shard: tuple[int, int] = (0, 1),
+    overwrite: bool = False,
+) -> Comparison:
+    """Runs a shipped study or a YAML file into `out`. The same call again does only what is left.
+
+    `shard=(i, n)` takes every n-th run, starting at the i-th.
+    """
+    planned = plan_sweep(study, out, overrides, seeds, shard, overwrite)
+    planned.run()
+    return compare(planned.folder)

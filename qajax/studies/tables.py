@@ -1,0 +1,63 @@
+"""One table as plain text, Markdown or CSV. Whatever a cell holds, it stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+from qajax.terminal import columns, printable
+
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])")
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+
+
+class Number(str):
+    """A figure that qajax formatted, whose sign is no formula."""
+
+
+def number(value: float | None, form: str = "{:.2f}") -> str:
+    return "" if value is None else Number(form.format(value))
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    """The first cell names the row. The rest align right."""
+    note: str = ""
+
+    @classmethod
+    def of(cls, title: str, rows: Sequence[Mapping[str, str]], note: str = "") -> Self:
+        """Leaves out the columns that are empty."""
+        header = [key for key in dict.fromkeys(key for row in rows for key in row) if any(row.get(key) for row in rows)]
+        return cls(title, header, [[row.get(key, "") for key in header] for row in rows], note)
+
+
+def as_text(table: Table) -> str:
+    body = columns([table.header, *table.rows], numeric=range(1, len(table.header)))
+    return "\n".join(filter(None, [table.title, body, table.note]))
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(printable(text).split()))
+
+
+def as_markdown(table: Table) -> str:
+    rule = ["---", *["---:"] * (len(table.header) - 1)]
+    header, *rows = ([markdown_text(cell) for cell in row] for row in (table.header, *table.rows))
+    body = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+    return "\n\n".join(filter(None, [f"## {markdown_text(table.title)}", body, markdown_text(table.note)]))
+
+
+def as_csv(table: Table) -> str:
+    def inert(cell: str) -> str:
+        if isinstance(cell, Number):
+            return cell.removeprefix("+")
+        return printable(f"'{cell}" if _FORMULA.match(cell) else cell)
+
+    text = io.StringIO()
+    # All text is quoted, or a spreadsheet that splits on semicolons could start a cell inside one of ours.
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerows(map(inert, row) for row in (table.header, *table.rows))
+    return text.getvalue()

@@ -1,0 +1,223 @@
+"""Comparisons and reports of runs whose every score is made up, so that the right answer is known."""
+
+import base64
+import csv
+import json
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import qajax
+from qajax import QajaxError
+from qajax.studies import breakdown
+from qajax.studies.tables import Table, as_csv, as_markdown, number
+
+HOSTILE = '=1+1</title></p><script>alert("x")</script><img src=x onerror=y>$a$|`\x1b[2J'
+ARTICLES, EACH = 10, 20
+
+
+def write_run(folder, seed, right, holdout=(40, 60), text="", questions="q", symptoms=(), steps=10):
+    """Of each article's questions, the first `right` are answered correctly."""
+    rows = [
+        {
+            "id": f"{text}{article}-{index}",
+            "title": f"{text}article {article}",
+            "question": f"{'Who' if index % 2 else 'How much'} is {text}?",
+            "context": f"{text} gold other",
+            "golds": ["gold"],
+            "gold_starts": [len(text) + 1],
+            "answer": "gold" if index < right else text or "other",
+            "best_span": {"text": "gold", "start": 0, "end": len(text) + 5},
+            "best_span_f1": float(index < right),
+            "no_answer_score": index - 30,
+            "f1": float(index < right),
+        }
+        for article in range(ARTICLES)
+        for index in range(EACH)
+    ]
+    data = {"source": f"{text}.json", "questions": len(rows), "sha256": questions}
+    f1 = 100 * right / EACH
+    result = {
+        "metrics": {"f1": f1, "exact": f1, "total": len(rows), "always_abstain_f1": 0} if questions else {},
+        "holdout": {"f1": holdout[-1], "exact": 0},
+        "data": {"train": data, "holdout": data} | ({"eval": data} if questions else {}),
+        "hardware": {"platform": "gpu", "device": "card", "devices": 1},
+        "symptoms": list(symptoms),
+        **{"model": text, "steps": 20, "batch_size": 8, "precision": "float32"},
+        **{"best_step": 20, "threshold": 0.0, "training_seconds": 100 + seed},
+    }
+    log = [
+        {"step": steps * n, "split": split, "score": score, "loss": 1 / n, "seconds": 50 * n}
+        for n, score in enumerate(holdout, start=1)
+        for split in ("train", "holdout")
+    ]
+    folder.mkdir(parents=True)
+    (folder / "run.json").write_text('{"format_version": 1}')
+    (folder / "config.yaml").write_text(f"seed: {seed}")
+    (folder / "result.json").write_text(json.dumps(result))
+    for name, lines in (("predictions", rows), ("metrics", log)):
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return folder
+
+
+@pytest.fixture
+def study(tmp_path):
+    def written(rights, **outline):
+        for name, (by_seed, settings) in rights.items():
+            for seed, right in enumerate(by_seed):
+                write_run(tmp_path / name / f"seed-{seed}", seed, right, **settings)
+        manifest = {"format_version": 1, "variants": dict.fromkeys(rights), **outline}
+        (tmp_path / "study.json").write_text(json.dumps(manifest))
+        return tmp_path
+
+    return written
+
+
+def test_seeds_are_paired_and_the_verdict_follows_the_interval(study):
+    comparison = qajax.compare(
+        study(
+            {
+                "control": ((4, 10, 16), {}),
+                "better": ((7, 13, 20), {"holdout": (65, 70)}),
+                "noisy": ((8, 8, 17), {"holdout": (20, 50), "steps": 5}),
+                "worse": ((1, 6, 13), {}),
+                "same": ((4, 10, 16), {}),
+                "alone": ((9,), {}),
+                "elsewhere": ((4, 10, 16), {"questions": "other"}),
+            },
+            published={"better": 80.5},
+        )
+    )
+    better, noisy, verdicts = comparison.variants["better"], comparison.variants["noisy"], comparison.verdicts
+    assert (better.scores, better.published) == ({0: 35, 1: 65, 2: 100}, 80.5)
+    assert (better.difference.mean, better.difference.low) == pytest.approx((16.667, 16.667 - 4.303 * 1.667), abs=0.01)
+    assert [(each.step, each.baseline_step, each.difference.mean) for each in noisy.evaluations] == [
+        (5, 10, -20),
+        (10, 20, -10),
+    ]
+    assert comparison.target_f1 == 60
+    assert (better.training_seconds, better.reached_target, better.seconds_to_target) == (101, 3, 50)
+    assert (noisy.reached_target, noisy.seconds_to_target) == (0, None)
+    assert verdicts["better"].startswith("better is better than control by 16.67 F1")
+    assert verdicts["worse"].startswith("worse is worse than control by 16.67 F1")
+    assert verdicts["noisy"].startswith("The data cannot tell noisy and control apart")
+    assert "the same throughout" in verdicts["same"]
+    assert "one seed cannot tell" in verdicts["alone"]
+    assert "different questions" in verdicts["elsewhere"]
+    assert "alone, seed 2: not run yet." in str(comparison)
+    json.dumps(comparison.to_json(), allow_nan=False)
+
+
+def test_a_collapsed_run_counts_and_is_flagged(study):
+    comparison = qajax.compare(
+        study({"a": ((9, 9, 9), {}), "b": ((9, 0, 9), {}), "c": ((9,), {"symptoms": ["flat."]})})
+    )
+    assert comparison.variants["b"].mean == 30
+    assert list(comparison.variants["b"].collapsed) == [1]
+    assert "1 collapsed, and still count" in comparison.verdicts["b"]
+    assert "c, seed 0, collapsed: flat." in str(comparison)
+
+
+def test_without_evaluation_data_the_holdout_is_compared(study):
+    comparison = qajax.compare(
+        study({"a": ((1, 1), {"questions": ""}), "b": ((1, 1), {"questions": "", "holdout": (63, 50)})})
+    )
+    assert (comparison.split, comparison.variants["b"].difference.mean) == ("holdout", 3)
+
+
+def test_two_runs_of_a_variant_cannot_share_a_seed(tmp_path):
+    with pytest.raises(QajaxError, match="both have seed 0"):
+        qajax.compare({"a": [write_run(tmp_path / name, 0, 1) for name in "xy"]})
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_text_from_the_data_stays_text_and_the_page_needs_nothing_else(tmp_path):
+    folder = write_run(tmp_path / HOSTILE.replace("/", ""), 0, 5, text=HOSTILE)
+    page = Page(qajax.report(folder))
+    assert not page.tags & {"script", "link", "iframe"}
+    assert HOSTILE.replace("\x1b", "\\x1b") + " gold other" in page.text
+    assert "\x1b" not in page.text
+    links = [value for name, value in page.attributes if name in ("src", "href", "onerror")]
+    assert len(links) == 3
+    for link in links:
+        svg = ElementTree.fromstring(base64.b64decode(link.removeprefix("data:image/svg+xml;base64,")))
+        assert any("<script>alert" in text and "$a$" in text for text in svg.itertext())
+    assert not re.search(r"(?<!\\)[<`]", (folder / "report.md").read_text(encoding="utf-8"))
+    assert list(csv.reader((folder / "report.csv").read_text().splitlines()))[1][0].startswith("'=1+1")
+
+
+@pytest.mark.parametrize("text", ["=A1", "+1", "-1+2", "@SUM(1)", "\t=A1", "\r=A1", " =A1", "＝A1"])
+def test_no_text_becomes_a_formula_while_figures_stay_numbers(text):
+    _, row = csv.reader(as_csv(Table("", ["a", "b"], [[text, number(-1.5)]])).splitlines())
+    assert (row[0][0], row[1]) == ("'", "-1.50")
+
+
+def test_a_cell_cannot_leave_its_markdown_row():
+    assert as_markdown(Table("t", ["a_b"], [["x|y\n_z_"]])).splitlines()[2:] == [
+        "| a_b |",
+        "| --- |",
+        r"| x\|y \_z\_ |",
+    ]
+
+
+def test_the_threshold_curve_meets_the_official_scores(run):
+    rows = [json.loads(line) for line in (run.folder / "predictions.jsonl").read_text().splitlines()]
+    thresholds = np.array([run.result["threshold"], run.metrics["best_f1_thresh"], -np.inf])
+    expected = [run.metrics[key] for key in ("f1", "best_f1", "always_abstain_f1")]
+    assert breakdown.f1_at(rows, thresholds) == pytest.approx(expected)
+
+
+def test_breakdowns_and_errors(study):
+    page = Page(qajax.report(study({"a": ((1, 3), {})})))
+    assert "how many10015.00" in page.text
+    assert "who1005.00" in page.text
+    row = {"context": "abcdef", "golds": ["bcd"], "gold_starts": [1], "answer": "de", "f1": 0, "no_answer_score": 0}
+    (mistake,) = breakdown.worst_mistakes([row | {"best_span": {"start": 3, "end": 5}}], 1)
+    assert mistake.passage == [("a", 0, 0), ("bc", 1, 0), ("d", 1, 1), ("e", 0, 1), ("f", 0, 0)]
+
+
+def test_only_an_earlier_report_is_replaced_unasked(study):
+    folder = study({"a": ((1,), {})})
+    (folder / "report.md").write_text("mine")
+    with pytest.raises(QajaxError, match=r"report\.md: exists"):
+        qajax.report(folder)
+    assert qajax.report(folder, overwrite=True).read_bytes() == qajax.report(folder).read_bytes()
+
+
+def test_an_unfinished_run_has_a_report_of_its_curves(tmp_path):
+    folder = write_run(tmp_path / "run", 0, 1)
+    (folder / "result.json").unlink()
+    assert "unfinished, at step 20" in Page(qajax.report(folder)).text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a/seed-0/predictions.jsonl", '{"id"', r"predictions\.jsonl, line 1: is damaged"),
+        ("a/seed-0/predictions.jsonl", "", "has 0 lines, but result.json counts 200"),
+        ("a/seed-0/result.json", "[]", r"result\.json: is damaged"),
+        ("study.json", '{"format_version": 1, "variants": {"../x": null}}', "cannot name a variant's folder"),
+        ("study.json", '{"format_version": 9}', "newer qajax"),
+    ],
+)
+def test_a_damaged_file_is_named(study, name, content, message):
+    folder = study({"a": ((1,), {})})
+    (folder / name).write_text(content)
+    with pytest.raises(QajaxError, match=message):
+        qajax.report(folder)
