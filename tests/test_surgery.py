@@ -87,7 +87,7 @@ def test_the_last_scope_resets_only_the_copies(deep):
 
 def test_the_last_scope_means_the_top_layers_where_none_is_shared(deep):
     unshared = qajax.untie(deep, 4)
-    reset = qajax.reinit(unshared, "encoder/block_*", 0, scope="last")
+    reset = qajax.reinit(unshared, "encoder/*", 0, scope="last")
     assert changed(unshared, reset) == {path for path in by_path(reset.params) if "/block_3/" in path}
 
 
@@ -100,7 +100,7 @@ def test_the_last_scope_means_the_top_layers_where_none_is_shared(deep):
         ({"strength": 1.5}, "strength: input should be less than or equal to 1"),
         ({"scope": "last", "steps": 3}, "has 2 steps"),
         ({"steps": 2}, "the scope is 'shared'"),
-        ({"patterns": "heads/*", "scope": "last"}, "no pattern matches a parameter of an encoder block"),
+        ({"patterns": "heads/*", "scope": "last"}, "matches nothing in an encoder block"),
     ],
 )
 def test_a_mistake_is_named(model, arguments, message):

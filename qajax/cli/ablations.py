@@ -52,7 +52,7 @@ def sweep(
     out: Annotated[str, typer.Option(metavar="DIR", help="The study's folder.")],
     overrides: Overrides = None,
     seeds: Annotated[str | None, typer.Option(metavar="0,1,2", help="In place of the study's own.")] = None,
-    shard: Annotated[str, typer.Option(metavar="I/N", help="Only every Nth run, from run I, counted from 0.")] = "0/1",
+    shard: Annotated[str, typer.Option(metavar="I/N", help="Only share I of N of the runs, counted from 0.")] = "0/1",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the recipes and list the runs.")] = False,
     overwrite: Overwrite = False,
     as_json: Json = False,

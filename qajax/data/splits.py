@@ -50,6 +50,9 @@ class Splits(NamedTuple):
     holdout: QuestionSet
     eval: QuestionSet | None
 
+    def summary(self) -> dict[str, Any]:
+        return {name: part.summary() for name, part in self._asdict().items() if part}
+
 
 def load_splits(config: DataConfig) -> Splits:
     train = read_questions(config.train).require_labels()

@@ -1,5 +1,6 @@
 """Everything a run needs, loaded and checked before its folder is touched."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,8 @@ from qajax.tasks.span_qa.task import SpanTask
 from qajax.training.metric_log import require_tensorboard
 from qajax.training.optimizer import rate_factors, warn_of_misfit_rate
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -38,6 +41,7 @@ def make_plan(
     if config.train.tensorboard:
         require_tensorboard()
     warn_of_misfit_rate(config.optimizer)
+    _warn_of_idle_settings(config)
     splits = load_splits(config.data)
     if init is None:
         model = starting_model(config, splits.train, tokenizer)
@@ -68,7 +72,7 @@ def make_plan(
         "parameters": params.count(model.params),
         "frozen_parameters": sum(leaves[path].size for path, factor in factors.items() if factor == 0),
         "rescaled_parameters": sum(leaves[path].size for path, factor in factors.items() if factor not in (0, 1)),
-        "data": {name: part.summary() for name, part in splits._asdict().items() if part},
+        "data": splits.summary(),
         "batches": task.describe(),
         "batch_size": config.train.batch_size,
         "steps": config.train.total_steps(task.steps_per_epoch),
@@ -77,6 +81,19 @@ def make_plan(
         "hardware": describe_hardware(),
     }
     return Plan(model, splits, task, predictor, summary)
+
+
+def _warn_of_idle_settings(config: Recipe) -> None:
+    decoding, surgery, optimizer = config.decoding, config.surgery, config.optimizer
+    has_sketchy_reader = config.model.objective.loss == "twice verified"
+    if has_sketchy_reader and not decoding.answerability_weight and not decoding.fit_weight:
+        log.warning("The sketchy reader will be trained but never heard. Set decoding.fit_weight=true.")
+    if surgery.scope == "last":
+        for pattern in sorted({*surgery.reinit} & {*optimizer.freeze, *(optimizer.rate_scale or ())}):
+            log.warning(
+                f"surgery.scope moves {pattern!r} to the last steps' blocks, but the optimizer takes it as written. "
+                "`qajax params RECIPE` lists the paths after surgery."
+            )
 
 
 def describe(summary: dict[str, Any]) -> str:

@@ -74,6 +74,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
             **plan.summary,
             "symptoms": record.symptoms,
             "training_seconds": record.seconds,
+            "compile_seconds": record.compile_seconds,
             "command_seconds": time.monotonic() - started,
             "versions": {"python": platform.python_version(), **_versions()},
         }

@@ -65,7 +65,9 @@ def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Re
     """
     stored = read_recipe(folder)
     asked, began = config.model, stored.model
-    ignored = tuple(f"model.{key}." for key in asked.filled_keys if not is_loaded)
+    # Surgery may yet add blocks to an encoder that is given.
+    unsettled = [key for key in asked.filled_keys if getattr(asked, key) is None or key == "encoder"]
+    ignored = () if is_loaded else tuple(f"model.{key}." for key in unsettled)
     # A branch or a tag was stored as the commit that it pointed to.
     if (
         isinstance(asked, PretrainedReaderConfig)

@@ -25,6 +25,10 @@ class CustomReaderConfig(PretrainedReaderConfig):
     def objective(self) -> Objective:
         return Objective("verified")
 
+    @property
+    def has_encoder(self) -> bool:
+        return any(field.name == "encoder" for field in _own_fields(self.module_class))
+
     def build(self, dtype: Any, remat: bool) -> nn.Module:
         sizes = self.sizes
         supplied = zip(_SUPPLIED, (Encoder(sizes, dtype, remat), sizes.vocab_size, dtype, remat), strict=True)

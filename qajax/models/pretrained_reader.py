@@ -24,6 +24,11 @@ class PretrainedReaderConfig(ReaderConfig):
         return self.pretrained
 
     @property
+    def has_encoder(self) -> bool:
+        """Whether it takes the checkpoint's encoder, and not just its tokenizer."""
+        return True
+
+    @property
     def sizes(self) -> EncoderConfig:
         """The encoder as it is built."""
         if self.encoder is None:

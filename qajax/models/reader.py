@@ -28,7 +28,7 @@ class TwiceVerifiedOutput(NamedTuple):
 
 
 class Objective(NamedTuple):
-    loss: Literal["verified", "boundaries", "spans", "sigmoid"]
+    loss: Literal["verified", "twice verified", "boundaries", "spans", "sigmoid"]
     """One of `qajax.tasks.span_qa.loss`."""
     abstains: bool = True
     sampling: Sampling = "own"

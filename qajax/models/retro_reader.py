@@ -26,7 +26,7 @@ class RetroReaderConfig(PretrainedReaderConfig):
 
     @property
     def objective(self) -> Objective:
-        return Objective("verified")
+        return Objective("twice verified" if self.sketchy else "verified")
 
     def build(self, dtype: Any, remat: bool) -> nn.Module:
         return RetroReader(self.sizes, dtype, remat, self.sketchy)

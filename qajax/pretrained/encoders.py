@@ -41,6 +41,7 @@ _NOT_NEEDED = (
     "discriminator_predictions.",
     "generator_predictions.",
     "generator_lm_head.",
+    "embeddings_project.",  # Google's full-width ELECTRAs carry one that they never use.
     "embeddings.position_ids",
     "embeddings.token_type_ids",
 )

@@ -52,9 +52,7 @@ def from_pretrained(config: Recipe, must_answer: bool, tokenizer: Tokenizer | No
     config = load_config(config, {"model.revision": snapshot.revision, "model.encoder": encoder.model_dump()})
 
     shapes = by_path(param_shapes(config))
-    # A user's own module may take only the tokenizer.
-    has_encoder = any(path.startswith("encoder/") for path in shapes)
-    weights = encoders.read_weights(snapshot, encoder, shapes) if has_encoder else {}
+    weights = encoders.read_weights(snapshot, encoder, shapes) if reader.has_encoder else {}
     new = [path for path in shapes if path not in weights]
     if must_answer and any(path.startswith("heads/span/") for path in new):
         raise QajaxError(

@@ -76,8 +76,10 @@ def operate(model: Model, surgery: SurgeryConfig, key: PRNGKeyArray | None, sour
     leaves = by_path(model.params)
     chosen = select(leaves, surgery.reinit, source)
     if surgery.scope == "last":
-        if not any(map(_BLOCK.search, chosen)):
-            raise QajaxError(f"{source}: the scope is 'last', but no pattern matches a parameter of an encoder block.")
+        for pattern in surgery.reinit:
+            if not any(map(_BLOCK.search, select(leaves, [pattern], source))):
+                raise QajaxError(f"{source}: the scope is 'last', but {pattern!r} matches nothing in an encoder block.")
+        chosen = list(filter(_BLOCK.search, chosen))
         last = _blocks(model, surgery.steps)[-surgery.steps :]
         chosen = sorted({_moved(path, block) for path in chosen for block in last})
     for path, fresh in draw_params(model.config, chosen, key).items():
@@ -89,7 +91,7 @@ def operate(model: Model, surgery: SurgeryConfig, key: PRNGKeyArray | None, sour
 
 def _blocks(model: Model, steps: int) -> tuple[int, ...]:
     reader = model.config.model
-    if not isinstance(reader, PretrainedReaderConfig) or "encoder" not in model.params:
+    if not isinstance(reader, PretrainedReaderConfig) or not reader.has_encoder:
         raise QajaxError(f"{reader.name}: has no transformer encoder, so it has no steps to untie.")
     blocks = reader.sizes.blocks
     if type(steps) is not int or not 1 <= steps <= len(blocks):

@@ -51,14 +51,14 @@ def compare_records(records: Records, baseline: str | None = None, target_f1: fl
         variants[name] = Variant(
             scores={seed: measure.f1(run) for seed, run in runs.items()},
             mean=_mean(map(measure.f1, runs.values())),
-            exact=_mean(measure.figures(run)["exact"] for run in runs.values()),
-            best_f1=_mean(measure.figures(run).get("best_f1") for run in runs.values()),
+            exact=_mean(result["metrics"]["exact"] for result in results if has_eval),
+            best_f1=_mean(result["metrics"].get("best_f1") for result in results if has_eval),
             published=outline.published.get(name),
             difference=measure.difference(pairs),
             evaluations=_evaluations(pairs),
-            training_seconds=_mean(result["training_seconds"] for result in results),
+            training_seconds=_mean(result["training_seconds"] - result.get("compile_seconds", 0) for result in results),
             reached_target=len(reached),
-            seconds_to_target=_mean(row["seconds"] for row in reached),
+            seconds_to_target=_mean(row["seconds"] - row.get("compile_seconds", 0) for row in reached),
             steps_to_target=_mean(row["step"] for row in reached),
             collapsed={seed: found for seed, run in runs.items() if (found := _symptoms(_result(run)))},
             missing={seed: run.why_unfinished for seed, run in records.runs[name].items() if seed not in runs},
@@ -72,13 +72,10 @@ class _Measure:
 
     split: str
 
-    def figures(self, run: RunRecord) -> Row:
-        return _result(run)["metrics" if self.split == "eval" else "holdout"]
-
     def f1(self, run: RunRecord) -> float:
         if self.split == "eval":
-            return self.figures(run)["f1"]
-        return max((row["score"] for row in run.rows("holdout")), default=self.figures(run)["f1"])
+            return _result(run)["metrics"]["f1"]
+        return max((row["score"] for row in run.rows("holdout")), default=_result(run)["holdout"]["f1"])
 
     def difference(self, pairs: Sequence[tuple[RunRecord, RunRecord]]) -> Difference | None:
         if not _share_questions(pairs, self.split):
@@ -116,6 +113,8 @@ def _symptoms(result: Row) -> list[str]:
     found, metrics = list(result.get("symptoms", [])), result["metrics"]
     if metrics and metrics["f1"] <= metrics["always_abstain_f1"] + 1e-9 < 100:
         found.append("it scores no more than always abstaining would.")
+    elif result["holdout"].get("HasAns_f1") == 0:
+        found.append("it answers nothing on the holdout.")
     return found
 
 

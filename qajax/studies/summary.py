@@ -110,7 +110,7 @@ def _times(comparison: Comparison) -> Table:
         if each.scores
     ]
     target = "" if comparison.target_f1 is None else f", and time to a holdout F1 of {comparison.target_f1:.2f}"
-    note = "Means over seeds. Times include compilation, which a variant's later seeds may find cached."
+    note = "Means over seeds, without compilation and scoring."
     return Table.of(f"Training time{target}", rows, note)
 
 

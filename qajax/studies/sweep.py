@@ -5,14 +5,16 @@ import logging
 import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
+from qajax.data.splits import load_splits
 from qajax.errors import QajaxError, first_few, first_line
 from qajax.experiment import run_folder
-from qajax.experiment.run import train
+from qajax.experiment.run import prepare, train
 from qajax.files import PathLike, local_path, write_json, write_text
 from qajax.recipe import Recipe, load_config
 from qajax.saved.folder import FORMAT_VERSION, RUN_MANIFEST, holds
@@ -43,15 +45,19 @@ class Sweep:
 
     def run(self) -> dict[str, Exception]:
         """The failures, by job. One never stops the rest."""
-        write_json(
-            self.folder / STUDY_MANIFEST, {"format_version": FORMAT_VERSION, **self.outline.model_dump(mode="json")}
-        )
+        if self.overwrite:
+            self._clear()
+        outline = self.outline.model_dump(mode="json")
+        write_json(self.folder / STUDY_MANIFEST, {"format_version": FORMAT_VERSION, **outline})
         failures: dict[str, Exception] = {}
         for number, job in enumerate(self.jobs, start=1):
+            if (job.folder / run_folder.RESULT).is_file():
+                log.info(f"Run {number} of {len(self.jobs)}: {job.label}, is already finished.")
+                continue
             log.info(f"\nRun {number} of {len(self.jobs)}: {job.label}.")
             error_file(job.folder).unlink(missing_ok=True)
             try:
-                train(job.config, job.folder, overwrite=self.overwrite)
+                train(job.config, job.folder)
             except Exception as error:  # Running out of memory, or a fault in a user's module, is a failed run too.
                 is_explained = isinstance(error, QajaxError)
                 cause = str(error) if is_explained else f"{type(error).__name__}: {first_line(error)}"
@@ -67,6 +73,15 @@ class Sweep:
         if len(errors) == len(self.jobs) and all(type(e) is QajaxError and e.args == errors[0].args for e in errors):
             raise errors[0]  # One mistake, such as a missing file, and not a result.
         return failures
+
+    def _clear(self) -> None:
+        """All at once, so that a sweep that is cut short leaves no old run to be compared with a new one."""
+        old = [job for job in self.jobs if (job.folder / RUN_MANIFEST).is_file()]
+        if old:
+            prepare(old[0].config, None, None, overwrite=True)  # A mistyped file name must not cost a study.
+        for job in old:
+            with run_folder.locked(job.folder):
+                run_folder.clear(job.folder)
 
 
 def plan_sweep(
@@ -87,19 +102,23 @@ def plan_sweep(
         for variant, recipe in recipes.items()
     ]
     index, count = shard
-    if not 0 <= index < count or index >= len(jobs):
+    if not 0 <= index < count <= len(jobs):
         raise QajaxError(
             f"There is no shard {index}/{count} of {len(jobs)} runs. Shards count from 0, and each needs a run."
         )
     holds(folder, STUDY_MANIFEST, "study")
+    data_summary = cache(lambda data: load_splits(data).summary())
     for job in jobs:
         if run_folder.can_resume(job.folder, overwrite):
             run_folder.recipe_to_resume(job.folder, job.config, is_loaded=False)
+            run_folder.check_same_data(job.folder, data_summary(job.config.data))
     if strays := {path.parent for path in folder.glob(f"*/*/{RUN_MANIFEST}")} - {job.folder for job in jobs}:
         log.warning(
             f"{folder}: runs outside this study are kept, but not compared: {first_few(sorted(map(str, strays)))}."
         )
-    return Sweep(folder, parsed.outline(), jobs[index::count], overwrite)
+    # In blocks. Dealt in turn, a variant could get a machine to itself, and the machine's quirks with it.
+    own = jobs[index * len(jobs) // count : (index + 1) * len(jobs) // count]
+    return Sweep(folder, parsed.outline(), own, overwrite)
 
 
 def sweep(
@@ -113,7 +132,7 @@ def sweep(
 ) -> Comparison:
     """Runs a shipped study or a YAML file into `out`. The same call again does only what is left.
 
-    `shard=(i, n)` takes every n-th run, starting at the i-th.
+    `shard=(i, n)` takes the i-th of n equal shares of the runs, counted from 0.
     """
     planned = plan_sweep(study, out, overrides, seeds, shard, overwrite)
     planned.run()

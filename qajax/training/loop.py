@@ -23,7 +23,7 @@ from qajax.training.devices import calls_ahead, deal, first_replica, replicate
 from qajax.training.metric_log import METRICS, MetricLog
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, rate_factors
 from qajax.training.step import State, StepFigures, make_step
-from qajax.training.task import Task
+from qajax.training.task import Batch, Task
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +62,7 @@ class Record:
     step: int = 0
     seconds: float = 0.0
     """Spent on training steps, compilation included and validation not."""
+    compile_seconds: float = 0.0
     logged_step: int = 0
     logged_seconds: float = 0.0
     unlogged_loss: float = 0.0
@@ -108,6 +109,7 @@ class _Loop:
         else:
             self.examine(params)
         self.state = replicate(state)
+        self.compiled_shapes: set[Any] = set()
         self.clock = time.monotonic()
 
     def run(self, metrics: MetricLog) -> None:
@@ -116,8 +118,7 @@ class _Loop:
         with ProgressBar("training", self.total_steps, self.record.step) as bar:
             for step in range(self.record.step + 1, self.total_steps + 1):
                 batch = deal(self.task.batch(step - 1), config.micro_batch_size)
-                self.state, figures = self.step(self.state, batch, np.full(jax.local_device_count(), step))
-                in_flight.append(figures)
+                in_flight.append(self.launch(batch, step))
 
                 must_validate = step in validated
                 must_save = must_validate or self.is_due(step, config.checkpoint_every)
@@ -126,6 +127,14 @@ class _Loop:
                 if must_save:
                     self.save(metrics, must_validate)
                 release_if_crowded()
+
+    def launch(self, batch: Batch, step: int) -> StepFigures:
+        started, shapes = time.monotonic(), tuple(leaf.shape for leaf in jax.tree.leaves(batch))
+        self.state, figures = self.step(self.state, batch, np.full(jax.local_device_count(), step))
+        if shapes not in self.compiled_shapes:
+            self.compiled_shapes.add(shapes)
+            self.record.compile_seconds += time.monotonic() - started
+        return figures
 
     def is_due(self, step: int, interval: int) -> bool:
         return step % interval == 0 or step == self.total_steps
@@ -170,7 +179,8 @@ class _Loop:
             except DivergedError:
                 raise self.diverged("model's output") from None
             record.validation = {"step": record.step, **figures}
-            metrics.write("holdout", record.step, {"score": score, **figures, "seconds": record.seconds})
+            times = {"seconds": record.seconds, "compile_seconds": record.compile_seconds}
+            metrics.write("holdout", record.step, {"score": score, **figures, **times})
             log.info(f"Step {record.step}: holdout score {score:.2f}.")
             self.examine(trees["params"])
         self.checkpoints.save(record.step, trees, asdict(record), score)

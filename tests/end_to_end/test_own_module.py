@@ -30,7 +30,7 @@ class Lookup(nn.Module):
 
     @nn.compact
     def __call__(self, token_ids, segment_ids, is_token, train):
-        logits = nn.Embed(self.vocab_size, 3, name="table")(token_ids)
+        logits = nn.Embed(self.vocab_size, 3, name="encoder")(token_ids)
         return (logits[..., 0], logits[..., 1], logits[:, 0, 2])[: self.outputs]
 
 
@@ -41,7 +41,7 @@ def test_a_module_may_take_only_the_tokenizer_and_must_return_three_arrays(recip
         qajax.load_config("quickstart", {"model": section})
     qajax.register_model("lookup", Lookup)
     config = qajax.load_config("quickstart", {"model": section, "windows": recipe.windows.model_dump()})
-    assert list(by_path(qajax.load(config).params)) == ["table/embedding"]
+    assert list(by_path(qajax.load(config).params)) == ["encoder/embedding"]
     with pytest.raises(QajaxError, match="lookup: must return start logits"):
         qajax.load(qajax.load_config(config, {"model.outputs": "2"}))
     with pytest.raises(QajaxError, match=r"Did you mean 'model\.outputs'"):

@@ -9,10 +9,13 @@ import toy
 
 import qajax
 from qajax.data.questions import QuestionSet
+from qajax.data.windows import cut_windows
 from qajax.experiment.plan import make_plan
+from qajax.models.reader import Objective
 from qajax.params import by_path, fingerprint
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.decoding import Prediction, Span
+from qajax.tasks.span_qa.symptoms import chance_loss
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +51,19 @@ def test_rear_verification_gives_the_weight_to_the_score_that_knows(informative,
         span = Span(question.answers[0].text if question.answers else "wrong", 0, 1, 0.0)
         predictions.append(Prediction((span,), math.inf, tuple(doubts)))
     assert scoring.fit_weight(QuestionSet("shops", questions), predictions, None, preferred=0.5) == expected
+
+
+def test_chance_is_the_entropy_of_the_labels_and_counts_both_verifiers(model):
+    batch = cut_windows(toy.shop_questions(1), model.tokenizer, model.config.windows).batch(range(2), 2, 32)
+    words, coin = batch.can_point[0].sum() - 1, math.log(2)
+    intensive = (2 * (coin + math.log(words) / 2) + coin) / 3
+    assert chance_loss(batch, Objective("verified"), 1) == pytest.approx(intensive, abs=1e-3)
+    assert chance_loss(batch, Objective("twice verified"), 1) == pytest.approx(intensive + coin, abs=1e-3)
+
+
+def test_a_sketchy_reader_without_weight_earns_a_warning(recipe, caplog):
+    make_plan(qajax.load_config(recipe, {"model.sketchy": True}))
+    assert "trained but never heard" in caplog.text
 
 
 def test_it_trains_loads_and_exports_as_one_model_with_its_fitted_weight(full, tmp_path, monkeypatch):

@@ -47,7 +47,7 @@ def write_run(folder, seed, right, holdout=(40, 60), text="", questions="q", sym
         "hardware": {"platform": "gpu", "device": "card", "devices": 1},
         "symptoms": list(symptoms),
         **{"model": text, "steps": 20, "batch_size": 8, "precision": "float32"},
-        **{"best_step": 20, "threshold": 0.0, "training_seconds": 100 + seed},
+        **{"best_step": 20, "threshold": 0.0, "training_seconds": 107 + seed, "compile_seconds": 7},
     }
     log = [
         {"step": steps * n, "split": split, "score": score, "loss": 1 / n, "seconds": 50 * n}

@@ -66,6 +66,21 @@ def test_another_recipe_is_refused_before_any_run_starts(study, swept):
     assert modified(swept) == before
 
 
+def test_overwriting_leaves_no_old_run_behind_but_only_once_a_new_one_can_start(study, swept, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    folder = shutil.copytree(swept, tmp_path / "copy")
+    with pytest.raises(QajaxError, match="no such file"):
+        qajax.sweep(study, folder, {"data.train": "nowhere.json"}, overwrite=True)
+    assert len(list(folder.glob("*/*/result.json"))) == 4
+    monkeypatch.setattr(sweep_module, "train", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        qajax.sweep(study, folder, {"train.max_steps": 5}, overwrite=True)
+    assert not any(each.scores for each in qajax.compare(folder).variants.values())
+    assert len(plan_sweep(study, folder, {"train.max_steps": 5}).jobs) == 6
+
+
 def test_an_error_of_any_kind_is_one_runs_failure_and_one_shared_by_all_is_a_mistake(study, tmp_path, monkeypatch):
     with pytest.raises(QajaxError, match=r"nowhere\.json: no such file"):
         qajax.sweep(study, tmp_path, {"data.train": "nowhere.json"}, seeds=[0])

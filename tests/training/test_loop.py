@@ -16,7 +16,7 @@ from qajax.training.task import LossSum, Validation
 
 START = {"slope": np.zeros((1, 1), "f")}
 CONFIG = TrainConfig(max_steps=20, batch_size=4, eval_every=6, checkpoint_every=5, log_every=3)
-TIMINGS = ("seconds", "points_per_second")
+TIMINGS = ("seconds", "compile_seconds", "points_per_second")
 
 
 class Line:

@@ -31,19 +31,21 @@ def summed_loss(
 def example_losses(
     output: ReaderOutput | TwiceVerifiedOutput, batch: ReaderBatch, objective: Objective, rows: int = 1
 ) -> Float[Array, "examples"]:
-    if isinstance(output, TwiceVerifiedOutput):
-        # The two readers share no parameter, so each learns from its own term as if trained alone.
-        intensive = ReaderOutput(output.start_logits, output.end_logits, output.internal_logit)
-        return verified_loss(intensive, batch) + _verifier_loss(output.unanswerable_logit, batch)
+    reader = ReaderOutput(*output[:3])
     match objective.loss:
         case "verified":
-            return verified_loss(output, batch)
+            return verified_loss(reader, batch)
+        case "twice verified":
+            # The two readers share no parameter, so each learns from its own term as if trained alone.
+            assert isinstance(output, TwiceVerifiedOutput)
+            intensive = reader._replace(unanswerable_logit=output.internal_logit)
+            return verified_loss(intensive, batch) + _verifier_loss(output.unanswerable_logit, batch)
         case "boundaries":
-            return _boundary_loss(output, batch, batch.can_point if objective.abstains else _in_context(batch))
+            return _boundary_loss(reader, batch, batch.can_point if objective.abstains else _in_context(batch))
         case "spans":
-            return _span_loss(output, batch, objective.abstains, rows)
+            return _span_loss(reader, batch, objective.abstains, rows)
         case "sigmoid":
-            return _sigmoid_loss(output, batch)
+            return _sigmoid_loss(reader, batch)
 
 
 def verified_loss(output: ReaderOutput, batch: ReaderBatch) -> Float[Array, "batch"]:

@@ -10,7 +10,7 @@ import scipy.optimize
 from jaxtyping import Array, Float
 
 from qajax.data.tokens import NULL_POSITION, ReaderBatch
-from qajax.models.reader import Objective, ReaderOutput
+from qajax.models.reader import Objective, TwiceVerifiedOutput
 from qajax.params import Params
 from qajax.tasks.span_qa.loss import example_losses
 
@@ -30,7 +30,10 @@ def token_spread(module: nn.Module, batch: ReaderBatch) -> Callable[[Params], fl
             train=False,
             capture_intermediates=lambda part, _: part.path == ("encoder",),
         )
-        states, is_token = kept["intermediates"]["encoder"]["__call__"][0], batch.is_token[..., None]
+        states, *_ = kept.get("intermediates", {}).get("encoder", {}).get("__call__", [None])
+        if getattr(states, "shape", ())[:-1] != batch.is_token.shape:
+            return jnp.array(jnp.inf)  # A user's own `encoder` need not give a vector for each token.
+        is_token = batch.is_token[..., None]
         return jnp.sqrt(states.var(axis=1, where=is_token).mean() / jnp.square(states).mean(where=is_token))
 
     return lambda params: float(measure(params))
@@ -44,7 +47,8 @@ def chance_loss(batch: ReaderBatch, objective: Objective, rows: int) -> float:
     @jax.value_and_grad
     def loss(levels: Float[Array, "3"], batch: ReaderBatch) -> Float[Array, ""]:
         logits = jnp.broadcast_to(jnp.where(is_null, levels[0], levels[1]), batch.can_point.shape)
-        output = ReaderOutput(logits, logits, jnp.full(len(logits), levels[2]))
+        doubt = jnp.full(len(logits), levels[2])
+        output = TwiceVerifiedOutput(logits, logits, doubt, doubt)
         return example_losses(output, batch, objective, rows).mean()
 
     def in_float64(levels: np.ndarray) -> tuple[np.ndarray, ...]:
