@@ -6,7 +6,7 @@ its own. Those are negatives, even where they hold the answer's text.
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -63,33 +63,36 @@ class Sampler:
             )
         self._lengths = np.append(self.windows.lengths(), 0)  # _NONE indexes the last.
 
-        # The windows of each paragraph that may be drawn. One that misses the answer teaches abstaining, but
-        # only beside one that holds it: alone, it would make an answerable question look unanswerable.
-        usable: dict[int, list[int]] = defaultdict(list)
-        unreachable = set(self.windows.unreachable)
-        for index, window in enumerate(self.windows.windows):
-            question = self.windows.questions[window.question]
-            may_miss = abstains and question.id not in unreachable and (sampling == "own" or not question.answers)
-            if window.answer or may_miss or window.question >= len(questions):
-                usable[window.question].append(index)
+        usable = self._usable_windows(len(questions), abstains)
         self._own = {index: usable[index] for index in range(len(questions)) if index in usable}
         if not self._own:
             raise QajaxError(f"{data.source}: no question is left to train on.")
 
         self._others: dict[int, list[list[int]]] = defaultdict(list)
-        self._comes_first: set[int] = set()  # Distractors that precede the question's own paragraph.
-        places = {(key, text): place for key, article in data.articles.items() for place, text in enumerate(article)}
-        for position, (index, distractor) in enumerate(distractors, start=len(questions)):
+        for position, (index, _) in enumerate(distractors, start=len(questions)):
             if position in usable and index in self._own:
                 self._others[index].append(usable[position])
-                own = questions[index]
-                if places[own.article, distractor.context] < places[own.article, own.context]:
-                    self._comes_first.add(position)
+        self._comes_first = {len(questions) + number for number in _preceding(data, distractors)}
         if sampling != "own" and (alone := len(self._own) - len(self._others)):
             log.warning(
                 f"{data.source}: {alone:,} of {len(self._own):,} questions have no distractor to learn from, since "
                 "their article has one paragraph. Paragraphs form an article by sharing a title."
             )
+
+    def _usable_windows(self, own_paragraphs: int, abstains: bool) -> dict[int, list[int]]:
+        """The windows of each paragraph that may be drawn. Distractors are numbered after the `own_paragraphs`.
+
+        A window that misses the answer teaches abstaining, but only beside one that holds it: alone, it would make an
+        answerable question look unanswerable.
+        """
+        usable: dict[int, list[int]] = defaultdict(list)
+        unreachable = set(self.windows.unreachable)
+        for index, window in enumerate(self.windows.windows):
+            question = self.windows.questions[window.question]
+            may_miss = abstains and question.id not in unreachable and (self.sampling == "own" or not question.answers)
+            if window.answer or may_miss or window.question >= own_paragraphs:
+                usable[window.question].append(index)
+        return usable
 
     @property
     def questions(self) -> int:
@@ -144,6 +147,15 @@ class Sampler:
     def _in_document_order(self, own: int, other: int) -> tuple[int, int]:
         is_reversed = other != _NONE and self.windows.windows[other].question in self._comes_first
         return (other, own) if is_reversed else (own, other)
+
+
+def _preceding(data: QuestionSet, distractors: Sequence[tuple[int, Question]]) -> Iterator[int]:
+    """The numbers of the distractors that come before their question's own paragraph in its article."""
+    places = {(key, text): place for key, article in data.articles.items() for place, text in enumerate(article)}
+    for number, (index, distractor) in enumerate(distractors):
+        own = data.questions[index]
+        if places[own.article, distractor.context] < places.get((own.article, own.context), 0):
+            yield number
 
 
 def _distractors(data: QuestionSet) -> list[tuple[int, Question]]:

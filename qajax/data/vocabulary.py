@@ -15,7 +15,8 @@ from qajax.data.words import split_words
 from qajax.errors import QajaxError
 from qajax.files import read_json, write_json
 
-VOCABULARY_FILES = ("vocabulary.json", VECTORS_FILE, WORDS_FILE)
+_LEARNED_FILE = "vocabulary.json"
+VOCABULARY_FILES = (_LEARNED_FILE, VECTORS_FILE, WORDS_FILE)
 
 # BiDAF's cut-offs. Rarer ones stay unknown, so that the entry for the unknown is trained too.
 _RARE_CHARACTER, _RARE_WORD = 50, 10
@@ -52,7 +53,7 @@ class Vocabulary:
 
     def save(self, folder: Path) -> None:
         self.glove.save(folder)
-        write_json(folder / VOCABULARY_FILES[0], {"characters": self.characters, "learned_words": self.learned_words})
+        write_json(folder / _LEARNED_FILE, {"characters": self.characters, "learned_words": self.learned_words})
 
     def _record(self, word: str) -> tuple[int, int, list[int]]:
         characters = [self._character_ids.get(character, UNKNOWN) for character in word[:MAX_CHARACTERS]]
@@ -84,7 +85,7 @@ def build_vocabulary(questions: Iterable[Question], glove: Glove) -> Vocabulary:
 
 
 def read_vocabulary(folder: Path) -> Vocabulary:
-    path = folder / VOCABULARY_FILES[0]
+    path = folder / _LEARNED_FILE
     match read_json(path):
         case {"characters": list(characters), "learned_words": list(words)} if all(
             isinstance(entry, str) for entry in characters + words
