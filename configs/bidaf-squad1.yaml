@@ -6,6 +6,7 @@ description: BiDAF on SQuAD 1.1
 model:
   type: bidaf
   attention_init: dot
+  layer_init: sharp
 
 data:
   train: hf:rajpurkar/squad:train

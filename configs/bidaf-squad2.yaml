@@ -7,6 +7,7 @@ model:
   type: bidaf
   no_answer: true
   attention_init: dot
+  layer_init: sharp
 
 data:
   train: hf:rajpurkar/squad_v2:train

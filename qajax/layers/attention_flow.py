@@ -14,7 +14,8 @@ class Trilinear(nn.Module):
     """w . [h; u; h * u] for every pair (Seo et al. 2017), with no array of pairs by width."""
 
     dtype: Any = jnp.float32
-    starts_as_dot_product: bool = False
+    product_init: float | None = None
+    """Where the weights of the product h * u all start, which makes it a dot product. Unset, they are random."""
 
     @nn.compact
     def __call__(
@@ -25,7 +26,7 @@ class Trilinear(nn.Module):
         def initial(key: PRNGKeyArray) -> Float[Array, "3*width 1"]:
             drawn = nn.initializers.glorot_uniform()(key, (3 * width, 1))
             # With random signs, a word is at first no more similar to itself than to any other.
-            return drawn.at[2 * width :].set(1) if self.starts_as_dot_product else drawn
+            return drawn if self.product_init is None else drawn.at[2 * width :].set(self.product_init)
 
         kernel = self.param("kernel", initial)
         of_left, of_right, of_product = kernel.reshape(3, -1)
@@ -37,7 +38,7 @@ class AttentionFlow(nn.Module):
     """Context-to-question and question-to-context attention (Seo et al. 2017). The result is their G."""
 
     dtype: Any = jnp.float32
-    starts_as_dot_product: bool = False
+    product_init: float | None = None
 
     @nn.compact
     def __call__(
@@ -47,7 +48,7 @@ class AttentionFlow(nn.Module):
         in_context: Bool[Array, "batch length"],
         in_question: Bool[Array, "batch question"],
     ) -> Float[Array, "batch length 4*width"]:
-        similarity = Trilinear(self.dtype, self.starts_as_dot_product, name="similarity")(context, question)
+        similarity = Trilinear(self.dtype, self.product_init, name="similarity")(context, question)
         similarity = mask_logits(similarity + self.param("bias", nn.initializers.zeros, ()), in_question[:, None])
 
         # A question without words leaves nothing to attend to, and favours no context word.

@@ -14,13 +14,14 @@ class Dense(nn.Module):
     init_std: float | None = None
     """Of a normal distribution. Unset, the kernel is Glorot uniform."""
     dtype: Any = jnp.float32
+    initial_bias: float = 0.0
 
     @nn.compact
     def weights(self, width: int) -> tuple[Float[Array, "width features"], Float[Array, "features"]]:
         """The kernel and the bias, for callers that fuse several layers into one product."""
         init = nn.initializers.glorot_uniform() if self.init_std is None else nn.initializers.normal(self.init_std)
         kernel = self.param("kernel", init, (width, self.features))
-        return kernel, self.param("bias", nn.initializers.zeros, (self.features,))
+        return kernel, self.param("bias", nn.initializers.constant(self.initial_bias), (self.features,))
 
     def __call__(self, inputs: Float[Array, "*batch width"]) -> Float[Array, "*batch features"]:
         kernel, bias = self.weights(inputs.shape[-1])

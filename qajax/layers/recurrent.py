@@ -5,7 +5,7 @@ recurrent weights' gradient is one product after the backward loop.
 """
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -39,9 +39,17 @@ def _gru(from_input: Gates, from_state: Gates, state: State) -> State:
     return (keep * state[0] + (1 - keep) * candidate,)
 
 
+class LSTMInit(NamedTuple):
+    """The defaults are those of the TensorFlow cell that BiDAF was trained with."""
+
+    input_gain: float = 1.0
+    forget_bias: float = 1.0
+
+
 class _Direction(nn.Module):
     cell: Cell
     units: int
+    lstm_init: LSTMInit
 
     @nn.compact
     def __call__(self, width: int) -> tuple[Array, Array, Array, Array]:
@@ -49,15 +57,16 @@ class _Direction(nn.Module):
         units, zeros = self.units, nn.initializers.zeros
         if self.cell == "lstm":
             gates, init = 4 * units, nn.initializers.glorot_uniform()
-            # The forget gate starts open, as in the TensorFlow cell that BiDAF was trained with.
-            bias = self.param("bias", lambda _: jnp.zeros(gates).at[units : 2 * units].set(1))
+            input_init = nn.initializers.variance_scaling(self.lstm_init.input_gain**2, "fan_avg", "uniform")
+            bias = self.param("bias", lambda _: jnp.zeros(gates).at[units : 2 * units].set(self.lstm_init.forget_bias))
             recurrent_bias = jnp.zeros(gates)
         else:
-            gates, init = 3 * units, nn.initializers.truncated_normal(_GRU_INIT_STD)
+            gates = 3 * units
+            input_init = init = nn.initializers.truncated_normal(_GRU_INIT_STD)
             bias = self.param("bias", zeros, (gates,))
             # Only under the reset gate does a second bias differ from the first.
             recurrent_bias = jnp.pad(self.param("recurrent_bias", zeros, (units,)), (2 * units, 0))
-        kernel = self.param("kernel", init, (width, gates))
+        kernel = self.param("kernel", input_init, (width, gates))
         return kernel, bias, self.param("recurrent_kernel", init, (units, gates)), recurrent_bias
 
 
@@ -66,13 +75,15 @@ class BiRNN(nn.Module):
     units: int
     dtype: Any = jnp.float32
     remat: bool = False
+    lstm_init: LSTMInit = LSTMInit()
 
     @nn.compact
     def __call__(
         self, inputs: Float[Array, "batch length width"], is_token: Bool[Array, "batch length"]
     ) -> Float[Array, "batch length 2*units"]:
         """The state is zero at padding, so each direction starts afresh at its first real token."""
-        weights = (_Direction(self.cell, self.units, name=name)(inputs.shape[-1]) for name in ("forward", "backward"))
+        direction = partial(_Direction, self.cell, self.units, self.lstm_init)
+        weights = (direction(name=name)(inputs.shape[-1]) for name in ("forward", "backward"))
         run = partial(_both_directions, self.cell, self.dtype)
         return (jax.checkpoint(run) if self.remat else run)(inputs, is_token, *zip(*weights, strict=True))
 

@@ -4,7 +4,7 @@ Where the paper and its released code differ, this follows the code.
 """
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -17,17 +17,35 @@ from qajax.layers.character_cnn import CharacterCNN
 from qajax.layers.dense import Dense, Logit
 from qajax.layers.dropout import Dropout
 from qajax.layers.masking import mask_logits, pool
-from qajax.layers.recurrent import BiRNN, Cell
+from qajax.layers.recurrent import BiRNN, Cell, LSTMInit
 from qajax.models.reader import Objective, ReaderOutput
 from qajax.models.word_reader import WordReaderConfig, with_null, without_null
 
 _HIGHWAY_LAYERS = _MODELLING_LAYERS = 2
 
 
+class _Init(NamedTuple):
+    character_std: float
+    gate_bias: float
+    contextual: LSTMInit
+    modelling: LSTMInit
+    dot_product: float
+
+
+# As published, the character filters' common output and the LSTM's long memory make all words look alike, so attention
+# finds no match, and the model ignores the question for many hundreds of steps. "sharp" starts with quiet characters, a
+# highway that carries, a contextual layer that holds little but its own word, and LSTMs that do not damp their input.
+_INITS = {
+    "published": _Init(1.0, 0.0, LSTMInit(), LSTMInit(), 1.0),
+    "sharp": _Init(0.05, -3.0, LSTMInit(input_gain=4.0, forget_bias=-2.0), LSTMInit(input_gain=3.0), 2.0),
+}
+
+
 class BiDAFConfig(WordReaderConfig):
     type: Literal["bidaf"] = "bidaf"
     cell: Cell = "lstm"
     character_width: PositiveInt = 8
+    layer_init: Literal["published", "sharp"] = "published"
 
     @property
     def name(self) -> str:
@@ -49,11 +67,11 @@ class Embeddings(nn.Module):
 
     @nn.compact
     def __call__(self, words: Words, train: bool) -> Float[Array, "batch length width"]:
-        config, sizes, standard_normal = self.config, self.config.sizes, nn.initializers.normal(1.0)
+        config, sizes, init = self.config, self.config.sizes, _INITS[self.config.layer_init]
         spelling = CharacterCNN(
             RESERVED_CHARACTERS + sizes.characters,
             config.character_width,
-            standard_normal,
+            nn.initializers.normal(init.character_std),
             config.character_filters,
             config.dropout,
             masks_padding=False,
@@ -61,14 +79,17 @@ class Embeddings(nn.Module):
             name="characters",
         )(words.character_ids, train)
         learned = nn.Embed(
-            RESERVED_WORDS + sizes.learned_words, sizes.glove_width, embedding_init=standard_normal, name="learned"
+            RESERVED_WORDS + sizes.learned_words,
+            sizes.glove_width,
+            embedding_init=nn.initializers.normal(1.0),
+            name="learned",
         )(words.learned_ids)
         meaning = jnp.where(words.learned_ids[..., None] > 0, learned, words.glove)
 
         states = jnp.concatenate([spelling, meaning], axis=-1)
         dense = partial(Dense, states.shape[-1], dtype=self.dtype)
         for layer in range(_HIGHWAY_LAYERS):
-            gate = nn.sigmoid(dense(name=f"gate_{layer}")(states))
+            gate = nn.sigmoid(dense(initial_bias=init.gate_bias, name=f"gate_{layer}")(states))
             states = gate * nn.relu(dense(name=f"transform_{layer}")(states)) + (1 - gate) * states
         return states
 
@@ -80,15 +101,18 @@ class BiDAF(nn.Module):
 
     @nn.compact
     def __call__(self, context: Words, question: Words, train: bool = False) -> ReaderOutput:
-        config, is_word = self.config, context.is_word
-        rnn = partial(BiRNN, config.cell, config.units, self.dtype, self.remat)
+        config, init, is_word = self.config, _INITS[self.config.layer_init], context.is_word
+        rnn = partial(BiRNN, config.cell, config.units, self.dtype, self.remat, lstm_init=init.modelling)
         drop = partial(Dropout(config.dropout, name="dropout"), train=train)
 
-        embed, contextual = Embeddings(config, self.dtype, name="embeddings"), rnn(name="contextual")
+        embed = Embeddings(config, self.dtype, name="embeddings")
+        contextual = rnn(lstm_init=init.contextual, name="contextual")
         read_context, read_question = (
             contextual(drop(embed(words, train)), words.is_word) for words in (context, question)
         )
-        attend = AttentionFlow(self.dtype, config.attention_init == "dot", name="attention")
+        attend = AttentionFlow(
+            self.dtype, init.dot_product if config.attention_init == "dot" else None, name="attention"
+        )
         flow = attend(read_context, read_question, is_word, question.is_word)
 
         modelled = flow

@@ -129,7 +129,7 @@ class DocQA(nn.Module):
             drop(contextual(drop(embed(words, train)), is_token))
             for words, is_token in ((context, is_read), (question, question.is_word))
         )
-        attend = AttentionFlow(self.dtype, config.attention_init == "dot", name="attention")
+        attend = AttentionFlow(self.dtype, 1.0 if config.attention_init == "dot" else None, name="attention")
         flow = attend(read_context, read_question, is_read, question.is_word)
         states = nn.relu(dense(name="attention_output")(flow))
 
