@@ -1,6 +1,9 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
+import toy
 
 import qajax
 from qajax import params
@@ -96,9 +99,21 @@ def test_the_recurrences_own_gradient_matches_finite_differences(cell, remat):
 
 
 def test_attention_that_starts_as_a_dot_product_matches_like_words_at_once():
-    words, layer = np.random.default_rng(0).standard_normal((1, 6, 64), "f"), Trilinear(starts_as_dot_product=True)
+    words, layer = np.random.default_rng(0).standard_normal((1, 6, 64), "f"), Trilinear(product_init=1.0)
     similarity, _ = jax.jit(layer.init_with_output)(jax.random.key(0), words, words[:, ::-1])
     assert similarity[0].argmax(axis=1).tolist() == [5, 4, 3, 2, 1, 0]
+
+
+def test_bidafs_sharp_start_tells_words_apart_better_than_the_published_one(word_recipes):
+    def share_that_differs(layer_init):
+        model = qajax.load(qajax.load_config(word_recipes["bidaf"], {"model.layer_init": layer_init}))
+        batch = cut_windows(toy.shop_questions(4), model.tokenizer, model.config.windows).batch(range(8), 8, 16)
+        apply = partial(model.module.apply, capture_intermediates=lambda part, _: part.name == "contextual")
+        states = jax.jit(apply)({"params": model.params}, *batch.inputs)[1]["intermediates"]["contextual"]["__call__"]
+        words = states[0][batch.context.is_word]
+        return words.var(axis=0).sum() / np.square(words).mean(axis=0).sum()
+
+    assert share_that_differs("sharp") > 2 * share_that_differs("published")
 
 
 def test_a_model_without_a_no_answer_score_doubts_by_its_best_logits():
