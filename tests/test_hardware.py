@@ -4,10 +4,12 @@ import sys
 
 import pytest
 
+from qajax.runtime.hardware import usable_cores
+
 
 @pytest.mark.parametrize(
     ("chosen", "before", "expected"),
-    [({}, "", min(2, os.cpu_count())), ({"JAX_NUM_CPU_DEVICES": "3"}, "", 3), ({}, "jax.devices()", 1)],
+    [({}, "", min(2, usable_cores())), ({"JAX_NUM_CPU_DEVICES": "3"}, "", 3), ({}, "jax.devices()", 1)],
     ids=["by default", "the user chose", "JAX has started"],
 )
 def test_dividing_the_cpu(chosen, before, expected):

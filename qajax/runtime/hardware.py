@@ -18,13 +18,18 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def usable_cores() -> int:
+    """A scheduler or `taskset` may allow fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def divide_cpu(devices: int) -> None:
     """Makes the CPU several devices, unless the user has chosen a number or JAX has already started.
 
     It lasts as long as the process, so it is for entry points. It has no effect on an accelerator.
     """
     is_chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
-    if not is_chosen and devices <= (os.cpu_count() or 1):
+    if not is_chosen and devices <= usable_cores():
         with suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", devices)
 
@@ -51,7 +56,7 @@ def describe_hardware() -> dict[str, Any]:
         "device": device.device_kind,
         "devices": jax.device_count(),
         "cpu": _cpu_field("model name") or platform.machine(),
-        "cpu_cores": os.cpu_count(),
+        "cpu_cores": usable_cores(),
         "bf16_instructions": has_bf16(),
     }
 

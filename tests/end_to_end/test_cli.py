@@ -152,7 +152,10 @@ def test_score_warns_of_gaps_and_of_the_default_threshold_in_plain_text(cli, rec
 
 def test_recipes_lists_a_line_each(cli):
     names = [line.split()[0] for line in cli("recipes").out.splitlines()]
-    assert names == sorted(path.stem for path in (Path(__file__).parents[2] / "configs").glob("*.yaml"))
+    configs = Path(__file__).parents[2] / "configs"
+    assert names == [
+        name for folder in (configs, configs / "studies") for name in sorted(p.stem for p in folder.glob("*.yaml"))
+    ]
     assert {"albert-squad2", "quickstart", "bidaf-squad1", "docqa-shared-norm-paper"} <= set(names)
 
 
