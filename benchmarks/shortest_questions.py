@@ -5,12 +5,13 @@ ones. No text is changed. It writes train.json, holdout.json and dev.json into O
 """
 
 import argparse
-from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from qajax.data.questions import Question, QuestionSet
 from qajax.data.sources import read_questions
 from qajax.data.splits import hold_out
+from qajax.data.squad import in_squad_layout
 from qajax.data.tokens import Tokenizer
 from qajax.files import write_json
 from qajax.pretrained.hub import fetch
@@ -21,19 +22,6 @@ def shortest(data: QuestionSet, count: int, tokenizer: Tokenizer) -> list[Questi
     texts = list({text for question in data.questions for text in (question.text, question.context)})
     lengths = {text: len(tokens.ids) for text, tokens in zip(texts, tokenizer.encode(texts), strict=True)}
     return sorted(data.questions, key=lambda question: lengths[question.text] + lengths[question.context])[:count]
-
-
-def in_squad_layout(questions: list[Question]) -> dict:
-    articles: dict = defaultdict(lambda: defaultdict(list))
-    for question in questions:
-        answers = [{"text": answer.text, "answer_start": answer.start} for answer in question.answers]
-        entry = {"id": question.id, "question": question.text, "answers": answers, "is_impossible": not answers}
-        articles[question.title][question.context].append(entry)
-    data = [
-        {"title": title, "paragraphs": [{"context": context, "qas": qas} for context, qas in paragraphs.items()]}
-        for title, paragraphs in articles.items()
-    ]
-    return {"version": "v2.0", "data": data}
 
 
 def main() -> None:
@@ -47,7 +35,7 @@ def main() -> None:
     parts = {"train": (train, 4000), "holdout": (holdout, 300), "dev": (read_questions(options.dev), 2000)}
     for name, (data, count) in parts.items():
         questions = shortest(data, count, tokenizer)
-        write_json(options.out / f"{name}.json", in_squad_layout(questions))
+        write_json(options.out / f"{name}.json", in_squad_layout(replace(data, questions=questions, articles={})))
         print(f"{name}: {len(questions):,} questions from {len({each.title for each in questions})} articles")
 
 

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from qajax.errors import QajaxError
     from qajax.experiment.run import Run, train
-    from qajax.reading.reader import Answer, Reader
+    from qajax.reading.answers import Answer
+    from qajax.reading.calibrating import calibrate
+    from qajax.reading.reader import Reader
     from qajax.recipe import Recipe, load_config, register_model
     from qajax.saved.export import export
     from qajax.saved.loading import load
@@ -30,6 +32,7 @@ __all__ = [
     "Reader",
     "Recipe",
     "Run",
+    "calibrate",
     "compare",
     "export",
     "load",
@@ -43,13 +46,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Answer": "reading.reader",
+    "Answer": "reading.answers",
     "Comparison": "studies.summary",
     "Model": "saved.model",
     "QajaxError": "errors",
     "Reader": "reading.reader",
     "Recipe": "recipe",
     "Run": "experiment.run",
+    "calibrate": "reading.calibrating",
     "compare": "studies.comparison",
     "export": "saved.export",
     "load": "saved.loading",

@@ -23,7 +23,7 @@ def first_few(names: Sequence[str], limit: int = 5) -> str:
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 
-def fault_list(source: str, faults: Sequence[str], limit: int = 20) -> str:
+def fault_list(source: str, faults: Sequence[str], limit: int = 50) -> str:
     """All of a source's faults as one message, so that the user need not mend them one run at a time."""
     if len(faults) == 1:
         return f"{source}: {faults[0]}"

@@ -30,23 +30,26 @@ def cache_folder() -> Path:
 
 
 def encoding_of(content: bytes) -> str:
-    return "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
+    """UTF-8, 16 or 32, by the byte-order mark or the zero bytes among the first four. It holds for any text."""
+    return json.detect_encoding(content[:4]).removesuffix("-sig")
 
 
-def read_text(path: PathLike) -> str:
-    """UTF-8 text, gzipped or not, with or without a byte-order mark."""
+def read_bytes(path: PathLike) -> bytes:
+    """A file's content, unpacked if it is gzipped."""
     try:
         content = local_path(path).read_bytes()
     except FileNotFoundError:
         raise QajaxError(f"{path}: no such file.") from None
     except OSError as error:
         raise QajaxError(f"{path}: cannot be read: {error.strerror}.") from None
-    if content.startswith(GZIP_MAGIC):
-        try:
-            content = gzip.decompress(content)
-        except (OSError, EOFError, zlib.error) as error:
-            raise QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.") from None
-    encoding = encoding_of(content)
+    try:
+        return gzip.decompress(content) if content.startswith(GZIP_MAGIC) else content
+    except (OSError, EOFError, zlib.error) as error:
+        raise QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.") from None
+
+
+def decode(content: bytes, path: PathLike, encoding: str | None = None) -> str:
+    encoding = encoding or encoding_of(content)
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -57,28 +60,44 @@ def read_text(path: PathLike) -> str:
         ) from None
 
 
-def read_json(path: PathLike) -> Any:
+def read_text(path: PathLike) -> str:
+    return decode(read_bytes(path), path)
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError with the cause in words. A `json.JSONDecodeError` also has the place."""
+
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)
         if len(mapping) < len(pairs):
             repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise QajaxError(f"{path}: the key {repeated!r} appears more than once in one object.")
+            raise ValueError(f"the key {repeated!r} appears more than once in one object")
         return mapping
 
-    text = read_text(path)
-    if not text.strip():
-        raise QajaxError(f"{path}: the file is empty.")
     try:
         return json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        if cause == "Extra data":
-            cause = "more follows the first value. The file must hold one JSON document, not JSON Lines"
-        raise QajaxError(f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {cause}.") from None
+        error.msg = "not valid JSON: " + ("more follows the first value" if cause == "Extra data" else cause)
+        raise
     except RecursionError:
-        raise QajaxError(f"{path}: the JSON is nested too deeply.") from None
+        raise ValueError("the JSON is nested too deeply") from None
+
+
+def json_fault(path: PathLike, error: ValueError) -> QajaxError:
+    if isinstance(error, json.JSONDecodeError):
+        return QajaxError(f"{path}, line {error.lineno}, column {error.colno}: {error.msg}.")
+    return QajaxError(f"{path}: {error}.")
+
+
+def read_json(path: PathLike) -> Any:
+    text = read_text(path)
+    if not text.strip():
+        raise QajaxError(f"{path}: the file is empty.")
+    try:
+        return parse_json(text)
     except ValueError as error:
-        raise QajaxError(f"{path}: not valid JSON: {error}.") from None
+        raise json_fault(path, error) from None
 
 
 @contextmanager

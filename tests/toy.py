@@ -1,5 +1,6 @@
 """A tiny ALBERT checkpoint in transformers' layout, and small data, made without PyTorch or a network."""
 
+import io
 import json
 
 import numpy as np
@@ -132,3 +133,22 @@ def squad_document(questions, version="v2.0"):
 def write_squad(path, questions, version="v2.0"):
     path.write_text(json.dumps(squad_document(questions, version)), encoding="utf-8")
     return path
+
+
+def pdf(pages):
+    """A line of text on each page."""
+    from pypdf import PdfWriter
+    from pypdf.generic import ContentStream, DictionaryObject, NameObject
+
+    def dictionary(**entries):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
+
+    writer, content = PdfWriter(), io.BytesIO()
+    font = dictionary(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    for text in pages:
+        page, stream = writer.add_blank_page(400, 100), ContentStream(None, writer)
+        page[NameObject("/Resources")] = dictionary(Font=dictionary(F1=font))
+        stream.set_data(f"BT /F1 12 Tf 10 50 Td ({text}) Tj ET".encode())
+        page.replace_contents(stream)
+    writer.write(content)
+    return content.getvalue()

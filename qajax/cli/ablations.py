@@ -87,14 +87,19 @@ def sweep(
 
 @app.command()
 def report(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="A run's or a study's folder.")],
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A run, a study or a calibrated export.")],
     baseline: Annotated[str | None, typer.Option(metavar="VARIANT", help="In place of the study's own.")] = None,
     target_f1: Annotated[float | None, typer.Option(help="Time how long runs take to reach this holdout F1.")] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Write DIR/report.html, with its table as report.md and report.csv."""
+    from qajax.saved.manifests import EXPORT_MANIFEST
+
     page = qajax.report(folder, baseline=baseline, target_f1=target_f1, overwrite=overwrite)
+    if (page.parent / EXPORT_MANIFEST).is_file():
+        printing.show({"page": str(page)}, f"Wrote {page}.", as_json)
+        return
     comparison = qajax.compare(folder, baseline=baseline, target_f1=target_f1)
     printing.show(comparison.to_json(), str(comparison), as_json)
     log.info(f"\nWrote {page}, with report.md and report.csv beside it.")

@@ -1,18 +1,27 @@
 """The commands. Each imports what it needs when it runs, so that `--help` and `score` never load JAX."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 import qajax
-from qajax.cli import ablations, printing
-from qajax.cli.options import Checkpoint, Data, Json, Model, Overrides, Overwrite, Precision, Threshold
+from qajax.cli import ablations, own_data, printing
+from qajax.cli.options import (
+    Checkpoint,
+    Data,
+    Json,
+    Model,
+    Overrides,
+    Overwrite,
+    Precision,
+    SkipBad,
+    Threshold,
+    check_outputs,
+)
 from qajax.errors import QajaxError
-from qajax.files import check_writable, local_path, write_json
+from qajax.files import local_path, write_json
 from qajax.runtime.memory import keep_freed_memory
 from qajax.terminal import columns
 
@@ -87,6 +96,7 @@ def evaluate(
         list[str] | None, typer.Option(metavar="MODEL", help="With --paragraphs: another model to compare.")
     ] = None,
     plot: Annotated[str | None, typer.Option(metavar="FILE", help="With --paragraphs: draw the curves.")] = None,
+    skip_bad: SkipBad = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -99,8 +109,8 @@ def evaluate(
         raise QajaxError("--beside and --plot are for document-level curves, so they need --paragraphs.")
     if plot is not None:
         check_plot_format(local_path(plot))
-        _check_outputs([local_path(plot)], data, overwrite)
-    questions = sample(read_questions(data).require_labels(), limit, seed=0)
+        check_outputs([local_path(plot)], [data], overwrite)
+    questions = sample(read_questions(data, skip_bad).require_labels(), limit, seed=0)
     names = [model, *(beside or [])]
     readers = {name: qajax.Reader.load(name, checkpoint, threshold=threshold, precision=precision) for name in names}
     if not paragraphs:
@@ -124,13 +134,14 @@ def predict(
     threshold: Threshold = None,
     checkpoint: Checkpoint = "best",
     precision: Precision = "auto",
+    skip_bad: SkipBad = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Answer every question in DATA, labelled or not."""
     from qajax.data.sources import read_questions
 
-    _check_outputs([local_path(name) for name in (out, na_probs, n_best) if name is not None], data, overwrite)
-    questions = read_questions(data)
+    check_outputs([local_path(name) for name in (out, na_probs, n_best) if name is not None], [data], overwrite)
+    questions = read_questions(data, skip_bad)
     answers = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision).predict(questions)
 
     write_json(local_path(out), {key: answer.answer or "" for key, answer in answers.items()})
@@ -153,12 +164,13 @@ def score(
     threshold: Annotated[
         float | None, typer.Option(help="Scores above this count as abstentions. The official default is 1.")
     ] = None,
+    skip_bad: SkipBad = False,
     as_json: Json = False,
 ) -> None:
     """Score a predictions file as the official scripts do."""
     from qajax.reading.score_files import score_files
 
-    metrics = score_files(data, predictions, na_probs, threshold)
+    metrics = score_files(data, predictions, na_probs, threshold, skip_bad)
     printing.show(metrics, printing.metrics_table(metrics), as_json)
 
 
@@ -166,12 +178,14 @@ def score(
 def export(
     model: Model,
     out: Annotated[str, typer.Option(metavar="DIR", help="The export's folder.")],
-    export_format: Annotated[Literal["orbax"], typer.Option("--format", help="How weights are stored.")] = "orbax",
+    export_format: Annotated[
+        Literal["orbax", "hf"], typer.Option("--format", help="For qajax and Orbax, or for transformers.")
+    ] = "orbax",
     checkpoint: Checkpoint = "best",
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model that needs nothing outside its folder."""
-    folder = qajax.export(model, out, checkpoint=checkpoint, overwrite=overwrite)
+    folder = qajax.export(model, out, checkpoint=checkpoint, overwrite=overwrite, format=export_format)
     log.info(f"Exported {model} to {folder} ({export_format}).")
 
 
@@ -185,17 +199,5 @@ def recipes() -> None:
     print(columns(rows + [(name, "study", read_study(path).description) for name, path in shipped_studies().items()]))
 
 
+app.add_typer(own_data.app)
 app.add_typer(ablations.app)
-
-
-def _check_outputs(paths: Sequence[Path], data: str, overwrite: bool) -> None:
-    taken = {(Path(data) if data.startswith("hf:") else local_path(data)).resolve()}
-    for path in paths:
-        if path.resolve() in taken:
-            raise QajaxError(f"{path}: is named twice. The data and each output need a file of their own.")
-        taken.add(path.resolve())
-        if path.exists() and not path.is_file():
-            raise QajaxError(f"{path}: is not a regular file.")
-        if path.exists() and not overwrite:
-            raise QajaxError(f"{path}: already exists. Pass --overwrite to replace it.")
-        check_writable(path)

@@ -1,15 +1,20 @@
 """The arguments and options that several commands take."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from qajax.errors import QajaxError
+from qajax.files import check_writable, local_path
 
 Model = Annotated[
     str, typer.Argument(metavar="MODEL", help="A run folder, an export, a Hugging Face folder or a Hub name.")
 ]
 Data = Annotated[
     str,
-    typer.Argument(metavar="DATA", help="SQuAD JSON (plain or .gz), or hf:NAME[:CONFIG]:SPLIT[@REVISION]."),
+    typer.Argument(metavar="DATA", help="JSON, JSON Lines, CSV, TSV or Parquet, or hf:NAME[:CONFIG]:SPLIT[@REVISION]."),
 ]
 Checkpoint = Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which of a run's checkpoints.")]
 Threshold = Annotated[
@@ -19,6 +24,20 @@ Threshold = Annotated[
 Precision = Annotated[
     Literal["auto", "bfloat16", "float32"], typer.Option(help="auto: bf16 where the hardware has it.")
 ]
+SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out faulty rows with a warning.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=3.")]
+
+
+def check_outputs(paths: Sequence[Path], sources: Sequence[str], overwrite: bool) -> None:
+    taken = {(Path(data) if data.startswith("hf:") else local_path(data)).resolve() for data in sources}
+    for path in paths:
+        if path.resolve() in taken:
+            raise QajaxError(f"{path}: is named twice. The data and each output need a file of their own.")
+        taken.add(path.resolve())
+        if path.exists() and not path.is_file():
+            raise QajaxError(f"{path}: is not a regular file.")
+        if path.exists() and not overwrite:
+            raise QajaxError(f"{path}: already exists. Pass --overwrite to replace it.")
+        check_writable(path)

@@ -7,9 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from qajax.errors import first_few
 from qajax.terminal import columns, printable
 
 log = logging.getLogger(__name__)
+
+_LOSSES = {
+    "unreachable_answers": "Answers that no window holds",
+    "unrecoverable_answers": "Answers that cannot be recovered from the tokenizer's tokens",
+    "shortened_questions": "Questions that are shortened",
+}
 
 
 def show(document: Mapping[str, Any], text: str, as_json: bool) -> None:
@@ -67,3 +74,46 @@ def run_summary(result: Mapping[str, Any], folder: Path) -> str:
     if result["metrics"]:
         text += f"\n\nOn {result['data']['eval']['source']}:\n{metrics_table(result['metrics'])}"
     return text
+
+
+def check_summary(report: Mapping[str, Any]) -> str:
+    kinds = ", ".join(
+        f"{report[kind]:,} {kind}" for kind in ("answerable", "unanswerable", "unlabelled") if report[kind]
+    )
+    lines = [
+        f"{report['source']}: {report['questions']:,} questions ({kinds}) on {report['paragraphs']:,} paragraphs "
+        f"from {report['documents']:,} documents.",
+        f"Repaired: {report['repaired']:,}",
+        *(f"  {kind}: {_counted(ids)}" for kind, ids in report["repairs"].items()),
+    ]
+    if report["faults"]:
+        lines.append(f"Skipped: {len(report['faults']):,}")
+    for other in report.get("shared", ()):
+        asked = f", under these questions: {_counted(other['questions'])}" if other["contexts"] else ""
+        lines.append(f"Contexts shared with {other['source']}: {other['contexts']:,}{asked}")
+    lines += [f"{_LOSSES[kind]}: {_counted(ids)}" for kind, ids in report.get("losses", {}).items()]
+    return "\n".join(lines)
+
+
+def _counted(ids: Sequence[str]) -> str:
+    return f"{len(ids):,} ({first_few(ids)})" if ids else "0"
+
+
+def answer_text(answer: Mapping[str, Any], lists_candidates: bool) -> str:
+    def one_line(text: str) -> str:
+        return " ".join(text.split())
+
+    def place(span: Mapping[str, Any]) -> str:
+        page = f", page {span['page']}" if span["page"] else ""
+        return f"{span['source']}{page}, characters {span['start']} to {span['end']}"
+
+    if answer["answer"] is None:
+        lines = ["The documents do not answer this."]
+    else:
+        meaning = "the chance that it is right" if answer["calibrated"] else "uncalibrated, so not a probability"
+        lines = [one_line(answer["answer"]), "", f"  {one_line(answer['sentence'])}", f"  {place(answer)}"]
+        lines.append(f"  confidence {answer['confidence']:.2f} ({meaning})")
+    if lists_candidates and answer["candidates"]:
+        rows = [(f"{span['score']:.2f}", one_line(span["text"]), place(span)) for span in answer["candidates"]]
+        lines += ["", columns([("score", "span", "place"), *rows], numeric=(0,))]
+    return "\n".join(lines)

@@ -52,7 +52,7 @@ def _open(path: Path, member: str, name: str, opened: ExitStack) -> TextIOWrappe
         raise QajaxError(f"{name}: only a zip file has members to choose with #, and this is not one.")
     if stream.peek(2).startswith(GZIP_MAGIC):
         stream = opened.enter_context(gzip.open(stream))  # noqa: SIM115
-    return opened.enter_context(TextIOWrapper(stream, encoding_of(stream.peek(2)), errors="surrogateescape"))
+    return opened.enter_context(TextIOWrapper(stream, encoding_of(stream.peek(4)), errors="surrogateescape"))
 
 
 def _choose_member(archive: zipfile.ZipFile, member: str, name: str) -> str:

@@ -10,7 +10,7 @@ from qajax.data.questions import QuestionSet
 
 _PAIRS_AT_ONCE = 2**22  # A file with one title is a single, huge article.
 # Function words only. scikit-learn's own list would also drop "mill", "fire", "system" and the numbers.
-_STOP_WORDS = """
+_FUNCTION_WORDS = """
     an the this that these those some any each all both few many more most other such no own same
     me my we our ours you your yours he him his she her hers it its they them their theirs
     myself yourself himself herself itself ourselves themselves
@@ -20,6 +20,7 @@ _STOP_WORDS = """
     through to under until up with
     and but or nor if because as while than so then there here not only too very just now once again
 """
+STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
 
 
 def ranked_paragraphs(data: QuestionSet, limit: int) -> list[list[str]]:
@@ -44,7 +45,7 @@ def rank(questions: Sequence[str], paragraphs: Sequence[str], limit: int) -> Int
     """
     from sklearn.feature_extraction.text import TfidfVectorizer  # Takes a second, and few commands rank.
 
-    vectorizer = TfidfVectorizer(strip_accents="unicode", stop_words=_STOP_WORDS.split())
+    vectorizer = TfidfVectorizer(strip_accents="unicode", stop_words=sorted(STOP_WORDS))
     # An article of nothing but stop words has no terms to fit.
     if len(paragraphs) == 1 or not any(map(vectorizer.build_analyzer(), paragraphs)):
         return np.tile(np.arange(len(paragraphs))[:limit], (len(questions), 1))

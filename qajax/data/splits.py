@@ -28,6 +28,7 @@ class DataConfig(Config):
     train_limit: PositiveInt | None = None
     eval_limit: PositiveInt | None = None
     holdout_limit: PositiveInt | None = None
+    skip_bad: bool = False
     sample_seed: NonNegativeInt = 0
     unanswerable_rate: float | None = Field(default=None, gt=0, lt=1)
 
@@ -55,12 +56,15 @@ class Splits(NamedTuple):
 
 
 def load_splits(config: DataConfig) -> Splits:
-    train = read_questions(config.train).require_labels()
+    def read(source: str) -> QuestionSet:
+        return read_questions(source, config.skip_bad).require_labels()
+
+    train = read(config.train)
     if isinstance(config.holdout, str):
-        holdout = read_questions(config.holdout).require_labels()
+        holdout = read(config.holdout)
     else:
         train, holdout = hold_out(train, config.holdout, config.sample_seed)
-    evaluation = read_questions(config.eval).require_labels() if config.eval else None
+    evaluation = read(config.eval) if config.eval else None
 
     holdout_limit = config.holdout_limit or config.eval_limit or _DEFAULT_HOLDOUT_LIMIT
     splits = Splits(
@@ -136,9 +140,7 @@ def _stratified(flags: Sequence[bool], size: int, seed: int) -> list[int]:
 
 
 def _warn_of_shared_contexts(splits: Splits) -> None:
-    contexts = {
-        name: {question.context for question in part.questions} for name, part in splits._asdict().items() if part
-    }
+    contexts = {name: part.contexts() for name, part in splits._asdict().items() if part}
     for used, judged in (("train", "holdout"), ("train", "eval"), ("holdout", "eval")):
         if shared := contexts[used] & contexts.get(judged, set()):
             log.warning(

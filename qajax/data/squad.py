@@ -1,33 +1,29 @@
-"""The official SQuAD 1.1 and 2.0 layout: articles, their paragraphs, and each paragraph's questions."""
+"""Writing questions in the official SQuAD 2.0 layout: articles, their paragraphs, and each paragraph's questions."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from qajax.data.questions import QuestionSet, Row, collect
-from qajax.errors import QajaxError
-from qajax.files import PathLike, read_json
+from qajax.data.questions import Question, QuestionSet
 
 
-def read_squad(path: PathLike, name: str) -> QuestionSet:
-    document = read_json(path)
+def in_squad_layout(data: QuestionSet) -> dict[str, Any]:
+    """An article keeps its paragraphs in order, including those that no question is about."""
+    articles: dict[tuple[str, str], tuple[str, dict[str, list[Question]]]] = {}
+    for question in data.questions:
+        key = (question.article, "" if question.article else question.context)
+        if key not in articles:
+            articles[key] = question.title, {context: [] for context in data.articles.get(question.article, ())}
+        articles[key][1].setdefault(question.context, []).append(question)
+    entries = [
+        {"title": title, "paragraphs": [{"context": text, "qas": [*map(_entry, asked)]} for text, asked in by.items()]}
+        for title, by in articles.values()
+    ]
+    # 1.1 is scored by other rules, which the file must keep.
+    return {"version": "1.1" if data.version == "1.1" else "v2.0", "data": entries}
 
-    def children(parent: Any, key: str, place: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        items = parent.get(key) if isinstance(parent, dict) else None
-        if not isinstance(items, list):
-            raise QajaxError(
-                f'{name}: {place or "the top level"} has no "{key}" list. '
-                "Expected the SQuAD layout: data > paragraphs > qas."
-            )
-        for index, item in enumerate(items):
-            item_place = f"{place}.{key}[{index}]".lstrip(".")
-            if not isinstance(item, dict):
-                raise QajaxError(f"{name}: {item_place} is not an object.")
-            yield item_place, item
 
-    rows = []
-    for article_place, article in children(document, "data", ""):
-        for paragraph_place, paragraph in children(article, "paragraphs", article_place):
-            unasked = Row(paragraph_place, article.get("title"), paragraph.get("context"), None, article_place)
-            asked = children(paragraph, "qas", paragraph_place)
-            rows += [unasked._replace(place=place, fields=fields) for place, fields in asked] or [unasked]
-    return collect(name, rows, version=str(document.get("version", "")))
+def _entry(question: Question) -> dict[str, Any]:
+    entry: dict[str, Any] = {"id": question.id, "question": question.text}
+    if question.answers is not None:
+        entry["answers"] = [{"text": gold.text, "answer_start": gold.start} for gold in question.answers]
+        entry["is_impossible"] = not question.answers
+    return entry

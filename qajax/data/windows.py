@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Int
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from qajax.config import Config
+from qajax.config import Config, validate
 from qajax.data.questions import Gold, Question
 from qajax.data.tokens import InputRow, Layout, ReaderBatch, Tokenizer, Tokens
 from qajax.errors import first_few
@@ -35,6 +35,13 @@ class WindowConfig(Config):
                 f"({self.max_question_length}) by at least {_MIN_ROOM}, to leave room for the context"
             )
         return self
+
+    @classmethod
+    def within(cls, positions: int, source: str) -> Self:
+        """The defaults, shortened for a model with few positions."""
+        length = min(cls().max_length, positions)
+        question_length = min(cls().max_question_length, length // 2)
+        return validate(cls, {"max_length": length, "max_question_length": question_length}, source)
 
 
 class Window(NamedTuple):

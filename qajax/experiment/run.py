@@ -18,7 +18,8 @@ from qajax.metrics.threshold import from_json
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
 from qajax.runtime.compilation import enable_compilation_cache
-from qajax.saved.folder import FORMAT_VERSION, RUN_MANIFEST, read_own_tokenizer, write_description
+from qajax.saved.folder import read_own_tokenizer, write_description
+from qajax.saved.manifests import FORMAT_VERSION, RUN_MANIFEST
 from qajax.saved.model import Model
 from qajax.tasks.span_qa import scoring
 from qajax.training.devices import replicate
@@ -110,7 +111,8 @@ def _judge_best_checkpoint(plan: Plan, folder: Path) -> dict[str, Any]:
             predictions = [each.weighted(holdout["answerability_weight"]) for each in predictions]
         threshold = from_json(holdout["threshold"])
         metrics = scoring.figures(data, predictions, threshold) | {"unreachable_answers": len(windows.unreachable)}
-        write_json_lines(folder / run_folder.PREDICTIONS, scoring.per_question(data, predictions, threshold))
+        rows = scoring.per_question(data, predictions, threshold, plan.model.config.model.objective.abstains)
+        write_json_lines(folder / run_folder.PREDICTIONS, rows)
     return {"metrics": metrics, "best_step": step, "threshold": holdout["threshold"], "holdout": holdout}
 
 

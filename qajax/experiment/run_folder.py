@@ -12,7 +12,8 @@ from qajax.config import flatten
 from qajax.errors import QajaxError, first_few
 from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.recipe import Recipe, load_config
-from qajax.saved.folder import RUN_MANIFEST, TOKENIZER_FILES, holds, read_manifest, read_recipe, remove
+from qajax.saved.folder import TOKENIZER_FILES, holds, read_recipe, remove
+from qajax.saved.manifests import RUN_MANIFEST, read_manifest
 from qajax.training.loop import CHECKPOINTS
 from qajax.training.metric_log import METRICS
 

@@ -25,6 +25,7 @@ _WANTED = [
     "merges.txt",
     "model*.safetensors",
     _SHARD_INDEX,
+    "qajax.json",
 ]
 
 
@@ -42,7 +43,7 @@ class _TransientBar(huggingface_hub.utils.tqdm):
         super().__init__(*arguments, **options | {"leave": False, "disable": None})
 
 
-def fetch(name: str, revision: str | None = None) -> Snapshot:
+def fetch(name: str, revision: str | None = None, weights: bool = True) -> Snapshot:
     folder = local_path(name)
     if folder.is_dir():
         snapshot = Snapshot(name, folder, None)
@@ -51,10 +52,11 @@ def fetch(name: str, revision: str | None = None) -> Snapshot:
     elif not _HUB_NAME.fullmatch(name):
         raise QajaxError(f"{name}: no such folder.")
     else:
+        wanted = [pattern for pattern in _WANTED if weights or "safetensors" not in pattern]
         try:
             folder = Path(
                 huggingface_hub.snapshot_download(
-                    name, revision=revision, allow_patterns=_WANTED, tqdm_class=_TransientBar
+                    name, revision=revision, allow_patterns=wanted, tqdm_class=_TransientBar
                 )
             )
         except Exception as error:  # HTTP, offline and cache errors share no narrower base.

@@ -1,60 +1,49 @@
 """Asking a trained model."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, overload
 
-from qajax.data.questions import Question, QuestionSet
+from qajax.data.questions import QuestionSet
 from qajax.data.sources import read_questions
-from qajax.data.windows import Windows, cut_windows
+from qajax.documents.collection import Collection
+from qajax.documents.document import Document
+from qajax.documents.folders import read_documents
 from qajax.errors import QajaxError
 from qajax.files import PathLike
+from qajax.reading.answers import Answer, Excerpt, Rule
+from qajax.reading.finder import Finder
 from qajax.reading.paragraph_curve import Curve, paragraph_curve
-from qajax.recipe import load_config
-from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
 from qajax.saved.loading import load_trained
-from qajax.saved.model import Model, check_fits
+from qajax.saved.manifests import Level
+from qajax.saved.model import Model
 from qajax.tasks.span_qa import scoring
-from qajax.tasks.span_qa.decoding import Prediction, Span
-from qajax.tasks.span_qa.predictor import Predictor
-from qajax.training.devices import replicate
 
+DEFAULT_MODEL = "deepset/roberta-base-squad2"
+DEFAULT_PASSAGES = 5
 
-@dataclass(frozen=True, kw_only=True)
-class Answer:
-    answer: str | None
-    """`text[start:end]`, or None when the model abstains."""
-    start: int | None
-    end: int | None
-    no_answer_score: float
-    """Higher means less answerable. It is a difference of logits, not a probability."""
-    candidates: tuple[Span, ...] = field(repr=False)
-    """The best distinct spans, best first, whether or not the model abstains."""
+Texts = str | os.PathLike[str] | Sequence[os.PathLike[str]] | Mapping[str, str] | Collection
 
 
 class Reader:
     def __init__(self, model: Model, *, threshold: float | None = None, precision: Precision = "auto") -> None:
-        """`threshold` replaces the model's own; `math.inf` never abstains.
+        """`threshold` replaces the model's own, and any calibrated cut-off; `math.inf` never abstains.
 
         `precision` is chosen for this machine, whatever the model was trained in.
         """
         if threshold is not None and not threshold > -math.inf:
             raise QajaxError(f"The threshold must be a number or inf, not {threshold}.")
-        check_fits(model)
-        enable_compilation_cache()
         self.model = model
         self.threshold = model.threshold if threshold is None else threshold
-        config = load_config(model.config, {"train.precision": precision})
-        module = replace(model, config=config).module
-        self._predictor = Predictor(module, config.windows.max_length, config.decoding, config.model.rows_per_pass)
-        self._params = replicate(model.params)
+        self._is_overruled = threshold is not None
+        self._finder = Finder(model, precision)
 
     @classmethod
     def load(
         cls,
-        model: PathLike,
+        model: PathLike = DEFAULT_MODEL,
         checkpoint: str | int = "best",
         *,
         threshold: float | None = None,
@@ -63,51 +52,92 @@ class Reader:
         """From a run folder, an export, or a fine-tuned Hugging Face folder or Hub name."""
         return cls(load_trained(model, checkpoint), threshold=threshold, precision=precision)
 
-    def ask(self, question: str, text: str) -> Answer:
-        """Answers from a text of any length, or abstains."""
-        if not isinstance(question, str) or not question.strip():
-            raise QajaxError("The question must be a string with some text in it.")
-        if not isinstance(text, str):
-            raise QajaxError(f"The text to read must be a string, not {type(text).__name__}.")
-        _, (prediction,) = self._read([Question("the question", question, text)], "ask")
-        return self._answer(prediction)
+    @staticmethod
+    def index(text: Texts) -> Collection:
+        """Reads documents once, for many questions. A str is text, a Path a file or folder, a dict texts by name."""
+        if isinstance(text, Collection):
+            return text
+        if isinstance(text, str):
+            return Collection([Document(text)])
+        if isinstance(text, Mapping) and all(isinstance(each, str) for each in text.values()):
+            return Collection([Document(each, str(name)) for name, each in text.items()])
+        paths = [text] if isinstance(text, os.PathLike) else text
+        if not isinstance(paths, list | tuple) or not all(isinstance(path, os.PathLike) for path in paths):
+            raise QajaxError(
+                "The text to read must be a string, a pathlib.Path, a list of Paths or a dict of strings by name, "
+                f"not this {type(text).__name__}."
+            )
+        return Collection(read_documents(paths))
+
+    @overload
+    def ask(self, question: str, text: Texts, *, passages: int | None = ..., top_k: int | None = ...) -> Answer: ...
+
+    @overload
+    def ask(
+        self, question: list[str], text: Texts, *, passages: int | None = ..., top_k: int | None = ...
+    ) -> list[Answer]: ...
+
+    def ask(
+        self, question: str | list[str], text: Texts, *, passages: int | None = None, top_k: int | None = None
+    ) -> Answer | list[Answer]:
+        """Answers from the best `passages` of texts of any length, or abstains. A list of questions gives a list."""
+        questions = question if isinstance(question, list | tuple) else [question]
+        if not all(isinstance(each, str) and each.strip() for each in questions):
+            raise QajaxError("The question must be a string with some text in it, or a list of such.")
+        fitted = self.model.calibrations.get("document")
+        passages = _count("passages", passages, (fitted and fitted.passages) or DEFAULT_PASSAGES)
+        top_k, collection = _count("top_k", top_k, self.model.config.decoding.n_best), self.index(text)
+
+        is_read_whole = isinstance(text, str) and len(collection.passages) <= passages
+        rule = self._rule("paragraph" if is_read_whole or len(collection.passages) < 2 else "document", passages)
+        asked = (
+            (each, [Excerpt.whole(str(text))] if is_read_whole else [*map(Excerpt.of, collection.best(each, passages))])
+            for each in questions
+        )
+        answers = [finding.answer(rule) for finding in self._finder.in_excerpts(asked, top_k)]
+        return answers if questions is question else answers[0]
 
     def predict(self, data: PathLike | QuestionSet) -> dict[str, Answer]:
         """An answer for every question id in a data file or Hub data set, labelled or not."""
-        data = _as_questions(data)
-        _, predictions = self._read(data.questions, data.source)
-        return {q.id: self._answer(each) for q, each in zip(data.questions, predictions, strict=True)}
+        data, rule = as_questions(data), self._rule("paragraph")
+        findings = self._finder.in_contexts(data)
+        return {question.id: each.answer(rule) for question, each in zip(data.questions, findings, strict=True)}
 
     def evaluate(self, data: PathLike | QuestionSet) -> dict[str, Any]:
         """The official metrics at this reader's threshold. The `best_*` ones are tuned on `data` itself."""
-        data = _as_questions(data).require_labels()
-        windows, predictions = self._read(data.questions, data.source)
+        data = as_questions(data).require_labels()
+        windows, predictions = self._finder.read(data.questions, data.source)
         return scoring.figures(data, predictions, self.threshold) | {"unreachable_answers": len(windows.unreachable)}
 
     def evaluate_documents(self, data: PathLike | QuestionSet, paragraphs: int = 15) -> Curve:
         """The official metrics when reading the best 1, 2, ... `paragraphs` of each question's article."""
         if type(paragraphs) is not int or paragraphs < 1:
             raise QajaxError(f"The number of paragraphs must be a whole number above 0, not {paragraphs!r}.")
-        labelled = _as_questions(data).require_labels()
+        labelled = as_questions(data).require_labels()
         return paragraph_curve(
-            lambda asked: self._read(asked, labelled.source)[1], labelled, paragraphs, self.threshold
+            lambda asked: self._finder.read(asked, labelled.source)[1], labelled, paragraphs, self.threshold
         )
 
-    def _read(self, questions: Sequence[Question], source: str) -> tuple[Windows, list[Prediction]]:
-        windows = cut_windows(questions, self.model.tokenizer, self.model.config.windows)
-        windows.warn_of_losses(source, "They still count.")
-        return windows, self._predictor.predict(self._params, windows)
+    def _rule(self, level: Level, passages: int | None = None) -> Rule:
+        """`passages` is None where there was no choice of passages, as in `predict`."""
+        calibrations = self.model.calibrations
+        fitted = calibrations.get(level)
+        is_apt = fitted is not None and (level == "paragraph" or fitted.passages == passages)
+        if fitted is None and passages:
+            # The other level's cut-off promises nothing here, but it is the caution that the user asked for.
+            fitted = next(iter(calibrations.values()), None)
+            is_apt = level == "paragraph"  # A collection of one passage is still a collection.
+        if fitted is None:
+            return Rule(self.threshold)
+        least_evidence = None if self._is_overruled else fitted.least_evidence
+        return Rule(self.threshold, least_evidence, fitted.curve if is_apt else None)
 
-    def _answer(self, prediction: Prediction) -> Answer:
-        span = prediction.span_at(self.threshold)
-        return Answer(
-            answer=span.text if span else None,
-            start=span.start if span else None,
-            end=span.end if span else None,
-            no_answer_score=scoring.storable(prediction.no_answer_score),
-            candidates=prediction.spans,
-        )
 
-
-def _as_questions(data: PathLike | QuestionSet) -> QuestionSet:
+def as_questions(data: PathLike | QuestionSet) -> QuestionSet:
     return data if isinstance(data, QuestionSet) else read_questions(data)
+
+
+def _count(name: str, given: int | None, default: int) -> int:
+    if given is not None and (type(given) is not int or given < 1):
+        raise QajaxError(f"{name} must be a whole number above 0, not {given!r}.")
+    return given or default

@@ -13,9 +13,13 @@ log = logging.getLogger(__name__)
 
 
 def score_files(
-    data: PathLike, predictions: PathLike, na_probs: PathLike | None = None, threshold: float | None = None
+    data: PathLike,
+    predictions: PathLike,
+    na_probs: PathLike | None = None,
+    threshold: float | None = None,
+    skip_bad: bool = False,
 ) -> dict[str, float]:
-    questions = read_questions(data).require_labels()
+    questions = read_questions(data, skip_bad).require_labels()
     golds = questions.golds()
     answers = _read_answers(predictions, golds, questions.source)
     if na_probs is None:

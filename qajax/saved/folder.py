@@ -9,14 +9,13 @@ from qajax.data.subwords import TOKENIZER_FILE
 from qajax.data.tokens import Tokenizer
 from qajax.data.vocabulary import VOCABULARY_FILES, read_vocabulary
 from qajax.errors import QajaxError
-from qajax.files import check_writable, read_json, write_json, write_text
+from qajax.files import check_writable, write_json, write_text
 from qajax.models.word_reader import WordReaderConfig
 from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe
+from qajax.saved.manifests import FORMAT_VERSION, read_manifest
 from qajax.saved.model import Model
 
-FORMAT_VERSION = 1
-RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
 TOKENIZER_FILES = (TOKENIZER_FILE, *VOCABULARY_FILES)
 
 
@@ -25,19 +24,6 @@ def write_description(folder: Path, model: Model, manifest_name: str, manifest: 
     write_json(folder / manifest_name, {"format_version": FORMAT_VERSION, **manifest})
     model.tokenizer.save(folder)
     write_text(folder / "config.yaml", to_yaml(model.config))
-
-
-def read_manifest(path: Path) -> dict[str, Any]:
-    manifest = read_json(path)
-    version = manifest.get("format_version") if isinstance(manifest, dict) else None
-    if type(version) is not int:
-        raise QajaxError(f"{path}: has no format_version, so qajax did not write it.")
-    if version > FORMAT_VERSION:
-        raise QajaxError(
-            f"{path}: written in format {version} by a newer qajax; this one reads up to {FORMAT_VERSION}. "
-            "Upgrade qajax."
-        )
-    return manifest
 
 
 def read_recipe(folder: Path) -> Recipe:

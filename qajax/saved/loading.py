@@ -2,16 +2,25 @@
 
 import logging
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from qajax.checkpoint import Checkpoints, restore_tree
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.metrics.threshold import from_json
-from qajax.pretrained import encoders
 from qajax.pretrained.hub import fetch
 from qajax.recipe import Recipe, load_config
-from qajax.saved.folder import EXPORT_MANIFEST, RUN_MANIFEST, read_manifest, read_own_tokenizer, read_recipe
+from qajax.saved.folder import read_own_tokenizer, read_recipe
+from qajax.saved.manifests import (
+    EXPORT_MANIFEST,
+    RUN_MANIFEST,
+    SETTINGS_FILE,
+    read_calibrations,
+    read_manifest,
+    reading_settings,
+)
 from qajax.saved.model import Model, param_shapes, untuned_threshold
 from qajax.saved.starting import from_pretrained, starting_model
 from qajax.saved.surgery import operate, recipe_key
@@ -44,24 +53,26 @@ def _open(source: PathLike, checkpoint: str | int, must_answer: bool) -> Model:
     if (folder / EXPORT_MANIFEST).is_file():
         return _from_export(folder)
     snapshot = fetch(str(source))
-    defaults = Recipe().windows
-    max_length = min(defaults.max_length, encoders.read_encoder_config(snapshot).max_positions)
-    overrides = {
-        "model.pretrained": str(source),
-        "model.revision": snapshot.revision,
-        "windows.max_length": max_length,
-        "windows.max_question_length": min(defaults.max_question_length, max_length // 2),
-    }
-    return from_pretrained(load_config(Recipe(), overrides), must_answer)
+    settings = reading_settings(snapshot)
+    overrides = {"model.pretrained": str(source), "model.revision": snapshot.revision}
+    sections = {name: settings[name] for name in ("windows", "decoding") if name in settings}
+    model = from_pretrained(load_config(Recipe(), overrides | sections), must_answer)
+    return replace(model, threshold=_threshold({"threshold": 0.0} | settings, snapshot.folder / SETTINGS_FILE))
+
+
+def _threshold(manifest: dict[str, Any], path: Path) -> float:
+    threshold = manifest.get("threshold", "missing")
+    if threshold is not None and type(threshold) not in (int, float):
+        raise QajaxError(f"{path}: threshold must be a number or null, but is {threshold}.")
+    return from_json(threshold)
 
 
 def _from_export(folder: Path) -> Model:
-    manifest, config = read_manifest(folder / EXPORT_MANIFEST), read_recipe(folder)
-    threshold = manifest.get("threshold", "missing")
-    if threshold is not None and type(threshold) not in (int, float):
-        raise QajaxError(f"{folder / EXPORT_MANIFEST}: threshold must be a number or null, but is {threshold}.")
+    path = folder / EXPORT_MANIFEST
+    manifest, config = read_manifest(path), read_recipe(folder)
+    threshold, calibrations = _threshold(manifest, path), read_calibrations(folder)
     params = restore_tree(folder / "params", param_shapes(config))
-    return Model(config, params, read_own_tokenizer(folder, config), from_json(threshold))
+    return Model(config, params, read_own_tokenizer(folder, config), threshold, calibrations)
 
 
 def _from_run(folder: Path, checkpoint: str) -> Model:

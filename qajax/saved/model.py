@@ -1,7 +1,7 @@
 """A model as a value: the module, its parameters, and all that is needed to feed and decode it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import flax.linen as nn
@@ -13,11 +13,13 @@ from qajax.data.subwords import SubwordTokenizer
 from qajax.data.tokens import Tokenizer
 from qajax.data.vocabulary import Vocabulary
 from qajax.errors import QajaxError
+from qajax.metrics.calibration import Calibration
 from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.models.word_reader import VocabularySizes, WordReaderConfig
 from qajax.params import Params, by_path
 from qajax.recipe import Recipe
 from qajax.runtime.hardware import compute_dtype
+from qajax.saved.manifests import Level
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Model:
     tokenizer: Tokenizer = field(repr=False)
     threshold: float = 0.0
     """The model abstains when its no-answer score is above this."""
+    calibrations: Mapping[Level, Calibration] = field(default_factory=dict, repr=False)
 
     @property
     def module(self) -> nn.Module:

@@ -16,7 +16,7 @@ from qajax.pretrained import encoders
 from qajax.pretrained.hub import fetch
 from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe, load_config
-from qajax.saved.folder import EXPORT_MANIFEST, RUN_MANIFEST
+from qajax.saved.manifests import EXPORT_MANIFEST, RUN_MANIFEST
 from qajax.saved.model import Model, check_fits, draw_params, param_shapes, untuned_threshold, vocabulary_sizes
 
 

@@ -86,7 +86,7 @@ def operate(model: Model, surgery: SurgeryConfig, key: PRNGKeyArray | None, sour
         leaves[path] = (1 - surgery.strength) * np.asarray(leaves[path]) + surgery.strength * fresh
     size = sum(leaves[path].size for path in chosen)
     log.info(f"Reset {size:,} parameters at strength {surgery.strength:g}: {first_few(chosen, limit=16)}.")
-    return replace(model, params=from_paths(leaves))
+    return replace(model, params=from_paths(leaves), calibrations={})
 
 
 def _blocks(model: Model, steps: int) -> tuple[int, ...]:

@@ -3,16 +3,19 @@
 import io
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from qajax.metrics.calibration import reliability, risk_coverage
 from qajax.studies.breakdown import f1_at
 from qajax.studies.records import Records, RunRecord
 from qajax.terminal import printable
 
 Points = Iterable[tuple[float, float]]
+Lines = Mapping[str, Sequence[Points]]
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -40,6 +43,7 @@ def plots(records: Records) -> list[Plot]:
     stored = curves(
         lambda run: [(run.result["threshold"], run.result["metrics"]["f1"])] if run.result and _abstains(run) else ()
     )
+    reliable, risky = (curves(partial(_by_confidence, measure)) for measure in (reliability, risk_coverage))
     wanted: list[tuple[str, Any, str, str, Any, str]] = [
         ("Training loss", losses, "Step", "Loss", {}, ""),
         ("Holdout F1", holdout, "Step", "F1", {}, "At the threshold tuned at that step."),
@@ -56,7 +60,34 @@ def plots(records: Records) -> list[Plot]:
         Plot(title, _draw(lines, x_label, y_label, crosses), note)
         for title, lines, x_label, y_label, crosses, note in wanted
         if any(map(any, lines.values()))
+    ] + confidence_plots(reliable, risky, "On the evaluation data. The confidence is the model's own, uncalibrated.")
+
+
+def confidence_plots(reliable: Lines, risky: Lines, note: str) -> list[Plot]:
+    if not any(map(any, reliable.values())):
+        return []
+    # Bins of equal count lie elsewhere for every seed, so a variant's seeds are averaged bin by bin.
+    means = {
+        name: [np.mean(kept, axis=0).tolist()] for name, runs in reliable.items() if (kept := [*filter(None, runs)])
+    }
+    return [
+        Plot(
+            "Reliability",
+            _draw(means, "Confidence in the best span", "Share that is right", {}, is_square=True),
+            f"{note} Ten bins of equal count; a true probability lies on the diagonal.",
+        ),
+        Plot(
+            "Risk against coverage",
+            _draw(risky, "Share of questions answered, surest first", "Share of answers that are wrong", {}),
+            note,
+        ),
     ]
+
+
+def _by_confidence(measure: Callable[[np.ndarray, np.ndarray], Points], run: RunRecord) -> Points:
+    rows = [row for row in run.predictions if "confidence" in row]
+    is_right = np.array([bool(row["golds"] and row["best_span_exact"]) for row in rows])
+    return measure(np.array([row["confidence"] for row in rows]), is_right) if rows else ()
 
 
 def _abstains(run: RunRecord) -> bool:
@@ -70,9 +101,7 @@ def _thresholds(records: Records) -> np.ndarray:
     return np.linspace(low - 1, high + 1, 200)
 
 
-def _draw(
-    lines: Mapping[str, Sequence[Points]], x_label: str, y_label: str, crosses: Mapping[str, Sequence[Points]]
-) -> bytes:
+def _draw(lines: Lines, x_label: str, y_label: str, crosses: Lines, is_square: bool = False) -> bytes:
     # Matplotlib takes a second to import. Without pyplot it needs no display and keeps no global state.
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -99,7 +128,9 @@ def _draw(
         for x, y in (point for run in crosses.get(name, ()) for point in run):
             axes.plot(x, y, color=colour, marker="x")
     axes.set(xlabel=x_label, ylabel=y_label)
-    axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
+    if is_square:
+        axes.plot([0, 1], [0, 1], color="#8a949e", linewidth=1, zorder=0)
+    axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=x_label == "Step"))
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
     legend = figure.legend(drawn.values(), map(printable, drawn), loc="outside lower center", ncols=2, frameon=False)

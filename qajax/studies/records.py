@@ -14,7 +14,7 @@ from qajax.experiment.run import Run
 from qajax.experiment.run_folder import PREDICTIONS, RESULT
 from qajax.files import PathLike, local_path, read_json, read_text
 from qajax.metrics import squad
-from qajax.saved.folder import RUN_MANIFEST, read_manifest
+from qajax.saved.manifests import RUN_MANIFEST, read_manifest
 from qajax.studies.study import Outline
 from qajax.training.metric_log import METRICS, read_rows
 

@@ -9,10 +9,12 @@ import jinja2
 
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path, write_text
+from qajax.saved.manifests import EXPORT_MANIFEST, read_calibrations
 from qajax.studies import breakdown, summary
 from qajax.studies.comparison import compare_records
-from qajax.studies.plots import plots
+from qajax.studies.plots import Lines, confidence_plots, plots
 from qajax.studies.records import Records, read_folder
+from qajax.studies.study import Outline
 from qajax.studies.tables import as_csv, as_markdown, markdown_text
 from qajax.terminal import printable
 
@@ -25,19 +27,24 @@ def report(
 ) -> Path:
     """Writes `report.html`, `report.md` and `report.csv` into a run's or a study's folder, and returns the first.
 
-    An earlier report is replaced. Other files of those names are not, without `overwrite`.
+    A calibrated export gets the page alone. An earlier report is replaced. Other files of those names are not,
+    without `overwrite`.
     """
-    records = read_folder(source)
+    is_export = (local_path(source) / EXPORT_MANIFEST).is_file()
+    records = None if is_export else read_folder(source)
     page, markdown, sheet = (local_path(source) / f"report.{suffix}" for suffix in ("html", "md", "csv"))
     if not overwrite and not (page.is_file() and _SIGNATURE in page.read_bytes()):
         for path in filter(Path.exists, (page, markdown, sheet)):
             raise QajaxError(f"{path}: exists, and is not part of a qajax report. Pass --overwrite to replace it.")
 
+    if records is None:
+        write_text(page, _calibration_page(local_path(source)))
+        return page
+
     comparison = compare_records(records, baseline, target_f1)
     tables, verdicts, flags = summary.tables(comparison), list(comparison.verdicts.values()), summary.flags(comparison)
     outline, settings = records.outline, _settings(records)
-    template = _environment().from_string(resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
-    html = template.render(
+    html = _template().render(
         name=records.name,
         outline=outline,
         settings=settings,
@@ -60,7 +67,24 @@ def report(
     return page
 
 
-def _environment() -> jinja2.Environment:
+def _calibration_page(export: Path) -> str:
+    if not (fitted := read_calibrations(export)):
+        raise QajaxError(
+            f"{export}: is an export with no calibration, so there is nothing to report. See `qajax calibrate`."
+        )
+    reliable: Lines = {f"{level} level": [each.reliability] for level, each in fitted.items()}
+    risky: Lines = {f"{level} level": [each.risk_coverage] for level, each in fitted.items()}
+    return _template().render(
+        name=export.resolve().name,
+        outline=Outline(),
+        verdicts=[" ".join(each.describe()) for each in fitted.values()],
+        plots=confidence_plots(reliable, risky, "On the data that the confidence was fitted to."),
+        has_bands=False,
+        **{part: [] for part in ("settings", "flags", "tables", "breakdowns", "mistakes")},
+    )
+
+
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -69,7 +93,7 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: printable(value.replace("\r\n", "\n")) if type(value) is str else value,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    return environment
+    return environment.from_string(resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
 
 
 def _settings(records: Records) -> list[str]:

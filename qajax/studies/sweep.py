@@ -17,7 +17,8 @@ from qajax.experiment import run_folder
 from qajax.experiment.run import prepare, train
 from qajax.files import PathLike, local_path, write_json, write_text
 from qajax.recipe import Recipe, load_config
-from qajax.saved.folder import FORMAT_VERSION, RUN_MANIFEST, holds
+from qajax.saved.folder import holds
+from qajax.saved.manifests import FORMAT_VERSION, RUN_MANIFEST
 from qajax.studies.comparison import compare
 from qajax.studies.records import STUDY_MANIFEST, error_file, run_path
 from qajax.studies.study import Outline, read_study, variant_recipes

@@ -6,7 +6,7 @@ import pytest
 import toy
 
 from qajax import QajaxError
-from qajax.data.questions import Question
+from qajax.data.questions import Gold, Question
 from qajax.data.sources import read_questions
 
 QUESTIONS = toy.shop_questions(3)
@@ -49,15 +49,16 @@ def test_no_answer_list_means_unlabelled(tmp_path):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"answers": [{"text": "eggs", "answer_start": 9}]}, "not at answer_start 9; it first occurs at 10"),
-        ({"answers": [{"text": "eggs", "answer_start": -5}]}, "not at answer_start -5"),
+        ({"answers": [{"text": "eggs", "answer_start": 9.5}]}, "must be a whole number"),
+        ({"answers": {"text": ["eggs", "Ada"], "answer_start": [10]}}, "2 answers, but 1 values"),
+        ({"answers": [{"text": "EGGS", "answer_start": 10}]}, "another letter case"),
         ({"answers": [{"text": "ham", "answer_start": 0}]}, "does not occur"),
         ({"answers": [{"text": " ", "answer_start": 3}]}, "blank"),
-        ({"answers": [{"text": "eggs"}]}, "answer_start"),
-        ({"answers": "eggs"}, "must be a list"),
+        ({"answers": [{"label": "eggs"}]}, 'no "text"'),
+        ({"answers": [True]}, "is not text"),
         ({"answers": [{"text": "Ada", "answer_start": 0}], "is_impossible": True}, "is_impossible"),
         ({"is_impossible": False}, "yet it has no answer"),
-        ({"is_impossible": "false"}, "true or false"),
+        ({"is_impossible": "perhaps"}, "true or false"),
         ({"question": " "}, '"question"'),
         ({"context": None}, '"context"'),
     ],
@@ -72,6 +73,14 @@ def test_version_1_cannot_have_unanswerable_questions(tmp_path):
         read_questions(toy.write_squad(tmp_path / "d.json", QUESTIONS, "1.1")).require_labels()
 
 
+def test_bad_rows_are_skipped_only_on_request_and_named(tmp_path, caplog):
+    path = toy.write_squad(tmp_path / "d.json", [*QUESTIONS, Question("ghost", "Who?", "Ada.", (Gold("Bo", 0),))])
+    with pytest.raises(QajaxError, match="ghost"):
+        read_questions(path)
+    assert read_questions(path, skip_bad=True).questions == QUESTIONS
+    assert "skipped 1: data[6].paragraphs[0].qas[0] (id 'ghost')" in caplog.text
+
+
 def test_all_faults_are_listed_at_once(tmp_path):
     with pytest.raises(QajaxError, match=r"(?s)2 faults.*what-0.*duplicate.*why-0.*duplicate"):
         read_questions(toy.write_squad(tmp_path / "d.json", QUESTIONS + QUESTIONS[:2]))
@@ -83,14 +92,23 @@ def test_all_faults_are_listed_at_once(tmp_path):
         (b'{"data": [\n{"title": "cut sh', "line 2, column 11: not valid JSON: Unterminated string"),
         (b"", "empty"),
         (b'{"data": []}', "no questions"),
-        (b'{"data": [{"title": "t"}]}', r'data\[0\] has no "paragraphs"'),
-        (b'{"data": [3]}', r"data\[0\] is not an object"),
+        (b'{"data": [{"title": "t"}]}', r"data\[0\]: has no .* its keys are 'title'"),
+        (b'{"data": [3]}', r"data\[0\]: is not an object"),
         (b'{"data": [], "data": []}', "'data' appears more than once"),
         (b'{\n"caf\xe9": 1}', "line 2: byte 0xe9 is not valid UTF-8"),
         (gzip.compress(TEXT.encode())[:50], "cut short"),
         (b"[" * 200_000, "nested too deeply"),
+        (b'{"question": "Q?", "context": "c"}\n{"question": "Q', "line 2, column 14: not valid JSON"),
+        (b"name,age\nAda,36\n", "needs columns named question and context.*'name,age'"),
+        (b"question,context,Context\nQ?,a,b\n", "line 1: both 'context' and 'Context'"),
+        (b"question,context,answer\nQ?,a, b,a\n", "line 2: it has 4 cells, but the header has 3"),
+        (b"question,context,answer\nQ?,a b", "line 2: .*may be cut short"),
+        (b'question,context,answer\nQ?,"a b,a\nR?,c,c\n', "line 2: a quoted cell is not closed"),
+        (b"id,question,context,answer\n1,Q?,a b,a\n1,Q?,a b,\n", "line 3 .*duplicate id: line 2"),
+        (b"PAR1 and no more", "Parquet file is damaged"),
+        (b"PK\x03\x04", "Save the sheet as CSV"),
     ],
-    ids=range(9),
+    ids=range(18),
 )
 def test_a_broken_file_is_named_with_the_cause(tmp_path, content, message):
     (tmp_path / "d.json").write_bytes(content)
@@ -124,7 +142,7 @@ def test_hub_columns_give_the_same_questions(hub_folder, suffix, count):
 
 @pytest.mark.parametrize(
     ("spec", "message"),
-    [("shops", "expected hf:NAME"), ("shops:test", "cannot be loaded.*test"), ("bare:train", "no column 'context'")],
+    [("shops", "expected hf:NAME"), ("shops:test", "cannot be loaded.*test"), ("bare:train", '"context" is missing')],
 )
 def test_hub_mistakes_are_explained(hub_folder, spec, message):
     with pytest.raises(QajaxError, match=message):

@@ -10,6 +10,7 @@ import pytest
 import qajax
 from qajax import QajaxError
 from qajax.params import fingerprint
+from qajax.pretrained import writing
 
 
 @pytest.fixture
@@ -82,3 +83,31 @@ def test_weights_that_do_not_fit_the_config_are_refused(exported):
     path.write_text(path.read_text().replace("ffn_width: 48", "ffn_width: 40"))
     with pytest.raises(QajaxError, match="params: the checkpoint cannot be read"):
         qajax.load(exported)
+
+
+@pytest.mark.parametrize("untied", [False, True])
+def test_an_export_for_transformers_comes_back_with_the_same_answers(run, recipe, tmp_path, untied):
+    model = qajax.load(run.folder)
+    deeper = replace(model, config=qajax.load_config(model.config, {"model.encoder.blocks": [0, 0, 0, 0]}))
+    model = qajax.reinit(deeper, "*/ffn_output/*", 0, scope="last") if untied else model
+    folder = qajax.export(model, tmp_path, format="hf")
+    assert json.loads((folder / "config.json").read_text())["num_hidden_groups"] == (4 if untied else 1)
+    assert "The answerability head" in (folder / "README.md").read_text()
+    theirs, ours = (reader.predict(recipe.data.eval) for reader in (qajax.Reader.load(folder), qajax.Reader(model)))
+    assert [answer.answer for answer in theirs.values()] == [answer.answer for answer in ours.values()]
+
+
+def test_an_export_that_computes_something_else_is_not_put_in_place(model, tmp_path, monkeypatch):
+    tensors = writing._tensors
+    monkeypatch.setattr(writing, "_tensors", lambda *given: {name: -each for name, each in tensors(*given).items()})
+    with pytest.raises(QajaxError, match="its logits differ"):
+        qajax.export(model, tmp_path, format="hf")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("section", "cause"), [({"type": "bidaf"}, "no class in"), ({"sketchy": True}, "two encoders")]
+)
+def test_what_transformers_cannot_hold_is_refused(model, tmp_path, section, cause):
+    with pytest.raises(QajaxError, match=f"{cause}.*Use --format orbax"):
+        qajax.export(replace(model, config=qajax.Recipe(model=section)), tmp_path / "hf", format="hf")

@@ -30,8 +30,9 @@ class Predictor:
         self._max_length, self._decoding = max_length, decoding
         self._rows_per_device = rows_per_device or default_rows_per_device()
 
-    def predict(self, replicated_params: Params, windows: Windows) -> list[Prediction]:
-        return decode(windows, self._logits(replicated_params, windows), self._decoding)
+    def predict(self, replicated_params: Params, windows: Windows, n_best: int | None = None) -> list[Prediction]:
+        decoding = self._decoding.model_copy(update={"n_best": n_best or self._decoding.n_best})
+        return decode(windows, self._logits(replicated_params, windows), decoding)
 
     def _logits(self, params: Params, windows: Windows) -> Iterator[WindowLogits]:
         devices, total = jax.local_device_count(), len(windows.windows)

@@ -9,8 +9,10 @@ import numpy as np
 
 from qajax.data.questions import QuestionSet
 from qajax.metrics import squad
+from qajax.metrics.calibration import sigmoid
 from qajax.metrics.threshold import Tuned, to_json, tune_threshold
 from qajax.tasks.span_qa.decoding import Prediction
+from qajax.tasks.span_qa.evidence import evidence
 
 _NO_SPAN_SCORE = 1e9
 
@@ -64,10 +66,13 @@ def figures(data: QuestionSet, predictions: Sequence[Prediction], threshold: flo
     return result
 
 
-def per_question(data: QuestionSet, predictions: Sequence[Prediction], threshold: float) -> list[dict[str, Any]]:
+def per_question(
+    data: QuestionSet, predictions: Sequence[Prediction], threshold: float, abstains: bool
+) -> list[dict[str, Any]]:
     rows = []
     for question, golds, prediction in zip(data.questions, data.golds().values(), predictions, strict=True):
         best, answer = prediction.span_at(math.inf), prediction.text_at(threshold)
+        if_answered = squad.mark(prediction.text_at(math.inf), golds, data.version)
         rows.append(
             {
                 "id": question.id,
@@ -78,7 +83,9 @@ def per_question(data: QuestionSet, predictions: Sequence[Prediction], threshold
                 "gold_starts": [gold.start for gold in question.answers or ()],
                 "answer": answer or None,
                 "best_span": asdict(best) if best else None,
-                "best_span_f1": squad.mark(prediction.text_at(math.inf), golds, data.version).f1,
+                "best_span_exact": if_answered.exact,
+                "best_span_f1": if_answered.f1,
+                "confidence": float(sigmoid(evidence([prediction], abstains))),
                 "no_answer_score": storable(prediction.no_answer_score),
                 **squad.mark(answer, golds, data.version)._asdict(),
             }

@@ -1,0 +1,158 @@
+"""A row's answers, from any of the shapes that they are saved in. Nothing here is checked against the context."""
+
+import ast
+import math
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from qajax.data.field_names import RowError, named_fields
+from qajax.files import parse_json
+
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_NO_VALUE = ("", "nan", "none", "null", "na", "n/a", "-")
+_WHOLE_NUMBER = re.compile(r"(?P<whole>[-+]?[0-9]{1,12}|[0-9]{1,3}(?:[,.' \u00a0\u202f][0-9]{3})+)(?:[.,]0+)?")
+
+
+class Claim(NamedTuple):
+    """An answer as the file has it."""
+
+    text: str
+    start: int | None
+
+
+def read_claims(fields: Mapping[str, Any], context: str) -> list[Claim] | None:
+    """Empty for an unanswerable question, and None for an unlabelled one."""
+    is_impossible = _flag(fields.get("is_impossible"))
+    if fields.get("detected_answers") is not None:
+        claims = _detected(fields["detected_answers"], context)
+    elif "answer" in fields or fields.get("answers") is not None:
+        starts = _parsed(fields.get("answer_start"))
+        claims = _claims(_answer_cell(fields.get("answer", fields.get("answers")), starts, context), starts)
+    else:
+        return [] if is_impossible else None
+
+    # Tools fill an unanswerable question's one slot with no text, at 0 or at no offset.
+    if len(claims) == 1 and not claims[0].text.strip() and not claims[0].start:
+        claims = []
+    if any(not claim.text.strip() for claim in claims):
+        raise RowError('an answer is blank; an unanswerable question has "answers": []')
+    if is_impossible and claims:
+        raise RowError('"is_impossible" is true, yet it has an answer')
+    if is_impossible is False and not claims:
+        raise RowError('"is_impossible" is false, yet it has no answer')
+    return claims
+
+
+def as_text(value: Any) -> str | None:
+    """Text, or a number that a spreadsheet made of text. None for anything else."""
+    if type(value) is float and not math.isfinite(value):
+        return None
+    if type(value) is float and value.is_integer():
+        value = int(value)
+    return str(value) if type(value) in (str, int, float) else None
+
+
+def _claims(answers: Any, starts: Any) -> list[Claim]:
+    if isinstance(answers, list) and all(isinstance(answer, dict) for answer in answers) and starts is None:
+        return [claim for answer in answers for claim in _claims(answer, None)]
+    if isinstance(answers, dict):
+        fields = named_fields(answers)
+        if not fields.keys() & {"answer", "answers"}:
+            raise RowError(f'an answer has no "text"; its keys are {", ".join(map(repr, answers)) or "none"}')
+        answers, starts = fields.get("answer", fields.get("answers")), fields.get("answer_start")
+    if isinstance(answers, str) and type(starts) is int:
+        return [Claim(answers, _offset(starts))]
+    answers = answers if isinstance(answers, list) else [answers]
+    starts = starts if isinstance(starts, list) else [starts]
+    if all(_offset(start) is None for start in starts):
+        starts = [None] * len(answers)
+    if len(answers) != len(starts):
+        raise RowError(f'it has {len(answers)} answers, but {len(starts)} values of "answer_start"')
+    claims = []
+    for answer, start in zip(answers, starts, strict=True):
+        if isinstance(answer, dict):
+            claims += _claims(answer, None)
+        elif (text := "" if _is_missing(answer) else as_text(answer)) is None:
+            raise RowError(f"the answer {answer!r} is not text")
+        else:
+            claims.append(Claim(text, _offset(start)))
+    return claims
+
+
+def _detected(answers: Any, context: str) -> list[Claim]:
+    """MRQA's. Its ends are inclusive, and its texts may differ in case from the characters that they span."""
+    match _parsed(answers):
+        case {"text": list(texts), "char_spans": list(spans)} if len(texts) == len(spans):  # The Hub's copy.
+            pairs = list(zip(texts, spans, strict=True))
+        case list(entries) if all(isinstance(entry, dict) for entry in entries):
+            pairs = [(entry.get("text"), entry.get("char_spans")) for entry in entries]
+        case _:
+            raise RowError('"detected_answers" must list answers with "text" and "char_spans"')
+    claims = []
+    for text, spans in pairs:
+        match text, spans:
+            case str(), [[int(start), int(last)], *_] | {"start": [int(start), *_], "end": [int(last), *_]}:
+                spanned = context[start : last + 1]
+                is_same = "".join(spanned.casefold().split()) == "".join(text.casefold().split())
+                claims.append(Claim(spanned if is_same else text, _offset(start)))
+            case _:
+                raise RowError('each of "detected_answers" needs "text", and "char_spans" like [[4, 9]]')
+    return claims
+
+
+def _answer_cell(cell: Any, starts: Any, context: str) -> Any:
+    """An answer can look like a literal, as the footnote mark [1] does. Then the context has it word for word."""
+    if not isinstance(cell, str) or isinstance(starts, list):
+        return _parsed(cell)
+    is_empty_list = cell.strip() == "[]" and _offset(starts) is None
+    return cell if cell.strip() in context and not is_empty_list else _parsed(cell)
+
+
+def _parsed(cell: Any) -> Any:
+    """The list or dict that a cell spells in JSON or Python, or else the cell itself. Nothing is evaluated."""
+    if not isinstance(cell, str) or not cell.lstrip().startswith(("[", "{")):
+        return cell
+    try:
+        return parse_json(cell)
+    except ValueError:
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of escapes that Python does not know.
+            value = ast.literal_eval(_WithoutArrays().visit(ast.parse(cell.strip(), mode="eval")))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return cell
+    return value if isinstance(value, list | dict) else cell
+
+
+class _WithoutArrays(ast.NodeTransformer):
+    """pandas writes the Hub's lists as `array([5], dtype=int32)`."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        return node.args[0] if isinstance(node.func, ast.Name) and node.func.id == "array" and node.args else node
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (type(value) is float and math.isnan(value))
+
+
+def _offset(value: Any) -> int | None:
+    """None where there is none, which some tools write as -1."""
+    if type(value) is not int:
+        if _is_missing(value) or str(value).strip().casefold() in _NO_VALUE:
+            return None
+        found = _WHOLE_NUMBER.fullmatch((as_text(value) or "").strip())
+        if not found or (type(value) is float and not value.is_integer()):
+            raise RowError(f'"answer_start" must be a whole number, not {value!r}')
+        value = int(re.sub(r"[^-0-9]", "", found["whole"]))
+    return value if value >= 0 else None
+
+
+def _flag(value: Any) -> bool | None:
+    if _is_missing(value) or isinstance(value, bool):
+        return None if _is_missing(value) else value
+    spelled = (as_text(value) or "?").strip().casefold().removesuffix(".0") if value != "" else ""
+    if spelled and spelled not in _FLAGS:
+        raise RowError(f'"is_impossible" must be true or false, not {value!r}')
+    return _FLAGS.get(spelled)

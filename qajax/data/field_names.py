@@ -1,0 +1,59 @@
+"""The names that people and tools give to a question's fields."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+# Each field's own name comes first. Letter case, spaces and punctuation do not count.
+_NAMES = {
+    "id": "id qid questionid qasid uid uuid guid exampleid sampleid",
+    "title": "title articletitle documenttitle doctitle filename documentid docid",
+    "question": "question questiontext query",
+    "context": "context contexttext passage passagetext paragraph paragraphtext documenttext document content",
+    "answers": "answers answertexts answerstext goldanswers",
+    "answer": "answer answertext goldanswer",
+    "answer_start": "answerstart answerstarts answersanswerstart answersstart answeroffset answerstartindex "
+    "start starts startchar charstart startindex startidx startoffset startposition offset",
+    "is_impossible": "isimpossible impossible isunanswerable unanswerable",
+    "detected_answers": "detectedanswers",
+    "text": "text",
+    "qas": "qas questions",
+    "paragraphs": "paragraphs",
+    "data": "data rows examples",
+    "version": "version",
+}
+_ANY_WILL_DO = ("id", "title")
+
+
+class RowError(Exception):
+    """What is wrong with one row, in words that follow its place."""
+
+
+def named_fields(record: Mapping[Any, Any]) -> dict[str, Any]:
+    """The record's known fields, under their own names."""
+    return {name: record[key] for name, key in known_keys(tuple(record)).items()}
+
+
+@lru_cache(maxsize=256)
+def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
+    """From each field's own name to the key that holds it."""
+    spelled = [(re.sub(r"[\W_]", "", str(key)).casefold(), key) for key in keys]
+    found = {}
+    for field, names in _NAMES.items():
+        own, *others = names.split()
+        matches = [key for plain, key in spelled if plain == own]
+        if not matches:
+            matches = [key for name in others for plain, key in spelled if plain == name]
+        if len(matches) > 1 and field not in _ANY_WILL_DO:
+            raise RowError(f"both {matches[0]!r} and {matches[1]!r} could be the {field}. Rename or remove one")
+        if matches:
+            found[field] = matches[0]
+    if "answers" in found and "answer" in found:
+        raise RowError(f"both {found['answers']!r} and {found['answer']!r} could be the answer. Rename or remove one")
+    # A flattened SQuAD calls its answer "text", and annotation tools give that name to the passage.
+    if "text" in found and "context" not in found and found.keys() & {"question", "qas"}:
+        found["context"] = found.pop("text")
+    elif "text" in found and "answers" not in found and "answer" not in found:
+        found["answer"] = found.pop("text")
+    return found

@@ -1,0 +1,111 @@
+"""Rows from CSV, TSV and Parquet. Every cell of a text table stays text."""
+
+import csv
+import io
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from qajax.data.field_names import RowError, known_keys
+from qajax.data.layouts import rows_in
+from qajax.data.rows import Row
+from qajax.errors import QajaxError, first_few, first_line
+
+log = logging.getLogger(__name__)
+
+PARQUET_MAGIC = b"PAR1"
+
+_DELIMITERS = ",;\t|"
+_LINES_SEARCHED = 100
+_LONGEST_HEADER = 10_000
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
+
+
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    names: list[str]
+    is_spaced: bool
+    """Whether a space follows each delimiter, and so is no part of the cell."""
+
+
+def parquet_rows(content: bytes, name: str) -> Iterator[Row]:
+    import pyarrow.parquet  # Only Parquet needs it.
+
+    try:
+        records = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read().to_pylist()
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise QajaxError(f"{name}: the Parquet file is damaged or cut short: {first_line(error)}") from error
+    for index, record in enumerate(records):
+        yield from rows_in(record, Row(f"row {index}"), depth=1)
+
+
+def find_header(text: str, name: str) -> Header | None:
+    """The first line that names a question and a context. Whatever stands above it is a title."""
+    for number, line in enumerate(islice(io.StringIO(text, newline=""), _LINES_SEARCHED), start=1):
+        for delimiter in _DELIMITERS if len(line) < _LONGEST_HEADER else ():
+            names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            fields = {field for each in names for field in known_keys((each,))}
+            if "question" in fields and fields & {"context", "answer"}:  # Alone, "text" counts as an answer.
+                try:
+                    if "context" in known_keys(tuple(names)):
+                        is_spaced = line.count(delimiter) == line.count(f"{delimiter} ")
+                        return Header(number, delimiter, names, is_spaced)
+                except RowError as fault:
+                    raise QajaxError(f"{name}, line {number}: {fault}.") from None
+    return None
+
+
+def table_rows(text: str, header: Header, name: str) -> list[Row]:
+    lines = list(io.StringIO(text, newline=""))[header.line :]
+    used = known_keys(tuple(header.names))
+    if unread := [each for each in header.names if "answer" in each.casefold() and each not in used.values()]:
+        log.warning(f"{name}: these columns are not read: {first_few([*map(repr, unread)])}.")
+    quoting = csv.QUOTE_NONE if _is_unquoted(lines, header) else csv.QUOTE_MINIMAL
+    reader = csv.reader(
+        lines, delimiter=header.delimiter, quoting=quoting, skipinitialspace=header.is_spaced, strict=True
+    )
+    rows: list[Row] = []
+    limit = csv.field_size_limit(2**31 - 1)  # A context can be a whole document.
+    try:
+        while reader.line_num < len(lines):
+            row = Row(f"line {header.line + reader.line_num + 1}")
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                rows.append(row._replace(fault=f"a quoted cell is not closed properly ({error})"))
+            else:
+                is_unfinished = reader.line_num == len(lines) and not lines[-1].endswith(("\n", "\r"))
+                rows += _rows_of(cells, header, row, is_unfinished)
+    finally:
+        csv.field_size_limit(limit)
+    return rows
+
+
+def _rows_of(cells: Sequence[str], header: Header, row: Row, is_unfinished: bool) -> Iterator[Row]:
+    names = header.names
+    if not "".join(cells).strip() or [cell.strip("\ufeff ") for cell in cells] == [each.strip() for each in names]:
+        return  # A blank row, or the header again where two files were joined.
+    while not names[-1].strip():
+        names = names[:-1]
+    fields: dict[str, Any] = dict(zip(names, [*cells, *[""] * len(names)], strict=False))
+    if id_column := known_keys(tuple(names)).get("id"):
+        fields[id_column] = fields[id_column].strip()
+    counts = f"it has {len(cells)} cells, but the header has {len(names)}"
+    if "".join(cells[len(header.names) :]).strip():
+        row = row._replace(fault=f"{counts}. A cell that holds {header.delimiter!r} needs double quotes around it")
+    elif len(cells) < len(names) and is_unfinished:
+        row = row._replace(fault=f"{counts}. The file may be cut short")
+    elif len(cells) < len(names):
+        row = row._replace(repairs=("missing last cells taken as empty",))
+    yield from rows_in(fields, row, depth=1)
+
+
+def _is_unquoted(lines: Sequence[str], header: Header) -> bool:
+    """Tab-separated files are often written with no quoting at all. A writer that quotes leaves no bare quote."""
+    table = [line.rstrip("\r\n").split("\t") for line in lines if line.strip()] if header.delimiter == "\t" else []
+    return all(len(cells) == len(header.names) for cells in table) and any(
+        '"' in cell and not _QUOTED_CELL.fullmatch(cell) for cells in table for cell in cells
+    )

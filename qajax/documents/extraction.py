@@ -1,0 +1,106 @@
+"""The text of a file: plain, Markdown, HTML or PDF."""
+
+import codecs
+import io
+import logging
+import re
+import warnings
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from qajax.documents.document import Document
+from qajax.errors import QajaxError, first_few, first_line
+from qajax.files import GZIP_MAGIC, decode, encoding_of, read_bytes
+
+log = logging.getLogger(__name__)
+
+_PDF_MAGIC = b"%PDF-"
+_HEAD_BYTES = 4096
+_CONTROL = re.compile(b"[\x00-\x06]")
+_HTML_START = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)\b", re.IGNORECASE)
+_UNSEEN = {"script", "style", "template", "noscript", "svg"}
+_CELLS = {"td", "th"}
+_LINES = {"br", "dd", "dt", "li", "option", "tr"}
+_BLOCKS = {
+    *("address", "article", "aside", "blockquote", "caption", "details", "div", "dl", "fieldset", "figcaption"),
+    *("figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "main", "nav", "ol", "p"),
+    *("pre", "section", "summary", "table", "title", "ul"),
+}
+
+
+def read_document(path: Path) -> Document:
+    _refuse_binary(path)
+    content, suffix = read_bytes(path), Path(path.name.lower().removesuffix(".gz")).suffix
+    if content.startswith(_PDF_MAGIC):
+        return _from_pdf(content, path)
+    if suffix in (".html", ".htm", ".xhtml") or _HTML_START.match(content):
+        return Document(_from_html(content, path), str(path))
+    text = decode(content, path)
+    if "\0" in text:
+        raise QajaxError(f"{path}: is a binary file.")
+    return Document(text, str(path), is_markdown=suffix in (".md", ".markdown"))
+
+
+def _refuse_binary(path: Path) -> None:
+    """By its start, so that a film in the folder is never loaded."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError as error:
+        raise QajaxError(f"{path}: cannot be read: {error.strerror}.") from None
+    if head.startswith((_PDF_MAGIC, GZIP_MAGIC)):
+        return
+    if _CONTROL.search(head.decode(encoding_of(head), "replace").encode("utf-8", "replace")):
+        raise QajaxError(f"{path}: is a binary file, and not a PDF.")
+
+
+def _from_html(content: bytes, path: Path) -> str:
+    import bs4  # Only HTML needs it.
+
+    declared = bs4.dammit.EncodingDetector.find_declared_encoding(content, is_html=True)
+    has_mark = content.startswith(codecs.BOM_UTF8) or encoding_of(content) != "utf-8"
+    try:
+        with warnings.catch_warnings(action="ignore"):  # It remarks on markup that looks like XML or a file's name.
+            page = bs4.BeautifulSoup(decode(content, path, None if has_mark else _codec(declared)), "html.parser")
+    except (LookupError, bs4.ParserRejectedMarkup) as error:
+        raise QajaxError(f"{path}: the HTML cannot be read: {first_line(error)}.") from None
+
+    pieces: list[str] = []
+    waiting: list[Any] = [page]  # A stack, since a page can nest deeper than Python may recurse.
+    while waiting:
+        node = waiting.pop()
+        if type(node) is str:
+            pieces.append(node)
+        elif type(node) is bs4.NavigableString:
+            pieces.append(re.sub(r"[ \t\r\n\f]+", " ", node))
+        elif isinstance(node, bs4.Tag) and node.name not in _UNSEEN and not node.has_attr("hidden"):
+            after = "\n\n" if node.name in _BLOCKS else "\n" if node.name in _LINES else ""
+            before = "\t" if node.name in _CELLS else "\n\n" if node.name in _BLOCKS else ""
+            is_item = node.name in _LINES and node.name != "br"
+            children = [node.get_text()] if node.name == "pre" else node.contents
+            waiting += ["" if is_item else after, *reversed(children), after if is_item else before]
+    lines = (re.sub(" +", " ", line).strip() for line in "".join(pieces).split("\n"))
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
+
+
+def _codec(declared: str | None) -> str | None:
+    """Browsers read both of these labels as Windows-1252, and pages rely on it."""
+    return "cp1252" if declared and codecs.lookup(declared).name in ("iso8859-1", "ascii") else declared
+
+
+def _from_pdf(content: bytes, path: Path) -> Document:
+    try:
+        import pypdf
+    except ImportError:
+        raise QajaxError(f"{path}: reading a PDF needs an extra: pip install 'qajax[pdf]'.") from None
+    try:
+        pages = [page.extract_text().rstrip("\n") + "\n" for page in pypdf.PdfReader(io.BytesIO(content)).pages]
+    except Exception as error:  # A damaged file can raise anything at all.
+        raise QajaxError(f"{path}: the PDF is damaged or locked: {first_line(error)}.") from None
+    blank = [str(number) for number, page in enumerate(pages, start=1) if not page.strip()]
+    if len(blank) == len(pages):
+        raise QajaxError(f"{path}: the PDF has no text. A scan needs OCR first.")
+    if blank:
+        log.warning(f"{path}: these pages have no text, and may be scans: {first_few(blank)}.")
+    return Document("".join(pages), str(path), (0, *accumulate(map(len, pages[:-1]))))

@@ -1,0 +1,80 @@
+"""Cutting a document into passages of about a paragraph, and finding the sentence around a span."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+
+from qajax.documents.document import Document
+
+# In characters. SQuAD's paragraphs, which readers learn from, average 750, and few are under 500 or over 1,500.
+_SHORTEST, _LONGEST, _PIECE, _OVERLAP = 300, 1500, 1000, 250
+_SENTENCE_REACH = 400
+
+_BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[^\S\r\n]*[\r\n]\s*")
+_NO_ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Fig|vs|ca?|e\.g|i\.e))"
+_SENTENCE_END = regex.compile(
+    rf"""(?:{_NO_ABBREVIATION}\.|[!?])["'\u201d\u2019)\]*]*\s+(?!\p{{Ll}})(?=\S)|[\u3002\uff01\uff1f]\s*"""
+    rf"""|{_BLANK_LINE.pattern}|\n(?=[ \t]*(?:[-*+|#]|\d+\.)[ \t#])"""
+)
+_SPACE = r"\s{2,}|[^\S ]"
+_MARKUP = r"^#{1,6} |\*{1,3}(?=\S)|(?<=\S)\*{1,3}|`+|!?\[(?=[^\[\]\n]{0,200}\]\()|\]\([^()\s]*\)"
+_UNTIDY = {False: re.compile(f"({_SPACE})"), True: re.compile(f"({_SPACE})|{_MARKUP}", re.MULTILINE)}
+
+
+class Passage(NamedTuple):
+    document: Document
+    start: int
+    end: int
+
+    def tidied(self) -> tuple[str, list[int]]:
+        """The text as a model should see it, and the offset in the document of each of its characters.
+
+        Readers are trained on running text, and line breaks and Markdown's marks change how words are tokenized.
+        """
+        text, characters, offsets, done = self.document.text[self.start : self.end], [], [], 0
+        for match in _UNTIDY[self.document.is_markdown].finditer(text):
+            kept = text[done : match.start()] + (" " if match[1] else "")
+            characters.append(kept)
+            offsets += range(self.start + done, self.start + done + len(kept))
+            done = match.end()
+        return "".join(characters) + text[done:], [*offsets, *range(self.start + done, self.end)]
+
+
+def cut_passages(document: Document) -> list[Passage]:
+    """Every visible character is in one. A short paragraph, such as a heading, joins the next."""
+    text, spans = document.text, list[tuple[int, int]]()
+    edges = [0, *(edge for gap in _BLANK_LINE.finditer(text) for edge in gap.span()), len(text)]
+    for start, end in zip(edges[::2], edges[1::2], strict=True):
+        if not text[start:end].strip():
+            continue
+        if spans and spans[-1][1] - spans[-1][0] < _SHORTEST:
+            start = spans.pop()[0]
+        spans += [(start, end)] if end - start <= _LONGEST else _pieces(text, start, end)
+    return [Passage(document, start, end) for start, end in spans]
+
+
+def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """They overlap, so that an answer or its clue is not lost at a cut."""
+    sentences = [match.end() for match in _SENTENCE_END.finditer(text, start, end)]
+
+    def cut_between(low: int, high: int) -> int:
+        """At the last sentence, or else the last word, that starts there."""
+        latest = sentences[max(bisect_right(sentences, high) - 1, 0)] if sentences else low
+        return latest if low < latest <= high else max(text.rfind(gap, low, high) for gap in " \n") + 1 or high
+
+    while end - start > _PIECE + _OVERLAP:
+        stop = cut_between(start + _PIECE // 2, start + _PIECE)
+        yield start, stop
+        start = cut_between(stop - _OVERLAP, stop - _OVERLAP // 2)
+    yield start, end
+
+
+def sentence_around(text: str, start: int, end: int) -> str:
+    """A slice of `text` that holds all of the span, and stays short where the text has no full stops."""
+    low, high = max(start - _SENTENCE_REACH, 0), min(end + _SENTENCE_REACH, len(text))
+    edges = [0, *(match.end() for match in _SENTENCE_END.finditer(text[low:high])), high - low]
+    first, last = edges[bisect_right(edges, start - low) - 1], edges[bisect_left(edges, end - low)]
+    return text[low + first : low + last].strip()

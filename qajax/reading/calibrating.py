@@ -1,0 +1,155 @@
+"""Fitting a model's confidence, and the point at which it folds, to labelled questions that it has not seen."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from qajax.config import Config, validate
+from qajax.data.questions import Question, QuestionSet
+from qajax.documents.collection import Collection
+from qajax.documents.document import Document
+from qajax.errors import QajaxError
+from qajax.files import PathLike, local_path
+from qajax.metrics import squad
+from qajax.metrics.calibration import Calibration, Curve, calibration_error, reliability, risk_coverage
+from qajax.metrics.precision_bound import RISK, certified_cut
+from qajax.metrics.threshold import tune_threshold
+from qajax.reading.answers import Excerpt, Finding, Rule
+from qajax.reading.finder import Finder
+from qajax.reading.reader import DEFAULT_PASSAGES, as_questions
+from qajax.saved.loading import load_trained
+from qajax.saved.manifests import Level
+from qajax.saved.model import Model
+
+log = logging.getLogger(__name__)
+
+_FEW_QUESTIONS = 200
+
+
+class _Settings(Config):
+    precision: float | None = Field(gt=0, lt=1)
+    level: Level
+    min_f1: float | None = Field(gt=0, le=1)
+    by: Literal["paragraph", "article"]
+    passages: PositiveInt
+    absent: float = Field(ge=0, lt=1)
+
+
+def calibrate(
+    model: Model | PathLike,
+    data: PathLike | QuestionSet,
+    *,
+    precision: float | None = None,
+    level: Level = "paragraph",
+    min_f1: float | None = None,
+    by: Literal["paragraph", "article"] = "paragraph",
+    passages: int = DEFAULT_PASSAGES,
+    absent: float = 0.5,
+) -> Model:
+    """The same model, with a calibration for `level`. `docs/calibration.md` has the settings and the assumptions."""
+    given = dict(precision=precision, level=level, min_f1=min_f1, by=by, passages=passages, absent=absent)  # noqa: C408
+    settings, data = validate(_Settings, given, "calibrate"), as_questions(data).require_labels()
+    model = model if isinstance(model, Model) else load_trained(model)
+    _warn_of_unfit_data(model, data)
+
+    golds = list(data.golds().values())
+    if level == "paragraph":
+        findings = list(Finder(model).in_contexts(data))
+    else:
+        is_absent = np.random.default_rng(0).permutation(len(golds)) < round(absent * len(golds))
+        findings = _in_documents(Finder(model), data, is_absent.tolist(), passages)
+        golds = [[] if gone else answers for answers, gone in zip(golds, is_absent, strict=True)]
+    return replace(model, calibrations={**model.calibrations, level: _fit(findings, golds, data, settings, model)})
+
+
+def _in_documents(finder: Finder, data: QuestionSet, is_absent: Sequence[bool], passages: int) -> list[Finding]:
+    """Every question is put to all the articles, or to all but its own."""
+    paragraphs: dict[str, dict[str, None]] = defaultdict(dict)
+    for key, article in data.articles.items():
+        paragraphs[key] = dict.fromkeys(article)
+    for question in data.questions:
+        paragraphs[_article(question)][question.context] = None
+    if len(paragraphs) < 2 and any(is_absent):
+        raise QajaxError(
+            f"{data.source}: has one article, so none can be taken away to make questions that the documents do not "
+            "answer. Give the paragraphs titles, or set --absent 0 and include unanswerable questions."
+        )
+    collection = Collection([Document("\n\n".join(texts), key) for key, texts in paragraphs.items()])
+    asked = (
+        (q.text, [*map(Excerpt.of, collection.best(q.text, passages, without=_article(q) if gone else None))])
+        for q, gone in zip(data.questions, is_absent, strict=True)
+    )
+    return list(finder.in_excerpts(asked, top_k=1))
+
+
+def _article(question: Question) -> str:
+    return question.article or question.context
+
+
+def _fit(
+    findings: Sequence[Finding], golds: Sequence[Sequence[str]], data: QuestionSet, settings: _Settings, model: Model
+) -> Calibration:
+    evidence = np.array([finding.evidence for finding in findings])
+    if not (has_span := np.isfinite(evidence)).any():
+        raise QajaxError(f"{data.source}: every context is blank, so there is no answer to calibrate.")
+    exact, f1 = np.array(
+        [
+            squad.mark(finding.best.text, answers, data.version) if finding.best and answers else (0.0, 0.0)
+            for finding, answers in zip(findings, golds, strict=True)
+        ]
+    ).T
+    is_right = exact == 1 if settings.min_f1 is None else f1 >= settings.min_f1 - 1e-9
+    numbers: dict[str, int] = {}
+    keys = (question.context if settings.by == "paragraph" else _article(question) for question in data.questions)
+    groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+    least_evidence = None
+    if settings.precision:
+        least_evidence = certified_cut(evidence, is_right, groups, settings.precision)
+        if least_evidence is None:
+            raise QajaxError(f"{data.source}: {_why_no_cut(evidence, is_right, groups, settings)}")
+    elif settings.level == "document":
+        tuned = tune_threshold(-evidence, f1, np.array([bool(answers) for answers in golds])).threshold
+        least_evidence = -tuned if tuned < math.inf else None
+
+    curve = Curve.fit(evidence[has_span], is_right[has_span])
+    is_answered = np.array([finding.is_answered(Rule(model.threshold, least_evidence)) for finding in findings])
+    return Calibration(
+        curve=curve,
+        least_evidence=least_evidence,
+        precision=settings.precision,
+        min_f1=settings.min_f1,
+        passages=settings.passages if settings.level == "document" else None,
+        source=local_path(data.source).name if not data.source.startswith("hf:") else data.source,
+        questions=len(findings),
+        groups=len(numbers),
+        answered=int(is_answered.sum()),
+        right=int(is_right[is_answered].sum()),
+        calibration_error=calibration_error(curve(evidence), is_right),
+        reliability=reliability(curve(evidence), is_right),
+        risk_coverage=risk_coverage(evidence, is_right),
+    )
+
+
+def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, settings: _Settings) -> str:
+    surest = is_right[np.argsort(-evidence)[: -(-len(evidence) // 10)]]
+    remedy = "more labelled questions" if surest.mean() > (settings.precision or 0) else "a better model or --min-f1"
+    return (
+        f"no threshold can promise a precision of {settings.precision:g} with {1 - RISK:.0%} confidence. Of the surest "
+        f"tenth of the answers, {surest.sum():,} of {len(surest):,} are right, and the {len(evidence):,} questions "
+        f"come from {groups.max() + 1:,} {settings.by}s. Ask for a lower precision, or try {remedy}."
+    )
+
+
+def _warn_of_unfit_data(model: Model, data: QuestionSet) -> None:
+    was_trained = model.config.data != type(model.config.data)()
+    if was_trained and data.source == model.config.data.train:
+        log.warning(f"{data.source}: the model was trained on this, so its confidence will come out too high.")
+    if len(data.questions) < _FEW_QUESTIONS:
+        log.warning(f"{data.source}: {len(data.questions):,} questions are few to fit a confidence to.")

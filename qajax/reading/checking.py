@@ -1,0 +1,70 @@
+"""What `qajax check` finds in a data file. It loads no weights and no JAX."""
+
+from typing import Any
+
+from qajax.config import read_yaml, validate
+from qajax.data.questions import QuestionSet
+from qajax.data.tokens import Tokenizer
+from qajax.data.vocabulary import VOCABULARY_FILES, read_vocabulary
+from qajax.data.windows import WindowConfig, cut_windows
+from qajax.files import local_path
+from qajax.metrics import squad
+from qajax.pretrained.hub import fetch
+from qajax.pretrained.tokenizer import read_tokenizer
+from qajax.saved.manifests import EXPORT_MANIFEST, RUN_MANIFEST, reading_settings
+
+
+def contents(data: QuestionSet) -> dict[str, Any]:
+    questions = data.questions
+    return {
+        "source": data.source,
+        "questions": len(questions),
+        "answerable": sum(bool(question.answers) for question in questions),
+        "unanswerable": sum(question.answers == () for question in questions),
+        "unlabelled": sum(question.answers is None for question in questions),
+        "paragraphs": len({question.context for question in questions}),
+        "documents": len({question.article or question.context for question in questions}),
+        "repaired": len({key for ids in data.repairs.values() for key in ids}),
+        "repairs": data.repairs,
+        "faults": data.faults,
+    }
+
+
+def overlap(data: QuestionSet, other: QuestionSet) -> dict[str, Any]:
+    """Contexts count as shared if they differ only in white space or letter case."""
+
+    def plain(context: str) -> str:
+        return " ".join(context.casefold().split())
+
+    theirs = set(map(plain, other.contexts()))
+    shared = {context for context in data.contexts() if plain(context) in theirs}
+    ids = [question.id for question in data.questions if question.context in shared]
+    return {"source": other.source, "contexts": len(shared), "questions": ids}
+
+
+def losses(data: QuestionSet, model: str) -> dict[str, list[str]]:
+    """Ids by what the model's tokenizer and windows do to a question, or to its first answer."""
+    windows = cut_windows(data.questions, *_reading_of(model))
+    inexact = {}
+    for index, first, _, offset, answer in windows.windows:
+        if answer:
+            question, tokens = data.questions[index], windows.contexts[index]
+            text = question.context[tokens.starts[first + answer[0] - offset] : tokens.ends[first + answer[1] - offset]]
+            if not squad.mark(text, [gold.text for gold in question.answers or ()]).exact:
+                inexact[question.id] = None
+    return {
+        "unreachable_answers": list(windows.unreachable),
+        "unrecoverable_answers": list(inexact),
+        "shortened_questions": list(windows.shortened),
+    }
+
+
+def _reading_of(model: str) -> tuple[Tokenizer, WindowConfig]:
+    folder = local_path(model)
+    if any((folder / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST)):
+        settings = read_yaml(folder / "config.yaml")
+    else:
+        snapshot = fetch(model, weights=False)
+        folder, settings = snapshot.folder, reading_settings(snapshot)
+    tokenizer = read_vocabulary(folder) if (folder / VOCABULARY_FILES[0]).is_file() else read_tokenizer(folder)
+    return tokenizer, validate(WindowConfig, settings.get("windows", {}), model)

@@ -1,0 +1,48 @@
+"""The small files that say what a folder is and how its model reads. They open without JAX."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from qajax.config import Config, validate
+from qajax.data.windows import WindowConfig
+from qajax.errors import QajaxError
+from qajax.files import read_json
+from qajax.metrics.calibration import Calibration
+from qajax.pretrained.configs import first_position, read_config
+from qajax.pretrained.hub import Snapshot
+
+FORMAT_VERSION = 1
+RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
+SETTINGS_FILE = "qajax.json"
+"""Marks an export in transformers' format, and holds what that format has no place for."""
+
+Level = Literal["paragraph", "document"]
+
+
+class _Calibrated(Config):
+    calibrations: dict[Level, Calibration]
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    manifest = read_json(path)
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if type(version) is not int:
+        raise QajaxError(f"{path}: has no format_version, so qajax did not write it.")
+    if version > FORMAT_VERSION:
+        raise QajaxError(
+            f"{path}: written in format {version} by a newer qajax; this one reads up to {FORMAT_VERSION}. "
+            "Upgrade qajax."
+        )
+    return manifest
+
+
+def read_calibrations(export: Path) -> dict[Level, Calibration]:
+    path = export / EXPORT_MANIFEST
+    return validate(_Calibrated, {"calibrations": read_manifest(path).get("calibrations", {})}, str(path)).calibrations
+
+
+def reading_settings(snapshot: Snapshot) -> dict[str, Any]:
+    """A Hugging Face checkpoint's `windows`, and its `decoding` and `threshold` if qajax exported it."""
+    config, path = read_config(snapshot), snapshot.folder / SETTINGS_FILE
+    windows = WindowConfig.within(config["max_position_embeddings"] - first_position(config), snapshot.name)
+    return {"windows": windows.model_dump()} | (read_manifest(path) if path.is_file() else {})

@@ -1,0 +1,114 @@
+import os
+import sys
+
+import pytest
+import toy
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qajax import QajaxError
+from qajax.documents.collection import Collection
+from qajax.documents.document import Document
+from qajax.documents.folders import read_documents
+from qajax.documents.passages import Passage, cut_passages, sentence_around
+
+PIECES = [
+    "word ",
+    "A long sentence ends here. " * 12,
+    "x" * 700,
+    "\n",
+    "\n\n",
+    "\r\n\r\n",
+    " ",
+    "毎朝。",
+    "**",
+    "[a](b)",
+]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
+
+
+def read(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    return read_documents([tmp_path / name])[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_text_file_is_read_as_it_is(tmp_path, encoding):
+    assert read(tmp_path, "notes", "Café\r\n 🦊".encode(encoding)).text == "Café\r\n 🦊"
+
+
+def test_html_gives_the_text_that_a_browser_shows(tmp_path):
+    page = """<!DOCTYPE html><meta charset="iso-8859-1"><title>Mill</title><style>p {}</style><script>a<b</script>
+    <h1>The <b>m</b>ill</h1><p>Built in
+    1841<br>for £5 &amp; rye – <!-- no --><span hidden>no</span>once.<ul><li>oats<li>rye</ul>
+    <table><tr><td>a<td>b</table>"""
+    text = read(tmp_path, "page", page.encode("cp1252")).text
+    assert text == "Mill\n\nThe mill\n\nBuilt in 1841\nfor £5 & rye – once.\n\noats\nrye\n\na\tb"
+
+
+def test_deeply_nested_html_loses_nothing(tmp_path):
+    assert read(tmp_path, "page.html", b"<span>" * 3000 + b"deep").text == "deep"
+
+
+def test_a_pdf_knows_its_pages_and_names_those_without_text(tmp_path, caplog):
+    document = read(tmp_path, "scan.pdf", toy.pdf(["Ada sells eggs.", "", "Bo sells boats."]))
+    assert [document.page_at(document.text.index(word)) for word in ("Ada", "eggs", "Bo")] == [1, 1, 3]
+    assert "no text, and may be scans: 2." in caplog.text
+
+
+def test_a_folder_is_read_once_and_what_is_unreadable_is_named(tmp_path, caplog, monkeypatch):
+    (tmp_path / "sub/.git").mkdir(parents=True)
+    files = {"a.txt": b"a", "sub/b.md": b"b", "sub/.git/c": b"c", "d.png": b"\x89PNG\r\n\x1a\n\0", "e.txt": b"caf\xe9"}
+    for name, content in (files | {"f.pdf": b"%PDF-1.4 cut"}).items():
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "sub/loop").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "pipe")
+    assert [document.text for document in read_documents([tmp_path, tmp_path / "a.txt"])] == ["a", "b"]
+    for cause in ("d.png: is a binary", "e.txt, line 1: byte 0xe9", "f.pdf: the PDF is damaged", "pipe: is not a"):
+        assert cause in caplog.text
+
+    monkeypatch.setitem(sys.modules, "pypdf", None)
+    with pytest.raises(QajaxError, match="no document to read"):
+        read_documents([tmp_path / "f.pdf"])
+    assert "qajax[pdf]" in caplog.text
+    with pytest.raises(QajaxError, match="gone: no such file or folder"):
+        read_documents([tmp_path, tmp_path / "gone"])
+
+
+@given(TEXTS, st.booleans())
+def test_passages_cover_the_text_and_map_back_to_it(text, is_markdown):
+    passages = cut_passages(Document(text, is_markdown=is_markdown))
+    covered = {offset for passage in passages for offset in range(passage.start, passage.end)}
+    assert all(offset in covered or character.isspace() for offset, character in enumerate(text))
+    for passage in passages:
+        assert 0 < passage.end - passage.start <= 1500
+        tidied, offsets = passage.tidied()
+        assert offsets == sorted(set(offsets))
+        assert ["".join(text[offset].split()) or " " for offset in offsets] == list(tidied)
+
+
+def test_a_model_sees_markdown_as_running_text():
+    text = "# Mill\n\nBuilt in **1841** by\n[Ada](ada.md), 2 * 3."
+    assert Passage(Document(text, is_markdown=True), 0, len(text)).tidied()[0] == "Mill Built in 1841 by Ada, 2 * 3."
+
+
+@pytest.mark.parametrize(
+    ("text", "span", "sentence"),
+    [
+        ("It stood. Dr. J. Osk built it in 1841. It fell.", "1841", "Dr. J. Osk built it in 1841."),
+        ("Mill\n\nIt was built\nin 1841", "1841", "It was built\nin 1841"),
+        ("One. Two. Three. Four.", "o. Th", "Two. Three."),
+        ("- oats\n- rye\n- barley", "rye", "- rye"),
+        ("朝です。毎朝六時。終わり。", "六時", "毎朝六時。"),
+    ],
+)
+def test_the_sentence_around_a_span(text, span, sentence):
+    assert sentence_around(text, text.index(span), text.index(span) + len(span)) == sentence
+
+
+def test_ranking_matches_word_forms_accents_and_unspaced_scripts():
+    texts = {"filler": "The shop is open.", "mill": "Grinding began at the café.", "bell": "鐘は毎朝六時に鳴る。"}
+    collection = Collection([Document(text, name) for name, text in texts.items()])
+    for question, source in (("Who grinds?", "mill"), ("Which CAFE?", "mill"), ("いつ鳴る", "bell"), ("?", "filler")):
+        assert [passage.document.source for passage in collection.best(question, 1)] == [source]
+    assert collection.best("Who grinds?", 1, without="mill")[0].document.source == "filler"

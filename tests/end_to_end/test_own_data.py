@@ -1,0 +1,147 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import toy
+
+import qajax
+from qajax import QajaxError
+from qajax.data.questions import Gold, Question
+from qajax.data.sources import read_questions
+
+QUESTION = "What does Flo sell?"
+FILLER = "Shop is open. " * 30
+
+
+@pytest.fixture(scope="module")
+def reader(run):
+    return qajax.Reader.load(run.folder)
+
+
+@pytest.fixture(scope="module")
+def held_out(tmp_path_factory):
+    return toy.write_squad(tmp_path_factory.mktemp("held-out") / "shops.json", toy.shop_questions(120, first=100))
+
+
+@pytest.fixture(scope="module")
+def calibrated(reader, held_out):
+    return qajax.calibrate(reader.model, held_out, precision=0.8)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/a.txt").write_text(f"{FILLER}\n\n" * 8)
+    (tmp_path / "docs/b.md").write_bytes(f"{FILLER}\r\n\r\nShop 12 is open. Flo sells\r\n**drums**.".encode())
+    return tmp_path / "docs"
+
+
+def test_check_counts_repairs_and_writes_a_clean_file(cli, tmp_path):
+    (tmp_path / "d.csv").write_text("id;question;context;answer;start\nq1;When?;In 1841.;1841;4\nq2;Who?;In 1841.;;\n")
+    report = json.loads(cli("check", tmp_path / "d.csv", "--write", tmp_path / "d.json", "--json").out)
+    assert (report["questions"], report["unanswerable"], report["repairs"]) == (2, 1, {"offset shifted": ["q1"]})
+    assert read_questions(tmp_path / "d.json").questions[0].answers == (Gold("1841", 3),)
+    assert "Repaired: 0" in cli("check", tmp_path / "d.json").out
+    assert "named twice" in cli("check", tmp_path / "d.json", "--write", tmp_path / "d.json", "--overwrite").err
+
+
+def test_check_lists_every_fault_and_writes_nothing(cli, tmp_path):
+    ghosts = [Question(f"ghost-{number}", "Who?", "Ada.", (Gold("Bo", 0),)) for number in range(80)]
+    arguments = "check", toy.write_squad(tmp_path / "d.json", toy.shop_questions(1) + ghosts), "--write", tmp_path / "w"
+    status, _, error = cli(*arguments)
+    assert (status, error.count("does not occur"), (tmp_path / "w").exists()) == (2, 80, False)
+    assert "Skipped: 80" in cli(*arguments, "--skip-bad").out
+
+
+def test_a_split_by_document_shares_no_context(cli, held_out, tmp_path):
+    assert cli("check", held_out, "--split", 0.25, "--out", tmp_path).status == 0
+    output = cli(
+        "check", tmp_path / "holdout.json", "--against", tmp_path / "train.json", "--against", held_out, "--json"
+    )
+    report = json.loads(output.out)
+    assert (report["documents"], [other["contexts"] for other in report["shared"]]) == (30, [0, 30])
+
+
+@pytest.mark.parametrize("kind", ["run", "checkpoint"])
+def test_check_finds_what_a_model_would_lose_without_loading_jax(run, checkpoint, tmp_path, kind):
+    questions = [
+        Question("long", "What?", FILLER, (Gold(FILLER.strip(), 0),)),
+        Question("part", "What?", "Bo sells boats.", (Gold("oat", 10),)),
+        Question("wordy", "why " * 50, "Bo sells boats.", (Gold("boats", 9),)),
+    ]
+    arguments = toy.write_squad(tmp_path / "d.json", questions), "--model", run.folder if kind == "run" else checkpoint
+    command = [sys.executable, "-X", "importtime", "-m", "qajax", "check", *arguments, "--json"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert list(json.loads(finished.stdout)["losses"].values()) == [["long"], ["part"], ["wordy"]]
+    assert "jax" not in {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
+
+
+def test_an_answer_from_a_folder_points_into_its_file(reader, folder):
+    answer = reader.ask(QUESTION, folder, passages=1)
+    text = Path(answer.source).read_bytes().decode()
+    assert (answer.answer, text[answer.start : answer.end]) == ("drums", "drums")
+    assert (answer.sentence, answer.page, answer.calibrated) == ("Flo sells\r\n**drums**.", None, False)
+
+
+def test_a_batch_on_an_index_gives_what_single_questions_do(reader, folder):
+    questions = [QUESTION, "Why does Flo sell?"]
+    batch = reader.ask(questions, reader.index([folder]), passages=1)
+    assert batch == [reader.ask(question, folder, passages=1) for question in questions]
+    assert (batch[1].answer, batch[1].source, batch[1].sentence) == (None, None, None)
+
+
+def test_top_k_spans_are_distinct_and_leave_the_confidence_alone(reader):
+    texts = {"long": "Flo sells drums. " * 110}  # Its passages overlap.
+    few, many = (reader.ask(QUESTION, texts, top_k=count) for count in (3, 60))
+    assert len({(span.source, span.start, span.end) for span in many.candidates}) == 60
+    assert [span.score for span in many.candidates] == sorted((span.score for span in many.candidates), reverse=True)
+    assert (few.candidates, few.confidence) == (many.candidates[:3], many.confidence)
+
+
+def test_ask_prints_the_answer_with_its_page_and_labels_its_confidence(cli, run, tmp_path):
+    (tmp_path / "a.pdf").write_bytes(toy.pdf(["Shop 12 is open.", "Flo sells drums."]))
+    arguments = tmp_path, "--model", run.folder
+    printed = cli("ask", QUESTION, *arguments, "--top-k", 2).out
+    assert printed.startswith("drums\n\n  Flo sells drums.\n")
+    assert "a.pdf, page 2, characters 27 to 32" in printed
+    assert "uncalibrated" in printed
+    assert json.loads(cli("ask", "Why does Flo sell?", *arguments, "--json").out)["answer"] is None
+
+
+def test_a_calibration_survives_export_and_leaves_eval_alone(calibrated, reader, recipe, tmp_path):
+    fitted = calibrated.calibrations["paragraph"]
+    assert fitted.right >= 0.8 * fitted.answered > 60
+    loaded = qajax.Reader.load(qajax.export(calibrated, tmp_path))
+    assert loaded.model.calibrations == calibrated.calibrations
+    assert loaded.evaluate(recipe.data.eval) == reader.evaluate(recipe.data.eval)
+    assert all(answer.calibrated for answer in loaded.predict(recipe.data.eval).values())
+    assert "Reliability" in qajax.report(tmp_path).read_text()
+    assert not qajax.reinit(calibrated, "heads/*", 0).calibrations
+
+
+def test_the_precision_cut_off_decides_unless_a_threshold_is_given(calibrated, folder):
+    unreachable = calibrated.calibrations["paragraph"].model_copy(update={"least_evidence": 31})
+    strict, text = replace(calibrated, calibrations={"paragraph": unreachable}), "Shop 12 is open. Flo sells drums."
+    reader = qajax.Reader(strict)
+    assert reader.ask(QUESTION, text).answer is None
+    assert not reader.ask(QUESTION, folder).calibrated, "paragraphs say nothing of documents"
+    assert qajax.Reader(strict, threshold=strict.threshold).ask(QUESTION, text).answer == "drums"
+
+
+def test_calibrating_at_document_level(cli, run, held_out, folder, tmp_path):
+    arguments = "--out", tmp_path / "export", "--level", "document", "--passages", 2, "--limit", 40, "--json"
+    fitted = json.loads(cli("calibrate", run.folder, held_out, *arguments).out)
+    assert (fitted["questions"], fitted["passages"]) == (40, 2)
+    assert fitted["right"] <= 15, "only an answerable question whose article is there can be right"
+    reader = qajax.Reader.load(tmp_path / "export")
+    assert [reader.ask(QUESTION, folder, passages=count).calibrated for count in (None, 3)] == [True, False]
+
+
+def test_a_precision_that_cannot_be_promised_is_refused(reader, recipe):
+    with pytest.raises(QajaxError, match=r"no threshold can promise a precision of 0\.99.* 13 paragraphs"):
+        qajax.calibrate(reader.model, recipe.data.eval, precision=0.99)
+    with pytest.raises(QajaxError, match="precision: input should be less than 1"):
+        qajax.calibrate(reader.model, recipe.data.eval, precision=90)
