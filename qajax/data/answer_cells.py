@@ -12,7 +12,7 @@ from qajax.files import parse_json
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _NO_VALUE = ("", "nan", "none", "null", "na", "n/a", "-")
-_WHOLE_NUMBER = re.compile(r"(?P<whole>[-+]?[0-9]{1,12}|[0-9]{1,3}(?:[,.' \u00a0\u202f][0-9]{3})+)(?:[.,]0+)?")
+_GROUPED_DIGITS = re.compile(r"(?!\d+[.,]000$)\d{1,3}(?:[,.' \u00a0\u202f]\d{3})+")
 
 
 class Claim(NamedTuple):
@@ -142,10 +142,16 @@ def _offset(value: Any) -> int | None:
     if type(value) is not int:
         if _is_missing(value) or str(value).strip().casefold() in _NO_VALUE:
             return None
-        found = _WHOLE_NUMBER.fullmatch((as_text(value) or "").strip())
-        if not found or (type(value) is float and not value.is_integer()):
+        text = (as_text(value) or "").strip()
+        if isinstance(value, str) and _GROUPED_DIGITS.fullmatch(text):
+            text = re.sub(r"\D", "", text)
+        try:
+            number = float(text.replace(",", "."))
+        except ValueError:
+            number = math.nan
+        if not number.is_integer():
             raise RowError(f'"answer_start" must be a whole number, not {value!r}')
-        value = int(re.sub(r"[^-0-9]", "", found["whole"]))
+        value = int(number)
     return value if value >= 0 else None
 
 

@@ -42,6 +42,8 @@ def test_offsets_in_any_unit_find_the_very_occurrence_that_was_meant(pieces, uni
         ("red buoy, red buoy", ("red buoy", 9), ("red buoy", 10), "offset shifted"),
         ("red, red", ("red", 10**30), ("red", 5), "offset shifted"),
         ("red + red", ("red", 3), ("red", 0), "offset shifted: first of two equally near occurrences taken"),
+        ("red" + " " * 1230 + "red", ("red", "1,234"), ("red", 1233), "offset shifted"),
+        ("red, red", ("red", "4,0"), ("red", 5), "offset shifted"),
         ("a red buoy", (" red ", 1), ("red", 2), "spaces trimmed"),
         ("tired or red", ("red", None), ("red", 9), "no offset: found"),
         ("red or red", ("red", -1), ("red", 0), "no offset: first of several occurrences taken"),
