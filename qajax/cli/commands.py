@@ -131,6 +131,7 @@ def predict(
     out: Annotated[str, typer.Option(metavar="FILE", help="Answers by id, in the official format.")],
     na_probs: Annotated[str | None, typer.Option(metavar="FILE", help="Also write no-answer scores.")] = None,
     n_best: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the best spans.")] = None,
+    confidences: Annotated[str | None, typer.Option(metavar="FILE", help="Also write confidences.")] = None,
     threshold: Threshold = None,
     checkpoint: Checkpoint = "best",
     precision: Precision = "auto",
@@ -140,7 +141,9 @@ def predict(
     """Answer every question in DATA, labelled or not."""
     from qajax.data.sources import read_questions
 
-    check_outputs([local_path(name) for name in (out, na_probs, n_best) if name is not None], [data], overwrite)
+    check_outputs(
+        [local_path(name) for name in (out, na_probs, n_best, confidences) if name is not None], [data], overwrite
+    )
     questions = read_questions(data, skip_bad)
     answers = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision).predict(questions)
 
@@ -150,6 +153,9 @@ def predict(
     if n_best:
         spans = {key: [asdict(span) for span in answer.candidates] for key, answer in answers.items()}
         write_json(local_path(n_best), spans)
+    if confidences:
+        rated = {key: {"confidence": each.confidence, "calibrated": each.calibrated} for key, each in answers.items()}
+        write_json(local_path(confidences), rated)
     declined = sum(answer.answer is None for answer in answers.values())
     log.info(f"Wrote {out}: {len(answers) - declined:,} questions answered, {declined:,} declined.")
 

@@ -42,7 +42,7 @@ def check(
 ) -> None:
     """Validate and repair a data file, without loading a model. It exits with 0 if every row can be used."""
     from qajax.data.sources import read_all, settle_faults
-    from qajax.data.splits import hold_out
+    from qajax.data.splits import split_by_document
     from qajax.data.squad import in_squad_layout
     from qajax.reading import checking
 
@@ -64,7 +64,7 @@ def check(
         report["shared"] = [checking.overlap(questions, other) for other in others]
     if model is not None:
         report["losses"] = checking.losses(questions, model)
-    outputs = [questions] * len(whole) + (list(hold_out(questions, split, seed=0)) if split else [])
+    outputs = [questions] * len(whole) + (list(split_by_document(questions, split)) if split else [])
     for path, part in zip(whole + parts, outputs, strict=True):
         write_json(path, in_squad_layout(part))
         log.info(f"Wrote {len(part.questions):,} questions to {path}.")
@@ -93,7 +93,9 @@ def ask(
     reader = qajax.Reader.load(name, checkpoint, threshold=threshold, precision=precision)
     answer = reader.ask(question, collection, passages=passages, top_k=top_k)
     if reader.model.calibrations and not answer.calibrated:
-        log.warning(f"{name} was not calibrated for this many passages. See `qajax calibrate --level document`.")
+        log.warning(
+            f"{name} was calibrated at another --level or for other --passages, so its promise does not hold here."
+        )
     printing.show(asdict(answer), printing.answer_text(asdict(answer), lists_candidates=bool(top_k)), as_json)
 
 

@@ -12,7 +12,8 @@ from qajax.files import parse_json
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _NO_VALUE = ("", "nan", "none", "null", "na", "n/a", "-")
-_GROUPED_DIGITS = re.compile(r"(?!\d+[.,]000$)\d{1,3}(?:[,.' \u00a0\u202f]\d{3})+")
+_LONGEST_NUMBER = 1000  # In bits. Python refuses to spell out a much longer one.
+_GROUPED_DIGITS = re.compile(r"(?!\d+\.000$)[1-9]\d{0,2}(?:[,.' \u00a0\u202f]\d{3})+")
 
 
 class Claim(NamedTuple):
@@ -27,6 +28,8 @@ def read_claims(fields: Mapping[str, Any], context: str) -> list[Claim] | None:
     is_impossible = _flag(fields.get("is_impossible"))
     if fields.get("detected_answers") is not None:
         claims = _detected(fields["detected_answers"], context)
+        if not claims and fields.get("answers"):
+            raise RowError('it has "answers", but none of them is among its "detected_answers"')
     elif "answer" in fields or fields.get("answers") is not None:
         starts = _parsed(fields.get("answer_start"))
         claims = _claims(_answer_cell(fields.get("answer", fields.get("answers")), starts, context), starts)
@@ -48,6 +51,8 @@ def read_claims(fields: Mapping[str, Any], context: str) -> list[Claim] | None:
 def as_text(value: Any) -> str | None:
     """Text, or a number that a spreadsheet made of text. None for anything else."""
     if type(value) is float and not math.isfinite(value):
+        return None
+    if type(value) is int and value.bit_length() > _LONGEST_NUMBER:
         return None
     if type(value) is float and value.is_integer():
         value = int(value)
@@ -75,7 +80,7 @@ def _claims(answers: Any, starts: Any) -> list[Claim]:
         if isinstance(answer, dict):
             claims += _claims(answer, None)
         elif (text := "" if _is_missing(answer) else as_text(answer)) is None:
-            raise RowError(f"the answer {answer!r} is not text")
+            raise RowError(f"an answer is not text, but {type(answer).__name__}")
         else:
             claims.append(Claim(text, _offset(start)))
     return claims
@@ -106,6 +111,8 @@ def _answer_cell(cell: Any, starts: Any, context: str) -> Any:
     """An answer can look like a literal, as the footnote mark [1] does. Then the context has it word for word."""
     if not isinstance(cell, str) or isinstance(starts, list):
         return _parsed(cell)
+    if cell == starts and cell.strip().casefold() in _NO_VALUE:
+        return ""  # R and pandas fill both empty cells with the same mark.
     is_empty_list = cell.strip() == "[]" and _offset(starts) is None
     return cell if cell.strip() in context and not is_empty_list else _parsed(cell)
 
@@ -127,10 +134,11 @@ def _parsed(cell: Any) -> Any:
 
 
 class _WithoutArrays(ast.NodeTransformer):
-    """pandas writes the Hub's lists as `array([5], dtype=int32)`."""
+    """pandas writes the Hub's lists as `array([5], dtype=int32)`, and a number in a list as `np.int64(5)`."""
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        return node.args[0] if isinstance(node.func, ast.Name) and node.func.id == "array" and node.args else node
+        is_wrapper = ast.unparse(node.func).removeprefix("np.") in ("array", "int32", "int64", "float64", "str_")
+        return node.args[0] if is_wrapper and node.args else node
 
 
 def _is_missing(value: Any) -> bool:

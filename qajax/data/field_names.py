@@ -51,6 +51,9 @@ def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
             found[field] = matches[0]
     if "answers" in found and "answer" in found:
         raise RowError(f"both {found['answers']!r} and {found['answer']!r} could be the answer. Rename or remove one")
+    is_vague = str(found.get("context")).strip().casefold() in ("document", "paragraph", "passage")
+    if is_vague and "text" in found and found.keys() & {"answer", "answers"}:
+        raise RowError(f"both {found['context']!r} and {found['text']!r} could be the context. Rename or remove one")
     # A flattened SQuAD calls its answer "text", and annotation tools give that name to the passage.
     if "text" in found and "context" not in found and found.keys() & {"question", "qas"}:
         found["context"] = found.pop("text")

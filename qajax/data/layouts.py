@@ -1,6 +1,8 @@
 """Finding the questions in parsed data: nested as in SQuAD or MRQA, flat, or anything between."""
 
+import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from qajax.data.field_names import RowError, named_fields
@@ -31,13 +33,16 @@ def _rows_in_record(record: Mapping[str, Any], parent: Row, depth: int) -> Itera
     if depth == 0 and isinstance(fields.get("question"), list | dict):
         yield from rows_in(_by_row(record, fields["question"]), parent, depth + 1)
         return
-    row = parent._replace(title=fields.get("title", parent.title), context=fields.get("context", parent.context))
-    nested = next((name for name in ("qas", "paragraphs", "data") if name in fields), None)
+    row = parent._replace(title=parent.title or fields.get("title"), context=fields.get("context", parent.context))
+    present = [name for name in ("qas", "paragraphs", "data") if name in fields]
+    nested = max(present, key=lambda name: isinstance(fields[name], list), default=None)
     if "question" in fields:
-        yield row._replace(fields=fields, repairs=row.repairs + _left_out(fields))
+        yield row._replace(fields=fields, repairs=_left_out(fields) + _unread(tuple(record)))
     elif nested:
         if not isinstance(fields[nested], list):
             raise RowError(f'"{nested}" is not a list')
+        if nested == "data":
+            row = row._replace(title=None)  # That of the data set, not of an article.
         if nested == "paragraphs":
             row = row._replace(untitled_article=row.place or "the file")
         if nested == "qas" and not fields[nested]:
@@ -52,6 +57,13 @@ def _rows_in_record(record: Mapping[str, Any], parent: Row, depth: int) -> Itera
         yield row._replace(
             fields=fields, fault=f'has no "question", "qas", "paragraphs" or "data"; its keys are {keys}'
         )
+
+
+@lru_cache(maxsize=256)
+def _unread(keys: tuple[Any, ...]) -> tuple[str, ...]:
+    """A second answer in a field of its own would otherwise vanish."""
+    is_an_answer = re.compile(r"(?i)(?:\w+[ _])?answers?[ _.]?(?:text)?[ _.]?\d+(?:[ _.]text)?").fullmatch
+    return tuple(f"the field {key!r} is not read" for key in keys if is_an_answer(str(key)))
 
 
 def _by_row(columns: Mapping[str, Any], questions: list[Any] | dict[str, Any]) -> list[dict[str, Any]]:

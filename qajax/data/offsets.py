@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import regex
 from jaxtyping import Int
 
 from qajax.data.answer_cells import Claim
@@ -14,6 +15,8 @@ from qajax.data.field_names import RowError
 from qajax.data.questions import Gold
 
 _LINE_BREAK = re.compile("[\r\n]")
+# Uncased scripts are left out, since most put no spaces between words.
+_INSIDE_A_WORD = regex.compile(r"(?<=\p{Cased})\p{Cased}|(?<=\d)\d")
 
 
 class Unit(NamedTuple):
@@ -103,7 +106,11 @@ class Placer:
 
     def _choose(self, claim: Claim, context: str, starts: Sequence[int]) -> tuple[int, str]:
         if claim.start is None:
-            words = [start for start in starts if _is_whole_word(start, claim.text.strip(), context)] or starts
+            words = [start for start in starts if _is_whole_word(start, claim.text.strip(), context)]
+            if not words:
+                raise RowError(
+                    f"the answer {claim.text!r} occurs only inside a word, and has no offset to confirm that"
+                )
             return words[0], "no offset: found" if len(words) == 1 else "no offset: first of several occurrences taken"
         stated = converted = claim.start + _lead(claim)
         if context in self._units:
@@ -155,5 +162,4 @@ def _shifts(context: str, misplaced: Iterable[Claim]) -> Counter[int]:
 
 
 def _is_whole_word(start: int, text: str, context: str) -> bool:
-    end = start + len(text)
-    return not context[max(start - 1, 0) : start].isalnum() and not context[end : end + 1].isalnum()
+    return not any(_INSIDE_A_WORD.match(context, edge) for edge in (start, start + len(text)))

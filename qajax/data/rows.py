@@ -40,7 +40,7 @@ class _Claimed(NamedTuple):
 def collect(source: str, rows: Iterable[Row], version: str = "") -> QuestionSet:
     """The questions that could be used. Every other row is among the set's `faults`, in the order of the file."""
     rows = list(rows)
-    has_ids = any(row.fields and "id" in row.fields for row in rows)
+    has_ids = any(row.fields and row.fields.get("id") not in (None, "") for row in rows)
     claimed: dict[str, _Claimed] = {}
     articles: dict[str, dict[str, None]] = defaultdict(dict)
     contexts: dict[str, str] = {}  # Flat rows each bring their own copy of a context; one is kept.
@@ -80,7 +80,7 @@ def collect(source: str, rows: Iterable[Row], version: str = "") -> QuestionSet:
 
 def _question(row: Row, fields: Mapping[str, Any], number: int | None) -> Question:
     """`number` stands in for the id where the source has none at all."""
-    question_id, text = as_text(fields.get("id", number)), fields.get("question")
+    question_id, text = as_text(number or fields.get("id")), fields.get("question")
     if not question_id:
         raise RowError('"id" is missing, or is neither text nor a number')
     if not isinstance(text, str) or not text.strip():

@@ -34,6 +34,11 @@ def settle_faults(data: QuestionSet, skip_bad: bool, limit: int = 50) -> None:
         raise QajaxError(fault_list(data.source, data.faults, limit))
     if not data.questions:
         raise QajaxError(f"{data.source}: holds no questions.")
+    if blank := [question.id for question in data.questions if not question.context.strip()]:
+        log.warning(
+            f"{data.source}: questions with a blank context, which are always declined: {len(blank):,} "
+            f"({first_few(blank)}). In a sheet with merged cells, repeat the context on each row."
+        )
     if data.faults:
         log.warning(fault_list(f"{data.source}: skipped {len(data.faults):,}", data.faults, limit))
 

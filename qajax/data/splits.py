@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,6 +88,15 @@ def hold_out(data: QuestionSet, fraction: float, seed: int) -> tuple[QuestionSet
     for kind in _kinds(data) - _kinds(train):
         log.warning(f"{data.source}: every {kind} question fell in the holdout, so none is trained on.")
     return train, holdout
+
+
+def split_by_document(data: QuestionSet, fraction: float) -> tuple[QuestionSet, QuestionSet]:
+    """Unlike a run's holdout, it never falls back to paragraphs, however few or uneven the documents are."""
+    articles = [replace(question, title=question.article) for question in data.questions]
+    if len({question.article or question.context for question in articles}) < 2:
+        raise QajaxError(f"{data.source}: is one document, so it cannot be split by document. Give it several titles.")
+    held = _hold_out_units(data.with_questions(articles), fraction, seed=0, by_document=True)[1].contexts()
+    return data.without_paragraphs(held), data.with_questions([q for q in data.questions if q.context in held])
 
 
 def _kinds(data: QuestionSet) -> set[str]:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -11,9 +10,7 @@ from typing import Any, NamedTuple
 from qajax.data.field_names import RowError, known_keys
 from qajax.data.layouts import rows_in
 from qajax.data.rows import Row
-from qajax.errors import QajaxError, first_few, first_line
-
-log = logging.getLogger(__name__)
+from qajax.errors import QajaxError, first_line
 
 PARQUET_MAGIC = b"PAR1"
 
@@ -60,31 +57,29 @@ def find_header(text: str, name: str) -> Header | None:
 
 def table_rows(text: str, header: Header, name: str) -> list[Row]:
     lines = list(io.StringIO(text, newline=""))[header.line :]
-    used = known_keys(tuple(header.names))
-    if unread := [each for each in header.names if "answer" in each.casefold() and each not in used.values()]:
-        log.warning(f"{name}: these columns are not read: {first_few([*map(repr, unread)])}.")
     quoting = csv.QUOTE_NONE if _is_unquoted(lines, header) else csv.QUOTE_MINIMAL
-    reader = csv.reader(
-        lines, delimiter=header.delimiter, quoting=quoting, skipinitialspace=header.is_spaced, strict=True
-    )
+    dialect: dict[str, Any] = {"delimiter": header.delimiter, "quoting": quoting, "skipinitialspace": header.is_spaced}
     rows: list[Row] = []
-    limit = csv.field_size_limit(2**31 - 1)  # A context can be a whole document.
+    limit, done = csv.field_size_limit(2**31 - 1), 0  # A context can be a whole document.
     try:
-        while reader.line_num < len(lines):
-            row = Row(f"line {header.line + reader.line_num + 1}")
+        while done < len(lines):
+            row = Row(f"line {header.line + done + 1}")
+            reader = csv.reader(map(lines.__getitem__, range(done, len(lines))), strict=True, **dialect)
             try:
                 cells = next(reader)
             except csv.Error as error:
+                # An open quote swallows the lines after it, and they may be good rows.
                 rows.append(row._replace(fault=f"a quoted cell is not closed properly ({error})"))
+                done += 1
             else:
-                is_unfinished = reader.line_num == len(lines) and not lines[-1].endswith(("\n", "\r"))
-                rows += _rows_of(cells, header, row, is_unfinished)
+                done += reader.line_num
+                rows += _rows_of(cells, header, row)
     finally:
         csv.field_size_limit(limit)
     return rows
 
 
-def _rows_of(cells: Sequence[str], header: Header, row: Row, is_unfinished: bool) -> Iterator[Row]:
+def _rows_of(cells: Sequence[str], header: Header, row: Row) -> Iterator[Row]:
     names = header.names
     if not "".join(cells).strip() or [cell.strip("\ufeff ") for cell in cells] == [each.strip() for each in names]:
         return  # A blank row, or the header again where two files were joined.
@@ -96,10 +91,11 @@ def _rows_of(cells: Sequence[str], header: Header, row: Row, is_unfinished: bool
     counts = f"it has {len(cells)} cells, but the header has {len(names)}"
     if "".join(cells[len(header.names) :]).strip():
         row = row._replace(fault=f"{counts}. A cell that holds {header.delimiter!r} needs double quotes around it")
-    elif len(cells) < len(names) and is_unfinished:
-        row = row._replace(fault=f"{counts}. The file may be cut short")
-    elif len(cells) < len(names):
-        row = row._replace(repairs=("missing last cells taken as empty",))
+    elif any(column in names[len(cells) :] for column in known_keys(tuple(names)).values()):
+        # Taken as empty, a missing answer would make the question unanswerable.
+        row = row._replace(
+            fault=f"{counts}. The file may be cut short, or a cell with a line break may lack its quotes"
+        )
     yield from rows_in(fields, row, depth=1)
 
 

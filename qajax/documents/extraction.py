@@ -1,10 +1,12 @@
 """The text of a file: plain, Markdown, HTML or PDF."""
 
 import codecs
+import gzip
 import io
 import logging
 import re
 import warnings
+import zlib
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,9 @@ _HEAD_BYTES = 4096
 _CONTROL = re.compile(b"[\x00-\x06]")
 _HTML_START = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)\b", re.IGNORECASE)
 _UNSEEN = {"script", "style", "template", "noscript", "svg"}
-_CELLS = {"td", "th"}
+_DISPLAY_NONE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_END_IMPLIED = {"dd", "dt", "li", "option", "p", "td", "th", "tr"}
+_SEPARATORS = {"td": "\t", "th": "\t", "sup": " "}  # Or a footnote's number would join the year before it.
 _LINES = {"br", "dd", "dt", "li", "option", "tr"}
 _BLOCKS = {
     *("address", "article", "aside", "blockquote", "caption", "details", "div", "dl", "fieldset", "figcaption"),
@@ -30,6 +34,13 @@ _BLOCKS = {
 
 
 def read_document(path: Path) -> Document:
+    document = _extract(path)
+    if not document.text.strip():
+        raise QajaxError(f"{path}: has no text.")
+    return document
+
+
+def _extract(path: Path) -> Document:
     _refuse_binary(path)
     content, suffix = read_bytes(path), Path(path.name.lower().removesuffix(".gz")).suffix
     if content.startswith(_PDF_MAGIC):
@@ -46,10 +57,10 @@ def _refuse_binary(path: Path) -> None:
     """By its start, so that a film in the folder is never loaded."""
     try:
         with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-    except OSError as error:
-        raise QajaxError(f"{path}: cannot be read: {error.strerror}.") from None
-    if head.startswith((_PDF_MAGIC, GZIP_MAGIC)):
+            head = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file).read(_HEAD_BYTES)
+    except (OSError, EOFError, zlib.error) as error:
+        raise QajaxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    if head.startswith(_PDF_MAGIC):
         return
     if _CONTROL.search(head.decode(encoding_of(head), "replace").encode("utf-8", "replace")):
         raise QajaxError(f"{path}: is a binary file, and not a PDF.")
@@ -63,7 +74,7 @@ def _from_html(content: bytes, path: Path) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):  # It remarks on markup that looks like XML or a file's name.
             page = bs4.BeautifulSoup(decode(content, path, None if has_mark else _codec(declared)), "html.parser")
-    except (LookupError, bs4.ParserRejectedMarkup) as error:
+    except bs4.ParserRejectedMarkup as error:
         raise QajaxError(f"{path}: the HTML cannot be read: {first_line(error)}.") from None
 
     pieces: list[str] = []
@@ -74,9 +85,12 @@ def _from_html(content: bytes, path: Path) -> str:
             pieces.append(node)
         elif type(node) is bs4.NavigableString:
             pieces.append(re.sub(r"[ \t\r\n\f]+", " ", node))
-        elif isinstance(node, bs4.Tag) and node.name not in _UNSEEN and not node.has_attr("hidden"):
+        elif isinstance(node, bs4.Tag) and _is_hidden(node):
+            # The parser nests whatever follows a tag whose end is only implied.
+            waiting += node.find_all(node.name, recursive=False)[::-1] if node.name in _END_IMPLIED else ()
+        elif isinstance(node, bs4.Tag):
             after = "\n\n" if node.name in _BLOCKS else "\n" if node.name in _LINES else ""
-            before = "\t" if node.name in _CELLS else "\n\n" if node.name in _BLOCKS else ""
+            before = "\n\n" if node.name in _BLOCKS else _SEPARATORS.get(node.name, "")
             is_item = node.name in _LINES and node.name != "br"
             children = [node.get_text()] if node.name == "pre" else node.contents
             waiting += ["" if is_item else after, *reversed(children), after if is_item else before]
@@ -84,9 +98,18 @@ def _from_html(content: bytes, path: Path) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
 
 
-def _codec(declared: str | None) -> str | None:
-    """Browsers read both of these labels as Windows-1252, and pages rely on it."""
-    return "cp1252" if declared and codecs.lookup(declared).name in ("iso8859-1", "ascii") else declared
+def _is_hidden(tag: Any) -> bool:
+    return tag.name in _UNSEEN or tag.has_attr("hidden") or bool(_DISPLAY_NONE.search(tag.get("style", "")))
+
+
+def _codec(declared: str | None) -> str:
+    """As browsers do: UTF-8 for a label that cannot be true of ASCII tags, and Windows-1252 for its subsets."""
+    try:
+        name = codecs.lookup(declared or "utf-8").name
+        is_plausible = b"<meta>".decode(name) == "<meta>"
+    except (LookupError, ValueError):
+        return "utf-8"
+    return "cp1252" if name in ("iso8859-1", "ascii") else name if is_plausible else "utf-8"
 
 
 def _from_pdf(content: bytes, path: Path) -> Document:

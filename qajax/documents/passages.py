@@ -19,9 +19,14 @@ _SENTENCE_END = regex.compile(
     rf"""(?:{_NO_ABBREVIATION}\.|[!?])["'\u201d\u2019)\]*]*\s+(?!\p{{Ll}})(?=\S)|[\u3002\uff01\uff1f]\s*"""
     rf"""|{_BLANK_LINE.pattern}|\n(?=[ \t]*(?:[-*+|#]|\d+\.)[ \t#])"""
 )
-_SPACE = r"\s{2,}|[^\S ]"
-_MARKUP = r"^#{1,6} |\*{1,3}(?=\S)|(?<=\S)\*{1,3}|`+|!?\[(?=[^\[\]\n]{0,200}\]\()|\]\([^()\s]*\)"
-_UNTIDY = {False: re.compile(f"({_SPACE})"), True: re.compile(f"({_SPACE})|{_MARKUP}", re.MULTILINE)}
+_SPACE = re.compile(r"\s{2,}")
+# Only marks that come in pairs, so that 5*4 and *.txt keep their stars. Each `mark` group is hidden.
+_MARKUP = regex.compile(
+    r"""(?P<mark>`+)[^`]{1,200}(?P<mark>`+)"""
+    r"""|(?<![\w*])(?P<mark>(?P<open>\*{1,3}|_{1,3}))(?=[^\s*_])[^*_]{1,300}(?<=\S)(?P<mark>(?P=open))(?![\w*])"""
+    r"""|(?P<mark>!?\[)[^\[\]]{0,200}(?P<mark>\]\((?:[^()\s]|\([^()\s]*\)){0,500}(?: "[^"]{0,200}")?\))"""
+    r"""|(?m:^(?P<mark>\#{1,6}\ ))"""
+)
 
 
 class Passage(NamedTuple):
@@ -34,13 +39,12 @@ class Passage(NamedTuple):
 
         Readers are trained on running text, and line breaks and Markdown's marks change how words are tokenized.
         """
-        text, characters, offsets, done = self.document.text[self.start : self.end], [], [], 0
-        for match in _UNTIDY[self.document.is_markdown].finditer(text):
-            kept = text[done : match.start()] + (" " if match[1] else "")
-            characters.append(kept)
-            offsets += range(self.start + done, self.start + done + len(kept))
-            done = match.end()
-        return "".join(characters) + text[done:], [*offsets, *range(self.start + done, self.end)]
+        text = self.document.text[self.start : self.end]
+        marks = _MARKUP.finditer(text) if self.document.is_markdown else ()
+        hidden = {index for match in marks for span in match.spans("mark") for index in range(*span)}
+        hidden |= {index for match in _SPACE.finditer(text) for index in range(match.start() + 1, match.end())}
+        kept = [index for index in range(len(text)) if index not in hidden]
+        return re.sub(r"\s", " ", "".join(map(text.__getitem__, kept))), [self.start + index for index in kept]
 
 
 def cut_passages(document: Document) -> list[Passage]:

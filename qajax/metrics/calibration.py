@@ -1,6 +1,6 @@
 """From a model's evidence for an answer to the probability that the answer is right, and how well the two agree."""
 
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -64,7 +64,11 @@ class Calibration(Config):
     """How many were read for each question, at document level."""
     source: str
     questions: PositiveInt
+    unanswerable: NonNegativeInt
+    """With those whose article was taken away."""
+    by: Literal["paragraph", "article"]
     groups: PositiveInt
+    largest_group: PositiveInt
     answered: NonNegativeInt
     right: NonNegativeInt
     """Like the figures around it, on the data that was fitted."""
@@ -76,14 +80,16 @@ class Calibration(Config):
         right = "an exact match" if self.min_f1 is None else f"an F1 of at least {self.min_f1:g}"
         reading = f"the best {self.passages} passages" if self.passages else "a given paragraph"
         sentences = [
-            f"Fitted on {self.questions:,} questions from {self.source}, reading {reading}. Right means {right}."
+            f"Fitted on {self.questions:,} questions from {self.source}, "
+            f"{self.unanswerable / self.questions:.0%} of them with no answer to find, reading {reading}. Right means {right}."
         ]
         if self.least_evidence is not None:
             sentences.append(f"It answers from a confidence of {self.curve(self.least_evidence):.3f} up.")
         if self.precision:
             sentences.append(
                 f"With {1 - RISK:.0%} confidence, at least {100 * self.precision:g}% of its answers are right, on "
-                f"questions drawn as these {self.groups:,} independent groups were."
+                f"{self.by}s drawn independently as these {self.groups:,} were, if none draws more than "
+                f"{self.largest_group:,} questions."
             )
         sentences.append(
             f"On the fitted data itself it answers {self.answered:,} ({self.answered / self.questions:.1%}), of which "

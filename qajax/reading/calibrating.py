@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -55,6 +56,8 @@ def calibrate(
     """The same model, with a calibration for `level`. `docs/calibration.md` has the settings and the assumptions."""
     given = dict(precision=precision, level=level, min_f1=min_f1, by=by, passages=passages, absent=absent)  # noqa: C408
     settings, data = validate(_Settings, given, "calibrate"), as_questions(data).require_labels()
+    if by == "article" and not all(question.article for question in data.questions):
+        raise QajaxError(f"{data.source}: has paragraphs with no title, so it cannot be grouped by article.")
     model = model if isinstance(model, Model) else load_trained(model)
     _warn_of_unfit_data(model, data)
 
@@ -128,7 +131,10 @@ def _fit(
         passages=settings.passages if settings.level == "document" else None,
         source=local_path(data.source).name if not data.source.startswith("hf:") else data.source,
         questions=len(findings),
+        unanswerable=sum(not answers for answers in golds),
+        by=settings.by,
         groups=len(numbers),
+        largest_group=int(np.bincount(groups).max()),
         answered=int(is_answered.sum()),
         right=int(is_right[is_answered].sum()),
         calibration_error=calibration_error(curve(evidence), is_right),
@@ -139,17 +145,24 @@ def _fit(
 
 def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, settings: _Settings) -> str:
     surest = is_right[np.argsort(-evidence)[: -(-len(evidence) // 10)]]
-    remedy = "more labelled questions" if surest.mean() > (settings.precision or 0) else "a better model or --min-f1"
+    remedy = (
+        f"more {settings.by}s of even size"
+        if surest.mean() > (settings.precision or 0)
+        else "a better model or --min-f1"
+    )
     return (
         f"no threshold can promise a precision of {settings.precision:g} with {1 - RISK:.0%} confidence. Of the surest "
         f"tenth of the answers, {surest.sum():,} of {len(surest):,} are right, and the {len(evidence):,} questions "
-        f"come from {groups.max() + 1:,} {settings.by}s. Ask for a lower precision, or try {remedy}."
+        f"come from {groups.max() + 1:,} {settings.by}s, the largest with {np.bincount(groups).max():,}. "
+        f"Ask for a lower precision, or try {remedy}."
     )
 
 
 def _warn_of_unfit_data(model: Model, data: QuestionSet) -> None:
-    was_trained = model.config.data != type(model.config.data)()
-    if was_trained and data.source == model.config.data.train:
-        log.warning(f"{data.source}: the model was trained on this, so its confidence will come out too high.")
+    def file(source: str) -> str:
+        return os.path.realpath(os.path.expanduser(source))  # noqa: PTH111
+
+    if file(data.source) == file(model.config.data.train):
+        log.warning(f"{data.source}: is the recipe's data.train. On data that it trained on, a model seems too sure.")
     if len(data.questions) < _FEW_QUESTIONS:
         log.warning(f"{data.source}: {len(data.questions):,} questions are few to fit a confidence to.")

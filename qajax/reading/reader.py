@@ -89,7 +89,7 @@ class Reader:
         top_k, collection = _count("top_k", top_k, self.model.config.decoding.n_best), self.index(text)
 
         is_read_whole = isinstance(text, str) and len(collection.passages) <= passages
-        rule = self._rule("paragraph" if is_read_whole or len(collection.passages) < 2 else "document", passages)
+        rule = self._rule("paragraph" if len(collection.passages) < 2 else "document", passages)
         asked = (
             (each, [Excerpt.whole(str(text))] if is_read_whole else [*map(Excerpt.of, collection.best(each, passages))])
             for each in questions
@@ -126,7 +126,6 @@ class Reader:
         if fitted is None and passages:
             # The other level's cut-off promises nothing here, but it is the caution that the user asked for.
             fitted = next(iter(calibrations.values()), None)
-            is_apt = level == "paragraph"  # A collection of one passage is still a collection.
         if fitted is None:
             return Rule(self.threshold)
         least_evidence = None if self._is_overruled else fitted.least_evidence

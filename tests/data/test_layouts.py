@@ -85,6 +85,9 @@ SAVED = {
     "pandas cells": table(flat(as_pandas_prints)),
     "list cells": table(flat(columns)),
     "flags as text": table([row | {"is_impossible": str(not row["answer"]).upper()} for row in SHEET]),
+    "R's mark for nothing": table(
+        [row if row["answer"] else row | {"answer": "NA", "answer_start": "NA"} for row in SHEET]
+    ),
     "Parquet": parquet(HUB),
 }
 
@@ -136,3 +139,10 @@ def test_what_is_written_reads_back_the_same(tmp_path):
     data = read(tmp_path, json.dumps(document))
     again = read(tmp_path, json.dumps(in_squad_layout(data)))
     assert (again.questions, list(again.articles.values())) == (questions, list(data.articles.values()))
+
+
+def test_an_open_quote_costs_one_row_and_other_oddities_are_named(tmp_path, caplog):
+    (tmp_path / "d.csv").write_text('id,question,context,answer,answer_2\n,A?,"a,,\n,B?,b,b,\n,C?,,,\n')
+    assert read_questions(tmp_path / "d.csv", skip_bad=True).golds() == {"2": ["b"], "3": []}
+    for warning in ("skipped 1: line 2", "always declined: 1 (3)", "'answer_2' is not read"):
+        assert warning in caplog.text

@@ -105,14 +105,17 @@ def test_all_faults_are_listed_at_once(tmp_path):
         (b"question,context,answer\nQ?,a b", "line 2: .*may be cut short"),
         (b'question,context,answer\nQ?,"a b,a\nR?,c,c\n', "line 2: a quoted cell is not closed"),
         (b"id,question,context,answer\n1,Q?,a b,a\n1,Q?,a b,\n", "line 3 .*duplicate id: line 2"),
+        (b"question,context,answer\nQ?,a\nb,a\n", "(?s:2 faults.*line break may lack its quotes)"),
+        (b"question,context,answer\nQ?,In 1912.,12\n", "'12' occurs only inside a word"),
+        (b"document,question,text,answer\na.txt,Q?,c,\n", "both 'document' and 'text' could be the context"),
         (b"PAR1 and no more", "Parquet file is damaged"),
         (b"PK\x03\x04", "Save the sheet as CSV"),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_a_broken_file_is_named_with_the_cause(tmp_path, content, message):
     (tmp_path / "d.json").write_bytes(content)
-    with pytest.raises(QajaxError, match=rf"d\.json.*{message}"):
+    with pytest.raises(QajaxError, match=rf"(?s)d\.json.*{message}"):
         read_questions(tmp_path / "d.json")
 
 

@@ -46,6 +46,12 @@ def test_html_gives_the_text_that_a_browser_shows(tmp_path):
     assert text == "Mill\n\nThe mill\n\nBuilt in 1841\nfor £5 & rye – once.\n\noats\nrye\n\na\tb"
 
 
+@pytest.mark.parametrize("charset", ["utf-16", "utf8mb4", "undefined"])
+def test_html_with_a_false_charset_footnotes_and_hidden_parts(tmp_path, charset):
+    page = f'<meta charset="{charset}">Café, 1841<sup>3</sup><i style="display: none">no</i><li hidden>no<li>yes'
+    assert read(tmp_path, "page.html", page.encode()).text == "Café, 1841 3\nyes"
+
+
 def test_deeply_nested_html_loses_nothing(tmp_path):
     assert read(tmp_path, "page.html", b"<span>" * 3000 + b"deep").text == "deep"
 
@@ -59,12 +65,18 @@ def test_a_pdf_knows_its_pages_and_names_those_without_text(tmp_path, caplog):
 def test_a_folder_is_read_once_and_what_is_unreadable_is_named(tmp_path, caplog, monkeypatch):
     (tmp_path / "sub/.git").mkdir(parents=True)
     files = {"a.txt": b"a", "sub/b.md": b"b", "sub/.git/c": b"c", "d.png": b"\x89PNG\r\n\x1a\n\0", "e.txt": b"caf\xe9"}
-    for name, content in (files | {"f.pdf": b"%PDF-1.4 cut"}).items():
+    for name, content in (files | {"f.pdf": b"%PDF-1.4 cut", "g.html": b"<script>a</script>"}).items():
         (tmp_path / name).write_bytes(content)
     (tmp_path / "sub/loop").symlink_to(tmp_path)
     os.mkfifo(tmp_path / "pipe")
     assert [document.text for document in read_documents([tmp_path, tmp_path / "a.txt"])] == ["a", "b"]
-    for cause in ("d.png: is a binary", "e.txt, line 1: byte 0xe9", "f.pdf: the PDF is damaged", "pipe: is not a"):
+    for cause in (
+        "d.png: is a binary",
+        "e.txt, line 1: byte 0xe9",
+        "f.pdf: the PDF is damaged",
+        "g.html: has no text",
+        "pipe: is not a",
+    ):
         assert cause in caplog.text
 
     monkeypatch.setitem(sys.modules, "pypdf", None)
@@ -88,8 +100,11 @@ def test_passages_cover_the_text_and_map_back_to_it(text, is_markdown):
 
 
 def test_a_model_sees_markdown_as_running_text():
-    text = "# Mill\n\nBuilt in **1841** by\n[Ada](ada.md), 2 * 3."
-    assert Passage(Document(text, is_markdown=True), 0, len(text)).tidied()[0] == "Mill Built in 1841 by Ada, 2 * 3."
+    text = "# Mill\n\nBuilt in **1841** by\n[Ada](ada_(1).md 'x'), _so_ `2*3*4` or 5*4 m_a_x.".replace("'", '"')
+    assert (
+        Passage(Document(text, is_markdown=True), 0, len(text)).tidied()[0]
+        == "Mill Built in 1841 by Ada, so 2*3*4 or 5*4 m_a_x."
+    )
 
 
 @pytest.mark.parametrize(

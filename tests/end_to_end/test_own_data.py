@@ -65,6 +65,13 @@ def test_a_split_by_document_shares_no_context(cli, held_out, tmp_path):
     assert (report["documents"], [other["contexts"] for other in report["shared"]]) == (30, [0, 30])
 
 
+def test_even_two_documents_are_split_whole(cli, tmp_path):
+    questions = [replace(question, title=f"street {n % 4 // 2}") for n, question in enumerate(toy.shop_questions(8))]
+    cli("check", toy.write_squad(tmp_path / "d.json", questions), "--split", 0.2, "--out", tmp_path)
+    parts = [read_questions(tmp_path / name).questions for name in ("train.json", "holdout.json")]
+    assert sorted([question.title for question in part] for part in parts) == [["street 0"] * 8, ["street 1"] * 8]
+
+
 @pytest.mark.parametrize("kind", ["run", "checkpoint"])
 def test_check_finds_what_a_model_would_lose_without_loading_jax(run, checkpoint, tmp_path, kind):
     questions = [
@@ -122,6 +129,13 @@ def test_a_calibration_survives_export_and_leaves_eval_alone(calibrated, reader,
     assert not qajax.reinit(calibrated, "heads/*", 0).calibrations
 
 
+def test_predict_writes_confidences(cli, run, recipe, tmp_path):
+    cli("predict", run.folder, recipe.data.eval, "--out", tmp_path / "p", "--confidences", tmp_path / "c")
+    rated = json.loads((tmp_path / "c").read_text())
+    assert rated["what-70"]["confidence"] > 0.5 > rated["why-70"]["confidence"]
+    assert rated["what-70"]["calibrated"] is False
+
+
 def test_the_precision_cut_off_decides_unless_a_threshold_is_given(calibrated, folder):
     unreachable = calibrated.calibrations["paragraph"].model_copy(update={"least_evidence": 31})
     strict, text = replace(calibrated, calibrations={"paragraph": unreachable}), "Shop 12 is open. Flo sells drums."
@@ -135,7 +149,8 @@ def test_calibrating_at_document_level(cli, run, held_out, folder, tmp_path):
     arguments = "--out", tmp_path / "export", "--level", "document", "--passages", 2, "--limit", 40, "--json"
     fitted = json.loads(cli("calibrate", run.folder, held_out, *arguments).out)
     assert (fitted["questions"], fitted["passages"]) == (40, 2)
-    assert fitted["right"] <= 15, "only an answerable question whose article is there can be right"
+    assert fitted["unanswerable"] > 20, "those whose article was taken away count too"
+    assert fitted["right"] <= 40 - fitted["unanswerable"]
     reader = qajax.Reader.load(tmp_path / "export")
     assert [reader.ask(QUESTION, folder, passages=count).calibrated for count in (None, 3)] == [True, False]
 
