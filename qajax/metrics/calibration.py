@@ -81,7 +81,8 @@ class Calibration(Config):
         reading = f"the best {self.passages} passages" if self.passages else "a given paragraph"
         sentences = [
             f"Fitted on {self.questions:,} questions from {self.source}, "
-            f"{self.unanswerable / self.questions:.0%} of them with no answer to find, reading {reading}. Right means {right}."
+            f"{self.unanswerable / self.questions:.0%} of them with no answer to find, reading {reading}. "
+            f"Right means {right}."
         ]
         if self.least_evidence is not None:
             sentences.append(f"It answers from a confidence of {self.curve(self.least_evidence):.3f} up.")
