@@ -14,6 +14,8 @@ _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 _NO_VALUE = ("", "nan", "none", "null", "na", "n/a", "-")
 _LONGEST_NUMBER = 1000  # In bits. Python refuses to spell out a much longer one.
 _GROUPED_DIGITS = re.compile(r"(?!\d+\.000$)[1-9]\d{0,2}(?:[,.' \u00a0\u202f]\d{3})+")
+_ITEM = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++\.?+\d*+)"""
+_LIST_WITHOUT_COMMAS = re.compile(rf"\s*\[\s*{_ITEM}(?:\s+{_ITEM})++\s*\]\s*")
 
 
 class Claim(NamedTuple):
@@ -125,9 +127,12 @@ def _parsed(cell: Any) -> Any:
         return parse_json(cell)
     except ValueError:
         pass
+    spelled = cell.strip()
+    if _LIST_WITHOUT_COMMAS.fullmatch(cell):  # As NumPy prints a list. Python would join its strings into one.
+        spelled = f"[{', '.join(re.findall(_ITEM, cell))}]"
     try:
         with warnings.catch_warnings(action="ignore"):  # Of escapes that Python does not know.
-            value = ast.literal_eval(_WithoutArrays().visit(ast.parse(cell.strip(), mode="eval")))
+            value = ast.literal_eval(_WithoutArrays().visit(ast.parse(spelled, mode="eval")))
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return cell
     return value if isinstance(value, list | dict) else cell

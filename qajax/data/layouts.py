@@ -69,7 +69,7 @@ def _unread(keys: tuple[Any, ...]) -> tuple[str, ...]:
 def _by_row(columns: Mapping[str, Any], questions: list[Any] | dict[str, Any]) -> list[dict[str, Any]]:
     """A table saved by column: as lists, or as pandas does, keyed by row."""
     rows = list(questions) if isinstance(questions, dict) else range(len(questions))
-    cells = {name: column for name, column in columns.items() if isinstance(column, type(questions))}
+    cells: dict[str, Any] = {name: column for name, column in columns.items() if isinstance(column, type(questions))}
     for name, column in cells.items():
         if len(column) != len(rows) or (isinstance(column, dict) and set(column) != set(rows)):
             raise RowError(f"the column {name!r} has other rows than the questions have")

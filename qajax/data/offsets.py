@@ -91,7 +91,7 @@ class Placer:
             answers = [
                 (c.start, _lead(c), _occurrences(c.text.strip(), context)) for c in claimed if c.start is not None
             ]
-            votes[context] = explained = Counter()
+            explained = votes[context] = Counter[Unit]()
             for unit in _UNITS:
                 if unit.line_end and not has_lines:
                     explained[unit] = explained[Unit(unit.characters)]

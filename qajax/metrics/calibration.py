@@ -1,6 +1,6 @@
 """From a model's evidence for an answer to the probability that the answer is right, and how well the two agree."""
 
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -34,13 +34,13 @@ class Curve(Config):
         return self.ceiling * sigmoid(self.slope * evidence + self.intercept)
 
     @classmethod
-    def fit(cls, evidence: Float[np.ndarray, "answers"], is_right: Bool[np.ndarray, "answers"]) -> Self:
+    def fit(cls, evidence: Float[np.ndarray, "answers"], is_right: Bool[np.ndarray, "answers"]) -> "Curve":
         from scipy.optimize import minimize  # Takes a moment, and only fitting needs it.
 
         # Platt's targets: no finite sample shows that an answer is certain.
         targets = np.where(is_right, 1 - 1 / (is_right.sum() + 2), 1 / ((~is_right).sum() + 2))
 
-        def curve(free: np.ndarray) -> Self:
+        def curve(free: np.ndarray) -> "Curve":
             return cls(slope=float(np.exp(free[0])), intercept=float(free[1]), ceiling=float(sigmoid(free[2])))
 
         def loss(free: np.ndarray) -> float:

@@ -45,7 +45,7 @@ def overlap(data: QuestionSet, other: QuestionSet) -> dict[str, Any]:
 def losses(data: QuestionSet, model: str) -> dict[str, list[str]]:
     """Ids by what the model's tokenizer and windows do to a question, or to its first answer."""
     windows = cut_windows(data.questions, *_reading_of(model))
-    inexact = {}
+    inexact: dict[str, None] = {}
     for index, first, _, offset, answer in windows.windows:
         if answer:
             question, tokens = data.questions[index], windows.contexts[index]

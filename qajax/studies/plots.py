@@ -68,7 +68,9 @@ def confidence_plots(reliable: Lines, risky: Lines, note: str) -> list[Plot]:
         return []
     # Bins of equal count lie elsewhere for every seed, so a variant's seeds are averaged bin by bin.
     means = {
-        name: [np.mean(kept, axis=0).tolist()] for name, runs in reliable.items() if (kept := [*filter(None, runs)])
+        name: [np.array(kept).mean(axis=0).tolist()]
+        for name, runs in reliable.items()
+        if (kept := [*filter(None, runs)])
     }
     return [
         Plot(

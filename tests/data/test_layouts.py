@@ -3,6 +3,7 @@ import io
 import json
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -100,6 +101,13 @@ def read(tmp_path, content):
 @pytest.mark.parametrize("name", SAVED)
 def test_every_layout_gives_the_same_questions(tmp_path, name):
     assert read(tmp_path, SAVED[name]).questions == QUESTIONS
+
+
+def test_lists_as_numpy_prints_them_keep_their_items_apart(tmp_path):
+    context = "Ann's mill, 'the old one', was built in 1841."
+    golds = tuple(Gold(text, context.index(text)) for text in ["Ann's mill, 'the old one'", "mill", "1841"])
+    cells = {name: np.array2string(np.array(column), max_line_width=20) for name, column in columns(golds).items()}
+    assert read(tmp_path, table([{"question": "Q?", "context": context, **cells}])).questions[0].answers == golds
 
 
 def test_a_cell_is_parsed_and_never_run(tmp_path):

@@ -28,7 +28,8 @@ def evidence(predictions: Sequence[Prediction], abstains: bool) -> float:
     if not spans:
         return -math.inf
     best = normalized_words(max(spans, key=lambda pair: pair[0])[1])
-    agreeing, others = [], [0.0 if abstains else -math.inf]
+    agreeing: list[float] = []
+    others = [0.0 if abstains else -math.inf]
     for score, text in spans:
         (agreeing if normalized_words(text) == best else others).append(score)
     return float(np.clip(np.logaddexp.reduce(agreeing) - np.logaddexp.reduce(others), -_CERTAIN, _CERTAIN))
