@@ -116,8 +116,8 @@ def test_a_diverged_run_exits_with_a_message(cli, recipe_file, tmp_path):
 
 def test_predict_takes_unlabelled_questions_and_eval_does_not(cli, run, tmp_path):
     questions = [replace(question, answers=None) for question in toy.shop_questions(1)]
+    assert_one_message(cli("eval", run.folder, toy.write_squad(tmp_path / "q.json", questions)), "unlabelled")
     data = toy.write_squad(tmp_path / "d.json", [*questions, replace(questions[0], id="blank", context="")])
-    assert_one_message(cli("eval", run.folder, data), "unlabelled")
     cli("predict", run.folder, data, "--out", tmp_path / "p.json", "--na-probs", tmp_path / "na.json")
     thing = toy.shop_questions(1)[0].answers[0].text
     assert json.loads((tmp_path / "p.json").read_text()) == {"what-0": thing, "why-0": "", "blank": ""}

@@ -103,5 +103,5 @@ def test_a_real_study_and_a_real_run_have_reports(swept, run, cli, tmp_path):
     for source in (swept, run.folder):
         folder = shutil.copytree(source, tmp_path / source.name)
         assert cli("report", folder).status == 0
-        assert (folder / "report.html").read_text(encoding="utf-8").count("<img") == 3
+        assert (folder / "report.html").read_text(encoding="utf-8").count("<img") == 5
     assert f"{run.metrics['f1']:.2f}" in (folder / "report.csv").read_text()
