@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 def output(name, arguments, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-    runpy.run_path(Path(__file__).parents[2] / "benchmarks" / name, run_name="__main__")
+    runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / name), run_name="__main__")
     return capsys.readouterr().out
 
 

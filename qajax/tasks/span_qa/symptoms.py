@@ -15,7 +15,7 @@ from qajax.params import Params
 from qajax.tasks.span_qa.loss import example_losses
 
 COLLAPSED_SPREAD = 0.01
-"""A cosine of 0.9999 between tokens. Pretrained encoders spread over 0.2 to 0.9."""
+"""A cosine of 0.9999 between tokens. A working ALBERT lies ten times above it, and a collapsed one ten times below."""
 NEAR_CHANCE = 0.95
 
 
