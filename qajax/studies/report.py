@@ -104,7 +104,8 @@ def _settings(records: Records) -> list[str]:
             data, hardware = result["data"], result["hardware"]
             scored = data.get("eval", data["holdout"])
             device = hardware["cpu"] if hardware["platform"] == "cpu" else hardware["device"]
-            units = f"{hardware['cpu_cores']} cores of" if hardware["platform"] == "cpu" else f"{hardware['devices']} x"
+            cores = "1 core of" if hardware["cpu_cores"] == 1 else f"{hardware['cpu_cores']} cores of"
+            units = cores if hardware["platform"] == "cpu" else f"{hardware['devices']} x"
             sentence = (
                 f"{result['model']}, trained for {result['steps']:,} steps of {result['batch_size']} on "
                 f"{data['train']['questions']:,} questions from {Path(data['train']['source']).name}, and scored on "
