@@ -41,7 +41,7 @@ def main() -> None:
     enable_compilation_cache()
 
     model = qajax.load(qajax.load_config("albert-squad2"))
-    windows = cut_windows(read_questions(options.data).questions, model.tokenizer, model.config.windows)
+    windows = cut_windows(read_questions(options.data).questions, model.span_tokenizer, model.config.windows)
     lengths, row_length, rng = windows.lengths(), model.config.windows.max_length, np.random.default_rng(0)
     buckets = fit_buckets(lengths, row_length)
 
@@ -55,7 +55,7 @@ def main() -> None:
         "packing": windows.batch(shortest, round(TIMED_ROWS * typical / row_length), row_length),
     }
     shallow = qajax.load_config(model.config, {"model.encoder.blocks": [0] * TIMED_DEPTH})
-    train = qajax_trainer(shallow.model, compute_dtype("auto"), model.params)
+    train = qajax_trainer(shallow.reader, compute_dtype("auto"), model.params)
     train(one_of_each_shape(list(batches.values())))
     seconds = median_seconds({name: partial(train, [batch]) for name, batch in batches.items()}, options.rounds)
 

@@ -81,7 +81,7 @@ def main() -> None:
     data = read_questions(options.data)
     model = starting_model(recipe_for(options), data)
     config, size, dtype = model.config, model.config.train.batch_size, compute_dtype(options.precision)
-    windows = cut_windows(data.questions, model.tokenizer, config.windows)
+    windows = cut_windows(data.questions, model.span_tokenizer, config.windows)
     lengths, drawn = windows.lengths(), typical_batches(windows, size, options.batches)
 
     groups = np.stack([batch.indices for batch in drawn])
@@ -97,7 +97,7 @@ def main() -> None:
     batches["pytorch"] = list(map(with_shortest_questions, batches["pytorch"]))
 
     trainers = {
-        "qajax": qajax_trainer(config.model, dtype, model.params),
+        "qajax": qajax_trainer(config.reader, dtype, model.params),
         "pytorch": torch_trainer(peer, "cpu" if on_cpu() else "cuda", bf16=dtype == jnp.bfloat16),
     }
     trainers["qajax"](one_of_each_shape(batches["qajax"]))

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from qajax.experiment.run import Run, train
     from qajax.reading.answers import Answer
     from qajax.reading.calibrating import calibrate
+    from qajax.reading.classifier import Classifier
+    from qajax.reading.language_model import LanguageModel
     from qajax.reading.reader import Reader
     from qajax.recipe import Recipe, load_config, register_model
     from qajax.saved.export import export
@@ -26,7 +28,9 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Answer",
+    "Classifier",
     "Comparison",
+    "LanguageModel",
     "Model",
     "QajaxError",
     "Reader",
@@ -47,7 +51,9 @@ __all__ = [
 
 _HOMES = {
     "Answer": "reading.answers",
+    "Classifier": "reading.classifier",
     "Comparison": "studies.summary",
+    "LanguageModel": "reading.language_model",
     "Model": "saved.model",
     "QajaxError": "errors",
     "Reader": "reading.reader",

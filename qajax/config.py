@@ -26,8 +26,10 @@ class Config(pydantic.BaseModel):
 
 AnyConfig = TypeVar("AnyConfig", bound=Config)
 
-Patterns = Annotated[tuple[str, ...], pydantic.BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])]
-"""Globs over parameter paths. One alone needs no list."""
+Names = Annotated[tuple[str, ...], pydantic.BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])]
+"""One alone needs no list."""
+Patterns = Names
+"""Globs over parameter paths."""
 
 
 class _StrictLoader(yaml.SafeLoader):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import logging
 import os
 import re
 import zlib
@@ -13,9 +14,14 @@ from typing import Any
 
 from qajax.errors import QajaxError
 
+log = logging.getLogger(__name__)
+
 PathLike = str | os.PathLike[str]
 
-GZIP_MAGIC = b"\x1f\x8b"
+GZIP_MAGIC, PDF_MAGIC = b"\x1f\x8b", b"%PDF-"
+
+_HEAD_BYTES = 4096
+_CONTROL = re.compile(b"[\x00-\x06]")
 
 
 def local_path(path: PathLike) -> Path:
@@ -32,6 +38,39 @@ def cache_folder() -> Path:
 def encoding_of(content: bytes) -> str:
     """UTF-8, 16 or 32, by the byte-order mark or the zero bytes among the first four. It holds for any text."""
     return json.detect_encoding(content[:4]).removesuffix("-sig")
+
+
+def files_under(root: Path, seen: set[str]) -> Iterator[Path]:
+    """In order of name, without hidden entries, and each once however many links lead to it."""
+    waiting = [root]
+    while waiting:
+        path = waiting.pop()
+        if (real := os.path.realpath(path)) in seen:
+            continue
+        seen.add(real)
+        try:
+            if path.is_dir():
+                waiting += sorted((entry for entry in path.iterdir() if entry.name[0] != "."), reverse=True)
+            elif path.is_file():
+                yield path
+            else:
+                log.warning(f"Skipped {path}: is not a regular file.")
+        except OSError as error:
+            log.warning(f"Skipped {path}: cannot be read: {error.strerror}.")
+
+
+def head_of(path: Path) -> bytes:
+    """The start of a file, unpacked. It tells the kind, so that a film in a folder is never loaded."""
+    try:
+        with path.open("rb") as file:
+            return (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file).read(_HEAD_BYTES)
+    except (OSError, EOFError, zlib.error) as error:
+        raise QajaxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def is_binary(head: bytes) -> bool:
+    text = head.decode(encoding_of(head), "replace").encode("utf-8", "replace")
+    return head.startswith(PDF_MAGIC) or bool(_CONTROL.search(text))
 
 
 def read_bytes(path: PathLike) -> bytes:

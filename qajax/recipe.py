@@ -5,9 +5,21 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import flax.linen as nn
-from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SerializeAsAny,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from qajax.config import Config, Patterns, apply_overrides, flatten, read_yaml, validate
+from qajax.data.bpe import BytePairConfig
+from qajax.data.corpus import CorpusConfig
+from qajax.data.sentences import SentencesConfig
 from qajax.data.splits import DataConfig
 from qajax.data.windows import WindowConfig
 from qajax.errors import QajaxError, did_you_mean
@@ -15,17 +27,22 @@ from qajax.files import PathLike, local_path
 from qajax.models.bidaf import BiDAFConfig
 from qajax.models.custom import CustomReaderConfig, config_class_for
 from qajax.models.docqa import DocQAConfig
+from qajax.models.gpt import GPTConfig
+from qajax.models.model_config import ModelConfig
 from qajax.models.reader import ReaderConfig
 from qajax.models.retro_reader import RetroReaderConfig
+from qajax.tasks.sentences.settings import check_settings
 from qajax.tasks.span_qa.decoding import DecodingConfig
 from qajax.training.loop import TrainConfig
 from qajax.training.optimizer import OptimizerConfig
 
-MODELS: dict[str, type[ReaderConfig]] = {
+MODELS: dict[str, type[ModelConfig]] = {
     "retro_reader": RetroReaderConfig,
     "bidaf": BiDAFConfig,
     "docqa": DocQAConfig,
+    "gpt": GPTConfig,
 }
+_OPTIONAL_SECTIONS = ("windows", "decoding", "bpe", "corpus", "sentences")
 
 
 def register_model(name: str, module: type[nn.Module]) -> None:
@@ -60,11 +77,14 @@ class SurgeryConfig(Config):
 class Recipe(Config):
     description: str = ""
     seed: int = Field(default=0, ge=0, lt=2**32)
-    model: SerializeAsAny[ReaderConfig] = RetroReaderConfig()
+    model: SerializeAsAny[ModelConfig] = RetroReaderConfig()
     surgery: SurgeryConfig = SurgeryConfig()
     data: DataConfig = DataConfig()
     windows: WindowConfig = WindowConfig()
     decoding: DecodingConfig = DecodingConfig()
+    bpe: BytePairConfig = BytePairConfig()
+    corpus: CorpusConfig = CorpusConfig()
+    sentences: SentencesConfig = SentencesConfig()
     train: TrainConfig = TrainConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
 
@@ -80,6 +100,37 @@ class Recipe(Config):
                 "A module of your own needs qajax.register_model first, in the same Python process"
             )
         return MODELS[kind].model_validate(section)
+
+    @model_validator(mode="after")
+    def _sections_suit_the_model(self) -> Self:
+        for name in self._idle_sections():
+            if getattr(self, name) != type(self).model_fields[name].default:
+                own = " and ".join(self.model.sections)
+                raise ValueError(f"the section {name} has no effect on {self.model.name}, which has {own}")
+        if "sentences" in self.model.sections:
+            check_settings(self.gpt, self.sentences)
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_idle_sections(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if name not in self._idle_sections()}
+
+    def _idle_sections(self) -> list[str]:
+        return [name for name in _OPTIONAL_SECTIONS if name not in self.model.sections]
+
+    @property
+    def reader(self) -> ReaderConfig:
+        """The model, for code that needs it to answer questions."""
+        if not isinstance(self.model, ReaderConfig):
+            raise QajaxError(f"{self.model.name}: is a {self.model.type} model, which does not answer questions.")
+        return self.model
+
+    @property
+    def gpt(self) -> GPTConfig:
+        """The model, for code that needs it to be a GPT."""
+        if not isinstance(self.model, GPTConfig):
+            raise QajaxError(f"{self.model.name}: answers questions, and is not a GPT. Use `qajax ask`.")
+        return self.model
 
     @property
     def micro_batch_size(self) -> int | None:

@@ -134,6 +134,24 @@ def word_runs(word_recipes, tmp_path_factory):
     return cache(lambda kind: qajax.train(word_recipes[kind], tmp_path_factory.mktemp("runs") / kind))
 
 
+@pytest.fixture(scope="session")
+def gpt_recipe(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    overrides = {
+        "model.decoder": toy.DECODER,
+        "data": {"train": toy.write_corpus(folder / "train", 6), "eval": toy.write_corpus(folder / "eval", 1, first=9)},
+        "bpe.merges": 50,
+        "train": {"max_steps": 120, "batch_size": 8, "evaluations": 2, "checkpoint_every": 50, "precision": "float32"},
+        "optimizer.learning_rate": 1e-2,
+    }
+    return qajax.load_config("gpt-pretrain-small", overrides)
+
+
+@pytest.fixture(scope="session")
+def gpt_run(gpt_recipe, tmp_path_factory):
+    return qajax.train(gpt_recipe, tmp_path_factory.mktemp("runs") / "gpt")
+
+
 class Outcome(NamedTuple):
     status: int
     out: str

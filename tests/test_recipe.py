@@ -94,7 +94,7 @@ def test_a_bad_file_names_the_place(tmp_path, text, message):
     [
         ("bidaf-squad1", {"model.mode": "merge"}, "unknown key 'model.mode'. It belongs to another model.type"),
         ("bidaf-squad1", {"model.unit": 3}, "Did you mean 'model.units'"),
-        ("bidaf-squad1", {"model.type": "qanet"}, "must be one of retro_reader, bidaf, docqa"),
+        ("bidaf-squad1", {"model.type": "qanet"}, "must be one of retro_reader, bidaf, docqa, gpt"),
         ("bidaf-squad1", {"model.cell": "rnn"}, "model.cell: input should be 'lstm' or 'gru'"),
         ("docqa-sigmoid-paper", {"model.no_answer": False}, "no_answer cannot be false"),
     ],

@@ -33,6 +33,9 @@ CONFIG = {
 }
 
 
+DECODER = {"depth": 1, "width": 32, "heads": 2, "ffn_width": 32, "max_positions": 32}
+
+
 def tokenizer_definition():
     """ALBERT's pipeline over a few words and single characters."""
     special = ["<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]"]
@@ -117,6 +120,15 @@ def shop_questions(paragraphs, first=0):
             Question(f"why-{number}", f"Why does {name} sell?", context, (), f"shop {number}"),
         ]
     return questions
+
+
+def write_corpus(folder, documents, first=0):
+    """Each name sells only its own thing, so a model that reads beats one that counts words."""
+    folder.mkdir(parents=True)
+    for number in range(first, first + documents):
+        sellers = np.random.default_rng(number).integers(len(NAMES), size=100)
+        (folder / f"{number}.txt").write_text("".join(f"{NAMES[each]} sells {THINGS[each]}.\n" for each in sellers))
+    return folder
 
 
 def squad_document(questions, version="v2.0"):

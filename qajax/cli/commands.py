@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 import qajax
-from qajax.cli import ablations, own_data, printing
+from qajax.cli import ablations, gpt, own_data, printing
 from qajax.cli.options import (
     Checkpoint,
     Data,
@@ -100,11 +100,19 @@ def evaluate(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Score a model with the official SQuAD metrics, on given paragraphs or on whole articles."""
+    """Score a reader with the official SQuAD metrics, on paragraphs or whole articles; or a GPT with its task's."""
     from qajax.data.sources import read_questions
     from qajax.data.splits import sample
     from qajax.reading.curve_plot import check_plot_format, plot_curves
+    from qajax.saved.manifests import is_gpt
 
+    if is_gpt(model):
+        gpt.refuse(
+            model, {"--threshold": threshold, "--paragraphs": paragraphs, "--beside": beside or None, "--plot": plot}
+        )
+        metrics = gpt.evaluate(model, data, checkpoint, precision, limit, skip_bad)
+        printing.show(metrics, printing.metrics_table(metrics), as_json)
+        return
     if (beside or plot is not None) and not paragraphs:
         raise QajaxError("--beside and --plot are for document-level curves, so they need --paragraphs.")
     if plot is not None:
@@ -138,12 +146,17 @@ def predict(
     skip_bad: SkipBad = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Answer every question in DATA, labelled or not."""
+    """Answer every question in DATA, labelled or not. A fine-tuned GPT labels every example."""
     from qajax.data.sources import read_questions
+    from qajax.saved.manifests import is_gpt
 
     check_outputs(
         [local_path(name) for name in (out, na_probs, n_best, confidences) if name is not None], [data], overwrite
     )
+    if is_gpt(model):
+        gpt.refuse(model, {"--threshold": threshold, "--na-probs": na_probs, "--n-best": n_best})
+        gpt.predict(model, data, out, confidences, checkpoint, precision, skip_bad)
+        return
     questions = read_questions(data, skip_bad)
     answers = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision).predict(questions)
 
@@ -207,3 +220,4 @@ def recipes() -> None:
 
 app.add_typer(own_data.app)
 app.add_typer(ablations.app)
+app.add_typer(gpt.app)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qajax.errors import first_few
+from qajax.metrics.names import METRICS
 from qajax.terminal import columns, printable
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,30 @@ def hint_on_interrupt(overwrite: bool) -> Iterator[None]:
 
 
 def metrics_table(metrics: Mapping[str, Any]) -> str:
+    return _gpt_table(metrics) if "metric" in metrics else _squad_table(metrics)
+
+
+def _gpt_table(metrics: Mapping[str, Any]) -> str:
+    main, interval = metrics["metric"], metrics["interval"]
+    notes = {main: "95% interval {:.4f} to {:.4f}".format(*interval) if interval else ""}
+    rows = [
+        (METRICS[key].label, METRICS[key].spelled(value), notes.get(key, ""))
+        for key, value in metrics.items()
+        if key in METRICS
+    ]
+    if "perplexity" in metrics:
+        caveat = "" if metrics["lossless"] else "this tokenizer loses text, so bits per byte flatter it"
+        rows += [
+            ("perplexity", f"{metrics['perplexity']:.2f}", "per token"),
+            ("tokens", f"{metrics['tokens']:,}", caveat),
+        ]
+    for key, label in (("chance_accuracy", "guessing"), ("majority_accuracy", "always the commonest")):
+        rows += [(label, f"{metrics[key]:.4f}", "baseline accuracy")] if key in metrics else []
+    rows += [("examples", f"{metrics['total']:,}", "")] if "total" in metrics else []
+    return columns(rows, numeric=(1,))
+
+
+def _squad_table(metrics: Mapping[str, Any]) -> str:
     def row(label: str, exact: float, f1: float, total: int, note: str = "") -> tuple[str, ...]:
         return label, f"{exact:.2f}", f"{f1:.2f}", f"{total:,}", note
 
@@ -66,11 +91,16 @@ def curve_table(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
 
 
 def run_summary(result: Mapping[str, Any], folder: Path) -> str:
-    threshold = result["threshold"]
-    abstains = "never abstains" if threshold is None else f"abstains above {threshold:.2f}"
-    if "answerability_weight" in result["holdout"]:
-        abstains += f", with an answerability weight of {result['holdout']['answerability_weight']:g}"
-    text = f"{folder}: the best checkpoint is step {result['best_step']:,}. Tuned on the holdout, it {abstains}."
+    text, holdout = f"{folder}: the best checkpoint is step {result['best_step']:,}.", result["holdout"]
+    if "threshold" in holdout:
+        abstains = "never abstains" if holdout["threshold"] is None else f"abstains above {holdout['threshold']:.2f}"
+        if "answerability_weight" in holdout:
+            abstains += f", with an answerability weight of {holdout['answerability_weight']:g}"
+        text += f" Tuned on the holdout, it {abstains}."
+    else:
+        found = [f"{METRICS[key].label} {METRICS[key].spelled(holdout[key])}" for key in METRICS if key in holdout]
+        found += [f"perplexity {holdout['perplexity']:.2f}"] if "perplexity" in holdout else []
+        text += f" On the holdout, which chose it: {', '.join(found)}."
     if result["metrics"]:
         text += f"\n\nOn {result['data']['eval']['source']}:\n{metrics_table(result['metrics'])}"
     return text

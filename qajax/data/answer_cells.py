@@ -33,7 +33,7 @@ def read_claims(fields: Mapping[str, Any], context: str) -> list[Claim] | None:
         if not claims and fields.get("answers"):
             raise RowError('it has "answers", but none of them is among its "detected_answers"')
     elif "answer" in fields or fields.get("answers") is not None:
-        starts = _parsed(fields.get("answer_start"))
+        starts = parsed_cell(fields.get("answer_start"))
         claims = _claims(_answer_cell(fields.get("answer", fields.get("answers")), starts, context), starts)
     else:
         return [] if is_impossible else None
@@ -81,7 +81,7 @@ def _claims(answers: Any, starts: Any) -> list[Claim]:
     for answer, start in zip(answers, starts, strict=True):
         if isinstance(answer, dict):
             claims += _claims(answer, None)
-        elif (text := "" if _is_missing(answer) else as_text(answer)) is None:
+        elif (text := "" if is_missing(answer) else as_text(answer)) is None:
             raise RowError(f"an answer is not text, but {type(answer).__name__}")
         else:
             claims.append(Claim(text, _offset(start)))
@@ -90,7 +90,7 @@ def _claims(answers: Any, starts: Any) -> list[Claim]:
 
 def _detected(answers: Any, context: str) -> list[Claim]:
     """MRQA's. Its ends are inclusive, and its texts may differ in case from the characters that they span."""
-    match _parsed(answers):
+    match parsed_cell(answers):
         case {"text": list(texts), "char_spans": list(spans)} if len(texts) == len(spans):  # The Hub's copy.
             pairs = list(zip(texts, spans, strict=True))
         case list(entries) if all(isinstance(entry, dict) for entry in entries):
@@ -112,14 +112,14 @@ def _detected(answers: Any, context: str) -> list[Claim]:
 def _answer_cell(cell: Any, starts: Any, context: str) -> Any:
     """An answer can look like a literal, as the footnote mark [1] does. Then the context has it word for word."""
     if not isinstance(cell, str) or isinstance(starts, list):
-        return _parsed(cell)
+        return parsed_cell(cell)
     if cell == starts and cell.strip().casefold() in _NO_VALUE:
         return ""  # R and pandas fill both empty cells with the same mark.
     is_empty_list = cell.strip() == "[]" and _offset(starts) is None
-    return cell if cell.strip() in context and not is_empty_list else _parsed(cell)
+    return cell if cell.strip() in context and not is_empty_list else parsed_cell(cell)
 
 
-def _parsed(cell: Any) -> Any:
+def parsed_cell(cell: Any) -> Any:
     """The list or dict that a cell spells in JSON or Python, or else the cell itself. Nothing is evaluated."""
     if not isinstance(cell, str) or not cell.lstrip().startswith(("[", "{")):
         return cell
@@ -146,14 +146,14 @@ class _WithoutArrays(ast.NodeTransformer):
         return node.args[0] if is_wrapper and node.args else node
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     return value is None or (type(value) is float and math.isnan(value))
 
 
 def _offset(value: Any) -> int | None:
     """None where there is none, which some tools write as -1."""
     if type(value) is not int:
-        if _is_missing(value) or str(value).strip().casefold() in _NO_VALUE:
+        if is_missing(value) or str(value).strip().casefold() in _NO_VALUE:
             return None
         text = (as_text(value) or "").strip()
         if isinstance(value, str) and _GROUPED_DIGITS.fullmatch(text):
@@ -169,8 +169,8 @@ def _offset(value: Any) -> int | None:
 
 
 def _flag(value: Any) -> bool | None:
-    if _is_missing(value) or isinstance(value, bool):
-        return None if _is_missing(value) else value
+    if is_missing(value) or isinstance(value, bool):
+        return None if is_missing(value) else value
     spelled = (as_text(value) or "?").strip().casefold().removesuffix(".0") if value != "" else ""
     if spelled and spelled not in _FLAGS:
         raise RowError(f'"is_impossible" must be true or false, not {value!r}')

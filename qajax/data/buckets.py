@@ -50,9 +50,12 @@ def shuffled_batches(
     return [batches[index] for index in rng.permutation(len(batches))]
 
 
-def sorted_batches(lengths: Int[np.ndarray, "examples"], max_length: int, batch_size: int) -> list[Bucketed]:
+def sorted_batches(
+    lengths: Int[np.ndarray, "examples"], max_length: int, batch_size: int, shortest: int = 64
+) -> list[Bucketed]:
     """Batches for prediction. Their lengths depend on `max_length` alone, which bounds the number of shapes."""
-    ladder = [length for length in (*range(64, 256, 32), *range(256, max_length, 64)) if length < max_length]
+    rungs = (16, *range(32, 256, 32), *range(256, max_length, 64))
+    ladder = [length for length in rungs if shortest <= length < max_length]
     return _cut(np.argsort(lengths, kind="stable"), lengths, [*ladder, max_length], batch_size)
 
 

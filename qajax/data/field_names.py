@@ -30,6 +30,10 @@ class RowError(Exception):
     """What is wrong with one row, in words that follow its place."""
 
 
+def plain_name(key: Any) -> str:
+    return re.sub(r"[\W_]", "", str(key)).casefold()
+
+
 def named_fields(record: Mapping[Any, Any]) -> dict[str, Any]:
     """The record's known fields, under their own names."""
     return {name: record[key] for name, key in known_keys(tuple(record)).items()}
@@ -38,7 +42,7 @@ def named_fields(record: Mapping[Any, Any]) -> dict[str, Any]:
 @lru_cache(maxsize=256)
 def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
     """From each field's own name to the key that holds it."""
-    spelled = [(re.sub(r"[\W_]", "", str(key)).casefold(), key) for key in keys]
+    spelled = [(plain_name(key), key) for key in keys]
     found = {}
     for field, names in _NAMES.items():
         own, *others = names.split()

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
-from qajax.data.layouts import rows_in
-from qajax.data.rows import Row
+from qajax.data.tables import Record
 from qajax.errors import QajaxError, first_line
 
 _SPEC = re.compile(r"hf:(?P<name>[^:]+)(?::(?P<config>[^:\[]+))?:(?P<split>[^:@\[]+(\[.*\])?)(?:@(?P<revision>.+))?")
 
 
-def hub_rows(spec: str) -> Iterator[Row]:
+def hub_table(spec: str) -> Any:
+    """A `datasets.Dataset`, which is mapped from disk."""
     parts = _SPEC.fullmatch(spec)
     if not parts:
         raise QajaxError(f"{spec}: expected hf:NAME[:CONFIG]:SPLIT[@REVISION], as in hf:rajpurkar/squad_v2:train.")
@@ -18,8 +19,10 @@ def hub_rows(spec: str) -> Iterator[Row]:
     import datasets  # Takes seconds, and only Hub data needs it.
 
     try:
-        table = datasets.load_dataset(parts["name"], parts["config"], split=parts["split"], revision=parts["revision"])
+        return datasets.load_dataset(parts["name"], parts["config"], split=parts["split"], revision=parts["revision"])
     except Exception as error:  # Network, Arrow and `datasets` errors share no narrower base.
         raise QajaxError(f"{spec}: the data set cannot be loaded: {first_line(error)}") from error
-    for index, record in enumerate(table):
-        yield from rows_in(record, Row(f"row {index}"), depth=1)
+
+
+def hub_records(table: Any) -> Iterator[Record]:
+    return (Record(f"row {index}", record) for index, record in enumerate(table))

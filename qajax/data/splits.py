@@ -2,9 +2,9 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
@@ -46,17 +46,34 @@ class DataConfig(Config):
             raise ValueError("give a data source, or a fraction above 0 and below 1")
         return fraction
 
+    @property
+    def holdout_size(self) -> int:
+        return self.holdout_limit or self.eval_limit or _DEFAULT_HOLDOUT_LIMIT
 
-class Splits(NamedTuple):
-    train: QuestionSet
-    holdout: QuestionSet
-    eval: QuestionSet | None
+
+Part = TypeVar("Part")
+
+
+class Splits(NamedTuple, Generic[Part]):
+    """Of questions, of labelled sentences or of plain text."""
+
+    train: Part
+    holdout: Part
+    eval: Part | None
 
     def summary(self) -> dict[str, Any]:
         return {name: part.summary() for name, part in self._asdict().items() if part}
 
 
-def load_splits(config: DataConfig) -> Splits:
+def in_words(summary: Mapping[str, Any]) -> str:
+    """The size of one part of the data."""
+    if "bytes" in summary:
+        return f"{summary['bytes']:,} bytes in {summary['documents']:,} document{'s' * (summary['documents'] != 1)}"
+    unit = "questions" if "questions" in summary else "examples"
+    return f"{summary[unit]:,} {unit}"
+
+
+def load_splits(config: DataConfig) -> Splits[QuestionSet]:
     def read(source: str) -> QuestionSet:
         return read_questions(source, config.skip_bad).require_labels()
 
@@ -67,10 +84,9 @@ def load_splits(config: DataConfig) -> Splits:
         train, holdout = hold_out(train, config.holdout, config.sample_seed)
     evaluation = read(config.eval) if config.eval else None
 
-    holdout_limit = config.holdout_limit or config.eval_limit or _DEFAULT_HOLDOUT_LIMIT
     splits = Splits(
         sample(train, config.train_limit, config.sample_seed),
-        sample(holdout, holdout_limit, config.sample_seed),
+        sample(holdout, config.holdout_size, config.sample_seed),
         sample(evaluation, config.eval_limit, config.sample_seed) if evaluation else None,
     )
     _warn_of_shared_contexts(splits)
@@ -149,7 +165,7 @@ def _stratified(flags: Sequence[bool], size: int, seed: int) -> list[int]:
     return sorted([*order[is_flagged][:flagged].tolist(), *order[~is_flagged][: size - flagged].tolist()])
 
 
-def _warn_of_shared_contexts(splits: Splits) -> None:
+def _warn_of_shared_contexts(splits: Splits[QuestionSet]) -> None:
     contexts = {name: part.contexts() for name, part in splits._asdict().items() if part}
     for used, judged in (("train", "holdout"), ("train", "eval"), ("holdout", "eval")):
         if shared := contexts[used] & contexts.get(judged, set()):

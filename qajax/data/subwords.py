@@ -18,6 +18,11 @@ _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _TEXTS_PER_CALL = 1024  # The library's encodings are many times larger than our arrays.
 
 
+def without_lone_surrogates(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which the library rejects. One stand-in keeps offsets."""
+    return _LONE_SURROGATE.sub("\ufffd", text)
+
+
 class SubwordTokenizer:
     def __init__(self, definition: str) -> None:
         """`definition` is the text of a `tokenizer.json`."""
@@ -35,8 +40,7 @@ class SubwordTokenizer:
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
         encoded = []
         for first in range(0, len(texts), _TEXTS_PER_CALL):
-            # JSON can hold half of a surrogate pair, which the library rejects. One stand-in keeps offsets.
-            chunk = [_LONE_SURROGATE.sub("\ufffd", text) for text in texts[first : first + _TEXTS_PER_CALL]]
+            chunk = [without_lone_surrogates(text) for text in texts[first : first + _TEXTS_PER_CALL]]
             encodings = self._backend.encode_batch(chunk, add_special_tokens=False)
             for text, encoding in zip(chunk, encodings, strict=True):
                 starts, ends = np.array(encoding.offsets, np.int32).reshape(-1, 2).T

@@ -1,25 +1,20 @@
 """The text of a file: plain, Markdown, HTML or PDF."""
 
 import codecs
-import gzip
 import io
 import logging
 import re
 import warnings
-import zlib
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from qajax.documents.document import Document
 from qajax.errors import QajaxError, first_few, first_line
-from qajax.files import GZIP_MAGIC, decode, encoding_of, read_bytes
+from qajax.files import PDF_MAGIC, decode, encoding_of, head_of, is_binary, read_bytes
 
 log = logging.getLogger(__name__)
 
-_PDF_MAGIC = b"%PDF-"
-_HEAD_BYTES = 4096
-_CONTROL = re.compile(b"[\x00-\x06]")
 _HTML_START = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)\b", re.IGNORECASE)
 _UNSEEN = {"script", "style", "template", "noscript", "svg"}
 _DISPLAY_NONE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
@@ -41,9 +36,10 @@ def read_document(path: Path) -> Document:
 
 
 def _extract(path: Path) -> Document:
-    _refuse_binary(path)
+    if is_binary(head := head_of(path)) and not head.startswith(PDF_MAGIC):
+        raise QajaxError(f"{path}: is a binary file, and not a PDF.")
     content, suffix = read_bytes(path), Path(path.name.lower().removesuffix(".gz")).suffix
-    if content.startswith(_PDF_MAGIC):
+    if content.startswith(PDF_MAGIC):
         return _from_pdf(content, path)
     if suffix in (".html", ".htm", ".xhtml") or _HTML_START.match(content):
         return Document(_from_html(content, path), str(path))
@@ -51,19 +47,6 @@ def _extract(path: Path) -> Document:
     if "\0" in text:
         raise QajaxError(f"{path}: is a binary file.")
     return Document(text, str(path), is_markdown=suffix in (".md", ".markdown"))
-
-
-def _refuse_binary(path: Path) -> None:
-    """By its start, so that a film in the folder is never loaded."""
-    try:
-        with path.open("rb") as file:
-            head = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file).read(_HEAD_BYTES)
-    except (OSError, EOFError, zlib.error) as error:
-        raise QajaxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
-    if head.startswith(_PDF_MAGIC):
-        return
-    if _CONTROL.search(head.decode(encoding_of(head), "replace").encode("utf-8", "replace")):
-        raise QajaxError(f"{path}: is a binary file, and not a PDF.")
 
 
 def _from_html(content: bytes, path: Path) -> str:

@@ -9,16 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from qajax import params
-from qajax.data.splits import Splits, load_splits
-from qajax.data.tokens import Tokenizer
+from qajax.data.splits import in_words
 from qajax.errors import QajaxError, fault_list
+from qajax.experiment.tasks import make_task
+from qajax.models.gpt import GPTConfig
+from qajax.models.reader import ReaderConfig
 from qajax.recipe import Recipe, load_config
 from qajax.runtime.hardware import compute_dtype, describe_hardware
+from qajax.saved.data import load_data
 from qajax.saved.model import Model, check_fits, param_shapes
 from qajax.saved.starting import starting_model
+from qajax.saved.starting_gpt import with_head
 from qajax.saved.surgery import operate, recipe_key
-from qajax.tasks.span_qa.predictor import Predictor
-from qajax.tasks.span_qa.task import SpanTask
+from qajax.tasks.reporting import ReportingTask
 from qajax.training.metric_log import require_tensorboard
 from qajax.training.optimizer import rate_factors, warn_of_misfit_rate
 
@@ -28,21 +31,17 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Plan:
     model: Model
-    splits: Splits
-    task: SpanTask
-    predictor: Predictor
+    task: ReportingTask
     summary: dict[str, Any]
 
 
-def make_plan(
-    config: Recipe, init: Model | None = None, tokenizer: Tokenizer | None = None, has_checkpoint: bool = False
-) -> Plan:
+def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, has_checkpoint: bool = False) -> Plan:
     """A resumed run passes its own `tokenizer`, since its source may have changed since it began."""
     if config.train.tensorboard:
         require_tensorboard()
     warn_of_misfit_rate(config.optimizer)
     _warn_of_idle_settings(config)
-    splits = load_splits(config.data)
+    config, splits = load_data(config)
     if init is None:
         model = starting_model(config, splits.train, tokenizer)
     else:
@@ -50,42 +49,33 @@ def make_plan(
     # A model that `qajax.load` or a run made from the same surgery has had it already.
     if init is None or init.config.surgery != config.surgery:
         model = operate(model, config.surgery, None if has_checkpoint else recipe_key(config.seed))
-    config, module = model.config, model.module
+    config, task = model.config, make_task(model, splits)
     leaves = params.by_path(model.params)
     factors = params.by_path(rate_factors(config.optimizer, model.params) or {})
 
-    predictor = Predictor(module, config.windows.max_length, config.decoding, config.micro_batch_size)
-    task = SpanTask(
-        module,
-        config.model.objective,
-        model.tokenizer,
-        predictor,
-        splits,
-        windows=config.windows,
-        decoding=config.decoding,
-        batch_size=config.train.batch_size,
-        unanswerable_rate=config.data.unanswerable_rate,
-        seed=config.seed,
-    )
+    steps = config.train.total_steps(task.steps_per_epoch)
+    if (config.optimizer.warmup_steps or 0) >= steps:
+        log.warning(f"The run has {steps:,} steps, so it ends within optimizer.warmup_steps, before the rate peaks.")
     summary = {
         "model": config.model.name,
+        "metric": task.metric,
         "parameters": params.count(model.params),
         "frozen_parameters": sum(leaves[path].size for path, factor in factors.items() if factor == 0),
         "rescaled_parameters": sum(leaves[path].size for path, factor in factors.items() if factor not in (0, 1)),
         "data": splits.summary(),
         "batches": task.describe(),
         "batch_size": config.train.batch_size,
-        "steps": config.train.total_steps(task.steps_per_epoch),
+        "steps": steps,
         "steps_per_epoch": task.steps_per_epoch,
         "precision": jnp.dtype(compute_dtype(config.train.precision)).name,
         "hardware": describe_hardware(),
     }
-    return Plan(model, splits, task, predictor, summary)
+    return Plan(model, task, summary)
 
 
 def _warn_of_idle_settings(config: Recipe) -> None:
     decoding, surgery, optimizer = config.decoding, config.surgery, config.optimizer
-    has_sketchy_reader = config.model.objective.loss == "twice verified"
+    has_sketchy_reader = isinstance(config.model, ReaderConfig) and config.model.objective.loss == "twice verified"
     if has_sketchy_reader and not decoding.answerability_weight and not decoding.fit_weight:
         log.warning("The sketchy reader will be trained but never heard. Set decoding.fit_weight=true.")
     if surgery.scope == "last":
@@ -102,8 +92,9 @@ def describe(summary: dict[str, Any]) -> str:
     for key, state in (("frozen_parameters", "frozen"), ("rescaled_parameters", "at another rate")):
         lines["model"] += f", {summary[key]:,} {state}" if summary[key] else ""
     for split, data in summary["data"].items():
-        lines[split] = f"{data['questions']:,} questions ({data['unanswerable']:,} unanswerable) from {data['source']}"
-    examples = "windows" if batches["windows_per_example"] == 1 else "pairs of windows"
+        unanswerable = f" ({data['unanswerable']:,} unanswerable)" if "unanswerable" in data else ""
+        lines[split] = f"{in_words(data)}{unanswerable} from {data['source']}"
+    examples = batches["unit"]
     lines["batches"] = (
         f"{batches['examples']:,} {examples} in lengths {', '.join(map(str, batches['bucket_lengths']))}; "
         f"{batches['real_token_share']:.0%} real tokens"
@@ -121,12 +112,15 @@ def with_model_of(init: Model, config: Recipe) -> Recipe:
     given, asked = init.config.model, config.model
     if given.type != asked.type:
         raise QajaxError(f"init: is a {given.type} model, but the recipe's model.type is {asked.type}.")
-    kept = asked.model_dump(include=set(asked.training_keys), exclude_none=True)
+    if isinstance(given, GPTConfig):  # Its task is the recipe's too, so that a language model can be fine-tuned.
+        return load_config(config, {"model": given.model_dump(include={"pretrained", "revision", "decoder"})})
+    kept = asked.model_dump(include=set(config.reader.training_keys), exclude_none=True)
     return load_config(config.model_copy(update={"model": given}), {"model": kept})
 
 
 def _adopt(init: Model, config: Recipe) -> Model:
-    model = replace(init, config=with_model_of(init, config))
+    config = with_model_of(init, config)
+    model = with_head(init, config) if isinstance(config.model, GPTConfig) else replace(init, config=config)
     check_fits(model)
     given = {path: leaf.shape for path, leaf in params.by_path(model.params).items()}
     wanted = {path: leaf.shape for path, leaf in params.by_path(param_shapes(model.config)).items()}

@@ -10,19 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from qajax.checkpoint import Checkpoints
-from qajax.data.windows import cut_windows
 from qajax.experiment import run_folder
 from qajax.experiment.plan import Plan, describe, make_plan, with_model_of
 from qajax.files import PathLike, local_path, read_json, write_json, write_json_lines
-from qajax.metrics.threshold import from_json
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.saved.folder import read_own_tokenizer, write_description
 from qajax.saved.manifests import FORMAT_VERSION, RUN_MANIFEST
 from qajax.saved.model import Model
-from qajax.tasks.span_qa import scoring
-from qajax.training.devices import replicate
+from qajax.tasks.reporting import Judgement
 from qajax.training.loop import CHECKPOINTS, fit
 
 log = logging.getLogger(__name__)
@@ -100,20 +97,19 @@ def _judge_best_checkpoint(plan: Plan, folder: Path) -> dict[str, Any]:
         step = checkpoints.best_step()
         assert step is not None, "the last step is always validated"
         trees, record = checkpoints.restore(step, {"params": plan.model.params})
-    holdout, metrics = record["validation"], {}
-
-    if data := plan.splits.eval:
-        log.info(f"Scoring step {step}, the best on the holdout, on {data.source}.")
-        windows = cut_windows(data.questions, plan.model.tokenizer, plan.model.config.windows)
-        windows.warn_of_losses(data.source, "They still count.")
-        predictions = plan.predictor.predict(replicate(trees["params"]), windows)
-        if "answerability_weight" in holdout:
-            predictions = [each.weighted(holdout["answerability_weight"]) for each in predictions]
-        threshold = from_json(holdout["threshold"])
-        metrics = scoring.figures(data, predictions, threshold) | {"unreachable_answers": len(windows.unreachable)}
-        rows = scoring.per_question(data, predictions, threshold, plan.model.config.model.objective.abstains)
-        write_json_lines(folder / run_folder.PREDICTIONS, rows)
-    return {"metrics": metrics, "best_step": step, "threshold": holdout["threshold"], "holdout": holdout}
+    holdout, judgement = record["validation"], Judgement({}, [])
+    if data := plan.summary["data"].get("eval"):
+        log.info(f"Scoring step {step}, the best on the holdout, on {data['source']}.")
+        judgement = plan.task.judge(trees["params"], holdout)
+    if judgement.rows:
+        write_json_lines(folder / run_folder.PREDICTIONS, judgement.rows)
+    result = {
+        "metrics": judgement.metrics,
+        "best_step": step,
+        "threshold": holdout.get("threshold"),
+        "holdout": holdout,
+    }
+    return result | ({"pseudo_values": judgement.pseudo_values} if judgement.pseudo_values else {})
 
 
 def _versions() -> dict[str, str | None]:

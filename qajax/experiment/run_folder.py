@@ -10,6 +10,7 @@ import filelock
 from qajax.checkpoint import Checkpoints
 from qajax.config import flatten
 from qajax.errors import QajaxError, first_few
+from qajax.models.gpt import GPTConfig
 from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.recipe import Recipe, load_config
 from qajax.saved.folder import TOKENIZER_FILES, holds, read_recipe, remove
@@ -66,13 +67,13 @@ def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Re
     """
     stored = read_recipe(folder)
     asked, began = config.model, stored.model
-    # Surgery may yet add blocks to an encoder that is given.
-    unsettled = [key for key in asked.filled_keys if getattr(asked, key) is None or key == "encoder"]
+    # Surgery may yet add blocks to an encoder that is given, and a decoder may yet get its vocabulary.
+    unsettled = [key for key in asked.filled_keys if getattr(asked, key) is None or key in ("encoder", "decoder")]
     ignored = () if is_loaded else tuple(f"model.{key}." for key in unsettled)
     # A branch or a tag was stored as the commit that it pointed to.
     if (
-        isinstance(asked, PretrainedReaderConfig)
-        and isinstance(began, PretrainedReaderConfig)
+        isinstance(asked, PretrainedReaderConfig | GPTConfig)
+        and isinstance(began, PretrainedReaderConfig | GPTConfig)
         and asked.pretrained == began.pretrained
         and asked.revision in (None, read_manifest(folder / RUN_MANIFEST)["requested_revision"])
     ):

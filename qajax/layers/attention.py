@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.dense import Dense
 from qajax.layers.masking import mask_logits
@@ -22,10 +23,14 @@ class SelfAttention(nn.Module):
     def __call__(
         self,
         states: Float[Array, "batch length width"],
-        visible: Bool[Array, "batch #length length"],
+        visible: Bool[Array, "#batch #length keys"],
         train: bool,
+        cached: Int[Array, ""] | None = None,
     ) -> Float[Array, "batch length width"]:
-        """`visible[b, i, j]` says whether position i may attend to position j."""
+        """`visible[b, i, j]` says whether position i may attend to position j.
+
+        With `cached`, the states follow that many earlier ones, whose keys and values are in the "cache" collection.
+        """
         batch, length, width = states.shape
         head_width = width // self.heads
 
@@ -39,9 +44,19 @@ class SelfAttention(nn.Module):
             part.reshape(batch, length, self.heads, head_width).swapaxes(1, 2)
             for part in jnp.split(projected, 3, axis=-1)
         )
+        if cached is not None:
+            key = self._remember("keys", key, cached, visible.shape[-1])
+            value = self._remember("values", value, cached, visible.shape[-1])
 
         scores = attention_product("bhqd,bhkd->bhqk", query / math.sqrt(head_width), key, self.dtype)
         weights = nn.softmax(mask_logits(scores, visible[:, None]))
         weights = nn.Dropout(self.dropout, name="dropout")(weights, deterministic=not train)
         attended = attention_product("bhqk,bhkd->bhqd", weights, value, self.dtype)
         return Dense(width, self.init_std, self.dtype, name="output")(attended.swapaxes(1, 2).reshape(states.shape))
+
+    def _remember(
+        self, name: str, new: Float[Array, "batch heads length head_width"], first: Int[Array, ""], capacity: int
+    ) -> Float[Array, "batch heads capacity head_width"]:
+        cache = self.variable("cache", name, jnp.zeros, (*new.shape[:2], capacity, new.shape[3]))
+        cache.value = jax.lax.dynamic_update_slice_in_dim(cache.value, new, first, axis=2)
+        return cache.value

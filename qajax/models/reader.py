@@ -1,12 +1,11 @@
 """What every reader gives the rest of qajax: a config that builds it, an objective, and logits."""
 
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
-import flax.linen as nn
 from jaxtyping import Array, Float
 
-from qajax.config import Config
 from qajax.data.sampling import Sampling
+from qajax.models.model_config import ModelConfig
 
 
 class ReaderOutput(NamedTuple):
@@ -34,30 +33,16 @@ class Objective(NamedTuple):
     sampling: Sampling = "own"
 
 
-class ReaderConfig(Config):
-    type: str
+class ReaderConfig(ModelConfig):
+    """Its module returns a `ReaderOutput`."""
 
     training_keys: ClassVar[tuple[str, ...]] = ("dropout",)
     """The keys that say how to train, which a recipe still sets when it starts from a given model."""
-    filled_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys that loading fills in where a recipe leaves them unset."""
-    rows_per_pass: ClassVar[int | None] = None
-    """The default micro-batch size, for a model that the hardware's default does not suit."""
-    cpu_devices: ClassVar[int] = 1
-    """Among how many devices the command line divides a CPU to train this model."""
 
     @property
-    def name(self) -> str:
-        raise NotImplementedError
+    def sections(self) -> tuple[str, ...]:
+        return "windows", "decoding"
 
     @property
     def objective(self) -> Objective:
-        raise NotImplementedError
-
-    def build(self, dtype: Any, remat: bool) -> nn.Module:
-        """A module from a batch's `inputs`, and `train`, to a `ReaderOutput`."""
-        raise NotImplementedError
-
-    def blank_inputs(self) -> tuple[Any, ...]:
-        """Inputs of the right kind, to initialize that module with."""
         raise NotImplementedError

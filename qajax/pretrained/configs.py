@@ -8,6 +8,7 @@ from qajax.files import read_json
 from qajax.pretrained.hub import Snapshot
 
 ARCHITECTURES = {"albert": "Albert", "bert": "Bert", "roberta": "Roberta", "electra": "Electra"}
+DECODER_TYPES = ("openai-gpt", "gpt2")
 CONFIG_KEYS = {
     "vocab_size": "vocab_size",
     "max_positions": "max_position_embeddings",
@@ -24,6 +25,11 @@ CONFIG_KEYS = {
 _DEPTH_KEYS = ("num_hidden_layers", "num_hidden_groups", "inner_group_num")
 ACTIVATIONS = {"gelu": "gelu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh", "relu": "relu"}
 _BERT_NORM_EPSILON = 1e-12
+
+
+def is_decoder(snapshot: Snapshot) -> bool:
+    config = read_json(snapshot.folder / "config.json")
+    return isinstance(config, dict) and config.get("model_type") in DECODER_TYPES
 
 
 def first_position(config: Mapping[str, Any]) -> int:

@@ -7,11 +7,12 @@ from qajax.data.questions import QuestionSet
 from qajax.data.tokens import Tokenizer
 from qajax.data.vocabulary import VOCABULARY_FILES, read_vocabulary
 from qajax.data.windows import WindowConfig, cut_windows
+from qajax.errors import QajaxError
 from qajax.files import local_path
 from qajax.metrics import squad
 from qajax.pretrained.hub import fetch
 from qajax.pretrained.tokenizer import read_tokenizer
-from qajax.saved.manifests import EXPORT_MANIFEST, RUN_MANIFEST, reading_settings
+from qajax.saved.manifests import is_gpt, is_own, reading_settings
 
 
 def contents(data: QuestionSet) -> dict[str, Any]:
@@ -60,8 +61,9 @@ def losses(data: QuestionSet, model: str) -> dict[str, list[str]]:
 
 
 def _reading_of(model: str) -> tuple[Tokenizer, WindowConfig]:
-    folder = local_path(model)
-    if any((folder / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST)):
+    if is_gpt(model):
+        raise QajaxError(f"{model}: is a gpt model, which does not answer questions.")
+    if is_own(folder := local_path(model)):
         settings = read_yaml(folder / "config.yaml")
     else:
         snapshot = fetch(model, weights=False)

@@ -20,18 +20,19 @@ _QUESTIONS_AT_ONCE = 1024  # Each holds its passages' offsets and spans until it
 
 class Finder:
     def __init__(self, model: Model, precision: Precision = "auto") -> None:
+        self._abstains = model.config.reader.objective.abstains
         check_fits(model)
         enable_compilation_cache()
         config = load_config(model.config, {"train.precision": precision})
         module = replace(model, config=config).module
         self._predictor = Predictor(module, config.windows.max_length, config.decoding, config.model.rows_per_pass)
         self._model, self._params = model, replicate(model.params)
-        self._abstains, self._n_best = config.model.objective.abstains, config.decoding.n_best
+        self._n_best = config.decoding.n_best
 
     def read(
         self, questions: Sequence[Question], source: str, n_best: int | None = None
     ) -> tuple[Windows, list[Prediction]]:
-        windows = cut_windows(questions, self._model.tokenizer, self._model.config.windows)
+        windows = cut_windows(questions, self._model.span_tokenizer, self._model.config.windows)
         windows.warn_of_losses(source, "They still count.")
         return windows, self._predictor.predict(self._params, windows, n_best)
 

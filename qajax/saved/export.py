@@ -12,6 +12,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from qajax.checkpoint import save_tree
+from qajax.data.bpe import BytePairTokenizer
 from qajax.data.questions import Question
 from qajax.data.windows import cut_windows
 from qajax.errors import QajaxError, first_line
@@ -105,6 +106,8 @@ def _difference(source: Model, copy: Model, kind: Format) -> str | None:
 
 
 def _probe(model: Model) -> Any:
+    if isinstance(model.tokenizer, BytePairTokenizer):
+        return model.tokenizer.encode([_PROBE.context])
     windows = cut_windows([_PROBE], model.tokenizer, model.config.windows)
     return windows.batch([0], 1, int(windows.lengths()[0]))
 

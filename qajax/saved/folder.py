@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from qajax.config import read_yaml, to_yaml, validate
+from qajax.data.bpe import BytePairTokenizer
 from qajax.data.subwords import TOKENIZER_FILE
 from qajax.data.tokens import Tokenizer
 from qajax.data.vocabulary import VOCABULARY_FILES, read_vocabulary
 from qajax.errors import QajaxError
 from qajax.files import check_writable, write_json, write_text
+from qajax.models.gpt import GPTConfig
 from qajax.models.word_reader import WordReaderConfig
+from qajax.pretrained.decoders import read_byte_pairs
 from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe
 from qajax.saved.manifests import FORMAT_VERSION, read_manifest
@@ -31,7 +34,9 @@ def read_recipe(folder: Path) -> Recipe:
     return validate(Recipe, read_yaml(path), str(path))
 
 
-def read_own_tokenizer(folder: Path, config: Recipe) -> Tokenizer:
+def read_own_tokenizer(folder: Path, config: Recipe) -> Tokenizer | BytePairTokenizer:
+    if isinstance(config.model, GPTConfig):
+        return read_byte_pairs(folder)
     return read_vocabulary(folder) if isinstance(config.model, WordReaderConfig) else read_tokenizer(folder)
 
 

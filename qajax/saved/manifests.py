@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from qajax.config import Config, validate
+from qajax.config import Config, read_yaml, validate
 from qajax.data.windows import WindowConfig
 from qajax.errors import QajaxError
-from qajax.files import read_json
+from qajax.files import local_path, read_json
 from qajax.metrics.calibration import Calibration
-from qajax.pretrained.configs import first_position, read_config
-from qajax.pretrained.hub import Snapshot
+from qajax.pretrained.configs import first_position, is_decoder, read_config
+from qajax.pretrained.hub import Snapshot, fetch
 
 FORMAT_VERSION = 1
 RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
@@ -21,6 +21,21 @@ Level = Literal["paragraph", "document"]
 
 class _Calibrated(Config):
     calibrations: dict[Level, Calibration]
+
+
+def is_own(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST))
+
+
+def is_gpt(model: str) -> bool:
+    """False for a model that cannot be opened: loading it will say why."""
+    try:
+        if is_own(folder := local_path(model)):
+            section = read_yaml(folder / "config.yaml").get("model")
+            return isinstance(section, dict) and section.get("type") == "gpt"
+        return is_decoder(fetch(model, weights=False))
+    except QajaxError:
+        return False
 
 
 def read_manifest(path: Path) -> dict[str, Any]:

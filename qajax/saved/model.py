@@ -9,12 +9,15 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from qajax.data.bpe import BytePairTokenizer
 from qajax.data.subwords import SubwordTokenizer
 from qajax.data.tokens import Tokenizer
 from qajax.data.vocabulary import Vocabulary
 from qajax.errors import QajaxError
 from qajax.metrics.calibration import Calibration
+from qajax.models.gpt import GPTConfig
 from qajax.models.pretrained_reader import PretrainedReaderConfig
+from qajax.models.reader import ReaderConfig
 from qajax.models.word_reader import VocabularySizes, WordReaderConfig
 from qajax.params import Params, by_path
 from qajax.recipe import Recipe
@@ -27,7 +30,7 @@ class Model:
     config: Recipe
     """With all that loading fills in, such as the encoder's sizes and the Hub revision."""
     params: Params = field(repr=False)
-    tokenizer: Tokenizer = field(repr=False)
+    tokenizer: Tokenizer | BytePairTokenizer = field(repr=False)
     threshold: float = 0.0
     """The model abstains when its no-answer score is above this."""
     calibrations: Mapping[Level, Calibration] = field(default_factory=dict, repr=False)
@@ -36,6 +39,18 @@ class Model:
     def module(self) -> nn.Module:
         return build_module(self.config)
 
+    @property
+    def span_tokenizer(self) -> Tokenizer:
+        """A reader's, which knows each token's characters."""
+        assert not isinstance(self.tokenizer, BytePairTokenizer), "check_fits comes first"
+        return self.tokenizer
+
+    @property
+    def byte_pairs(self) -> BytePairTokenizer:
+        """A GPT's tokenizer."""
+        assert isinstance(self.tokenizer, BytePairTokenizer), "check_fits comes first"
+        return self.tokenizer
+
 
 def build_module(config: Recipe) -> nn.Module:
     return config.model.build(compute_dtype(config.train.precision), config.train.remat)
@@ -43,6 +58,8 @@ def build_module(config: Recipe) -> nn.Module:
 
 def draw_params(config: Recipe, paths: Collection[str], key: PRNGKeyArray) -> dict[str, np.ndarray]:
     """Fresh values from the model's own initializers. Each depends only on the key and its path."""
+    if not paths:
+        return {}
 
     @jax.jit  # Under jit, the values that are not asked for are never drawn.
     def draw(key: PRNGKeyArray) -> dict[str, jax.Array]:
@@ -58,6 +75,8 @@ def param_shapes(config: Recipe) -> Params:
     output, variables = jax.eval_shape(
         lambda: build_module(config).init_with_output(jax.random.key(0), *inputs, train=False)
     )
+    if not isinstance(config.model, ReaderConfig):
+        return variables["params"]
     found = jax.tree.map(lambda leaf: leaf.shape, output)
     batch, length = jax.tree.leaves(inputs)[0].shape[:2]
     wanted = (batch, length), (batch, length), (batch,)
@@ -72,7 +91,7 @@ def param_shapes(config: Recipe) -> Params:
 
 
 def untuned_threshold(config: Recipe) -> float:
-    return 0.0 if config.model.objective.abstains else math.inf
+    return 0.0 if config.reader.objective.abstains else math.inf
 
 
 def vocabulary_sizes(vocabulary: Vocabulary) -> VocabularySizes:
@@ -88,6 +107,13 @@ def check_fits(model: Model) -> None:
     reader, tokenizer = model.config.model, model.tokenizer
     if isinstance(reader, PretrainedReaderConfig) and isinstance(tokenizer, SubwordTokenizer):
         _check_encoder_fits(reader, tokenizer, model.config.windows.max_length)
+    elif isinstance(reader, GPTConfig) and isinstance(tokenizer, BytePairTokenizer):
+        config, sizes = model.config, reader.sizes
+        lengths = {
+            "corpus.sequence_length": config.corpus.sequence_length,
+            "sentences.max_length": config.sentences.max_length,
+        }
+        _check_tables(reader.name, lengths, sizes.max_positions, tokenizer.vocab_size, sizes.vocab_size or 0)
     elif not (isinstance(reader, WordReaderConfig) and isinstance(tokenizer, Vocabulary)):
         raise QajaxError(f"{reader.name}: has the tokenizer of another kind of model.")
     elif (found := vocabulary_sizes(tokenizer)) != reader.sizes:
@@ -96,12 +122,15 @@ def check_fits(model: Model) -> None:
 
 def _check_encoder_fits(reader: PretrainedReaderConfig, tokenizer: SubwordTokenizer, max_length: int) -> None:
     name, encoder = reader.name, reader.sizes
-    if max_length > encoder.max_positions:
-        raise QajaxError(f"windows.max_length is {max_length}, but {name} has only {encoder.max_positions} positions.")
-    if tokenizer.vocab_size > encoder.vocab_size:
-        raise QajaxError(
-            f"{name}: the tokenizer has {tokenizer.vocab_size:,} tokens, but the model has "
-            f"embeddings for {encoder.vocab_size:,}."
-        )
+    lengths = {"windows.max_length": max_length}
+    _check_tables(name, lengths, encoder.max_positions, tokenizer.vocab_size, encoder.vocab_size)
     if tokenizer.layout.context_segment >= encoder.segment_types:
         raise QajaxError(f"{name}: the tokenizer marks two segments, but the model has an embedding for one.")
+
+
+def _check_tables(name: str, lengths: Mapping[str, int | None], positions: int, tokens: int, rows: int) -> None:
+    for key, length in lengths.items():
+        if length and length > positions:
+            raise QajaxError(f"{key} is {length}, but {name} has only {positions} positions.")
+    if tokens > rows:
+        raise QajaxError(f"{name}: the tokenizer has {tokens:,} tokens, but the model has embeddings for {rows:,}.")

@@ -1,14 +1,16 @@
-"""The model that a recipe starts from: a pretrained encoder, or a fresh recurrent reader and its vocabulary."""
+"""The model that a recipe starts from: a pretrained encoder, a fresh recurrent reader and its vocabulary, or a GPT."""
+
+from typing import Any
 
 import jax
 
 from qajax.data.glove import read_glove
-from qajax.data.questions import QuestionSet
 from qajax.data.splits import load_splits
 from qajax.data.tokens import Tokenizer
 from qajax.data.vocabulary import Vocabulary, build_vocabulary
 from qajax.errors import QajaxError
 from qajax.files import local_path
+from qajax.models.gpt import GPTConfig
 from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.models.word_reader import WordReaderConfig
 from qajax.params import by_path, from_paths
@@ -16,15 +18,18 @@ from qajax.pretrained import encoders
 from qajax.pretrained.hub import fetch
 from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe, load_config
-from qajax.saved.manifests import EXPORT_MANIFEST, RUN_MANIFEST
+from qajax.saved.manifests import is_own
 from qajax.saved.model import Model, check_fits, draw_params, param_shapes, untuned_threshold, vocabulary_sizes
+from qajax.saved.starting_gpt import starting_gpt
 
 
-def starting_model(config: Recipe, train: QuestionSet | None = None, tokenizer: Tokenizer | None = None) -> Model:
+def starting_model(config: Recipe, train: Any = None, tokenizer: Any = None) -> Model:
     """As it is before the recipe's surgery.
 
     `train` saves reading the data again. A resumed run passes its own `tokenizer`, whose source may have changed.
     """
+    if isinstance(config.model, GPTConfig):
+        return starting_gpt(config, train, tokenizer)
     if not isinstance(config.model, WordReaderConfig):
         return from_pretrained(config, must_answer=False, tokenizer=tokenizer)
 
@@ -42,7 +47,7 @@ def starting_model(config: Recipe, train: QuestionSet | None = None, tokenizer: 
 def from_pretrained(config: Recipe, must_answer: bool, tokenizer: Tokenizer | None = None) -> Model:
     reader = config.model
     assert isinstance(reader, PretrainedReaderConfig)
-    if any((local_path(reader.pretrained) / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST)):
+    if is_own(local_path(reader.pretrained)):
         raise QajaxError(
             f"{reader.pretrained}: is a qajax model, and model.pretrained takes a Hugging Face checkpoint. "
             "To train it further, call qajax.train(config, out, init=qajax.load(folder))."

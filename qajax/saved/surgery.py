@@ -12,6 +12,7 @@ from jaxtyping import PRNGKeyArray
 
 from qajax.config import validate
 from qajax.errors import QajaxError, first_few
+from qajax.models.gpt import GPTConfig
 from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.params import by_path, from_paths, select
 from qajax.recipe import SurgeryConfig, load_config
@@ -19,7 +20,7 @@ from qajax.saved.model import Model, draw_params
 
 log = logging.getLogger(__name__)
 
-_BLOCK = re.compile(r"(?<=encoder/block_)\d+(?=/)")
+_BLOCK = re.compile(r"(?<=(?:en|de)coder/block_)\d+(?=/)")
 _STREAM = 1  # Keeps a recipe's fresh values apart from the heads', which the same seed draws.
 
 
@@ -91,9 +92,12 @@ def operate(model: Model, surgery: SurgeryConfig, key: PRNGKeyArray | None, sour
 
 def _blocks(model: Model, steps: int) -> tuple[int, ...]:
     reader = model.config.model
-    if not isinstance(reader, PretrainedReaderConfig) or not reader.has_encoder:
+    if isinstance(reader, GPTConfig):
+        blocks = tuple(range(reader.sizes.depth))
+    elif isinstance(reader, PretrainedReaderConfig) and reader.has_encoder:
+        blocks = reader.sizes.blocks
+    else:
         raise QajaxError(f"{reader.name}: has no transformer encoder, so it has no steps to untie.")
-    blocks = reader.sizes.blocks
     if type(steps) is not int or not 1 <= steps <= len(blocks):
         raise QajaxError(f"{reader.name}: its encoder has {len(blocks)} steps, so the last {steps!r} cannot be untied.")
     return blocks

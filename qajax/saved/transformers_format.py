@@ -8,6 +8,7 @@ from qajax.data.subwords import SubwordTokenizer
 from qajax.errors import QajaxError
 from qajax.files import local_path, write_json, write_text
 from qajax.metrics.threshold import to_json
+from qajax.models.reader import ReaderConfig
 from qajax.models.retro_reader import RetroReaderConfig
 from qajax.pretrained import writing
 from qajax.saved.manifests import FORMAT_VERSION, SETTINGS_FILE
@@ -56,7 +57,9 @@ Keep `token_type_ids` among the inputs. Read longer contexts in windows of {max_
 
 def check_holds(model: Model) -> RetroReaderConfig:
     reader = model.config.model
-    if not isinstance(reader, RetroReaderConfig):
+    if not isinstance(reader, ReaderConfig):
+        cause = "is not a question-answering model"
+    elif not isinstance(reader, RetroReaderConfig):
         cause = "has no class in transformers"
     elif reader.sketchy:
         cause = "has two encoders, and AutoModelForQuestionAnswering holds one"

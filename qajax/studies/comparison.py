@@ -10,6 +10,7 @@ import numpy as np
 from qajax.errors import QajaxError
 from qajax.experiment.run import Run
 from qajax.files import PathLike
+from qajax.metrics.names import METRICS
 from qajax.metrics.paired import Difference, paired_difference
 from qajax.studies.records import Records, Row, RunRecord, read_folder, read_named_runs
 from qajax.studies.summary import Comparison, Evaluation, Variant
@@ -35,27 +36,28 @@ def compare_records(records: Records, baseline: str | None = None, target_f1: fl
     if target_f1 is not None and not 0 <= target_f1 <= 100:
         raise QajaxError(f"The target F1 must be from 0 to 100, not {target_f1}.")
     has_eval = all(_result(run)["metrics"] for runs in finished.values() for run in runs.values())
+    measure = _Measure("eval" if has_eval else "holdout", records.metric)
     if target_f1 is None:
         target_f1 = outline.target_f1
-    if target_f1 is None:  # The highest that all of the baseline's seeds reach.
+    if target_f1 is None:  # The best that all of the baseline's seeds reach.
         curves = [run.rows("holdout") for run in finished[baseline].values()]
-        target_f1 = min((max(row["score"] for row in rows) for rows in curves if rows), default=None)
+        reached_by_all = min((max(row["score"] for row in rows) for rows in curves if rows), default=None)
+        target_f1 = reached_by_all and measure.sign * reached_by_all
 
-    measure = _Measure("eval" if has_eval else "holdout")
     variants = {}
     for name, runs in finished.items():
         pairs = [(run, finished[baseline][seed]) for seed, run in runs.items() if seed in finished[baseline]]
         pairs = [] if name == baseline else pairs
         results = [_result(run) for run in runs.values()]
-        reached = [row for run in runs.values() if (row := _first_at(run, target_f1))]
+        reached = [row for run in runs.values() if (row := _first_at(run, target_f1 and measure.sign * target_f1))]
         variants[name] = Variant(
-            scores={seed: measure.f1(run) for seed, run in runs.items()},
-            mean=_mean(map(measure.f1, runs.values())),
-            exact=_mean(result["metrics"]["exact"] for result in results if has_eval),
+            scores={seed: measure.score(run) for seed, run in runs.items()},
+            mean=_mean(map(measure.score, runs.values())),
+            exact=_mean(result["metrics"].get("exact") for result in results if has_eval),
             best_f1=_mean(result["metrics"].get("best_f1") for result in results if has_eval),
             published=outline.published.get(name),
             difference=measure.difference(pairs),
-            evaluations=_evaluations(pairs),
+            evaluations=_evaluations(pairs, measure.sign),
             training_seconds=_mean(result["training_seconds"] - result.get("compile_seconds", 0) for result in results),
             reached_target=len(reached),
             seconds_to_target=_mean(row["seconds"] - row.get("compile_seconds", 0) for row in reached),
@@ -63,25 +65,37 @@ def compare_records(records: Records, baseline: str | None = None, target_f1: fl
             collapsed={seed: found for seed, run in runs.items() if (found := _symptoms(_result(run)))},
             missing={seed: run.why_unfinished for seed, run in records.runs[name].items() if seed not in runs},
         )
-    return Comparison(variants, baseline, measure.split, target_f1)
+    return Comparison(variants, baseline, measure.split, target_f1, measure.metric)
 
 
 @dataclass(frozen=True)
 class _Measure:
-    """F1 on `data.eval`; or, in a study that must not see it, the holdout's score."""
+    """The metric on `data.eval`; or, in a study that must not see it, on the holdout."""
 
     split: str
+    metric: str
 
-    def f1(self, run: RunRecord) -> float:
+    @property
+    def sign(self) -> int:
+        return METRICS[self.metric].sign
+
+    def score(self, run: RunRecord) -> float:
         if self.split == "eval":
-            return _result(run)["metrics"]["f1"]
-        return max((row["score"] for row in run.rows("holdout")), default=_result(run)["holdout"]["f1"])
+            return _result(run)["metrics"][self.metric]
+        scores = [row["score"] for row in run.rows("holdout")]
+        return self.sign * max(scores) if scores else _result(run)["holdout"][self.metric]
 
     def difference(self, pairs: Sequence[tuple[RunRecord, RunRecord]]) -> Difference | None:
         if not _share_questions(pairs, self.split):
             return None
         if self.split == "holdout":
-            return _over_seeds([self.f1(run) - self.f1(other) for run, other in pairs])
+            return _over_seeds([self.score(run) - self.score(other) for run, other in pairs])
+        if self.metric != "f1":
+            values = [[_result(run)["pseudo_values"] for run in pair] for pair in pairs]
+            if len({len(each) for pair in values for each in pair}) > 1:  # Sequences of another length.
+                return _over_seeds([self.score(run) - self.score(other) for run, other in pairs])
+            differences = np.array([np.subtract(*pair) for pair in values])
+            return paired_difference(differences, np.ones(differences.shape[1], int))
         rows = pairs[0][0].predictions
         # Questions on one article are alike, so the article is the unit. With one title or none, the paragraph is.
         units = [row["title"] or row.get("context", row["id"]) for row in rows]
@@ -93,7 +107,7 @@ class _Measure:
         return paired_difference(np.array(totals), np.bincount(unit_of))
 
 
-def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]]) -> list[Evaluation]:
+def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]], sign: int) -> list[Evaluation]:
     """By their place in the run where both have as many, since another batch size means other steps; else by step."""
     if not _share_questions(pairs, "holdout"):
         return []
@@ -105,13 +119,13 @@ def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]]) -> list[Evaluatio
         else:
             matched = [(row, twin) for row in ours for twin in theirs if row["step"] == twin["step"]]
         for row, twin in matched:
-            differences.setdefault((row["step"], twin["step"]), []).append(row["score"] - twin["score"])
+            differences.setdefault((row["step"], twin["step"]), []).append(sign * (row["score"] - twin["score"]))
     return [Evaluation(*steps, _over_seeds(each)) for steps, each in sorted(differences.items())]
 
 
 def _symptoms(result: Row) -> list[str]:
     found, metrics = list(result.get("symptoms", [])), result["metrics"]
-    if metrics and metrics["f1"] <= metrics["always_abstain_f1"] + 1e-9 < 100:
+    if "always_abstain_f1" in metrics and metrics["f1"] <= metrics["always_abstain_f1"] + 1e-9 < 100:
         found.append("it scores no more than always abstaining would.")
     elif result["holdout"].get("HasAns_f1") == 0:
         found.append("it answers nothing on the holdout.")

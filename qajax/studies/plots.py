@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qajax.metrics.calibration import reliability, risk_coverage
+from qajax.metrics.names import METRICS
 from qajax.studies.breakdown import f1_at
 from qajax.studies.records import Records, RunRecord
 from qajax.terminal import printable
@@ -34,9 +35,9 @@ def plots(records: Records) -> list[Plot]:
     def curves(points: Callable[[RunRecord], Points]) -> dict[str, list[list[tuple[float, float]]]]:
         return {name: [list(points(run)) for run in runs.values()] for name, runs in records.runs.items()}
 
-    thresholds = _thresholds(records)
+    thresholds, metric = _thresholds(records), METRICS[records.metric]
     losses = curves(lambda run: ((row["step"], row["loss"]) for row in run.rows("train")))
-    holdout = curves(lambda run: ((row["step"], row["score"]) for row in run.rows("holdout")))
+    holdout = curves(lambda run: ((row["step"], metric.sign * row["score"]) for row in run.rows("holdout")))
     by_threshold = curves(
         lambda run: zip(thresholds, f1_at(run.predictions, thresholds), strict=True) if _abstains(run) else ()
     )
@@ -44,9 +45,10 @@ def plots(records: Records) -> list[Plot]:
         lambda run: [(run.result["threshold"], run.result["metrics"]["f1"])] if run.result and _abstains(run) else ()
     )
     reliable, risky = (curves(partial(_by_confidence, measure)) for measure in (reliability, risk_coverage))
+    tuning = "At the threshold tuned at that step." if records.metric == "f1" else ""
     wanted: list[tuple[str, Any, str, str, Any, str]] = [
         ("Training loss", losses, "Step", "Loss", {}, ""),
-        ("Holdout F1", holdout, "Step", "F1", {}, "At the threshold tuned at that step."),
+        (f"Holdout {metric.label}", holdout, "Step", metric.title, {}, tuning),
         (
             "F1 against the threshold",
             by_threshold,

@@ -13,7 +13,7 @@ from qajax.errors import QajaxError
 from qajax.experiment.run import Run
 from qajax.experiment.run_folder import PREDICTIONS, RESULT
 from qajax.files import PathLike, local_path, read_json, read_text
-from qajax.metrics import squad
+from qajax.metrics import names, squad
 from qajax.saved.manifests import RUN_MANIFEST, read_manifest
 from qajax.studies.study import Outline
 from qajax.training.metric_log import METRICS, read_rows
@@ -45,9 +45,17 @@ class RunRecord:
     def rows(self, split: str) -> list[Row]:
         return [row for row in self.log if row["split"] == split]
 
+    @property
+    def metric(self) -> str | None:
+        """None until the run has been scored."""
+        if self.result:
+            return self.result.get("metric", "f1")
+        return next((row.get("metric", "f1") for row in self.rows("holdout")), None)
+
     @cached_property
     def predictions(self) -> list[Row]:
-        if not self.result or not self.result["metrics"]:
+        """Of a reader. Any other model has none that the report can show."""
+        if not self.result or not self.result["metrics"] or self.metric != "f1":
             return []
         path, rows = self.folder / PREDICTIONS, []
         for number, line in enumerate(read_text(path).splitlines(), start=1):
@@ -75,6 +83,13 @@ class Records:
     runs: dict[str, dict[int, RunRecord]]
     """By variant, then by seed."""
     outline: Outline = field(default_factory=Outline)
+
+    @cached_property
+    def metric(self) -> str:
+        found = sorted({run.metric for runs in self.runs.values() for run in runs.values() if run.metric}) or ["f1"]
+        if len(found) > 1 or found[0] not in names.METRICS:
+            raise QajaxError(f"{self.name}: runs judged by {' and by '.join(found)} cannot be compared.")
+        return found[0]
 
     def finished(self, variant: str) -> dict[int, RunRecord]:
         return {seed: run for seed, run in self.runs[variant].items() if run.result}

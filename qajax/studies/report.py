@@ -7,6 +7,7 @@ from typing import Any
 
 import jinja2
 
+from qajax.data.splits import in_words
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path, write_text
 from qajax.saved.manifests import EXPORT_MANIFEST, read_calibrations
@@ -108,8 +109,8 @@ def _settings(records: Records) -> list[str]:
             units = cores if hardware["platform"] == "cpu" else f"{hardware['devices']} x"
             sentence = (
                 f"{result['model']}, trained for {result['steps']:,} steps of {result['batch_size']} on "
-                f"{data['train']['questions']:,} questions from {Path(data['train']['source']).name}, and scored on "
-                f"{scored['questions']:,} from {Path(scored['source']).name}; {units} {device}, {result['precision']}."
+                f"{in_words(data['train'])} from {Path(data['train']['source']).name}, and scored on "
+                f"{in_words(scored)} from {Path(scored['source']).name}; {units} {device}, {result['precision']}."
             )
             variants.setdefault(sentence, {})[name] = None
     if len(variants) == 1:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
+from qajax.metrics.names import METRICS, Metric
 from qajax.metrics.paired import Difference
 from qajax.studies.tables import Number, Table, as_text, number
 from qajax.terminal import printable
@@ -20,7 +21,7 @@ class Evaluation:
 @dataclass(frozen=True)
 class Variant:
     scores: dict[int, float]
-    """F1 by seed. This and the means cover every finished run, collapsed or not."""
+    """The metric, by seed. This and the means cover every finished run, collapsed or not."""
     mean: float | None
     exact: float | None
     best_f1: float | None
@@ -43,6 +44,8 @@ class Comparison:
     split: str
     """What the scores are of: "eval", or "holdout" where a run has no `data.eval`."""
     target_f1: float | None
+    """In the metric's own units, whichever that is."""
+    metric: str = "f1"
 
     @property
     def verdicts(self) -> dict[str, str]:
@@ -69,25 +72,28 @@ def tables(comparison: Comparison) -> list[Table]:
 
 
 def scores(comparison: Comparison) -> Table:
+    metric = METRICS[comparison.metric]
+    form = f"{{:.{metric.digits}f}}"
     seeds = list(dict.fromkeys(seed for each in comparison.variants.values() for seed in each.scores | each.missing))
     rows = [
         {
             "variant": name,
-            **{f"seed {seed}": number(each.scores.get(seed)) for seed in seeds},
-            "mean F1": number(each.mean),
-            **_interval(each.difference),
-            "detectable": number(each.difference.detectable if each.difference else None),
+            **{f"seed {seed}": number(each.scores.get(seed), form) for seed in seeds},
+            f"mean {metric.label}": number(each.mean, form),
+            **_interval(each.difference, metric),
+            "detectable": number(each.difference.detectable if each.difference else None, form),
             "EM": number(each.exact),
             "best_f1": number(each.best_f1),
-            "paper's F1": number(each.published, "{:.1f}"),
+            f"paper's {metric.label}": number(each.published, f"{{:.{metric.digits - 1}f}}"),
             "collapsed": f"{len(each.collapsed)} of {len(each.scores)}" if each.collapsed else "",
         }
         for name, each in comparison.variants.items()
     ]
+    has_threshold = comparison.metric == "f1"
     if comparison.split == "eval":
-        title = "F1 on the evaluation data, at the threshold tuned on the holdout"
+        title = f"{metric.title} on the evaluation data" + has_threshold * ", at the threshold tuned on the holdout"
     else:
-        title = "F1 on the holdout, which also chose the checkpoint and the threshold"
+        title = f"{metric.title} on the holdout, which also chose the checkpoint" + has_threshold * " and the threshold"
     notes = ["best_f1 is tuned on the evaluation data itself."] if any(row["best_f1"] for row in rows) else []
     if any(row["detectable"] for row in rows):
         notes.append(
@@ -109,7 +115,8 @@ def _times(comparison: Comparison) -> Table:
         for name, each in comparison.variants.items()
         if each.scores
     ]
-    target = "" if comparison.target_f1 is None else f", and time to a holdout F1 of {comparison.target_f1:.2f}"
+    metric, level = METRICS[comparison.metric], comparison.target_f1
+    target = "" if level is None else f", and time to a holdout {metric.label} of {metric.spelled(level)}"
     note = "Means over seeds, without compilation and scoring."
     return Table.of(f"Training time{target}", rows, note)
 
@@ -120,19 +127,20 @@ def _progress(comparison: Comparison) -> Table:
             "variant": name,
             "step": number(each.step, "{}"),
             "baseline's step": number(each.baseline_step if each.baseline_step != each.step else None, "{}"),
-            **_interval(each.difference),
+            **_interval(each.difference, METRICS[comparison.metric]),
         }
         for name, variant in comparison.variants.items()
         for each in variant.evaluations
     ]
-    title = f"Holdout F1 against {comparison.baseline} at each evaluation"
-    return Table.of(title, rows, "These intervals cover seeds alone, and not the choice of articles.")
+    title = f"Holdout {METRICS[comparison.metric].label} against {comparison.baseline} at each evaluation"
+    return Table.of(title, rows, "These intervals cover seeds alone, and not the choice of data.")
 
 
-def _interval(difference: Difference | None) -> dict[str, str]:
+def _interval(difference: Difference | None, metric: Metric) -> dict[str, str]:
     values = (difference.mean, difference.low, difference.high) if difference else (None, None, None)
     return {
-        key: number(value, "{:+.2f}") for key, value in zip(("difference", "95% low", "95% high"), values, strict=True)
+        key: number(value, f"{{:+.{metric.digits}f}}")
+        for key, value in zip(("difference", "95% low", "95% high"), values, strict=True)
     }
 
 
@@ -141,30 +149,33 @@ def _duration(seconds: float | None) -> str:
 
 
 def _verdict(comparison: Comparison, name: str) -> str:
-    baseline = comparison.baseline
+    baseline, metric = comparison.baseline, METRICS[comparison.metric]
     variant, other = comparison.variants[name], comparison.variants[baseline]
     found = variant.difference
     if found is None:
         if variant.scores.keys() & other.scores.keys():
-            return f"{name} cannot be compared with {baseline}: they were scored on different questions."
+            data = "questions" if comparison.metric == "f1" else "data"
+            return f"{name} cannot be compared with {baseline}: they were scored on different {data}."
         return f"{name} cannot be compared with {baseline} yet: no seed has finished for both."
+    mean = f"{metric.spelled(found.mean, signed=True)} {metric.label}"
     if found.low is None or found.high is None:
         return (
-            f"{name} differs from {baseline} by {found.mean:+.2f} F1, but one seed cannot tell them apart. "
+            f"{name} differs from {baseline} by {mean}, but one seed cannot tell them apart. "
             "An interval needs at least two."
         )
-    over = f"{found.seeds} seeds" + (f" and {found.articles:,} articles" if found.articles > 1 else " alone")
-    interval = f"95% interval {found.low:+.2f} to {found.high:+.2f}, over {over}"
+    units = "articles" if comparison.metric == "f1" else "parts of the data"
+    over = f"{found.seeds} seeds" + (f" and {found.articles:,} {units}" if found.articles > 1 else " alone")
+    interval = f"95% interval {found.low:+.{metric.digits}f} to {found.high:+.{metric.digits}f}, over {over}"
     if found.low == found.high == 0:
         text = f"The data cannot tell {name} and {baseline} apart: they scored the same throughout."
     elif found.low <= 0 <= found.high:
         text = (
-            f"The data cannot tell {name} and {baseline} apart: the difference is {found.mean:+.2f} F1 ({interval}). "
-            f"This study could detect an effect of about {found.detectable:.1f}."
+            f"The data cannot tell {name} and {baseline} apart: the difference is {mean} ({interval}). "
+            f"This study could detect an effect of about {found.detectable:.{metric.digits - 1}f}."
         )
     else:
-        side = "better" if found.mean > 0 else "worse"
-        text = f"{name} is {side} than {baseline} by {abs(found.mean):.2f} F1 ({interval})."
+        side = "better" if metric.sign * found.mean > 0 else "worse"
+        text = f"{name} is {side} than {baseline} by {metric.spelled(abs(found.mean))} {metric.label} ({interval})."
     collapsed, missing = len(variant.collapsed) + len(other.collapsed), len(variant.missing) + len(other.missing)
     text += f" Of their runs, {collapsed} collapsed, and still count." if collapsed else ""
     return text + (f" Of their runs, {missing} did not finish, and are left out." if missing else "")

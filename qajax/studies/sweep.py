@@ -5,18 +5,17 @@ import logging
 import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
-from qajax.data.splits import load_splits
 from qajax.errors import QajaxError, first_few, first_line
 from qajax.experiment import run_folder
 from qajax.experiment.run import prepare, train
 from qajax.files import PathLike, local_path, write_json, write_text
 from qajax.recipe import Recipe, load_config
+from qajax.saved.data import load_data
 from qajax.saved.folder import holds
 from qajax.saved.manifests import FORMAT_VERSION, RUN_MANIFEST
 from qajax.studies.comparison import compare
@@ -108,11 +107,13 @@ def plan_sweep(
             f"There is no shard {index}/{count} of {len(jobs)} runs. Shards count from 0, and each needs a run."
         )
     holds(folder, STUDY_MANIFEST, "study")
-    data_summary = cache(lambda data: load_splits(data).summary())
+    summaries: dict[Any, dict[str, Any]] = {}
     for job in jobs:
         if run_folder.can_resume(job.folder, overwrite):
             run_folder.recipe_to_resume(job.folder, job.config, is_loaded=False)
-            run_folder.check_same_data(job.folder, data_summary(job.config.data))
+            if (read_as := (job.config.data, job.config.corpus, job.config.sentences)) not in summaries:
+                summaries[read_as] = load_data(job.config)[1].summary()
+            run_folder.check_same_data(job.folder, summaries[read_as])
     if strays := {path.parent for path in folder.glob(f"*/*/{RUN_MANIFEST}")} - {job.folder for job in jobs}:
         log.warning(
             f"{folder}: runs outside this study are kept, but not compared: {first_few(sorted(map(str, strays)))}."

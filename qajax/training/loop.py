@@ -181,7 +181,7 @@ class _Loop:
             record.validation = {"step": record.step, **figures}
             times = {"seconds": record.seconds, "compile_seconds": record.compile_seconds}
             metrics.write("holdout", record.step, {"score": score, **figures, **times})
-            log.info(f"Step {record.step}: holdout score {score:.2f}.")
+            log.info(f"Step {record.step}: holdout score {score:.4g}.")
             self.examine(trees["params"])
         self.checkpoints.save(record.step, trees, asdict(record), score)
         self.clock = time.monotonic()

@@ -5,7 +5,7 @@ from typing import Literal
 
 import jax
 import optax
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from qajax.config import Config, Patterns
 from qajax.errors import QajaxError
@@ -20,6 +20,7 @@ class OptimizerConfig(Config):
     type: Literal["adamw", "adadelta"] = "adamw"
     learning_rate: PositiveFloat = 3e-5
     warmup: float = Field(default=0.1, ge=0, lt=1)
+    warmup_steps: NonNegativeInt | None = None
     decay: Literal["linear", "cosine", "none"] = "linear"
     weight_decay: NonNegativeFloat = 0.01
     beta1: float = Field(default=0.9, ge=0, lt=1)
@@ -56,8 +57,8 @@ def warn_of_misfit_rate(config: OptimizerConfig) -> None:
 def make_schedule(config: OptimizerConfig, total_steps: int) -> optax.Schedule:
     """The rate by the number of updates already made. It is above zero at the first update and the last."""
     peak = config.learning_rate
-    warmup_steps = int(config.warmup * total_steps)
-    decay_steps = total_steps - warmup_steps
+    warmup_steps = int(config.warmup * total_steps) if config.warmup_steps is None else config.warmup_steps
+    decay_steps = max(total_steps - warmup_steps, 1)
     decay = {
         "linear": optax.linear_schedule(peak, 0.0, decay_steps),
         "cosine": optax.cosine_decay_schedule(peak, decay_steps),

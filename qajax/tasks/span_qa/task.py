@@ -1,7 +1,7 @@
 """Span question answering, as the training loop sees it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -11,13 +11,15 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from qajax.data.buckets import Bucketed, fit_buckets, real_token_share, shuffled_batches
+from qajax.data.questions import QuestionSet
 from qajax.data.sampling import Examples, Sampler
 from qajax.data.splits import Splits
 from qajax.data.tokens import ReaderBatch, Tokenizer
 from qajax.data.windows import WindowConfig, cut_windows
-from qajax.metrics.threshold import to_json
+from qajax.metrics.threshold import from_json, to_json
 from qajax.models.reader import Objective
 from qajax.params import Params
+from qajax.tasks.reporting import Judgement
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.decoding import DecodingConfig
 from qajax.tasks.span_qa.loss import summed_loss
@@ -31,7 +33,7 @@ _CHANCE_SAMPLE = 512
 
 
 class SpanTask:
-    unit = "questions"
+    unit, metric = "questions", "f1"
 
     def __init__(
         self,
@@ -39,7 +41,7 @@ class SpanTask:
         objective: Objective,
         tokenizer: Tokenizer,
         predictor: Predictor,
-        splits: Splits,
+        splits: Splits[QuestionSet],
         *,
         windows: WindowConfig,
         decoding: DecodingConfig,
@@ -49,7 +51,8 @@ class SpanTask:
     ) -> None:
         self._module, self._objective, self._predictor = module, objective, predictor
         self._batch_size, self._unanswerable_rate, self._seed = batch_size, unanswerable_rate, seed
-        self._holdout, self._decoding = splits.holdout, decoding
+        self._holdout, self._eval, self._decoding = splits.holdout, splits.eval, decoding
+        self._tokenizer, self._window_config = tokenizer, windows
         self._holdout_windows = cut_windows(splits.holdout.questions, tokenizer, windows)
         self._holdout_windows.warn_of_losses(f"{splits.holdout.source} (holdout)", "They still count.")
 
@@ -84,6 +87,17 @@ class SpanTask:
         kept = {name: figures[name] for name in _VALIDATION_FIGURES if name in figures}
         return Validation(tuned.f1 if tuned else figures["f1"], {**kept, **fitted, "threshold": to_json(threshold)})
 
+    def judge(self, params: Params, holdout: Mapping[str, Any]) -> Judgement:
+        data, threshold = self._eval, from_json(holdout["threshold"])
+        assert data
+        windows = cut_windows(data.questions, self._tokenizer, self._window_config)
+        windows.warn_of_losses(data.source, "They still count.")
+        predictions = self._predictor.predict(replicate(params), windows)
+        if "answerability_weight" in holdout:
+            predictions = [each.weighted(holdout["answerability_weight"]) for each in predictions]
+        metrics = scoring.figures(data, predictions, threshold) | {"unreachable_answers": len(windows.unreachable)}
+        return Judgement(metrics, scoring.per_question(data, predictions, threshold, self._objective.abstains))
+
     def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
         found = []
         if "encoder" in params and (spread := self._token_spread(params)) < COLLAPSED_SPREAD:
@@ -114,6 +128,7 @@ class SpanTask:
         sampler, (examples, batches) = self._sampler, self._epoch(0)
         return {
             "examples": len(examples),
+            "unit": "windows" if examples.shape[1] == 1 else "pairs of windows",
             "windows_per_example": examples.shape[1],
             "bucket_lengths": self._buckets,
             "real_token_share": real_token_share(sampler.tokens(examples), batches, self._batch_size * sampler.rows),

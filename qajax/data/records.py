@@ -1,0 +1,59 @@
+"""Records from a file in any format, before anyone asks what they mean. The content tells the format, not the name."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from qajax.data.tables import PARQUET_MAGIC, Header, Record, parquet_records, table_records
+from qajax.errors import QajaxError
+from qajax.files import decode, json_fault, parse_json
+
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+class HeaderFinder(Protocol):
+    def __call__(self, text: str, name: str) -> Header | None: ...
+
+
+def records_in(content: bytes, name: str, find_header: HeaderFinder, wanted_columns: str) -> Iterable[Record]:
+    """A file that is one JSON value gives one record, with no place."""
+    if content.startswith(PARQUET_MAGIC):
+        return parquet_records(content, name)
+    if content.startswith(_WORKBOOK_MAGIC):
+        raise QajaxError(f"{name}: is a workbook or a zip file. Save the sheet as CSV UTF-8, or unzip it.")
+    text, not_json = decode(content, name), None
+    if not text.strip():
+        raise QajaxError(f"{name}: the file is empty.")
+    if text.lstrip().startswith(("{", "[")):
+        try:
+            return [Record("", parse_json(text))]
+        except ValueError as error:
+            not_json = json_fault(name, error)
+        # Only real line ends count: a cell may hold U+2028, where `splitlines` would cut too.
+        lines = list(io.StringIO(text, newline=None))
+        if _are_json_lines(lines):
+            return _json_lines(lines)
+    if header := find_header(text, name):
+        return table_records(text, header)
+    raise not_json or QajaxError(
+        f"{name}: is neither JSON nor a table with a header. A table needs columns named {wanted_columns}, "
+        f"but the first line is {text.strip().splitlines()[0][:200]!r}."
+    )
+
+
+def _are_json_lines(lines: list[str]) -> bool:
+    filled = [line.strip() for line in lines if line.strip()]
+    whole = sum(line.startswith("{") and line.endswith("}") for line in filled)
+    return len(filled) > 1 and filled[0].startswith("{") and len(filled[0]) > 1 and 2 * whole >= len(filled)
+
+
+def _json_lines(lines: list[str]) -> Iterator[Record]:
+    for number, line in enumerate(lines, start=1):
+        if line := line.strip("\ufeff \t\n"):
+            try:
+                yield Record(f"line {number}", parse_json(line))
+            except json.JSONDecodeError as error:
+                yield Record(f"line {number}, column {error.colno}", fault=error.msg)
+            except ValueError as error:
+                yield Record(f"line {number}", fault=str(error))

@@ -1,0 +1,35 @@
+"""How much a score that is no mean, such as a correlation, depends on the examples that it was measured on."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool
+from scipy import special
+
+from qajax.metrics.paired import CONFIDENCE
+
+_GROUPS, _RUNS = 100, 20
+
+
+class Jackknife(NamedTuple):
+    pseudo_values: list[float]
+    """One for each group of examples (Tukey 1958). Their mean is the score, and they vary as if independent."""
+
+    def interval(self) -> list[float] | None:
+        values = np.array(self.pseudo_values)
+        if len(values) < 2:
+            return None
+        error = values.std(ddof=1) / np.sqrt(len(values))
+        half_width = float(special.stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * error)
+        return [float(values.mean()) - half_width, float(values.mean()) + half_width]
+
+
+def leave_groups_out(score: Callable[[Bool[np.ndarray, "examples"]], float], count: int, in_runs: bool) -> Jackknife:
+    """`score` takes the examples to keep. Where neighbours are alike, as in a book, groups are long runs of them."""
+    groups, whole = min(_RUNS if in_runs else _GROUPS, count), score(np.ones(count, bool))
+    if groups < 2:
+        return Jackknife([whole])
+    group_of = np.arange(count) * groups // count if in_runs else np.random.default_rng(0).permutation(count) % groups
+    without = np.array([score(group_of != group) for group in range(groups)])
+    return Jackknife((whole - (groups - 1) * (without - without.mean())).tolist())

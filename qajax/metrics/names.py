@@ -1,0 +1,28 @@
+"""The scores that a run can be judged by, and how each is written."""
+
+from typing import NamedTuple
+
+
+class Metric(NamedTuple):
+    label: str
+    digits: int = 4
+    sign: int = 1
+    """-1 where lower is better. A holdout's `score` is the metric times this."""
+
+    @property
+    def title(self) -> str:
+        return self.label[0].upper() + self.label[1:]
+
+    def spelled(self, value: float, signed: bool = False) -> str:
+        return f"{value:{'+' if signed else ''}.{self.digits}f}"
+
+
+METRICS = {
+    "f1": Metric("F1", digits=2),
+    "bits_per_byte": Metric("bits per byte", sign=-1),
+    "accuracy": Metric("accuracy"),
+    "matthews": Metric("Matthews correlation"),
+    "macro_f1": Metric("macro F1"),
+    "pearson": Metric("Pearson correlation"),
+    "spearman": Metric("Spearman correlation"),
+}

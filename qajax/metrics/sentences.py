@@ -1,0 +1,57 @@
+"""The usual scores for classes and for regression, with intervals."""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Float
+
+from qajax.metrics.jackknife import Jackknife, leave_groups_out
+
+Values = Float[np.ndarray, "examples"]
+
+
+def accuracy(gold: Values, predicted: Values) -> float:
+    return float(np.mean(gold == predicted))
+
+
+def matthews(gold: Values, predicted: Values) -> float:
+    """0 where either side is constant."""
+    from sklearn.metrics import matthews_corrcoef  # Takes a second, as does scipy.stats below.
+
+    return float(matthews_corrcoef(gold, predicted)) if np.ptp(gold) and np.ptp(predicted) else 0.0
+
+
+def macro_f1(gold: Values, predicted: Values) -> float:
+    from sklearn.metrics import f1_score
+
+    return float(f1_score(gold, predicted, average="macro"))
+
+
+def pearson(gold: Values, predicted: Values) -> float:
+    """0 where either side is constant."""
+    return float(np.corrcoef(gold, predicted)[0, 1]) if np.ptp(gold) and np.ptp(predicted) else 0.0
+
+
+def spearman(gold: Values, predicted: Values) -> float:
+    from scipy.stats import rankdata
+
+    return pearson(rankdata(gold), rankdata(predicted))
+
+
+SCORERS: dict[str, Callable[[Values, Values], float]] = {
+    scorer.__name__: scorer for scorer in (accuracy, matthews, macro_f1, pearson, spearman)
+}
+
+
+def spread_of(metric: str, gold: Values, predicted: Values) -> Jackknife:
+    return leave_groups_out(lambda kept: SCORERS[metric](gold[kept], predicted[kept]), len(gold), in_runs=False)
+
+
+def interval(metric: str, gold: Values, predicted: Values) -> list[float] | None:
+    """95%, over the choice of examples alone. Accuracy's is Wilson's, which holds up near 0 and 1."""
+    if metric == "accuracy":
+        from scipy.stats import binomtest
+
+        return [*map(float, binomtest(int(np.sum(gold == predicted)), len(gold)).proportion_ci(method="wilson"))]
+    found = spread_of(metric, gold, predicted).interval()
+    return found and np.clip(found, -1, 1).tolist()

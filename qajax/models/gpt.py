@@ -1,0 +1,218 @@
+"""GPT (Radford et al. 2018): a transformer decoder that predicts the next token, and its heads for other tasks."""
+
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from qajax.config import Config
+from qajax.data.transformations import SPECIAL_TOKENS, Family
+from qajax.errors import QajaxError
+from qajax.layers.dense import Dense
+from qajax.layers.masking import mask_logits
+from qajax.layers.products import linear
+from qajax.models.model_config import ModelConfig
+from qajax.models.transformer import Activation, Block, BlockConfig, layer_norm
+
+
+class DecoderConfig(BlockConfig):
+    """The defaults are the paper's (section 4.1)."""
+
+    depth: PositiveInt = 12
+    width: PositiveInt = 768
+    heads: PositiveInt = 12
+    ffn_width: PositiveInt = 3072
+    max_positions: int = Field(default=512, ge=8)
+    vocab_size: PositiveInt | None = None
+    """Filled in from the tokenizer. It does not count the special tokens of fine-tuning."""
+    norm: Literal["post", "pre"] = "post"
+    activation: Activation = "gelu_tanh"
+    norm_epsilon: PositiveFloat = 1e-5
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    embedding_dropout: float = Field(default=0.1, ge=0, lt=1)
+    attention_dropout: float = Field(default=0.1, ge=0, lt=1)
+    init_std: PositiveFloat = 0.02
+
+
+class TargetScale(Config):
+    """A regression head predicts in standard deviations, so that one learning rate suits scores of any range."""
+
+    mean: float
+    deviation: PositiveFloat
+
+
+class GPTConfig(ModelConfig):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    type: Literal["gpt"] = "gpt"
+    task: Literal["language_model"] | Family = "language_model"
+    pretrained: str | None = Field(default=None, min_length=1)
+    revision: str | None = None
+    decoder: DecoderConfig | None = None
+    dropout: float | None = Field(default=None, ge=0, lt=1)
+    labels: tuple[str, ...] | None = Field(default=None, min_length=2)
+    regression: bool = False
+    target_scale: TargetScale | None = None
+    lm_weight: NonNegativeFloat = 0.5
+
+    filled_keys: ClassVar[tuple[str, ...]] = ("revision", "decoder", "labels", "target_scale")
+
+    @model_validator(mode="after")
+    def _head_fits_the_task(self) -> Self:
+        if self.regression and self.task in ("language_model", "multiple_choice"):
+            raise ValueError(f"regression is true, but the task {self.task} has no score to predict")
+        if self.labels and (self.regression or self.task == "language_model"):
+            raise ValueError("labels name classes, and neither a regression nor a language model has any")
+        if self.target_scale and not self.regression:
+            raise ValueError("target_scale is for a regression")
+        if self.labels and len({label.casefold() for label in self.labels}) < len(self.labels):
+            raise ValueError("a label is listed twice")
+        return self
+
+    @property
+    def name(self) -> str:
+        base = self.pretrained or "GPT"
+        return base if self.task == "language_model" else f"{base} for {self.task.replace('_', ' ')}"
+
+    @property
+    def sections(self) -> tuple[str, ...]:
+        return "bpe", "corpus" if self.task == "language_model" else "sentences"
+
+    @property
+    def needs_data(self) -> bool:
+        """Whether its head is unknown until the training data has been read."""
+        if self.regression:
+            return self.target_scale is None
+        return self.labels is None and self.task not in ("language_model", "multiple_choice")
+
+    @property
+    def sizes(self) -> DecoderConfig:
+        """The decoder as it is built."""
+        if self.decoder is None or self.decoder.vocab_size is None:
+            raise QajaxError("model.decoder.vocab_size is not set. qajax.load fills it in from the tokenizer.")
+        rates = () if self.dropout is None else ("dropout", "embedding_dropout", "attention_dropout")
+        return self.decoder.model_copy(update=dict.fromkeys(rates, self.dropout))
+
+    def build(self, dtype: Any, remat: bool) -> nn.Module:
+        if self.task == "language_model":
+            return GPT(self.sizes, dtype, remat)
+        outputs = 1 if self.regression or self.task == "multiple_choice" else len(self.labels or ())
+        return FineTunedGPT(self.sizes, self.task, outputs, dtype, remat)
+
+    def blank_inputs(self) -> tuple[Any, ...]:
+        if self.task == "language_model":
+            return (jnp.zeros((1, 2), jnp.int32),)
+        return jnp.zeros((1, 1, 2), jnp.int32), jnp.ones((1, 1), jnp.int32)
+
+
+class Embeddings(nn.Module):
+    config: DecoderConfig
+    special_tokens: int
+
+    @nn.compact
+    def __call__(
+        self, token_ids: Int[Array, "batch length"], positions: Int[Array, "length"], train: bool
+    ) -> tuple[Float[Array, "batch length width"], Float[Array, "vocabulary width"]]:
+        """The first block's input, and the token table, which the output reuses."""
+        config = self.config
+
+        def table(rows: Any, name: str) -> Array:
+            normal = nn.initializers.normal(config.init_std)
+            return nn.Embed(rows, config.width, embedding_init=normal, name=name).embedding
+
+        tokens = table(config.vocab_size, "word")
+        if self.special_tokens:
+            # A parameter of their own, so that they can learn while the words are frozen.
+            tokens = jnp.concatenate([tokens, table(self.special_tokens, "special")])
+        embedded = jnp.take(tokens, token_ids, 0) + jnp.take(table(config.max_positions, "position"), positions, 0)
+        return nn.Dropout(config.embedding_dropout, name="dropout")(embedded, deterministic=not train), tokens
+
+
+class Decoder(nn.Module):
+    """Equation 2. Padding goes on the right, where causality already hides it."""
+
+    config: DecoderConfig
+    dtype: Any = jnp.float32
+    remat: bool = False
+    special_tokens: int = 0
+
+    @nn.compact
+    def __call__(
+        self, token_ids: Int[Array, "batch length"], train: bool, cached: Int[Array, ""] | None = None
+    ) -> tuple[Float[Array, "batch length width"], Float[Array, "batch length vocabulary"]]:
+        """The last block's states, and the next token's logits. `cached` tokens precede these, in the cache."""
+        config, length = self.config, token_ids.shape[1]
+        positions = jnp.arange(length) + (0 if cached is None else cached)
+        visible = jnp.arange(length if cached is None else config.max_positions) <= positions[None, :, None]
+
+        states, tokens = Embeddings(config, self.special_tokens, name="embeddings")(token_ids, positions, train)
+        block_class = nn.remat(Block) if self.remat else Block
+        for index in range(config.depth):
+            block = block_class(config, self.dtype, train, config.norm == "pre", name=f"block_{index}")
+            states = block(states, visible, cached)
+        if config.norm == "pre":
+            states = layer_norm(config, "norm")(states)
+        return states, linear(states, tokens.T, self.dtype)
+
+
+class GPT(nn.Module):
+    config: DecoderConfig
+    dtype: Any = jnp.float32
+    remat: bool = False
+
+    @nn.compact
+    def __call__(
+        self, token_ids: Int[Array, "batch length"], train: bool = False, cached: Int[Array, ""] | None = None
+    ) -> Float[Array, "batch length vocabulary"]:
+        return Decoder(self.config, self.dtype, self.remat, name="decoder")(token_ids, train, cached)[1]
+
+
+class FineTunedOutput(NamedTuple):
+    logits: Float[Array, "batch outputs"]
+    """One for each class or option, or a regression's one value."""
+    token_logits: Float[Array, "batch sequences length vocabulary"]
+    """For the auxiliary loss. Compiled code that never reads them never computes them."""
+
+
+class Heads(nn.Module):
+    """Equation 3, and figure 1 for how an example's sequences are combined."""
+
+    config: DecoderConfig
+    family: Family
+    outputs: int
+
+    @nn.compact
+    def __call__(self, extracted: Float[Array, "batch sequences width"], train: bool) -> Float[Array, "batch outputs"]:
+        if self.family != "multiple_choice":
+            extracted = extracted.sum(axis=1, keepdims=True)
+        # Options compete, so they lose the same features.
+        dropout = nn.Dropout(self.config.dropout, broadcast_dims=(1,), deterministic=not train, name="dropout")
+        return Dense(self.outputs, self.config.init_std, name="task")(dropout(extracted)).reshape(len(extracted), -1)
+
+
+class FineTunedGPT(nn.Module):
+    config: DecoderConfig
+    family: Family
+    outputs: int
+    dtype: Any = jnp.float32
+    remat: bool = False
+
+    @nn.compact
+    def __call__(
+        self,
+        token_ids: Int[Array, "batch sequences length"],
+        lengths: Int[Array, "batch sequences"],
+        train: bool = False,
+    ) -> FineTunedOutput:
+        """Each sequence ends with the extract token. One of length 0 stands for an option that is not offered."""
+        decoder = Decoder(self.config, self.dtype, self.remat, SPECIAL_TOKENS, name="decoder")
+        states, token_logits = (
+            each.reshape(*token_ids.shape, -1) for each in decoder(token_ids.reshape(-1, token_ids.shape[-1]), train)
+        )
+        extracted = jnp.take_along_axis(states, jnp.maximum(lengths - 1, 0)[..., None, None], axis=2)[:, :, 0]
+        logits = Heads(self.config, self.family, self.outputs, name="heads")(extracted, train)
+        if self.family == "multiple_choice":
+            logits = mask_logits(logits, lengths > 0)
+        return FineTunedOutput(logits, token_logits)

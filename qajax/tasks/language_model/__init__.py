@@ -1,0 +1,1 @@
+"""Predicting the next token: pre-training, perplexity and generation."""

@@ -1,0 +1,26 @@
+"""What a run folder needs of a task, beyond what the loop does."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+from qajax.params import Params
+from qajax.training.task import Task
+
+
+class Judgement(NamedTuple):
+    metrics: dict[str, Any]
+    rows: list[dict[str, Any]]
+    """A line of `predictions.jsonl` each."""
+    pseudo_values: list[float] | None = None
+    """From a jackknife of the metric. Without them, a comparison of runs reads the rows."""
+
+
+class ReportingTask(Task, Protocol):
+    metric: str
+    """A key of `metrics.names.METRICS`, and of every validation's and judgement's figures."""
+
+    def describe(self) -> dict[str, Any]:
+        """An epoch's `examples`, their `unit`, their `bucket_lengths` and the `real_token_share`, at least."""
+
+    def judge(self, params: Params, holdout: Mapping[str, Any]) -> Judgement:
+        """Scores `data.eval`, with whatever the validation that gave `holdout` fitted."""

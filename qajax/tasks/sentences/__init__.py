@@ -1,0 +1,1 @@
+"""Classification, entailment, similarity and multiple choice."""

@@ -1,0 +1,36 @@
+"""The fine-tuning objective (Radford et al. 2018, equations 4 and 5)."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from qajax.data.transformations import SentenceBatch
+from qajax.models.gpt import FineTunedOutput, GPTConfig
+from qajax.params import Params
+from qajax.tasks.language_model.loss import next_token_loss
+
+
+def apply_model(
+    module: nn.Module, params: Params, batch: SentenceBatch, key: PRNGKeyArray | None = None
+) -> FineTunedOutput:
+    """A key turns dropout on."""
+    rngs = None if key is None else {"dropout": key}
+    output: Any = module.apply({"params": params}, batch.token_ids, batch.lengths, train=key is not None, rngs=rngs)
+    return output
+
+
+def example_losses(output: FineTunedOutput, batch: SentenceBatch, config: GPTConfig) -> Float[Array, "batch"]:
+    if scale := config.target_scale:
+        loss = jnp.square(output.logits[:, 0] - (batch.target - scale.mean) / scale.deviation)
+    else:
+        loss = optax.softmax_cross_entropy_with_integer_labels(output.logits, batch.target.astype(jnp.int32))
+    if not config.lm_weight:
+        return loss
+    # As in OpenAI's code: a mean within each sequence, then over an example's sequences, wrong options included.
+    targets = jnp.maximum(batch.lengths - 1, 0)
+    nats = next_token_loss(output.token_logits, jnp.roll(batch.token_ids, -1, axis=-1), targets)
+    per_sequence = nats / jnp.maximum(targets, 1)
+    return loss + config.lm_weight * per_sequence.sum(axis=1) / jnp.maximum((targets > 0).sum(axis=1), 1)

@@ -1,0 +1,92 @@
+"""A fine-tuned GPT's predictions, and their scores."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import numpy as np
+from jaxtyping import Float
+from scipy import special
+
+from qajax.data.bpe import BytePairTokenizer
+from qajax.data.buckets import sorted_batches
+from qajax.data.examples import ExampleSet
+from qajax.data.sentences import SentencesConfig
+from qajax.data.targets import Targets
+from qajax.data.transformations import Transformed
+from qajax.metrics import sentences
+from qajax.models.gpt import GPTConfig
+from qajax.params import Params
+from qajax.tasks.inference import RowFunction
+from qajax.tasks.reporting import Judgement
+from qajax.tasks.sentences.loss import apply_model
+from qajax.tasks.sentences.settings import metrics_for
+
+_SHORTEST_BATCH = 16
+
+
+class Predictions(NamedTuple):
+    values: Float[np.ndarray, "examples"]
+    """A class's or an option's number, or a score."""
+    chances: Float[np.ndarray, "examples"] | None = None
+    """The model's own, uncalibrated probability for its choice."""
+
+
+class SentencePredictor:
+    def __init__(
+        self,
+        module: nn.Module,
+        model: GPTConfig,
+        config: SentencesConfig,
+        tokenizer: BytePairTokenizer,
+        rows: int | None = None,
+    ) -> None:
+        self._model, self._tokenizer = model, tokenizer
+        self._logits = RowFunction(lambda params, batch: apply_model(module, params, batch).logits, rows)
+        self.max_length = config.max_length or model.sizes.max_positions
+        self.targets = Targets(model.labels, model.regression, config.options)
+        self.metric = config.metric or metrics_for(model)[0]
+
+    def transform(self, data: ExampleSet) -> Transformed:
+        family, vocab_size = self._model.task, self._model.sizes.vocab_size
+        assert family != "language_model"
+        assert vocab_size
+        return Transformed(data, family, self._tokenizer, vocab_size, self.max_length)
+
+    def predict(self, params: Params, inputs: Transformed) -> Predictions:
+        rows = self._logits.rows
+        batches = (
+            (indices.tolist(), inputs.batch(indices.tolist(), rows, length))
+            for indices, length in sorted_batches(inputs.lengths, self.max_length, rows, _SHORTEST_BATCH)
+        )
+        logits = self._logits(params, batches, len(inputs.lengths))
+        if scale := self._model.target_scale:
+            return Predictions(scale.mean + scale.deviation * logits[:, 0])
+        return Predictions(logits.argmax(axis=1).astype(float), special.softmax(logits, axis=1).max(axis=1))
+
+    def figures(self, data: ExampleSet, predictions: Predictions) -> dict[str, float]:
+        gold = self.targets.of(data)
+        return {name: sentences.SCORERS[name](gold, predictions.values) for name in metrics_for(self._model)}
+
+    def judge(self, params: Params, data: ExampleSet) -> Judgement:
+        predictions, gold, spelled = (
+            self.predict(params, self.transform(data)),
+            self.targets.of(data),
+            self.targets.spelled,
+        )
+        metrics: dict[str, Any] = {
+            "metric": self.metric,
+            **self.figures(data, predictions),
+            "interval": sentences.interval(self.metric, gold, predictions.values),
+            "total": len(gold),
+        }
+        if not self._model.regression:
+            choices = [len(example.options) or len(self._model.labels or ()) for example in data.examples]
+            metrics["chance_accuracy"] = float(np.mean(1 / np.array(choices)))
+            metrics["majority_accuracy"] = float(np.bincount(gold.astype(int)).max() / len(gold))
+        rows = [
+            {"id": example.id, "texts": example.texts, "gold": spelled(right), "prediction": spelled(value)}
+            | ({"options": example.options} if example.options else {})
+            | ({} if predictions.chances is None else {"confidence": float(predictions.chances[index])})
+            for index, (example, right, value) in enumerate(zip(data.examples, gold, predictions.values, strict=True))
+        ]
+        return Judgement(metrics, rows, sentences.spread_of(self.metric, gold, predictions.values).pseudo_values)

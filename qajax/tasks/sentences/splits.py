@@ -1,0 +1,52 @@
+"""Training, holdout and evaluation examples for a run, and what the model's head must know of them."""
+
+import logging
+from typing import Any, NamedTuple
+
+from qajax.data.examples import ExampleSet
+from qajax.data.sentences import SentencesConfig, read_examples
+from qajax.data.splits import DataConfig, Splits
+from qajax.data.targets import Targets
+from qajax.errors import QajaxError
+from qajax.models.gpt import GPTConfig
+
+log = logging.getLogger(__name__)
+
+_FEW_EXAMPLES_PER_CLASS = 5
+
+
+class LabelledSplits(NamedTuple):
+    splits: Splits[ExampleSet]
+    head: dict[str, Any]
+    """The keys of the recipe's model that only the data can fill in."""
+
+
+def load_examples(data: DataConfig, config: SentencesConfig, model: GPTConfig) -> LabelledSplits:
+    def read(source: str) -> ExampleSet:
+        return read_examples(source, config, needs_labels=True, skip_bad=data.skip_bad)
+
+    whole, labels = read(data.train), model.labels
+    if not (labels or model.regression or model.task == "multiple_choice"):
+        labels = tuple(whole.label_names())
+        if len(labels) > max(2, len(whole.examples) / _FEW_EXAMPLES_PER_CLASS) or any("." in each for each in labels):
+            log.warning(f"{whole.source}: has {len(labels):,} classes. If they are scores, set model.regression=true.")
+    targets = Targets(labels, model.regression, config.options)
+    train = targets.checked(whole, data.skip_bad)
+    if isinstance(data.holdout, str):
+        holdout = targets.checked(read(data.holdout), data.skip_bad)
+    else:
+        train, holdout = train.hold_out(data.holdout, data.sample_seed)
+    evaluation = targets.checked(read(data.eval), data.skip_bad) if data.eval else None
+    splits = Splits(
+        train.sample(data.train_limit, data.sample_seed),
+        holdout.sample(data.holdout_size, data.sample_seed),
+        evaluation.sample(data.eval_limit, data.sample_seed) if evaluation else None,
+    )
+
+    head: dict[str, Any] = {"labels": labels}
+    if model.regression and model.target_scale is None:
+        scores = targets.of(train)
+        if not scores.std():
+            raise QajaxError(f"{train.source}: every score to train on is {scores[0]:g}, so there is nothing to learn.")
+        head["target_scale"] = {"mean": float(scores.mean()), "deviation": float(scores.std())}
+    return LabelledSplits(splits, head)

@@ -1,0 +1,83 @@
+"""Fine-tuning, as the training loop sees it."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from qajax.data.buckets import Bucketed, fit_buckets, real_token_share, shuffled_batches
+from qajax.data.examples import ExampleSet
+from qajax.data.splits import Splits
+from qajax.data.transformations import SentenceBatch
+from qajax.models.gpt import GPTConfig
+from qajax.params import Params
+from qajax.tasks.reporting import Judgement
+from qajax.tasks.sentences.loss import apply_model, example_losses
+from qajax.tasks.sentences.predictor import SentencePredictor
+from qajax.training.task import LossSum, Validation
+
+
+class SentenceTask:
+    unit = "examples"
+
+    def __init__(
+        self,
+        module: nn.Module,
+        config: GPTConfig,
+        predictor: SentencePredictor,
+        splits: Splits[ExampleSet],
+        *,
+        batch_size: int,
+        seed: int,
+    ) -> None:
+        self._module, self._config, self._predictor, self._splits = module, config, predictor, splits
+        self._batch_size, self._seed = batch_size, seed
+        self._train, self._holdout = predictor.transform(splits.train), predictor.transform(splits.holdout)
+        self._targets = predictor.targets.of(splits.train)
+        self._buckets = fit_buckets(self._train.lengths, predictor.max_length)
+        self._epoch = lru_cache(maxsize=1)(self._shuffle)
+        self._is_constant = False
+
+        self.metric = predictor.metric
+        self.units_per_epoch, self.steps_per_epoch = len(self._targets), len(self._epoch(0))
+
+    def batch(self, step: int) -> SentenceBatch:
+        epoch, index = divmod(step, self.steps_per_epoch)
+        indices, length = self._epoch(epoch)[index]
+        return self._train.batch(indices.tolist(), self._batch_size, length, self._targets)
+
+    def loss(self, params: Params, batch: SentenceBatch, key: PRNGKeyArray) -> LossSum:
+        losses = example_losses(apply_model(self._module, params, batch, key), batch, self._config)
+        is_example = batch.lengths[:, 0] > 0
+        return LossSum(losses.sum(where=is_example), is_example.sum().astype(losses.dtype))
+
+    def validate(self, params: Params) -> Validation:
+        holdout, predictions = self._splits.holdout, self._predictor.predict(params, self._holdout)
+        self._is_constant = bool(np.ptp(self._predictor.targets.of(holdout)) and not np.ptp(predictions.values))
+        figures = self._predictor.figures(holdout, predictions)
+        return Validation(figures[self.metric], {"metric": self.metric, **figures})
+
+    def judge(self, params: Params, holdout: Mapping[str, Any]) -> Judgement:
+        assert self._splits.eval
+        return self._predictor.judge(params, self._splits.eval)
+
+    def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
+        """As of the last validation. The loss says little, since most of it may be the language model's."""
+        return ["it gives every example of the holdout the same answer."] if self._is_constant else []
+
+    def describe(self) -> dict[str, Any]:
+        tokens = np.array([np.mean([*map(len, sequences)]) for sequences in self._train.sequences])
+        return {
+            "examples": self.units_per_epoch,
+            "unit": self.unit,
+            "bucket_lengths": self._buckets,
+            "real_token_share": real_token_share(tokens, self._epoch(0), self._batch_size),
+            "shortened_examples": len(self._train.shortened),
+        }
+
+    def _shuffle(self, epoch: int) -> list[Bucketed]:
+        rng = np.random.default_rng([self._seed, epoch])
+        return shuffled_batches(self._train.lengths, self._buckets, self._batch_size, rng)
