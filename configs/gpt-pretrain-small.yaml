@@ -5,7 +5,7 @@ description: A small GPT pre-trained from scratch on a CPU, with a lossless toke
 model:
   type: gpt
   task: language_model
-  decoder: {depth: 3, width: 192, heads: 3, ffn_width: 768, max_positions: 128}
+  decoder: {depth: 3, width: 192, heads: 3, ffn_width: 768, max_positions: 128, norm: pre}  # Post-norm stalls at such rates.
   dropout: 0  # It sees most of its text once.
 
 data:

@@ -140,7 +140,7 @@ def gpt_recipe(tmp_path_factory):
     overrides = {
         "model.decoder": toy.DECODER,
         "data": {"train": toy.write_corpus(folder / "train", 6), "eval": toy.write_corpus(folder / "eval", 1, first=9)},
-        "bpe.merges": 50,
+        "bpe.merges": 40,
         "train": {"max_steps": 120, "batch_size": 8, "evaluations": 2, "checkpoint_every": 50, "precision": "float32"},
         "optimizer.learning_rate": 1e-2,
     }

@@ -33,7 +33,7 @@ CONFIG = {
 }
 
 
-DECODER = {"depth": 1, "width": 32, "heads": 2, "ffn_width": 32, "max_positions": 32}
+DECODER = {"depth": 1, "width": 32, "heads": 2, "ffn_width": 32, "max_positions": 32, "init_std": 0.15}
 
 
 def tokenizer_definition():
