@@ -10,6 +10,7 @@ import yaml
 import qajax
 from qajax.config import flatten
 from qajax.data.sources import read_questions
+from qajax.models.gpt import DecoderConfig
 from qajax.recipe import shipped_studies
 from qajax.studies.study import Study, read_study, variant_recipes
 
@@ -34,6 +35,13 @@ def test_the_key_reference_has_every_key_and_its_default():
 def test_the_recurrent_readers_keys_are_all_there_too(column, kind):
     found = {key: value for key, value in documented_defaults("docs/recurrent.md", column).items() if "." in key}
     assert found == flatten(qajax.Recipe(model={"type": kind}).model.model_dump(), "model.")
+
+
+def test_gpts_keys_are_all_there_too():
+    recipes = [qajax.Recipe(model={"type": "gpt", "task": task}) for task in ("classification", "language_model")]
+    keys = flatten(recipes[0].model_dump(mode="json") | recipes[1].model_dump(mode="json"))
+    own = {key: value for key, value in keys.items() if key.startswith(("model.", "bpe.", "corpus.", "sentences."))}
+    assert documented_defaults("docs/gpt.md") | {"model.type": "gpt"} == own | DecoderConfig().model_dump()
 
 
 def test_the_example_file_reads(tmp_path):
