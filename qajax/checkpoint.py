@@ -4,89 +4,146 @@ Trees are saved from host memory and restored to an explicit target, so a checkp
 the devices that wrote it. Orbax refuses relative paths, so all are resolved here.
 """
 
+import logging
 import math
+import shutil
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-from orbax.checkpoint import checkpoint_managers
 
 from qajax.errors import QajaxError, first_line
+from qajax.files import read_json
+
+log = logging.getLogger(__name__)
+
+# Read without Orbax's CheckpointManager, which opens no step if one is damaged, and deletes old ones in place.
+_RECORD, _SCORE, _METADATA = Path("record/metadata"), Path("metrics/metrics"), Path("_CHECKPOINT_METADATA")
+_UNFINISHED, _DISCARDED = "*.orbax-checkpoint-tmp*", ".discarded"
 
 
 def save_tree(folder: Path, tree: Any) -> None:
-    with _failing(folder, "written"), ocp.StandardCheckpointer() as checkpointer:
+    with _failing(folder, "written"), _tree_checkpointer() as checkpointer:
         checkpointer.save(folder.resolve(), jax.device_get(tree))
 
 
-def restore_tree(folder: Path, like: Any) -> Any:
-    with _failing(folder, "read"), ocp.StandardCheckpointer() as checkpointer:
+def restore_tree(folder: Path, like: Any = None) -> Any:
+    with _failing(folder, "read"), _tree_checkpointer() as checkpointer:
+        if like is None:
+            return checkpointer.restore(folder.resolve())
         return _checked(checkpointer.restore(folder.resolve(), _host_target(like)), like)
 
 
 class Checkpoints:
-    """A run's checkpoints: the latest, and the one with the best score.
+    """A run's checkpoints, by step. Each holds named trees, a JSON record and a score."""
 
-    Each holds named trees and a JSON record. Saves finish in the background and appear atomically.
-    """
-
-    def __init__(self, folder: Path, *, read_only: bool = False) -> None:
-        self._folder = folder
-        keep = checkpoint_managers.AnyPreservationPolicy(
-            [
-                checkpoint_managers.LatestN(1),
-                checkpoint_managers.BestN(get_metric_fn=_score, n=1, keep_checkpoints_without_metrics=False),
-            ]
-        )
-        options = ocp.CheckpointManagerOptions(
-            preservation_policy=None if read_only else keep,
-            # Without this, Orbax forgets the scores on a restart and deletes the best checkpoint.
-            best_fn=_score,
-            create=not read_only,
-            cleanup_tmp_directories=not read_only,
-        )
-        with _failing(folder, "read"):
-            self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
     def steps(self) -> list[int]:
-        return sorted(self._manager.all_steps())
+        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
 
-    def latest_step(self) -> int | None:
-        return self._manager.latest_step()
-
-    def best_step(self) -> int | None:
-        """The latest of the best. Until a checkpoint has been scored, that is simply the latest."""
-        return self._manager.best_step()
-
-    def save(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], score: float | None) -> None:
-        items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
-        with _failing(self._folder, "written"):
-            self._manager.save(
-                step,
-                args=ocp.args.Composite(record=ocp.args.JsonSave(record), **items),
-                metrics={"score": score},
-                force=True,
-            )
+    def ranked_steps(self) -> list[int]:
+        """The best first, and of equals the latest. Until a checkpoint has been scored, that is simply the latest."""
+        return sorted(self.steps(), key=lambda step: (self._score(step), step), reverse=True)
 
     def restore(self, step: int, like: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The trees named in `like`, and the record."""
-        items = {name: ocp.args.StandardRestore(_host_target(tree)) for name, tree in like.items()}
-        with _failing(self._folder / str(step), "read"):
-            saved = self._manager.restore(step, args=ocp.args.Composite(record=ocp.args.JsonRestore(), **items))
-            return {name: _checked(saved[name], tree) for name, tree in like.items()}, saved["record"]
+        folder = self.folder / str(step)
+        return {name: restore_tree(folder / name, tree) for name, tree in like.items()}, read_json(folder / _RECORD)
 
-    def close(self) -> None:
-        """Waits for the save in progress."""
-        with _failing(self._folder, "written"):
-            self._manager.close()
+    def damage(self, step: int) -> str | None:
+        """Reads all of a checkpoint, and says what is wrong with it."""
+        folder = self.folder / str(step)
+        try:
+            for file in (_RECORD, _SCORE, _METADATA):
+                read_json(folder / file)
+            for name in {path.name for path in folder.glob("*/")} - {_RECORD.parent.name, _SCORE.parent.name}:
+                restore_tree(folder / name)
+        except QajaxError as error:
+            return str(error)
+        return None
+
+    def _score(self, step: int) -> float:
+        with suppress(QajaxError, KeyError, TypeError):  # Unscored, or damaged.
+            return float(read_json(self.folder / str(step) / _SCORE)["score"])
+        return -math.inf
 
 
-def _score(metrics: Mapping[str, Any]) -> float:
-    return -math.inf if metrics["score"] is None else metrics["score"]
+class CheckpointWriter(Checkpoints):
+    """Saves finish in the background and appear atomically. Only the holder of the run's lock may have one."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        with _failing(folder, "written"):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._sweep()
+        for step in self.steps():
+            if damage := self.damage(step):
+                # Not deleted: the fault may be the file system's, and pass.
+                aside = (folder / str(step)).rename(folder / f"damaged-{step}-{time.time_ns()}")
+                log.warning(
+                    f"The checkpoint of step {step} is damaged, so the run goes on without it. "
+                    f"It is now {aside}, which can be deleted. {damage}"
+                )
+        self._manager: ocp.CheckpointManager | None = None
+
+    def save(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], score: float | None) -> None:
+        """The latest checkpoint so far stays, to fall back on, until the next save."""
+        self.wait()
+        self._discard({step} & set(self.steps()))
+        self.prune()
+        alone = _alone()
+        handlers = {name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in trees}
+        handlers["record"] = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
+        items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
+        # Without a `best_fn` the score is not written. A manager lasts one save, so it knows no step that has gone.
+        options = ocp.CheckpointManagerOptions(best_fn=lambda _: 0, create=False, multiprocessing_options=alone)
+        with _failing(self.folder, "written"):
+            self._manager = ocp.CheckpointManager(self.folder.resolve(), options=options, item_handlers=handlers)
+            contents = ocp.args.Composite(record=ocp.args.JsonSave(record), **items)
+            self._manager.save(step, args=contents, metrics={"score": score}, force=True)
+
+    def wait(self) -> None:
+        """For the save in progress, whose failure shows only now."""
+        manager, self._manager = self._manager, None
+        if manager:
+            try:
+                with _failing(self.folder, "written"):
+                    manager.close()
+            except QajaxError:
+                self._sweep()  # On a full disk, the room is needed.
+                raise
+
+    def prune(self) -> None:
+        """Leaves the latest and the best."""
+        self.wait()
+        self._discard(set(self.steps()[:-1]) - set(self.ranked_steps()[:1]))
+
+    def _discard(self, steps: set[int]) -> None:
+        with _failing(self.folder, "written"):
+            for step in steps:
+                # Renamed first, so that a kill leaves no half of a checkpoint.
+                shutil.rmtree((self.folder / str(step)).rename(self.folder / f"{step}{_DISCARDED}"))
+
+    def _sweep(self) -> None:
+        for path in (*self.folder.glob(_UNFINISHED), *self.folder.glob(f"*{_DISCARDED}")):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _alone() -> Any:
+    """Among several hosts, Orbax would wait for all. Here each call is one host's."""
+    host = jax.process_index()
+    return ocp.options.MultiprocessingOptions(host, active_processes={host}, barrier_sync_key_prefix=f"host{host}")
+
+
+def _tree_checkpointer() -> Any:
+    return ocp.StandardCheckpointer(multiprocessing_options=_alone())
 
 
 def _host_target(like: Any) -> Any:
@@ -106,5 +163,8 @@ def _checked(restored: Any, like: Any) -> Any:
 def _failing(folder: Path, verb: str) -> Iterator[None]:
     try:
         yield
+    except MemoryError:
+        raise  # No fault of the checkpoint's.
     except Exception as error:  # TensorStore's failures arrive as bare Exceptions.
-        raise QajaxError(f"{folder}: the checkpoint cannot be {verb}: {first_line(error)}") from error
+        cause = first_line(error).partition(" [source locations")[0]
+        raise QajaxError(f"{folder}: the checkpoint cannot be {verb}: {cause}") from error

@@ -11,6 +11,8 @@ import yaml
 from qajax.errors import QajaxError, did_you_mean, fault_list, first_line
 from qajax.files import PathLike, read_text
 
+_LONGEST_YAML, _MOST_VALUES, _DEEPEST = 10**6, 10**5, 20
+
 
 class Config(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
@@ -35,9 +37,30 @@ Patterns = Names
 class _StrictLoader(yaml.SafeLoader):
     """PyYAML lets the last of two equal keys win, which silently drops a whole section."""
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        """A few lines of aliases can stand for billions of values, or for themselves."""
+        waiting, count = [(node, 0)], 0
+        while waiting:
+            parent, depth = waiting.pop()
+            children = [] if isinstance(parent, yaml.ScalarNode) else parent.value
+            if isinstance(parent, yaml.MappingNode):
+                children = [each for pair in children for each in pair]
+            if (count := count + len(children)) > _MOST_VALUES or depth > _DEEPEST:
+                problem = f"it has more than {_MOST_VALUES:,} values, or nests more than {_DEEPEST} deep"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=parent.start_mark)
+            waiting += [(child, depth + 1) for child in children]
+        return super().construct_document(node)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (LookupError, AttributeError, TypeError):  # PyYAML trusts a tag, as in `!!bool 2`.
+            problem = f"the value is not what its tag {node.tag.rpartition(':')[2]!r} says"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(
                     problem=f"the key {key.value!r} appears more than once", problem_mark=key.start_mark
@@ -47,8 +70,10 @@ class _StrictLoader(yaml.SafeLoader):
 
 
 def read_yaml(path: PathLike) -> dict[str, Any]:
+    if len(text := read_text(path)) > _LONGEST_YAML:
+        raise QajaxError(f"{path}: is too long for a recipe or a study, whose limit is {_LONGEST_YAML:,} characters.")
     try:
-        values = yaml.load(read_text(path), _StrictLoader)
+        values = yaml.load(text, _StrictLoader)
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise QajaxError(f"{path}{place}: not valid YAML: {error.problem}.") from None

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +20,8 @@ PathLike = str | os.PathLike[str]
 
 GZIP_MAGIC, PDF_MAGIC = b"\x1f\x8b", b"%PDF-"
 
-_HEAD_BYTES = 4096
+_HEAD_BYTES, _CHUNK_BYTES = 4096, 2**20
+_LIMIT_VARIABLE = "QAJAX_MAX_FILE_MB"
 _CONTROL = re.compile(b"[\x00-\x06]")
 
 
@@ -73,18 +74,48 @@ def is_binary(head: bytes) -> bool:
     return head.startswith(PDF_MAGIC) or bool(_CONTROL.search(text))
 
 
+def size_limit() -> int:
+    """In bytes, of a file that is read whole. SQuAD's training set is a twentieth of it."""
+    megabytes = os.environ.get(_LIMIT_VARIABLE, "1000")
+    if not megabytes.isdecimal():
+        raise QajaxError(f"{_LIMIT_VARIABLE} must be a whole number of megabytes, not {megabytes!r}.")
+    return int(megabytes) * 10**6
+
+
+def too_large(path: PathLike) -> QajaxError:
+    return QajaxError(
+        f"{path}: holds more than {size_limit() // 10**6:,} MB once unpacked, which is the limit. "
+        f"Split it, or raise {_LIMIT_VARIABLE} if the machine has the memory."
+    )
+
+
 def read_bytes(path: PathLike) -> bytes:
     """A file's content, unpacked if it is gzipped."""
+    limit = size_limit()
     try:
-        content = local_path(path).read_bytes()
+        with local_path(path).open("rb") as packed:
+            is_packed = packed.peek(2).startswith(GZIP_MAGIC)
+            file: Any = gzip.GzipFile(fileobj=packed) if is_packed else packed
+            if os.fstat(packed.fileno()).st_size > limit:
+                raise too_large(path)
+            if is_packed and packed.seekable():
+                # Measured before it is kept, since a megabyte can unpack to a gigabyte.
+                deque(_chunks(file, limit, path), maxlen=0)
+                file.seek(0)
+            return b"".join(_chunks(file, limit, path))
     except FileNotFoundError:
         raise QajaxError(f"{path}: no such file.") from None
-    except OSError as error:
-        raise QajaxError(f"{path}: cannot be read: {error.strerror}.") from None
-    try:
-        return gzip.decompress(content) if content.startswith(GZIP_MAGIC) else content
-    except (OSError, EOFError, zlib.error) as error:
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.") from None
+    except (OSError, ValueError) as error:  # The second is for a name with a null in it.
+        raise QajaxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _chunks(file: Any, limit: int, path: PathLike) -> Iterator[bytes]:
+    while chunk := file.read(_CHUNK_BYTES):
+        if (limit := limit - len(chunk)) < 0:
+            raise too_large(path)
+        yield chunk
 
 
 def decode(content: bytes, path: PathLike, encoding: str | None = None) -> str:
@@ -140,19 +171,26 @@ def read_json(path: PathLike) -> Any:
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system's error for a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        raise QajaxError(f"{path}: cannot be written: {error.strerror or error}.") from None
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A hidden file to write, which takes the place of `path` once it is whole."""
     # Runs that start together fill the same cache, so each process has a file of its own.
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise QajaxError(f"{path}: cannot be written: {error.strerror or error}.") from None
 
 
 def write_text(path: Path, text: str) -> None:

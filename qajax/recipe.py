@@ -1,5 +1,6 @@
 """The recipe: everything that decides a run. `docs/recipes.md` describes each key."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -168,7 +169,7 @@ def load_config(recipe: PathLike | Recipe, overrides: Mapping[str, Any] | None =
 
 def find_file(name: PathLike, kind: Literal["recipe", "study"]) -> Path:
     path, shipped = local_path(name), shipped_recipes() if kind == "recipe" else shipped_studies()
-    if path.is_file():
+    if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on an overlong name)
         return path
     if str(name) in shipped:
         return shipped[str(name)]

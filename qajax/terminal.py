@@ -57,7 +57,7 @@ class ProgressBar:
             refresh_per_second=2,
         )
         self._task = self._bar.add_task("", total=total, completed=done)
-        self._is_live = sys.stderr.isatty() and total > 1
+        self._is_live = sys.stderr.isatty() and total > 1 and not console.quiet
 
     def __enter__(self) -> Self:
         if self._is_live:
@@ -78,7 +78,7 @@ class ProgressBar:
         status = "  ".join([*figures, self._time_left()])
         if self._is_live:
             self._bar.update(self._task, completed=done, description=status)
-        elif milestone or now - self._last_line >= _SECONDS_BETWEEN_LINES:
+        elif not console.quiet and (milestone or now - self._last_line >= _SECONDS_BETWEEN_LINES):
             self._last_line = now
             print(f"{self._label} {done}/{self._total}  {status}", file=sys.stderr, flush=True)
 

@@ -7,9 +7,12 @@ from collections.abc import Sequence
 
 from qajax.cli.commands import app
 from qajax.errors import DivergedError, QajaxError
+from qajax.runtime.memory import explaining_exhaustion
+from qajax.runtime.signals import exiting_on_sigterm
 from qajax.terminal import console, printable
 
 _USER_ERROR, _DIVERGED = 2, 1
+_MEMORY_REMEDY = "Give it less data at once, or lower train.micro_batch_size in the model's config.yaml."
 
 
 class _MessageHandler(logging.Handler):
@@ -27,7 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        app(args=arguments, prog_name="qajax")
+        with exiting_on_sigterm(), explaining_exhaustion(_MEMORY_REMEDY):
+            app(args=arguments, prog_name="qajax")
     except QajaxError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(_DIVERGED if isinstance(error, DivergedError) else _USER_ERROR)

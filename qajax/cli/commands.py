@@ -23,7 +23,8 @@ from qajax.cli.options import (
 from qajax.errors import QajaxError
 from qajax.files import local_path, write_json
 from qajax.runtime.memory import keep_freed_memory
-from qajax.terminal import columns
+from qajax.runtime.signals import exiting_on_sigterm
+from qajax.terminal import columns, console
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,14 @@ def train(
     overrides: Overrides = None,
     out: Annotated[str | None, typer.Option(metavar="DIR", help="The run folder.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and print the plan.")] = False,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Join the other processes of a TPU pod or a Slurm job.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Join other processes by hand: where process 0 listens.")
+    ] = None,
+    processes: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many there are.")] = None,
+    process_id: Annotated[int | None, typer.Option(min=0, metavar="I", help="Which this is, from 0.")] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -67,6 +76,7 @@ def train(
     from qajax.config import parse_overrides
     from qajax.experiment.plan import describe
     from qajax.experiment.run import prepare
+    from qajax.runtime import hosts
     from qajax.runtime.hardware import divide_cpu
 
     config = qajax.load_config(recipe, parse_overrides(overrides or []))
@@ -75,9 +85,14 @@ def train(
         plan = prepare(config, local_path(out) if out else None, None, overwrite)
         printing.show(plan.summary, describe(plan.summary), as_json)
         return
+    if distributed or (coordinator, processes, process_id) != (None, None, None):
+        with exiting_on_sigterm():  # On leaving, it takes SIGTERM back from JAX, which would only make a note of it.
+            hosts.join(coordinator, processes, process_id)
+        console.quiet = not hosts.is_leader()
     with printing.hint_on_interrupt(overwrite):
         run = qajax.train(config, out, overwrite=overwrite)
-    printing.show(run.result, printing.run_summary(run.result, run.folder), as_json)
+    if hosts.is_leader():
+        printing.show(run.result, printing.run_summary(run.result, run.folder), as_json)
 
 
 @app.command("eval")

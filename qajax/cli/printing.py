@@ -28,7 +28,7 @@ def show(document: Mapping[str, Any], text: str, as_json: bool) -> None:
 def hint_on_interrupt(overwrite: bool) -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit):
         again = "The same command, without --overwrite," if overwrite else "The same command"
         log.info(f"Interrupted. {again} resumes from the latest checkpoint.")
         raise

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _UNDECODABLE = re.compile("[\udc80-\udcff]")
-_ROWS_THAT_SET_THE_WIDTH = 100
+_ROWS_THAT_SET_THE_WIDTH, _LONGEST_LINE = 100, 10**6
 
 
 class _Line(NamedTuple):
@@ -65,7 +65,9 @@ def _choose_member(archive: zipfile.ZipFile, member: str, name: str) -> str:
 
 
 def _lines(text: TextIOWrapper, name: str) -> Iterator[_Line]:
-    for number, line in enumerate(text, start=1):
+    for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1):
+        if len(line) == _LONGEST_LINE:
+            raise QajaxError(f"{name}, line {number}: is longer than {_LONGEST_LINE:,} characters, so it is no vector.")
         if not line.isascii() and _UNDECODABLE.search(line):
             raise QajaxError(f"{name}, line {number}: is not UTF-8 text. Binary vector files cannot be read.")
         # Not str.split(): some real tokens hold a no-break space.

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple, Self
 
 from qajax.errors import QajaxError, first_few
 
+LONGEST_QUESTION = 10_000
+"""In characters. A longer one is most likely a passage in the wrong place."""
+
 
 class Gold(NamedTuple):
     text: str

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from qajax.data.answer_cells import Claim, as_text, read_claims
 from qajax.data.field_names import RowError
 from qajax.data.offsets import Placer
-from qajax.data.questions import Question, QuestionSet
+from qajax.data.questions import LONGEST_QUESTION, Question, QuestionSet
 
 
 class Row(NamedTuple):
@@ -85,6 +85,8 @@ def _question(row: Row, fields: Mapping[str, Any], number: int | None) -> Questi
         raise RowError('"id" is missing, or is neither text nor a number')
     if not isinstance(text, str) or not text.strip():
         raise RowError('"question" is missing, empty or not text')
+    if len(text) > LONGEST_QUESTION:
+        raise RowError(f'"question" has {len(text):,} characters, and the limit is {LONGEST_QUESTION:,}')
     if not isinstance(row.context, str):
         raise RowError('"context" is missing or not text')
     # Stray spaces in a question can betray how it was labelled. Contexts are never touched.

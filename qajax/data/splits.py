@@ -38,7 +38,7 @@ class DataConfig(Config):
     def _fraction_or_source(cls, value: Any) -> float | str:
         try:
             fraction = float(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             if isinstance(value, str) and value:
                 return value
             fraction = 0

@@ -4,14 +4,16 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 from qajax.errors import QajaxError, first_line
+from qajax.files import size_limit, too_large
 
 PARQUET_MAGIC = b"PAR1"
 
 _DELIMITERS = ",;\t|"
+_ROW_BYTES, _ROWS_MEASURED = 100, 32
 _LINES_SEARCHED = 100
 _LONGEST_HEADER = 10_000
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
@@ -40,10 +42,21 @@ def parquet_records(content: bytes, name: str) -> list[Record]:
     import pyarrow.parquet  # Only Parquet needs it.
 
     try:
-        records = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read().to_pylist()
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+        if _exceeds(file, size_limit()):
+            raise too_large(name)
+        records = file.read().to_pylist()
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise QajaxError(f"{name}: the Parquet file is damaged or cut short: {first_line(error)}") from error
     return [Record(f"row {index}", record) for index, record in enumerate(records)]
+
+
+def _exceeds(file: Any, limit: int) -> bool:
+    """The stated sizes are not enough: a value that many rows repeat is stored once."""
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    if sum(group.total_byte_size + _ROW_BYTES * group.num_rows for group in groups) > limit:
+        return True
+    return any(size > limit for size in accumulate(batch.nbytes for batch in file.iter_batches(_ROWS_MEASURED)))
 
 
 def possible_headers(text: str) -> Iterator[Header]:

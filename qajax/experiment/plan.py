@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qajax import params
+from qajax.config import flatten
 from qajax.data.splits import in_words
 from qajax.errors import QajaxError, fault_list
 from qajax.experiment.tasks import make_task
@@ -27,12 +28,22 @@ from qajax.training.optimizer import rate_factors, warn_of_misfit_rate
 
 log = logging.getLogger(__name__)
 
+_PATH_KEYS = ("model.pretrained", "data.train", "data.holdout", "data.eval", "data.glove")
+
 
 @dataclass(frozen=True)
 class Plan:
     model: Model
     task: ReportingTask
     summary: dict[str, Any]
+
+    def facts_to_share(self) -> dict[str, Any]:
+        """What all hosts must have alike. Their files may lie at other paths, so the contents stand for those."""
+        recipe = flatten(self.model.config.model_dump(mode="json"))
+        facts = {key: value for key, value in recipe.items() if key not in _PATH_KEYS}
+        facts |= {f"the hash of data.{split}": data["sha256"][:12] for split, data in self.summary["data"].items()}
+        batch = {str(index): leaf for index, leaf in enumerate(jax.tree.leaves(self.task.batch(0)))}
+        return facts | {"the hash of the first batch's tokens": params.fingerprint(batch)[:12]}
 
 
 def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, has_checkpoint: bool = False) -> Plan:
@@ -103,7 +114,8 @@ def describe(summary: dict[str, Any]) -> str:
         f"{summary['steps']:,} of {summary['batch_size']} {examples} "
         f"({summary['steps'] / summary['steps_per_epoch']:.3g} epochs)"
     )
-    lines["devices"] = f"{hardware['devices']} x {hardware['device']}, {summary['precision']}"
+    spread = f" in {hardware['processes']} processes" if hardware["processes"] > 1 else ""
+    lines["devices"] = f"{hardware['devices']} x {hardware['device']}{spread}, {summary['precision']}"
     return "\n".join(f"{name:<8} {text}" for name, text in lines.items())
 
 

@@ -3,28 +3,34 @@
 import logging
 import platform
 import time
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from qajax.checkpoint import Checkpoints
+import jax
+
 from qajax.experiment import run_folder
 from qajax.experiment.plan import Plan, describe, make_plan, with_model_of
 from qajax.files import PathLike, local_path, read_json, write_json, write_json_lines
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
+from qajax.runtime import hosts
 from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.memory import explaining_exhaustion
 from qajax.saved.folder import read_own_tokenizer, write_description
 from qajax.saved.manifests import FORMAT_VERSION, RUN_MANIFEST
 from qajax.saved.model import Model
 from qajax.tasks.reporting import Judgement
-from qajax.training.loop import CHECKPOINTS, fit
+from qajax.training.devices import default_rows_per_device
+from qajax.training.loop import fit
+from qajax.training.saving import best_step, restore
 
 log = logging.getLogger(__name__)
 
 _PACKAGES = ("qajax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "tokenizers", "numpy")
+_LENGTH_KEYS = ("windows.max_length", "corpus.sequence_length", "sentences.max_length")
 
 
 @dataclass(frozen=True)
@@ -39,28 +45,22 @@ class Run:
 def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None, overwrite: bool = False) -> Run:
     """Trains `config` into the folder `out`, starting from `init` if given and else from the recipe's model.
 
-    The same call again resumes an unfinished run, and returns a finished one as it is.
+    The same call again resumes an unfinished run, and returns a finished one as it is. After
+    `jax.distributed.initialize`, every process makes the call, and process 0 writes the folder.
     """
     started = time.monotonic()
     config, folder = load_config(config), local_path(out)
     enable_compilation_cache()
-    plan = prepare(config, folder, init, overwrite)
-    if not overwrite and (folder / run_folder.RESULT).is_file():
+    plan = hosts.together(lambda: prepare(config, folder if hosts.is_leader() else None, init, overwrite))
+    if not hosts.is_alone():
+        hosts.require_same(plan.facts_to_share())
+    if not overwrite and hosts.by_leader((folder / run_folder.RESULT).is_file):
         log.info(f"{folder} is already finished.")
         return _finished(folder)
 
-    with run_folder.locked(folder):
-        if overwrite:
-            run_folder.clear(folder)
-        elif run_folder.can_resume(folder, overwrite):
-            # Again under the lock: another process may have begun here while this one was preparing.
-            run_folder.recipe_to_resume(folder, plan.model.config)
-        manifest = {
-            "requested_revision": getattr(config.model, "revision", None),
-            "init_sha256": fingerprint(init.params) if init else None,
-            "data": plan.summary["data"],
-        }
-        write_description(folder, plan.model, RUN_MANIFEST, manifest)
+    with ExitStack() as lock, explaining_exhaustion(_memory_remedies(plan)):
+        hosts.by_leader(lambda: lock.enter_context(run_folder.locked(folder)))
+        hosts.by_leader(lambda: _begin(plan, folder, config, init, overwrite))
         log.info(describe(plan.summary))
 
         config = plan.model.config
@@ -76,7 +76,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
             "command_seconds": time.monotonic() - started,
             "versions": {"python": platform.python_version(), **_versions()},
         }
-        write_json(folder / run_folder.RESULT, result)
+        hosts.by_leader(lambda: write_json(folder / run_folder.RESULT, result))
     return _finished(folder)
 
 
@@ -92,17 +92,38 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
     return plan
 
 
+def _begin(plan: Plan, folder: Path, asked: Recipe, init: Model | None, overwrite: bool) -> None:
+    if overwrite:
+        run_folder.clear(folder)
+    elif run_folder.can_resume(folder, overwrite):
+        # Again under the lock: another process may have begun here while this one was preparing.
+        run_folder.recipe_to_resume(folder, plan.model.config)
+    manifest = {
+        "requested_revision": getattr(asked.model, "revision", None),
+        "init_sha256": fingerprint(init.params) if init else None,
+        "data": plan.summary["data"],
+    }
+    write_description(folder, plan.model, RUN_MANIFEST, manifest)
+
+
+def _memory_remedies(plan: Plan) -> str:
+    config = plan.model.config
+    rows = min(config.micro_batch_size or default_rows_per_device(), -(-config.train.batch_size // jax.device_count()))
+    free = [f"train.micro_batch_size={rows // 2}"] * (rows > 1) + ["train.remat=true"] * (not config.train.remat)
+    length = next(key for key in _LENGTH_KEYS if key.partition(".")[0] in config.model.sections)
+    remedies = [f"Run it again with {' or '.join(free)}, which leaves the batch as it is."] * bool(free)
+    return " ".join([*remedies, f"A lower {length} or a smaller model needs less, in a new run."])
+
+
 def _judge_best_checkpoint(plan: Plan, folder: Path) -> dict[str, Any]:
-    with closing(Checkpoints(folder / CHECKPOINTS, read_only=True)) as checkpoints:
-        step = checkpoints.best_step()
-        assert step is not None, "the last step is always validated"
-        trees, record = checkpoints.restore(step, {"params": plan.model.params})
+    step = best_step(folder)
+    trees, record = restore(folder, step, {"params": plan.model.params})
     holdout, judgement = record["validation"], Judgement({}, [])
     if data := plan.summary["data"].get("eval"):
         log.info(f"Scoring step {step}, the best on the holdout, on {data['source']}.")
         judgement = plan.task.judge(trees["params"], holdout)
     if judgement.rows:
-        write_json_lines(folder / run_folder.PREDICTIONS, judgement.rows)
+        hosts.by_leader(lambda: write_json_lines(folder / run_folder.PREDICTIONS, judgement.rows))
     result = {
         "metrics": judgement.metrics,
         "best_step": step,
@@ -123,5 +144,5 @@ def _versions() -> dict[str, str | None]:
 
 
 def _finished(folder: Path) -> Run:
-    result = read_json(folder / run_folder.RESULT)
+    result = hosts.by_leader(lambda: read_json(folder / run_folder.RESULT))
     return Run(folder, result["metrics"], result)

@@ -1,7 +1,7 @@
 """The rules for a run's folder: when it may be started, resumed or replaced."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,8 @@ from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.recipe import Recipe, load_config
 from qajax.saved.folder import TOKENIZER_FILES, holds, read_recipe, remove
 from qajax.saved.manifests import RUN_MANIFEST, read_manifest
-from qajax.training.loop import CHECKPOINTS
 from qajax.training.metric_log import METRICS
+from qajax.training.saving import CHECKPOINTS
 
 RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
 
@@ -54,10 +54,8 @@ def can_resume(folder: Path, overwrite: bool) -> bool:
 
 
 def has_checkpoint(folder: Path) -> bool:
-    if not (folder / CHECKPOINTS).is_dir():
-        return False
-    with closing(Checkpoints(folder / CHECKPOINTS, read_only=True)) as checkpoints:
-        return bool(checkpoints.steps())
+    checkpoints = Checkpoints(folder / CHECKPOINTS)
+    return any(not checkpoints.damage(step) for step in reversed(checkpoints.steps()))
 
 
 def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Recipe:

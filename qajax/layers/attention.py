@@ -1,6 +1,5 @@
 """Multi-head self-attention (Vaswani et al. 2017, section 3.2)."""
 
-import math
 from typing import Any
 
 import flax.linen as nn
@@ -8,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from qajax.layers.attention_kernels import can_fuse, fused_attention, plain_attention
 from qajax.layers.dense import Dense
-from qajax.layers.masking import mask_logits
-from qajax.layers.products import attention_product, linear
+from qajax.layers.products import linear
 
 
 class SelfAttention(nn.Module):
@@ -48,10 +47,12 @@ class SelfAttention(nn.Module):
             key = self._remember("keys", key, cached, visible.shape[-1])
             value = self._remember("values", value, cached, visible.shape[-1])
 
-        scores = attention_product("bhqd,bhkd->bhqk", query / math.sqrt(head_width), key, self.dtype)
-        weights = nn.softmax(mask_logits(scores, visible[:, None]))
-        weights = nn.Dropout(self.dropout, name="dropout")(weights, deterministic=not train)
-        attended = attention_product("bhqk,bhkd->bhqd", weights, value, self.dtype)
+        is_plain = cached is not None or (train and self.dropout > 0)  # The fused kernel has no dropout.
+        if not is_plain and can_fuse(length, head_width, self.dtype):
+            attended = fused_attention(query, key, value, visible)
+        else:
+            dropout = nn.Dropout(self.dropout, deterministic=not train, name="dropout")
+            attended = plain_attention(query, key, value, visible, self.dtype, dropout)
         return Dense(width, self.init_std, self.dtype, name="output")(attended.swapaxes(1, 2).reshape(states.shape))
 
     def _remember(

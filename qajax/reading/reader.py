@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, overload
 
-from qajax.data.questions import QuestionSet
+from qajax.data.questions import LONGEST_QUESTION, QuestionSet
 from qajax.data.sources import read_questions
 from qajax.documents.collection import Collection
 from qajax.documents.document import Document
@@ -84,6 +84,8 @@ class Reader:
         questions = question if isinstance(question, list | tuple) else [question]
         if not all(isinstance(each, str) and each.strip() for each in questions):
             raise QajaxError("The question must be a string with some text in it, or a list of such.")
+        if (longest := max(map(len, questions), default=0)) > LONGEST_QUESTION:
+            raise QajaxError(f"The question has {longest:,} characters, and the limit is {LONGEST_QUESTION:,}.")
         fitted = self.model.calibrations.get("document")
         passages = _count("passages", passages, (fitted and fitted.passages) or DEFAULT_PASSAGES)
         top_k, collection = _count("top_k", top_k, self.model.config.decoding.n_best), self.index(text)

@@ -55,6 +55,7 @@ def describe_hardware() -> dict[str, Any]:
         "platform": device.platform,
         "device": device.device_kind,
         "devices": jax.device_count(),
+        "processes": jax.process_count(),
         "cpu": _cpu_field("model name") or platform.machine(),
         "cpu_cores": usable_cores(),
         "bf16_instructions": has_bf16(),

@@ -1,16 +1,22 @@
-"""Allocator settings that speed up JAX on a CPU, where a step's scratch memory runs to gigabytes."""
+"""Allocator settings that speed up JAX on a CPU, where a step's scratch memory runs to gigabytes; and running out."""
 
 import ctypes
 import importlib.util
 import mmap
 import os
 import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+
+from qajax.errors import QajaxError, first_line
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 _MADV_HUGEPAGE = 14  # Not every build of Python's mmap module has it.
 _MOST_HUGE_BYTES = 2**35
+_EXHAUSTED = re.compile("RESOURCE_EXHAUSTED|out of memory|bad_alloc", re.IGNORECASE)
 
 _libc: ctypes.CDLL | None = None
 """Set once this process keeps what it frees."""
@@ -43,6 +49,16 @@ def release_if_crowded() -> None:
     if resident > _memory_limit() // 2:
         _libc.malloc_trim(0)
         _ask_for_huge_pages(_libc)
+
+
+@contextmanager
+def explaining_exhaustion(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError, ValueError) as error:  # XLA raises either of the last two.
+        if not isinstance(error, MemoryError) and not _EXHAUSTED.search(str(error)):
+            raise
+        raise QajaxError(f"Out of memory ({first_line(error)[:200].rstrip('.')}). {remedy}") from None
 
 
 def _expects_accelerator() -> bool:

@@ -1,7 +1,6 @@
 """Opening what qajax itself wrote: a run folder or an export."""
 
 import logging
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from qajax.recipe import load_config
 from qajax.saved.folder import read_own_tokenizer, read_recipe
 from qajax.saved.manifests import EXPORT_MANIFEST, RUN_MANIFEST, read_calibrations, read_manifest
 from qajax.saved.model import Model, param_shapes, untuned_threshold
-from qajax.training.loop import CHECKPOINTS
+from qajax.training.saving import CHECKPOINTS
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +42,12 @@ def _from_run(folder: Path, checkpoint: str) -> Model:
     if not (folder / CHECKPOINTS).is_dir():
         raise QajaxError(f"{folder}: the run has no checkpoint yet.")
     config = read_recipe(folder)
-    with closing(Checkpoints(folder / CHECKPOINTS, read_only=True)) as checkpoints:
-        step = _choose_step(folder, checkpoints, checkpoint)
-        trees, record = checkpoints.restore(step, {"params": param_shapes(config)})
+    checkpoints, like = Checkpoints(folder / CHECKPOINTS), {"params": param_shapes(config)}
+    step, *spares = _choose_steps(folder, checkpoints, checkpoint)
+    while spares and (damage := checkpoints.damage(step)):
+        log.warning(f"The checkpoint of step {step} is damaged, so step {spares[0]}'s is used. {damage}")
+        step, *spares = spares
+    trees, record = checkpoints.restore(step, like)
 
     model = Model(config, trees["params"], read_own_tokenizer(folder, config))
     return _as_tuned(model, folder, step, record["validation"]) if isinstance(config.model, ReaderConfig) else model
@@ -63,11 +65,12 @@ def _as_tuned(model: Model, folder: Path, step: int, validation: dict[str, Any] 
     return replace(model, config=config, threshold=threshold)
 
 
-def _choose_step(folder: Path, checkpoints: Checkpoints, checkpoint: str) -> int:
+def _choose_steps(folder: Path, checkpoints: Checkpoints, checkpoint: str) -> list[int]:
+    """In order of preference."""
     steps = checkpoints.steps()
     if not steps:
         raise QajaxError(f"{folder}: the run has no checkpoint yet.")
-    choices = {"best": checkpoints.best_step() or steps[-1], "latest": steps[-1]} | {str(s): s for s in steps}
+    choices = {"best": checkpoints.ranked_steps(), "latest": steps[::-1]} | {str(step): [step] for step in steps}
     if checkpoint not in choices:
         raise QajaxError(f"{folder}: no checkpoint {checkpoint!r}. Choose from {', '.join(choices)}.")
     return choices[checkpoint]

@@ -11,25 +11,24 @@ from qajax.errors import DivergedError
 from qajax.params import Params
 from qajax.runtime.memory import release_if_crowded
 from qajax.terminal import ProgressBar
-from qajax.training.devices import default_rows_per_device, on_every_device, replicate
+from qajax.training.devices import default_rows_per_device, on_all_rows, replicate
 from qajax.training.task import Batch
 
 
 class RowFunction:
     def __init__(self, function: Callable[[Params, Batch], Array], rows_per_device: int | None) -> None:
-        self._function = on_every_device(function)
-        self.rows = jax.local_device_count() * (rows_per_device or default_rows_per_device())
+        self._function = on_all_rows(function)
+        self.rows = jax.device_count() * (rows_per_device or default_rows_per_device())
         """In each batch."""
 
     def __call__(self, params: Params, batches: Iterable[tuple[Sequence[int], Batch]], total: int) -> np.ndarray:
         """Each batch comes with the places, among the `total` results, of the rows that count."""
-        replicated, devices = replicate(params), jax.local_device_count()
+        replicated = replicate(params)
         results: list[Any] = [None] * total
         done = 0
         with ProgressBar("reading", total) as bar:
             for places, batch in batches:
-                dealt = jax.tree.map(lambda leaf: leaf.reshape(devices, -1, *leaf.shape[1:]), batch)
-                found = np.concatenate(np.asarray(self._function(replicated, dealt), np.float64))
+                found = self._function(replicated, batch)().astype(np.float64)
                 if not np.isfinite(found).all():
                     raise DivergedError("The model's output is not finite, so its weights are unusable.")
                 for place, row in zip(places, found, strict=False):

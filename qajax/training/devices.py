@@ -1,6 +1,10 @@
-"""Data parallelism: the only module that calls `jax.pmap`. One device is no special case."""
+"""Data parallelism: the only module that calls `jax.pmap`. One device is no special case.
+
+Every host builds the whole of a batch, which is cheap, and gives its own devices only their share.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +18,21 @@ AXIS = "devices"
 def on_every_device(function: Callable[..., Any], *, donate_first: bool = False) -> Callable[..., Any]:
     """Compiles `function` to run on all devices. Every argument and result has a leading device axis."""
     return jax.pmap(function, AXIS, donate_argnums=(0,) if donate_first else ())
+
+
+def on_all_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Callable[[], Any]]:
+    """`function` takes parameters and a batch, and has a result for each row.
+
+    The compiled one takes replicated parameters and a batch that the devices divide evenly. It returns at once,
+    with a function that waits for every host's rows.
+    """
+    compiled = on_every_device(lambda *arguments: jax.lax.all_gather(function(*arguments), AXIS, tiled=True))
+
+    def launch(params: Any, batch: Any) -> Callable[[], Any]:
+        dealt = jax.tree.map(lambda leaf: _own_share(leaf.reshape(jax.device_count(), -1, *leaf.shape[1:])), batch)
+        return partial(first_replica, compiled(params, dealt))
+
+    return launch
 
 
 def replicate(tree: Any) -> Any:
@@ -39,14 +58,15 @@ def default_rows_per_device() -> int:
 def calls_ahead() -> int:
     """How many calls the host launches before it waits for a result, so that the devices never idle.
 
+    This is the prefetching: those calls' batches are built and sent while an earlier one runs.
     A CPU has no idle time to hide, and overlapping calls would each hold their own scratch memory.
     """
-    return 0 if on_cpu() else 1
+    return 0 if on_cpu() else 2
 
 
 def deal(batch: Any, micro_batch_size: int | None) -> Any:
-    """Reshapes [examples, ...] to [devices, passes, rows, ...], filling up with examples of all zeros."""
-    devices = jax.local_device_count()
+    """Reshapes [examples, ...] to [local devices, passes, rows, ...], filling up with examples of all zeros."""
+    devices = jax.device_count()
     examples = len(jax.tree.leaves(batch)[0])
     per_device = -(-examples // devices)
     passes = -(-per_device // (micro_batch_size or default_rows_per_device()))
@@ -54,6 +74,10 @@ def deal(batch: Any, micro_batch_size: int | None) -> Any:
 
     def reshape(leaf: np.ndarray) -> np.ndarray:
         filler = np.zeros((devices * passes * rows - examples, *leaf.shape[1:]), leaf.dtype)
-        return np.concatenate([leaf, filler]).reshape(devices, passes, rows, *leaf.shape[1:])
+        return _own_share(np.concatenate([leaf, filler]).reshape(devices, passes, rows, *leaf.shape[1:]))
 
     return jax.tree.map(reshape, batch)
+
+
+def _own_share(by_device: np.ndarray) -> np.ndarray:
+    return np.split(by_device, jax.process_count())[jax.process_index()]

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,22 +12,22 @@ import jax
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
-from qajax.checkpoint import Checkpoints
 from qajax.config import Config
 from qajax.errors import DivergedError
 from qajax.params import Params
+from qajax.runtime import hosts
 from qajax.runtime.hardware import Precision
 from qajax.runtime.memory import release_if_crowded
+from qajax.runtime.signals import Cancelled, StopRequest, deferring_stops
 from qajax.terminal import ProgressBar
 from qajax.training.devices import calls_ahead, deal, first_replica, replicate
-from qajax.training.metric_log import METRICS, MetricLog
+from qajax.training.metric_log import MetricLog
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, rate_factors
+from qajax.training.saving import SharedCheckpoints, restore
 from qajax.training.step import State, StepFigures, make_step
-from qajax.training.task import Batch, Task
+from qajax.training.task import Batch, Task, Validation
 
 log = logging.getLogger(__name__)
-
-CHECKPOINTS = "checkpoints"
 
 _RECENT_STEPS = 50
 
@@ -74,12 +74,19 @@ class Record:
 
 
 def fit(task: Task, params: Params, config: TrainConfig, optimizer: OptimizerConfig, seed: int, folder: Path) -> Record:
-    """Trains to the last step, starting from the latest checkpoint in `folder` if there is one."""
-    with closing(Checkpoints(folder / CHECKPOINTS)) as checkpoints:
-        loop = _Loop(task, params, config, optimizer, seed, checkpoints)
-        board = folder / "tensorboard" if config.tensorboard else None
-        with closing(MetricLog(folder / METRICS, loop.record.step, board)) as metrics:
-            loop.run(metrics)
+    """Trains to the last step, starting from the latest checkpoint in `folder` if there is one.
+
+    Ctrl-C and SIGTERM take effect once the step that they fell in is saved.
+    """
+    with closing(SharedCheckpoints(folder)) as checkpoints:
+        loop = _Loop(task, params, config, optimizer, seed, folder, checkpoints)
+        with closing(MetricLog(folder, loop.logged_until(), config.tensorboard)) as metrics, deferring_stops() as stop:
+            loop.run(metrics, stop)
+            saved = checkpoints.latest_step()
+        if loop.is_stopping or (stop.signal and hosts.is_alone()):
+            log.info(f"Saved step {saved} of {loop.total_steps}.")
+            stop.obey()
+        checkpoints.prune()
     return loop.record
 
 
@@ -91,46 +98,63 @@ class _Loop:
         config: TrainConfig,
         optimizer_config: OptimizerConfig,
         seed: int,
-        checkpoints: Checkpoints,
+        folder: Path,
+        checkpoints: SharedCheckpoints,
     ) -> None:
         self.task, self.config, self.checkpoints = task, config, checkpoints
-        self.total_steps = config.total_steps(task.steps_per_epoch)
-        self.schedule = make_schedule(optimizer_config, self.total_steps)
-        optimizer = make_optimizer(optimizer_config, self.total_steps)
+        self.total_steps = total = config.total_steps(task.steps_per_epoch)
+        self.validated = config.validated_steps(total)
+        # All at once: computed between steps, a rate would queue behind them on the device.
+        self.rates = np.broadcast_to(make_schedule(optimizer_config, total)(np.arange(total)), total)
+        optimizer = make_optimizer(optimizer_config, total)
         factors = rate_factors(optimizer_config, params)
         self.step = make_step(task.loss, optimizer, seed, optimizer_config.average_decay, factors)
 
+        params = hosts.leaders_arrays(params)
         average = params if optimizer_config.average_decay else None
         state, self.record = State(params, jax.jit(optimizer.init)(params), average), Record()
         if (latest := checkpoints.latest_step()) is not None:
-            trees, saved = checkpoints.restore(latest, state.to_trees())
+            trees, saved = restore(folder, latest, state.to_trees())
             state, self.record = State.from_trees(trees), Record(**saved)
-            log.info(f"Resuming from step {latest} of {self.total_steps}.")
+            log.info(f"Resuming from step {latest} of {total}.")
         else:
             self.examine(params)
         self.state = replicate(state)
         self.compiled_shapes: set[Any] = set()
+        self.is_stopping = False
         self.clock = time.monotonic()
 
-    def run(self, metrics: MetricLog) -> None:
-        config, validated = self.config, self.config.validated_steps(self.total_steps)
-        in_flight: list[StepFigures] = []
-        with ProgressBar("training", self.total_steps, self.record.step) as bar:
-            for step in range(self.record.step + 1, self.total_steps + 1):
-                batch = deal(self.task.batch(step - 1), config.micro_batch_size)
-                in_flight.append(self.launch(batch, step))
+    @property
+    def owes_validation(self) -> bool:
+        return self.record.step in self.validated and self.record.step != self.logged_until()["holdout"]
 
-                must_validate = step in validated
-                must_save = must_validate or self.is_due(step, config.checkpoint_every)
-                while len(in_flight) > (0 if must_save else calls_ahead()):
+    def logged_until(self) -> dict[str, int]:
+        return {"train": self.record.step, "holdout": (self.record.validation or {"step": 0})["step"]}
+
+    def run(self, metrics: MetricLog, stop: StopRequest) -> None:
+        config, step = self.config, self.record.step
+        if self.owes_validation:
+            self.save(metrics, stop)
+        in_flight: list[StepFigures] = []
+        with ProgressBar("training", self.total_steps, step) as bar:
+            while step < self.total_steps and not self.is_stopping:
+                batch = deal(self.task.batch(step), config.micro_batch_size)
+                step += 1
+                in_flight.append(self.launch(batch, step, wants_stop=bool(stop.signal)))
+
+                must_save = step in self.validated or self.is_due(step, config.checkpoint_every)
+                while len(in_flight) > (0 if must_save or self.is_stopping else calls_ahead()):
                     self.take_in(first_replica(in_flight.pop(0)), metrics, bar)
-                if must_save:
-                    self.save(metrics, must_validate)
+                    # Hosts must stop at the same step, so they go by the votes that the step counted.
+                    self.is_stopping |= bool(stop.signal) and hosts.is_alone()
+                if must_save or self.is_stopping:
+                    self.save(metrics, stop)
                 release_if_crowded()
 
-    def launch(self, batch: Batch, step: int) -> StepFigures:
+    def launch(self, batch: Batch, step: int, wants_stop: bool) -> StepFigures:
         started, shapes = time.monotonic(), tuple(leaf.shape for leaf in jax.tree.leaves(batch))
-        self.state, figures = self.step(self.state, batch, np.full(jax.local_device_count(), step))
+        number, vote = (np.full(jax.local_device_count(), value, np.int32) for value in (step, wants_stop))
+        self.state, figures = self.step(self.state, batch, number, vote)
         if shapes not in self.compiled_shapes:
             self.compiled_shapes.add(shapes)
             self.record.compile_seconds += time.monotonic() - started
@@ -142,6 +166,7 @@ class _Loop:
     def take_in(self, figures: StepFigures, metrics: MetricLog, bar: ProgressBar) -> None:
         record, task = self.record, self.task
         record.step += 1
+        self.is_stopping |= bool(figures.stop_votes)
         for name, value in (("loss", figures.loss), ("gradient", figures.gradient_norm)):
             if not math.isfinite(value):
                 raise self.diverged(name)
@@ -161,30 +186,37 @@ class _Loop:
                 "epoch": record.step / task.steps_per_epoch,
                 "loss": loss,
                 "gradient_norm": float(figures.gradient_norm),
-                "learning_rate": float(self.schedule(record.step - 1)),
+                "learning_rate": float(self.rates[record.step - 1]),
                 f"{task.unit}_per_second": rate,
                 "seconds": record.seconds,
             }
             metrics.write("train", record.step, row)
             record.logged_step, record.logged_seconds, record.unlogged_loss = record.step, record.seconds, 0.0
 
-    def save(self, metrics: MetricLog, validate: bool) -> None:
+    def save(self, metrics: MetricLog, stop: StopRequest) -> None:
+        """A stop does not wait for a validation, which can take minutes. The resumed run begins with it."""
         record, trees = self.record, first_replica(self.state).to_trees()
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)):
             raise self.diverged("update")
-        score = None
-        if validate:
-            try:
-                score, figures = self.task.validate(trees["params"])
-            except DivergedError:
-                raise self.diverged("model's output") from None
-            record.validation = {"step": record.step, **figures}
+        validation = None
+        if self.owes_validation and not self.is_stopping:
+            with suppress(Cancelled), stop.cancelling() if hosts.is_alone() else nullcontext():
+                validation = self.validate(trees["params"])
+            self.is_stopping = validation is None
+        if validation:
+            record.validation = {"step": record.step, **validation.figures}
             times = {"seconds": record.seconds, "compile_seconds": record.compile_seconds}
-            metrics.write("holdout", record.step, {"score": score, **figures, **times})
-            log.info(f"Step {record.step}: holdout score {score:.4g}.")
+            metrics.write("holdout", record.step, {"score": validation.score, **validation.figures, **times})
+            log.info(f"Step {record.step}: holdout score {validation.score:.4g}.")
             self.examine(trees["params"])
-        self.checkpoints.save(record.step, trees, asdict(record), score)
+        self.checkpoints.save(record.step, trees, asdict(record), validation.score if validation else None)
         self.clock = time.monotonic()
+
+    def validate(self, params: Params) -> Validation:
+        try:
+            return self.task.validate(params)
+        except DivergedError:
+            raise self.diverged("model's output") from None
 
     def examine(self, params: Params) -> None:
         record = self.record

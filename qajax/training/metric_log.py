@@ -3,12 +3,13 @@
 import importlib.util
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from qajax.errors import QajaxError
-from qajax.files import write_json_lines
+from qajax.files import write_json_lines, writing
+from qajax.runtime import hosts
 
 log = logging.getLogger(__name__)
 
@@ -35,15 +36,21 @@ def read_rows(path: Path) -> Iterator[dict[str, Any]]:
 
 
 class MetricLog:
-    def __init__(self, path: Path, resumed_step: int, tensorboard_folder: Path | None) -> None:
-        """Forgets lines past `resumed_step`, since the run is about to repeat those steps."""
-        rows = [row for row in read_rows(path) if row["step"] <= resumed_step]
-        write_json_lines(path, rows)
-        self._path = path
-        self._board = None
-        if tensorboard_folder:
+    def __init__(self, run_folder: Path, kept_until: Mapping[str, int], tensorboard: bool) -> None:
+        """Forgets each split's lines past its step in `kept_until`, since the run is about to repeat them.
+
+        Among several hosts, only the leader's writes anything.
+        """
+        self._path, self._board = run_folder / METRICS, None
+        hosts.together(lambda: self._open(kept_until, tensorboard) if hosts.is_leader() else None)
+
+    def _open(self, kept_until: Mapping[str, int], tensorboard: bool) -> None:
+        rows = [row for row in read_rows(self._path) if row["step"] <= kept_until.get(row["split"], 0)]
+        write_json_lines(self._path, rows)
+        if tensorboard:
             from tensorboard.summary import Writer
 
+            tensorboard_folder = self._path.with_name("tensorboard")
             for stale in tensorboard_folder.glob("events.out.tfevents.*"):
                 stale.unlink()
             self._board = Writer(str(tensorboard_folder))
@@ -51,8 +58,10 @@ class MetricLog:
                 self._plot(row)
 
     def write(self, split: str, step: int, figures: dict[str, Any]) -> None:
+        if not hosts.is_leader():
+            return
         row = {"step": step, "split": split, **figures}
-        with self._path.open("a", encoding="utf-8") as file:
+        with writing(self._path), self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row, allow_nan=False) + "\n")
         self._plot(row)
 

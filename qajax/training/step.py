@@ -1,11 +1,10 @@
 """One update, as each device computes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -29,7 +28,7 @@ class State(NamedTuple):
         return {"params": self.average, "unaveraged": self.params, "optimizer": self.optimizer}
 
     @classmethod
-    def from_trees(cls, trees: dict[str, Any]) -> Self:
+    def from_trees(cls, trees: Mapping[str, Any]) -> Self:
         if "unaveraged" in trees:
             return cls(trees["unaveraged"], trees["optimizer"], trees["params"])
         return cls(trees["params"], trees["optimizer"])
@@ -38,9 +37,11 @@ class State(NamedTuple):
 class StepFigures(NamedTuple):
     loss: Float[Array, ""]
     gradient_norm: Float[Array, ""]
+    stop_votes: Int[Array, ""]
+    """How many devices' hosts have been asked to stop. It rides along, to spare the hosts an exchange of their own."""
 
 
-Step = Callable[[State, Batch, Int[np.ndarray, "devices"]], tuple[State, StepFigures]]
+Step = Callable[..., tuple[State, StepFigures]]
 
 
 def make_step(
@@ -50,7 +51,7 @@ def make_step(
     average_decay: float | None = None,
     rate_factors: Params | None = None,
 ) -> Step:
-    """The compiled step. It takes a replicated state, which it consumes, a dealt batch and the step's number."""
+    """The compiled step. It takes a replicated state, which it consumes, a dealt batch, its number and a vote."""
 
     def loss_of_unfrozen(params: Params, batch: Batch, key: PRNGKeyArray) -> LossSum:
         """A frozen parameter's gradient is neither computed nor counted in clipping."""
@@ -60,7 +61,7 @@ def make_step(
             )
         return loss(params, batch, key)
 
-    def step(state: State, passes: Batch, number: Int[Array, ""]) -> tuple[State, StepFigures]:
+    def step(state: State, passes: Batch, number: Int[Array, ""], stop_vote: Any = 0) -> tuple[State, StepFigures]:
         # Derived rather than carried, so that a checkpoint needs no random state.
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), jax.lax.axis_index(AXIS))
         sums, gradient = jax.lax.psum(_accumulate(loss_of_unfrozen, state.params, passes, key), AXIS)
@@ -68,7 +69,7 @@ def make_step(
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
         if rate_factors:
             updates = jax.tree.map(jnp.multiply, updates, rate_factors)
-        figures = StepFigures(sums.total / sums.weight, optax.tree.norm(gradient))
+        figures = StepFigures(sums.total / sums.weight, optax.tree.norm(gradient), jax.lax.psum(stop_vote, AXIS))
         params, average = optax.apply_updates(state.params, updates), state.average
         if average is not None and average_decay:
             average = update_average(average, params, average_decay, number)

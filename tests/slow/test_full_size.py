@@ -1,9 +1,3 @@
-import json
-import signal
-import subprocess
-import sys
-import time
-
 import pytest
 from oracle import decode_gold_labels
 
@@ -13,7 +7,6 @@ from qajax.data.sources import read_questions
 from qajax.data.vocabulary import Vocabulary
 from qajax.data.windows import cut_windows
 from qajax.experiment.plan import make_plan
-from qajax.params import fingerprint
 from qajax.tasks.span_qa import scoring
 
 pytestmark = pytest.mark.slow
@@ -27,27 +20,6 @@ def test_all_of_squad_trains_in_a_handful_of_well_filled_shapes(squad_folder):
     assert len(summary["batches"]["bucket_lengths"]) <= 8
     assert summary["batches"]["unreachable_answers"] == 0
     assert summary["data"]["holdout"]["unanswerable"] > 500
-
-
-def test_a_process_killed_around_its_saves_resumes_to_the_same_model(run, recipe_file, tmp_path):
-    command = [sys.executable, "-m", "qajax", "train", recipe_file, "--out", tmp_path, "train.checkpoint_every=2"]
-    for step in (10, 40, 80):
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            next(line for line in process.stderr if line.startswith(f"training {step}/"))
-            time.sleep(step / 2000)
-            process.kill()
-        assert process.returncode == -signal.SIGKILL
-    subprocess.run(command, check=True, capture_output=True)
-
-    def losses(folder):
-        rows = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
-        return [(row["step"], row.get("loss"), row.get("score")) for row in rows]
-
-    assert losses(tmp_path) == losses(run.folder)
-    for checkpoint in ("best", "latest"):
-        assert fingerprint(qajax.load(tmp_path, checkpoint).params) == fingerprint(
-            qajax.load(run.folder, checkpoint).params
-        )
 
 
 @pytest.mark.parametrize("name", ["bidaf-squad1", "docqa-shared-norm"])

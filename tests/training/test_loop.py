@@ -1,15 +1,18 @@
 """The loop on a task that has nothing to do with questions."""
 
 import json
-from contextlib import closing
+import shutil
+import signal
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from qajax.checkpoint import Checkpoints
 from qajax.errors import DivergedError
+from qajax.runtime.signals import exiting_on_sigterm
 from qajax.training.loop import TrainConfig, fit
 from qajax.training.optimizer import OptimizerConfig
 from qajax.training.task import LossSum, Validation
@@ -50,11 +53,9 @@ def train(folder, task, config=CONFIG):
 
 
 def saved(folder):
-    with closing(Checkpoints(folder / "checkpoints", read_only=True)) as checkpoints:
-        slopes = {
-            s: checkpoints.restore(s, {"params": START})[0]["params"]["slope"].item() for s in checkpoints.steps()
-        }
-        return checkpoints.best_step(), slopes
+    checkpoints = Checkpoints(folder / "checkpoints")
+    slopes = {s: checkpoints.restore(s, {"params": START})[0]["params"]["slope"].item() for s in checkpoints.steps()}
+    return checkpoints.ranked_steps()[0], slopes
 
 
 def logged(folder):
@@ -82,7 +83,7 @@ def test_metrics_are_logged_at_their_intervals_and_at_the_end(unbroken):
     assert steps == {"train": [3, 6, 9, 12, 15, 18, 20], "holdout": [6, 12, 18, 20]}
 
 
-@pytest.fixture(params=[0, 1], ids=["as on a CPU", "as on an accelerator"])
+@pytest.fixture(params=[0, 2], ids=["as on a CPU", "as on an accelerator"])
 def _calls_ahead(request, monkeypatch):
     monkeypatch.setattr("qajax.training.loop.calls_ahead", lambda: request.param)
 
@@ -105,8 +106,64 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_
     with pytest.raises(DivergedError, match=f"loss is not finite at step {poison_at + 1}.*step 12 is kept"):
         train(tmp_path, Line(poison_at=poison_at))
     _, slopes = saved(tmp_path)
-    assert list(slopes) == [6, 12]
+    assert list(slopes) == [6, 10, 12]
     assert np.isfinite(slopes[12])
+
+
+class Signalled(Line):
+    def __init__(self, number, at_batch=None):
+        super().__init__()
+        self.number, self.at_batch = number, at_batch
+
+    def batch(self, step):
+        if step == self.at_batch:
+            signal.raise_signal(self.number)
+        return super().batch(step)
+
+    def validate(self, params):
+        if self.at_batch is None:
+            signal.raise_signal(self.number)
+            pytest.fail("the validation went on")
+        return super().validate(params)
+
+
+@pytest.mark.usefixtures("_calls_ahead")
+def test_a_signal_saves_the_step_that_it_falls_in_and_changes_no_result(unbroken, tmp_path):
+    # Between checkpoints; in a validation; in the same one, which the resumed run owes; just before one; at the end.
+    for at_batch, saved_step in ((3, 4), (None, 6), (None, 6), (11, 12), (19, 20)):
+        number, raised = (signal.SIGINT, KeyboardInterrupt) if saved_step < 10 else (signal.SIGTERM, SystemExit)
+        with exiting_on_sigterm(), pytest.raises(raised):
+            train(tmp_path, Signalled(number, at_batch))
+        assert max(saved(tmp_path)[1]) == saved_step
+    train(tmp_path, Line())
+    assert (saved(tmp_path), logged(tmp_path)) == (saved(unbroken), logged(unbroken))
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.fixture(scope="module")
+def stopped_at_15(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stopped")
+    with pytest.raises(KeyboardInterrupt):
+        train(folder, Line(stop_at=17))
+    return folder
+
+
+@pytest.mark.parametrize("files", ["**/*", "optimizer/**/d/*", "params/_METADATA", "record/*", "metrics/*", "_*"])
+def test_a_truncated_checkpoint_is_set_aside_for_the_one_before(unbroken, stopped_at_15, tmp_path, caplog, files):
+    folder = shutil.copytree(stopped_at_15, tmp_path / "run")
+    for path in filter(lambda path: path.is_file(), (folder / "checkpoints/15").glob(files)):
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with caplog.at_level("INFO", "qajax"):
+        train(folder, Line())
+    assert "step 15 is damaged" in caplog.text
+    assert "Resuming from step 12" in caplog.text
+    assert (saved(folder), logged(folder)) == (saved(unbroken), logged(unbroken))
+
+
+def test_orbaxs_own_manager_opens_the_checkpoints(unbroken):
+    with ocp.CheckpointManager(unbroken / "checkpoints", options=ocp.CheckpointManagerOptions(read_only=True)) as steps:
+        found = steps.restore(steps.latest_step(), args=ocp.args.Composite(params=ocp.args.StandardRestore(START)))
+    assert found.params["slope"].item() == saved(unbroken)[1][20]
 
 
 def test_tensorboard_shows_each_logged_step_once_after_a_resume(tmp_path):

@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import closing
 
 import gradient_probe as probe
 import jax
@@ -157,7 +156,6 @@ def test_the_average_forgets_the_initial_weights_at_once_and_settles_at_its_deca
 def test_the_averaged_weights_are_the_ones_that_load(word_runs):
     folder = word_runs("bidaf").folder
     loaded = qajax.load(folder).params
-    with closing(Checkpoints(folder / "checkpoints", read_only=True)) as checkpoints:
-        trees, _ = checkpoints.restore(150, {"unaveraged": loaded})
+    trees, _ = Checkpoints(folder / "checkpoints").restore(150, {"unaveraged": loaded})
     distance = np.linalg.norm(probe.flat(loaded) - probe.flat(trees["unaveraged"]))
     assert 0 < distance < 0.05 * np.linalg.norm(probe.flat(loaded))

@@ -1,6 +1,6 @@
 """Running a reader over windows, on all devices and in a fixed set of shapes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import flax.linen as nn
@@ -16,7 +16,7 @@ from qajax.params import Params
 from qajax.runtime.memory import release_if_crowded
 from qajax.tasks.span_qa.decoding import DecodingConfig, Prediction, WindowLogits, decode
 from qajax.terminal import ProgressBar
-from qajax.training.devices import default_rows_per_device, on_every_device
+from qajax.training.devices import default_rows_per_device, on_all_rows
 
 
 class Predictor:
@@ -26,7 +26,7 @@ class Predictor:
         def forward(params: Params, batch: ReaderBatch) -> ReaderOutput:
             return ReaderOutput(*apply_reader(module, params, batch)[:3])
 
-        self._forward = on_every_device(forward)
+        self._forward = on_all_rows(forward)
         self._max_length, self._decoding = max_length, decoding
         self._rows_per_device = rows_per_device or default_rows_per_device()
 
@@ -35,16 +35,15 @@ class Predictor:
         return decode(windows, self._logits(replicated_params, windows), decoding)
 
     def _logits(self, params: Params, windows: Windows) -> Iterator[WindowLogits]:
-        devices, total = jax.local_device_count(), len(windows.windows)
+        devices, total = jax.device_count(), len(windows.windows)
         # A single question should not pay for a whole batch.
         rows = self._rows_per_device if total >= devices * self._rows_per_device else 1
-        in_flight: list[tuple[Bucketed, ReaderOutput]] = []
+        in_flight: list[tuple[Bucketed, Callable[[], ReaderOutput]]] = []
         done = 0
         with ProgressBar("reading", total) as bar:
             for bucketed in sorted_batches(windows.lengths(), self._max_length, devices * rows):
                 batch = windows.batch(bucketed.indices, devices * rows, bucketed.length)
-                dealt = jax.tree.map(lambda leaf: leaf.reshape(devices, rows, *leaf.shape[1:]), batch)
-                in_flight.append((bucketed, self._forward(params, dealt)))
+                in_flight.append((bucketed, self._forward(params, batch)))
                 done += len(bucketed.indices)
                 # The host decodes one batch while the devices read the next.
                 while len(in_flight) > (0 if done == total else 1):
@@ -63,8 +62,8 @@ def apply_reader(
     return output if isinstance(output, TwiceVerifiedOutput) else ReaderOutput(*output)
 
 
-def _unbatch(bucketed: Bucketed, output: ReaderOutput) -> Iterator[WindowLogits]:
-    start, end, unanswerable = (np.concatenate(np.asarray(leaf)) for leaf in output)
+def _unbatch(bucketed: Bucketed, wait_for_output: Callable[[], ReaderOutput]) -> Iterator[WindowLogits]:
+    start, end, unanswerable = map(np.asarray, wait_for_output())
     if not all(np.isfinite(leaf).all() for leaf in (start, end, unanswerable)):
         raise DivergedError("The model's output is not finite, so its weights are unusable.")
     for row, window in enumerate(bucketed.indices.tolist()):

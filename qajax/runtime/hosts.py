@@ -1,0 +1,95 @@
+"""Several processes as one run, under `jax.distributed`. One process is no special case for the callers.
+
+Process 0 leads: it alone touches the run folder, so the hosts need no shared file system. Every process must make the
+same calls here, in the same order.
+"""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from qajax.errors import QajaxError, first_few, first_line
+
+Result = TypeVar("Result")
+
+_LOOPBACK = re.compile(r"(localhost|127\.[\d.]+|\[::1\]):\d+")
+_SHUTDOWN_SECONDS = 60  # How long a process that has failed alone waits for the others.
+
+
+def join(coordinator: str | None, processes: int | None, process: int | None) -> None:
+    """JAX finds whatever is not given, on a TPU pod or under Slurm or Open MPI."""
+    if coordinator is not None and not re.fullmatch(r".+:\d+", coordinator):
+        raise QajaxError(f"--coordinator {coordinator}: expected HOST:PORT, where process 0 can be reached.")
+    is_explicit = None not in (coordinator, processes, process)
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process,
+            cluster_detection_method="deactivate" if is_explicit else None,
+            # JAX would listen on every interface.
+            coordinator_bind_address=coordinator if _LOOPBACK.fullmatch(coordinator or "") else None,
+            shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
+        )
+    except (ValueError, RuntimeError) as error:
+        hint = "" if is_explicit else " Outside a TPU pod or Slurm, give --coordinator, --processes and --process-id."
+        raise QajaxError(f"The processes cannot be joined: {first_line(error).rstrip('.')}.{hint}") from None
+    # The first exchange opens the connections, which time out if the processes arrive far apart.
+    require_same({"the number of devices": jax.local_device_count()})
+
+
+def is_leader() -> bool:
+    return jax.process_index() == 0
+
+
+def is_alone() -> bool:
+    return jax.process_count() == 1
+
+
+def together(work: Callable[[], Result]) -> Result:
+    """Each process does the work for itself. If one finds a mistake, all raise it, and none is left waiting."""
+    if is_alone():
+        return work()
+    try:
+        result = work()
+    except (QajaxError, OSError) as error:
+        _gather(str(error))
+        raise
+    for process, message in enumerate(_gather(None)):
+        if message is not None:
+            raise QajaxError(f"process {process}: {message}")
+    return result
+
+
+def by_leader(work: Callable[[], Any]) -> Any:
+    """Only the leader does the work. All get its result, which must be JSON, or its error."""
+    return work() if is_alone() else _gather(together(lambda: work() if is_leader() else None))[0]
+
+
+def leaders_arrays(tree: Any) -> Any:
+    """The others need only give a tree of the same shapes."""
+    return tree if is_alone() else multihost_utils.broadcast_one_to_all(tree)
+
+
+def require_same(facts: Mapping[str, Any]) -> None:
+    first, *others = [facts] if is_alone() else _gather(facts)
+    for process, theirs in enumerate(others, start=1):
+        if differences := [
+            f"{key} is {first.get(key)} in process 0 and {theirs.get(key)} in process {process}"
+            for key in {**first, **theirs}
+            if first.get(key) != theirs.get(key)
+        ]:
+            raise QajaxError(f"The processes disagree: {first_few(differences)}.")
+
+
+def _gather(value: Any) -> list[Any]:
+    text = json.dumps(value).encode()
+    longest = int(multihost_utils.process_allgather(np.int32(len(text))).max())
+    # A power of two, since each length is compiled.
+    padded = np.frombuffer(text.ljust(1 << longest.bit_length()), np.uint8)
+    return [json.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]

@@ -1,0 +1,44 @@
+"""A run's checkpoints as every host sees them. The leader does the reading and writing."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from qajax.checkpoint import Checkpoints, CheckpointWriter
+from qajax.runtime import hosts
+
+CHECKPOINTS = "checkpoints"
+
+Trees = Mapping[str, Any]
+
+
+class SharedCheckpoints:
+    def __init__(self, run_folder: Path) -> None:
+        self._folder = run_folder / CHECKPOINTS
+        self._writer = hosts.together(lambda: CheckpointWriter(self._folder) if hosts.is_leader() else None)
+
+    def latest_step(self) -> int | None:
+        """Of those that are complete, once the save in progress is."""
+        hosts.together(self.close)
+        return hosts.by_leader(lambda: max(Checkpoints(self._folder).steps(), default=None))
+
+    def save(self, step: int, trees: Trees, record: dict[str, Any], score: float | None) -> None:
+        hosts.together(lambda: self._writer and self._writer.save(step, trees, record, score))
+
+    def prune(self) -> None:
+        hosts.together(lambda: self._writer and self._writer.prune())
+
+    def close(self) -> None:
+        """Waits for the save in progress, but not for the other hosts, which may have failed."""
+        if self._writer:
+            self._writer.wait()
+
+
+def restore(run_folder: Path, step: int, like: Trees) -> tuple[Trees, dict[str, Any]]:
+    checkpoints = Checkpoints(run_folder / CHECKPOINTS)
+    trees, record = hosts.together(lambda: checkpoints.restore(step, like) if hosts.is_leader() else (like, None))
+    return hosts.leaders_arrays(trees), hosts.by_leader(lambda: record)
+
+
+def best_step(run_folder: Path) -> int:
+    return hosts.by_leader(lambda: Checkpoints(run_folder / CHECKPOINTS).ranked_steps()[0])

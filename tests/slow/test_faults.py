@@ -1,0 +1,171 @@
+"""Real processes under signals, full disks and several hosts."""
+
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import pytest
+
+import qajax
+from qajax.checkpoint import Checkpoints
+from qajax.params import by_path, fingerprint
+
+pytestmark = pytest.mark.slow
+
+QAJAX = [sys.executable, "-m", "qajax"]
+
+
+@contextmanager
+def started(*arguments, devices=1, **options):
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*QAJAX, *map(str, arguments)], env=environment, **pipes, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def ended(process):
+    out, err = process.communicate(timeout=300)
+    return process.returncode, out, err
+
+
+def wait_for(process, start):
+    seen = []
+    for line in process.stderr:
+        if line.startswith(start):
+            return line
+        seen.append(line)
+    pytest.fail("".join(seen))
+
+
+def lines(folder):
+    rows = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
+    return [(row["step"], row["split"], row.get("loss", row.get("score"))) for row in rows]
+
+
+def assert_identical(folder, other):
+    assert lines(folder) == lines(other)
+    for checkpoint in ("best", "latest"):
+        assert len({fingerprint(qajax.load(each, checkpoint).params) for each in (folder, other)}) == 1
+
+
+def test_twenty_kills_change_nothing(recipe, recipe_file, tmp_path):
+    overrides = {"train.max_steps": 400, "train.log_every": 1, "model.dropout": 0.1}
+    unbroken = qajax.train(qajax.load_config(recipe, overrides), tmp_path / "unbroken").folder
+    killed, rng, in_saves = tmp_path / "killed", random.Random(0), 0
+    command = ["train", recipe_file, "--out", killed, *(f"{key}={value}" for key, value in overrides.items())]
+    for kill in range(20):
+        with started(*command, "train.checkpoint_every=2") as process:
+            wait_for(process, "training " if kill % 5 else "devices")
+            time.sleep(rng.uniform(0, 1))
+        assert process.returncode == -signal.SIGKILL
+        in_saves += any(not path.name.isdecimal() for path in killed.glob("checkpoints/*"))
+    print(f"{in_saves} of 20 kills fell in a save")
+    assert in_saves
+    qajax.train(qajax.load_config(recipe, overrides), killed)
+    assert_identical(killed, unbroken)
+    assert all(path.name.isdecimal() for path in killed.glob("checkpoints/*"))
+
+
+def test_sigterm_and_ctrl_c_save_and_say_how_to_resume(run, recipe, recipe_file, tmp_path):
+    # A shell's background job ignores SIGINT, and so would its children.
+    options = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with started("train", recipe_file, "--out", tmp_path, "train.checkpoint_every=2", **options) as process:
+            wait_for(process, "training ")
+            process.send_signal(number)
+            status, _, err = ended(process)
+        assert status == 128 + number
+        assert f"Saved step {Checkpoints(tmp_path / 'checkpoints').steps()[-1]} of 120" in err
+        assert "The same command resumes" in err
+        assert "Traceback" not in err
+    assert_identical(qajax.train(recipe, tmp_path).folder, run.folder)
+
+
+def test_a_full_disk_is_one_error_and_costs_nothing_that_was_saved(run, recipe, recipe_file, tmp_path):
+    """No file may grow past a size that the small files fit, and the weights do not."""
+    folder = shutil.copytree(run.folder, tmp_path / "run")
+    (folder / "result.json").unlink()
+    qajax.export(folder, tmp_path / "old")
+    *_, last = Checkpoints(folder / "checkpoints").steps()
+    shutil.rmtree(folder / f"checkpoints/{last}")
+    before = Checkpoints(folder / "checkpoints").steps()
+    options = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (16_000, 16_000))}
+    for command in (
+        ("train", recipe_file, "--out", folder),
+        ("export", run.folder, "--out", tmp_path / "new"),
+        ("export", run.folder, "--out", tmp_path / "old", "--overwrite"),
+    ):
+        with started(*command, **options) as process:
+            status, _, err = ended(process)
+        assert (status, "Traceback" in err) == (2, False), err
+        assert "cannot be written" in err.splitlines()[-1]
+    assert sorted(path.name for path in folder.glob("checkpoints/*")) == sorted(map(str, before))
+    assert not list(tmp_path.glob("new/*"))
+    assert fingerprint(qajax.load(tmp_path / "old").params) == fingerprint(qajax.load(run.folder).params)
+    assert_identical(qajax.train(recipe, folder).folder, run.folder)
+
+
+@contextmanager
+def two_hosts(*arguments, folder, second=(), devices=1):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        place = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2]
+    with ExitStack() as stack:
+        # The second has a folder of its own, as a host with no shared disk would.
+        own = [("--out", folder), ("--out", folder.with_name("untouched"), *second)]
+        yield [
+            stack.enter_context(started("train", *arguments, *own[i], *place, "--process-id", i, devices=devices))
+            for i in (0, 1)
+        ]
+
+
+def test_two_hosts_stop_together_resume_and_match_one_process(recipe_file, tmp_path):
+    with started("train", recipe_file, "--out", tmp_path / "one", devices=2) as process:
+        assert ended(process)[0] == 0
+    with two_hosts(recipe_file, "train.checkpoint_every=2", folder=tmp_path / "two") as (leader, other):
+        wait_for(leader, "training ")
+        other.terminate()
+        stopped = ended(leader), ended(other)
+    assert [status for status, _, _ in stopped] == [143, 143], stopped
+    assert "Saved step" in stopped[0][2]
+    with two_hosts(recipe_file, "--json", folder=tmp_path / "two") as (leader, other):
+        (status, out, err), (other_status, other_out, other_err) = ended(leader), ended(other)
+    assert (status, other_status, other_out, "training" in other_err) == (0, 0, "", False), err + other_err
+    assert json.loads(out)["hardware"]["processes"] == 2
+    assert not (tmp_path / "untouched").exists()
+    assert_identical(tmp_path / "two", tmp_path / "one")
+    assert len({(tmp_path / name / "predictions.jsonl").read_text() for name in ("one", "two")}) == 1
+
+
+def test_hosts_that_disagree_both_say_so(recipe_file, tmp_path):
+    with two_hosts(recipe_file, folder=tmp_path / "run", second=["seed=1"]) as processes:
+        for status, _, err in map(ended, processes):
+            assert (status, "seed is 0 in process 0 and 1 in process 1" in err) == (2, True), err
+
+
+def test_a_checkpoint_from_four_devices_on_two_hosts_resumes_on_one(recipe, recipe_file, tmp_path):
+    # A low rate, so that the order of the sums, which the devices change, stays a matter of rounding.
+    config, folder = qajax.load_config(recipe, {"optimizer.learning_rate": 1e-4}), tmp_path / "run"
+    arguments = (recipe_file, "optimizer.learning_rate=1e-4", "train.checkpoint_every=2")
+    with two_hosts(*arguments, folder=folder, devices=2) as (leader, _):
+        wait_for(leader, "training ")
+        leader.terminate()
+        assert ended(leader)[0] == 143
+    assert 10 <= Checkpoints(folder / "checkpoints").steps()[-1] < 120
+    resumed, alone = (qajax.load(qajax.train(config, out).folder, "latest") for out in (folder, tmp_path / "alone"))
+    start, ours, theirs = (
+        np.concatenate([np.ravel(leaf) for _, leaf in sorted(by_path(model.params).items())])
+        for model in (qajax.load(config), resumed, alone)
+    )
+    assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(theirs - start)
