@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tests mostly trace and compile, which takes one core. A file's tests share their compilations.
 IN_PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: install quickstart test test-parity test-slow lint format
+.PHONY: install quickstart test test-parity test-slow lint format bench
 
 install: $(VENV)/.installed-test
 
@@ -21,6 +21,10 @@ test-parity: $(VENV)/.installed-test $(VENV)/.installed-parity
 
 test-slow: $(VENV)/.installed-test
 	$(BIN)/pytest -m slow
+
+DATA ?= $(if $(QAJAX_DATA),$(QAJAX_DATA)/squad/dev-v2.0.json.gz,hf:rajpurkar/squad_v2:validation)
+bench: $(VENV)/.installed-bench
+	$(BIN)/python benchmarks/throughput.py $(DATA) --all-peers $(OPTIONS)
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .

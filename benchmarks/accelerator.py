@@ -17,15 +17,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from random_models import ALBERT_BASE, full_size_models, random_batch
-from timing import median_seconds, qajax_trainer
+from timing import forward_flops, median_seconds, product_rate, qajax_trainer
 
-from qajax.data.tokens import ReaderBatch
+from qajax.models.gpt import GPTConfig
+from qajax.models.model_config import ModelConfig
 from qajax.models.reader import ReaderConfig
 from qajax.models.retro_reader import RetroReaderConfig
 from qajax.models.word_reader import WordReaderConfig
 from qajax.params import Params
 from qajax.runtime.hardware import compute_dtype, describe_hardware, on_cpu
 from qajax.runtime.memory import keep_freed_memory
+from qajax.tasks.language_model.loss import next_token_loss
 from qajax.tasks.span_qa.loss import example_losses
 from qajax.tasks.span_qa.predictor import apply_reader
 from qajax.training.devices import default_rows_per_device
@@ -34,9 +36,13 @@ from qajax.training.devices import default_rows_per_device
 TOLERANCES = {jnp.float32: (1e-4, 1e-3), jnp.bfloat16: (5e-2, 1e-1)}
 
 
-def logits_and_gradient(config: ReaderConfig, params: Params, dtype: Any, device: Any) -> list[np.ndarray]:
-    def loss(params: Params, batch: ReaderBatch) -> tuple[jax.Array, Any]:
-        output = apply_reader(config.build(dtype, remat=False), params, batch)
+def logits_and_gradient(config: ModelConfig, params: Params, dtype: Any, device: Any) -> list[np.ndarray]:
+    def loss(params: Params, batch: Any) -> tuple[jax.Array, Any]:
+        module = config.build(dtype, remat=False)
+        if not isinstance(config, ReaderConfig):
+            logits: Any = module.apply({"params": params}, batch.token_ids[:, :-1])
+            return next_token_loss(logits, batch.token_ids[:, 1:], batch.targets).mean(), logits
+        output = apply_reader(module, params, batch)
         return example_losses(output, batch, config.objective).mean(), output
 
     placed = jax.device_put((params, random_batch(config, 3, 64)), device)
@@ -44,7 +50,7 @@ def logits_and_gradient(config: ReaderConfig, params: Params, dtype: Any, device
     return [np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)]) for tree in (output, gradient)]
 
 
-def check_parity(config: ReaderConfig, params: Params) -> dict[str, Any]:
+def check_parity(config: ModelConfig, params: Params) -> dict[str, Any]:
     """Against float32 on the CPU. Where the device is that CPU, only bf16 is left to check."""
     reference = logits_and_gradient(config, params, jnp.float32, jax.devices("cpu")[0])
     checks = {}
@@ -56,12 +62,13 @@ def check_parity(config: ReaderConfig, params: Params) -> dict[str, Any]:
     return checks
 
 
-def pytorch_rival(config: ReaderConfig, bf16: bool) -> Callable[[list[ReaderBatch]], None] | str:
+def pytorch_rival(config: ModelConfig, bf16: bool) -> Callable[[list[Any]], None] | str:
     """A trainer on the same device, or the reason why there is none."""
     if not importlib.util.find_spec("torch"):
         return "torch is not installed"
     import torch
     from torch_albert import random_albert_reader
+    from torch_gpt import TorchLanguageModel
     from torch_recurrent import recurrent_reader
     from torch_training import torch_trainer
 
@@ -69,14 +76,27 @@ def pytorch_rival(config: ReaderConfig, bf16: bool) -> Callable[[list[ReaderBatc
         return "this PyTorch cannot use the device"
     if isinstance(config, WordReaderConfig):
         reader = recurrent_reader(config)
-    elif isinstance(config, RetroReaderConfig) and config.encoder and importlib.util.find_spec("transformers"):
+    elif not importlib.util.find_spec("transformers"):
+        return "transformers is not installed"
+    elif isinstance(config, GPTConfig):
+        reader = TorchLanguageModel(config.sizes)
+    elif isinstance(config, RetroReaderConfig) and config.encoder and not config.sketchy:
         reader = random_albert_reader(config.encoder)
     else:
-        return "transformers is not installed"
+        return "this model has no PyTorch version here"
     return torch_trainer(reader, "cpu" if on_cpu() else "cuda", bf16)
 
 
-def time_steps(config: ReaderConfig, params: Params, rows: int, length: int) -> dict[str, Any]:
+def flops_per_token(config: ModelConfig, length: int) -> float | None:
+    if isinstance(config, GPTConfig):
+        sizes = config.sizes
+        return forward_flops(sizes, sizes.depth, length) + 2 * sizes.width * (sizes.vocab_size or 0)
+    if isinstance(config, RetroReaderConfig) and config.encoder:
+        return (1 + config.sketchy) * forward_flops(config.encoder, len(config.encoder.blocks), length)
+    return None
+
+
+def time_steps(config: ModelConfig, params: Params, rows: int, length: int) -> dict[str, Any]:
     """Rates are per device: qajax runs `rows` on each of them, and PyTorch on the first."""
     dtype, steps = compute_dtype("auto"), 1 if on_cpu() else 30
     figures: dict[str, Any] = {"precision": jnp.dtype(dtype).name, "rows_per_device": rows, "length": length}
@@ -92,10 +112,9 @@ def time_steps(config: ReaderConfig, params: Params, rows: int, length: int) -> 
         warm_up()
     rates = {name: steps * rows * length / seconds for name, seconds in median_seconds(rivals, rounds=3).items()}
     figures["tokens_per_second"] = rates
-    if isinstance(config, RetroReaderConfig) and (sizes := config.encoder):
-        # Two operations per multiply-add, and the backward pass costs twice the forward one.
-        flops_per_token = 6 * len(sizes.blocks) * sizes.width * (4 * sizes.width + 2 * sizes.ffn_width + 2 * length)
-        figures["qajax_tflops"] = rates["qajax"] * flops_per_token / 1e12
+    if flops := flops_per_token(config, length):
+        figures["qajax_tflops"] = 3 * flops * rates["qajax"] / 1e12
+        figures["share_of_product_rate"] = 3 * flops * rates["qajax"] / product_rate(dtype)
     if "pytorch" in rates:
         figures["train_ratio"] = rates["qajax"] / rates["pytorch"]
     return figures
@@ -105,7 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, help="per device; by default, each model's micro-batch size")
     parser.add_argument("--length", type=int, default=192)
-    parser.add_argument("--depth", type=int, default=len(ALBERT_BASE.blocks), help="ALBERT's")
+    parser.add_argument("--depth", type=int, default=len(ALBERT_BASE.blocks), help="ALBERT's and GPT's")
     options = parser.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs some of the GPU too.
     keep_freed_memory()

@@ -1,14 +1,18 @@
 """Each model at its published size, with batches of random tokens, for checks that need no network and no data."""
 
+from typing import Any
+
 import numpy as np
 
 from qajax.data.pair_batches import PairLayout
-from qajax.data.tokens import InputRow, ReaderBatch
+from qajax.data.token_stream import TokenBatch
+from qajax.data.tokens import InputRow
 from qajax.data.word_batches import MAX_CHARACTERS, RESERVED_CHARACTERS, WORD, WordLayout
 from qajax.models.bidaf import BiDAFConfig
 from qajax.models.docqa import DocQAConfig
 from qajax.models.encoder import EncoderConfig
-from qajax.models.reader import ReaderConfig
+from qajax.models.gpt import DecoderConfig, GPTConfig
+from qajax.models.model_config import ModelConfig
 from qajax.models.retro_reader import RetroReaderConfig
 from qajax.models.word_reader import VocabularySizes, WordReaderConfig
 
@@ -29,19 +33,26 @@ ALBERT_BASE = EncoderConfig(
 )
 _SIZES = VocabularySizes(glove_width=100, characters=200, learned_words=1000)
 _WORDS, _MAX_QUESTION_LENGTH = 1000, 32
+_GPT_VOCABULARY = 40_478
 
 
-def full_size_models(albert_depth: int) -> dict[str, ReaderConfig]:
+def full_size_models(depth: int) -> dict[str, ModelConfig]:
+    encoder = ALBERT_BASE.model_copy(update={"blocks": (0,) * depth})
     return {
-        "albert": RetroReaderConfig(encoder=ALBERT_BASE.model_copy(update={"blocks": (0,) * albert_depth})),
+        "albert": RetroReaderConfig(encoder=encoder),
+        "retro_reader": RetroReaderConfig(encoder=encoder, sketchy=True),
         "bidaf": BiDAFConfig(vocabulary=_SIZES, no_answer=True),
         "docqa": DocQAConfig(vocabulary=_SIZES, no_answer=True),
+        "gpt": GPTConfig(decoder=DecoderConfig(depth=depth, vocab_size=_GPT_VOCABULARY)),
     }
 
 
-def random_batch(config: ReaderConfig, rows: int, length: int) -> ReaderBatch:
-    """Rows are nearly full, and a third of them have no answer."""
+def random_batch(config: ModelConfig, rows: int, length: int) -> Any:
+    """A reader's rows are nearly full, and a third of them have no answer."""
     rng = np.random.default_rng(0)
+    if isinstance(config, GPTConfig):
+        token_ids = rng.integers(_GPT_VOCABULARY, size=(rows, length + 1), dtype=np.int32)
+        return TokenBatch(token_ids, np.full(rows, length, np.int32))
     layout: PairLayout | WordLayout = PairLayout(before=[2], between=[3], after=[3], context_segment=1)
     tokens: np.ndarray = np.arange(5, ALBERT_BASE.vocab_size)
     if isinstance(config, WordReaderConfig):

@@ -1,121 +1,161 @@
-"""Training speed of qajax and of the same model in PyTorch, in turn, on the same real questions.
+"""Training and prediction speed of qajax and its peers, in turn, on the same real questions.
 
-qajax takes batches from a real epoch over DATA. For ALBERT, PyTorch takes the same windows in random batches
-padded to their longest, as transformers' data collator would. For BiDAF and DocQA it takes qajax's own batches,
-cut to their longest, since both originals group by length. Both use bf16 if the hardware has it.
-Compilation is not timed.
+Each contender has a process of its own, and uses bf16 if the hardware has it, unless its settings say otherwise.
+Loading and compiling are not timed. F1 means something only for a trained --model.
 """
 
 import argparse
 import json
+import os
+import resource
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from timing import median_seconds, one_of_each_shape, qajax_trainer
-from torch_albert import TorchReader
-from torch_recurrent import recurrent_reader
-from torch_training import torch_trainer
+from contenders import PREDICTION, TRAINING, Contender, Contest, training_batches
+from timing import forward_flops, median_seconds, product_rate
 
 import qajax
-from qajax.data.buckets import Bucketed, fit_buckets, real_token_share, shuffled_batches
 from qajax.data.sources import read_questions
-from qajax.data.tokens import ReaderBatch
-from qajax.data.windows import Windows, cut_windows
-from qajax.data.word_batches import WordBatch, Words
-from qajax.models.word_reader import WordReaderConfig
+from qajax.data.splits import sample
+from qajax.data.windows import cut_windows
+from qajax.errors import first_line
 from qajax.runtime.compilation import enable_compilation_cache
-from qajax.runtime.hardware import compute_dtype, describe_hardware, divide_cpu, on_cpu
+from qajax.runtime.hardware import describe_hardware, divide_cpu, on_cpu
 from qajax.runtime.memory import keep_freed_memory
 from qajax.saved.starting import starting_model
+from qajax.tasks.span_qa import scoring
+from qajax.terminal import columns
 
 RECURRENT_RECIPES = {"bidaf": "bidaf-squad1", "docqa": "docqa-squad1"}
+COLUMNS = {"questions_per_second": ".2f", "ratio": ".2f", "peak_gb": ".1f", "share_of_product_rate": ".0%", "f1": ".2f"}
+
+_work: list[Callable[[], Any]] = []
+"""In a contender's process, what it has prepared."""
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="SQuAD JSON or hf:NAME:SPLIT")
-    parser.add_argument("--model", default="albert/albert-base-v2", help="an ALBERT checkpoint, bidaf or docqa")
+    parser.add_argument("--model", default="albert/albert-base-v2", help="a checkpoint, a run, bidaf or docqa")
     parser.add_argument("--glove", default=qajax.Recipe().data.glove, help="for bidaf and docqa")
     parser.add_argument("--precision", default="auto", choices=["auto", "bfloat16", "float32"])
     parser.add_argument("--batch-size", type=int, help="8 for ALBERT, and the recipe's for the others")
-    parser.add_argument("--batches", type=int, default=12)
+    parser.add_argument("--batches", type=int, default=6, help="to train on")
+    parser.add_argument("--questions", type=int, default=160, help="to answer")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--all-peers", action="store_true", help="also PyTorch's usual settings, and ONNX Runtime")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes")
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    keep_freed_memory()  # It serves both libraries.
+    return parser.parse_args()
+
+
+def set_up_process(cpu_devices: int) -> None:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    keep_freed_memory()  # It serves every library.
     enable_compilation_cache()
-    divide_cpu(recipe_for(options).model.cpu_devices)
-    if jax.device_count() > 1 and not on_cpu():
-        parser.error("PyTorch runs on one device here, so leave JAX one too: set CUDA_VISIBLE_DEVICES=0.")
-    return options
+    divide_cpu(cpu_devices)
 
 
-def recipe_for(options: argparse.Namespace) -> qajax.Recipe:
-    if options.model in RECURRENT_RECIPES:
-        recipe = qajax.load_config(RECURRENT_RECIPES[options.model], {"data.glove": options.glove})
-    else:
-        recipe = qajax.load_config("albert-squad2", {"model.pretrained": options.model, "train.batch_size": 8})
-    size = options.batch_size or recipe.train.batch_size
-    return qajax.load_config(recipe, {"train.precision": options.precision, "train.batch_size": size})
+def prepare(contender: Contender, contest: Contest) -> None:
+    os.dup2(2, 1)  # Peers print.
+    _work.append(contender.prepare(contest))
 
 
-def typical_batches(windows: Windows, size: int, count: int) -> list[Bucketed]:
-    """Evenly spaced through an epoch's lengths, so that a few batches stand for all of it."""
-    lengths, rng = windows.lengths(), np.random.default_rng(0)
-    epoch = shuffled_batches(lengths, fit_buckets(lengths, windows.config.max_length), size, rng)
-    full = sorted((batch for batch in epoch if len(batch.indices) == size), key=lambda batch: batch.length)
-    return [full[int((index + 0.5) * len(full) / count)] for index in range(count)]
+def work() -> tuple[Any, float]:
+    return _work[0](), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def with_shortest_questions(batch: ReaderBatch) -> ReaderBatch:
-    if not isinstance(batch, WordBatch):
-        return batch
-    longest = batch.question.is_word.sum(axis=1).max()
-    return batch._replace(question=Words(*(array[:, :longest] for array in batch.question)))
+def race(contenders: dict[str, Contender], contest: Contest, questions: int, rounds: int) -> dict[str, dict[str, Any]]:
+    figures: dict[str, dict[str, Any]] = {name: {"settings": each.settings} for name, each in contenders.items()}
+
+    def take_turn(name: str, process: ProcessPoolExecutor) -> None:
+        predictions, figures[name]["peak_gb"] = process.submit(work).result()
+        if predictions:
+            figures[name]["f1"] = scoring.figures(contest.asked, predictions, contest.model.threshold)["f1"]
+
+    with ExitStack() as processes:
+        turns: dict[str, Callable[[], None]] = {}
+        for name, contender in contenders.items():
+            devices = contest.model.config.model.cpu_devices
+            process = processes.enter_context(ProcessPoolExecutor(1, get_context("spawn"), set_up_process, (devices,)))
+            try:
+                process.submit(prepare, contender, contest).result()
+                turns[name] = partial(take_turn, name, process)
+            except Exception as error:  # torch.compile needs a C++ compiler, and ONNX its packages.
+                if name in ("qajax", "pytorch"):
+                    raise
+                figures[name]["settings"] = f"not run: {first_line(error)}"
+        seconds = median_seconds(turns, rounds)
+    for name in seconds:
+        figures[name] |= {"questions_per_second": questions / seconds[name], "ratio": seconds[name] / seconds["qajax"]}
+    return figures
+
+
+def add_shares(figures: dict[str, dict[str, Any]], contest: Contest, passes: int, rate: float) -> None:
+    """Only real tokens count, so padding lowers the share."""
+    if sizes := getattr(contest.model.config.model, "encoder", None):
+        model, questions = contest.model, contest.asked.questions
+        lengths = cut_windows(questions, model.span_tokenizer, model.config.windows).lengths().tolist()
+        flops = passes * sum(n * forward_flops(sizes, len(sizes.blocks), n) for n in lengths) / len(questions)
+        for each in figures.values():
+            if "questions_per_second" in each:
+                each["share_of_product_rate"] = flops * each["questions_per_second"] / rate
+
+
+def table(phase: str, figures: dict[str, dict[str, Any]]) -> str:
+    header = [phase, "questions/s", "qajax's lead", "peak GB", "of the product rate", "F1", "settings"]
+    rows = [
+        [name, *(format(each[key], spec) if key in each else "" for key, spec in COLUMNS.items()), each["settings"]]
+        for name, each in figures.items()
+    ]
+    return columns([header, *rows], numeric=range(1, 6))
 
 
 def main() -> None:
     options = parse_options()
+    recipe = options.model in RECURRENT_RECIPES and qajax.load_config(
+        RECURRENT_RECIPES[options.model], {"data.glove": options.glove}
+    )
+    set_up_process(recipe.model.cpu_devices if recipe else 1)
+    if jax.device_count() > 1 and not on_cpu():
+        sys.exit("PyTorch runs on one device here, so leave JAX one too: set CUDA_VISIBLE_DEVICES=0.")
     data = read_questions(options.data)
-    model = starting_model(recipe_for(options), data)
-    config, size, dtype = model.config, model.config.train.batch_size, compute_dtype(options.precision)
-    windows = cut_windows(data.questions, model.span_tokenizer, config.windows)
-    lengths, drawn = windows.lengths(), typical_batches(windows, size, options.batches)
+    model = starting_model(recipe, data) if recipe else qajax.load(options.model)
+    size = options.batch_size or (recipe.train.batch_size if recipe else 8)
 
-    groups = np.stack([batch.indices for batch in drawn])
-    if isinstance(config.model, WordReaderConfig):
-        peer = recurrent_reader(config.model)
-    else:
-        from transformers import AlbertModel
+    names = {*TRAINING, *PREDICTION} if options.all_peers else {"qajax", "pytorch", "pytorch compiled"}
+    names -= {"pytorch compiled"} if options.no_compile or recipe else set()
+    with tempfile.TemporaryDirectory() as folder:
+        export = Path(folder) if recipe else qajax.export(model, folder, format="hf")
+        batches = training_batches(model, data, size, options.batches)
+        contest = Contest(model, export, options.precision, batches, sample(data, options.questions, seed=0))
+        names -= {"qajax float32"} if contest.dtype == jnp.float32 else set()
+        phases = {"train": (TRAINING, size * options.batches, 3)}
+        phases |= {} if recipe else {"predict": (PREDICTION, len(contest.asked.questions), 1)}
+        rate, report = product_rate(contest.dtype), {}
+        for phase, (contenders, questions, passes) in phases.items():
+            chosen = {name: each for name, each in contenders.items() if name in names}
+            report[phase] = race(chosen, contest, questions, options.rounds)
+            add_shares(report[phase], contest, passes, rate)
 
-        peer = TorchReader(AlbertModel.from_pretrained(options.model, add_pooling_layer=False))
-        groups = np.random.default_rng(0).permutation(groups.ravel()).reshape(-1, size)
-    plans = {"qajax": drawn, "pytorch": [Bucketed(indices, lengths[indices].max()) for indices in groups]}
-    batches = {name: [windows.batch(indices, size, length) for indices, length in plans[name]] for name in plans}
-    batches["pytorch"] = list(map(with_shortest_questions, batches["pytorch"]))
-
-    trainers = {
-        "qajax": qajax_trainer(config.reader, dtype, model.params),
-        "pytorch": torch_trainer(peer, "cpu" if on_cpu() else "cuda", bf16=dtype == jnp.bfloat16),
+    ratios = {  # Against PyTorch at its best.
+        f"{phase}_ratio": min(each["ratio"] for name, each in figures.items() if "pytorch" in name and "ratio" in each)
+        for phase, figures in report.items()
     }
-    trainers["qajax"](one_of_each_shape(batches["qajax"]))
-    trainers["pytorch"]([max(batches["pytorch"], key=lambda batch: batch.can_point.size)])
-    seconds = median_seconds({name: partial(trainers[name], batches[name]) for name in trainers}, options.rounds)
-
-    questions = groups.size * len(windows.questions) / len(windows.windows)
-    rates = {name: questions / seconds[name] for name in seconds}
-    shares = {name: real_token_share(lengths, plans[name], size) for name in plans}
-    ratio, precision = rates["qajax"] / rates["pytorch"], jnp.dtype(dtype).name
+    setting = {"precision": jnp.dtype(contest.dtype).name, "product_gflops": rate / 1e9, **describe_hardware()}
     if options.json:
-        figures = {"train_ratio": ratio, "questions_per_second": rates, "real_token_share": shares}
-        print(json.dumps(figures | {"precision": precision, "hardware": describe_hardware()}))
+        print(json.dumps(ratios | report | {"setting": setting}))
         return
-    print(f"{config.model.name} in {precision} on {describe_hardware()}")
-    for name, rate in rates.items():
-        print(f"{name:<8} {rate:8.2f} questions/s  {shares[name]:.0%} real tokens")
-    print(f"qajax trains {ratio:.2f} times as fast")
+    print(f"{model.config.model.name}: {setting}", *(table(*each) for each in report.items()), sep="\n\n")
 
 
 if __name__ == "__main__":

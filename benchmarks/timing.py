@@ -3,35 +3,46 @@
 import statistics
 import sys
 import time
+import timeit
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from qajax.data.tokens import ReaderBatch
+from qajax.models.model_config import ModelConfig
 from qajax.models.reader import ReaderConfig
+from qajax.models.transformer import BlockConfig
 from qajax.params import Params
+from qajax.runtime.hardware import on_cpu
+from qajax.tasks.language_model.perplexity import sequence_losses
 from qajax.tasks.span_qa.loss import summed_loss
 from qajax.tasks.span_qa.task import by_example
 from qajax.training.devices import calls_ahead, deal, replicate
 from qajax.training.optimizer import OptimizerConfig, make_optimizer
 from qajax.training.step import State, make_step
+from qajax.training.task import LossSum
 
 
-def qajax_trainer(config: ReaderConfig, dtype: Any, params: Params) -> Callable[[list[ReaderBatch]], None]:
+def qajax_trainer(config: ModelConfig, dtype: Any, params: Params) -> Callable[[list[Any]], None]:
     """A function that makes one update per batch, as the training loop does, and waits for the last."""
-    optimizer = make_optimizer(OptimizerConfig(), total_steps=10_000)
-    step = make_step(partial(summed_loss, config.build(dtype, remat=False), config.objective), optimizer, seed=0)
-    state = replicate(State(params, optimizer.init(params)))
+    module, optimizer = config.build(dtype, remat=False), make_optimizer(OptimizerConfig(), total_steps=10_000)
 
-    def train(batches: list[ReaderBatch]) -> None:
+    def loss(params: Params, batch: Any, key: jax.Array) -> LossSum:
+        if isinstance(config, ReaderConfig):
+            return summed_loss(module, config.objective, params, batch, key)
+        return LossSum(sequence_losses(module, params, batch, key).sum(), batch.targets.sum().astype(float))
+
+    step, state = make_step(loss, optimizer, seed=0), replicate(State(params, optimizer.init(params)))
+
+    def train(batches: list[Any]) -> None:
         nonlocal state
         for number, batch in enumerate(batches):
-            state, _ = step(
-                state, deal(by_example(batch), config.rows_per_pass), np.full(jax.local_device_count(), number)
-            )
+            dealt = deal(by_example(batch) if isinstance(config, ReaderConfig) else batch, config.rows_per_pass)
+            state, _ = step(state, dealt, np.full(jax.local_device_count(), number))
             if not calls_ahead():
                 jax.block_until_ready(state)
         jax.block_until_ready(state)
@@ -41,6 +52,25 @@ def qajax_trainer(config: ReaderConfig, dtype: Any, params: Params) -> Callable[
 
 def one_of_each_shape(batches: list[ReaderBatch]) -> list[ReaderBatch]:
     return list({batch.can_point.shape: batch for batch in batches}.values())
+
+
+def forward_flops(sizes: BlockConfig, depth: int, length: float) -> float:
+    """For one token among `length`, at two for a multiply-add. The backward pass takes twice as many again."""
+    return 2 * depth * sizes.width * (4 * sizes.width + 2 * sizes.ffn_width + 2 * length)
+
+
+def product_rate(dtype: Any) -> float:
+    """Operations a second that one device reaches on a feed-forward layer's product and nothing else."""
+    rows, calls = (2048, 3) if on_cpu() else (32_768, 50)
+    inputs, kernel = jnp.ones((rows, 768), dtype), jnp.ones((768, 3072), dtype)
+    multiply = jax.jit(partial(jnp.dot, preferred_element_type=jnp.float32 if on_cpu() else dtype))
+
+    def work() -> None:
+        for _ in range(calls):
+            product = multiply(inputs, kernel)
+        product.block_until_ready()
+
+    return calls * 2 * rows * kernel.size / min(timeit.repeat(work, number=1, repeat=6))
 
 
 def median_seconds(rivals: Mapping[str, Callable[[], None]], rounds: int) -> dict[str, float]:

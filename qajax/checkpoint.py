@@ -6,6 +6,8 @@ the devices that wrote it. Orbax refuses relative paths, so all are resolved her
 
 import logging
 import math
+import os
+import re
 import shutil
 import time
 from collections.abc import Iterator, Mapping
@@ -21,6 +23,8 @@ from qajax.errors import QajaxError, first_line
 from qajax.files import read_json
 
 log = logging.getLogger(__name__)
+# Each of Orbax's threads logs a failed save with its traceback. It is raised too, and reported once.
+logging.getLogger("absl").addFilter(lambda record: not (record.exc_info and "orbax" in record.pathname))
 
 # Read without Orbax's CheckpointManager, which opens no step if one is damaged, and deletes old ones in place.
 _RECORD, _SCORE, _METADATA = Path("record/metadata"), Path("metrics/metrics"), Path("_CHECKPOINT_METADATA")
@@ -166,5 +170,6 @@ def _failing(folder: Path, verb: str) -> Iterator[None]:
     except MemoryError:
         raise  # No fault of the checkpoint's.
     except Exception as error:  # TensorStore's failures arrive as bare Exceptions.
-        cause = first_line(error).partition(" [source locations")[0]
+        code = re.search(r"os_error_code='(\d+)'", str(error))
+        cause = f"{os.strerror(int(code[1]))}." if code else first_line(error).partition(" [source locations")[0]
         raise QajaxError(f"{folder}: the checkpoint cannot be {verb}: {cause}") from error

@@ -86,6 +86,7 @@ def train(
         printing.show(plan.summary, describe(plan.summary), as_json)
         return
     if distributed or (coordinator, processes, process_id) != (None, None, None):
+        printing.reserve_standard_output()
         with exiting_on_sigterm():  # On leaving, it takes SIGTERM back from JAX, which would only make a note of it.
             hosts.join(coordinator, processes, process_id)
         console.quiet = not hosts.is_leader()

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +24,13 @@ _LOSSES = {
 
 def show(document: Mapping[str, Any], text: str, as_json: bool) -> None:
     print(json.dumps(document, indent=2, allow_nan=False) if as_json else printable(text))
+
+
+def reserve_standard_output() -> None:
+    """For Python alone. The library that connects CPU hosts prints there, which would spoil `--json`."""
+    sys.stdout.flush()
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
+    os.dup2(2, 1)
 
 
 @contextmanager

@@ -49,9 +49,9 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
     `jax.distributed.initialize`, every process makes the call, and process 0 writes the folder.
     """
     started = time.monotonic()
-    config, folder = load_config(config), local_path(out)
+    asked, folder = load_config(config), local_path(out)
     enable_compilation_cache()
-    plan = hosts.together(lambda: prepare(config, folder if hosts.is_leader() else None, init, overwrite))
+    plan = hosts.together(lambda: prepare(asked, folder if hosts.is_leader() else None, init, overwrite))
     if not hosts.is_alone():
         hosts.require_same(plan.facts_to_share())
     if not overwrite and hosts.by_leader((folder / run_folder.RESULT).is_file):
@@ -60,7 +60,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
 
     with ExitStack() as lock, explaining_exhaustion(_memory_remedies(plan)):
         hosts.by_leader(lambda: lock.enter_context(run_folder.locked(folder)))
-        hosts.by_leader(lambda: _begin(plan, folder, config, init, overwrite))
+        hosts.by_leader(lambda: _begin(plan, folder, asked, init, overwrite))
         log.info(describe(plan.summary))
 
         config = plan.model.config

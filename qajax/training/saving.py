@@ -23,10 +23,10 @@ class SharedCheckpoints:
         return hosts.by_leader(lambda: max(Checkpoints(self._folder).steps(), default=None))
 
     def save(self, step: int, trees: Trees, record: dict[str, Any], score: float | None) -> None:
-        hosts.together(lambda: self._writer and self._writer.save(step, trees, record, score))
+        hosts.together(lambda: self._writer.save(step, trees, record, score) if self._writer else None)
 
     def prune(self) -> None:
-        hosts.together(lambda: self._writer and self._writer.prune())
+        hosts.together(lambda: self._writer.prune() if self._writer else None)
 
     def close(self) -> None:
         """Waits for the save in progress, but not for the other hosts, which may have failed."""

@@ -145,3 +145,23 @@ def test_training_starts_from_a_given_model(run, recipe, tmp_path):
 def test_a_given_model_must_have_the_modules_parameters(model, recipe, tmp_path):
     with pytest.raises(QajaxError, match="heads/span/kernel is missing"):
         qajax.train(recipe, tmp_path, init=replace(model, params={"encoder": model.params["encoder"]}))
+
+
+def test_running_out_of_memory_names_the_keys_to_change(recipe, tmp_path, monkeypatch):
+    def exhausted(*_):
+        return jax.numpy.zeros(2**60, "uint8").block_until_ready()
+
+    monkeypatch.setattr("qajax.experiment.run.fit", exhausted)
+    with pytest.raises(QajaxError, match=r"Out of memory.*micro_batch_size=4 or train.remat=true.*windows.max_length"):
+        qajax.train(recipe, tmp_path)
+
+
+def test_a_run_whose_latest_checkpoint_is_cut_short_opens_at_the_one_before(run, tmp_path, caplog):
+    folder = shutil.copytree(run.folder, tmp_path / "run")
+    shutil.copytree(folder / "checkpoints/120", folder / "checkpoints/125")
+    for path in folder.glob("checkpoints/125/params/**/d/*"):
+        path.write_bytes(path.read_bytes()[:100])
+    assert fingerprint(qajax.load(folder, "latest").params) == fingerprint(qajax.load(folder, 120).params)
+    assert "step 125 is damaged, so step 120's is used" in caplog.text
+    with pytest.raises(QajaxError, match="125/params: the checkpoint cannot be read"):
+        qajax.load(folder, 125)

@@ -6,32 +6,33 @@ import sys
 from pathlib import Path
 
 import pytest
-import toy
 
 pytestmark = pytest.mark.parity
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+QUICK = ("--batches=2", "--rounds=1", "--no-compile", "--precision=float32", "--json")
 
 
 def report(*command):
     return json.loads(subprocess.run([sys.executable, *command], check=True, stdout=subprocess.PIPE).stdout)
 
 
-def test_throughput(recipe, tmp_path):
-    model = toy.write_checkpoint(tmp_path, max_position_embeddings=512)
-    figures = report(BENCHMARKS / "throughput.py", recipe.data.train, "--model", model, "--batches=2", "--json")
-    rates = figures["questions_per_second"]
-    assert figures["train_ratio"] == pytest.approx(rates["qajax"] / rates["pytorch"])
+def test_throughput(recipe, run):
+    figures = report(BENCHMARKS / "throughput.py", recipe.data.train, "--model", run.folder, *QUICK)
+    for phase in ("train", "predict"):
+        ours, theirs = (figures[phase][name]["questions_per_second"] for name in ("qajax", "pytorch"))
+        assert figures[f"{phase}_ratio"] == pytest.approx(ours / theirs)
+    assert figures["predict"]["pytorch"]["f1"] == figures["predict"]["qajax"]["f1"] > 90
 
 
 def test_throughput_of_a_recurrent_reader(recipe, glove_file):
-    options = ["--model=docqa", f"--glove={glove_file}", "--batch-size=4", "--batches=1", "--rounds=1", "--json"]
+    options = ["--model=docqa", f"--glove={glove_file}", "--batch-size=4", *QUICK]
     assert report(BENCHMARKS / "throughput.py", recipe.data.train, *options)["train_ratio"] > 0
 
 
 def test_accelerator_needs_no_datasets():
     hidden = f"import sys; sys.modules['datasets'] = None; sys.path.insert(0, {str(BENCHMARKS)!r})"
     figures = report("-c", f"{hidden}; import accelerator; accelerator.main()", "--depth=1", "--rows=1", "--length=16")
-    for name in ("albert", "bidaf", "docqa"):
+    for name in ("albert", "bidaf", "docqa", "gpt"):
         assert figures[name]["parity"]["bfloat16"]["passed"]
         assert set(figures[name]["speed"]["tokens_per_second"]) == {"qajax", "pytorch"}

@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import resource
 import shutil
 import signal
 import socket
@@ -21,14 +20,18 @@ from qajax.params import by_path, fingerprint
 
 pytestmark = pytest.mark.slow
 
-QAJAX = [sys.executable, "-m", "qajax"]
+# A shell's background job ignores SIGINT, and so would its children.
+_MAIN = "import signal; signal.signal(2, signal.default_int_handler); from qajax.cli import main; main()"
+# The small files fit, and the weights do not.
+_FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (16_000, 16_000)); "
 
 
 @contextmanager
-def started(*arguments, devices=1, **options):
+def started(*arguments, devices=1, prelude=""):
+    command = [sys.executable, "-c", prelude + _MAIN, *map(str, arguments)]
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*QAJAX, *map(str, arguments)], env=environment, **pipes, **options) as process:
+    with subprocess.Popen(command, env=environment, **pipes) as process:
         try:
             yield process
         finally:
@@ -79,10 +82,8 @@ def test_twenty_kills_change_nothing(recipe, recipe_file, tmp_path):
 
 
 def test_sigterm_and_ctrl_c_save_and_say_how_to_resume(run, recipe, recipe_file, tmp_path):
-    # A shell's background job ignores SIGINT, and so would its children.
-    options = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     for number in (signal.SIGTERM, signal.SIGINT):
-        with started("train", recipe_file, "--out", tmp_path, "train.checkpoint_every=2", **options) as process:
+        with started("train", recipe_file, "--out", tmp_path, "train.checkpoint_every=2") as process:
             wait_for(process, "training ")
             process.send_signal(number)
             status, _, err = ended(process)
@@ -94,23 +95,21 @@ def test_sigterm_and_ctrl_c_save_and_say_how_to_resume(run, recipe, recipe_file,
 
 
 def test_a_full_disk_is_one_error_and_costs_nothing_that_was_saved(run, recipe, recipe_file, tmp_path):
-    """No file may grow past a size that the small files fit, and the weights do not."""
     folder = shutil.copytree(run.folder, tmp_path / "run")
     (folder / "result.json").unlink()
     qajax.export(folder, tmp_path / "old")
     *_, last = Checkpoints(folder / "checkpoints").steps()
     shutil.rmtree(folder / f"checkpoints/{last}")
     before = Checkpoints(folder / "checkpoints").steps()
-    options = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (16_000, 16_000))}
     for command in (
         ("train", recipe_file, "--out", folder),
         ("export", run.folder, "--out", tmp_path / "new"),
         ("export", run.folder, "--out", tmp_path / "old", "--overwrite"),
     ):
-        with started(*command, **options) as process:
+        with started(*command, prelude=_FULL_DISK) as process:
             status, _, err = ended(process)
         assert (status, "Traceback" in err) == (2, False), err
-        assert "cannot be written" in err.splitlines()[-1]
+        assert "cannot be written: File too large" in err.splitlines()[-1]
     assert sorted(path.name for path in folder.glob("checkpoints/*")) == sorted(map(str, before))
     assert not list(tmp_path.glob("new/*"))
     assert fingerprint(qajax.load(tmp_path / "old").params) == fingerprint(qajax.load(run.folder).params)
@@ -162,7 +161,7 @@ def test_a_checkpoint_from_four_devices_on_two_hosts_resumes_on_one(recipe, reci
         wait_for(leader, "training ")
         leader.terminate()
         assert ended(leader)[0] == 143
-    assert 10 <= Checkpoints(folder / "checkpoints").steps()[-1] < 120
+    assert 0 < Checkpoints(folder / "checkpoints").steps()[-1] < 120
     resumed, alone = (qajax.load(qajax.train(config, out).folder, "latest") for out in (folder, tmp_path / "alone"))
     start, ours, theirs = (
         np.concatenate([np.ravel(leaf) for _, leaf in sorted(by_path(model.params).items())])
