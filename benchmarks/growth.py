@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from qajax.data.questions import QuestionSet
+from qajax.data.questions import Question, QuestionSet
 from qajax.data.sources import read_questions
 from qajax.data.squad import in_squad_layout
 from qajax.files import write_json
@@ -25,9 +25,7 @@ def measure(label: str, *arguments: object) -> None:
 def repeated(data: QuestionSet, copies: int) -> QuestionSet:
     """No two copies share a text, or it would be tokenized once."""
     questions = [
-        replace(
-            q, id=f"{q.id}-{n}", text=f"{q.text} {n}", context=f"{q.context} {n}", title=f"{q.title} {n}", article=""
-        )
+        Question(f"{q.id}-{n}", f"{q.text} {n}", f"{q.context} {n}", q.answers, f"{q.title} {n}", f"{q.title} {n}")
         for n in range(copies)
         for q in data.questions
     ]

@@ -7,7 +7,6 @@ Loading and compiling are not timed. F1 means something only for a trained --mod
 import argparse
 import json
 import os
-import resource
 import sys
 import tempfile
 from collections.abc import Callable
@@ -21,6 +20,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from contenders import PREDICTION, TRAINING, Contender, Contest, training_batches
+from peak_memory import peak_gigabytes
 from timing import forward_flops, median_seconds, product_rate
 
 import qajax
@@ -71,7 +71,7 @@ def prepare(contender: Contender, contest: Contest) -> None:
 
 
 def work() -> tuple[Any, float]:
-    return _work[0](), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return _work[0](), peak_gigabytes()
 
 
 def race(contenders: dict[str, Contender], contest: Contest, questions: int, rounds: int) -> dict[str, dict[str, Any]]:

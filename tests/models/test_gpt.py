@@ -17,7 +17,7 @@ from qajax.tasks.sentences.loss import example_losses
 
 VOCABULARY = 40
 START, DELIMITER, EXTRACT = range(VOCABULARY, VOCABULARY + 3)
-SIZES = DecoderConfig(**toy.DECODER | {"depth": 2}, vocab_size=VOCABULARY, init_std=0.3)
+SIZES = DecoderConfig(**toy.DECODER | {"depth": 2, "init_std": 0.3}, vocab_size=VOCABULARY)
 
 
 def built(module, *inputs):
