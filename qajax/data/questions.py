@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from qajax.errors import QajaxError, first_few
 
-LONGEST_QUESTION = 10_000
+LONGEST_QUESTION = 250_000  # SQuAD's longest has 25,651 characters, nearly all of them spaces.
 """In characters. A longer one is most likely a passage in the wrong place."""
 
 

@@ -97,7 +97,8 @@ def _find_header(text: str, name: str, config: SentencesConfig, needs_labels: bo
     for test in tests[:2] if config.header else tests:
         if found := next((header for header, names in headers if test(names)), None):
             return with_needed(found)
-    if found := next((header for header, names in headers if header.line == 1 and wanted & names), None):
+    telling = inputs if config.header else wanted  # Without a header, the first row's text may be the word "label".
+    if found := next((header for header, names in headers if header.line == 1 and telling & names), None):
         return with_needed(found)
     if not {*config.inputs} <= {*config.header}:
         return None

@@ -60,7 +60,7 @@ def test_word_vectors_with_an_endless_line_are_refused(tmp_path):
     [
         ("[" * 200_000, "nested too deeply"),
         ("[" * 50 + "]" * 50, "nested too deeply"),
-        (json.dumps([ROW | {"question": "a" * 10_001}]), "has 10,001 characters, and the limit is 10,000"),
+        (json.dumps([ROW | {"question": "a" * 250_001}]), "has 250,001 characters, and the limit is 250,000"),
     ],
     ids=["unparsed nesting", "nesting", "question"],
 )
@@ -84,3 +84,8 @@ def test_a_recipe_past_a_limit_is_refused(tmp_path, content):
     (tmp_path / "r.yaml").write_text(content)
     with pytest.raises(QajaxError, match=r"r\.yaml.*(more than 100,000 values, or nests more than 20|limit is)"):
         qajax.load_config(tmp_path / "r.yaml")
+
+
+def test_real_squad_is_within_the_limits(squad_folder):
+    questions = read_questions(squad_folder / "train-v2.0-part.json.gz").questions
+    assert "x987d06b350e9cb42f92258f" in {question.id for question in questions}  # It has 25,651 characters.
