@@ -14,7 +14,7 @@ from qajax.saved.manifests import EXPORT_MANIFEST, read_calibrations
 from qajax.studies import breakdown, summary
 from qajax.studies.comparison import compare_records
 from qajax.studies.plots import Lines, confidence_plots, plots
-from qajax.studies.records import Records, read_folder
+from qajax.studies.records import Records, Row, read_folder
 from qajax.studies.study import Outline
 from qajax.studies.tables import as_csv, as_markdown, markdown_text
 from qajax.terminal import printable
@@ -97,20 +97,23 @@ def _template() -> jinja2.Template:
     return environment.from_string(resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
 
 
+def _hardware_in_words(hardware: Row) -> str:
+    if hardware["platform"] != "cpu":
+        return f"{hardware['devices']} x {hardware['device']}"
+    return f"{hardware['cpu_cores']} core{'s' * (hardware['cpu_cores'] != 1)} of {hardware['cpu']}"
+
+
 def _settings(records: Records) -> list[str]:
     """What the figures were measured on: a sentence for each distinct setting."""
     variants: dict[str, dict[str, None]] = {}
     for name in records.runs:
         for result in (run.result for run in records.runs[name].values() if run.result):
-            data, hardware = result["data"], result["hardware"]
+            data, hardware = result["data"], _hardware_in_words(result["hardware"])
             scored = data.get("eval", data["holdout"])
-            device = hardware["cpu"] if hardware["platform"] == "cpu" else hardware["device"]
-            cores = "1 core of" if hardware["cpu_cores"] == 1 else f"{hardware['cpu_cores']} cores of"
-            units = cores if hardware["platform"] == "cpu" else f"{hardware['devices']} x"
             sentence = (
                 f"{result['model']}, trained for {result['steps']:,} steps of {result['batch_size']} on "
                 f"{in_words(data['train'])} from {Path(data['train']['source']).name}, and scored on "
-                f"{in_words(scored)} from {Path(scored['source']).name}; {units} {device}, {result['precision']}."
+                f"{in_words(scored)} from {Path(scored['source']).name}; {hardware}, {result['precision']}."
             )
             variants.setdefault(sentence, {})[name] = None
     if len(variants) == 1:
