@@ -20,6 +20,15 @@ def linear(
     return product.reshape(*inputs.shape[:-1], kernel.shape[-1])
 
 
+def tied_linear(
+    inputs: Float[Array, "*batch width"], table: Float[Array, "entries width"], dtype: Any
+) -> Float[Array, "*batch entries"]:
+    """`linear` with `table.T`. XLA would fold that transpose into a bf16 product that its CPU back end cannot run."""
+    if dtype != jnp.bfloat16:
+        return linear(inputs, table.T, dtype)
+    return _tied_matmul(inputs.reshape(-1, inputs.shape[-1]), table).reshape(*inputs.shape[:-1], len(table))
+
+
 def weight_gradient(
     inputs: Float[Array, "*batch inputs"], cotangent: Float[Array, "*batch outputs"], dtype: Any
 ) -> Float[Array, "inputs outputs"]:
@@ -60,6 +69,24 @@ def _backward(dtype: Any, saved: tuple[Array, Array], cotangent: Array) -> tuple
 
 
 _matmul.defvjp(_forward, _backward)
+
+
+@jax.custom_vjp
+def _tied_matmul(rows: Float[Array, "rows width"], table: Float[Array, "entries width"]) -> Array:
+    return _tied_forward(rows, table)[0]
+
+
+def _tied_forward(rows: Array, table: Array) -> tuple[Array, tuple[Array, Array]]:
+    rows, table = rows.astype(jnp.bfloat16), table.astype(jnp.bfloat16)
+    return _dot(rows, _transposed(table)), (rows, table)
+
+
+def _tied_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    rows, table = saved
+    return _dot(cotangent.astype(jnp.bfloat16), table), weight_gradient(cotangent, rows, jnp.bfloat16)
+
+
+_tied_matmul.defvjp(_tied_forward, _tied_backward)
 
 
 def _dot(left: Float[Array, "rows inner"], right: Float[Array, "inner columns"]) -> Float[Array, "rows columns"]:

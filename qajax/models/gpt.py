@@ -12,7 +12,7 @@ from qajax.data.transformations import SPECIAL_TOKENS, Family
 from qajax.errors import QajaxError
 from qajax.layers.dense import Dense
 from qajax.layers.masking import mask_logits
-from qajax.layers.products import linear
+from qajax.layers.products import tied_linear
 from qajax.models.model_config import ModelConfig
 from qajax.models.transformer import Activation, Block, BlockConfig, layer_norm
 
@@ -154,7 +154,7 @@ class Decoder(nn.Module):
             states = block(states, visible, cached)
         if config.norm == "pre":
             states = layer_norm(config, "norm")(states)
-        return states, linear(states, tokens.T, self.dtype)
+        return states, tied_linear(states, tokens, self.dtype)
 
 
 class GPT(nn.Module):

@@ -1,6 +1,7 @@
 from itertools import islice
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import toy
@@ -40,6 +41,26 @@ def test_the_default_is_the_papers_model():
         "decoder/embeddings/word",
     ]
     assert {"decoder/block_11/attention/query", "decoder/block_11/ffn_output", "decoder/block_0/ffn_norm"} < paths
+
+
+@pytest.mark.parametrize("task", ["language_model", "similarity"])
+def test_bf16_gives_nearly_the_float32_gradient(task):
+    """With enough words that a CPU which has a bf16 kernel uses it for the tied output."""
+    sizes = SIZES.model_copy(update={"depth": 1, "vocab_size": 301, "init_std": 0.05})
+    config = GPTConfig(task=task, decoder=sizes, regression=task == "similarity")
+    tokens = np.random.default_rng(0).integers(301, size=(4, 2, 16))
+    inputs = (tokens[:, 0],) if task == "language_model" else (tokens, np.full((4, 2), 16))
+    weights, _ = built(config.build(jnp.float32, remat=False), *inputs)
+
+    def gradient(dtype):
+        def loss(weights):
+            outputs = config.build(dtype, remat=False).apply({"params": weights}, *inputs)
+            return sum(jnp.square(each).mean() for each in jax.tree.leaves(outputs))
+
+        return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(jax.jit(jax.grad(loss))(weights))])
+
+    rounded, exact = gradient(jnp.bfloat16), gradient(jnp.float32)
+    assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 3e-2
 
 
 def test_a_token_changes_its_own_logits_and_none_before_it(decoder):
