@@ -17,9 +17,9 @@ test: $(VENV)/.installed-test
 	$(BIN)/pytest $(IN_PARALLEL)
 
 test-parity: $(VENV)/.installed-test $(VENV)/.installed-parity
-	$(BIN)/pytest $(IN_PARALLEL) -m parity
+	$(BIN)/pytest $(IN_PARALLEL) -m 'parity and not slow'
 
-test-slow: $(VENV)/.installed-test
+test-slow: $(VENV)/.installed-test $(VENV)/.installed-parity
 	$(BIN)/pytest -m slow
 
 DATA ?= $(if $(QAJAX_DATA),$(QAJAX_DATA)/squad/dev-v2.0.json.gz,hf:rajpurkar/squad_v2:validation)

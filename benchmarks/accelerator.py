@@ -125,12 +125,15 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="per device; by default, each model's micro-batch size")
     parser.add_argument("--length", type=int, default=192)
     parser.add_argument("--depth", type=int, default=len(ALBERT_BASE.blocks), help="ALBERT's and GPT's")
+    parser.add_argument("--models", nargs="+", choices=full_size_models(depth=1), help="by default, all")
     options = parser.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs some of the GPU too.
     keep_freed_memory()
 
     report: dict[str, Any] = {}
-    for name, config in full_size_models(options.depth).items():
+    models = full_size_models(options.depth)
+    for name in options.models or models:
+        config = models[name]
         initialize = jax.jit(config.build(jnp.float32, remat=False).init)
         params = jax.device_get(initialize(jax.random.key(0), *config.blank_inputs())["params"])
         rows = options.rows or config.rows_per_pass or default_rows_per_device()

@@ -81,3 +81,13 @@ def test_the_quickstart_shows_one_question_answered_and_one_declined(run, tmp_pa
     export = qajax.export(replace(model, threshold=statistics.median(scores)), tmp_path)
     runpy.run_path(ROOT / "examples/quickstart.py")["main"](export)
     assert ["declines" in line for line in capsys.readouterr().out.splitlines() if "Model:" in line] == [False, True]
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.stem)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

@@ -25,14 +25,18 @@ def test_throughput(recipe, run):
     assert figures["predict"]["pytorch"]["f1"] == figures["predict"]["qajax"]["f1"] > 90
 
 
+@pytest.mark.slow
 def test_throughput_of_a_recurrent_reader(recipe, glove_file):
     options = ["--model=docqa", f"--glove={glove_file}", "--batch-size=4", *QUICK]
     assert report(BENCHMARKS / "throughput.py", recipe.data.train, *options)["train_ratio"] > 0
 
 
-def test_accelerator_needs_no_datasets():
+@pytest.mark.parametrize(
+    "name", ["albert", *(pytest.param(name, marks=pytest.mark.slow) for name in ("bidaf", "docqa", "gpt"))]
+)
+def test_accelerator_needs_no_datasets(name):
     hidden = f"import sys; sys.modules['datasets'] = None; sys.path.insert(0, {str(BENCHMARKS)!r})"
-    figures = report("-c", f"{hidden}; import accelerator; accelerator.main()", "--depth=1", "--rows=1", "--length=16")
-    for name in ("albert", "bidaf", "docqa", "gpt"):
-        assert figures[name]["parity"]["bfloat16"]["passed"]
-        assert set(figures[name]["speed"]["tokens_per_second"]) == {"qajax", "pytorch"}
+    sizes = (f"--models={name}", "--depth=1", "--rows=1", "--length=16")
+    figures = report("-c", f"{hidden}; import accelerator; accelerator.main()", *sizes)
+    assert figures[name]["parity"]["bfloat16"]["passed"]
+    assert set(figures[name]["speed"]["tokens_per_second"]) == {"qajax", "pytorch"}
