@@ -1,4 +1,5 @@
 import os
+import signal
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -43,6 +44,12 @@ def _vector_cache(tmp_path_factory):
         patch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c():
+    """A shell starts its background jobs with SIGINT ignored, and qajax leaves that so."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
