@@ -1,4 +1,4 @@
-"""The benchmarks still run, at toy size. Their timings are not judged."""
+"""The races against PyTorch still run, at toy size. Their timings are not judged."""
 
 import json
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.parity
+pytestmark = pytest.mark.slow
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 QUICK = ("--batches=2", "--rounds=1", "--no-compile", "--precision=float32", "--json")
@@ -25,15 +25,12 @@ def test_throughput(recipe, run):
     assert figures["predict"]["pytorch"]["f1"] == figures["predict"]["qajax"]["f1"] > 90
 
 
-@pytest.mark.slow
 def test_throughput_of_a_recurrent_reader(recipe, glove_file):
     options = ["--model=docqa", f"--glove={glove_file}", "--batch-size=4", *QUICK]
     assert report(BENCHMARKS / "throughput.py", recipe.data.train, *options)["train_ratio"] > 0
 
 
-@pytest.mark.parametrize(
-    "name", ["albert", *(pytest.param(name, marks=pytest.mark.slow) for name in ("bidaf", "docqa", "gpt"))]
-)
+@pytest.mark.parametrize("name", ["albert", "bidaf", "docqa", "gpt"])
 def test_accelerator_needs_no_datasets(name):
     hidden = f"import sys; sys.modules['datasets'] = None; sys.path.insert(0, {str(BENCHMARKS)!r})"
     sizes = (f"--models={name}", "--depth=1", "--rows=1", "--length=16")
