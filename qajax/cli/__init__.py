@@ -21,9 +21,17 @@ class _MessageHandler(logging.Handler):
         console.print(prefix + printable(record.getMessage()))
 
 
+def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """After one of a checkpoint's writes has failed, each of the others finds Orbax's loop gone, and says so."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     # transformers announces that PyTorch is missing, which is as it should be.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    if sys.unraisablehook is sys.__unraisablehook__:
+        sys.unraisablehook = _report_unraisable
     log, handler = logging.getLogger("qajax"), _MessageHandler()
     level, propagate = log.level, log.propagate
     log.addHandler(handler)

@@ -20,10 +20,11 @@ from qajax.params import by_path, fingerprint
 
 pytestmark = pytest.mark.slow
 
-# A shell's background job ignores SIGINT, and so would its children.
-_MAIN = "import signal; signal.signal(2, signal.default_int_handler); from qajax.cli import main; main()"
-# The small files fit, and the weights do not.
-_FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (16_000, 16_000)); "
+_MAIN = "from qajax.cli import main; main()"
+# The small files fit, and the weights do not. Python would leave its own byte code cut short, and fail on it later.
+_FULL_DISK = (
+    "import resource, sys; sys.dont_write_bytecode = True; resource.setrlimit(resource.RLIMIT_FSIZE, (16_000,) * 2); "
+)
 
 
 @contextmanager
