@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 app = typer.Typer()
 
 Passages = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="How many passages to read: 5, or as calibrated.")
+    int | None, typer.Option(min=1, metavar="N", help="How many passages to read: 3, or as calibrated.")
 ]
 
 

@@ -22,7 +22,7 @@ from qajax.saved.model import Model
 from qajax.tasks.span_qa import scoring
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
-DEFAULT_PASSAGES = 5
+DEFAULT_PASSAGES = 3
 
 Texts = str | os.PathLike[str] | Sequence[os.PathLike[str]] | Mapping[str, str] | Collection
 
