@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 from jaxtyping import Bool, Float
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from qajax.config import Config
 from qajax.metrics.precision_bound import RISK
@@ -27,11 +27,14 @@ class Curve(Config):
     """
 
     slope: PositiveFloat = 1.0
+    bend: NonNegativeFloat = 0.0
+    """Extra slope near 0, where a model's evidence says the most."""
     intercept: float = 0.0
     ceiling: float = Field(default=1.0, gt=0, le=1)
 
     def __call__(self, evidence: Float[np.ndarray, "*answers"] | float) -> Float[np.ndarray, "*answers"]:
-        return self.ceiling * sigmoid(self.slope * evidence + self.intercept)
+        bent = self.bend * np.arcsinh(evidence) if self.bend else 0  # The evidence may be infinite.
+        return self.ceiling * sigmoid(self.slope * evidence + bent + self.intercept)
 
     @classmethod
     def fit(cls, evidence: Float[np.ndarray, "answers"], is_right: Bool[np.ndarray, "answers"]) -> "Curve":
@@ -41,13 +44,14 @@ class Curve(Config):
         targets = np.where(is_right, 1 - 1 / (is_right.sum() + 2), 1 / ((~is_right).sum() + 2))
 
         def curve(free: np.ndarray) -> "Curve":
-            return cls(slope=float(np.exp(free[0])), intercept=float(free[1]), ceiling=float(sigmoid(free[2])))
+            slope, bend = np.exp(free[:2]).tolist()
+            return cls(slope=slope, bend=bend, intercept=float(free[2]), ceiling=float(sigmoid(free[3])))
 
         def loss(free: np.ndarray) -> float:
             chance = np.clip(curve(free)(evidence), 1e-12, 1 - 1e-12)
             return -np.sum(targets * np.log(chance) + (1 - targets) * np.log1p(-chance)) + _RIDGE * free @ free
 
-        return curve(minimize(loss, [-1.0, 0.0, 2.0], bounds=[(-8, 3), (-30, 30), (-10, 10)]).x)
+        return curve(minimize(loss, [-1.0, -1.0, 0.0, 2.0], bounds=[(-8, 3), (-8, 3), (-30, 30), (-10, 10)]).x)
 
 
 class Calibration(Config):
@@ -68,7 +72,6 @@ class Calibration(Config):
     """With those whose article was taken away."""
     by: Literal["paragraph", "article"]
     groups: PositiveInt
-    largest_group: PositiveInt
     answered: NonNegativeInt
     right: NonNegativeInt
     """Like the figures around it, on the data that was fitted."""
@@ -89,8 +92,7 @@ class Calibration(Config):
         if self.precision:
             sentences.append(
                 f"With {1 - RISK:.0%} confidence, at least {100 * self.precision:g}% of its answers are right, on "
-                f"{self.by}s drawn independently as these {self.groups:,} were, if none draws more than "
-                f"{self.largest_group:,} questions."
+                f"{self.by}s drawn independently as these {self.groups:,} were, with each {self.by} counting alike."
             )
         sentences.append(
             f"On the fitted data itself it answers {self.answered:,} ({self.answered / self.questions:.1%}), of which "

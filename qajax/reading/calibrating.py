@@ -134,7 +134,6 @@ def _fit(
         unanswerable=sum(not answers for answers in golds),
         by=settings.by,
         groups=len(numbers),
-        largest_group=int(np.bincount(groups).max()),
         answered=int(is_answered.sum()),
         right=int(is_right[is_answered].sum()),
         calibration_error=calibration_error(curve(evidence), is_right),
@@ -145,16 +144,11 @@ def _fit(
 
 def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, settings: _Settings) -> str:
     surest = is_right[np.argsort(-evidence)[: -(-len(evidence) // 10)]]
-    remedy = (
-        f"more {settings.by}s of even size"
-        if surest.mean() > (settings.precision or 0)
-        else "a better model or --min-f1"
-    )
+    remedy = f"more {settings.by}s" if surest.mean() > (settings.precision or 0) else "a better model or --min-f1"
     return (
         f"no threshold can promise a precision of {settings.precision:g} with {1 - RISK:.0%} confidence. Of the surest "
         f"tenth of the answers, {surest.sum():,} of {len(surest):,} are right, and the {len(evidence):,} questions "
-        f"come from {groups.max() + 1:,} {settings.by}s, the largest with {np.bincount(groups).max():,}. "
-        f"Ask for a lower precision, or try {remedy}."
+        f"come from {groups.max() + 1:,} {settings.by}s. Ask for a lower precision, or try {remedy}."
     )
 
 

@@ -51,6 +51,25 @@ def test_too_few_groups_promise_nothing_however_right_they_are():
     assert certified_cut(scores, is_right, np.arange(400), 0.9) < 5
 
 
+def test_one_large_group_does_not_cost_the_promise():
+    groups = np.concatenate([np.repeat(np.arange(500), 10), np.full(60, 500)])
+    is_right = np.random.default_rng(0).random(len(groups)) < 0.85
+    assert certified_cut(np.full(len(groups), 5.0), is_right, groups, 0.8) < 5
+
+
+def test_small_groups_that_are_right_cannot_outvote_large_ones_that_are_wrong():
+    groups = np.concatenate([np.arange(500), np.repeat(np.arange(500, 510), 20)])
+    assert certified_cut(np.full(len(groups), 5.0), groups < 500, groups, 0.8) is None
+
+
+def test_the_curve_follows_evidence_that_says_little_far_from_zero():
+    rng, truth = np.random.default_rng(0), Curve(slope=0.1, bend=1.0, ceiling=0.95)
+    scores = rng.normal(-3, 7, 10_000)
+    curve = Curve.fit(scores, rng.random(len(scores)) < truth(scores))
+    assert np.abs(curve(scores) - truth(scores)).mean() < 0.01
+    assert curve(-math.inf) == Curve()(-math.inf) == 0
+
+
 def test_risk_against_coverage():
     points = risk_coverage(np.array([1.0, 4, 2, 3]), np.array([False, True, True, False]))
     assert points == ((0.25, 0), (0.5, 0.5), (0.75, 1 / 3), (1, 0.5))
