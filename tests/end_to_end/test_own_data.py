@@ -129,6 +129,15 @@ def test_a_calibration_survives_export_and_leaves_eval_alone(calibrated, reader,
     assert not qajax.reinit(calibrated, "heads/*", 0).calibrations
 
 
+def test_a_calibration_that_names_its_largest_group_opens_and_keeps_its_terms(calibrated):
+    fitted = calibrated.calibrations["paragraph"]
+    stored = fitted.model_dump(mode="json", exclude={"curve": {"bend"}}) | {"largest_group": 7}
+    opened = type(fitted).model_validate(stored)
+    assert opened.curve.bend == 0
+    assert "if none draws more than 7 questions" in " ".join(opened.describe())
+    assert "each paragraph counting alike" in " ".join(fitted.describe())
+
+
 def test_predict_writes_confidences(cli, run, recipe, tmp_path):
     cli("predict", run.folder, recipe.data.eval, "--out", tmp_path / "p", "--confidences", tmp_path / "c")
     rated = json.loads((tmp_path / "c").read_text())
