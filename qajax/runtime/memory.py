@@ -38,7 +38,7 @@ def keep_freed_memory() -> None:
 
 
 def release_if_crowded() -> None:
-    """Hands freed memory back once the process holds half of the machine's.
+    """Hands freed memory back once the process holds half of its limit, or more than the machine has left.
 
     Scratch buffers of several sizes leave holes in a heap that never shrinks, until it holds several times
     what any one step needs.
@@ -46,7 +46,7 @@ def release_if_crowded() -> None:
     if _libc is None:
         return
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-    if resident > _memory_limit() // 2:
+    if resident > min(_memory_limit() // 2, _available_memory()):
         _libc.malloc_trim(0)
         _ask_for_huge_pages(_libc)
 
@@ -78,6 +78,12 @@ def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
     if block := libc.malloc(size):
         libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, _MADV_HUGEPAGE)
         libc.free(ctypes.c_void_p(block))
+
+
+def _available_memory() -> int:
+    """In bytes. Other jobs count here, such as a second training."""
+    stated = re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text())
+    return int(stated[1]) * 1024 if stated else _memory_limit()
 
 
 @cache
