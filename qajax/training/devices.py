@@ -14,6 +14,8 @@ from qajax.runtime.hardware import on_cpu
 
 AXIS = "devices"
 
+_FEWEST_TOKENS_PER_PASS = 1024
+
 
 def on_every_device(function: Callable[..., Any], *, donate_first: bool = False) -> Callable[..., Any]:
     """Compiles `function` to run on all devices. Every argument and result has a leading device axis."""
@@ -66,14 +68,15 @@ def calls_ahead() -> int:
 
 def deal(batch: Any, micro_batch_size: int | None) -> Any:
     """Reshapes [examples, ...] to [local devices, passes, rows, ...], filling up with examples of all zeros."""
-    devices = jax.device_count()
-    examples = len(jax.tree.leaves(batch)[0])
-    per_device = -(-examples // devices)
-    passes = -(-per_device // (micro_batch_size or default_rows_per_device()))
+    devices, leaves = jax.device_count(), jax.tree.leaves(batch)
+    per_device, tokens = -(-len(leaves[0]) // devices), max(leaf[0].size for leaf in leaves)
+    # Every pass reads all the weights and adds to all the gradients, which would dwarf a few short sentences.
+    most_rows = micro_batch_size or max(default_rows_per_device(), _FEWEST_TOKENS_PER_PASS // tokens)
+    passes = -(-per_device // most_rows)
     rows = -(-per_device // passes)
 
     def reshape(leaf: np.ndarray) -> np.ndarray:
-        filler = np.zeros((devices * passes * rows - examples, *leaf.shape[1:]), leaf.dtype)
+        filler = np.zeros((devices * passes * rows - len(leaf), *leaf.shape[1:]), leaf.dtype)
         return _own_share(np.concatenate([leaf, filler]).reshape(devices, passes, rows, *leaf.shape[1:]))
 
     return jax.tree.map(reshape, batch)

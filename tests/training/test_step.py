@@ -50,6 +50,16 @@ def test_the_step_applies_the_mean_gradient(task, model, plain_gradient, rows, m
     assert_same_gradient(probe.step_gradient(task.loss, model.params, batch, micro_batch_size), plain_gradient)
 
 
+@pytest.mark.parametrize(
+    ("length", "micro_batch_size", "passes"), [(384, None, 4), (64, None, 2), (16, None, 1), (16, 8, 4)]
+)
+def test_short_examples_share_a_pass_unless_the_user_limits_it(monkeypatch, length, micro_batch_size, passes):
+    monkeypatch.setattr("qajax.training.devices.on_cpu", lambda: True)
+    examples = 32 * jax.device_count()
+    dealt = deal({"label": np.ones(examples), "tokens": np.ones((examples, length))}, micro_batch_size)
+    assert dealt["tokens"].shape[1:] == (passes, 32 // passes, length)
+
+
 def test_four_devices_apply_the_same_gradient(four_devices, plain_gradient):
     assert_same_gradient(np.array(four_devices["gradient"]), plain_gradient)
 
