@@ -1,5 +1,5 @@
 # qajax train gpt-pretrain-small --out runs/small data.train=FOLDER
-# Sized for about ten megabytes of text and half an hour on two cores.
+# Sized for about ten megabytes of text and a CPU. docs/results.md has what it reaches.
 description: A small GPT pre-trained from scratch on a CPU, with a lossless tokenizer
 
 model:
