@@ -72,10 +72,15 @@ class Corpus:
             cut = int((1 - fraction) * sum(map(len, whole())))
             read, numbers = partial(_side_of_cut, whole, cut), range(2)
         held = min(max(round(fraction * len(numbers)), 1), len(numbers) - 1)
-        return (
+        parts = (
             replace(self, read=read, numbers=numbers[:-held]),
             replace(self, source=f"{self.source} (its end)", read=read, numbers=numbers[-held:]),
         )
+        if sum(any(piece.strip() for piece in part.pieces()) for part in parts) == 1:
+            raise QajaxError(
+                f"{self.source}: data.holdout={fraction} leaves no text on one side. Add text, or change data.holdout."
+            )
+        return parts
 
 
 def load_corpora(data: DataConfig, config: CorpusConfig) -> Splits[Corpus]:

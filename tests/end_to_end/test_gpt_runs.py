@@ -165,6 +165,7 @@ def test_runs_with_different_metrics_are_not_compared(gpt_run, tuned, tmp_path):
     ("task", "override", "content", "message"),
     [
         (None, "data.train={}", "", "the corpus is empty"),
+        (None, "data.train={}", "Hi\n", "leaves no text on one side"),
         (None, "data.train={}", "Ada sells apples.", "shorter than one sequence of 32"),
         (None, "corpus.sequence_length=33", "", "has only 32 positions"),
         (None, "windows.max_length=200", "", "the section windows has no effect on GPT"),
