@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from qajax.errors import first_line
-from qajax.layers.masking import mask_logits
+from qajax.layers.masking import MASKED
 from qajax.layers.products import attention_product
 
 log = logging.getLogger(__name__)
@@ -35,8 +35,12 @@ def plain_attention(
     dropout: Callable[[Array], Array] | None = None,
 ) -> Heads:
     scores = attention_product("bhqd,bhkd->bhqk", query / math.sqrt(query.shape[-1]), key, dtype)
-    weights = jax.nn.softmax(mask_logits(scores, visible[:, None]))
-    return attention_product("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value, dtype)
+    # A softmax in two halves. Adding the mask, and dividing the small result instead of the large weights, each
+    # spare a pass over the weights.
+    scores += jnp.where(visible[:, None], 0.0, MASKED)
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+    attended = attention_product("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value, dtype)
+    return attended / weights.sum(axis=-1, keepdims=True)
 
 
 def fused_attention(query: Heads, key: Heads, value: Heads, visible: Visible) -> Heads:
