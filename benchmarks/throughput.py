@@ -52,6 +52,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--batches", type=int, default=6, help="to train on")
     parser.add_argument("--questions", type=int, default=160, help="to answer")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=["train", "predict"])
     parser.add_argument("--all-peers", action="store_true", help="also PyTorch's usual settings, and ONNX Runtime")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes")
     parser.add_argument("--json", action="store_true")
@@ -143,6 +144,8 @@ def main() -> None:
         phases |= {} if recipe else {"predict": (PREDICTION, len(contest.asked.questions), 1)}
         rate, report = product_rate(contest.dtype), {}
         for phase, (contenders, questions, passes) in phases.items():
+            if options.only not in (None, phase):
+                continue
             chosen = {name: each for name, each in contenders.items() if name in names}
             report[phase] = race(chosen, contest, questions, options.rounds)
             add_shares(report[phase], contest, passes, rate)
