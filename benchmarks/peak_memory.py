@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 
-def peak_gigabytes() -> float:
+def peak_gigabytes(process: int | str = "self") -> float:
     """On Linux. `getrusage` would count the parent's memory too."""
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0]) * 1024 / 1e9
 
 
 if __name__ == "__main__":
