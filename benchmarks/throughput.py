@@ -7,12 +7,12 @@ Loading and compiling are not timed. F1 means something only for a trained --mod
 import argparse
 import json
 import os
+import statistics
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
-from functools import partial
+from contextlib import contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -75,29 +75,39 @@ def work() -> tuple[Any, float]:
     return _work[0](), peak_gigabytes()
 
 
-def race(contenders: dict[str, Contender], contest: Contest, questions: int, rounds: int) -> dict[str, dict[str, Any]]:
-    figures: dict[str, dict[str, Any]] = {name: {"settings": each.settings} for name, each in contenders.items()}
+@contextmanager
+def prepared(contender: Contender, contest: Contest, figures: dict[str, Any]) -> Iterator[Callable[[], None]]:
+    """Gives a function that has the contender take one turn in its own process, and notes what it finds."""
 
-    def take_turn(name: str, process: ProcessPoolExecutor) -> None:
-        predictions, figures[name]["peak_gb"] = process.submit(work).result()
+    def take_turn() -> None:
+        predictions, figures["peak_gb"] = process.submit(work).result()
         if predictions:
-            figures[name]["f1"] = scoring.figures(contest.asked, predictions, contest.model.threshold)["f1"]
+            figures["f1"] = scoring.figures(contest.asked, predictions, contest.model.threshold)["f1"]
 
-    with ExitStack() as processes:
-        turns: dict[str, Callable[[], None]] = {}
-        for name, contender in contenders.items():
-            devices = contest.model.config.model.cpu_devices
-            process = processes.enter_context(ProcessPoolExecutor(1, get_context("spawn"), set_up_process, (devices,)))
+    devices = contest.model.config.model.cpu_devices
+    with ProcessPoolExecutor(1, get_context("spawn"), set_up_process, (devices,)) as process:
+        process.submit(prepare, contender, contest).result()
+        yield take_turn
+
+
+def race(contenders: dict[str, Contender], contest: Contest, questions: int, rounds: int) -> dict[str, dict[str, Any]]:
+    """qajax meets one peer at a time, because all of them together would fill the machine's memory."""
+    figures: dict[str, dict[str, Any]] = {name: {"settings": each.settings} for name, each in contenders.items()}
+    own_seconds = []
+    with prepared(contenders["qajax"], contest, figures["qajax"]) as own_turn:
+        for name in [name for name in contenders if name != "qajax"]:
             try:
-                process.submit(prepare, contender, contest).result()
-                turns[name] = partial(take_turn, name, process)
+                with prepared(contenders[name], contest, figures[name]) as peer_turn:
+                    seconds = median_seconds({"qajax": own_turn, name: peer_turn}, rounds)
             except Exception as error:  # torch.compile needs a C++ compiler, and ONNX its packages.
-                if name in ("qajax", "pytorch"):
+                if name == "pytorch":
                     raise
-                figures[name]["settings"] = f"not run: {first_line(error)}"
-        seconds = median_seconds(turns, rounds)
-    for name in seconds:
-        figures[name] |= {"questions_per_second": questions / seconds[name], "ratio": seconds[name] / seconds["qajax"]}
+                figures[name] = {"settings": f"not run: {first_line(error)}"}
+                continue
+            own_seconds.append(seconds["qajax"])
+            figures[name] |= {"questions_per_second": questions / seconds[name]}
+            figures[name] |= {"ratio": seconds[name] / seconds["qajax"]}
+    figures["qajax"] |= {"questions_per_second": questions / statistics.median(own_seconds), "ratio": 1.0}
     return figures
 
 
