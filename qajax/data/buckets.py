@@ -56,7 +56,8 @@ def sorted_batches(
     """Batches for prediction. Their lengths depend on `max_length` alone, which bounds the number of shapes."""
     rungs = (16, *range(32, 256, 32), *range(256, max_length, 64))
     ladder = [length for length in rungs if shortest <= length < max_length]
-    return _cut(np.argsort(lengths, kind="stable"), lengths, [*ladder, max_length], batch_size)
+    # Longest first: the last batch is filled up with empty rows, which cost least when they are short.
+    return _cut(np.argsort(-lengths, kind="stable"), lengths, [*ladder, max_length], batch_size)
 
 
 def real_token_share(lengths: Int[np.ndarray, "examples"], batches: Sequence[Bucketed], batch_size: int) -> float:

@@ -29,6 +29,11 @@ def test_prediction_uses_fixed_lengths(lengths, batch_size):
     assert {batch.length for batch in batches} <= {64, 96, 128, 160, 192, 224, 256, 300}
 
 
+def test_prediction_fills_up_its_shortest_batch():
+    batches = sorted_batches(np.array([50, 300, 60, 290, 40]), 300, 2)
+    assert [(batch.indices.tolist(), batch.length) for batch in batches] == [([1, 3], 300), ([2, 0], 64), ([4], 64)]
+
+
 @given(st.lists(st.integers(1, 80), min_size=1, max_size=30).map(np.array))
 def test_no_other_buckets_of_that_number_pad_less(lengths):
     def padded(buckets):
