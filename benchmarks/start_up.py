@@ -4,6 +4,7 @@ A model that must be downloaded counts too, so run this twice. The arguments are
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,16 +17,18 @@ from peak_memory import peak_gigabytes
 
 def start(arguments: list[str], folder: Path, cache: Path) -> str:
     command = [sys.executable, "-m", "qajax", "train", *arguments, "--out", str(folder)]
-    environment = os.environ | {"XDG_CACHE_HOME": str(cache), "HF_HOME": HF_HOME}
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache), "HF_HOME": HF_HOME, "JAX_LOG_COMPILES": "1"}
     started, lines = time.monotonic(), []
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
         for line in run.stdout or ():
             lines.append(line)
             if line.startswith("devices"):
                 planned = f"planned after {time.monotonic() - started:.1f} s, in {peak_gigabytes(run.pid):.2f} GB"
-            if line.startswith("training 1/"):
+            if re.search(r"Finished XLA compilation of \w+\(step\)", line):
                 run.kill()
-                return f"{planned}; the first step had ended after {time.monotonic() - started:.1f} s"
+                return f"{planned}; the first step began after {time.monotonic() - started:.1f} s"
+            if line.startswith("training"):
+                run.kill()
     sys.exit("".join(lines))
 
 

@@ -90,8 +90,13 @@ def prepared(contender: Contender, contest: Contest, figures: dict[str, Any]) ->
         yield take_turn
 
 
-def race(contenders: dict[str, Contender], contest: Contest, questions: int, rounds: int) -> dict[str, dict[str, Any]]:
-    """qajax meets one peer at a time, because all of them together would fill the machine's memory."""
+def race(
+    contenders: dict[str, Contender], contest: Contest, questions: int, rounds: int, rates: list[float]
+) -> dict[str, dict[str, Any]]:
+    """qajax meets one peer at a time, because all of them together would fill the machine's memory.
+
+    The machine's product rate drifts too, so it is added to `rates` after each.
+    """
     figures: dict[str, dict[str, Any]] = {name: {"settings": each.settings} for name, each in contenders.items()}
     own_seconds = []
     with prepared(contenders["qajax"], contest, figures["qajax"]) as own_turn:
@@ -104,6 +109,7 @@ def race(contenders: dict[str, Contender], contest: Contest, questions: int, rou
                     raise
                 figures[name] = {"settings": f"not run: {first_line(error)}"}
                 continue
+            rates.append(product_rate(contest.dtype))
             own_seconds.append(seconds["qajax"])
             figures[name] |= {"questions_per_second": questions / seconds[name]}
             figures[name] |= {"ratio": seconds[name] / seconds["qajax"]}
@@ -150,15 +156,17 @@ def main() -> None:
         batches = training_batches(model, data, size, options.batches)
         contest = Contest(model, export, options.precision, batches, sample(data, options.questions, seed=0))
         names -= {"qajax float32"} if contest.dtype == jnp.float32 else set()
-        phases = {"train": (TRAINING, size * options.batches, 3)}
-        phases |= {} if recipe else {"predict": (PREDICTION, len(contest.asked.questions), 1)}
-        rate, report = product_rate(contest.dtype), {}
-        for phase, (contenders, questions, passes) in phases.items():
+        phases = {"train": (TRAINING, size * options.batches)}
+        phases |= {} if recipe else {"predict": (PREDICTION, len(contest.asked.questions))}
+        rates, report = [product_rate(contest.dtype)], {}
+        for phase, (contenders, questions) in phases.items():
             if options.only not in (None, phase):
                 continue
             chosen = {name: each for name, each in contenders.items() if name in names}
-            report[phase] = race(chosen, contest, questions, options.rounds)
-            add_shares(report[phase], contest, passes, rate)
+            report[phase] = race(chosen, contest, questions, options.rounds, rates)
+        rate = max(rates)
+        for phase, figures in report.items():
+            add_shares(figures, contest, 3 if phase == "train" else 1, rate)
 
     ratios = {  # Against PyTorch at its best.
         f"{phase}_ratio": min(each["ratio"] for name, each in figures.items() if "pytorch" in name and "ratio" in each)
