@@ -4,7 +4,6 @@ A model that must be downloaded counts too, so run this twice. The arguments are
 """
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -16,19 +15,20 @@ from peak_memory import peak_gigabytes
 
 
 def start(arguments: list[str], folder: Path, cache: Path) -> str:
-    command = [sys.executable, "-m", "qajax", "train", *arguments, "--out", str(folder)]
+    command = [sys.executable, "-m", "qajax", "train", *arguments, "train.log_every=1", "--out", str(folder)]
     environment = os.environ | {"XDG_CACHE_HOME": str(cache), "HF_HOME": HF_HOME, "JAX_LOG_COMPILES": "1"}
     started, lines = time.monotonic(), []
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
         for line in run.stdout or ():
             lines.append(line)
+            seconds = time.monotonic() - started
             if line.startswith("devices"):
-                planned = f"planned after {time.monotonic() - started:.1f} s, in {peak_gigabytes(run.pid):.2f} GB"
-            if re.search(r"Finished XLA compilation of \w+\(step\)", line):
+                planned = f"planned after {seconds:.1f} s, in {peak_gigabytes(run.pid):.2f} GB"
+            elif "Finished XLA compilation" in line:  # The last of these before a step's end is the step's own.
+                began = seconds
+            elif line.startswith("training"):
                 run.kill()
-                return f"{planned}; the first step began after {time.monotonic() - started:.1f} s"
-            if line.startswith("training"):
-                run.kill()
+                return f"{planned}; the first step began after {began:.1f} s, and ended after {seconds:.1f} s"
     sys.exit("".join(lines))
 
 
