@@ -1,9 +1,7 @@
 """The one way in for question data: a file in any layout, a Hub data set, or the shipped sample."""
 
-import gc
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from qajax.data.field_names import RowError, known_keys
@@ -15,6 +13,7 @@ from qajax.data.rows import Row, collect
 from qajax.data.tables import Header, Record, possible_headers
 from qajax.errors import QajaxError, fault_list, first_few
 from qajax.files import PathLike, read_bytes
+from qajax.runtime.memory import without_cycle_collection
 
 log = logging.getLogger(__name__)
 
@@ -44,19 +43,7 @@ def settle_faults(data: QuestionSet, skip_bad: bool, limit: int = 50) -> None:
         log.warning(fault_list(f"{data.source}: skipped {len(data.faults):,}", data.faults, limit))
 
 
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """A large file makes millions of objects and no cycles, and Python would search them all again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_cycle_collection()
+@without_cycle_collection()
 def read_all(source: PathLike) -> QuestionSet:
     """With its faults and repairs on record, and nothing said of them."""
     name = str(source)

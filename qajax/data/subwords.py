@@ -9,6 +9,7 @@ import numpy as np
 import tokenizers
 
 from qajax.data.pair_batches import PairLayout
+from qajax.data.token_cache import cached_tokens
 from qajax.data.tokens import Tokens
 from qajax.files import write_text
 
@@ -16,6 +17,7 @@ TOKENIZER_FILE = "tokenizer.json"
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _TEXTS_PER_CALL = 1024  # The library's encodings are many times larger than our arrays.
+_OFFSET_RULES = 1  # Raise it when this module's tokens or offsets change, so that cached ones are passed over.
 
 
 def without_lone_surrogates(text: str) -> str:
@@ -38,6 +40,9 @@ class SubwordTokenizer:
         return self._backend.get_vocab_size()
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
+        return cached_tokens(texts, (str(_OFFSET_RULES), tokenizers.__version__, self.definition), self._encode)
+
+    def _encode(self, texts: Sequence[str]) -> list[Tokens]:
         encoded = []
         for first in range(0, len(texts), _TEXTS_PER_CALL):
             chunk = [without_lone_surrogates(text) for text in texts[first : first + _TEXTS_PER_CALL]]

@@ -17,6 +17,7 @@ from qajax.models.gpt import GPTConfig
 from qajax.models.reader import ReaderConfig
 from qajax.recipe import Recipe, load_config
 from qajax.runtime.hardware import compute_dtype, describe_hardware
+from qajax.runtime.memory import without_cycle_collection
 from qajax.saved.data import load_data
 from qajax.saved.model import Model, check_fits, param_shapes
 from qajax.saved.starting import starting_model
@@ -46,6 +47,7 @@ class Plan:
         return facts | {"the hash of the first batch's tokens": params.fingerprint(batch)[:12]}
 
 
+@without_cycle_collection()
 def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, has_checkpoint: bool = False) -> Plan:
     """A resumed run passes its own `tokenizer`, since its source may have changed since it began."""
     if config.train.tensorboard:

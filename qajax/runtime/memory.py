@@ -1,6 +1,7 @@
 """Allocator settings that speed up JAX on a CPU, where a step's scratch memory runs to gigabytes; and running out."""
 
 import ctypes
+import gc
 import importlib.util
 import mmap
 import os
@@ -49,6 +50,18 @@ def release_if_crowded() -> None:
     if resident > min(_memory_limit() // 2, _available_memory()):
         _libc.malloc_trim(0)
         _ask_for_huge_pages(_libc)
+
+
+@contextmanager
+def without_cycle_collection() -> Iterator[None]:
+    """A large data set makes millions of objects and no cycles, and Python would search them all again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager
