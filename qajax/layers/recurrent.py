@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.products import attention_product, linear, weight_gradient
+from qajax.layers.recomputation import recomputed
 
 Cell = Literal["lstm", "gru"]
 
@@ -83,9 +84,14 @@ class BiRNN(nn.Module):
     ) -> Float[Array, "batch length 2*units"]:
         """The state is zero at padding, so each direction starts afresh at its first real token."""
         direction = partial(_Direction, self.cell, self.units, self.lstm_init)
-        weights = (direction(name=name)(inputs.shape[-1]) for name in ("forward", "backward"))
-        run = partial(_both_directions, self.cell, self.dtype)
-        return (jax.checkpoint(run) if self.remat else run)(inputs, is_token, *zip(*weights, strict=True))
+        weights = [direction(name=name)(inputs.shape[-1]) for name in ("forward", "backward")]
+
+        def forward(_: nn.Module, inputs: Array) -> Array:
+            return _both_directions(self.cell, self.dtype, inputs, is_token, *zip(*weights, strict=True))
+
+        if not self.remat:
+            return forward(self, inputs)
+        return recomputed(forward, self, inputs, jax.eval_shape(partial(forward, self), inputs))
 
 
 def _both_directions(cell: Cell, dtype: Any, inputs: Array, is_token: Array, *weights: tuple[Array, Array]) -> TwoWay:

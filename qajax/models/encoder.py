@@ -5,6 +5,7 @@ applied at every depth. Both are settings here, so this is BERT, RoBERTa and ELE
 """
 
 from functools import partial
+from itertools import groupby
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -13,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qajax.layers.dense import Dense
+from qajax.layers.recomputation import recomputed, recomputed_in_a_loop
 from qajax.models.transformer import Block, BlockConfig, layer_norm
 
 Family = Literal["albert", "bert", "roberta", "electra"]
@@ -69,13 +71,20 @@ class Encoder(nn.Module):
         is_token: Bool[Array, "batch length"],
         train: bool = False,
     ) -> Float[Array, "batch length width"]:
-        block_class = nn.remat(Block) if self.remat else Block
-        blocks = {
-            index: block_class(self.config, self.dtype, train, name=f"block_{index}")
-            for index in sorted(set(self.config.blocks))
-        }
-        states = Embeddings(self.config, self.dtype, name="embeddings")(token_ids, segment_ids, train)
-        # Unrolled: a scan over depth compiles sooner but runs slower.
-        for index in self.config.blocks:
-            states = blocks[index](states, is_token[:, None, :])
+        config = self.config
+        blocks = {index: Block(config, self.dtype, train, name=f"block_{index}") for index in sorted({*config.blocks})}
+        states = Embeddings(config, self.dtype, name="embeddings")(token_ids, segment_ids, train)
+
+        def forward(block: nn.Module, states: Array) -> Array:
+            return block(states, is_token[:, None, :])
+
+        # A loop would draw other dropout masks than the unrolled blocks, and remat must not change the result.
+        if self.remat and train and not (config.dropout or config.attention_dropout):
+            for index, uses in groupby(config.blocks):
+                states = recomputed_in_a_loop(forward, blocks[index], states, len(list(uses)))
+            return states
+        # Unrolled: a loop over depth compiles sooner but runs slower.
+        for index in config.blocks:
+            block = blocks[index]
+            states = recomputed(forward, block, states) if self.remat and train else forward(block, states)
         return states

@@ -13,6 +13,7 @@ from qajax.errors import QajaxError
 from qajax.layers.dense import Dense
 from qajax.layers.masking import mask_logits
 from qajax.layers.products import tied_linear
+from qajax.layers.recomputation import recomputed
 from qajax.models.model_config import ModelConfig
 from qajax.models.transformer import Activation, Block, BlockConfig, layer_norm
 
@@ -148,10 +149,13 @@ class Decoder(nn.Module):
         visible = jnp.arange(length if cached is None else config.max_positions) <= positions[None, :, None]
 
         states, tokens = Embeddings(config, self.special_tokens, name="embeddings")(token_ids, positions, train)
-        block_class = nn.remat(Block) if self.remat else Block
+
+        def forward(block: nn.Module, states: Array) -> Array:
+            return block(states, visible, cached)
+
         for index in range(config.depth):
-            block = block_class(config, self.dtype, train, config.norm == "pre", name=f"block_{index}")
-            states = block(states, visible, cached)
+            block = Block(config, self.dtype, train, config.norm == "pre", name=f"block_{index}")
+            states = recomputed(forward, block, states) if self.remat and train else forward(block, states)
         if config.norm == "pre":
             states = layer_norm(config, "norm")(states)
         return states, tied_linear(states, tokens, self.dtype)
