@@ -42,7 +42,7 @@ class Contest:
 class Contender(NamedTuple):
     settings: str
     prepare: Callable[[Contest], Callable[[], Any]]
-    """Loads, compiles and warms up, and gives the work to be timed."""
+    """Loads, and gives the work. All but the cold ones compile and warm up first, so that the work can be timed."""
 
 
 def training_batches(model: qajax.Model, data: QuestionSet, size: int, count: int) -> dict[str, list[ReaderBatch]]:
@@ -93,7 +93,7 @@ def _pytorch_training(contest: Contest, batching: str, compiled: bool = False) -
 
 def _qajax_prediction(contest: Contest, precision: Precision | None = None) -> Callable[[], list[Prediction]]:
     finder = Finder(contest.model, precision or contest.precision)
-    return _warmed(lambda: finder.read(contest.asked.questions, contest.asked.source)[1])
+    return lambda: finder.read(contest.asked.questions, contest.asked.source)[1]
 
 
 def _pytorch_prediction(contest: Contest) -> Callable[[], list[Prediction]]:
@@ -109,7 +109,7 @@ def _pytorch_prediction(contest: Contest) -> Callable[[], list[Prediction]]:
         output = network(**{name: torch.from_numpy(array).to(network.device) for name, array in inputs.items()})
         return [each.float().cpu().numpy() for each in (output.start_logits, output.end_logits)]
 
-    return _warmed(partial(_answers, contest, logits))
+    return partial(_answers, contest, logits)
 
 
 def _onnx_prediction(contest: Contest, is_quantized: bool) -> Callable[[], list[Prediction]]:
@@ -125,7 +125,7 @@ def _onnx_prediction(contest: Contest, is_quantized: bool) -> Callable[[], list[
     if is_quantized:
         quantize_dynamic(path, path, per_channel=True, reduce_range=True)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return _warmed(partial(_answers, contest, partial(session.run, None)))
+    return partial(_answers, contest, partial(session.run, None))
 
 
 def _answers(contest: Contest, logits: Callable[[dict[str, np.ndarray]], list[np.ndarray]]) -> list[Prediction]:
@@ -151,7 +151,8 @@ def _torch_device() -> str:
     return "cpu" if on_cpu() else "cuda"
 
 
-def _warmed(work: Callable[[], Any]) -> Callable[[], Any]:
+def _warmed(prepare: Callable[[Contest], Callable[[], Any]], contest: Contest) -> Callable[[], Any]:
+    work = prepare(contest)
     work()
     return work
 
@@ -167,10 +168,11 @@ TRAINING = {
     ),
     "pytorch padded": Contender("float32, padded to the longest window", partial(_pytorch_training, batching="padded")),
 }
-PREDICTION = {
+COLD_PREDICTION = {
     "qajax": Contender("sorted batches in fixed shapes", _qajax_prediction),
     "pytorch": Contender(f"sorted batches of {_PEER_ROWS}, inference mode", _pytorch_prediction),
     "qajax float32": Contender("float32", partial(_qajax_prediction, precision="float32")),
     "onnx float32": Contender("CPU, sorted batches, every optimization", partial(_onnx_prediction, is_quantized=False)),
     "onnx int8": Contender("the same with dynamic int8 by channel", partial(_onnx_prediction, is_quantized=True)),
 }
+PREDICTION = {name: each._replace(prepare=partial(_warmed, each.prepare)) for name, each in COLD_PREDICTION.items()}
