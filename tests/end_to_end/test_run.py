@@ -149,7 +149,7 @@ def test_a_given_model_must_have_the_modules_parameters(model, recipe, tmp_path)
 
 def test_running_out_of_memory_names_the_keys_to_change(recipe, tmp_path, monkeypatch):
     def exhausted(*_):
-        return jax.numpy.zeros(2**60, "uint8").block_until_ready()
+        return jax.numpy.zeros(2**50, "uint8").block_until_ready()
 
     monkeypatch.setattr("qajax.experiment.run.fit", exhausted)
     with pytest.raises(QajaxError, match=r"Out of memory.*micro_batch_size=4 or train.remat=true.*windows.max_length"):
