@@ -37,3 +37,11 @@ def test_accelerator_needs_no_datasets(name):
     figures = report("-c", f"{hidden}; import accelerator; accelerator.main()", *sizes)
     assert figures[name]["parity"]["bfloat16"]["passed"]
     assert set(figures[name]["speed"]["tokens_per_second"]) == {"qajax", "pytorch"}
+
+
+def test_precisions(recipe, run):
+    pytest.importorskip("onnxruntime")
+    command = [sys.executable, BENCHMARKS / "precisions.py", recipe.data.train, "--model", run.folder]
+    lines = dict(line.split(": ") for line in subprocess.check_output(command, text=True).splitlines())
+    assert set(lines) == {"qajax float32", "onnx float32", "onnx int8", "qajax bf16"}
+    assert lines["onnx float32"] == lines["qajax float32"]
