@@ -91,7 +91,7 @@ class BiRNN(nn.Module):
 
         if not self.remat:
             return forward(self, inputs)
-        return recomputed(forward, self, inputs, jax.eval_shape(partial(forward, self), inputs))
+        return recomputed(forward, self, inputs, output_like=jax.eval_shape(partial(forward, self), inputs))
 
 
 def _both_directions(cell: Cell, dtype: Any, inputs: Array, is_token: Array, *weights: tuple[Array, Array]) -> TwoWay:

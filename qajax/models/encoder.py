@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qajax.layers.dense import Dense
-from qajax.layers.recomputation import recomputed, recomputed_in_a_loop
+from qajax.layers.recomputation import recomputed
 from qajax.models.transformer import Block, BlockConfig, layer_norm
 
 Family = Literal["albert", "bert", "roberta", "electra"]
@@ -78,13 +78,12 @@ class Encoder(nn.Module):
         def forward(block: nn.Module, states: Array) -> Array:
             return block(states, is_token[:, None, :])
 
-        # A loop would draw other dropout masks than the unrolled blocks, and remat must not change the result.
-        if self.remat and train and not (config.dropout or config.attention_dropout):
-            for index, uses in groupby(config.blocks):
-                states = recomputed_in_a_loop(forward, blocks[index], states, len(list(uses)))
-            return states
-        # Unrolled: a loop over depth compiles sooner but runs slower.
-        for index in config.blocks:
-            block = blocks[index]
-            states = recomputed(forward, block, states) if self.remat and train else forward(block, states)
+        # Unrolled, since a loop over depth compiles sooner but runs slower. Only remat loops over a shared block,
+        # and only without dropout, whose masks a loop would change.
+        may_loop = self.remat and not (config.dropout or config.attention_dropout)
+        for index, uses in groupby(config.blocks) if may_loop else ((index, [index]) for index in config.blocks):
+            if self.remat:
+                states = recomputed(forward, blocks[index], states, train=train, times=len(list(uses)))
+            else:
+                states = forward(blocks[index], states)
         return states

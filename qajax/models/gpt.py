@@ -155,7 +155,7 @@ class Decoder(nn.Module):
 
         for index in range(config.depth):
             block = Block(config, self.dtype, train, config.norm == "pre", name=f"block_{index}")
-            states = recomputed(forward, block, states) if self.remat and train else forward(block, states)
+            states = recomputed(forward, block, states, train=train) if self.remat else forward(block, states)
         if config.norm == "pre":
             states = layer_norm(config, "norm")(states)
         return states, tied_linear(states, tokens, self.dtype)

@@ -75,3 +75,13 @@ def test_remat_lowers_in_bf16_for_every_platform(name, on_cpu, monkeypatch):
     traced.lower(lowering_platforms=("cpu" if on_cpu else "cuda",))
     # On an accelerator, a branch that is hidden from the compiler would make the host wait for the device.
     assert ("bool[] = optimization_barrier" in str(traced.jaxpr)) == on_cpu
+
+
+@pytest.mark.parametrize("name", ["shared, with the last untied", "gpt"])
+def test_remat_is_kept_for_a_gradient_outside_training(name):
+    """A user's module may run the encoder without dropout, and still train it."""
+    build, inputs = MODELS[name]
+    module = build(jnp.float32, True)
+    weights = jax.eval_shape(lambda: module.init(jax.random.key(0), *inputs, False))
+    program = jax.make_jaxpr(jax.grad(lambda weights: module.apply(weights, *inputs, False).sum()))(weights)
+    assert str(program).count("prevent_cse=True") == 4
