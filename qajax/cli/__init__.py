@@ -1,7 +1,6 @@
 """The command line: argument parsing and printing. The work is done by the library's own functions."""
 
 import logging
-import os
 import sys
 from collections.abc import Sequence
 
@@ -28,8 +27,6 @@ def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # transformers announces that PyTorch is missing, which is as it should be.
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     if sys.unraisablehook is sys.__unraisablehook__:
         sys.unraisablehook = _report_unraisable
     log, handler = logging.getLogger("qajax"), _MessageHandler()

@@ -93,7 +93,7 @@ def report(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Write DIR/report.html, with its table as report.md and report.csv."""
+    """Write a page of plots, tables and errors. It is DIR/report.html, beside report.md and report.csv."""
     from qajax.saved.manifests import EXPORT_MANIFEST
 
     page = qajax.report(folder, baseline=baseline, target_f1=target_f1, overwrite=overwrite)

@@ -116,7 +116,10 @@ def evaluate(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Score a reader with the official SQuAD metrics, on paragraphs or whole articles; or a GPT with its task's."""
+    """Score a model on labelled data.
+
+    A reader gets the official SQuAD metrics, on paragraphs or whole articles. A GPT gets its task's.
+    """
     from qajax.data.sources import read_questions
     from qajax.data.splits import sample
     from qajax.reading.curve_plot import check_plot_format, plot_curves

@@ -85,7 +85,7 @@ def ask(
     precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
-    """Answer a question from files and folders, or say that they do not answer it."""
+    """Answer a question from files and folders, or decline."""
     from qajax.reading.reader import DEFAULT_MODEL
 
     collection = qajax.Reader.index([local_path(path) for path in paths])
@@ -126,7 +126,7 @@ def calibrate(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Fit the probability that an answer is right on held-out DATA, and export the model with it."""
+    """Make a model's confidence a probability. It is fitted on held-out DATA, and exported with the model."""
     from qajax.data.sources import read_questions
     from qajax.data.splits import sample
     from qajax.saved.export import check_destination

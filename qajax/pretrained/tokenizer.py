@@ -1,6 +1,7 @@
 """A checkpoint's tokenizer, from `tokenizer.json` or from the vocabulary files that older checkpoints have instead."""
 
 import json
+import logging
 import re
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def read_tokenizer(folder: Path) -> SubwordTokenizer:
 
 
 def _convert(file: Path) -> str:
+    logging.getLogger("transformers").addFilter(_is_not_about_pytorch)
     import transformers  # Takes seconds, and only this conversion needs it.
 
     # A named class, since the automatic one would follow a folder's pointer to code of its own.
@@ -39,3 +41,8 @@ def _convert(file: Path) -> str:
         if _NUMBER_AND_COMMA.search(entry[0]):
             entry[1] -= _PENALTY
     return json.dumps(definition, ensure_ascii=False)
+
+
+def _is_not_about_pytorch(record: logging.LogRecord) -> bool:
+    """On import, transformers says that without PyTorch "models won't be available". qajax's will."""
+    return not record.getMessage().startswith("PyTorch was not found")

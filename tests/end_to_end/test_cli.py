@@ -174,3 +174,10 @@ def test_the_scripts_are_the_commands(cli, command):
         [sys.executable, ROOT / f"{command}.py", "--help"], capture_output=True, text=True, check=True
     )
     assert script.stdout.split() == cli(command, "--help").out.split()
+
+
+def test_the_list_of_commands_cuts_no_summary_short(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    summaries = cli("--help").out.partition("Commands:")[2].strip().splitlines()
+    assert summaries
+    assert [line for line in summaries if line.endswith("...")] == []

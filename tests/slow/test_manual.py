@@ -71,7 +71,11 @@ def toy_overrides(name, checkpoint):
 
 
 def at_toy_size(command, checkpoint, run):
-    stand_ins = {"albert/albert-base-v2": checkpoint, "hf:rajpurkar/squad_v2:validation": "dev.json"}
+    stand_ins = {
+        "albert/albert-base-v2": checkpoint,
+        "hf:rajpurkar/squad_v2:validation": "dev.json",
+        "docs/*.md": "docs",
+    }
     command = [stand_ins.get(word, word) for word in command]
     if command[0] in ("train", "sweep"):
         typed = {word.partition("=")[0] for word in command}
