@@ -112,9 +112,9 @@ def describe(summary: dict[str, Any]) -> str:
         f"{batches['examples']:,} {examples} in lengths {', '.join(map(str, batches['bucket_lengths']))}; "
         f"{batches['real_token_share']:.0%} real tokens"
     )
+    epochs = f"{summary['steps'] / summary['steps_per_epoch']:.3g}"
     lines["steps"] = (
-        f"{summary['steps']:,} of {summary['batch_size']} {examples} "
-        f"({summary['steps'] / summary['steps_per_epoch']:.3g} epochs)"
+        f"{summary['steps']:,} of {summary['batch_size']} {examples} ({epochs} epoch{'s' * (epochs != '1')})"
     )
     spread = f" in {hardware['processes']} processes" if hardware["processes"] > 1 else ""
     lines["devices"] = f"{hardware['devices']} x {hardware['device']}{spread}, {summary['precision']}"
