@@ -13,7 +13,7 @@ from pathlib import Path
 from qajax.data.questions import Question, QuestionSet
 from qajax.data.sources import read_questions
 from qajax.data.squad import in_squad_layout
-from qajax.files import write_json
+from qajax.outputs import write_json
 
 
 def measure(label: str, *arguments: object) -> None:

@@ -16,7 +16,7 @@ from qajax.data.sources import read_questions
 from qajax.data.splits import hold_out
 from qajax.data.squad import in_squad_layout
 from qajax.data.tokens import Tokenizer
-from qajax.files import write_json
+from qajax.outputs import write_json
 from qajax.pretrained.hub import fetch
 from qajax.pretrained.tokenizer import read_tokenizer
 

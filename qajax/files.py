@@ -1,4 +1,4 @@
-"""Reading users' files with clear errors, and writing ours so that none is ever half-written."""
+"""Reading users' files, with errors that name the file and the place."""
 
 import gzip
 import json
@@ -8,7 +8,6 @@ import re
 import zlib
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -168,49 +167,3 @@ def read_json(path: PathLike) -> Any:
         return parse_json(text)
     except ValueError as error:
         raise json_fault(path, error) from None
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """The system's error for a full disk names no file."""
-    try:
-        yield
-    except OSError as error:
-        raise QajaxError(f"{path}: cannot be written: {error.strerror or error}.") from None
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A hidden file to write, which takes the place of `path` once it is whole."""
-    # Runs that start together fill the same cache, so each process has a file of its own.
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield partial
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        # A lone surrogate can only stand inside a JSON string, where its backslash form is its escape.
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-
-
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
-
-
-def write_json_lines(path: Path, rows: list[dict[str, Any]]) -> None:
-    write_text(path, "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows))
-
-
-def check_writable(path: Path) -> None:
-    """Finds out before the work, rather than after it, that its result would have nowhere to go."""
-    folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
-    if not folder.is_dir():
-        raise QajaxError(f"{path}: cannot be written: {folder} is not a folder.")
-    if not os.access(path if path.is_dir() else folder, os.W_OK):
-        raise QajaxError(f"{path}: cannot be written: permission denied.")

@@ -21,7 +21,8 @@ from qajax.cli.options import (
     check_outputs,
 )
 from qajax.errors import QajaxError
-from qajax.files import local_path, write_json
+from qajax.files import local_path
+from qajax.outputs import write_json
 from qajax.runtime.memory import keep_freed_memory
 from qajax.runtime.signals import exiting_on_sigterm
 from qajax.terminal import columns, console

@@ -10,7 +10,8 @@ import qajax
 from qajax.cli import printing
 from qajax.cli.options import Checkpoint, Json, Model, Precision
 from qajax.errors import QajaxError
-from qajax.files import local_path, write_json
+from qajax.files import local_path
+from qajax.outputs import write_json
 
 log = logging.getLogger(__name__)
 

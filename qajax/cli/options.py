@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 import typer
 
 from qajax.errors import QajaxError
-from qajax.files import check_writable, local_path
+from qajax.files import local_path
+from qajax.outputs import check_writable
 
 Model = Annotated[
     str, typer.Argument(metavar="MODEL", help="A run folder, an export, a Hugging Face folder or a Hub name.")

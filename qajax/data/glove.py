@@ -11,7 +11,8 @@ from jaxtyping import Float
 
 from qajax.data.glove_text import parse_vectors
 from qajax.errors import QajaxError, first_line
-from qajax.files import cache_folder, local_path, read_json, replacing, write_json
+from qajax.files import cache_folder, local_path, read_json
+from qajax.outputs import replacing, write_json
 
 log = logging.getLogger(__name__)
 

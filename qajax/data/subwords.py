@@ -11,7 +11,7 @@ import tokenizers
 from qajax.data.pair_batches import PairLayout
 from qajax.data.token_cache import cached_tokens
 from qajax.data.tokens import Tokens
-from qajax.files import write_text
+from qajax.outputs import write_text
 
 TOKENIZER_FILE = "tokenizer.json"
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from qajax.data.tokens import Tokens
 from qajax.errors import QajaxError
-from qajax.files import cache_folder, replacing
+from qajax.files import cache_folder
+from qajax.outputs import replacing
 
 log = logging.getLogger(__name__)
 

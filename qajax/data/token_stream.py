@@ -11,7 +11,8 @@ from jaxtyping import Int
 
 from qajax.data.bpe import BytePairTokenizer
 from qajax.data.corpus import Corpus
-from qajax.files import cache_folder, replacing
+from qajax.files import cache_folder
+from qajax.outputs import replacing
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,8 @@ from qajax.data.tokens import Tokens
 from qajax.data.word_batches import MAX_CHARACTERS, RESERVED_CHARACTERS, RESERVED_WORDS, UNKNOWN, WORD, WordLayout
 from qajax.data.words import split_words
 from qajax.errors import QajaxError
-from qajax.files import read_json, write_json
+from qajax.files import read_json
+from qajax.outputs import write_json
 
 _LEARNED_FILE = "vocabulary.json"
 VOCABULARY_FILES = (_LEARNED_FILE, VECTORS_FILE, WORDS_FILE)

@@ -13,7 +13,8 @@ import jax
 
 from qajax.experiment import run_folder
 from qajax.experiment.plan import Plan, describe, make_plan, with_model_of
-from qajax.files import PathLike, local_path, read_json, write_json, write_json_lines
+from qajax.files import PathLike, local_path, read_json
+from qajax.outputs import write_json, write_json_lines
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
 from qajax.runtime import hosts

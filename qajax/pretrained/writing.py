@@ -9,8 +9,8 @@ import safetensors.numpy
 import tokenizers
 
 from qajax.data.subwords import TOKENIZER_FILE, SubwordTokenizer
-from qajax.files import write_json
 from qajax.models.encoder import EncoderConfig
+from qajax.outputs import write_json
 from qajax.params import Params, by_path
 from qajax.pretrained.configs import ARCHITECTURES, CONFIG_KEYS, block_order
 from qajax.pretrained.names import tensor_name

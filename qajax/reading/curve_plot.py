@@ -5,7 +5,7 @@ from itertools import cycle
 from pathlib import Path
 
 from qajax.errors import QajaxError
-from qajax.files import replacing
+from qajax.outputs import replacing
 from qajax.reading.paragraph_curve import Curve
 from qajax.terminal import printable
 

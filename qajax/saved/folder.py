@@ -10,9 +10,9 @@ from qajax.data.subwords import TOKENIZER_FILE
 from qajax.data.tokens import Tokenizer
 from qajax.data.vocabulary import VOCABULARY_FILES, read_vocabulary
 from qajax.errors import QajaxError
-from qajax.files import check_writable, write_json, write_text
 from qajax.models.gpt import GPTConfig
 from qajax.models.word_reader import WordReaderConfig
+from qajax.outputs import check_writable, write_json, write_text
 from qajax.pretrained.decoders import read_byte_pairs
 from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe

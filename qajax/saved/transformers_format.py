@@ -6,10 +6,11 @@ import yaml
 
 from qajax.data.subwords import SubwordTokenizer
 from qajax.errors import QajaxError
-from qajax.files import local_path, write_json, write_text
+from qajax.files import local_path
 from qajax.metrics.threshold import to_json
 from qajax.models.reader import ReaderConfig
 from qajax.models.retro_reader import RetroReaderConfig
+from qajax.outputs import write_json, write_text
 from qajax.pretrained import writing
 from qajax.saved.manifests import FORMAT_VERSION, SETTINGS_FILE
 from qajax.saved.model import Model

@@ -9,7 +9,8 @@ import jinja2
 
 from qajax.data.splits import in_words
 from qajax.errors import QajaxError
-from qajax.files import PathLike, local_path, write_text
+from qajax.files import PathLike, local_path
+from qajax.outputs import write_text
 from qajax.saved.manifests import EXPORT_MANIFEST, read_calibrations
 from qajax.studies import breakdown, summary
 from qajax.studies.comparison import compare_records

@@ -13,7 +13,8 @@ import jax
 from qajax.errors import QajaxError, first_few, first_line
 from qajax.experiment import run_folder
 from qajax.experiment.run import prepare, train
-from qajax.files import PathLike, local_path, write_json, write_text
+from qajax.files import PathLike, local_path
+from qajax.outputs import write_json, write_text
 from qajax.recipe import Recipe, load_config
 from qajax.saved.data import load_data
 from qajax.saved.folder import holds

@@ -1,0 +1,56 @@
+"""Writing files so that none is ever half-written, with errors that name them."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from qajax.errors import QajaxError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system's error for a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        raise QajaxError(f"{path}: cannot be written: {error.strerror or error}.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden file to write, which takes the place of `path` once it is whole."""
+    # Runs that start together fill the same cache, so each process has a file of its own.
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        # A lone surrogate can only stand inside a JSON string, where its backslash form is its escape.
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_json_lines(path: Path, rows: list[dict[str, Any]]) -> None:
+    write_text(path, "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows))
+
+
+def check_writable(path: Path) -> None:
+    """Finds out before the work, rather than after it, that its result would have nowhere to go."""
+    folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
+    if not folder.is_dir():
+        raise QajaxError(f"{path}: cannot be written: {folder} is not a folder.")
+    if not os.access(path if path.is_dir() else folder, os.W_OK):
+        raise QajaxError(f"{path}: cannot be written: permission denied.")
