@@ -61,11 +61,14 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--tokens", type=int, default=64, help="of a question and its cropped paragraph together")
     parser.add_argument("--questions", type=int, help="how many to keep for training (default: all)")
+    parser.add_argument("--uncropped", type=float, default=0, help="the share to leave whole in cropped.json")
     options = parser.parse_args()
     train, holdout = hold_out(read_questions(options.train), fraction=0.05, seed=0)
     whole = sample(train, options.questions, seed=0).questions
     tokenizer, rng = read_tokenizer(fetch("albert/albert-base-v2").folder), np.random.default_rng(0)
     cropped = [crop(question, options.tokens, tokenizer, rng) for question in whole]
+    for index in rng.permutation(len(whole))[: round(options.uncropped * len(whole))]:
+        cropped[index] = whole[index]
     for name, questions in {"cropped": cropped, "whole": whole, "holdout": holdout.questions}.items():
         write_json(options.out / f"{name}.json", in_squad_layout(replace(train, questions=questions, articles={})))
         print(f"{name}: {len(questions):,} questions")
