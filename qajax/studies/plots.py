@@ -69,10 +69,10 @@ def confidence_plots(reliable: Lines, risky: Lines, note: str) -> list[Plot]:
     if not any(map(any, reliable.values())):
         return []
     # Bins of equal count lie elsewhere for every seed, so a variant's seeds are averaged bin by bin.
+    # A variant with nothing to draw keeps its place, since colours go by place.
     means = {
-        name: [np.array(kept).mean(axis=0).tolist()]
+        name: [np.array(kept).mean(axis=0).tolist()] if (kept := [*filter(None, runs)]) else []
         for name, runs in reliable.items()
-        if (kept := [*filter(None, runs)])
     }
     return [
         Plot(
