@@ -84,10 +84,10 @@ class Corpus:
 
 
 def load_corpora(data: DataConfig, config: CorpusConfig) -> Splits[Corpus]:
-    train = open_corpus(data.train, config.column)
+    train, holdout = open_corpus(data.train, config.column), None
     if isinstance(data.holdout, str):
         holdout = open_corpus(data.holdout, config.column)
-    else:
+    elif data.holdout:
         train, holdout = train.hold_out(data.holdout)
     splits = Splits(train, holdout, open_corpus(data.eval, config.column) if data.eval else None)
     splits.summary()  # Reads every byte, so that a bad one is found now.

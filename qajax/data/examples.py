@@ -3,12 +3,13 @@
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from qajax.data.same_text import comparable
 from qajax.errors import QajaxError, fault_list, first_few
 
 log = logging.getLogger(__name__)
@@ -51,9 +52,9 @@ class ExampleSet:
         chosen = np.random.default_rng(seed).permutation(len(self.examples))[:limit]
         return self.with_examples([self.examples[index] for index in sorted(chosen)])
 
-    def hold_out(self, fraction: float, seed: int) -> tuple[Self, Self]:
+    def hold_out(self, fraction: float, seed: int, key: Callable[[str], str] = comparable) -> tuple[Self, Self]:
         """Examples with the same first text stay together: a premise often comes with several hypotheses."""
-        firsts = list(dict.fromkeys(example.texts[0] for example in self.examples))
+        firsts = list(dict.fromkeys(key(example.texts[0]) for example in self.examples))
         if len(firsts) < 2:
             raise QajaxError(
                 f"{self.source}: all examples share one text, so none can be held out. "
@@ -62,8 +63,8 @@ class ExampleSet:
         size = min(max(round(fraction * len(firsts)), 1), len(firsts) - 1)
         held = {firsts[index] for index in np.random.default_rng(seed).permutation(len(firsts))[:size]}
         return (
-            self.with_examples([each for each in self.examples if each.texts[0] not in held]),
-            self.with_examples([each for each in self.examples if each.texts[0] in held]),
+            self.with_examples([each for each in self.examples if key(each.texts[0]) not in held]),
+            self.with_examples([each for each in self.examples if key(each.texts[0]) in held]),
         )
 
     def label_names(self) -> list[str]:

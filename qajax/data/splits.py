@@ -2,15 +2,17 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import cache
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from qajax.config import Config
 from qajax.data.questions import QuestionSet
+from qajax.data.same_text import comparable
 from qajax.data.sources import read_questions
 from qajax.errors import QajaxError
 
@@ -19,23 +21,32 @@ log = logging.getLogger(__name__)
 _DEFAULT_HOLDOUT_LIMIT = 2000
 _FEW_DOCUMENTS = 20
 _TOLERATED_HOLDOUT = 0.15
+_SQUAD_TRAINING_TITLES = ("IPod", "Solar_energy", "Sino-Tibetan_relations_during_the_Ming_dynasty")
+_SQUAD_UNANSWERABLE_RATE = 0.5
+
+TextKey = Callable[[str], str]
+"""Maps texts that count as the same to one value."""
 
 
 class DataConfig(Config):
     train: str = Field(default="hf:rajpurkar/squad_v2:train", min_length=1)
     eval: str | None = Field(default=None, min_length=1)
     glove: str = Field(default="hf:stanfordnlp/glove/glove.6B.zip#glove.6B.100d.txt", min_length=1)
-    holdout: float | str = 0.05
+    holdout: float | str | None = 0.05
     train_limit: PositiveInt | None = None
     eval_limit: PositiveInt | None = None
     holdout_limit: PositiveInt | None = None
     skip_bad: bool = False
     sample_seed: NonNegativeInt = 0
-    unanswerable_rate: float | None = Field(default=None, gt=0, lt=1)
+    unanswerable_rate: Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] | None = None
+    min_unanswerable: float = Field(default=0.25, ge=0, le=0.5)
+    same_text: Literal["comparable", "exact"] = "comparable"
 
     @field_validator("holdout", mode="before")
     @classmethod
-    def _fraction_or_source(cls, value: Any) -> float | str:
+    def _fraction_or_source(cls, value: Any) -> float | str | None:
+        if value is None:
+            return None
         try:
             fraction = float(value)
         except (TypeError, ValueError, OverflowError):
@@ -43,12 +54,16 @@ class DataConfig(Config):
                 return value
             fraction = 0
         if not 0 < fraction < 1:
-            raise ValueError("give a data source, or a fraction above 0 and below 1")
+            raise ValueError("give a data source, a fraction above 0 and below 1, or null for no holdout")
         return fraction
 
     @property
     def holdout_size(self) -> int:
         return self.holdout_limit or self.eval_limit or _DEFAULT_HOLDOUT_LIMIT
+
+    @property
+    def text_key(self) -> TextKey:
+        return cache(comparable) if self.same_text == "comparable" else str
 
 
 Part = TypeVar("Part")
@@ -58,7 +73,7 @@ class Splits(NamedTuple, Generic[Part]):
     """Of questions, of labelled sentences or of plain text."""
 
     train: Part
-    holdout: Part
+    holdout: Part | None
     eval: Part | None
 
     def summary(self) -> dict[str, Any]:
@@ -77,30 +92,42 @@ def load_splits(config: DataConfig) -> Splits[QuestionSet]:
     def read(source: str) -> QuestionSet:
         return read_questions(source, config.skip_bad).require_labels()
 
-    train = read(config.train)
+    train, holdout, key = read(config.train), None, config.text_key
     if isinstance(config.holdout, str):
         holdout = read(config.holdout)
-    else:
-        train, holdout = hold_out(train, config.holdout, config.sample_seed)
+    elif config.holdout:
+        train, holdout = hold_out(train, config.holdout, config.sample_seed, key)
     evaluation = read(config.eval) if config.eval else None
 
     splits = Splits(
         sample(train, config.train_limit, config.sample_seed),
-        sample(holdout, config.holdout_size, config.sample_seed),
+        sample(holdout, config.holdout_size, config.sample_seed) if holdout else None,
         sample(evaluation, config.eval_limit, config.sample_seed) if evaluation else None,
     )
-    _warn_of_shared_contexts(splits)
+    _warn_of_shared_contexts(splits, key)
     return splits
 
 
-def hold_out(data: QuestionSet, fraction: float, seed: int) -> tuple[QuestionSet, QuestionSet]:
+def expected_unanswerable_rate(train: QuestionSet) -> float | None:
+    """Returns what `data.unanswerable_rate: auto` stands for.
+
+    SQuAD 2.0's training set is a third unanswerable, but its dev and test sets were built to be half. It is known by
+    its articles, so that a local copy counts too. Any other data is taken to have the mix that it will meet in use.
+    """
+    is_squad = all(title in train.articles for title in _SQUAD_TRAINING_TITLES)
+    return _SQUAD_UNANSWERABLE_RATE if is_squad else None
+
+
+def hold_out(
+    data: QuestionSet, fraction: float, seed: int, key: TextKey = comparable
+) -> tuple[QuestionSet, QuestionSet]:
     """Splits off whole documents, or whole paragraphs where documents are few or very uneven."""
-    if len({question.title for question in data.questions}) >= _FEW_DOCUMENTS:
-        train, holdout = _hold_out_units(data, fraction, seed, by_document=True)
+    if len({key(question.title) for question in data.questions}) >= _FEW_DOCUMENTS:
+        train, holdout = _hold_out_units(data, fraction, seed, key, by_document=True)
         is_swollen = len(holdout.questions) > max(2 * fraction, _TOLERATED_HOLDOUT) * len(data.questions)
         if not is_swollen and _kinds(train) == _kinds(data):
             return train, holdout
-    train, holdout = _hold_out_units(data, fraction, seed, by_document=False)
+    train, holdout = _hold_out_units(data, fraction, seed, key, by_document=False)
     for kind in _kinds(data) - _kinds(train):
         log.warning(f"{data.source}: every {kind} question fell in the holdout, so none is trained on.")
     return train, holdout
@@ -108,11 +135,15 @@ def hold_out(data: QuestionSet, fraction: float, seed: int) -> tuple[QuestionSet
 
 def split_by_document(data: QuestionSet, fraction: float) -> tuple[QuestionSet, QuestionSet]:
     """Unlike a run's holdout, it never falls back to paragraphs, however few or uneven the documents are."""
-    articles = [replace(question, title=question.article) for question in data.questions]
-    if len({question.article or question.context for question in articles}) < 2:
+    articles, key = [replace(question, title=question.article) for question in data.questions], cache(comparable)
+    if len({key(question.article) or key(question.context) for question in articles}) < 2:
         raise QajaxError(f"{data.source}: is one document, so it cannot be split by document. Give it several titles.")
-    held = _hold_out_units(data.with_questions(articles), fraction, seed=0, by_document=True)[1].contexts()
-    return data.without_paragraphs(held), data.with_questions([q for q in data.questions if q.context in held])
+    train, holdout = _hold_out_units(data.with_questions(articles), fraction, 0, key, by_document=True)
+    held = {question.id for question in holdout.questions}
+    return (
+        train.with_questions([question for question in data.questions if question.id not in held]),
+        data.with_questions([question for question in data.questions if question.id in held]),
+    )
 
 
 def _kinds(data: QuestionSet) -> set[str]:
@@ -120,7 +151,7 @@ def _kinds(data: QuestionSet) -> set[str]:
 
 
 def _hold_out_units(
-    data: QuestionSet, fraction: float, seed: int, by_document: bool
+    data: QuestionSet, fraction: float, seed: int, key: TextKey, by_document: bool
 ) -> tuple[QuestionSet, QuestionSet]:
     """Units with and without an unanswerable question are drawn separately.
 
@@ -130,21 +161,23 @@ def _hold_out_units(
     unit_of: dict[str, str] = {}  # A paragraph that is filed under two titles stays with the first.
     has_unanswerable: dict[str, bool] = defaultdict(bool)
     for question in data.questions:
-        unit = unit_of.setdefault(question.context, (by_document and question.title) or question.context)
+        paragraph = key(question.context)
+        unit = unit_of.setdefault(paragraph, (by_document and key(question.title)) or paragraph)
         has_unanswerable[unit] |= not question.answers
     if len(has_unanswerable) < 2:
         raise QajaxError(
             f"{data.source}: all questions share one paragraph, so none can be held out. "
-            "Add paragraphs, or set data.holdout to another file."
+            "Set data.holdout=null to train on all of them, or set it to another file."
         )
 
     units = list(has_unanswerable)
     size = min(max(round(fraction * len(units)), 1), len(units) - 1)
     held = {units[index] for index in _stratified(list(has_unanswerable.values()), size, seed)}
+    paragraphs = {question.context for question in data.questions}.union(*data.articles.values())
     return (
         # Held-out paragraphs are not shown even as distractors.
-        data.without_paragraphs({context for context, unit in unit_of.items() if unit in held}),
-        data.with_questions([q for q in data.questions if unit_of[q.context] in held]),
+        data.without_paragraphs({text for text in paragraphs if unit_of.get(key(text)) in held}),
+        data.with_questions([q for q in data.questions if unit_of[key(q.context)] in held]),
     )
 
 
@@ -165,10 +198,10 @@ def _stratified(flags: Sequence[bool], size: int, seed: int) -> list[int]:
     return sorted([*order[is_flagged][:flagged].tolist(), *order[~is_flagged][: size - flagged].tolist()])
 
 
-def _warn_of_shared_contexts(splits: Splits[QuestionSet]) -> None:
-    contexts = {name: part.contexts() for name, part in splits._asdict().items() if part}
+def _warn_of_shared_contexts(splits: Splits[QuestionSet], key: TextKey) -> None:
+    contexts = {name: set(map(key, part.contexts())) for name, part in splits._asdict().items() if part}
     for used, judged in (("train", "holdout"), ("train", "eval"), ("holdout", "eval")):
-        if shared := contexts[used] & contexts.get(judged, set()):
+        if shared := contexts.get(used, set()) & contexts.get(judged, set()):
             log.warning(
                 f"data.{judged} shares {len(shared):,} paragraphs with data.{used}, so its scores will flatter."
             )

@@ -1,9 +1,11 @@
 """What `qajax check` finds in a data file. It loads no weights and no JAX."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from qajax.config import read_yaml, validate
 from qajax.data.questions import QuestionSet
+from qajax.data.same_text import comparable
 from qajax.data.tokens import Tokenizer
 from qajax.data.vocabulary import VOCABULARY_FILES, read_vocabulary
 from qajax.data.windows import WindowConfig, cut_windows
@@ -23,24 +25,23 @@ def contents(data: QuestionSet) -> dict[str, Any]:
         "answerable": sum(bool(question.answers) for question in questions),
         "unanswerable": sum(question.answers == () for question in questions),
         "unlabelled": sum(question.answers is None for question in questions),
-        "paragraphs": len({question.context for question in questions}),
-        "documents": len({question.article or question.context for question in questions}),
+        "paragraphs": _distinct(question.context for question in questions),
+        "documents": _distinct(question.article or question.context for question in questions),
         "repaired": len({key for ids in data.repairs.values() for key in ids}),
         "repairs": data.repairs,
         "faults": data.faults,
     }
 
 
+def _distinct(texts: Iterable[str]) -> int:
+    return len(set(map(comparable, set(texts))))
+
+
 def overlap(data: QuestionSet, other: QuestionSet) -> dict[str, Any]:
-    """Contexts count as shared if they differ only in white space or letter case."""
-
-    def plain(context: str) -> str:
-        return " ".join(context.casefold().split())
-
-    theirs = set(map(plain, other.contexts()))
-    shared = {context for context in data.contexts() if plain(context) in theirs}
+    theirs = set(map(comparable, other.contexts()))
+    shared = {context for context in data.contexts() if comparable(context) in theirs}
     ids = [question.id for question in data.questions if question.context in shared]
-    return {"source": other.source, "contexts": len(shared), "questions": ids}
+    return {"source": other.source, "contexts": _distinct(shared), "questions": ids}
 
 
 def losses(data: QuestionSet, model: str) -> dict[str, list[str]]:

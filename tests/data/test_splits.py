@@ -1,11 +1,14 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import toy
 
 from qajax import QajaxError
 from qajax.data.questions import QuestionSet
-from qajax.data.splits import DataConfig, hold_out, load_splits, sample
+from qajax.data.same_text import comparable
+from qajax.data.sources import read_questions
+from qajax.data.splits import DataConfig, hold_out, load_splits, sample, split_by_document
 
 
 def articles(count, with_unanswerable):
@@ -74,3 +77,34 @@ def test_limits_apply_after_the_split(recipe):
 def test_evaluating_on_training_paragraphs_earns_a_warning(recipe, caplog):
     load_splits(DataConfig(train=recipe.data.train, holdout=recipe.data.eval, eval=recipe.data.train))
     assert caplog.messages == ["data.eval shares 60 paragraphs with data.train, so its scores will flatter."]
+
+
+CASES = Path(__file__).parents[1] / "cases"
+
+
+@pytest.mark.parametrize(("name", "field"), [("context_spaces.csv", "context"), ("title_spaces.csv", "title")])
+def test_a_stray_space_puts_no_text_on_both_sides_of_a_split(name, field):
+    data = read_questions(CASES / name)
+    splits = [split_by_document(data, 0.3)]
+    splits += [hold_out(data, 0.3, seed) for seed in range(5) if field == "context"]
+    for parts in splits:
+        train, holdout = ({getattr(q, field).strip() for q in part.questions} for part in parts)
+        assert (len(train), len(holdout), train & holdout) == (7, 3, set())
+
+
+@pytest.mark.parametrize(
+    "retyped",
+    [
+        "Ada's café - shut. ",
+        "Ada's\u00a0café -\r\nshut.",
+        "ADA’S CAFE\u0301 – SHUT.",
+        "\ufeffAda's ca\u00adfé -- shut.",
+    ],
+)
+def test_texts_that_read_the_same_are_the_same(retyped):
+    assert comparable(retyped) == comparable("Ada's café - shut.") != comparable("Ada's cafe - shut.")
+
+
+def test_without_a_holdout_every_question_is_trained_on():
+    splits = load_splits(DataConfig(train="sample:dev", holdout=None))
+    assert (len(splits.train.questions), splits.holdout) == (96, None)

@@ -9,6 +9,7 @@ from oracle import decode_gold_labels
 
 from qajax.data.questions import Gold, Question
 from qajax.data.windows import WindowConfig, cut_windows
+from qajax.data.word_edges import widened
 from qajax.tasks.span_qa.decoding import DecodingConfig, WindowLogits, decode
 
 WINDOWS = WindowConfig(max_length=40, overlap=16, max_question_length=4)
@@ -40,7 +41,7 @@ def test_decoding_matches_trying_every_span(tokenizer, words, seed, longest, n_b
     for window, each in zip(windows.windows, logits, strict=True):
         for i in range(window.size):
             for j in range(i, min(i + longest, window.size)):
-                key = tokens.starts[window.first + i], tokens.ends[window.first + j]
+                key = widened(context, tokens.starts[window.first + i], tokens.ends[window.first + j])
                 best[key] = max(best.get(key, -math.inf), each.start[window.offset + i] + each.end[window.offset + j])
     null, head = min(each.start[0] + each.end[0] for each in logits), min(each.unanswerable for each in logits)
 
@@ -62,3 +63,9 @@ def test_the_best_span_is_kept_when_null_beats_it(tokenizer):
     windows = cut_windows([Question("q", "what", "Ada sells eggs", ())], tokenizer, WINDOWS)
     (prediction,) = decode_gold_labels(windows, DecodingConfig())
     assert (prediction.text_at(0), prediction.text_at(math.inf)) == ("", "Ada")
+
+
+def test_an_answer_that_ends_on_a_piece_of_a_number_is_completed(tokenizer):
+    question = Question("q", "what", "open 1910–1940, sells eggs", (Gold("1910–19", 5),))
+    (prediction,) = decode_gold_labels(cut_windows([question], tokenizer, WINDOWS), DecodingConfig())
+    assert prediction.text_at(0) == "1910–1940"

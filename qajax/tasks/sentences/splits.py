@@ -31,15 +31,15 @@ def load_examples(data: DataConfig, config: SentencesConfig, model: GPTConfig) -
         if len(labels) > max(2, len(whole.examples) / _FEW_EXAMPLES_PER_CLASS) or any("." in each for each in labels):
             log.warning(f"{whole.source}: has {len(labels):,} classes. If they are scores, set model.regression=true.")
     targets = Targets(labels, model.regression, config.options)
-    train = targets.checked(whole, data.skip_bad)
+    train, holdout = targets.checked(whole, data.skip_bad), None
     if isinstance(data.holdout, str):
         holdout = targets.checked(read(data.holdout), data.skip_bad)
-    else:
-        train, holdout = train.hold_out(data.holdout, data.sample_seed)
+    elif data.holdout:
+        train, holdout = train.hold_out(data.holdout, data.sample_seed, data.text_key)
     evaluation = targets.checked(read(data.eval), data.skip_bad) if data.eval else None
     splits = Splits(
         train.sample(data.train_limit, data.sample_seed),
-        holdout.sample(data.holdout_size, data.sample_seed),
+        holdout.sample(data.holdout_size, data.sample_seed) if holdout else None,
         evaluation.sample(data.eval_limit, data.sample_seed) if evaluation else None,
     )
 

@@ -16,6 +16,7 @@ from pydantic import Field, PositiveInt
 from qajax.config import Config
 from qajax.data.tokens import NULL_POSITION, Tokens
 from qajax.data.windows import Window, Windows
+from qajax.data.word_edges import widened
 
 
 class DecodingConfig(Config):
@@ -91,7 +92,7 @@ def decode(windows: Windows, logits: Iterable[WindowLogits], config: DecodingCon
 
 
 def _ranked_spans(window: Window, logits: WindowLogits, text: str, tokens: Tokens, longest: int) -> Iterator[Span]:
-    """Every span of the window's context that is short enough, best first."""
+    """Yields every span of the window's context that is short enough, best first, widened to whole words."""
     context = slice(window.offset, window.offset + window.size)
     longest = min(longest, window.size)
     end_logits = np.concatenate([logits.end[context], np.full(longest - 1, -np.inf)])
@@ -106,7 +107,8 @@ def _ranked_spans(window: Window, logits: WindowLogits, text: str, tokens: Token
         unpadded = text[start:end].lstrip()
         if answer := unpadded.rstrip():
             start = end - len(unpadded)
-            yield Span(answer, start, start + len(answer), float(scores[index]))
+            start, end = widened(text, start, start + len(answer))
+            yield Span(text[start:end], start, end, float(scores[index]))
 
 
 def _descending(scores: Float[np.ndarray, "spans"], head: int = 64) -> Iterator[int]:

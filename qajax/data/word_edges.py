@@ -1,0 +1,56 @@
+"""Where an answer may start and end: never inside a word or a number, however a tokenizer has cut them."""
+
+import regex
+
+# These scripts put no spaces between words, so an answer may start or end at any character. Korean has spaces, but
+# joins particles to its nouns, and its answers leave them out.
+_UNSPACED = "".join(
+    rf"\p{{scx={script}}}"
+    for script in ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi")
+)
+_LETTER = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
+_ATTACHED = r"[\p{M}\p{Emoji_Modifier}\u00ad\u200c\u200d\u2060]"
+_AFTER_LETTER = rf"(?<={_LETTER}{_ATTACHED}{{0,8}})"
+_APOSTROPHE = r"['\u2019]"
+_JOINER = r"[\p{Dash}/&_'\u2019]"
+_SEPARATOR = r"[.,:'\u2019\u066b\u066c]"
+_GROUP_SPACE = r"[\u00a0\u2009\u202f]"
+
+_INSIDE = rf"""
+      (?<=\S) (?={_ATTACHED})
+    | {_AFTER_LETTER} (?={_LETTER})
+    | (?<=\d) (?={_SEPARATOR}\d) | (?<=\d{_SEPARATOR}) (?=\d)              # 1,500 and 5.8
+    | (?<=\d) (?={_GROUP_SPACE}\d{{3}}\b) | (?<=\d{_GROUP_SPACE}) (?=\d{{3}}\b)
+    | (?<=(?<![^\s(\[])[-\u2212.]) (?=\d)                                  # -5 and .5
+    | (?<=\u00b0) (?=[CFKNSEW]\b)                                          # A degree sign and its scale or bearing.
+"""
+# "1973" is a fair answer from "1973-74", and "Ada" from "Ada's". Neither may keep the mark that joined it.
+_BAD_END = regex.compile(
+    rf"""{_INSIDE}
+    | (?<={_LETTER}{_JOINER}) (?={_LETTER})
+    | {_AFTER_LETTER} (?={_APOSTROPHE}(?:t\b|\p{{Lu}}\p{{L}}))             # don't and O'Brien
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+_BAD_START = regex.compile(
+    rf"""{_INSIDE}
+    | {_AFTER_LETTER} (?={_JOINER}{_LETTER})
+    | (?<={_LETTER}{_APOSTROPHE}) (?=(?:s|t|d|m|re|ve|ll)\b) | (?<=\bO{_APOSTROPHE}) (?=\p{{Lu}})
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+_LONGEST_WORD = 200  # A longer run of letters is encoded data, and an answer should not swallow all of it.
+
+
+def is_whole(text: str, start: int, end: int) -> bool:
+    """Says whether `text[start:end]` cuts no word or number."""
+    return not _BAD_START.match(text, start) and not _BAD_END.match(text, end)
+
+
+def widened(text: str, start: int, end: int) -> tuple[int, int]:
+    """Returns the smallest span around `text[start:end]` that cuts no word or number."""
+    starts, ends = range(start, start - _LONGEST_WORD, -1), range(end, end + _LONGEST_WORD)
+    return (
+        next((edge for edge in starts if not _BAD_START.match(text, edge)), start),
+        next((edge for edge in ends if not _BAD_END.match(text, edge)), end),
+    )
