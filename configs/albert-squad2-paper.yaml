@@ -10,7 +10,7 @@ data:
   train: hf:rajpurkar/squad_v2:train
   eval: hf:rajpurkar/squad_v2:validation
   holdout: 0.05
-  unanswerable_rate: 0.5
+  unanswerable_rate: auto
 
 windows:
   max_length: 512

@@ -11,8 +11,8 @@ data:
   train: hf:rajpurkar/squad_v2:train
   eval: hf:rajpurkar/squad_v2:validation
   holdout: 0.05
-  # SQuAD 2.0's dev and test sets were built to be half unanswerable; its training set is only a third.
-  unanswerable_rate: 0.5
+  # This is 0.5 for SQuAD 2.0, whose dev set is half unanswerable and whose training set is only a third.
+  unanswerable_rate: auto
 
 train:
   epochs: 2

@@ -13,7 +13,7 @@ data:
   eval: hf:rajpurkar/squad_v2:validation
   glove: hf:stanfordnlp/glove/glove.840B.300d.zip
   holdout: 0.03
-  unanswerable_rate: 0.5
+  unanswerable_rate: auto
 
 windows:
   max_length: 400

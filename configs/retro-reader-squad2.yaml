@@ -11,7 +11,7 @@ data:
   train: hf:rajpurkar/squad_v2:train
   eval: hf:rajpurkar/squad_v2:validation
   holdout: 0.05
-  unanswerable_rate: 0.5
+  unanswerable_rate: auto
 
 decoding:
   answerability_weight: 0.5

@@ -11,7 +11,8 @@ import re
 import shutil
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,10 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from qajax.checksums import checksums_of, verify
 from qajax.errors import QajaxError, first_line
 from qajax.files import read_json
+from qajax.outputs import write_json
 
 log = logging.getLogger(__name__)
 # Each of Orbax's threads logs a failed save with its traceback. It is raised too, and reported once.
@@ -28,7 +31,8 @@ logging.getLogger("absl").addFilter(lambda record: not (record.exc_info and "orb
 
 # Read without Orbax's CheckpointManager, which opens no step if one is damaged, and deletes old ones in place.
 _RECORD, _SCORE, _METADATA = Path("record/metadata"), Path("metrics/metrics"), Path("_CHECKPOINT_METADATA")
-_UNFINISHED, _DISCARDED = "*.orbax-checkpoint-tmp*", ".discarded"
+_CHECKSUMS = "checksums.json"
+_STAGING, _DISCARDED = ".saving.partial", ".discarded"
 
 
 def save_tree(folder: Path, tree: Any) -> None:
@@ -53,30 +57,46 @@ class Checkpoints:
         return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
 
     def ranked_steps(self) -> list[int]:
-        """The best first, and of equals the latest. Until a checkpoint has been scored, that is simply the latest."""
-        return sorted(self.steps(), key=lambda step: (self._score(step), step), reverse=True)
+        """Returns the run's choice first, and then the rest by score, with the latest of equals first.
+
+        Until a checkpoint has been scored, the latest is the choice. One whose score cannot be read may have been the
+        best, so it comes before all, and whoever opens it learns that it is damaged.
+        """
+        standings = {step: self._standing(step) for step in self.steps()}
+        choices = [choice for _, choice in standings.values() if choice is not None]
+        ranks = {
+            step: (score == math.inf, [step] == choices[-1:], score, step) for step, (score, _) in standings.items()
+        }
+        return sorted(ranks, key=ranks.__getitem__, reverse=True)
 
     def restore(self, step: int, like: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The trees named in `like`, and the record."""
         folder = self.folder / str(step)
+        _verify(folder, *like, _RECORD.as_posix())
         return {name: restore_tree(folder / name, tree) for name, tree in like.items()}, read_json(folder / _RECORD)
 
     def damage(self, step: int) -> str | None:
         """Reads all of a checkpoint, and says what is wrong with it."""
         folder = self.folder / str(step)
         try:
-            for file in (_RECORD, _SCORE, _METADATA):
-                read_json(folder / file)
-            for name in {path.name for path in folder.glob("*/")} - {_RECORD.parent.name, _SCORE.parent.name}:
-                restore_tree(folder / name)
+            if not _verify(folder, ""):
+                for file in (_RECORD, _SCORE, _METADATA):
+                    read_json(folder / file)
+                for name in {path.name for path in folder.glob("*/")} - {_RECORD.parent.name, _SCORE.parent.name}:
+                    restore_tree(folder / name)
         except QajaxError as error:
             return str(error)
         return None
 
-    def _score(self, step: int) -> float:
-        with suppress(QajaxError, KeyError, TypeError):  # Unscored, or damaged.
-            return float(read_json(self.folder / str(step) / _SCORE)["score"])
-        return -math.inf
+    def _standing(self, step: int) -> tuple[float, int | None]:
+        """Returns the step's score, and the step that the run would have chosen had it ended there."""
+        folder = self.folder / str(step)
+        try:
+            _verify(folder, _SCORE.as_posix())
+            stored = read_json(folder / _SCORE)
+            return -math.inf if stored["score"] is None else float(stored["score"]), stored.get("choice")
+        except (QajaxError, KeyError, TypeError, ValueError):
+            return math.inf, None
 
 
 class CheckpointWriter(Checkpoints):
@@ -95,39 +115,56 @@ class CheckpointWriter(Checkpoints):
                     f"The checkpoint of step {step} is damaged, so the run goes on without it. "
                     f"It is now {aside}, which can be deleted. {damage}"
                 )
-        self._manager: ocp.CheckpointManager | None = None
+        self._saving: Future[None] | None = None
 
-    def save(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], score: float | None) -> None:
-        """The latest checkpoint so far stays, to fall back on, until the next save."""
+    def save(
+        self, step: int, trees: Mapping[str, Any], record: dict[str, Any], score: float | None, choice: int | None
+    ) -> None:
+        """The latest checkpoint so far stays, to fall back on, until the next save.
+
+        `choice` is the step that is the run's result so far. Where no checkpoint names one, the best score decides.
+        """
         self.wait()
         self._discard({step} & set(self.steps()))
         self.prune()
-        alone = _alone()
+        worker = ThreadPoolExecutor(max_workers=1)
+        self._saving = worker.submit(self._write, step, trees, record, {"score": score, "choice": choice})
+        worker.shutdown(wait=False)
+
+    def _write(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], standing: dict[str, Any]) -> None:
+        """Orbax writes into a hidden folder, so that a checkpoint never appears without its checksums."""
+        alone, staging = _alone(), self.folder.resolve() / _STAGING
         handlers = {name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in trees}
         handlers["record"] = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
         items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
-        # Without a `best_fn` the score is not written. A manager lasts one save, so it knows no step that has gone.
+        # Without a `best_fn` the score is not written.
         options = ocp.CheckpointManagerOptions(best_fn=lambda _: 0, create=False, multiprocessing_options=alone)
-        with _failing(self.folder, "written"):
-            self._manager = ocp.CheckpointManager(self.folder.resolve(), options=options, item_handlers=handlers)
+        staging.mkdir()
+        with ocp.CheckpointManager(staging, options=options, item_handlers=handlers) as manager:
             contents = ocp.args.Composite(record=ocp.args.JsonSave(record), **items)
-            self._manager.save(step, args=contents, metrics={"score": score}, force=True)
+            manager.save(step, args=contents, metrics=standing, force=True)
+        written = staging / str(step)
+        write_json(written / _CHECKSUMS, checksums_of(written, ["."]))
+        written.rename(self.folder / str(step))
+        staging.rmdir()
 
     def wait(self) -> None:
         """For the save in progress, whose failure shows only now."""
-        manager, self._manager = self._manager, None
-        if manager:
+        saving, self._saving = self._saving, None
+        if saving:
             try:
                 with _failing(self.folder, "written"):
-                    manager.close()
+                    saving.result()
             except QajaxError:
                 self._sweep()  # On a full disk, the room is needed.
                 raise
 
-    def prune(self) -> None:
-        """Leaves the latest and the best."""
+    def prune(self, is_final: bool = False) -> None:
+        """Leaves the latest and the run's choice. Until the run ends, the best score may yet become that choice."""
         self.wait()
-        self._discard(set(self.steps()[:-1]) - set(self.ranked_steps()[:1]))
+        steps = self.steps()
+        best_scored = sorted(steps, key=lambda step: self._standing(step)[0])[-1:]
+        self._discard(set(steps[:-1]) - {*self.ranked_steps()[:1], *([] if is_final else best_scored)})
 
     def _discard(self, steps: set[int]) -> None:
         with _failing(self.folder, "written"):
@@ -136,8 +173,19 @@ class CheckpointWriter(Checkpoints):
                 shutil.rmtree((self.folder / str(step)).rename(self.folder / f"{step}{_DISCARDED}"))
 
     def _sweep(self) -> None:
-        for path in (*self.folder.glob(_UNFINISHED), *self.folder.glob(f"*{_DISCARDED}")):
-            shutil.rmtree(path, ignore_errors=True)
+        for pattern in (_STAGING, f"*{_DISCARDED}", "*.orbax-checkpoint-tmp*"):
+            for path in self.folder.glob(pattern):
+                shutil.rmtree(path, ignore_errors=True)
+
+
+def _verify(folder: Path, *parts: str) -> bool:
+    """Checks the named parts of a checkpoint. Returns False for one of format 1, which has no checksums."""
+    if not (folder / _CHECKSUMS).exists():
+        return False
+    checksums = read_json(folder / _CHECKSUMS)
+    for part in parts:
+        verify(folder, checksums, within=part)
+    return True
 
 
 def _alone() -> Any:
@@ -170,6 +218,6 @@ def _failing(folder: Path, verb: str) -> Iterator[None]:
     except MemoryError:
         raise  # No fault of the checkpoint's.
     except Exception as error:  # TensorStore's failures arrive as bare Exceptions.
-        code = re.search(r"os_error_code='(\d+)'", str(error))
+        code = re.search(r"(?:os_error_code='|\[Errno )(\d+)", str(error))
         cause = f"{os.strerror(int(code[1]))}." if code else first_line(error).partition(" [source locations")[0]
         raise QajaxError(f"{folder}: the checkpoint cannot be {verb}: {cause}") from error

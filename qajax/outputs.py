@@ -1,13 +1,17 @@
 """Writing files so that none is ever half-written, with errors that name them."""
 
+import glob
 import json
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from qajax.errors import QajaxError
+
+_ABANDONED_AFTER_SECONDS = 600
 
 
 @contextmanager
@@ -26,11 +30,20 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        _clear_abandoned(path)
         try:
             yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _clear_abandoned(path: Path) -> None:
+    """Removes what killed processes left of `path`. A live one, perhaps on another host, keeps its file fresh."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -156,10 +156,13 @@ def _shipped(pattern: str) -> dict[str, Path]:
 def load_config(recipe: PathLike | Recipe, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A recipe from a shipped name, a YAML file or another recipe, with dotted keys overridden."""
     if isinstance(recipe, Recipe):
-        source, values = "the recipe", recipe.model_dump()
+        # Keys that were never set stay unset, so that the model that the recipe starts from can still fill them in.
+        source, values = "the recipe", recipe.model_dump(exclude_unset=True)
         if flatten(overrides or {}).get("model.type", recipe.model.type) != recipe.model.type:
             # One type's defaults mean nothing to another.
             values["model"] = recipe.model.model_dump(exclude_defaults=True)
+        elif not isinstance(recipe.model, RetroReaderConfig):
+            values["model"] |= {"type": recipe.model.type}
     else:
         source, values = str(recipe), read_yaml(find_file(recipe, "recipe"))
     if overrides:

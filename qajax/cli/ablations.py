@@ -53,7 +53,9 @@ def sweep(
     overrides: Overrides = None,
     seeds: Annotated[str | None, typer.Option(metavar="0,1,2", help="In place of the study's own.")] = None,
     shard: Annotated[str, typer.Option(metavar="I/N", help="Only share I of N of the runs, counted from 0.")] = "0/1",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the recipes and list the runs.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check every variant's inputs, and list the runs.")
+    ] = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -71,6 +73,7 @@ def sweep(
     chosen = None if seeds is None else [int(seed) for seed in seeds.split(",")]
     planned = plan_sweep(study, out, parse_overrides(overrides or []), chosen, (index, count), overwrite)
     if dry_run:
+        planned.check_inputs()
         runs = [{"variant": job.variant, "seed": job.config.seed, "folder": str(job.folder)} for job in planned.jobs]
         printing.show({"runs": runs}, columns([(job.label, str(job.folder)) for job in planned.jobs]), as_json)
         return

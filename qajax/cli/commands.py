@@ -170,9 +170,8 @@ def predict(
     from qajax.data.sources import read_questions
     from qajax.saved.manifests import is_gpt
 
-    check_outputs(
-        [local_path(name) for name in (out, na_probs, n_best, confidences) if name is not None], [data], overwrite
-    )
+    outputs = [local_path(name) for name in (out, na_probs, n_best, confidences) if name is not None]
+    check_outputs(outputs, [data], overwrite)
     if is_gpt(model):
         gpt.refuse(model, {"--threshold": threshold, "--na-probs": na_probs, "--n-best": n_best})
         gpt.predict(model, data, out, confidences, checkpoint, precision, skip_bad)
@@ -180,6 +179,7 @@ def predict(
     questions = read_questions(data, skip_bad)
     answers = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision).predict(questions)
 
+    check_outputs(outputs, [data], overwrite)  # Another command may have written them while the model was reading.
     write_json(local_path(out), {key: answer.answer or "" for key, answer in answers.items()})
     if na_probs:
         write_json(local_path(na_probs), {key: answer.no_answer_score for key, answer in answers.items()})

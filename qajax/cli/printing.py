@@ -100,19 +100,54 @@ def curve_table(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
 
 
 def run_summary(result: Mapping[str, Any], folder: Path) -> str:
-    text, holdout = f"{folder}: the best checkpoint is step {result['best_step']:,}.", result["holdout"]
-    if "threshold" in holdout:
-        abstains = "never abstains" if holdout["threshold"] is None else f"abstains above {holdout['threshold']:.2f}"
-        if "answerability_weight" in holdout:
-            abstains += f", with an answerability weight of {holdout['answerability_weight']:g}"
-        text += f" Tuned on the holdout, it {abstains}."
+    step, holdout, start = result["best_step"], result["holdout"], result.get("start")
+    is_scored = any(key in holdout for key in METRICS)
+    if step == 0:
+        text = f"{folder}: training made the model worse, so the starting model is kept."
+    elif is_scored:
+        text = f"{folder}: the best checkpoint is step {step:,}."
     else:
+        text = f"{folder}: with no holdout to choose by, the result is the last checkpoint, step {step:,}."
+    if "threshold" in holdout:
+        text += f" It {_abstaining(holdout, start['holdout'] if start else None)}."
+    elif is_scored:
         found = [f"{METRICS[key].label} {METRICS[key].spelled(holdout[key])}" for key in METRICS if key in holdout]
         found += [f"perplexity {holdout['perplexity']:.2f}"] if "perplexity" in holdout else []
         text += f" On the holdout, which chose it: {', '.join(found)}."
+    if start and (is_scored or result["metrics"]):
+        text += f"\n\n{_beside_the_start(result)}"
     if result["metrics"]:
         text += f"\n\nOn {result['data']['eval']['source']}:\n{metrics_table(result['metrics'])}"
     return text
+
+
+def _abstaining(holdout: Mapping[str, Any], start: Mapping[str, Any] | None) -> str:
+    if holdout["threshold"] is None:
+        return "never abstains"
+    text = f"abstains above {holdout['threshold']:.2f}"
+    if "answerability_weight" in holdout:
+        text += f", with an answerability weight of {holdout['answerability_weight']:g}"
+    if start and start["threshold"] == holdout["threshold"]:
+        return f"{text}, as the starting model did"
+    return f"{text}, as tuned on the holdout" if holdout["threshold"] else text
+
+
+def _beside_the_start(result: Mapping[str, Any]) -> str:
+    """Returns a table of F1 before and after training. Where the start was kept, the last step shows why."""
+    start, is_kept = result["start"], result["best_step"] == 0
+    after = result["last_holdout"] if is_kept else result["holdout"]
+    rows = [("F1 on", "questions", "start", f"step {after['step']:,}")]
+    for name, old, new in (
+        ("the holdout", start["holdout"], after),
+        ("data.eval", start["metrics"], result["metrics"]),
+    ):
+        if "f1" not in old or (is_kept and name == "data.eval"):
+            continue
+        rows.append((name, f"{old['total']:,}", f"{old['f1']:.2f}", f"{new['f1']:.2f}"))
+        for label, key in (("  answerable", "HasAns_f1"), ("  unanswerable", "NoAns_f1")):
+            if {"HasAns_f1", "NoAns_f1"} <= old.keys():
+                rows.append((label, "", f"{old[key]:.2f}", f"{new[key]:.2f}"))
+    return columns(rows, numeric=(1, 2, 3))
 
 
 def check_summary(report: Mapping[str, Any]) -> str:

@@ -1,27 +1,24 @@
 """Everything a run needs, loaded and checked before its folder is touched."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from qajax import params
 from qajax.config import flatten
 from qajax.data.splits import in_words
-from qajax.errors import QajaxError, fault_list
 from qajax.experiment.tasks import make_task
-from qajax.models.gpt import GPTConfig
 from qajax.models.reader import ReaderConfig
-from qajax.recipe import Recipe, load_config
+from qajax.recipe import Recipe
 from qajax.runtime.hardware import compute_dtype, describe_hardware
 from qajax.runtime.memory import without_cycle_collection
 from qajax.saved.data import load_data
-from qajax.saved.model import Model, check_fits, param_shapes
-from qajax.saved.starting import starting_model
-from qajax.saved.starting_gpt import with_head
+from qajax.saved.inheriting import with_model_of
+from qajax.saved.model import Model
+from qajax.saved.starting import adopt, starting_model
 from qajax.saved.surgery import operate, recipe_key
 from qajax.tasks.reporting import ReportingTask
 from qajax.training.metric_log import require_tensorboard
@@ -37,6 +34,7 @@ class Plan:
     model: Model
     task: ReportingTask
     summary: dict[str, Any]
+    start_fingerprints: dict[str, str | None] = field(default_factory=dict)
 
     def facts_to_share(self) -> dict[str, Any]:
         """What all hosts must have alike. Their files may lie at other paths, so the contents stand for those."""
@@ -58,10 +56,12 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
     if init is None:
         model = starting_model(config, splits.train, tokenizer)
     else:
-        model = _adopt(replace(init, tokenizer=tokenizer or init.tokenizer), config)
+        model = adopt(replace(init, tokenizer=tokenizer or init.tokenizer), with_model_of(init.config, config))
     # A model that `qajax.load` or a run made from the same surgery has had it already.
     if init is None or init.config.surgery != config.surgery:
-        model = operate(model, config.surgery, None if has_checkpoint else recipe_key(config.seed))
+        # A resumed run takes its weights from its checkpoint, and needs the start's only to score it at the end.
+        needs_weights = not has_checkpoint or (model.can_answer and isinstance(config.model, ReaderConfig))
+        model = operate(model, config.surgery, recipe_key(config.seed) if needs_weights else None)
     config, task = model.config, make_task(model, splits)
     leaves = params.by_path(model.params)
     factors = params.by_path(rate_factors(config.optimizer, model.params) or {})
@@ -107,6 +107,8 @@ def describe(summary: dict[str, Any]) -> str:
     for split, data in summary["data"].items():
         unanswerable = f" ({data['unanswerable']:,} unanswerable)" if "unanswerable" in data else ""
         lines[split] = f"{in_words(data)}{unanswerable} from {data['source']}"
+    if negatives := batches.get("negatives"):
+        lines["train"] += f", and {negatives:,} of them again on paragraphs that lack the answer"
     examples = batches["unit"]
     lines["batches"] = (
         f"{batches['examples']:,} {examples} in lengths {', '.join(map(str, batches['bucket_lengths']))}; "
@@ -119,30 +121,3 @@ def describe(summary: dict[str, Any]) -> str:
     spread = f" in {hardware['processes']} processes" if hardware["processes"] > 1 else ""
     lines["devices"] = f"{hardware['devices']} x {hardware['device']}{spread}, {summary['precision']}"
     return "\n".join(f"{name:<8} {text}" for name, text in lines.items())
-
-
-def with_model_of(init: Model, config: Recipe) -> Recipe:
-    """A given model decides the architecture. How it is trained stays the recipe's to say."""
-    given, asked = init.config.model, config.model
-    if given.type != asked.type:
-        raise QajaxError(f"init: is a {given.type} model, but the recipe's model.type is {asked.type}.")
-    if isinstance(given, GPTConfig):  # Its task is the recipe's too, so that a language model can be fine-tuned.
-        return load_config(config, {"model": given.model_dump(include={"pretrained", "revision", "decoder"})})
-    kept = asked.model_dump(include=set(config.reader.training_keys), exclude_none=True)
-    return load_config(config.model_copy(update={"model": given}), {"model": kept})
-
-
-def _adopt(init: Model, config: Recipe) -> Model:
-    config = with_model_of(init, config)
-    model = with_head(init, config) if isinstance(config.model, GPTConfig) else replace(init, config=config)
-    check_fits(model)
-    given = {path: leaf.shape for path, leaf in params.by_path(model.params).items()}
-    wanted = {path: leaf.shape for path, leaf in params.by_path(param_shapes(model.config)).items()}
-    faults = [
-        f"{path} is {given.get(path, 'missing')}, where the module has {wanted.get(path, 'no such parameter')}."
-        for path in sorted(given | wanted)
-        if given.get(path) != wanted.get(path)
-    ]
-    if faults:
-        raise QajaxError(fault_list("init", faults))
-    return replace(model, params=jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), model.params))

@@ -4,7 +4,7 @@ import logging
 import platform
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,20 +12,19 @@ from typing import Any
 import jax
 
 from qajax.experiment import run_folder
-from qajax.experiment.plan import Plan, describe, make_plan, with_model_of
+from qajax.experiment.plan import Plan, describe, make_plan
 from qajax.files import PathLike, local_path, read_json
 from qajax.outputs import write_json, write_json_lines
-from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
 from qajax.runtime import hosts
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.memory import explaining_exhaustion
-from qajax.saved.folder import read_own_tokenizer, write_description
-from qajax.saved.manifests import FORMAT_VERSION, RUN_MANIFEST
+from qajax.saved.folder import locked, read_own_tokenizer, write_description, write_recipe
+from qajax.saved.manifests import FORMAT_VERSION, RUN_MANIFEST, read_manifest, verify_files
 from qajax.saved.model import Model
 from qajax.tasks.reporting import Judgement
 from qajax.training.devices import default_rows_per_device
-from qajax.training.loop import fit
+from qajax.training.loop import Record, fit
 from qajax.training.saving import best_step, restore
 
 log = logging.getLogger(__name__)
@@ -60,8 +59,8 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
         return _finished(folder)
 
     with ExitStack() as lock, explaining_exhaustion(_memory_remedies(plan)):
-        hosts.by_leader(lambda: lock.enter_context(run_folder.locked(folder)))
-        hosts.by_leader(lambda: _begin(plan, folder, asked, init, overwrite))
+        hosts.by_leader(lambda: lock.enter_context(locked(folder)))
+        hosts.by_leader(lambda: _begin(plan, folder, asked, overwrite))
         log.info(describe(plan.summary))
 
         config = plan.model.config
@@ -69,7 +68,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
         record = fit(plan.task, plan.model.params, training, config.optimizer, config.seed, folder)
         result = {
             "format_version": FORMAT_VERSION,
-            **_judge_best_checkpoint(plan, folder),
+            **_judge_best_checkpoint(plan, folder, record),
             **plan.summary,
             "symptoms": record.symptoms,
             "training_seconds": record.seconds,
@@ -83,28 +82,37 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
 
 def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan:
     """Makes every check and writes nothing."""
-    if folder is None or not run_folder.can_resume(folder, overwrite):
-        return make_plan(config, init)
-    config = run_folder.recipe_to_resume(folder, with_model_of(init, config) if init else config, is_loaded=False)
-    run_folder.check_same_start(folder, fingerprint(init.params) if init else None)
-    plan = make_plan(config, init, read_own_tokenizer(folder, config), run_folder.has_checkpoint(folder))
-    run_folder.check_same_data(folder, plan.summary["data"])
-    run_folder.recipe_to_resume(folder, plan.model.config)  # Now with what only loading could fill in.
-    return plan
+    if folder and not init:
+        run_folder.check_start_is_elsewhere(folder, config)
+    resumed = folder if folder and run_folder.can_resume(folder, overwrite) else None
+    config = run_folder.completed_recipe(config, init, resumed)
+    fingerprints = run_folder.start_fingerprints(config, init)
+    if resumed is None:
+        return replace(make_plan(config, init), start_fingerprints=fingerprints)
+    run_folder.check_same_start(resumed, config, fingerprints)
+    verify_files(resumed, read_manifest(resumed / RUN_MANIFEST))
+    plan = make_plan(config, init, read_own_tokenizer(resumed, config), run_folder.has_checkpoint(resumed))
+    run_folder.check_same_data(resumed, plan.summary["data"])
+    run_folder.recipe_to_resume(resumed, plan.model.config)  # Now with what only loading could fill in.
+    return replace(plan, start_fingerprints=fingerprints)
 
 
-def _begin(plan: Plan, folder: Path, asked: Recipe, init: Model | None, overwrite: bool) -> None:
+def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:
     if overwrite:
         run_folder.clear(folder)
     elif run_folder.can_resume(folder, overwrite):
         # Again under the lock: another process may have begun here while this one was preparing.
         run_folder.recipe_to_resume(folder, plan.model.config)
+        run_folder.check_same_start(folder, plan.model.config, plan.start_fingerprints)
+        run_folder.check_same_data(folder, plan.summary["data"])
+        write_recipe(folder, plan.model.config)
+        return
     manifest = {
         "requested_revision": getattr(asked.model, "revision", None),
-        "init_sha256": fingerprint(init.params) if init else None,
+        **plan.start_fingerprints,
         "data": plan.summary["data"],
     }
-    write_description(folder, plan.model, RUN_MANIFEST, manifest)
+    write_description(folder, plan.model, RUN_MANIFEST, manifest, plan.task.training_paragraphs())
 
 
 def _memory_remedies(plan: Plan) -> str:
@@ -116,12 +124,12 @@ def _memory_remedies(plan: Plan) -> str:
     return " ".join([*remedies, f"A lower {length} or a smaller model needs less, in a new run."])
 
 
-def _judge_best_checkpoint(plan: Plan, folder: Path) -> dict[str, Any]:
-    step = best_step(folder)
+def _judge_best_checkpoint(plan: Plan, folder: Path, last: Record) -> dict[str, Any]:
+    step, data = best_step(folder), plan.summary["data"].get("eval")
     trees, record = restore(folder, step, {"params": plan.model.params})
     holdout, judgement = record["validation"], Judgement({}, [])
-    if data := plan.summary["data"].get("eval"):
-        log.info(f"Scoring step {step}, the best on the holdout, on {data['source']}.")
+    if data:
+        log.info(f"Scoring step {step}, the run's result, on {data['source']}.")
         judgement = plan.task.judge(trees["params"], holdout)
     if judgement.rows:
         hosts.by_leader(lambda: write_json_lines(folder / run_folder.PREDICTIONS, judgement.rows))
@@ -131,6 +139,14 @@ def _judge_best_checkpoint(plan: Plan, folder: Path) -> dict[str, Any]:
         "threshold": holdout.get("threshold"),
         "holdout": holdout,
     }
+    if last.start:
+        metrics = judgement.metrics
+        if data and step:
+            log.info(f"Scoring the starting model on {data['source']}.")
+            metrics = plan.task.judge(plan.model.params, last.start).metrics
+        result |= {"start": {"holdout": last.start, "metrics": metrics}, "last_holdout": last.validation}
+    if step == 0:
+        log.warning("Training made the model clearly worse on the holdout, so the run keeps the starting model.")
     return result | ({"pseudo_values": judgement.pseudo_values} if judgement.pseudo_values else {})
 
 

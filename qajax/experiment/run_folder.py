@@ -1,20 +1,21 @@
 """The rules for a run's folder: when it may be started, resumed or replaced."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import filelock
 
 from qajax.checkpoint import Checkpoints
 from qajax.config import flatten
 from qajax.errors import QajaxError, first_few
+from qajax.files import local_path
 from qajax.models.gpt import GPTConfig
 from qajax.models.pretrained_reader import PretrainedReaderConfig
+from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
-from qajax.saved.folder import TOKENIZER_FILES, holds, read_recipe, remove
-from qajax.saved.manifests import RUN_MANIFEST, read_manifest
+from qajax.saved.folder import DESCRIPTION_FILES, holds, read_recipe, remove, remove_report
+from qajax.saved.inheriting import inherit, with_model_of
+from qajax.saved.manifests import FORMAT_1_DATA_KEYS, RUN_MANIFEST, read_manifest
+from qajax.saved.model import Model
+from qajax.saved.starting import pretrained_fingerprint
 from qajax.training.metric_log import METRICS
 from qajax.training.saving import CHECKPOINTS
 
@@ -38,7 +39,7 @@ _CONTENTS = (
     PREDICTIONS,
     METRICS,
     "tensorboard",
-    *TOKENIZER_FILES,
+    *DESCRIPTION_FILES,
 )
 
 
@@ -56,6 +57,19 @@ def can_resume(folder: Path, overwrite: bool) -> bool:
 def has_checkpoint(folder: Path) -> bool:
     checkpoints = Checkpoints(folder / CHECKPOINTS)
     return any(not checkpoints.damage(step) for step in reversed(checkpoints.steps()))
+
+
+def completed_recipe(config: Recipe, init: Model | None, resumed: Path | None = None) -> Recipe:
+    """Returns `config` with what it takes from its starting model, and from the run that it resumes, if any.
+
+    It is an error if that run has another recipe.
+    """
+    if resumed and read_manifest(resumed / RUN_MANIFEST)["format_version"] == 1:
+        # Format 1 took no windows or decoding from a starting model, so those are marked as set.
+        sections = config.model_dump(include={"windows", "decoding"})
+        config = load_config(config, {"data": FORMAT_1_DATA_KEYS, **sections})
+    config = with_model_of(init.config, config) if init else inherit(config)
+    return recipe_to_resume(resumed, config, is_loaded=False) if resumed else config
 
 
 def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Recipe:
@@ -76,6 +90,8 @@ def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Re
         and asked.revision in (None, read_manifest(folder / RUN_MANIFEST)["requested_revision"])
     ):
         config = load_config(config, {"model.revision": began.revision})
+    if config.data.unanswerable_rate == "auto":
+        config = load_config(config, {"data.unanswerable_rate": stored.data.unanswerable_rate})
 
     before, now = flatten(stored.model_dump(mode="json")), flatten(config.model_dump(mode="json"))
     # Another type of model differs in all of its keys.
@@ -90,9 +106,27 @@ def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Re
     return config
 
 
-def check_same_start(folder: Path, init_sha256: str | None) -> None:
-    if read_manifest(folder / RUN_MANIFEST)["init_sha256"] != init_sha256:
+def start_fingerprints(config: Recipe, init: Model | None) -> dict[str, str | None]:
+    """Returns what tells the weights that a run begins from, for its manifest."""
+    return {
+        "init_sha256": fingerprint(init.params) if init else None,
+        "pretrained_sha256": None if init else pretrained_fingerprint(config),
+    }
+
+
+def check_same_start(folder: Path, config: Recipe, fingerprints: dict[str, str | None]) -> None:
+    stored = fingerprints | read_manifest(folder / RUN_MANIFEST)  # Format 1 has no hash of a pretrained folder.
+    if stored["init_sha256"] != fingerprints["init_sha256"]:
         raise QajaxError(f"{folder}: holds a run that began from other parameters (`init`). {_WAY_OUT}")
+    if stored["pretrained_sha256"] != fingerprints["pretrained_sha256"]:
+        name = getattr(config.model, "pretrained", None)
+        raise QajaxError(f"{name}: its weights have changed since the run in {folder} began. {_WAY_OUT}")
+
+
+def check_start_is_elsewhere(folder: Path, config: Recipe) -> None:
+    name = getattr(config.model, "pretrained", None)
+    if name and local_path(name).resolve() == folder.resolve():
+        raise QajaxError(f"{folder}: is also model.pretrained, which a run cannot replace. Choose another --out.")
 
 
 def check_same_data(folder: Path, data: dict[str, Any]) -> None:
@@ -103,18 +137,6 @@ def check_same_data(folder: Path, data: dict[str, Any]) -> None:
 
 def clear(folder: Path) -> None:
     """Removes a run's files, and none that the user put beside them."""
+    remove_report(folder)
     for name in _CONTENTS:
         remove(folder / name)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / ".lock", blocking=False).acquire()
-    except filelock.Timeout:
-        raise QajaxError(f"{folder}: another process is training in this folder.") from None
-    except OSError as error:
-        raise QajaxError(f"{folder}: cannot be written: {error.strerror}.") from None
-    with lock:
-        yield

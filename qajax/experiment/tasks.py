@@ -24,9 +24,11 @@ def make_task(model: Model, splits: Splits[Any]) -> ReportingTask:
             model.span_tokenizer,
             Predictor(module, config.windows.max_length, config.decoding, rows),
             splits,
+            data=config.data,
             windows=config.windows,
             decoding=config.decoding,
-            unanswerable_rate=config.data.unanswerable_rate,
+            start_threshold=model.threshold if model.can_answer else None,
+            trained_on=model.trained_on or frozenset(),
             **order,
         )
     if config.model.task == "language_model":

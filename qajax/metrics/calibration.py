@@ -80,6 +80,10 @@ class Calibration(Config):
     calibration_error: float
     reliability: Points
     risk_coverage: Points
+    left_out: NonNegativeInt = 0
+    """How many more questions the data had, on paragraphs that the model was trained on."""
+    weights_sha256: str | None = None
+    """The fingerprint of the weights that it was fitted to. The first `Model` to hold it fills this in."""
 
     def describe(self) -> list[str]:
         right = "an exact match" if self.min_f1 is None else f"an F1 of at least {self.min_f1:g}"
@@ -89,6 +93,8 @@ class Calibration(Config):
             f"{self.unanswerable / self.questions:.0%} of them with no answer to find, reading {reading}. "
             f"Right means {right}."
         ]
+        if self.left_out:
+            sentences.append(f"Left out: {self.left_out:,} questions on paragraphs that the model was trained on.")
         if self.least_evidence is not None:
             sentences.append(f"It answers from a confidence of {self.curve(self.least_evidence):.3f} up.")
         if self.precision:

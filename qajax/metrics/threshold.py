@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+CAUTION = 1.0
+"""In standard errors. `benchmarks/holdout_rules.py` compares it with other values and other rules."""
 _MARGIN = 1.0  # How far past the last score a threshold goes when it has no neighbour on that side.
 
 
@@ -27,14 +29,7 @@ def tune_threshold(
     `unanswerable_rate` reweights the questions to the mix expected in use. An infinite score marks a
     question with no span to offer, on which the model abstains whatever the threshold.
     """
-    weights = np.full(len(is_answerable), 1 / len(is_answerable))
-    if unanswerable_rate is not None and 0 < is_answerable.sum() < len(is_answerable):
-        weights = np.where(
-            is_answerable,
-            (1 - unanswerable_rate) / is_answerable.sum(),
-            unanswerable_rate / (~is_answerable).sum(),
-        )
-
+    weights = question_weights(is_answerable, unanswerable_rate)
     has_span = np.isfinite(no_answer_scores)
     levels, level_of = np.unique(no_answer_scores[has_span], return_inverse=True)
     gains = np.bincount(level_of, (weights * (f1_if_answered - ~is_answerable))[has_span], len(levels))
@@ -47,6 +42,49 @@ def tune_threshold(
     (best,) = np.nonzero(np.isclose(f1, f1.max(), rtol=0, atol=1e-9))
     chosen = best[len(best) // 2]
     return Tuned(float(cuts[chosen]), float(f1[chosen]))
+
+
+def adjust_threshold(
+    start: float,
+    no_answer_scores: Float[np.ndarray, "questions"],
+    f1_if_answered: Float[np.ndarray, "questions"],
+    is_answerable: Bool[np.ndarray, "questions"],
+    unanswerable_rate: float | None = None,
+    caution: float = CAUTION,
+) -> float:
+    """Returns a threshold that leaves `start` only as far as the questions support.
+
+    Each other threshold is credited with its gain in F1 over `start`, less `caution` standard errors of that gain.
+    Questions that are all of one kind say nothing about when to abstain, so they never move it.
+    """
+    has_span = np.isfinite(no_answer_scores)
+    if is_answerable.all() or not is_answerable.any() or not has_span.any():
+        return start
+    gains = (question_weights(is_answerable, unanswerable_rate) * (f1_if_answered - ~is_answerable))[has_span]
+    levels, level_of = np.unique(no_answer_scores[has_span], return_inverse=True)
+    # Entry k is for answering at the k lowest levels, and `current` is the entry that `start` gives.
+    totals, squares = (np.append(0, np.cumsum(np.bincount(level_of, each))) for each in (gains, gains**2))
+    current = int(np.searchsorted(levels, start, side="right"))
+    credit = totals - totals[current] - caution * np.sqrt(np.abs(squares - squares[current]))
+    (best,) = np.nonzero(credit > credit.max() - 1e-9)
+    chosen = min(best.tolist(), key=lambda entry: abs(entry - current))
+    if chosen == current:
+        return start
+    # It goes just past the last score that it takes in, since nothing is known of the gap beyond.
+    edges = np.concatenate([[-math.inf], levels, [math.inf]])
+    below, above = edges[chosen], edges[chosen + 1]
+    step = min((above - below) / 2, _MARGIN)
+    return float(below + step if chosen > current else above - step)
+
+
+def question_weights(
+    is_answerable: Bool[np.ndarray, "questions"], unanswerable_rate: float | None
+) -> Float[np.ndarray, "questions"]:
+    """Returns weights that add up to 1, and give the unanswerable questions the stated share if there is one."""
+    if unanswerable_rate is None or is_answerable.all() or not is_answerable.any():
+        return np.full(len(is_answerable), 1 / len(is_answerable))
+    answerable, unanswerable = is_answerable.sum(), (~is_answerable).sum()
+    return np.where(is_answerable, (1 - unanswerable_rate) / answerable, unanswerable_rate / unanswerable)
 
 
 def to_json(threshold: float) -> float | None:

@@ -23,6 +23,8 @@ class VocabularySizes(Config):
 
 
 class WordReaderConfig(ReaderConfig):
+    pretrained: str | None = Field(default=None, min_length=1)
+    """A run or an export to train further."""
     cell: Cell
     units: PositiveInt = 100
     character_width: PositiveInt

@@ -26,6 +26,7 @@ _WANTED = [
     "model*.safetensors",
     _SHARD_INDEX,
     "qajax.json",
+    "trained_on.json",
 ]
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +11,9 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from qajax.config import Config, validate
+from qajax.data.overlap import without_trained_on
 from qajax.data.questions import Question, QuestionSet
+from qajax.data.same_text import comparable
 from qajax.documents.collection import Collection
 from qajax.documents.document import Document
 from qajax.errors import QajaxError
@@ -27,6 +28,7 @@ from qajax.reading.reader import DEFAULT_PASSAGES, as_questions
 from qajax.saved.loading import load_trained
 from qajax.saved.manifests import Level
 from qajax.saved.model import Model
+from qajax.saved.trained_on import training_paragraphs
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +61,7 @@ def calibrate(
     if by == "article" and not all(question.article for question in data.questions):
         raise QajaxError(f"{data.source}: has paragraphs with no title, so it cannot be grouped by article.")
     model = model if isinstance(model, Model) else load_trained(model)
-    _warn_of_unfit_data(model, data)
+    total, data = len(data.questions), _new_to(model, data)
 
     golds = list(data.golds().values())
     if level == "paragraph":
@@ -68,14 +70,15 @@ def calibrate(
         is_absent = np.random.default_rng(0).permutation(len(golds)) < round(absent * len(golds))
         findings = _in_documents(Finder(model), data, is_absent.tolist(), passages)
         golds = [[] if gone else answers for answers, gone in zip(golds, is_absent, strict=True)]
-    return replace(model, calibrations={**model.calibrations, level: _fit(findings, golds, data, settings, model)})
+    fitted = _fit(findings, golds, data, settings, model).model_copy(update={"left_out": total - len(data.questions)})
+    return replace(model, calibrations={**model.calibrations, level: fitted})
 
 
 def _in_documents(finder: Finder, data: QuestionSet, is_absent: Sequence[bool], passages: int) -> list[Finding]:
     """Every question is put to all the articles, or to all but its own."""
     paragraphs: dict[str, dict[str, None]] = defaultdict(dict)
     for key, article in data.articles.items():
-        paragraphs[key] = dict.fromkeys(article)
+        paragraphs[comparable(key)] |= dict.fromkeys(article)
     for question in data.questions:
         paragraphs[_article(question)][question.context] = None
     if len(paragraphs) < 2 and any(is_absent):
@@ -92,7 +95,7 @@ def _in_documents(finder: Finder, data: QuestionSet, is_absent: Sequence[bool], 
 
 
 def _article(question: Question) -> str:
-    return question.article or question.context
+    return comparable(question.article) or comparable(question.context)
 
 
 def _fit(
@@ -109,7 +112,7 @@ def _fit(
     ).T
     is_right = exact == 1 if settings.min_f1 is None else f1 >= settings.min_f1 - 1e-9
     numbers: dict[str, int] = {}
-    keys = (question.context if settings.by == "paragraph" else _article(question) for question in data.questions)
+    keys = (comparable(q.context) if settings.by == "paragraph" else _article(q) for q in data.questions)
     groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
     least_evidence = None
@@ -152,11 +155,13 @@ def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, 
     )
 
 
-def _warn_of_unfit_data(model: Model, data: QuestionSet) -> None:
-    def file(source: str) -> str:
-        return os.path.realpath(os.path.expanduser(source))  # noqa: PTH111
-
-    if file(data.source) == file(model.config.data.train):
-        log.warning(f"{data.source}: is the recipe's data.train. On data that it trained on, a model seems too sure.")
-    if len(data.questions) < _FEW_QUESTIONS:
-        log.warning(f"{data.source}: {len(data.questions):,} questions are few to fit a confidence to.")
+def _new_to(model: Model, data: QuestionSet) -> QuestionSet:
+    new = without_trained_on(data, training_paragraphs(model), "the calibration")
+    if new is None:
+        raise QajaxError(
+            f"{data.source}: the model was trained on all of its paragraphs, so they say nothing of how it does on new "
+            "ones. Calibrate on questions about other paragraphs; `qajax check --split` sets some aside."
+        )
+    if len(new.questions) < _FEW_QUESTIONS:
+        log.warning(f"{data.source}: {len(new.questions):,} questions are few to fit a confidence to.")
+    return new

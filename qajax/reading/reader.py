@@ -3,8 +3,10 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self, overload
 
+from qajax.data.overlap import count_trained_on
 from qajax.data.questions import LONGEST_QUESTION, QuestionSet
 from qajax.data.sources import read_questions
 from qajax.documents.collection import Collection
@@ -19,6 +21,7 @@ from qajax.runtime.hardware import Precision
 from qajax.saved.loading import load_trained
 from qajax.saved.manifests import Level
 from qajax.saved.model import Model
+from qajax.saved.trained_on import training_paragraphs
 from qajax.tasks.span_qa import scoring
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
@@ -35,7 +38,7 @@ class Reader:
         """
         if threshold is not None and not threshold > -math.inf:
             raise QajaxError(f"The threshold must be a number or inf, not {threshold}.")
-        self.model = model
+        self.model = replace(model)  # A copy checks its calibrations again, in case the weights were changed in place.
         self.threshold = model.threshold if threshold is None else threshold
         self._is_overruled = threshold is not None
         self._finder = Finder(model, precision)
@@ -109,16 +112,21 @@ class Reader:
         """The official metrics at this reader's threshold. The `best_*` ones are tuned on `data` itself."""
         data = as_questions(data).require_labels()
         windows, predictions = self._finder.read(data.questions, data.source)
-        return scoring.figures(data, predictions, self.threshold) | {"unreachable_answers": len(windows.unreachable)}
+        counts = {"unreachable_answers": len(windows.unreachable), **self._count_trained_on(data)}
+        return scoring.figures(data, predictions, self.threshold) | counts
 
     def evaluate_documents(self, data: PathLike | QuestionSet, paragraphs: int = 15) -> Curve:
         """The official metrics when reading the best 1, 2, ... `paragraphs` of each question's article."""
         if type(paragraphs) is not int or paragraphs < 1:
             raise QajaxError(f"The number of paragraphs must be a whole number above 0, not {paragraphs!r}.")
         labelled = as_questions(data).require_labels()
+        self._count_trained_on(labelled)
         return paragraph_curve(
             lambda asked: self._finder.read(asked, labelled.source)[1], labelled, paragraphs, self.threshold
         )
+
+    def _count_trained_on(self, data: QuestionSet) -> dict[str, int]:
+        return count_trained_on(data, training_paragraphs(self.model))
 
     def _rule(self, level: Level, passages: int | None = None) -> Rule:
         """`passages` is None where there was no choice of passages, as in `predict`."""

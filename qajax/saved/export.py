@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -21,7 +22,7 @@ from qajax.metrics.threshold import to_json
 from qajax.params import fingerprint
 from qajax.recipe import load_config
 from qajax.saved import transformers_format
-from qajax.saved.folder import TOKENIZER_FILES, holds, write_description
+from qajax.saved.folder import DESCRIPTION_FILES, holds, locked, remove_report, write_description
 from qajax.saved.loading import load, load_trained
 from qajax.saved.manifests import EXPORT_MANIFEST
 from qajax.saved.model import Model, build_module
@@ -33,7 +34,7 @@ Format = Literal["orbax", "hf"]
 
 # The manifest comes last.
 _CONTENTS = {
-    "orbax": ("params", "config.yaml", *TOKENIZER_FILES, EXPORT_MANIFEST),
+    "orbax": ("params", "config.yaml", *DESCRIPTION_FILES, EXPORT_MANIFEST),
     "hf": transformers_format.CONTENTS,
 }
 _PROBE = Question("probe", "When was it built?", "The caf\u00e9's mill (No. 2) was built in 1841, by Ada.")
@@ -53,18 +54,19 @@ def export(
     place. Files of the user's own beside an earlier export are left alone.
     """
     folder = check_destination(out, overwrite, format)
-    if not isinstance(model, Model):
-        model = load_trained(model, checkpoint)
+    # A copy checks its calibrations again, in case the weights were changed in place.
+    model = replace(model) if isinstance(model, Model) else load_trained(model, checkpoint)
     if format == "hf":
         transformers_format.check_holds(model)
 
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as scratch:
+        with locked(folder), tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as scratch:
+            check_destination(out, overwrite, format)  # Another export may have arrived while the model was loading.
             staged = Path(scratch)
             (transformers_format.write if format == "hf" else _write_orbax)(staged, model)
             if differing := _difference(model, load(staged), format):
                 raise QajaxError(f"{folder}: the export was read back, and its {differing} differ from the model's.")
+            remove_report(folder)
             _swap_in(staged, folder, _CONTENTS[format])
     except (OSError, SafetensorError) as error:
         raise QajaxError(f"{folder}: the export cannot be written: {first_line(error)}") from error
@@ -86,8 +88,8 @@ def _write_orbax(folder: Path, model: Model) -> None:
     manifest: dict[str, Any] = {"threshold": to_json(model.threshold)}
     if model.calibrations:
         manifest["calibrations"] = {level: each.model_dump() for level, each in model.calibrations.items()}
-    write_description(folder, model, EXPORT_MANIFEST, manifest)
     save_tree(folder / "params", model.params)
+    write_description(folder, model, EXPORT_MANIFEST, manifest)
 
 
 def _difference(source: Model, copy: Model, kind: Format) -> str | None:
@@ -101,7 +103,7 @@ def _difference(source: Model, copy: Model, kind: Format) -> str | None:
         return None if np.allclose(ours, theirs, rtol=1e-4, atol=1e-4) else "logits"
     if fingerprint(copy.params) != fingerprint(source.params):
         return "parameters"
-    first, second = ((model.config, model.threshold, dict(model.calibrations)) for model in models)
+    first, second = ((model.config, model.threshold, dict(model.calibrations), model.trained_on) for model in models)
     return None if first == second else "settings"
 
 

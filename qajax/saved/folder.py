@@ -1,9 +1,14 @@
 """What run folders and exports have in common: a manifest, the recipe and the tokenizer."""
 
 import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import filelock
+
+from qajax.checksums import checksums_of
 from qajax.config import read_yaml, to_yaml, validate
 from qajax.data.bpe import BytePairTokenizer
 from qajax.data.subwords import TOKENIZER_FILE
@@ -16,22 +21,47 @@ from qajax.outputs import check_writable, write_json, write_text
 from qajax.pretrained.decoders import read_byte_pairs
 from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.recipe import Recipe
-from qajax.saved.manifests import FORMAT_VERSION, read_manifest
+from qajax.saved.manifests import EXPORT_MANIFEST, FORMAT_1_DATA_KEYS, FORMAT_VERSION, read_manifest
 from qajax.saved.model import Model
+from qajax.saved.trained_on import TRAINED_ON_FILE, write_trained_on
 
-TOKENIZER_FILES = (TOKENIZER_FILE, *VOCABULARY_FILES)
+DESCRIPTION_FILES = (TOKENIZER_FILE, *VOCABULARY_FILES, TRAINED_ON_FILE)
+"""What `write_description` writes, besides the manifest and the recipe."""
+REPORT_FILES = ("report.html", "report.md", "report.csv")
+
+_LOCK = ".lock"
+_REPORT_SIGNATURE = b'<meta name="generator" content="qajax">'
 
 
-def write_description(folder: Path, model: Model, manifest_name: str, manifest: dict[str, Any]) -> None:
+def write_description(
+    folder: Path, model: Model, manifest_name: str, manifest: dict[str, Any], upcoming: Collection[str] = ()
+) -> None:
+    """Writes all but the weights, which an export must have already.
+
+    `upcoming` has the hashes of the paragraphs that a run is about to train on.
+    """
+    manifest = {"format_version": FORMAT_VERSION, **manifest, "can_answer": model.can_answer}
     # The manifest goes first: it marks the folder as ours, even if the process dies right after.
-    write_json(folder / manifest_name, {"format_version": FORMAT_VERSION, **manifest})
+    write_json(folder / manifest_name, manifest)
     model.tokenizer.save(folder)
-    write_text(folder / "config.yaml", to_yaml(model.config))
+    write_trained_on(folder, model, upcoming)
+    # The recipe has no checksum, since its keys for speed and memory are there to be edited.
+    names = [*DESCRIPTION_FILES, *(["params"] if manifest_name == EXPORT_MANIFEST else [])]
+    write_json(folder / manifest_name, manifest | {"sha256": checksums_of(folder, names)})
+    write_recipe(folder, model.config)
+
+
+def write_recipe(folder: Path, config: Recipe) -> None:
+    write_text(folder / "config.yaml", to_yaml(config))
 
 
 def read_recipe(folder: Path) -> Recipe:
+    """Reads a saved recipe. One of format 1 lacks some keys, and gets the values that match what it did."""
     path = folder / "config.yaml"
-    return validate(Recipe, read_yaml(path), str(path))
+    values = read_yaml(path)
+    if isinstance(data := values.get("data"), dict):
+        values["data"] = FORMAT_1_DATA_KEYS | data
+    return validate(Recipe, values, str(path))
 
 
 def read_own_tokenizer(folder: Path, config: Recipe) -> Tokenizer | BytePairTokenizer:
@@ -56,6 +86,39 @@ def holds(folder: Path, manifest_name: str, kind: str) -> bool:
     return False
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other processes from writing `folder`, and clears away what killed ones left half-written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / _LOCK, blocking=False).acquire()
+    except filelock.Timeout:
+        raise QajaxError(f"{folder}: another process is writing to this folder.") from None
+    except OSError as error:
+        raise QajaxError(f"{folder}: cannot be written: {error.strerror}.") from None
+    with lock:
+        for path in folder.glob(".*.partial"):
+            remove(path)
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove a file that is open.
+                (folder / _LOCK).unlink()
+
+
+def has_report(folder: Path) -> bool:
+    """Says whether the report's files in `folder` are qajax's, and not the user's own of the same names."""
+    page = folder / REPORT_FILES[0]
+    return page.is_file() and _REPORT_SIGNATURE in page.read_bytes()
+
+
+def remove_report(folder: Path) -> None:
+    """Removes a report whose subject is being replaced. An export's is the page alone."""
+    if has_report(folder):
+        for name in REPORT_FILES[:1] if (folder / EXPORT_MANIFEST).is_file() else reversed(REPORT_FILES):
+            remove(folder / name)
+
+
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
@@ -64,5 +127,5 @@ def remove(path: Path) -> None:
 
 
 def _is_scratch(entry: Path) -> bool:
-    is_ours = entry.name.startswith(".") and entry.name.endswith((".lock", ".partial"))
+    is_ours = entry.name.startswith(".") and entry.name.endswith((_LOCK, ".partial"))
     return is_ours or entry.name in (".DS_Store", "lost+found")

@@ -1,15 +1,14 @@
 """Opening a model: from a recipe, a run folder, an export, a Hugging Face folder or a Hub name."""
 
-from dataclasses import replace
-
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.pretrained.configs import is_decoder
 from qajax.pretrained.hub import fetch
 from qajax.recipe import Recipe, load_config
-from qajax.saved.manifests import RUN_MANIFEST, SETTINGS_FILE, is_own, reading_settings
+from qajax.saved.inheriting import inherit
+from qajax.saved.manifests import RUN_MANIFEST, is_own, reading_settings
 from qajax.saved.model import Model
-from qajax.saved.own import open_own, stored_threshold
+from qajax.saved.own import open_own
 from qajax.saved.starting import from_pretrained, starting_model
 from qajax.saved.surgery import operate, recipe_key
 
@@ -20,7 +19,7 @@ def load(source: Recipe | PathLike, checkpoint: str | int = "best") -> Model:
     `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step.
     """
     if isinstance(source, Recipe):
-        return operate(starting_model(source), source.surgery, recipe_key(source.seed))
+        return operate(starting_model(inherit(source)), source.surgery, recipe_key(source.seed))
     return _open(source, checkpoint, must_answer=False)
 
 
@@ -41,5 +40,4 @@ def _open(source: PathLike, checkpoint: str | int, must_answer: bool) -> Model:
         return starting_model(load_config(Recipe(), overrides | {"model.type": "gpt"}))
     settings = reading_settings(snapshot)
     sections = {name: settings[name] for name in ("windows", "decoding") if name in settings}
-    model = from_pretrained(load_config(Recipe(), overrides | sections), must_answer)
-    return replace(model, threshold=stored_threshold({"threshold": 0.0} | settings, snapshot.folder / SETTINGS_FILE))
+    return from_pretrained(load_config(Recipe(), overrides | sections), must_answer)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
+from qajax.checksums import verify
 from qajax.config import Config, read_yaml, validate
 from qajax.data.windows import WindowConfig
 from qajax.errors import QajaxError
@@ -11,7 +12,9 @@ from qajax.metrics.calibration import Calibration
 from qajax.pretrained.configs import first_position, is_decoder, read_config
 from qajax.pretrained.hub import Snapshot, fetch
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FORMAT_1_DATA_KEYS = {"min_unanswerable": 0.0, "same_text": "exact"}
+"""The recipe keys that format 2 added, with the values under which a run of format 1 goes on as it began."""
 RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
 SETTINGS_FILE = "qajax.json"
 """Marks an export in transformers' format, and holds what that format has no place for."""
@@ -49,6 +52,12 @@ def read_manifest(path: Path) -> dict[str, Any]:
             "Upgrade qajax."
         )
     return manifest
+
+
+def verify_files(folder: Path, manifest: dict[str, Any]) -> None:
+    """Checks the files that a manifest has checksums for. Format 1 has none."""
+    if manifest["format_version"] > 1:
+        verify(folder, manifest.get("sha256"))
 
 
 def read_calibrations(export: Path) -> dict[Level, Calibration]:

@@ -1,5 +1,6 @@
 """A model as a value: the module, its parameters, and all that is needed to feed and decode it."""
 
+import logging
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -19,10 +20,12 @@ from qajax.models.gpt import GPTConfig
 from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.models.reader import ReaderConfig
 from qajax.models.word_reader import VocabularySizes, WordReaderConfig
-from qajax.params import Params, by_path
+from qajax.params import Params, by_path, fingerprint
 from qajax.recipe import Recipe
 from qajax.runtime.hardware import compute_dtype
 from qajax.saved.manifests import Level
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,24 @@ class Model:
     threshold: float = 0.0
     """The model abstains when its no-answer score is above this."""
     calibrations: Mapping[Level, Calibration] = field(default_factory=dict, repr=False)
+    """Each holds only for the weights that it was fitted to, so a copy with other `params` has none."""
+    can_answer: bool = True
+    """False for a reader whose span head is still random."""
+    trained_on: frozenset[str] | None = field(default=frozenset(), repr=False)
+    """The hashes of the paragraphs that qajax trained it on. None for a model saved in format 1, which kept none."""
+
+    def __post_init__(self) -> None:
+        if not self.calibrations:
+            return
+        weights = fingerprint(self.params)
+        kept = {
+            level: each.model_copy(update={"weights_sha256": weights})
+            for level, each in self.calibrations.items()
+            if each.weights_sha256 in (None, weights)
+        }
+        if len(kept) < len(self.calibrations):
+            log.warning("The calibration was fitted to other weights, so it is dropped. Calibrate the model again.")
+        object.__setattr__(self, "calibrations", kept)
 
     @property
     def module(self) -> nn.Module:

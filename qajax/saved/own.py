@@ -11,8 +11,9 @@ from qajax.metrics.threshold import from_json
 from qajax.models.reader import ReaderConfig
 from qajax.recipe import load_config
 from qajax.saved.folder import read_own_tokenizer, read_recipe
-from qajax.saved.manifests import EXPORT_MANIFEST, RUN_MANIFEST, read_calibrations, read_manifest
+from qajax.saved.manifests import EXPORT_MANIFEST, RUN_MANIFEST, read_calibrations, read_manifest, verify_files
 from qajax.saved.model import Model, param_shapes, untuned_threshold
+from qajax.saved.trained_on import read_trained_on
 from qajax.training.saving import CHECKPOINTS
 
 log = logging.getLogger(__name__)
@@ -33,14 +34,17 @@ def _from_export(folder: Path) -> Model:
     path = folder / EXPORT_MANIFEST
     manifest, config = read_manifest(path), read_recipe(folder)
     threshold, calibrations = stored_threshold(manifest, path), read_calibrations(folder)
-    params = restore_tree(folder / "params", param_shapes(config))
-    return Model(config, params, read_own_tokenizer(folder, config), threshold, calibrations)
+    verify_files(folder, manifest)
+    params, tokenizer = restore_tree(folder / "params", param_shapes(config)), read_own_tokenizer(folder, config)
+    can_answer = bool(manifest.get("can_answer", True))
+    return Model(config, params, tokenizer, threshold, calibrations, can_answer, read_trained_on(folder))
 
 
 def _from_run(folder: Path, checkpoint: str) -> Model:
-    read_manifest(folder / RUN_MANIFEST)
+    manifest = read_manifest(folder / RUN_MANIFEST)
     if not (folder / CHECKPOINTS).is_dir():
         raise QajaxError(f"{folder}: the run has no checkpoint yet.")
+    verify_files(folder, manifest)
     config = read_recipe(folder)
     checkpoints, like = Checkpoints(folder / CHECKPOINTS), {"params": param_shapes(config)}
     step, *spares = _choose_steps(folder, checkpoints, checkpoint)
@@ -49,7 +53,9 @@ def _from_run(folder: Path, checkpoint: str) -> Model:
         step, *spares = spares
     trees, record = checkpoints.restore(step, like)
 
-    model = Model(config, trees["params"], read_own_tokenizer(folder, config))
+    model = Model(
+        config, trees["params"], read_own_tokenizer(folder, config), trained_on=read_trained_on(folder, step > 0)
+    )
     return _as_tuned(model, folder, step, record["validation"]) if isinstance(config.model, ReaderConfig) else model
 
 

@@ -39,7 +39,12 @@ def untie(model: Model, steps: int = 1) -> Model:
     for copy, origin in origins.items():
         leaves |= {_moved(path, copy): np.array(leaf) for path, leaf in leaves.items() if _block(path) == origin}
     log.info(f"Untied {first_few([f'block_{copy} from block_{origin}' for copy, origin in origins.items()])}.")
-    return replace(model, config=load_config(model.config, {"model.encoder.blocks": blocks}), params=from_paths(leaves))
+    # The model computes the same as before, so its calibrations carry over to the new weights.
+    calibrations = {
+        level: each.model_copy(update={"weights_sha256": None}) for level, each in model.calibrations.items()
+    }
+    config = load_config(model.config, {"model.encoder.blocks": blocks})
+    return replace(model, config=config, params=from_paths(leaves), calibrations=calibrations)
 
 
 def reinit(
@@ -87,7 +92,8 @@ def operate(model: Model, surgery: SurgeryConfig, key: PRNGKeyArray | None, sour
         leaves[path] = (1 - surgery.strength) * np.asarray(leaves[path]) + surgery.strength * fresh
     size = sum(leaves[path].size for path in chosen)
     log.info(f"Reset {size:,} parameters at strength {surgery.strength:g}: {first_few(chosen, limit=16)}.")
-    return replace(model, params=from_paths(leaves), calibrations={})
+    can_answer = model.can_answer and not (surgery.strength == 1 and "heads/span/kernel" in chosen)
+    return replace(model, params=from_paths(leaves), calibrations={}, can_answer=can_answer)
 
 
 def _blocks(model: Model, steps: int) -> tuple[int, ...]:

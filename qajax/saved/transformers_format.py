@@ -1,10 +1,12 @@
 """What an export for transformers can hold, what it leaves out, and its model card."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
-from qajax.data.subwords import SubwordTokenizer
+from qajax.checksums import checksums_of
+from qajax.data.subwords import TOKENIZER_FILE, SubwordTokenizer
 from qajax.errors import QajaxError
 from qajax.files import local_path
 from qajax.metrics.threshold import to_json
@@ -14,8 +16,9 @@ from qajax.outputs import write_json, write_text
 from qajax.pretrained import writing
 from qajax.saved.manifests import FORMAT_VERSION, SETTINGS_FILE
 from qajax.saved.model import Model
+from qajax.saved.trained_on import TRAINED_ON_FILE, training_paragraphs, write_trained_on
 
-CONTENTS = (*writing.FILES, "README.md", SETTINGS_FILE)
+CONTENTS = (*writing.FILES, "README.md", TRAINED_ON_FILE, SETTINGS_FILE)
 
 _CARD = """\
 ---
@@ -88,11 +91,15 @@ def write(folder: Path, model: Model) -> None:
     assert isinstance(model.tokenizer, SubwordTokenizer)
     threshold = 0.0 if config.decoding.answerability_weight else model.threshold
     writing.write_checkpoint(folder, reader.sizes, model.params, model.tokenizer)
+    # This format does not keep the recipe, from which a missing record could be rebuilt later.
+    write_trained_on(folder, replace(model, trained_on=training_paragraphs(model)))
     settings = {
         "format_version": FORMAT_VERSION,
         "threshold": to_json(threshold),
         "windows": config.windows.model_dump(),
         "decoding": config.decoding.model_dump(include={"max_answer_length", "n_best"}),
+        "can_answer": model.can_answer,
+        "sha256": checksums_of(folder, [writing.FILES[0], TOKENIZER_FILE, TRAINED_ON_FILE]),
     }
     write_json(folder / SETTINGS_FILE, settings)
 

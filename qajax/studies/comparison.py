@@ -82,8 +82,10 @@ class _Measure:
     def score(self, run: RunRecord) -> float:
         if self.split == "eval":
             return _result(run)["metrics"][self.metric]
-        scores = [row["score"] for row in run.rows("holdout")]
-        return self.sign * max(scores) if scores else _result(run)["holdout"][self.metric]
+        if self.metric not in _result(run)["holdout"]:
+            raise QajaxError(f"{run.folder}: was scored on no holdout, and not every run has data.eval to compare on.")
+        scores = [row["score"] for row in run.rows("holdout") if row["step"] == _result(run)["best_step"]]
+        return self.sign * scores[0] if scores else _result(run)["holdout"][self.metric]
 
     def difference(self, pairs: Sequence[tuple[RunRecord, RunRecord]]) -> Difference | None:
         if not _share_questions(pairs, self.split):
@@ -125,6 +127,8 @@ def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]], sign: int) -> lis
 
 def _symptoms(result: Row) -> list[str]:
     found, metrics = list(result.get("symptoms", [])), result["metrics"]
+    if result["best_step"] == 0:
+        found.append("training made it worse on the holdout, so its scores are the starting model's.")
     if "always_abstain_f1" in metrics and metrics["f1"] <= metrics["always_abstain_f1"] + 1e-9 < 100:
         found.append("it scores no more than always abstaining would.")
     elif result["holdout"].get("HasAns_f1") == 0:
@@ -133,7 +137,8 @@ def _symptoms(result: Row) -> list[str]:
 
 
 def _share_questions(pairs: Sequence[tuple[RunRecord, RunRecord]], split: str) -> bool:
-    return len({_result(run)["data"][split]["sha256"] for pair in pairs for run in pair}) == 1
+    hashes = {_result(run)["data"].get(split, {}).get("sha256") for pair in pairs for run in pair}
+    return len(hashes) == 1 and None not in hashes
 
 
 def _first_at(run: RunRecord, target: float | None) -> Row | None:

@@ -11,6 +11,7 @@ from qajax.data.splits import in_words
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.outputs import write_text
+from qajax.saved.folder import REPORT_FILES, has_report
 from qajax.saved.manifests import EXPORT_MANIFEST, read_calibrations
 from qajax.studies import breakdown, summary
 from qajax.studies.comparison import compare_records
@@ -20,7 +21,6 @@ from qajax.studies.study import Outline
 from qajax.studies.tables import as_csv, as_markdown, markdown_text
 from qajax.terminal import printable
 
-_SIGNATURE = b'<meta name="generator" content="qajax">'
 _MISTAKES_OF_A_KIND = 3
 
 
@@ -34,8 +34,8 @@ def report(
     """
     is_export = (local_path(source) / EXPORT_MANIFEST).is_file()
     records = None if is_export else read_folder(source)
-    page, markdown, sheet = (local_path(source) / f"report.{suffix}" for suffix in ("html", "md", "csv"))
-    if not overwrite and not (page.is_file() and _SIGNATURE in page.read_bytes()):
+    page, markdown, sheet = (local_path(source) / name for name in REPORT_FILES)
+    if not overwrite and not has_report(local_path(source)):
         for path in filter(Path.exists, (page, markdown, sheet)):
             raise QajaxError(f"{path}: exists, and is not part of a qajax report. Pass --overwrite to replace it.")
 
@@ -110,7 +110,7 @@ def _settings(records: Records) -> list[str]:
     for name in records.runs:
         for result in (run.result for run in records.runs[name].values() if run.result):
             data, hardware = result["data"], _hardware_in_words(result["hardware"])
-            scored = data.get("eval", data["holdout"])
+            scored = data.get("eval") or data["holdout"]
             sentence = (
                 f"{result['model']}, trained for {result['steps']:,} steps of {result['batch_size']} on "
                 f"{in_words(data['train'])} from {Path(data['train']['source']).name}, and scored on "

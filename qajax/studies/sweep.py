@@ -17,7 +17,7 @@ from qajax.files import PathLike, local_path
 from qajax.outputs import write_json, write_text
 from qajax.recipe import Recipe, load_config
 from qajax.saved.data import load_data
-from qajax.saved.folder import holds
+from qajax.saved.folder import holds, locked, remove_report
 from qajax.saved.manifests import FORMAT_VERSION, RUN_MANIFEST
 from qajax.studies.comparison import compare
 from qajax.studies.records import STUDY_MANIFEST, error_file, run_path
@@ -46,7 +46,7 @@ class Sweep:
 
     def run(self) -> dict[str, Exception]:
         """The failures, by job. One never stops the rest."""
-        if self.overwrite:
+        if self.overwrite and (self.folder / STUDY_MANIFEST).is_file():
             self._clear()
         outline = self.outline.model_dump(mode="json")
         write_json(self.folder / STUDY_MANIFEST, {"format_version": FORMAT_VERSION, **outline})
@@ -75,13 +75,22 @@ class Sweep:
             raise errors[0]  # One mistake, such as a missing file, and not a result.
         return failures
 
+    def check_inputs(self) -> None:
+        """Loads each variant's data and model as its runs would, and writes nothing."""
+        for job in {job.variant: job for job in self.jobs}.values():
+            try:
+                prepare(job.config, job.folder, None, self.overwrite)
+            except QajaxError as error:
+                raise QajaxError(f"variant {job.variant}: {error}") from None
+            for other in self.jobs if self.overwrite else ():
+                run_folder.check_start_is_elsewhere(other.folder, job.config)
+
     def _clear(self) -> None:
         """All at once, so that a sweep that is cut short leaves no old run to be compared with a new one."""
-        old = [job for job in self.jobs if (job.folder / RUN_MANIFEST).is_file()]
-        if old:
-            prepare(old[0].config, None, None, overwrite=True)  # A mistyped file name must not cost a study.
-        for job in old:
-            with run_folder.locked(job.folder):
+        self.check_inputs()  # A mistyped file name must not cost a study.
+        remove_report(self.folder)
+        for job in (job for job in self.jobs if (job.folder / RUN_MANIFEST).is_file()):
+            with locked(job.folder):
                 run_folder.clear(job.folder)
 
 
@@ -108,13 +117,12 @@ def plan_sweep(
             f"There is no shard {index}/{count} of {len(jobs)} runs. Shards count from 0, and each needs a run."
         )
     holds(folder, STUDY_MANIFEST, "study")
-    summaries: dict[Any, dict[str, Any]] = {}
-    for job in jobs:
-        if run_folder.can_resume(job.folder, overwrite):
-            run_folder.recipe_to_resume(job.folder, job.config, is_loaded=False)
-            if (read_as := (job.config.data, job.config.corpus, job.config.sentences)) not in summaries:
-                summaries[read_as] = load_data(job.config)[1].summary()
-            run_folder.check_same_data(job.folder, summaries[read_as])
+    for variant, recipe in recipes.items():
+        if recipe.data.holdout is None and recipe.data.eval is None:
+            raise QajaxError(
+                f"{study}, variant {variant}: has neither data.eval nor data.holdout, so it gets no score."
+            )
+    _check_against_runs([job for job in jobs if run_folder.can_resume(job.folder, overwrite)])
     if strays := {path.parent for path in folder.glob(f"*/*/{RUN_MANIFEST}")} - {job.folder for job in jobs}:
         log.warning(
             f"{folder}: runs outside this study are kept, but not compared: {first_few(sorted(map(str, strays)))}."
@@ -122,6 +130,20 @@ def plan_sweep(
     # In blocks. Dealt in turn, a variant could get a machine to itself, and the machine's quirks with it.
     own = jobs[index * len(jobs) // count : (index + 1) * len(jobs) // count]
     return Sweep(folder, parsed.outline(), own, overwrite)
+
+
+def _check_against_runs(jobs: Sequence[Job]) -> None:
+    """Refuses jobs whose folders hold runs with another recipe, start or data. Shared inputs are read once."""
+    summaries: dict[Any, dict[str, Any]] = {}
+    starts: dict[str | None, dict[str, str | None]] = {}
+    for job in jobs:
+        config = run_folder.completed_recipe(job.config, None, resumed=job.folder)
+        if (name := getattr(config.model, "pretrained", None)) not in starts:
+            starts[name] = run_folder.start_fingerprints(config, None)
+        run_folder.check_same_start(job.folder, config, starts[name])
+        if (read_as := (config.data, config.corpus, config.sentences)) not in summaries:
+            summaries[read_as] = load_data(config)[1].summary()
+        run_folder.check_same_data(job.folder, summaries[read_as])
 
 
 def sweep(

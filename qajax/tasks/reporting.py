@@ -19,6 +19,9 @@ class ReportingTask(Task, Protocol):
     metric: str
     """A key of `metrics.names.METRICS`, and of every validation's and judgement's figures."""
 
+    def training_paragraphs(self) -> frozenset[str]:
+        """Returns the hashes of the paragraphs that a reader trains on. Other models have none."""
+
     def describe(self) -> dict[str, Any]:
         """An epoch's `examples`, their `unit`, their `bucket_lengths` and the `real_token_share`, at least."""
 

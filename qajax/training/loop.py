@@ -6,7 +6,7 @@ import time
 from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -20,6 +20,7 @@ from qajax.runtime.hardware import Precision
 from qajax.runtime.memory import release_if_crowded
 from qajax.runtime.signals import Cancelled, StopRequest, deferring_stops
 from qajax.terminal import ProgressBar
+from qajax.training.choice import Rival, choose
 from qajax.training.devices import calls_ahead, deal, first_replica, replicate
 from qajax.training.metric_log import MetricLog
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, rate_factors
@@ -30,10 +31,12 @@ from qajax.training.task import Batch, Task, Validation
 log = logging.getLogger(__name__)
 
 _RECENT_STEPS = 50
+# A small data set gets more passes to reach this many updates, but not so many that it is learned by heart.
+_WANTED_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 300, 2, 3
 
 
 class TrainConfig(Config):
-    epochs: PositiveFloat = 2.0
+    epochs: PositiveFloat | Literal["auto"] = 2.0
     max_steps: PositiveInt | None = None
     batch_size: PositiveInt = 32
     micro_batch_size: PositiveInt | None = None
@@ -46,6 +49,9 @@ class TrainConfig(Config):
     tensorboard: bool = False
 
     def total_steps(self, steps_per_epoch: int) -> int:
+        if self.epochs == "auto":
+            fewest, most = _FEWEST_EPOCHS * steps_per_epoch, _MOST_EPOCHS * steps_per_epoch
+            return self.max_steps or min(max(_WANTED_STEPS, fewest), most)
         return self.max_steps or max(round(self.epochs * steps_per_epoch), 1)
 
     def validated_steps(self, total: int) -> set[int]:
@@ -68,6 +74,12 @@ class Record:
     unlogged_loss: float = 0.0
     validation: dict[str, Any] | None = None
     """The figures of the last validation, and its step."""
+    start: dict[str, Any] | None = None
+    """The figures of the starting model's validation, if it had one."""
+    rivals: list[Rival] = field(default_factory=list)
+    """The earlier validations that a later one is compared with."""
+    choice: int | None = None
+    """The step that is the run's result so far. While it is None, the best score decides."""
     recent_loss: float = 0.0
     symptoms: list[str] = field(default_factory=list)
     """Signs that the model was not learning, as of the last validation."""
@@ -103,7 +115,7 @@ class _Loop:
     ) -> None:
         self.task, self.config, self.checkpoints = task, config, checkpoints
         self.total_steps = total = config.total_steps(task.steps_per_epoch)
-        self.validated = config.validated_steps(total)
+        self.validated = config.validated_steps(total) | ({0} if task.validate_start else set())
         # All at once: computed between steps, a rate would queue behind them on the device.
         self.rates = np.broadcast_to(make_schedule(optimizer_config, total)(np.arange(total)), total)
         optimizer = make_optimizer(optimizer_config, total)
@@ -129,7 +141,7 @@ class _Loop:
         return self.record.step in self.validated and self.record.step != self.logged_until()["holdout"]
 
     def logged_until(self) -> dict[str, int]:
-        return {"train": self.record.step, "holdout": (self.record.validation or {"step": 0})["step"]}
+        return {"train": self.record.step, "holdout": (self.record.validation or {"step": -1})["step"]}
 
     def run(self, metrics: MetricLog, stop: StopRequest) -> None:
         config, step = self.config, self.record.step
@@ -204,16 +216,29 @@ class _Loop:
                 validation = self.validate(trees["params"])
             self.is_stopping = validation is None
         if validation:
-            record.validation = {"step": record.step, **validation.figures}
+            self.take_in_validation(validation, metrics)
+        if validation and record.step:
+            self.examine(trees["params"])
+        self.checkpoints.save(record.step, trees, asdict(record), validation and validation.score, record.choice)
+        self.clock = time.monotonic()
+
+    def take_in_validation(self, validation: Validation, metrics: MetricLog) -> None:
+        record = self.record
+        # A run that began in format 1 has scored checkpoints without marks, so their scores must go on deciding.
+        if validation.marks is not None and (record.rivals or not record.validation):
+            record.choice, record.rivals = choose(record.rivals, record.step, validation)
+        record.validation = {"step": record.step, **validation.figures}
+        if record.step == 0:
+            record.start = record.validation
+        if validation.score is not None:
             times = {"seconds": record.seconds, "compile_seconds": record.compile_seconds}
             metrics.write("holdout", record.step, {"score": validation.score, **validation.figures, **times})
             log.info(f"Step {record.step}: holdout score {validation.score:.4g}.")
-            self.examine(trees["params"])
-        self.checkpoints.save(record.step, trees, asdict(record), validation.score if validation else None)
-        self.clock = time.monotonic()
 
     def validate(self, params: Params) -> Validation:
         try:
+            if self.record.step == 0 and self.task.validate_start:
+                return self.task.validate_start(params)
             return self.task.validate(params)
         except DivergedError:
             raise self.diverged("model's output") from None

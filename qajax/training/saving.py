@@ -22,11 +22,11 @@ class SharedCheckpoints:
         hosts.together(self.close)
         return hosts.by_leader(lambda: max(Checkpoints(self._folder).steps(), default=None))
 
-    def save(self, step: int, trees: Trees, record: dict[str, Any], score: float | None) -> None:
-        hosts.together(lambda: self._writer.save(step, trees, record, score) if self._writer else None)
+    def save(self, step: int, trees: Trees, record: dict[str, Any], score: float | None, choice: int | None) -> None:
+        hosts.together(lambda: self._writer.save(step, trees, record, score, choice) if self._writer else None)
 
     def prune(self) -> None:
-        hosts.together(lambda: self._writer.prune() if self._writer else None)
+        hosts.together(lambda: self._writer.prune(is_final=True) if self._writer else None)
 
     def close(self) -> None:
         """Waits for the save in progress, but not for the other hosts, which may have failed."""

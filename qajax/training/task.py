@@ -1,7 +1,9 @@
 """All that the loop knows of what it trains."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from qajax.params import Params
@@ -18,10 +20,12 @@ class LossSum(NamedTuple):
 
 
 class Validation(NamedTuple):
-    score: float
-    """Higher is better. It picks the best checkpoint."""
+    score: float | None
+    """Higher is better. It is None for a run without a holdout."""
     figures: dict[str, Any]
     """Logged, and kept with the checkpoint."""
+    marks: Float[np.ndarray, "examples"] | None = None
+    """Each example's share of the score. With them, only a clear lead makes an earlier checkpoint the best."""
 
 
 class Task(Protocol):
@@ -36,6 +40,10 @@ class Task(Protocol):
     def loss(self, params: Params, batch: Batch, key: PRNGKeyArray) -> LossSum: ...
 
     def validate(self, params: Params) -> Validation: ...
+
+    @property
+    def validate_start(self) -> Callable[[Params], Validation] | None:
+        """Scores the starting model as step 0. It is None where that model is no rival to a trained one."""
 
     def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
         """A sentence for each sign that the model is not learning. There is no loss until enough steps have run."""

@@ -36,7 +36,7 @@ def test_an_export_is_replaced_only_on_request(model, exported):
     with pytest.raises(QajaxError, match="--overwrite"):
         qajax.export(never_abstains, exported)
     assert qajax.load(qajax.export(never_abstains, exported, overwrite=True)).threshold == math.inf
-    assert json.loads((exported / "export.json").read_text()) == {"format_version": 1, "threshold": None}
+    assert json.loads((exported / "export.json").read_text())["threshold"] is None
 
 
 def test_an_export_never_replaces_a_run(run):
@@ -74,7 +74,7 @@ def test_a_newer_format_is_refused(exported):
 
 def test_missing_weights_are_named(exported):
     shutil.rmtree(exported / "params")
-    with pytest.raises(QajaxError, match="params: the checkpoint cannot be read"):
+    with pytest.raises(QajaxError, match=r"is damaged: params/.* is missing"):
         qajax.load(exported)
 
 

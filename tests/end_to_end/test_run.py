@@ -10,8 +10,8 @@ import toy
 import qajax
 from qajax import QajaxError
 from qajax.experiment.run import prepare
-from qajax.experiment.run_folder import locked
 from qajax.params import fingerprint
+from qajax.saved.folder import locked
 from qajax.tasks.span_qa.task import SpanTask
 
 
@@ -100,15 +100,12 @@ def test_checkpoints_of_an_unknown_recipe_are_not_resumed(recipe, copy):
         qajax.train(recipe, copy)
 
 
-def test_a_resumed_run_keeps_its_own_tokenizer(recipe, copy):
-    own = (copy / "tokenizer.json").read_text(encoding="utf-8").replace("▁eggs", "▁ham")
-    (copy / "tokenizer.json").write_text(own, encoding="utf-8")
-    assert prepare(recipe, copy, None, overwrite=False).model.tokenizer.definition == own
-
-
-def test_a_run_is_not_a_pretrained_checkpoint(run, recipe):
-    with pytest.raises(QajaxError, match=r"is a qajax model.*init="):
-        qajax.load(qajax.load_config(recipe, {"model.pretrained": run.folder}))
+def test_a_resumed_run_keeps_its_own_tokenizer(recipe, tmp_path):
+    start = toy.write_checkpoint(tmp_path / "start")
+    config = qajax.load_config(recipe, {"model.pretrained": start, "train.max_steps": 1})
+    qajax.train(config, tmp_path / "run")
+    (start / "tokenizer.json").write_text(toy.tokenizer_definition().replace("▁eggs", "▁ham"), encoding="utf-8")
+    assert "▁eggs" in prepare(config, tmp_path / "run", None, overwrite=False).model.tokenizer.definition
 
 
 def test_a_folder_that_is_not_a_run_is_never_replaced(recipe, tmp_path):
@@ -163,5 +160,5 @@ def test_a_run_whose_latest_checkpoint_is_cut_short_opens_at_the_one_before(run,
         path.write_bytes(path.read_bytes()[:100])
     assert fingerprint(qajax.load(folder, "latest").params) == fingerprint(qajax.load(folder, 120).params)
     assert "step 125 is damaged, so step 120's is used" in caplog.text
-    with pytest.raises(QajaxError, match="125/params: the checkpoint cannot be read"):
+    with pytest.raises(QajaxError, match="125/params/.*: is damaged"):
         qajax.load(folder, 125)

@@ -73,12 +73,27 @@ def test_overwriting_leaves_no_old_run_behind_but_only_once_a_new_one_can_start(
     folder = shutil.copytree(swept, tmp_path / "copy")
     with pytest.raises(QajaxError, match="no such file"):
         qajax.sweep(study, folder, {"data.train": "nowhere.json"}, overwrite=True)
+    with pytest.raises(QajaxError, match=r"variant broken: .*matches no parameter"):
+        qajax.sweep(study, folder, overwrite=True)
     assert len(list(folder.glob("*/*/result.json"))) == 4
+
+    qajax.report(folder)
+    mended = {"train.max_steps": 5, "surgery.reinit": "*/ffn_output/*"}
     monkeypatch.setattr(sweep_module, "train", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        qajax.sweep(study, folder, {"train.max_steps": 5}, overwrite=True)
+        qajax.sweep(study, folder, mended, overwrite=True)
+    assert not list(folder.glob("report.*"))
     assert not any(each.scores for each in qajax.compare(folder).variants.values())
-    assert len(plan_sweep(study, folder, {"train.max_steps": 5}).jobs) == 6
+    assert len(plan_sweep(study, folder, mended).jobs) == 6
+
+
+@pytest.mark.parametrize("key", ["data.train", "data.eval", "model.pretrained"])
+def test_a_dry_run_finds_a_typo_in_a_later_variant(recipe_file, cli, tmp_path, key):
+    path = tmp_path / "study.yaml"
+    path.write_text(json.dumps({"recipe": str(recipe_file), "variants": {"a": None, "b": {key: "./typo"}}}))
+    outcome = cli("sweep", path, "--out", tmp_path / "out", "--dry-run")
+    assert (outcome.status, "variant b: ./typo: no such" in outcome.err) == (2, True)
+    assert not (tmp_path / "out").exists()
 
 
 def test_an_error_of_any_kind_is_one_runs_failure_and_one_shared_by_all_is_a_mistake(study, tmp_path, monkeypatch):

@@ -26,6 +26,7 @@ class Line:
     """Fits y = 2x under noise. Validation prefers a slope of 1, so the best checkpoint is not the last."""
 
     unit, units_per_epoch, steps_per_epoch = "points", 40, 10
+    validate_start = None
 
     def __init__(self, stop_at=None, poison_at=None):
         self.stop_at, self.poison_at = stop_at, poison_at

@@ -23,6 +23,7 @@ _CHANCE_SAMPLE = 2**20
 
 class LanguageModelTask:
     unit, metric = "tokens", "bits_per_byte"
+    validate_start = None
 
     def __init__(
         self,
@@ -60,6 +61,8 @@ class LanguageModelTask:
         return LossSum(total, batch.targets.sum().astype(total.dtype))
 
     def validate(self, params: Params) -> Validation:
+        if not self._splits.holdout:
+            return Validation(None, {})
         metrics = self._scorer.score(params, self._splits.holdout, self._data.holdout_size).metrics
         return Validation(
             -metrics[self.metric], {key: metrics[key] for key in ("metric", self.metric, "perplexity", "loss")}
@@ -82,6 +85,9 @@ class LanguageModelTask:
         """A little under the tokens' entropy, which a model that reads nothing approaches from above."""
         counts = np.bincount(self._stream[:: 1 + len(self._stream) // _CHANCE_SAMPLE])
         return 0.99 * float(special.entr(counts / counts.sum()).sum())
+
+    def training_paragraphs(self) -> frozenset[str]:
+        return frozenset()
 
     def describe(self) -> dict[str, Any]:
         return {

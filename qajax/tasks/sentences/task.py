@@ -22,6 +22,7 @@ from qajax.training.task import LossSum, Validation
 
 class SentenceTask:
     unit = "examples"
+    validate_start = None
 
     def __init__(
         self,
@@ -35,7 +36,8 @@ class SentenceTask:
     ) -> None:
         self._module, self._config, self._predictor, self._splits = module, config, predictor, splits
         self._batch_size, self._seed = batch_size, seed
-        self._train, self._holdout = predictor.transform(splits.train), predictor.transform(splits.holdout)
+        self._train = predictor.transform(splits.train)
+        self._holdout = predictor.transform(splits.holdout) if splits.holdout else None
         self._targets = predictor.targets.of(splits.train)
         self._buckets = fit_buckets(self._train.lengths, predictor.max_length)
         self._epoch = lru_cache(maxsize=1)(self._shuffle)
@@ -55,6 +57,8 @@ class SentenceTask:
         return LossSum(losses.sum(where=is_example), is_example.sum().astype(losses.dtype))
 
     def validate(self, params: Params) -> Validation:
+        if not (self._splits.holdout and self._holdout):
+            return Validation(None, {})
         holdout, predictions = self._splits.holdout, self._predictor.predict(params, self._holdout)
         self._is_constant = bool(np.ptp(self._predictor.targets.of(holdout)) and not np.ptp(predictions.values))
         figures = self._predictor.figures(holdout, predictions)
@@ -67,6 +71,9 @@ class SentenceTask:
     def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
         """As of the last validation. The loss says little, since most of it may be the language model's."""
         return ["it gives every example of the holdout the same answer."] if self._is_constant else []
+
+    def training_paragraphs(self) -> frozenset[str]:
+        return frozenset()
 
     def describe(self) -> dict[str, Any]:
         tokens = np.array([np.mean([*map(len, sequences)]) for sequences in self._train.sequences])

@@ -1,16 +1,14 @@
-"""Decoded predictions against gold answers: the threshold, the figures and the per-question record."""
+"""Decoded predictions against gold answers: the figures and the per-question record."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from qajax.data.questions import QuestionSet
 from qajax.metrics import squad
 from qajax.metrics.calibration import sigmoid
-from qajax.metrics.threshold import Tuned, to_json, tune_threshold
+from qajax.metrics.threshold import to_json
 from qajax.tasks.span_qa.decoding import Prediction
 from qajax.tasks.span_qa.evidence import evidence
 
@@ -20,32 +18,6 @@ _NO_SPAN_SCORE = 1e9
 def storable(no_answer_score: float) -> float:
     """JSON has no infinity, so a context with no span to offer gets a very high score instead."""
     return min(no_answer_score, _NO_SPAN_SCORE)
-
-
-def tune(data: QuestionSet, predictions: Sequence[Prediction], unanswerable_rate: float | None) -> Tuned:
-    golds = data.golds().values()
-    f1_if_answered = [
-        squad.mark(prediction.text_at(math.inf), answers, data.version).f1
-        for prediction, answers in zip(predictions, golds, strict=True)
-    ]
-    return tune_threshold(
-        np.array([prediction.no_answer_score for prediction in predictions]),
-        np.array(f1_if_answered),
-        np.array([bool(answers) for answers in golds]),
-        unanswerable_rate,
-    )
-
-
-def fit_weight(
-    data: QuestionSet, predictions: Sequence[Prediction], unanswerable_rate: float | None, preferred: float
-) -> float:
-    """The answerability weight, in tenths, with the best F1 at its threshold. Ties go to the nearest `preferred`."""
-
-    def merit(weight: float) -> tuple[float, float]:
-        f1 = tune(data, [each.weighted(weight) for each in predictions], unanswerable_rate).f1
-        return round(f1, 9), -abs(weight - preferred)
-
-    return max([preferred, *(tenths / 10 for tenths in range(11))], key=merit)
 
 
 def figures(data: QuestionSet, predictions: Sequence[Prediction], threshold: float) -> dict[str, Any]:

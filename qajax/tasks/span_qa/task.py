@@ -1,7 +1,7 @@
 """Span question answering, as the training loop sees it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -11,9 +11,12 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from qajax.data.buckets import Bucketed, fit_buckets, real_token_share, shuffled_batches
+from qajax.data.negatives import with_negatives
+from qajax.data.overlap import count_trained_on, without_trained_on
 from qajax.data.questions import QuestionSet
+from qajax.data.same_text import text_hash
 from qajax.data.sampling import Examples, Sampler
-from qajax.data.splits import Splits
+from qajax.data.splits import DataConfig, Splits
 from qajax.data.tokens import ReaderBatch, Tokenizer
 from qajax.data.windows import WindowConfig, cut_windows
 from qajax.metrics.threshold import from_json, to_json
@@ -21,7 +24,8 @@ from qajax.models.reader import Objective
 from qajax.params import Params
 from qajax.tasks.reporting import Judgement
 from qajax.tasks.span_qa import scoring
-from qajax.tasks.span_qa.decoding import DecodingConfig
+from qajax.tasks.span_qa.decoding import DecodingConfig, Prediction
+from qajax.tasks.span_qa.holdout import Holdout
 from qajax.tasks.span_qa.loss import summed_loss
 from qajax.tasks.span_qa.predictor import Predictor
 from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, NEAR_CHANCE, chance_loss, token_spread
@@ -43,21 +47,39 @@ class SpanTask:
         predictor: Predictor,
         splits: Splits[QuestionSet],
         *,
+        data: DataConfig,
         windows: WindowConfig,
         decoding: DecodingConfig,
         batch_size: int,
-        unanswerable_rate: float | None,
+        start_threshold: float | None,
+        trained_on: frozenset[str],
         seed: int,
     ) -> None:
+        """`start_threshold` is the starting model's own, or None if that model cannot answer yet.
+
+        `trained_on` has the hashes of the paragraphs that it has been trained on already.
+        """
         self._module, self._objective, self._predictor = module, objective, predictor
-        self._batch_size, self._unanswerable_rate, self._seed = batch_size, unanswerable_rate, seed
-        self._holdout, self._eval, self._decoding = splits.holdout, splits.eval, decoding
+        self._batch_size, self._seed = batch_size, seed
+        self._eval, self._decoding, self._trained_on = splits.eval, decoding, trained_on
+        holdout = splits.holdout and without_trained_on(splits.holdout, trained_on, "the holdout")
         self._tokenizer, self._window_config = tokenizer, windows
-        self._holdout_windows = cut_windows(splits.holdout.questions, tokenizer, windows)
-        self._holdout_windows.warn_of_losses(f"{splits.holdout.source} (holdout)", "They still count.")
+        assert data.unanswerable_rate != "auto", "loading the data settles it"
+        self._holdout = Holdout(holdout, data.unanswerable_rate) if holdout else None
+        if holdout:
+            self._holdout_windows = cut_windows(holdout.questions, tokenizer, windows)
+            self._holdout_windows.warn_of_losses(f"{holdout.source} (holdout)", "They still count.")
+
+        self._start_threshold, train = start_threshold, splits.train
+        self.validate_start = None if start_threshold is None else self._validate_start
+        self._threshold = _threshold_before_tuning(objective, start_threshold, splits)
+        # The other kinds of sampling bring paragraphs without the answer by themselves.
+        if objective.abstains and objective.sampling == "own" and start_threshold not in (None, math.inf):
+            train = with_negatives(train, data.min_unanswerable, seed)
+        self._negatives = len(train.questions) - len(splits.train.questions)
 
         self._sampler = sampler = Sampler(
-            splits.train, tokenizer, windows, sampling=objective.sampling, abstains=objective.abstains, seed=seed
+            train, tokenizer, windows, sampling=objective.sampling, abstains=objective.abstains, seed=seed
         )
         self._buckets = fit_buckets(sampler.lengths(sampler.draw(0)), sampler.longest())
         self._epoch = lru_cache(maxsize=1)(self._shuffle)
@@ -75,17 +97,27 @@ class SpanTask:
         return summed_loss(self._module, self._objective, params, batch, key)
 
     def validate(self, params: Params) -> Validation:
+        if not self._holdout:
+            return Validation(None, {"threshold": to_json(self._threshold)})
         predictions = self._predictor.predict(replicate(params), self._holdout_windows)
-        fitted = {}
+        threshold, fitted = self._threshold, {}
         if self._decoding.fit_weight and self._objective.abstains:
-            preferred = self._decoding.answerability_weight
-            weight = scoring.fit_weight(self._holdout, predictions, self._unanswerable_rate, preferred)
+            weight = self._holdout.answerability_weight(predictions, threshold, self._decoding.answerability_weight)
             predictions, fitted = [each.weighted(weight) for each in predictions], {"answerability_weight": weight}
-        tuned = scoring.tune(self._holdout, predictions, self._unanswerable_rate) if self._objective.abstains else None
-        threshold = tuned.threshold if tuned else math.inf
-        figures = scoring.figures(self._holdout, predictions, threshold)
-        kept = {name: figures[name] for name in _VALIDATION_FIGURES if name in figures}
-        return Validation(tuned.f1 if tuned else figures["f1"], {**kept, **fitted, "threshold": to_json(threshold)})
+        if self._objective.abstains:
+            threshold = self._holdout.threshold(predictions, threshold)
+        return _scored(self._holdout, predictions, threshold, fitted)
+
+    def _validate_start(self, params: Params) -> Validation:
+        """Scores the starting model as its user would have run it, with nothing fitted."""
+        assert self._start_threshold is not None
+        if not self._holdout:
+            return Validation(None, {"threshold": to_json(self._start_threshold)})
+        predictions = self._predictor.predict(replicate(params), self._holdout_windows)
+        return _scored(self._holdout, predictions, self._start_threshold, {})
+
+    def training_paragraphs(self) -> frozenset[str]:
+        return frozenset(map(text_hash, {question.context for question in self._sampler.windows.questions}))
 
     def judge(self, params: Params, holdout: Mapping[str, Any]) -> Judgement:
         data, threshold = self._eval, from_json(holdout["threshold"])
@@ -96,6 +128,8 @@ class SpanTask:
         if "answerability_weight" in holdout:
             predictions = [each.weighted(holdout["answerability_weight"]) for each in predictions]
         metrics = scoring.figures(data, predictions, threshold) | {"unreachable_answers": len(windows.unreachable)}
+        this_run = self.training_paragraphs() if holdout["step"] else frozenset()
+        metrics |= count_trained_on(data, self._trained_on | this_run)
         return Judgement(metrics, scoring.per_question(data, predictions, threshold, self._objective.abstains))
 
     def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
@@ -132,6 +166,7 @@ class SpanTask:
             "windows_per_example": examples.shape[1],
             "bucket_lengths": self._buckets,
             "real_token_share": real_token_share(sampler.tokens(examples), batches, self._batch_size * sampler.rows),
+            "negatives": self._negatives,
             "shortened_questions": len(sampler.windows.shortened),
             "unreachable_answers": len(sampler.windows.unreachable),
         }
@@ -141,6 +176,26 @@ class SpanTask:
         # The buckets were fitted to the first epoch, and a later one may draw a longer distractor.
         buckets = [*self._buckets, max(self._buckets[-1], self._sampler.longest())]
         return examples, shuffled_batches(self._sampler.lengths(examples), buckets, self._batch_size, rng)
+
+
+def _threshold_before_tuning(objective: Objective, start: float | None, splits: Splits[QuestionSet]) -> float:
+    """A model that could abstain keeps its threshold. Any other starts from 0 if the data can teach it to abstain."""
+    if not objective.abstains:
+        return math.inf
+    if start is not None and start < math.inf:
+        return start
+    parts = [part for part in (splits.train, splits.holdout) if part]
+    return 0.0 if any(not question.answers for part in parts for question in part.questions) else math.inf
+
+
+def _scored(
+    holdout: Holdout, predictions: Sequence[Prediction], threshold: float, fitted: Mapping[str, float]
+) -> Validation:
+    figures, marks = scoring.figures(holdout.data, predictions, threshold), holdout.marks(predictions, threshold)
+    kept = {name: figures[name] for name in _VALIDATION_FIGURES if name in figures}
+    # Rounding keeps the order of summation from breaking a tie.
+    score = round(float(marks.sum()), 9)
+    return Validation(score, {**kept, **fitted, "threshold": to_json(threshold), "total": len(marks)}, marks)
 
 
 def by_example(batch: ReaderBatch, rows: int = 1) -> ReaderBatch:

@@ -1,0 +1,18 @@
+# qajax train finetune --out runs/mine data.train=labels.csv
+# model.type is left unset, so that model.pretrained can name a reader of any kind.
+description: Fine-tune a model that already answers on your own labels, from tens of rows up
+
+model:
+  pretrained: deepset/roberta-base-squad2
+
+data:
+  holdout: 0.15
+
+train:
+  epochs: auto
+  batch_size: 8
+  evaluations: 3
+  log_every: 10
+
+optimizer:
+  learning_rate: 2.0e-5

@@ -1,0 +1,39 @@
+"""Checksums of saved files. Orbax and safetensors have none, so a flipped bit would load as other weights."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from qajax.errors import QajaxError
+
+Checksums = Mapping[str, str]
+"""The SHA-256 of each file, by its path within a folder."""
+
+
+def checksums_of(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """Hashes the files that `names` give in `folder`, and all files under those that are folders."""
+    paths = [path for name in names for path in (folder / name, *(folder / name).rglob("*")) if path.is_file()]
+    return {path.relative_to(folder).as_posix(): _sha256(path) for path in sorted(paths)}
+
+
+def verify(folder: Path, checksums: Any, within: str = "") -> None:
+    """Raises an error unless each listed file is as it was written. `within` limits it to one file or subfolder."""
+    if not isinstance(checksums, dict) or not checksums:
+        raise QajaxError(f"{folder}: is damaged: its list of checksums is missing.")
+    for name, expected in checksums.items():
+        if within and Path(within) not in (Path(name), *Path(name).parents):
+            continue
+        # The list is part of a folder that may come from anyone, so it may not lead out of that folder.
+        if Path(name).is_absolute() or ".." in Path(name).parts or not (folder / name).is_file():
+            raise QajaxError(f"{folder}: is damaged: {name} is missing.")
+        if _sha256(folder / name) != expected:
+            raise QajaxError(f"{folder / name}: is damaged, or was changed after qajax wrote it: its checksum differs.")
+
+
+def _sha256(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise QajaxError(f"{path}: cannot be read: {error.strerror}.") from None

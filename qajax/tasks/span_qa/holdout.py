@@ -1,0 +1,45 @@
+"""What a reader's holdout decides: the threshold, the answerability weight, and each question's mark."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from qajax.data.questions import QuestionSet
+from qajax.metrics import squad
+from qajax.metrics.selection import is_clearly_better
+from qajax.metrics.threshold import adjust_threshold, question_weights
+from qajax.tasks.span_qa.decoding import Prediction
+
+
+class Holdout(NamedTuple):
+    data: QuestionSet
+    unanswerable_rate: float | None
+    """The share of unanswerable questions that the marks are reweighted to."""
+
+    def marks(self, predictions: Sequence[Prediction], threshold: float) -> Float[np.ndarray, "questions"]:
+        """Returns each question's share of the F1 at `threshold`, in percent."""
+        return 100 * question_weights(self._is_answerable(), self.unanswerable_rate) * self._f1(predictions, threshold)
+
+    def threshold(self, predictions: Sequence[Prediction], start: float) -> float:
+        scores = np.array([prediction.no_answer_score for prediction in predictions])
+        f1_if_answered = self._f1(predictions, math.inf)
+        return adjust_threshold(start, scores, f1_if_answered, self._is_answerable(), self.unanswerable_rate)
+
+    def answerability_weight(self, predictions: Sequence[Prediction], start: float, preferred: float) -> float:
+        """Returns the weight, in tenths, with the best F1 at its own threshold, if it clearly beats `preferred`."""
+        marks = {}
+        for weight in (preferred, *(tenths / 10 for tenths in range(11))):
+            weighted = [each.weighted(weight) for each in predictions]
+            marks[weight] = self.marks(weighted, self.threshold(weighted, start))
+        best = max(marks, key=lambda weight: (round(marks[weight].sum(), 9), -abs(weight - preferred)))
+        return best if is_clearly_better(marks[best], marks[preferred]) else preferred
+
+    def _is_answerable(self) -> np.ndarray:
+        return np.array([bool(question.answers) for question in self.data.questions])
+
+    def _f1(self, predictions: Sequence[Prediction], threshold: float) -> Float[np.ndarray, "questions"]:
+        pairs = zip(predictions, self.data.golds().values(), strict=True)
+        return np.array([squad.mark(each.text_at(threshold), golds, self.data.version).f1 for each, golds in pairs])
