@@ -3,8 +3,10 @@
 import re
 import string
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
+
+import regex
 
 Golds = Mapping[str, Sequence[str]]
 """Question id to its gold answers; none means unanswerable."""
@@ -13,6 +15,10 @@ OFFICIAL_THRESHOLD = 1.0
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+_UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi")
+_UNSPACED = regex.compile("[" + "".join(rf"\p{{sc={script}}}" for script in _UNSPACED_SCRIPTS) + "\u30fc]")
+_ANY_PUNCTUATION = regex.compile(r"\p{P}")
+_LEAST_UNSPACED_SHARE = 0.05  # English SQuAD has a few Chinese answers, which should not earn it another figure.
 
 
 class Marks(NamedTuple):
@@ -48,18 +54,24 @@ def score(
     no_answer_scores: Mapping[str, float] | None = None,
     threshold: float = OFFICIAL_THRESHOLD,
 ) -> dict[str, float]:
-    """The official figures, in percent. A question without a prediction scores 0."""
-    marks = {}
-    for question_id, answers in golds.items():
-        if question_id not in predictions:
-            marks[question_id] = _WRONG
-        elif no_answer_scores is not None and no_answer_scores[question_id] > threshold:
-            marks[question_id] = _WRONG if answers else _RIGHT
-        else:
-            marks[question_id] = mark(predictions[question_id], answers, version)
+    """The official figures, in percent. A question without a prediction scores 0.
 
+    The official F1 counts words between spaces, so in a script that has none it gives no partial credit. For such
+    answers, `character_f1` is added.
+    """
+
+    def marked(question_id: str, spelled: Callable[[str], str] = str) -> Marks:
+        if question_id not in predictions:
+            return _WRONG
+        if no_answer_scores is not None and no_answer_scores[question_id] > threshold:
+            return _WRONG if golds[question_id] else _RIGHT
+        return mark(spelled(predictions[question_id]), [*map(spelled, golds[question_id])], version)
+
+    marks = {question_id: marked(question_id) for question_id in golds}
     figures = _averages(list(marks.values()))
     figures = {"exact_match": figures["exact"], **figures}
+    if _is_unspaced(golds):
+        figures["character_f1"] = _averages([marked(question_id, _spaced_out) for question_id in golds])["f1"]
     if version == "1.1":
         return figures
     for prefix, answerable in (("HasAns_", True), ("NoAns_", False)):
@@ -98,6 +110,16 @@ def best_in_hindsight(
         figures[f"best_{name}"] = 100.0 * best / len(golds)
         figures[f"best_{name}_thresh"] = best_threshold
     return figures
+
+
+def _is_unspaced(golds: Golds) -> bool:
+    unspaced = [any(map(_UNSPACED.search, answers)) for answers in golds.values() if answers]
+    return sum(unspaced) > _LEAST_UNSPACED_SHARE * len(unspaced)
+
+
+def _spaced_out(text: str) -> str:
+    """Makes a word of each character of an unspaced script. Numbers and words in other scripts stay whole."""
+    return _UNSPACED.sub(r" \g<0> ", _ANY_PUNCTUATION.sub("", text))
 
 
 def _word_f1(predicted: list[str], reference: list[str]) -> float:
