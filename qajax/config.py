@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, get_args
 import pydantic
 import yaml
 
-from qajax.errors import QajaxError, did_you_mean, fault_list, first_line
+from qajax.errors import QajaxError, did_you_mean, fault_list, first_line, quoted
 from qajax.files import PathLike, read_text
 
 _LONGEST_YAML, _MOST_VALUES, _DEEPEST = 10**6, 10**5, 20
@@ -55,7 +55,7 @@ class _StrictLoader(yaml.SafeLoader):
         try:
             return super().construct_object(node, deep)
         except (LookupError, AttributeError, TypeError):  # PyYAML trusts a tag, as in `!!bool 2`.
-            problem = f"the value is not what its tag {node.tag.rpartition(':')[2]!r} says"
+            problem = f"the value is not what its tag {quoted(node.tag.rpartition(':')[2])} says"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -63,7 +63,7 @@ class _StrictLoader(yaml.SafeLoader):
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(
-                    problem=f"the key {key.value!r} appears more than once", problem_mark=key.start_mark
+                    problem=f"the key {quoted(key.value)} appears more than once", problem_mark=key.start_mark
                 )
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
@@ -94,7 +94,7 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     for argument in arguments:
         key, equals, text = argument.partition("=")
         if not key or not equals:
-            raise QajaxError(f"{argument!r}: an override is written key=value, as in train.epochs=3.")
+            raise QajaxError(f"{quoted(argument)}: an override is written key=value, as in train.epochs=3.")
         if text in ("null", "None"):
             overrides[key] = None
         elif text.startswith("[") and text.endswith("]"):
@@ -154,16 +154,16 @@ def _explain(fault: Mapping[str, Any], schema: type[Config]) -> str:
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] == "extra_forbidden":
         if "." in str(fault["loc"][-1]):
-            return f"{key!r}: dotted keys are for the command line. In YAML, indent each key under its section."
+            return f"{quoted(key)}: dotted keys are for the command line. In YAML, indent each key under its section."
         if isinstance(fault["input"], dict) and fault["input"]:
             key = f"{key}.{next(iter(fault['input']))}"
-        return f"unknown key {key!r}.{_nearest_key(key, schema)}"
+        return f"unknown key {quoted(key)}.{_nearest_key(key, schema)}"
     if fault["type"] == "missing":
         return f"{key} is required."
     if fault["type"] == "model_type":
-        return f"{key} is a section of keys, not a value (got {fault['input']!r})."
+        return f"{key} is a section of keys, not a value (got {quoted(fault['input'])})."
     cause = fault["msg"].removeprefix("Value error, ")
-    given = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
+    given = "" if isinstance(fault["input"], dict) else f" (got {quoted(fault['input'])})"
     return f"{key and key + ': '}{cause[0].lower()}{cause[1:]}{given}."
 
 
@@ -176,5 +176,5 @@ def _nearest_key(key: str, schema: type[Config]) -> str:
     for candidate in known:
         name = candidate.rpartition(".")[2]
         if leaf in (name, "".join(word[0] for word in name.split("_"))):
-            return f" Did you mean {candidate!r}?"
+            return f" Did you mean {quoted(candidate)}?"
     return did_you_mean(key, known)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted, shortened
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +22,17 @@ GZIP_MAGIC, PDF_MAGIC = b"\x1f\x8b", b"%PDF-"
 _HEAD_BYTES, _CHUNK_BYTES = 4096, 2**20
 _LIMIT_VARIABLE = "QAJAX_MAX_FILE_MB"
 _CONTROL = re.compile(b"[\x00-\x06]")
+_COMMENT = r"(?://|#)[^\n]*+|/\*(?s:.*?)\*/|<!--(?s:.*?)-->"
+_JSON_BEHIND_COMMENTS = re.compile(rf"\s*+()(?:(?>{_COMMENT})\s*+)++[\[{{]")
+_JSON_IN_A_FENCE = re.compile(r"^[ \t]*+()(?:```|~~~)`*+~*+[ \t]*+\w*+\s*+[\[{]", re.MULTILINE)
+_FENCE_FAULT = "a Markdown code fence surrounds the JSON. Remove it, and any text outside it"
+_COMMENT_FAULT = "JSON allows no comments. Remove this one"
 
 
 def local_path(path: PathLike) -> Path:
     """Refuses a URL, which `Path` would quietly turn into a local folder called `gs:`."""
+    if not isinstance(path, str | os.PathLike) or not isinstance(os.fspath(path), str):
+        raise QajaxError(f"A path must be a string or a pathlib.Path, not this {type(path).__name__}: {quoted(path)}.")
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)):
         raise QajaxError(f"{path}: URLs are not supported. Give a local or mounted path.")
     return Path(os.path.expanduser(path))  # noqa: PTH111  (Path.expanduser raises on an unknown ~user)
@@ -77,7 +84,7 @@ def size_limit() -> int:
     """In bytes, of a file that is read whole. SQuAD's training set is a twentieth of it."""
     megabytes = os.environ.get(_LIMIT_VARIABLE, "1000")
     if not megabytes.isdecimal():
-        raise QajaxError(f"{_LIMIT_VARIABLE} must be a whole number of megabytes, not {megabytes!r}.")
+        raise QajaxError(f"{_LIMIT_VARIABLE} must be a whole number of megabytes, not {quoted(megabytes)}.")
     return int(megabytes) * 10**6
 
 
@@ -107,7 +114,8 @@ def read_bytes(path: PathLike) -> bytes:
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.") from None
     except (OSError, ValueError) as error:  # The second is for a name with a null in it.
-        raise QajaxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+        cause = getattr(error, "strerror", None) or error
+        raise QajaxError(f"{shortened(str(path), 300)}: cannot be read: {cause}.") from None
 
 
 def _chunks(file: Any, limit: int, path: PathLike) -> Iterator[bytes]:
@@ -140,13 +148,17 @@ def parse_json(text: str) -> Any:
         mapping = dict(pairs)
         if len(mapping) < len(pairs):
             repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise ValueError(f"the key {repeated!r} appears more than once in one object")
+            raise ValueError(f"the key {quoted(repeated)} appears more than once in one object")
         return mapping
 
     try:
         return json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        if text.startswith(("```", "~~~"), error.pos):
+            cause = _FENCE_FAULT
+        elif text.startswith(("//", "/*", "#", "<!--"), error.pos):
+            cause = _COMMENT_FAULT
         error.msg = "not valid JSON: " + ("more follows the first value" if cause == "Extra data" else cause)
         raise
     except RecursionError:
@@ -159,6 +171,17 @@ def json_fault(path: PathLike, error: ValueError) -> QajaxError:
     return QajaxError(f"{path}: {error}.")
 
 
+def wrapped_json_fault(path: PathLike, text: str) -> QajaxError | None:
+    """Returns the error for JSON that stands in a code fence or behind a comment, and None for any other text."""
+    for found, cause in (
+        (_JSON_IN_A_FENCE.search(text), _FENCE_FAULT),
+        (_JSON_BEHIND_COMMENTS.match(text), _COMMENT_FAULT),
+    ):
+        if found:
+            return json_fault(path, json.JSONDecodeError(f"not valid JSON: {cause}", text, found.start(1)))
+    return None
+
+
 def read_json(path: PathLike) -> Any:
     text = read_text(path)
     if not text.strip():
@@ -166,4 +189,4 @@ def read_json(path: PathLike) -> Any:
     try:
         return parse_json(text)
     except ValueError as error:
-        raise json_fault(path, error) from None
+        raise wrapped_json_fault(path, text) or json_fault(path, error) from None

@@ -1,5 +1,6 @@
 """Text for a terminal, and progress on standard error: a bar on a terminal, plain lines anywhere else."""
 
+import io
 import statistics
 import sys
 import time
@@ -27,6 +28,13 @@ def printable(text: str) -> str:
         else character
         for character in text
     )
+
+
+def escape_what_cannot_be_encoded() -> None:
+    """Makes the standard streams spell out a character that their encoding lacks, where they would raise."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def columns(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> str:

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 from qajax.cli.commands import app
-from qajax.errors import DivergedError, QajaxError
+from qajax.errors import DivergedError, QajaxError, shortened
 from qajax.runtime.memory import explaining_exhaustion
 from qajax.runtime.signals import exiting_on_sigterm
-from qajax.terminal import console, printable
+from qajax.terminal import console, escape_what_cannot_be_encoded, printable
 
 _USER_ERROR, _DIVERGED = 2, 1
 _MEMORY_REMEDY = "Give it less data at once, or lower train.micro_batch_size in the model's config.yaml."
@@ -27,6 +27,7 @@ def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    escape_what_cannot_be_encoded()
     if sys.unraisablehook is sys.__unraisablehook__:
         sys.unraisablehook = _report_unraisable
     log, handler = logging.getLogger("qajax"), _MessageHandler()
@@ -43,7 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:  # A full disk, a forbidden folder, an overlong name: anywhere, and not our bug.
         if error.errno is None or isinstance(error, BrokenPipeError):
             raise
-        print(printable(f"error: {error.filename or 'the system says'}: {error.strerror}."), file=sys.stderr)
+        place = shortened(str(error.filename or "the system says"), 300)
+        print(printable(f"error: {place}: {error.strerror}."), file=sys.stderr)
         sys.exit(_USER_ERROR)
     finally:
         log.removeHandler(handler)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from qajax.data.field_names import RowError, named_fields
+from qajax.errors import first_few, quoted
 from qajax.files import parse_json
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -67,7 +68,7 @@ def _claims(answers: Any, starts: Any) -> list[Claim]:
     if isinstance(answers, dict):
         fields = named_fields(answers)
         if not fields.keys() & {"answer", "answers"}:
-            raise RowError(f'an answer has no "text"; its keys are {", ".join(map(repr, answers)) or "none"}')
+            raise RowError(f'an answer has no "text"; its keys are {first_few([*map(quoted, answers)]) or "none"}')
         answers, starts = fields.get("answer", fields.get("answers")), fields.get("answer_start")
     if isinstance(answers, str) and type(starts) is int:
         return [Claim(answers, _offset(starts))]
@@ -163,7 +164,7 @@ def _offset(value: Any) -> int | None:
         except ValueError:
             number = math.nan
         if not number.is_integer():
-            raise RowError(f'"answer_start" must be a whole number, not {value!r}')
+            raise RowError(f'"answer_start" must be a whole number, not {quoted(value)}')
         value = int(number)
     return value if value >= 0 else None
 
@@ -173,5 +174,5 @@ def _flag(value: Any) -> bool | None:
         return None if is_missing(value) else value
     spelled = (as_text(value) or "?").strip().casefold().removesuffix(".0") if value != "" else ""
     if spelled and spelled not in _FLAGS:
-        raise RowError(f'"is_impossible" must be true or false, not {value!r}')
+        raise RowError(f'"is_impossible" must be true or false, not {quoted(value)}')
     return _FLAGS.get(spelled)

@@ -17,7 +17,7 @@ from pydantic import Field
 from qajax.config import Config
 from qajax.data.hub import hub_table
 from qajax.data.splits import DataConfig, Splits
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, first_few, quoted
 from qajax.files import GZIP_MAGIC, PathLike, encoding_of, files_under, head_of, is_binary, local_path
 
 log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ def _from_hub(spec: str, column: str) -> Corpus:
     table = hub_table(spec)
     if column not in table.column_names:
         raise QajaxError(
-            f"{spec}: has no column {column!r}. Set corpus.column to one of {', '.join(table.column_names)}."
+            f"{spec}: has no column {quoted(column)}. Set corpus.column to one of {first_few(table.column_names, limit=12)}."
         )
     if not len(table):
         raise QajaxError(f"{spec}: the corpus is empty: it has no rows.")
@@ -128,7 +128,7 @@ def _from_hub(spec: str, column: str) -> Corpus:
     def read(number: int) -> Document:
         text = texts[number][column]
         if not isinstance(text, str | None):
-            raise QajaxError(f"{spec}, row {number}: the column {column!r} does not hold text.")
+            raise QajaxError(f"{spec}, row {number}: the column {quoted(column)} does not hold text.")
         return _cut_at_spaces(text[start : start + _PIECE] for start in range(0, len(text), _PIECE)) if text else ()
 
     return Corpus(spec, read, range(len(table)))

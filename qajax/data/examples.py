@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from qajax.data.same_text import comparable
-from qajax.errors import QajaxError, fault_list, first_few
+from qajax.errors import QajaxError, fault_list, first_few, quoted
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Example(NamedTuple):
 
     @property
     def described(self) -> str:
-        return f"{self.place} (id {self.id!r})"
+        return f"{self.place} (id {quoted(self.id)})"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from qajax.errors import quoted
+
 # Each field's own name comes first. Letter case, spaces and punctuation do not count.
 _NAMES = {
     "id": "id qid questionid qasid uid uuid guid exampleid sampleid",
@@ -30,6 +32,10 @@ class RowError(Exception):
     """What is wrong with one row, in words that follow its place."""
 
 
+def ambiguity(first: Any, second: Any, meaning: str) -> RowError:
+    return RowError(f"both {quoted(first)} and {quoted(second)} could be the {meaning}. Rename or remove one")
+
+
 def plain_name(key: Any) -> str:
     return re.sub(r"[\W_]", "", str(key)).casefold()
 
@@ -50,14 +56,20 @@ def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
         if not matches:
             matches = [key for name in others for plain, key in spelled if plain == name]
         if len(matches) > 1 and field not in _ANY_WILL_DO:
-            raise RowError(f"both {matches[0]!r} and {matches[1]!r} could be the {field}. Rename or remove one")
+            raise RowError(
+                f"both {quoted(matches[0])} and {quoted(matches[1])} could be the {field}. Rename or remove one"
+            )
         if matches:
             found[field] = matches[0]
     if "answers" in found and "answer" in found:
-        raise RowError(f"both {found['answers']!r} and {found['answer']!r} could be the answer. Rename or remove one")
+        raise RowError(
+            f"both {quoted(found['answers'])} and {quoted(found['answer'])} could be the answer. Rename or remove one"
+        )
     is_vague = str(found.get("context")).strip().casefold() in ("document", "paragraph", "passage")
     if is_vague and "text" in found and found.keys() & {"answer", "answers"}:
-        raise RowError(f"both {found['context']!r} and {found['text']!r} could be the context. Rename or remove one")
+        raise RowError(
+            f"both {quoted(found['context'])} and {quoted(found['text'])} could be the context. Rename or remove one"
+        )
     # A flattened SQuAD calls its answer "text", and annotation tools give that name to the passage.
     if "text" in found and "context" not in found and found.keys() & {"question", "qas"}:
         found["context"] = found.pop("text")

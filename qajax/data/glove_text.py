@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from qajax.errors import QajaxError, first_few, first_line
+from qajax.errors import QajaxError, first_few, first_line, quoted
 from qajax.files import GZIP_MAGIC, encoding_of
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ def _parse(lines: Iterator[_Line], name: str) -> tuple[list[str], np.ndarray]:
         for line in chain(head, lines):
             word, vector = _entry(line, width, name)
             if word in words:
-                repeated.append(f"{word!r} on line {line.number}")
+                repeated.append(f"{quoted(word)} on line {line.number}")
             else:
                 words[word] = None
                 values += vector.tobytes()

@@ -7,7 +7,7 @@ from typing import Any
 
 from qajax.data.field_names import RowError, named_fields
 from qajax.data.rows import Row
-from qajax.errors import first_few
+from qajax.errors import first_few, quoted
 
 _DEEPEST = 6
 
@@ -53,7 +53,7 @@ def _rows_in_record(record: Mapping[str, Any], parent: Row, depth: int) -> Itera
             is_bare_question = nested == "qas" and isinstance(item, str)
             yield from rows_in({"question": item} if is_bare_question else item, row._replace(place=place), depth + 1)
     elif set(record) != {"header"}:  # MRQA's first line.
-        keys = first_few([*map(repr, record)], limit=8) or "none"
+        keys = first_few([*map(quoted, record)], limit=8) or "none"
         yield row._replace(
             fields=fields, fault=f'has no "question", "qas", "paragraphs" or "data"; its keys are {keys}'
         )
@@ -63,7 +63,7 @@ def _rows_in_record(record: Mapping[str, Any], parent: Row, depth: int) -> Itera
 def _unread(keys: tuple[Any, ...]) -> tuple[str, ...]:
     """A second answer in a field of its own would otherwise vanish."""
     is_an_answer = re.compile(r"(?i)(?:\w+[ _])?answers?[ _.]?(?:text)?[ _.]?\d+(?:[ _.]text)?").fullmatch
-    return tuple(f"the field {key!r} is not read" for key in keys if is_an_answer(str(key)))
+    return tuple(f"the field {quoted(key)} is not read" for key in keys if is_an_answer(str(key)))
 
 
 def _by_row(columns: Mapping[str, Any], questions: list[Any] | dict[str, Any]) -> list[dict[str, Any]]:
@@ -72,7 +72,7 @@ def _by_row(columns: Mapping[str, Any], questions: list[Any] | dict[str, Any]) -
     cells: dict[str, Any] = {name: column for name, column in columns.items() if isinstance(column, type(questions))}
     for name, column in cells.items():
         if len(column) != len(rows) or (isinstance(column, dict) and set(column) != set(rows)):
-            raise RowError(f"the column {name!r} has other rows than the questions have")
+            raise RowError(f"the column {quoted(name)} has other rows than the questions have")
     return [{**columns, **{name: column[row] for name, column in cells.items()}} for row in rows]
 
 

@@ -13,6 +13,7 @@ from jaxtyping import Int
 from qajax.data.answer_cells import Claim
 from qajax.data.field_names import RowError
 from qajax.data.questions import Gold
+from qajax.errors import quoted
 
 _LINE_BREAK = re.compile("[\r\n]")
 # Uncased scripts are left out, since most put no spaces between words.
@@ -77,7 +78,7 @@ class Placer:
         found = _occurrences(text, context)
         if not found:
             hint = ", except in another letter case" if text.casefold() in context.casefold() else ""
-            raise RowError(f"the answer {claim.text!r} does not occur in the context{hint}")
+            raise RowError(f"the answer {quoted(claim.text)} does not occur in the context{hint}")
         start, how = self._choose(claim, context, list(found))
         changes = {how: bool(how), "spaces trimmed": text != claim.text, "text respelled": found[start] != text}
         return Placed(Gold(found[start], start), [change for change, is_made in changes.items() if is_made])
@@ -109,7 +110,7 @@ class Placer:
             words = [start for start in starts if _is_whole_word(start, claim.text.strip(), context)]
             if not words:
                 raise RowError(
-                    f"the answer {claim.text!r} occurs only inside a word, and has no offset to confirm that"
+                    f"the answer {quoted(claim.text)} occurs only inside a word, and has no offset to confirm that"
                 )
             return words[0], "no offset: found" if len(words) == 1 else "no offset: first of several occurrences taken"
         stated = converted = claim.start + _lead(claim)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from qajax.data.tables import PARQUET_MAGIC, Header, Record, parquet_records, table_records
-from qajax.errors import QajaxError
-from qajax.files import decode, json_fault, parse_json
+from qajax.errors import QajaxError, quoted
+from qajax.files import decode, json_fault, parse_json, wrapped_json_fault
 
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -36,9 +36,11 @@ def records_in(content: bytes, name: str, find_header: HeaderFinder, wanted_colu
             return _json_lines(lines)
     if header := find_header(text, name):
         return table_records(text, header)
-    raise not_json or QajaxError(
+    if fault := wrapped_json_fault(name, text) or not_json:
+        raise fault
+    raise QajaxError(
         f"{name}: is neither JSON nor a table with a header. A table needs columns named {wanted_columns}, "
-        f"but the first line is {text.strip().splitlines()[0][:200]!r}."
+        f"but the first line is {quoted(text.strip().splitlines()[0])}."
     )
 
 

@@ -9,6 +9,7 @@ from qajax.data.answer_cells import Claim, as_text, read_claims
 from qajax.data.field_names import RowError
 from qajax.data.offsets import Placer
 from qajax.data.questions import LONGEST_QUESTION, Question, QuestionSet
+from qajax.errors import quoted
 
 
 class Row(NamedTuple):
@@ -103,5 +104,5 @@ def _merged(earlier: _Claimed, later: _Claimed) -> _Claimed:
 
 
 def _described(row: Row, fault: RowError) -> str:
-    known_as = f" (id {row.fields['id']!r})" if row.fields and "id" in row.fields else ""
+    known_as = f" (id {quoted(row.fields['id'])})" if row.fields and "id" in row.fields else ""
     return f"{row.place or 'the top level'}{known_as}: {fault}."

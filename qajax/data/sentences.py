@@ -18,7 +18,7 @@ from qajax.data.field_names import RowError, plain_name
 from qajax.data.hub import hub_records, hub_table
 from qajax.data.records import records_in
 from qajax.data.tables import Header, Record, possible_headers
-from qajax.errors import QajaxError, first_few
+from qajax.errors import QajaxError, first_few, quoted
 from qajax.files import PathLike, decode, encoding_of, read_bytes
 
 _ID_COLUMNS = ("id", "idx", "index")
@@ -72,7 +72,9 @@ def _column(keys: Iterable[Any], name: str) -> Any:
     keys = list(keys)
     matches = [key for key in keys if key == name] or [key for key in keys if plain_name(key) == plain_name(name)]
     if len(matches) > 1:
-        raise RowError(f"both {matches[0]!r} and {matches[1]!r} could be the column {name!r}. Rename or remove one")
+        raise RowError(
+            f"both {quoted(matches[0])} and {quoted(matches[1])} could be the column {quoted(name)}. Rename or remove one"
+        )
     return matches[0] if matches else None
 
 
@@ -150,8 +152,8 @@ def _check_columns(name: str, rows: Sequence[Mapping[Any, Any]], config: Sentenc
         for column in columns:
             if rows and plain_name(column) not in map(plain_name, present):
                 raise QajaxError(
-                    f"{name}: has no column {column!r}, which sentences.{key} names. "
-                    f"Its columns are {first_few([*map(repr, present)], limit=12) or 'none'}."
+                    f"{name}: has no column {quoted(column)}, which sentences.{key} names. "
+                    f"Its columns are {first_few([*map(quoted, present)], limit=12) or 'none'}."
                 )
 
 
@@ -164,14 +166,14 @@ def _example(row: Record, number: int, config: SentencesConfig, class_names: Map
 
     def text(name: str, value: Any) -> str:
         if not (found := (as_text(value) or "").strip()):
-            raise RowError(f"{name!r} is missing, empty or not text")
+            raise RowError(f"{quoted(name)} is missing, empty or not text")
         return found
 
     options = [(name, cell(name)) for name in config.options]
     if len(options) == 1:
         listed = parsed_cell(options[0][1])
         if not isinstance(listed, list) or len(listed) < 2:
-            raise RowError(f"{config.options[0]!r} is not a list of two or more options")
+            raise RowError(f"{quoted(config.options[0])} is not a list of two or more options")
         options = [(config.options[0], each) for each in listed]
     given_id = next((found for name in _ID_COLUMNS if (found := (as_text(cell(name)) or "").strip())), str(number))
     return Example(

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from qajax.data.examples import Example, ExampleSet
 from qajax.data.field_names import RowError
-from qajax.errors import first_few
+from qajax.errors import first_few, quoted
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Targets:
                     return folded.index(spelling.casefold())
         hint = ". If options are named otherwise, list their names in model.labels" if example.options else ""
         listed = first_few(names, limit=12)
-        raise RowError(f"the label {example.spellings[0]!r} is unknown. The labels are {listed}{hint}")
+        raise RowError(f"the label {quoted(example.spellings[0])} is unknown. The labels are {listed}{hint}")
 
 
 def _score(spelled: str) -> float:
@@ -61,5 +61,5 @@ def _score(spelled: str) -> float:
     except ValueError:
         score = math.nan
     if not math.isfinite(score):
-        raise RowError(f"the label {spelled!r} is not a number, which model.regression needs")
+        raise RowError(f"the label {quoted(spelled)} is not a number, which model.regression needs")
     return score

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from qajax.data.examples import ExampleSet
 from qajax.data.sentences import read_examples
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
 from qajax.recipe import load_config
 from qajax.runtime.compilation import enable_compilation_cache
@@ -54,7 +54,7 @@ class Classifier:
     def evaluate(self, data: Examples, *, limit: int | None = None, skip_bad: bool = False) -> dict[str, Any]:
         """Every metric that suits the task, on all of `data` or on a fixed sample of `limit` examples."""
         if limit is not None and (type(limit) is not int or limit < 1):
-            raise QajaxError(f"limit must be a whole number above 0, not {limit!r}.")
+            raise QajaxError(f"limit must be a whole number above 0, not {quoted(limit)}.")
         examples = self._predictor.targets.checked(self._read(data, True, skip_bad), skip_bad)
         return self._predictor.judge(self.model.params, examples.sample(limit, seed=0)).metrics
 
