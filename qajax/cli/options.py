@@ -15,7 +15,10 @@ Model = Annotated[
 ]
 Data = Annotated[
     str,
-    typer.Argument(metavar="DATA", help="JSON, JSON Lines, CSV, TSV or Parquet, or hf:NAME[:CONFIG]:SPLIT[@REVISION]."),
+    typer.Argument(
+        metavar="DATA",
+        help="JSON, JSON Lines, CSV, TSV, Markdown, .xlsx or Parquet, or hf:NAME[:CONFIG]:SPLIT[@REVISION].",
+    ),
 ]
 Checkpoint = Annotated[str, typer.Option(metavar="best|latest|STEP", help="Which of a run's checkpoints.")]
 Threshold = Annotated[

@@ -53,7 +53,7 @@ def check(
     whole = [local_path(write)] if write is not None else []
     check_outputs(whole + parts, [data, *(against or [])], overwrite)
 
-    questions = read_all(data)
+    questions = read_all(data, for_training=True)
     report = checking.contents(questions)
     if as_json and questions.faults and not (skip_bad and questions.questions):
         printing.show(report, "", as_json)

@@ -1,22 +1,17 @@
 """A row's answers, from any of the shapes that they are saved in. Nothing here is checked against the context."""
 
-import ast
 import math
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from qajax.data.annotations import Bookkeeping, read_flag
+from qajax.data.cells import as_text, is_blank, is_missing, parsed_cell
 from qajax.data.field_names import RowError, named_fields
+from qajax.data.sentinels import is_sentinel
 from qajax.errors import first_few, quoted
-from qajax.files import parse_json
 
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_NO_VALUE = ("", "nan", "none", "null", "na", "n/a", "-")
-_LONGEST_NUMBER = 1000  # In bits. Python refuses to spell out a much longer one.
 _GROUPED_DIGITS = re.compile(r"(?!\d+\.000$)[1-9]\d{0,2}(?:[,.' \u00a0\u202f]\d{3})+")
-_ITEM = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++\.?+\d*+)"""
-_LIST_WITHOUT_COMMAS = re.compile(rf"\s*\[\s*{_ITEM}(?:\s+{_ITEM})++\s*\]\s*")
 
 
 class Claim(NamedTuple):
@@ -24,42 +19,41 @@ class Claim(NamedTuple):
 
     text: str
     start: int | None
+    fault: str = ""
+    """Why it cannot be a span, whatever the context holds. Its text can still be scored against."""
 
 
-def read_claims(fields: Mapping[str, Any], context: str) -> list[Claim] | None:
+class Label(NamedTuple):
+    claims: list[Claim] | None
     """Empty for an unanswerable question, and None for an unlabelled one."""
-    is_impossible = _flag(fields.get("is_impossible"))
+    has_sentinel: bool = False
+    """Whether a word such as CANNOTANSWER stood among the answers. It is not among the claims."""
+
+
+def read_label(fields: Mapping[str, Any], context: str, bookkeeping: Bookkeeping) -> Label:
+    flag = read_flag(fields)
+    if flag is None and bookkeeping.is_unannotated(fields):
+        return Label(None)
     if fields.get("detected_answers") is not None:
         claims = _detected(fields["detected_answers"], context)
-        if not claims and fields.get("answers"):
-            raise RowError('it has "answers", but none of them is among its "detected_answers"')
+        claims += _undetected(fields.get("answers"), claims)
     elif "answer" in fields or fields.get("answers") is not None:
         starts = parsed_cell(fields.get("answer_start"))
         claims = _claims(_answer_cell(fields.get("answer", fields.get("answers")), starts, context), starts)
     else:
-        return [] if is_impossible else None
+        has_none = not flag.is_answerable if flag else bookkeeping.found_no_answer(fields)
+        return Label([] if has_none else None)
 
     # Tools fill an unanswerable question's one slot with no text, at 0 or at no offset.
-    if len(claims) == 1 and not claims[0].text.strip() and not claims[0].start:
+    if len(claims) == 1 and not claims[0].text.strip() and not claims[0].start and not claims[0].fault:
         claims = []
-    if any(not claim.text.strip() for claim in claims):
-        raise RowError('an answer is blank; an unanswerable question has "answers": []')
-    if is_impossible and claims:
-        raise RowError('"is_impossible" is true, yet it has an answer')
-    if is_impossible is False and not claims:
-        raise RowError('"is_impossible" is false, yet it has no answer')
-    return claims
-
-
-def as_text(value: Any) -> str | None:
-    """Text, or a number that a spreadsheet made of text. None for anything else."""
-    if type(value) is float and not math.isfinite(value):
-        return None
-    if type(value) is int and value.bit_length() > _LONGEST_NUMBER:
-        return None
-    if type(value) is float and value.is_integer():
-        value = int(value)
-    return str(value) if type(value) in (str, int, float) else None
+    real = [claim for claim in claims if not is_sentinel(claim.text, context)]
+    if flag and not flag.is_answerable and real:
+        raise RowError(f"{flag}, yet it has an answer")
+    # A converter that takes a sentinel for a span marks the question as answerable, which is no contradiction.
+    if flag and flag.is_answerable and not claims:
+        raise RowError(f"{flag}, yet it has no answer")
+    return Label(real, has_sentinel=len(real) < len(claims))
 
 
 def _claims(answers: Any, starts: Any) -> list[Claim]:
@@ -74,10 +68,13 @@ def _claims(answers: Any, starts: Any) -> list[Claim]:
         return [Claim(answers, _offset(starts))]
     answers = answers if isinstance(answers, list) else [answers]
     starts = starts if isinstance(starts, list) else [starts]
-    if all(_offset(start) is None for start in starts):
-        starts = [None] * len(answers)
+    mismatch = ""
     if len(answers) != len(starts):
-        raise RowError(f'it has {len(answers)} answers, but {len(starts)} values of "answer_start"')
+        if not all(_claim("", start) == Claim("", None) for start in starts):
+            mismatch = f'it has {len(answers)} answers, but {len(starts)} values of "answer_start"'
+        if mismatch and not answers:
+            raise RowError(mismatch)
+        starts = [None] * len(answers)
     claims = []
     for answer, start in zip(answers, starts, strict=True):
         if isinstance(answer, dict):
@@ -85,8 +82,15 @@ def _claims(answers: Any, starts: Any) -> list[Claim]:
         elif (text := "" if is_missing(answer) else as_text(answer)) is None:
             raise RowError(f"an answer is not text, but {type(answer).__name__}")
         else:
-            claims.append(Claim(text, _offset(start)))
+            claims.append(Claim(text, None, mismatch) if mismatch else _claim(text, start))
     return claims
+
+
+def _claim(text: str, start: Any) -> Claim:
+    try:
+        return Claim(text, _offset(start))
+    except RowError as fault:
+        return Claim(text, None, str(fault))
 
 
 def _detected(answers: Any, context: str) -> list[Claim]:
@@ -110,51 +114,30 @@ def _detected(answers: Any, context: str) -> list[Claim]:
     return claims
 
 
+def _undetected(accepted: Any, detected: list[Claim]) -> list[Claim]:
+    """MRQA also accepts wordings for which it gives no span."""
+    texts, listed = {claim.text for claim in detected}, parsed_cell(accepted) or []
+    return [
+        Claim(text, None, 'it has "answers", but none of them is among its "detected_answers"')
+        for text in map(as_text, listed if isinstance(listed, list) else [listed])
+        if text and text not in texts
+    ]
+
+
 def _answer_cell(cell: Any, starts: Any, context: str) -> Any:
     """An answer can look like a literal, as the footnote mark [1] does. Then the context has it word for word."""
     if not isinstance(cell, str) or isinstance(starts, list):
         return parsed_cell(cell)
-    if cell == starts and cell.strip().casefold() in _NO_VALUE:
+    if cell == starts and is_blank(cell):
         return ""  # R and pandas fill both empty cells with the same mark.
     is_empty_list = cell.strip() == "[]" and _offset(starts) is None
     return cell if cell.strip() in context and not is_empty_list else parsed_cell(cell)
 
 
-def parsed_cell(cell: Any) -> Any:
-    """The list or dict that a cell spells in JSON or Python, or else the cell itself. Nothing is evaluated."""
-    if not isinstance(cell, str) or not cell.lstrip().startswith(("[", "{")):
-        return cell
-    try:
-        return parse_json(cell)
-    except ValueError:
-        pass
-    spelled = cell.strip()
-    if _LIST_WITHOUT_COMMAS.fullmatch(cell):  # As NumPy prints a list. Python would join its strings into one.
-        spelled = f"[{', '.join(re.findall(_ITEM, cell))}]"
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Of escapes that Python does not know.
-            value = ast.literal_eval(_WithoutArrays().visit(ast.parse(spelled, mode="eval")))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return cell
-    return value if isinstance(value, list | dict) else cell
-
-
-class _WithoutArrays(ast.NodeTransformer):
-    """pandas writes the Hub's lists as `array([5], dtype=int32)`, and a number in a list as `np.int64(5)`."""
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        is_wrapper = ast.unparse(node.func).removeprefix("np.") in ("array", "int32", "int64", "float64", "str_")
-        return node.args[0] if is_wrapper and node.args else node
-
-
-def is_missing(value: Any) -> bool:
-    return value is None or (type(value) is float and math.isnan(value))
-
-
 def _offset(value: Any) -> int | None:
     """None where there is none, which some tools write as -1."""
     if type(value) is not int:
-        if is_missing(value) or str(value).strip().casefold() in _NO_VALUE:
+        if is_blank(value):
             return None
         text = (as_text(value) or "").strip()
         if isinstance(value, str) and _GROUPED_DIGITS.fullmatch(text):
@@ -167,12 +150,3 @@ def _offset(value: Any) -> int | None:
             raise RowError(f'"answer_start" must be a whole number, not {quoted(value)}')
         value = int(number)
     return value if value >= 0 else None
-
-
-def _flag(value: Any) -> bool | None:
-    if is_missing(value) or isinstance(value, bool):
-        return None if is_missing(value) else value
-    spelled = (as_text(value) or "?").strip().casefold().removesuffix(".0") if value != "" else ""
-    if spelled and spelled not in _FLAGS:
-        raise RowError(f'"is_impossible" must be true or false, not {quoted(value)}')
-    return _FLAGS.get(spelled)

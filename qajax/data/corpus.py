@@ -15,10 +15,10 @@ from typing import Any, Self
 from pydantic import Field
 
 from qajax.config import Config
-from qajax.data.hub import hub_table
+from qajax.data.in_memory import DataSource, Table, open_table, source_name
 from qajax.data.splits import DataConfig, Splits
 from qajax.errors import QajaxError, first_few, quoted
-from qajax.files import GZIP_MAGIC, PathLike, encoding_of, files_under, head_of, is_binary, local_path
+from qajax.files import GZIP_MAGIC, encoding_of, files_under, head_of, is_binary, local_path
 
 log = logging.getLogger(__name__)
 
@@ -94,12 +94,12 @@ def load_corpora(data: DataConfig, config: CorpusConfig) -> Splits[Corpus]:
     return splits
 
 
-def open_corpus(source: PathLike, column: str) -> Corpus:
-    """Each file under a folder is a document, in order of name, and so is each row of a Hub data set."""
-    name = str(source)
-    if name.startswith("hf:"):
-        return _from_hub(name, column)
-    root = local_path(source)
+def open_corpus(source: DataSource, column: str) -> Corpus:
+    """Each file under a folder is a document, in order of name, and so is each row of a table."""
+    name = source_name(source)
+    if (table := open_table(source)) is not None:
+        return _from_table(name, table, column)
+    root = local_path(name)
     if not root.exists():
         raise QajaxError(f"{source}: no such file or folder.")
     paths = []
@@ -115,23 +115,21 @@ def open_corpus(source: PathLike, column: str) -> Corpus:
     return Corpus(name, lambda number: _cut_at_spaces(_decoded(paths[number])), range(len(paths)))
 
 
-def _from_hub(spec: str, column: str) -> Corpus:
-    table = hub_table(spec)
-    if column not in table.column_names:
-        raise QajaxError(
-            f"{spec}: has no column {quoted(column)}. Set corpus.column to one of {first_few(table.column_names, limit=12)}."
-        )
-    if not len(table):
+def _from_table(spec: str, table: Table, column: str) -> Corpus:
+    if not len(table.rows):
         raise QajaxError(f"{spec}: the corpus is empty: it has no rows.")
-    texts = table.select_columns(column)
+    if column not in (columns := table.columns()):
+        listed = first_few([*map(str, columns)], limit=12)
+        raise QajaxError(f"{spec}: has no column {quoted(column)}. Set corpus.column to one of {listed}.")
+    texts = table.only(column)
 
     def read(number: int) -> Document:
-        text = texts[number][column]
+        text = row[column] if isinstance(row := texts[number], dict) and column in row else False
         if not isinstance(text, str | None):
             raise QajaxError(f"{spec}, row {number}: the column {quoted(column)} does not hold text.")
         return _cut_at_spaces(text[start : start + _PIECE] for start in range(0, len(text), _PIECE)) if text else ()
 
-    return Corpus(spec, read, range(len(table)))
+    return Corpus(spec, read, range(len(texts)))
 
 
 def _decoded(path: Path) -> Iterator[str]:

@@ -18,6 +18,14 @@ _NAMES = {
     "answer_start": "answerstart answerstarts answersanswerstart answersstart answeroffset answerstartindex "
     "start starts startchar charstart startindex startidx startoffset startposition offset",
     "is_impossible": "isimpossible impossible isunanswerable unanswerable",
+    "no_answer": "noanswer isnoanswer notanswerable cannotanswer",
+    "answerable": "answerable isanswerable",
+    "has_answer": "hasanswer hasanswers hasans",
+    "is_annotated": "isannotated annotated islabeled islabelled labeled labelled",
+    "annotator": "annotator annotatorid annotatedby labeler labeller labeledby labelledby completedby",
+    "annotation_id": "annotationid",
+    "status": "status annotationstatus",
+    "passages": "positivectxs positivepassages ctxs",
     "detected_answers": "detectedanswers",
     "text": "text",
     "qas": "qas questions",
@@ -25,7 +33,8 @@ _NAMES = {
     "data": "data rows examples",
     "version": "version",
 }
-_ANY_WILL_DO = ("id", "title")
+_ANY_WILL_DO = ("id", "title", "is_annotated", "annotator", "status", "passages")
+_VAGUE_CONTEXTS = ("document", "paragraph", "passage")
 
 
 class RowError(Exception):
@@ -61,12 +70,16 @@ def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
             )
         if matches:
             found[field] = matches[0]
+    # These two names go together. Beside a question under another name, `query_id` may be that of a search.
+    if "question" not in found and "querytext" in (keys_by_name := dict(spelled)):
+        found["question"] = keys_by_name["querytext"]
+        if "queryid" in keys_by_name:
+            found.setdefault("id", keys_by_name["queryid"])
     if "answers" in found and "answer" in found:
         raise RowError(
             f"both {quoted(found['answers'])} and {quoted(found['answer'])} could be the answer. Rename or remove one"
         )
-    is_vague = str(found.get("context")).strip().casefold() in ("document", "paragraph", "passage")
-    if is_vague and "text" in found and found.keys() & {"answer", "answers"}:
+    if _is_vague(found.get("context")) and "text" in found and found.keys() & {"answer", "answers"}:
         raise RowError(
             f"both {quoted(found['context'])} and {quoted(found['text'])} could be the context. Rename or remove one"
         )
@@ -76,3 +89,13 @@ def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
     elif "text" in found and "answers" not in found and "answer" not in found:
         found["answer"] = found.pop("text")
     return found
+
+
+def may_name_its_context(record: Mapping[Any, Any]) -> bool:
+    """Says whether `text` may be the context, and a field such as `document` only its name. The values decide."""
+    keys = known_keys(tuple(record))
+    return _is_vague(keys.get("context")) and plain_name(keys.get("answer")) == "text" and "answer_start" not in keys
+
+
+def _is_vague(key: Any) -> bool:
+    return str(key).strip().casefold() in _VAGUE_CONTEXTS

@@ -1,10 +1,8 @@
 """Data sets from the Hub or a local folder, through `datasets`."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from qajax.data.tables import Record
 from qajax.errors import QajaxError, first_line
 
 _SPEC = re.compile(r"hf:(?P<name>[^:]+)(?::(?P<config>[^:\[]+))?:(?P<split>[^:@\[]+(\[.*\])?)(?:@(?P<revision>.+))?")
@@ -22,7 +20,3 @@ def hub_table(spec: str) -> Any:
         return datasets.load_dataset(parts["name"], parts["config"], split=parts["split"], revision=parts["revision"])
     except Exception as error:  # Network, Arrow and `datasets` errors share no narrower base.
         raise QajaxError(f"{spec}: the data set cannot be loaded: {first_line(error)}") from error
-
-
-def hub_records(table: Any) -> Iterator[Record]:
-    return (Record(f"row {index}", record) for index, record in enumerate(table))

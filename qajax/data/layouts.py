@@ -1,11 +1,13 @@
-"""Finding the questions in parsed data: nested as in SQuAD or MRQA, flat, or anything between."""
+"""Finding the questions in parsed data: nested as in SQuAD or MRQA, flat, or as a tool exports them."""
 
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from qajax.data.field_names import RowError, named_fields
+from qajax.data import dpr, label_studio
+from qajax.data.cells import as_text
+from qajax.data.field_names import RowError, may_name_its_context, named_fields
 from qajax.data.rows import Row
 from qajax.errors import first_few, quoted
 
@@ -33,11 +35,17 @@ def _rows_in_record(record: Mapping[str, Any], parent: Row, depth: int) -> Itera
     if depth == 0 and isinstance(fields.get("question"), list | dict):
         yield from rows_in(_by_row(record, fields["question"]), parent, depth + 1)
         return
+    notes: tuple[str, ...] = ()
+    if label_studio.is_task(record):
+        fields, notes = label_studio.task_fields(record)
+    elif "question" in fields and "passages" in fields and fields.get("context", parent.context) is None:
+        fields, notes = dpr.with_passage(fields)
     row = parent._replace(title=parent.title or fields.get("title"), context=fields.get("context", parent.context))
     present = [name for name in ("qas", "paragraphs", "data") if name in fields]
     nested = max(present, key=lambda name: isinstance(fields[name], list), default=None)
     if "question" in fields:
-        yield row._replace(fields=fields, repairs=_left_out(fields) + _unread(tuple(record)))
+        notes += _unread(tuple(record))
+        yield row._replace(fields=fields, repairs=notes, may_name_its_context=may_name_its_context(record))
     elif nested:
         if not isinstance(fields[nested], list):
             raise RowError(f'"{nested}" is not a list')
@@ -45,15 +53,17 @@ def _rows_in_record(record: Mapping[str, Any], parent: Row, depth: int) -> Itera
             row = row._replace(title=None)  # That of the data set, not of an article.
         if nested == "paragraphs":
             row = row._replace(untitled_article=row.place or "the file")
+        if nested == "qas" and may_name_its_context(record):
+            row = _with_context_settled(row, fields["answer"])
         if nested == "qas" and not fields[nested]:
             yield row
         for index, item in enumerate(fields[nested]):
-            separator = ", " if row.place.startswith(("line", "row")) else "."
+            separator = ", " if row.place.startswith(("line", "row", "sheet")) else "."
             place = f"{row.place}{separator if row.place else ''}{nested}[{index}]"
             is_bare_question = nested == "qas" and isinstance(item, str)
             yield from rows_in({"question": item} if is_bare_question else item, row._replace(place=place), depth + 1)
     elif set(record) != {"header"}:  # MRQA's first line.
-        keys = first_few([*map(quoted, record)], limit=8) or "none"
+        keys = first_few([*map(quoted, record["data"] if label_studio.is_task(record) else record)], limit=8) or "none"
         yield row._replace(
             fields=fields, fault=f'has no "question", "qas", "paragraphs" or "data"; its keys are {keys}'
         )
@@ -76,13 +86,33 @@ def _by_row(columns: Mapping[str, Any], questions: list[Any] | dict[str, Any]) -
     return [{**columns, **{name: column[row] for name, column in cells.items()}} for row in rows]
 
 
-def _left_out(fields: Mapping[str, Any]) -> tuple[str, ...]:
-    """MRQA also accepts wordings that are nowhere in the context. A gold answer here is always a span."""
-    match fields:
-        case {"answers": list(accepted), "detected_answers": list(detected)}:
-            texts = [each.get("text") for each in detected if isinstance(each, dict)]
-        case {"answers": list(accepted), "detected_answers": {"text": list(texts)}}:
-            pass
-        case _:
-            return ()
-    return ("answers without a span left out",) if any(text not in texts for text in accepted) else ()
+def _with_context_settled(row: Row, text: Any) -> Row:
+    """A paragraph has no answer of its own, so the longer of `document` and `text` is its context."""
+    if isinstance(text, str) and len(text) > len(as_text(row.context) or ""):
+        return row._replace(context=text, title=row.title or row.context)
+    return row
+
+
+def with_contexts_settled(rows: list[Row]) -> list[Row]:
+    """Decides for a whole file whether `text` beside `document` is an answer, or the context of a named document."""
+    pairs = [
+        (as_text(row.context) or "", (as_text(row.fields["answer"]) or "").strip())
+        for row in rows
+        if row.may_name_its_context and row.fields
+    ]
+    pairs = [(name, text) for name, text in pairs if text]
+    are_names = (
+        all(len(name.split()) <= 1 for name, _ in pairs) or sum(len(text) - len(name) for name, text in pairs) > 0
+    )
+    if not pairs or not are_names or any(text in name for name, text in pairs):
+        return rows
+    return [
+        row._replace(
+            context=row.fields["answer"],
+            title=row.title or row.context,
+            fields={name: value for name, value in row.fields.items() if name != "answer"},
+        )
+        if row.may_name_its_context and row.fields
+        else row
+        for row in rows
+    ]

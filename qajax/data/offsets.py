@@ -13,11 +13,13 @@ from jaxtyping import Int
 from qajax.data.answer_cells import Claim
 from qajax.data.field_names import RowError
 from qajax.data.questions import Gold
+from qajax.data.word_edges import is_whole
 from qajax.errors import quoted
 
 _LINE_BREAK = re.compile("[\r\n]")
-# Uncased scripts are left out, since most put no spaces between words.
-_INSIDE_A_WORD = regex.compile(r"(?<=\p{Cased})\p{Cased}|(?<=\d)\d")
+# Arabic and Hebrew join articles and prepositions to a word, and an answer leaves them out.
+_BESIDE_UNCASED = regex.compile(r"(?<=\p{Lo}[\p{M}\p{Lm}\p{Cf}]{0,8})|(?=\p{Lo})")
+_NUMBER_MEETS_LETTER = regex.compile(r"(?<=\d)(?=\p{L})|(?<=\p{L})(?=\d)")
 
 
 class Unit(NamedTuple):
@@ -60,6 +62,7 @@ class Placer:
 
     def __init__(self, claims: Mapping[str, Sequence[Claim]]) -> None:
         """`claims` has every answer of the file, by context."""
+        claims = {context: [c for c in claimed if c.text.strip()] for context, claimed in claims.items()}
         self._units: dict[str, tuple[Unit, np.ndarray]] = {}
         misplaced = {
             context: wrong
@@ -73,6 +76,10 @@ class Placer:
 
     def place(self, claim: Claim, context: str) -> Placed:
         text = claim.text.strip()
+        if not text:
+            raise RowError('an answer is blank; an unanswerable question has "answers": []')
+        if claim.fault:
+            raise RowError(claim.fault)
         if text == claim.text and context not in self._units and _is_at(claim.start, text, context):
             return Placed(Gold(text, claim.start or 0))
         found = _occurrences(text, context)
@@ -107,11 +114,8 @@ class Placer:
 
     def _choose(self, claim: Claim, context: str, starts: Sequence[int]) -> tuple[int, str]:
         if claim.start is None:
-            words = [start for start in starts if _is_whole_word(start, claim.text.strip(), context)]
-            if not words:
-                raise RowError(
-                    f"the answer {quoted(claim.text)} occurs only inside a word, and has no offset to confirm that"
-                )
+            if not (words := whole_occurrences(claim.text.strip(), context)):
+                raise _inside_a_word(claim)
             return words[0], "no offset: found" if len(words) == 1 else "no offset: first of several occurrences taken"
         stated = converted = claim.start + _lead(claim)
         if context in self._units:
@@ -121,14 +125,24 @@ class Placer:
                 return converted, str(unit)
         if stated in starts:
             return stated, ""
+        words = whole_occurrences(claim.text.strip(), context)
         # A shift that two other answers share, as a stripped heading causes, says more than nearness does.
         for shifts in (self._shifts.get(context, Counter()), self._file_shifts):
-            for shift, count in shifts.most_common(1) if len(starts) > 1 else ():
+            for shift, count in shifts.most_common(1) if len(starts) > 1 or not words else ():
                 if count > 1 and 2 * count > shifts.total() and stated + shift in starts:
                     return stated + shift, "offset shifted"
+        # A wrong offset confirms part of a word only if it is one out, as when a tool counts from 1.
+        if not (starts := sorted({*words, *(start for start in starts if abs(start - converted) <= 1)})):
+            raise _inside_a_word(claim)
         nearest = min(starts, key=lambda start: abs(start - converted))
         is_tie = 2 * converted - nearest in starts and nearest != converted
         return nearest, "offset shifted: first of two equally near occurrences taken" if is_tie else "offset shifted"
+
+
+def _inside_a_word(claim: Claim) -> RowError:
+    return RowError(
+        f"the answer {quoted(claim.text)} occurs only inside a word or a number, and no offset confirms that"
+    )
 
 
 def _is_at(start: int | None, text: str, context: str) -> bool:
@@ -162,5 +176,18 @@ def _shifts(context: str, misplaced: Iterable[Claim]) -> Counter[int]:
     return Counter(min(found) - (claim.start or 0) - _lead(claim) for claim, found in occurrences if len(found) == 1)
 
 
-def _is_whole_word(start: int, text: str, context: str) -> bool:
-    return not any(_INSIDE_A_WORD.match(context, edge) for edge in (start, start + len(text)))
+def whole_occurrences(text: str, context: str) -> list[int]:
+    """Returns the start of each occurrence that cuts no word or number.
+
+    Failing any, a number may be parted from letters on one side of it, as 30 is from "30km".
+    """
+    cuts = {start: _cuts(context, start, start + len(found)) for start, found in _occurrences(text, context).items()}
+    return [start for start, edges in cuts.items() if not edges] or [
+        start for start, edges in cuts.items() if len(edges) == 1 and _NUMBER_MEETS_LETTER.match(context, edges[0])
+    ]
+
+
+def _cuts(context: str, start: int, end: int) -> list[int]:
+    """Returns those of a span's two edges that lie inside a word or a number."""
+    edges = ((start, is_whole(context, start, len(context))), (end, is_whole(context, 0, end)))
+    return [edge for edge, is_clean in edges if not is_clean and not _BESIDE_UNCASED.match(context, edge)]

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from qajax.errors import QajaxError, first_few
+from qajax.errors import QajaxError, fault_list, first_few
+
+log = logging.getLogger(__name__)
 
 LONGEST_QUESTION = 250_000  # SQuAD's longest has 25,651 characters, nearly all of them spaces.
 """In characters. A longer one is most likely a passage in the wrong place."""
@@ -28,10 +31,25 @@ class Question:
     text: str
     context: str
     answers: tuple[Gold, ...] | None = None
-    """Empty when the question is unanswerable; None when it is unlabelled."""
+    """The gold answers that are spans of the context. None when the question is unlabelled."""
     title: str = ""
     article: str = field(default="", compare=False)
     """The key of its article in the set's `articles`."""
+    other_answers: tuple[str, ...] = ()
+    """The gold answers that are not spans. They count in scores, but nothing can be trained on them."""
+
+    @property
+    def golds(self) -> list[str]:
+        """The text of every gold answer, with the spans first."""
+        return [*(gold.text for gold in self.answers or ()), *self.other_answers]
+
+    @property
+    def is_answerable(self) -> bool:
+        return bool(self.answers or self.other_answers)
+
+    @property
+    def is_unanswerable(self) -> bool:
+        return self.answers == () and not self.other_answers
 
 
 @dataclass(frozen=True)
@@ -45,6 +63,10 @@ class QuestionSet:
     """For each kind of repair, the ids of the questions that needed it."""
     faults: Sequence[str] = field(default=(), repr=False, compare=False)
     """The place and the cause for each row that could not be used."""
+    label_faults: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """The same by id, for questions whose label makes no sense. They are unlabelled, and can still be answered."""
+    skip_bad: bool = field(default=False, repr=False, compare=False)
+    """Whether `require_labels` leaves out a question without a usable label, where it would raise."""
 
     def without_paragraphs(self, paragraphs: Container[str]) -> Self:
         return replace(
@@ -60,30 +82,44 @@ class QuestionSet:
         return {question.context for question in self.questions if question.context.strip()}
 
     def golds(self) -> dict[str, list[str]]:
-        return {question.id: [gold.text for gold in question.answers or ()] for question in self.questions}
+        return {question.id: question.golds for question in self.questions}
 
     def require_labels(self) -> Self:
-        unlabelled = [question.id for question in self.questions if question.answers is None]
-        if unlabelled:
-            raise QajaxError(
-                f"{self.source}: {len(unlabelled):,} questions are unlabelled ({first_few(unlabelled)}). "
-                'Training and scoring need "answers" on each; an empty list means unanswerable.'
+        """Returns the set for scoring or training, in which every question has a label."""
+        labelled = [question for question in self.questions if question.answers is not None]
+        if len(labelled) < len(self.questions):
+            if not (self.skip_bad and labelled):
+                raise QajaxError(fault_list(self.source, self._missing_labels()))
+            log.warning(
+                fault_list(f"{self.source}: skipped {len(self.questions) - len(labelled):,}", self._missing_labels())
             )
-        if self.version == "1.1" and (declined := [q.id for q in self.questions if not q.answers]):
+            return self.with_questions(labelled).require_labels()
+        if self.version == "1.1" and (declined := [q.id for q in self.questions if not q.is_answerable]):
             raise QajaxError(
                 f'{self.source}: its "version" is "1.1", whose rules have no unanswerable questions, but '
                 f'{len(declined):,} are ({first_few(declined)}). Set "version" to "v2.0".'
             )
         return self
 
+    def _missing_labels(self) -> list[str]:
+        ids = [question.id for question in self.questions if question.answers is None]
+        faults = [self.label_faults[key] for key in ids if key in self.label_faults]
+        if unlabelled := [key for key in ids if key not in self.label_faults]:
+            faults.append(
+                f"{len(unlabelled):,} questions are unlabelled ({first_few(unlabelled)}). "
+                'Training and scoring need "answers" on each; an empty list means unanswerable.'
+            )
+        return faults
+
     def summary(self) -> dict[str, Any]:
         digest = hashlib.sha256()
         for question in self.questions:
-            digest.update(json.dumps([question.id, question.text, question.context, question.answers]).encode())
+            answers = question.other_answers if question.other_answers and not question.answers else question.answers
+            digest.update(json.dumps([question.id, question.text, question.context, answers]).encode())
         return {
             "source": self.source,
             "questions": len(self.questions),
-            "unanswerable": sum(question.answers == () for question in self.questions),
+            "unanswerable": sum(question.is_unanswerable for question in self.questions),
             "sha256": digest.hexdigest(),
             "articles_sha256": hashlib.sha256(json.dumps(list(self.articles.values())).encode()).hexdigest(),
         }

@@ -3,25 +3,24 @@
 import io
 import json
 from collections.abc import Iterable, Iterator
-from typing import Protocol
 
-from qajax.data.tables import PARQUET_MAGIC, Header, Record, parquet_records, table_records
+from qajax.data.markdown_tables import is_markdown, markdown_records
+from qajax.data.tables import PARQUET_MAGIC, HeaderFinder, Record, parquet_records, table_records
+from qajax.data.workbooks import ZIP_MAGIC, workbook_records
 from qajax.errors import QajaxError, quoted
 from qajax.files import decode, json_fault, parse_json, wrapped_json_fault
 
-_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
-
-class HeaderFinder(Protocol):
-    def __call__(self, text: str, name: str) -> Header | None: ...
+_OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
 def records_in(content: bytes, name: str, find_header: HeaderFinder, wanted_columns: str) -> Iterable[Record]:
     """A file that is one JSON value gives one record, with no place."""
     if content.startswith(PARQUET_MAGIC):
         return parquet_records(content, name)
-    if content.startswith(_WORKBOOK_MAGIC):
-        raise QajaxError(f"{name}: is a workbook or a zip file. Save the sheet as CSV UTF-8, or unzip it.")
+    if content.startswith(ZIP_MAGIC):
+        return workbook_records(content, name, find_header, wanted_columns)
+    if content.startswith(_OLE_MAGIC):
+        raise QajaxError(f"{name}: is an .xls workbook, or one with a password. Save it as .xlsx without one.")
     text, not_json = decode(content, name), None
     if not text.strip():
         raise QajaxError(f"{name}: the file is empty.")
@@ -35,7 +34,7 @@ def records_in(content: bytes, name: str, find_header: HeaderFinder, wanted_colu
         if _are_json_lines(lines):
             return _json_lines(lines)
     if header := find_header(text, name):
-        return table_records(text, header)
+        return markdown_records(text, header) if is_markdown(text, header) else table_records(text, header)
     if fault := wrapped_json_fault(name, text) or not_json:
         raise fault
     raise QajaxError(

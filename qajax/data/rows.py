@@ -1,14 +1,18 @@
 """The checks and repairs that every source's rows go through."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
-from qajax.data.answer_cells import Claim, as_text, read_claims
+from qajax.data.annotations import Bookkeeping, is_signed
+from qajax.data.answer_cells import Claim, Label, read_label
+from qajax.data.cells import as_text
 from qajax.data.field_names import RowError
-from qajax.data.offsets import Placer
+from qajax.data.offsets import Placed, Placer
 from qajax.data.questions import LONGEST_QUESTION, Question, QuestionSet
+from qajax.data.sentinels import without_sentinel
 from qajax.errors import quoted
 
 
@@ -25,6 +29,8 @@ class Row(NamedTuple):
     fault: str = ""
     """Why the source could make nothing of it."""
     repairs: tuple[str, ...] = ()
+    may_name_its_context: bool = False
+    """Whether `context` may be only a document's name, and the field taken as the answer its text."""
 
     @property
     def article(self) -> str:
@@ -35,48 +41,96 @@ class _Claimed(NamedTuple):
     position: int
     row: Row
     question: Question
-    claims: list[Claim] | None
+    label: Label
+    label_fault: str = ""
 
 
-def collect(source: str, rows: Iterable[Row], version: str = "") -> QuestionSet:
-    """The questions that could be used. Every other row is among the set's `faults`, in the order of the file."""
+def collect(source: str, rows: Iterable[Row], version: str = "", for_training: bool = False) -> QuestionSet:
+    """The questions that could be used. Every other row is among the set's `faults`, in the order of the file.
+
+    Only `for_training` is a question lost to its label. It then needs an answer that is a span, or none at all.
+    """
     rows = list(rows)
-    has_ids = any(row.fields and row.fields.get("id") not in (None, "") for row in rows)
-    claimed: dict[str, _Claimed] = {}
+    claimed, faults = _claimed(rows, for_training)
+    # A model should neither learn from a sentinel nor answer with it. One that no label points to is left as text.
+    has_sentinels = any(entry.label.has_sentinel or entry.label.claims is None for entry in claimed)
+    cleaned = cache(without_sentinel if has_sentinels else str)
+    if version == "1.1" and any(entry.label.has_sentinel for entry in claimed):
+        version = "v2.0"  # The sentinel was the file's way around rules that have no unanswerable questions.
+
+    by_context: dict[str, list[Claim]] = defaultdict(list)
+    for entry in claimed:
+        by_context[cleaned(entry.question.context)] += entry.label.claims or ()
+    placer, questions, repairs, label_faults = Placer(by_context), [], defaultdict(list), {}
+    for entry in claimed:
+        try:
+            question, kinds = _placed(entry, cleaned(entry.question.context), placer, for_training)
+        except RowError as fault:
+            faults[entry.position] = _described(entry.row, fault)
+            continue
+        questions.append(question)
+        for kind in dict.fromkeys(kinds):
+            repairs[kind].append(question.id)
+        if entry.label_fault:
+            label_faults[question.id] = entry.label_fault
+
     articles: dict[str, dict[str, None]] = defaultdict(dict)
-    contexts: dict[str, str] = {}  # Flat rows each bring their own copy of a context; one is kept.
+    for row in rows:
+        if isinstance(row.context, str) and row.article and cleaned(row.context).strip():
+            articles[row.article][cleaned(row.context)] = None
+    paragraphs = {key: tuple(each) for key, each in articles.items()}
+    in_order = [faults[position] for position in sorted(faults)]
+    return QuestionSet(source, questions, version, paragraphs, dict(repairs), in_order, label_faults)
+
+
+def _claimed(rows: Sequence[Row], for_training: bool) -> tuple[list[_Claimed], dict[int, str]]:
+    """Returns each question with its label as the file has it, and the faults by position."""
+    has_ids = any(row.fields and row.fields.get("id") not in (None, "") for row in rows)
+    bookkeeping = Bookkeeping.of(row.fields for row in rows if row.fields)
+    claimed: dict[str, _Claimed] = {}
     faults: dict[int, str] = {}
     for position, row in enumerate(rows):
-        if isinstance(row.context, str):
-            row = row._replace(context=contexts.setdefault(row.context, row.context))
-            if row.article and row.context.strip():
-                articles[row.article][row.context] = None
         try:
             if row.fault:
                 raise RowError(row.fault)
-            if row.fields is not None:
-                number = None if has_ids else len(claimed) + len(faults) + 1
-                question = _question(row, row.fields, number)
-                entry = _Claimed(position, row, question, read_claims(row.fields, question.context))
-                claimed[question.id] = _merged(claimed[question.id], entry) if question.id in claimed else entry
+            if row.fields is None:
+                continue
+            question = _question(row, row.fields, None if has_ids else len(claimed) + len(faults) + 1)
+            try:
+                entry = _Claimed(position, row, question, read_label(row.fields, question.context, bookkeeping))
+            except RowError as fault:
+                if for_training:
+                    raise
+                entry = _Claimed(position, row, question, Label(None), _described(row, fault))
+            claimed[question.id] = _merged(claimed[question.id], entry) if question.id in claimed else entry
         except RowError as fault:
             faults[position] = _described(row, fault)
+    return list(claimed.values()), faults
 
-    by_context: dict[str, list[Claim]] = defaultdict(list)
-    for entry in claimed.values():
-        by_context[entry.question.context] += entry.claims or ()
-    placer, questions, repairs = Placer(by_context), [], defaultdict(list)
-    for position, row, question, claims in claimed.values():
+
+def _placed(entry: _Claimed, context: str, placer: Placer, for_training: bool) -> tuple[Question, list[str]]:
+    """Returns the question with its answers placed in `context`, and the kinds of repair that it needed."""
+    spans: list[Placed] = []
+    others: list[tuple[str, RowError]] = []
+    for claim in entry.label.claims or ():
         try:
-            placed = [placer.place(claim, question.context) for claim in claims or ()]
+            spans.append(placer.place(claim, context))
         except RowError as fault:
-            faults[position] = _described(row, fault)
-            continue
-        questions.append(question if claims is None else replace(question, answers=tuple(p.gold for p in placed)))
-        for kind in dict.fromkeys([*row.repairs, *(kind for each in placed for kind in each.repairs)]):
-            repairs[kind].append(question.id)
-    paragraphs = {key: tuple(each) for key, each in articles.items()}
-    return QuestionSet(source, questions, version, paragraphs, dict(repairs), [faults[key] for key in sorted(faults)])
+            others.append((claim.text, fault))
+    if for_training and others and not spans:
+        raise others[0][1]
+    repairs = [*entry.row.repairs, *(kind for span in spans for kind in span.repairs)]
+    if others:
+        repairs.append("an answer is not a span, and counts only in scores")
+    if entry.label.has_sentinel:
+        repairs.append("sentinel left out beside real answers" if entry.label.claims else "sentinel read as no answer")
+    question = replace(
+        entry.question,
+        context=context,  # Flat rows each bring their own copy of a context, and this one is shared.
+        answers=None if entry.label.claims is None else tuple(span.gold for span in spans),
+        other_answers=tuple(text for text, _ in others),
+    )
+    return question, repairs
 
 
 def _question(row: Row, fields: Mapping[str, Any], number: int | None) -> Question:
@@ -90,17 +144,27 @@ def _question(row: Row, fields: Mapping[str, Any], number: int | None) -> Questi
         raise RowError(f'"question" has {len(text):,} characters, and the limit is {LONGEST_QUESTION:,}')
     if not isinstance(row.context, str):
         raise RowError('"context" is missing or not text')
-    # Stray spaces in a question can betray how it was labelled. Contexts are never touched.
+    # Stray spaces in a question can betray how it was labelled.
     return Question(question_id, " ".join(text.split()), row.context, None, as_text(row.title) or "", row.article)
 
 
 def _merged(earlier: _Claimed, later: _Claimed) -> _Claimed:
     """A table with one answer to a row repeats the question for each of its answers."""
-    has_one_each = all("answer" in (entry.row.fields or ()) and entry.claims for entry in (earlier, later))
-    if earlier.question != later.question or not has_one_each:
+    if earlier.question != later.question or not all(map(_is_one_of_several, (earlier, later))):
         raise RowError(f"duplicate id: {earlier.row.place} has the same one")
     row = earlier.row._replace(repairs=(*earlier.row.repairs, "rows merged into one question"))
-    return earlier._replace(row=row, claims=[*(earlier.claims or ()), *(later.claims or ())])
+    if fault := earlier.label_fault or later.label_fault:
+        return earlier._replace(row=row, label=Label(None), label_fault=fault)
+    claims = [*(earlier.label.claims or ()), *(later.label.claims or ())]
+    return earlier._replace(row=row, label=Label(claims, earlier.label.has_sentinel or later.label.has_sentinel))
+
+
+def _is_one_of_several(entry: _Claimed) -> bool:
+    """An empty answer beside a real one is a contradiction, unless the rows are those of different annotators."""
+    fields, label = entry.row.fields or {}, entry.label
+    if is_signed(fields) and label.claims is not None:
+        return True
+    return "answer" in fields and bool(label.claims or label.has_sentinel or entry.label_fault)
 
 
 def _described(row: Row, fault: RowError) -> str:

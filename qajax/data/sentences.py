@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,14 +11,14 @@ from xml.etree import ElementTree
 from pydantic import Field
 
 from qajax.config import Config, Names
-from qajax.data.answer_cells import as_text, is_missing, parsed_cell
+from qajax.data.cells import as_text, is_missing, parsed_cell
 from qajax.data.examples import Example, ExampleSet
-from qajax.data.field_names import RowError, plain_name
-from qajax.data.hub import hub_records, hub_table
+from qajax.data.field_names import RowError, ambiguity, plain_name
+from qajax.data.in_memory import DataSource, open_table, source_name
 from qajax.data.records import records_in
 from qajax.data.tables import Header, Record, possible_headers
 from qajax.errors import QajaxError, first_few, quoted
-from qajax.files import PathLike, decode, encoding_of, read_bytes
+from qajax.files import decode, encoding_of, read_bytes
 
 _ID_COLUMNS = ("id", "idx", "index")
 _COPA = re.compile(r"\s*(<[?!][^>]*>\s*)*<copa-corpus")
@@ -38,17 +37,11 @@ class SentencesConfig(Config):
         return *self.texts, *self.options
 
 
-def read_examples(
-    source: PathLike | Sequence[Mapping[str, Any]], config: SentencesConfig, *, needs_labels: bool, skip_bad: bool
-) -> ExampleSet:
-    name, class_names = str(source) if isinstance(source, str | os.PathLike) else "the examples", {}
-    if not isinstance(source, str | os.PathLike):
-        records: Iterable[Record] = [Record("", source if isinstance(source, dict) else list(source))]
-    elif name.startswith("hf:"):
-        table = hub_table(name)
-        records = hub_records(table)
-        class_names = {key: each.names for key, each in table.features.items() if hasattr(each, "names")}
-    elif _COPA.match((content := read_bytes(source))[:1000].decode(encoding_of(content), "ignore").lstrip("\ufeff")):
+def read_examples(source: DataSource, config: SentencesConfig, *, needs_labels: bool, skip_bad: bool) -> ExampleSet:
+    name, class_names = source_name(source), {}
+    if (table := open_table(source)) is not None:
+        records, class_names = table.records(), table.class_names()
+    elif _COPA.match((content := read_bytes(name))[:1000].decode(encoding_of(content), "ignore").lstrip("\ufeff")):
         records = _copa_records(decode(content, name), name)
     else:
         find_header = partial(_find_header, config=config, needs_labels=needs_labels)
@@ -72,9 +65,7 @@ def _column(keys: Iterable[Any], name: str) -> Any:
     keys = list(keys)
     matches = [key for key in keys if key == name] or [key for key in keys if plain_name(key) == plain_name(name)]
     if len(matches) > 1:
-        raise RowError(
-            f"both {quoted(matches[0])} and {quoted(matches[1])} could be the column {quoted(name)}. Rename or remove one"
-        )
+        raise ambiguity(matches[0], matches[1], f"column {quoted(name)}")
     return matches[0] if matches else None
 
 

@@ -1,18 +1,19 @@
-"""The one way in for question data: a file in any layout, a Hub data set, or the shipped sample."""
+"""The one way in for question data: a file in any layout, a Hub data set, rows from Python, or the shipped sample."""
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from qajax.data.field_names import RowError, known_keys
-from qajax.data.hub import hub_records, hub_table
-from qajax.data.layouts import rows_in
+from qajax.data.field_names import RowError, known_keys, plain_name
+from qajax.data.in_memory import DataSource, open_table, source_name
+from qajax.data.layouts import rows_in, with_contexts_settled
 from qajax.data.questions import QuestionSet
 from qajax.data.records import records_in
 from qajax.data.rows import Row, collect
 from qajax.data.tables import Header, Record, possible_headers
 from qajax.errors import QajaxError, fault_list, first_few
-from qajax.files import PathLike, read_bytes
+from qajax.files import read_bytes
 from qajax.runtime.memory import without_cycle_collection
 
 log = logging.getLogger(__name__)
@@ -20,9 +21,13 @@ log = logging.getLogger(__name__)
 _SAMPLES = {f"sample:{split}": Path(__file__).parent / "sample" / f"{split}.json" for split in ("train", "dev")}
 
 
-def read_questions(source: PathLike, skip_bad: bool = False) -> QuestionSet:
-    """Repairs are logged. Faulty rows are one error, or with `skip_bad` one warning."""
-    data = read_all(source)
+def read_questions(source: DataSource, skip_bad: bool = False, *, for_training: bool = False) -> QuestionSet:
+    """Reads questions to answer or to score. Repairs are logged, and faulty rows are one error or one warning.
+
+    A label that makes no sense stops nothing until `require_labels` is called. `for_training` makes it a fault at
+    once, and so too a question none of whose answers is a span.
+    """
+    data = replace(read_all(source, for_training), skip_bad=skip_bad)
     settle_faults(data, skip_bad)
     for kind, ids in data.repairs.items():
         log.warning(f"{data.source}: repaired {len(ids):,} of {len(data.questions):,}: {kind} ({first_few(ids)}).")
@@ -44,20 +49,21 @@ def settle_faults(data: QuestionSet, skip_bad: bool, limit: int = 50) -> None:
 
 
 @without_cycle_collection()
-def read_all(source: PathLike) -> QuestionSet:
+def read_all(source: DataSource, for_training: bool = False) -> QuestionSet:
     """With its faults and repairs on record, and nothing said of them."""
-    name = str(source)
-    if name.startswith("hf:"):
-        return collect(name, _rows(hub_records(hub_table(name))))
-    if name.startswith("sample:") and name not in _SAMPLES:
+    name = source_name(source)
+    if (table := open_table(source)) is not None:
+        records = table.records()
+    elif name.startswith("sample:") and name not in _SAMPLES:
         raise QajaxError(f"{name}: the shipped sample has two parts, {' and '.join(_SAMPLES)}.")
-    records = records_in(read_bytes(_SAMPLES.get(name, source)), name, _find_header, "question and context")
+    else:
+        records = records_in(read_bytes(_SAMPLES.get(name, name)), name, _find_header, "question and context")
     match records:
         case [Record("", dict(document))]:
-            version = next((str(value) for key, value in document.items() if key.casefold() == "version"), "")
+            version = next((str(value) for key, value in document.items() if plain_name(key) == "version"), "")
         case _:
             version = ""
-    return collect(name, _rows(records), version)
+    return collect(name, with_contexts_settled(list(_rows(records))), version, for_training)
 
 
 def _rows(records: Iterable[Record]) -> Iterator[Row]:

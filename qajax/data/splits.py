@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from qajax.config import Config
+from qajax.data import in_memory
 from qajax.data.questions import QuestionSet
 from qajax.data.same_text import comparable
 from qajax.data.sources import read_questions
@@ -42,11 +43,18 @@ class DataConfig(Config):
     min_unanswerable: float = Field(default=0.25, ge=0, le=0.5)
     same_text: Literal["comparable", "exact"] = "comparable"
 
+    @field_validator("train", "eval", mode="before")
+    @classmethod
+    def _name_of_rows(cls, value: Any) -> Any:
+        return in_memory.keep(value) if in_memory.is_table(value) else value
+
     @field_validator("holdout", mode="before")
     @classmethod
     def _fraction_or_source(cls, value: Any) -> float | str | None:
         if value is None:
             return None
+        if in_memory.is_table(value):
+            return in_memory.keep(value)
         try:
             fraction = float(value)
         except (TypeError, ValueError, OverflowError):
@@ -89,10 +97,10 @@ def in_words(summary: Mapping[str, Any]) -> str:
 
 
 def load_splits(config: DataConfig) -> Splits[QuestionSet]:
-    def read(source: str) -> QuestionSet:
-        return read_questions(source, config.skip_bad).require_labels()
+    def read(source: str, for_training: bool = False) -> QuestionSet:
+        return read_questions(source, config.skip_bad, for_training=for_training).require_labels()
 
-    train, holdout, key = read(config.train), None, config.text_key
+    train, holdout, key = read(config.train, for_training=True), None, config.text_key
     if isinstance(config.holdout, str):
         holdout = read(config.holdout)
     elif config.holdout:
@@ -147,7 +155,7 @@ def split_by_document(data: QuestionSet, fraction: float) -> tuple[QuestionSet, 
 
 
 def _kinds(data: QuestionSet) -> set[str]:
-    return {"answerable" if question.answers else "unanswerable" for question in data.questions}
+    return {"answerable" if question.is_answerable else "unanswerable" for question in data.questions}
 
 
 def _hold_out_units(
@@ -163,7 +171,7 @@ def _hold_out_units(
     for question in data.questions:
         paragraph = key(question.context)
         unit = unit_of.setdefault(paragraph, (by_document and key(question.title)) or paragraph)
-        has_unanswerable[unit] |= not question.answers
+        has_unanswerable[unit] |= not question.is_answerable
     if len(has_unanswerable) < 2:
         raise QajaxError(
             f"{data.source}: all questions share one paragraph, so none can be held out. "
@@ -186,7 +194,7 @@ def sample(data: QuestionSet, limit: int | None, seed: int) -> QuestionSet:
     questions = data.questions
     if limit is None or limit >= len(questions):
         return data
-    chosen = _stratified([not question.answers for question in questions], limit, seed)
+    chosen = _stratified([not question.is_answerable for question in questions], limit, seed)
     return data.with_questions([questions[index] for index in chosen])
 
 

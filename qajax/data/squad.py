@@ -24,6 +24,7 @@ def in_squad_layout(data: QuestionSet) -> dict[str, Any]:
 def _entry(question: Question) -> dict[str, Any]:
     entry: dict[str, Any] = {"id": question.id, "question": question.text}
     if question.answers is not None:
-        entry["answers"] = [{"text": gold.text, "answer_start": gold.start} for gold in question.answers]
-        entry["is_impossible"] = not question.answers
+        answers = [*question.answers, *((text, -1) for text in question.other_answers)]
+        entry["answers"] = [{"text": text, "answer_start": start} for text, start in answers]
+        entry["is_impossible"] = not answers
     return entry

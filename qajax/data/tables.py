@@ -5,16 +5,17 @@ import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from qajax.errors import QajaxError, first_line
 from qajax.files import size_limit, too_large
 
 PARQUET_MAGIC = b"PAR1"
+LINES_SEARCHED = 100
+"""How far down a header may stand."""
 
 _DELIMITERS = ",;\t|"
 _ROW_BYTES, _ROWS_MEASURED = 100, 32
-_LINES_SEARCHED = 100
 _LONGEST_HEADER = 10_000
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 
@@ -36,6 +37,10 @@ class Header(NamedTuple):
     needed: Collection[str] = ()
     """The columns that a row must reach."""
     id_column: str | None = None
+
+
+class HeaderFinder(Protocol):
+    def __call__(self, text: str, name: str) -> Header | None: ...
 
 
 def parquet_records(content: bytes, name: str) -> list[Record]:
@@ -61,7 +66,7 @@ def _exceeds(file: Any, limit: int) -> bool:
 
 def possible_headers(text: str) -> Iterator[Header]:
     """Each of the first lines, cut at each delimiter. Whatever stands above the real header is a title."""
-    for number, line in enumerate(islice(io.StringIO(text, newline=""), _LINES_SEARCHED), start=1):
+    for number, line in enumerate(islice(io.StringIO(text, newline=""), LINES_SEARCHED), start=1):
         for delimiter in _DELIMITERS if len(line) < _LONGEST_HEADER else ():
             names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             yield Header(number, delimiter, names, is_spaced=line.count(delimiter) == line.count(f"{delimiter} "))
@@ -85,13 +90,16 @@ def table_records(text: str, header: Header) -> list[Record]:
                 done += 1
             else:
                 done += reader.line_num
-                rows += _records_of(cells, header, row)
+                rows += records_of(cells, header, row)
     finally:
         csv.field_size_limit(limit)
     return rows
 
 
-def _records_of(cells: Sequence[str], header: Header, row: Record) -> Iterator[Record]:
+def records_of(
+    cells: Sequence[str], header: Header, row: Record, escape: str = "double quotes around it"
+) -> Iterator[Record]:
+    """Yields `row` with the cells under their names, or nothing if the cells are no row of data."""
     names = header.names
     if not "".join(cells).strip() or [cell.strip("\ufeff ") for cell in cells] == [each.strip() for each in names]:
         return  # A blank row, or the header again where two files were joined.
@@ -102,7 +110,7 @@ def _records_of(cells: Sequence[str], header: Header, row: Record) -> Iterator[R
         fields[header.id_column] = fields[header.id_column].strip()
     counts = f"it has {len(cells)} cells, but the header has {len(names)}"
     if "".join(cells[len(header.names) :]).strip():
-        row = row._replace(fault=f"{counts}. A cell that holds {header.delimiter!r} needs double quotes around it")
+        row = row._replace(fault=f"{counts}. A cell that holds {header.delimiter!r} needs {escape}")
     elif any(column in names[len(cells) :] for column in header.needed):
         # Taken as empty, a missing answer would make the question unanswerable.
         row = row._replace(

@@ -22,8 +22,8 @@ def contents(data: QuestionSet) -> dict[str, Any]:
     return {
         "source": data.source,
         "questions": len(questions),
-        "answerable": sum(bool(question.answers) for question in questions),
-        "unanswerable": sum(question.answers == () for question in questions),
+        "answerable": sum(question.is_answerable for question in questions),
+        "unanswerable": sum(question.is_unanswerable for question in questions),
         "unlabelled": sum(question.answers is None for question in questions),
         "paragraphs": _distinct(question.context for question in questions),
         "documents": _distinct(question.article or question.context for question in questions),
@@ -52,7 +52,7 @@ def losses(data: QuestionSet, model: str) -> dict[str, list[str]]:
         if answer:
             question, tokens = data.questions[index], windows.contexts[index]
             text = question.context[tokens.starts[first + answer[0] - offset] : tokens.ends[first + answer[1] - offset]]
-            if not squad.mark(text, [gold.text for gold in question.answers or ()]).exact:
+            if not squad.mark(text, question.golds).exact:
                 inexact[question.id] = None
     return {
         "unreachable_answers": list(windows.unreachable),

@@ -1,9 +1,9 @@
 """Using a GPT that was fine-tuned on labelled sentences."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from qajax.data.examples import ExampleSet
+from qajax.data.in_memory import DataSource
 from qajax.data.sentences import read_examples
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
@@ -13,8 +13,6 @@ from qajax.runtime.hardware import Precision
 from qajax.saved.loading import load
 from qajax.saved.model import Model, build_module, check_fits
 from qajax.tasks.sentences.predictor import SentencePredictor
-
-Examples = PathLike | Sequence[Mapping[str, Any]]
 
 
 class Prediction(NamedTuple):
@@ -42,8 +40,8 @@ class Classifier:
         """From a run folder or an export."""
         return cls(load(model, checkpoint), precision=precision)
 
-    def predict(self, data: Examples, *, skip_bad: bool = False) -> dict[str, Prediction]:
-        """By id, for a file, a Hub data set or a list of dicts, with the columns that the model was trained on."""
+    def predict(self, data: DataSource, *, skip_bad: bool = False) -> dict[str, Prediction]:
+        """By id, for a file, a Hub data set or rows from Python, with the columns that the model was trained on."""
         examples, predictor = self._read(data, False, skip_bad), self._predictor
         values, chances = predictor.predict(self.model.params, predictor.transform(examples))
         return {
@@ -51,12 +49,12 @@ class Classifier:
             for index, (example, value) in enumerate(zip(examples.examples, values, strict=True))
         }
 
-    def evaluate(self, data: Examples, *, limit: int | None = None, skip_bad: bool = False) -> dict[str, Any]:
+    def evaluate(self, data: DataSource, *, limit: int | None = None, skip_bad: bool = False) -> dict[str, Any]:
         """Every metric that suits the task, on all of `data` or on a fixed sample of `limit` examples."""
         if limit is not None and (type(limit) is not int or limit < 1):
             raise QajaxError(f"limit must be a whole number above 0, not {quoted(limit)}.")
         examples = self._predictor.targets.checked(self._read(data, True, skip_bad), skip_bad)
         return self._predictor.judge(self.model.params, examples.sample(limit, seed=0)).metrics
 
-    def _read(self, data: Examples, needs_labels: bool, skip_bad: bool) -> ExampleSet:
+    def _read(self, data: DataSource, needs_labels: bool, skip_bad: bool) -> ExampleSet:
         return read_examples(data, self.model.config.sentences, needs_labels=needs_labels, skip_bad=skip_bad)

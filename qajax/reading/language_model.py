@@ -11,6 +11,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from qajax.config import Config, validate
 from qajax.data.corpus import open_corpus
+from qajax.data.in_memory import DataSource
 from qajax.files import PathLike
 from qajax.models.gpt import GPT
 from qajax.params import by_path, from_paths
@@ -66,8 +67,8 @@ class LanguageModel:
         # Decoded with the prompt, since a token may spell the space that follows it.
         return tokenizer.decode([*token_ids, *new])[len(tokenizer.decode(token_ids)) :]
 
-    def evaluate(self, corpus: PathLike, *, limit: int | None = None) -> dict[str, Any]:
-        """Bits per byte and perplexity on a file, a folder or a Hub data set; or on `limit` sequences of it."""
+    def evaluate(self, corpus: DataSource, *, limit: int | None = None) -> dict[str, Any]:
+        """Bits per byte and perplexity on a file, a folder or a table of texts; or on `limit` sequences of it."""
         config, limit = self.model.config, validate(_Scoring, {"limit": limit}, "evaluate").limit
         module = GPT(self._sizes, compute_dtype(self._precision))
         scorer = Scorer(module, self.model.byte_pairs, config.corpus.sequence_length or self._sizes.max_positions, None)

@@ -2,11 +2,12 @@
 
 import logging
 import math
-from typing import Any
 
+from qajax.data.predictions import ANSWERS, SCORES, read_by_id
+from qajax.data.sentinels import SENTINELS
 from qajax.data.sources import read_questions
 from qajax.errors import QajaxError, first_few
-from qajax.files import PathLike, read_json
+from qajax.files import PathLike
 from qajax.metrics import squad
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def score_files(
 
 
 def _read_answers(path: PathLike, golds: squad.Golds, source: str) -> dict[str, str]:
-    answers = _read_by_id(path, (str,), 'a string ("" abstains)')
+    answers = read_by_id(path, ANSWERS)
     missing = [key for key in golds if key not in answers]
     if len(missing) == len(golds):
         raise QajaxError(f"{path}: none of its ids is in {source}.")
@@ -51,22 +52,18 @@ def _read_answers(path: PathLike, golds: squad.Golds, source: str) -> dict[str, 
         log.warning(f"{path}: {len(missing):,} questions have no prediction and score 0 ({first_few(missing)}).")
     if extra := [key for key in answers if key not in golds]:
         log.warning(f"{path}: {len(extra):,} ids are not in {source} and are ignored ({first_few(extra)}).")
-    return {key: text for key, text in answers.items() if key in golds}
+    # A model that was trained on a sentinel declines by answering with it.
+    return {
+        key: "" if text.strip() in SENTINELS and text.strip() not in golds[key] else text
+        for key, text in answers.items()
+        if key in golds
+    }
 
 
 def _read_scores(path: PathLike, answers: dict[str, str]) -> dict[str, float]:
-    scores = _read_by_id(path, (int, float), "a number")
+    scores = read_by_id(path, SCORES)
     if missing := [key for key in answers if key not in scores]:
         raise QajaxError(f"{path}: {len(missing):,} predictions have no score ({first_few(missing)}).")
     if not_finite := [key for key, value in scores.items() if not -math.inf < value < math.inf]:
         raise QajaxError(f"{path}: {len(not_finite):,} scores are not finite ({first_few(not_finite)}).")
     return scores
-
-
-def _read_by_id(path: PathLike, types: tuple[type, ...], expected: str) -> dict[str, Any]:
-    values = read_json(path)
-    if not isinstance(values, dict):
-        raise QajaxError(f"{path}: expected one JSON object that maps each question id to {expected}.")
-    if wrong := [repr(key) for key, value in values.items() if type(value) not in types]:
-        raise QajaxError(f"{path}: each question id must map to {expected}, unlike {first_few(wrong)}.")
-    return values

@@ -60,6 +60,11 @@ def parquet(rows):
     return content.getvalue()
 
 
+def markdown(rows, edge="|"):
+    cells = [rows[0], [":--"] * len(rows[0]), *(row.values() for row in rows)]
+    return "".join(f"{edge} {' | '.join(map(str, row))} {edge}".replace("\n", "<br>") + "\n" for row in cells)
+
+
 def as_pandas_prints(golds):
     text, starts = columns(golds).values()
     return {"answers": f"{{'text': array({text}, dtype=object), 'answer_start': array({starts}, dtype=int32)}}"}
@@ -90,12 +95,35 @@ SAVED = {
         [row if row["answer"] else row | {"answer": "NA", "answer_start": "NA"} for row in SHEET]
     ),
     "Parquet": parquet(HUB),
+    "answerable": table([row | {"Answerable?": "Y" if row["answer"] else "N"} for row in SHEET]),
+    "query_text": lines(
+        [
+            {"query_id": r["id"], "query_text": r["question"], "context_text": CONTEXT, "answers": r["answers"]}
+            for r in HUB
+        ]
+    ),
+    "Markdown": markdown(SHEET),
+    "Markdown in a reply": f"Here they are:\r\n\r\n```markdown\n{markdown(SHEET)}```\nAnything else?\n",
+    "Markdown without outer bars": markdown(
+        [
+            {
+                "answer_start": row["answer_start"] or "-",
+                **{k: v for k, v in row.items() if k != "answer_start"},
+                "note": "x",
+            }
+            for row in SHEET
+        ],
+        edge="",
+    ),
+    "two Markdown tables": "\n## More\n\n".join(
+        map(markdown, [SHEET[:2], [dict(reversed(r.items())) for r in SHEET[2:]]])
+    ),
 }
 
 
 def read(tmp_path, content):
     (tmp_path / "data").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_questions(tmp_path / "data")
+    return read_questions(tmp_path / "data", for_training=True)
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -154,3 +182,42 @@ def test_an_open_quote_costs_one_row_and_other_oddities_are_named(tmp_path, capl
     assert read_questions(tmp_path / "d.csv", skip_bad=True).golds() == {"2": ["b"], "3": []}
     for warning in ("skipped 1: line 2", "always declined: 1 (3)", "'answer_2' is not read"):
         assert warning in caplog.text
+
+
+def test_a_bar_in_a_markdown_cell_needs_its_backslash(tmp_path):
+    header = "| **Question** | Context | Answer |\n|---|---|---|\n"
+    assert read(tmp_path, header + "| Q? | a \\| b | b |").questions == [Question("1", "Q?", "a | b", (Gold("b", 4),))]
+    with pytest.raises(QajaxError, match=r"line 3: it has 4 cells.*backslash"):
+        read(tmp_path, header + "| Q? | a | b | b |")
+    with pytest.raises(QajaxError, match="line 4: it has 1 cells"):
+        read(tmp_path, header + "| Q? | a | a |\nthe rest of a row\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "context", "title", "answers"),
+    [
+        (
+            "document,text,question\nMill notes.pdf,Built in the year 1841.,When?\n",
+            "Built in the year 1841.",
+            "Mill notes.pdf",
+            None,
+        ),
+        ("paragraph,text,question\n7,In 1841.,When?\n", "In 1841.", "7", None),
+        ('{"document": "a.pdf", "text": "In 1841.", "qas": ["When?"]}', "In 1841.", "a.pdf", None),
+        ("document,text,question\nIn 1841.,1841,When?\n", "In 1841.", "", (Gold("1841", 3),)),
+    ],
+)
+def test_the_values_tell_a_documents_name_from_its_text(tmp_path, content, context, title, answers):
+    assert read(tmp_path, content).questions == [Question("1", "When?", context, answers, title)]
+
+
+def test_dpr_is_read_with_the_first_passage_that_holds_an_answer(tmp_path):
+    passages = [{"title": "A", "text": "It held 1,500."}, {"title": "B", "text": "It held 500."}]
+    row = {"question": "How many?", "answers": ["five hundred", "500"], "positive_ctxs": passages, "negative_ctxs": []}
+    data = read(tmp_path, json.dumps([row]))
+    assert data.questions == [
+        Question("1", "How many?", "It held 500.", (Gold("500", 8),), "B", other_answers=("five hundred",))
+    ]
+    assert data.repairs["one of several passages taken"] == ["1"]
+    with pytest.raises(QajaxError, match=r"\[0\]: it has no positive passage"):
+        read(tmp_path, json.dumps([row | {"positive_ctxs": []}]))

@@ -14,7 +14,7 @@ COUNTERS = {
 
 def placed(context, *answers):
     fields = [{"question": "Q?", "answers": [{"text": text, "answer_start": start}]} for text, start in answers]
-    data = collect("file", [Row("row", context=context, fields=each) for each in fields])
+    data = collect("file", [Row("row", context=context, fields=each) for each in fields], for_training=True)
     assert not data.faults
     assert {question.context for question in data.questions} == {context}
     return [question.answers[0] for question in data.questions], data.repairs
@@ -53,6 +53,45 @@ def test_offsets_in_any_unit_find_the_very_occurrence_that_was_meant(pieces, uni
 )
 def test_each_repair_is_made_and_counted(context, answer, gold, repair):
     assert placed(context, answer) == ([gold], {repair: ["1"]})
+
+
+@pytest.mark.parametrize(
+    ("context", "answer", "start"),
+    [
+        ("1,500 then 500", ("500", None), 11),
+        ("5.8 or -5 or 5", ("5", None), 13),
+        ("1,500 then, at last, 500", ("500", 5), 21),
+        ("a 30km walk", ("30", None), 2),
+        ("30km or 30 miles", ("30", None), 8),
+        ("Ada's mill", ("Ada", None), 0),
+        ("two boats", ("boat", 5), 4),
+        ("سافر إلى مصر والسودان", ("السودان", None), 14),
+        ("הוא גר בירושלים", ("ירושלים", None), 8),
+        ("भारतीय रेल", ("भारत", None), 0),
+        ("建于1902年", ("1902", None), 2),
+    ],
+)
+def test_an_answer_is_found_where_it_cuts_no_word_or_number(context, answer, start):
+    assert placed(context, answer)[0] == [Gold(answer[0], start)]
+
+
+@pytest.mark.parametrize("start", [None, 0])
+@pytest.mark.parametrize(
+    ("context", "text"),
+    [
+        ("of 1,500", "500"),
+        ("of 1,500", "1"),
+        ("of 3.14", "14"),
+        ("at 10:30", "30"),
+        ("to O'Brien", "Brien"),
+        ("共有1,500艘", "500"),
+        ("of H2O", "2"),
+    ],
+)
+def test_part_of_a_word_or_number_is_refused_unless_an_offset_confirms_it(context, text, start):
+    row = Row("row", context=context, fields={"question": "Q?", "answer": text, "answer_start": start})
+    assert "only inside a word or a number" in collect("file", [row], for_training=True).faults[0]
+    assert placed(context, (text, context.index(text)))[0] == [Gold(text, context.index(text))]
 
 
 def test_a_shift_that_the_other_answers_share_beats_nearness():

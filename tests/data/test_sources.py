@@ -16,7 +16,7 @@ TEXT = json.dumps(toy.squad_document(QUESTIONS), indent=1)
 def read_one(tmp_path, context="Ada sells eggs.", **fields):
     qas = [{"id": "q1", "question": "What?", "answers": []} | fields]
     (tmp_path / "d.json").write_text(json.dumps({"data": [{"paragraphs": [{"context": context, "qas": qas}]}]}))
-    return read_questions(tmp_path / "d.json").questions[0]
+    return read_questions(tmp_path / "d.json", for_training=True).questions[0]
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,8 @@ def test_version_1_cannot_have_unanswerable_questions(tmp_path):
 def test_bad_rows_are_skipped_only_on_request_and_named(tmp_path, caplog):
     path = toy.write_squad(tmp_path / "d.json", [*QUESTIONS, Question("ghost", "Who?", "Ada.", (Gold("Bo", 0),))])
     with pytest.raises(QajaxError, match="ghost"):
-        read_questions(path)
-    assert read_questions(path, skip_bad=True).questions == QUESTIONS
+        read_questions(path, for_training=True)
+    assert read_questions(path, skip_bad=True, for_training=True).questions == QUESTIONS
     assert "skipped 1: data[6].paragraphs[0].qas[0] (id 'ghost')" in caplog.text
 
 
@@ -109,14 +109,14 @@ def test_all_faults_are_listed_at_once(tmp_path):
         (b"question,context,answer\nQ?,In 1912.,12\n", "'12' occurs only inside a word"),
         (b"document,question,text,answer\na.txt,Q?,c,\n", "both 'document' and 'text' could be the context"),
         (b"PAR1 and no more", "Parquet file is damaged"),
-        (b"PK\x03\x04", "Save the sheet as CSV"),
+        (b"PK\x03\x04", "workbook or zip file is damaged"),
     ],
     ids=range(21),
 )
 def test_a_broken_file_is_named_with_the_cause(tmp_path, content, message):
     (tmp_path / "d.json").write_bytes(content)
     with pytest.raises(QajaxError, match=rf"(?s)d\.json.*{message}"):
-        read_questions(tmp_path / "d.json")
+        read_questions(tmp_path / "d.json", for_training=True)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import toy
 
@@ -169,3 +170,33 @@ def test_a_precision_that_cannot_be_promised_is_refused(reader, recipe):
         qajax.calibrate(reader.model, recipe.data.eval, precision=0.99)
     with pytest.raises(QajaxError, match="precision: input should be less than 1"):
         qajax.calibrate(reader.model, recipe.data.eval, precision=90)
+
+
+def test_rows_from_python_are_answered_scored_and_calibrated_like_their_file(reader, held_out):
+    questions = read_questions(held_out).questions
+    rows = [
+        {"id": q.id, "title": q.title, "question": q.text, "context": q.context, "answers": q.golds} for q in questions
+    ]
+    assert reader.evaluate(rows) == reader.evaluate(held_out)
+    assert list(reader.predict(pd.DataFrame(rows[:4]))) == [question.id for question in questions[:4]]
+    assert reader.evaluate_documents(rows[:4], paragraphs=1)[0]["total"] == 4
+    assert qajax.calibrate(reader.model, rows).calibrations["paragraph"].questions == len(rows)
+
+
+def test_a_gold_that_is_no_span_is_scored_and_a_faulty_label_stops_no_prediction(reader):
+    row = {"question": QUESTION, "context": "Shop 12 is open. Flo sells drums."}
+    figures = reader.evaluate([row | {"answer": "steel drums"}])
+    assert (figures["HasAns_f1"], figures["unreachable_answers"]) == (pytest.approx(200 / 3), 0)
+    assert reader.predict([row | {"answer": "drums", "answerable": "no"}])["1"].answer == "drums"
+
+
+def test_the_same_rows_find_their_run_again(recipe, tmp_path):
+    def train(count):
+        rows = [{"question": q.text, "context": q.context, "answers": q.golds} for q in toy.shop_questions(count)]
+        overrides = {"data.train": rows, "data.eval": [rows[0] | {"answers": ["a paraphrase"]}], "train.max_steps": 2}
+        return qajax.train(qajax.load_config(recipe, overrides), tmp_path / "run")
+
+    first = train(20)
+    assert (first.metrics["HasAns_total"], train(20).result) == (1, first.result)
+    with pytest.raises(QajaxError, match=r"data\.train"):
+        train(21)

@@ -45,6 +45,30 @@ def test_a_missing_prediction_scores_zero_and_stays_in_the_total():
     assert (figures["exact"], figures["exact_match"], figures["total"]) == (50, 50, 2)
 
 
+@pytest.mark.parametrize(
+    ("gold", "prediction", "expected"),
+    [
+        ("青山镇的工匠", "青山镇的工匠建造。", 600 / 7),
+        ("1902年", "1903年", 50),
+        ("コーヒー", "コー", 200 / 3),
+        ("แมว", "แมวดำ", 75),
+    ],
+)
+def test_text_without_spaces_also_gets_a_character_f1(gold, prediction, expected):
+    figures = score({"a": [gold]}, {"a": prediction}, "1.1")
+    assert (figures["f1"], figures["character_f1"]) == (0, pytest.approx(expected))
+
+
+def test_the_character_f1_counts_abstentions_as_the_official_figure_does():
+    golds, predictions = {"a": ["工匠"], "b": [], "c": ["石桥"], "d": ["山"]}, {"a": "工匠", "b": "山", "c": "石桥"}
+    assert score(golds, predictions, no_answer_scores={"a": 0, "b": 2, "c": 2})["character_f1"] == 50
+
+
+def test_a_stray_chinese_answer_earns_english_data_no_character_f1():
+    golds = {str(number): ["boat"] for number in range(99)} | {"stray": ["元朝"]}
+    assert "character_f1" not in score(golds, dict.fromkeys(golds, "boat"))
+
+
 def test_the_official_search_may_stop_inside_a_tie():
     golds, predictions = {"a": ["x"], "b": []}, {"a": "x", "b": "the"}
     assert best_in_hindsight(golds, predictions, {"a": 0.3, "b": 0.3})["best_f1"] == 100

@@ -6,8 +6,11 @@ import gzip
 import io
 import json
 import random
+import zipfile
 from contextlib import suppress
+from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -19,6 +22,7 @@ from qajax import QajaxError
 from qajax.config import flatten, parse_overrides, to_yaml
 from qajax.data.corpus import open_corpus
 from qajax.data.glove_text import parse_vectors
+from qajax.data.predictions import ANSWERS, read_by_id
 from qajax.data.sentences import SentencesConfig, read_examples
 from qajax.data.sources import read_questions
 from qajax.documents.collection import Collection
@@ -29,6 +33,7 @@ from qajax.studies.study import read_study, variant_recipes
 pytestmark = pytest.mark.slow
 
 TRIALS = 1500
+CASES = Path(__file__).parents[1] / "cases"
 ODD_VALUES = [
     *(None, True, 0, -1, 2.5, 1e308, 10**400, float("nan"), float("inf")),
     *("", " ", "0", "1e999", "\0", "\ud800", "[", "{'text': [1]}", "[[[1]]]", "²", "a.b", "*", "~x", "hf:", "9" * 5000),
@@ -61,7 +66,14 @@ ROWS = [
     {"id": "2", "title": "t", "question": "Why?", "context": "Bo, é.", "answer": "['Bo']", "answer_start": "[0]"},
 ]
 MRQA = {"context": "Ada.", "qas": [{"question": "Who?", "detected_answers": [{"text": "Ada", "char_spans": [[0, 2]]}]}]}
-DOCUMENTS = [toy.squad_document(toy.shop_questions(1)), ROWS, [MRQA], {key: [r[key] for r in ROWS] for key in ROWS[0]}]
+EXPORTS = [json.loads((CASES / f"{name}.json").read_text()) for name in ("label_studio", "dpr", "query_text")]
+DOCUMENTS = [
+    toy.squad_document(toy.shop_questions(1)),
+    ROWS,
+    [MRQA],
+    *EXPORTS,
+    {key: [r[key] for r in ROWS] for key in ROWS[0]},
+]
 COPA = b'<copa-corpus><item id="1" most-plausible-alternative="1"><p>a</p><a1>b</a1><a2>c</a2></item></copa-corpus>'
 HTML = b'<html><meta charset="latin1"><body><p style="x">Ada &amp; Bo.<table><tr><td>1<td>2</table><pre> a</pre></html>'
 
@@ -95,12 +107,25 @@ def tables():
         yield from (text.getvalue().encode(), text.getvalue().encode("utf-16"), gzip.compress(text.getvalue().encode()))
     pyarrow.parquet.write_table(pa.Table.from_pylist(ROWS[:1]), file := io.BytesIO())
     yield from (file.getvalue(), "\n".join(map(json.dumps, ROWS)).encode(), COPA)
+    yield from ((CASES / f"{name}.csv").read_bytes() for name in ("markdown_table", "sentinel", "unannotated"))
 
 
 def data_file(rng):
     if rng.random() < 0.5:
         return json.dumps(with_odd_values(rng.choice(DOCUMENTS), rng)).encode()
     return with_odd_bytes(rng.choice([*tables(), json.dumps(DOCUMENTS[0]).encode()]), rng)
+
+
+def workbook_file(rng):
+    book = openpyxl.Workbook()
+    for row in (ROWS[0], *(row.values() for row in ROWS)):
+        book.active.append(list(row))
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as whole, zipfile.ZipFile(file := io.BytesIO(), "w") as damaged:
+        chosen = rng.choice(whole.namelist())
+        for name in whole.namelist():
+            damaged.writestr(name, with_odd_bytes(whole.read(name), rng) if name == chosen else whole.read(name))
+    return file.getvalue()
 
 
 def yaml_file(shipped):
@@ -120,6 +145,16 @@ def sentences(**columns):
 
 READERS = {
     "questions": (data_file, lambda path: read_questions(path).require_labels().summary()),
+    "training": (data_file, lambda path: read_questions(path, for_training=True).require_labels().summary()),
+    "rows": (
+        lambda rng: json.dumps(with_odd_values(ROWS, rng)).encode(),
+        lambda path: read_questions(json.loads(path.read_text())).summary(),
+    ),
+    "workbook": (workbook_file, lambda path: read_questions(path).summary()),
+    "predictions": (
+        lambda rng: json.dumps(with_odd_values([{"id": key, "prediction_text": "a"} for key in "12"], rng)).encode(),
+        lambda path: read_by_id(path, ANSWERS),
+    ),
     "sentences": (data_file, sentences(texts=["question", "context"], header=list(ROWS[0]))),
     "options": (data_file, sentences(texts=["question"], options=["title", "answer_start"])),
     "corpus": (data_file, lambda path: open_corpus(path, "text").summary()),
