@@ -116,6 +116,8 @@ def open_corpus(source: DataSource, column: str) -> Corpus:
 
 
 def _from_table(spec: str, table: Table, column: str) -> Corpus:
+    if isinstance(table.rows, dict):
+        raise QajaxError(f"{spec}: a corpus needs a list with a dict for each document, and this is one dict.")
     if not len(table.rows):
         raise QajaxError(f"{spec}: the corpus is empty: it has no rows.")
     if column not in (columns := table.columns()):

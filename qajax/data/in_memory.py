@@ -48,7 +48,7 @@ class Table:
         return {column: feature.names for column, feature in features.items() if hasattr(feature, "names")}
 
     def columns(self) -> list[Any]:
-        if isinstance(self.rows, list | dict):
+        if isinstance(self.rows, list):
             return list(dict.fromkeys(key for row in self.rows if isinstance(row, dict) for key in row))
         return self.rows.column_names
 

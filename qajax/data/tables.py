@@ -14,6 +14,7 @@ PARQUET_MAGIC = b"PAR1"
 LINES_SEARCHED = 100
 """How far down a header may stand."""
 
+_FENCE = "```"
 _DELIMITERS = ",;\t|"
 _ROW_BYTES, _ROWS_MEASURED = 100, 32
 _LONGEST_HEADER = 10_000
@@ -73,7 +74,11 @@ def possible_headers(text: str) -> Iterator[Header]:
 
 
 def table_records(text: str, header: Header) -> list[Record]:
-    lines = list(io.StringIO(text, newline=""))[header.line :]
+    lines = list(io.StringIO(text, newline=""))
+    above, lines = lines[: header.line], lines[header.line :]
+    if any(line.startswith(_FENCE) for line in above):  # A table that was copied from a chat.
+        closing = max((index for index, line in enumerate(lines) if line.strip() == _FENCE), default=len(lines))
+        lines[closing : closing + 1] = ["\n"]
     quoting = csv.QUOTE_NONE if _is_unquoted(lines, header) else csv.QUOTE_MINIMAL
     dialect: dict[str, Any] = {"delimiter": header.delimiter, "quoting": quoting, "skipinitialspace": header.is_spaced}
     rows: list[Record] = []

@@ -4,7 +4,8 @@ import logging
 import math
 
 from qajax.data.predictions import ANSWERS, SCORES, read_by_id
-from qajax.data.sentinels import SENTINELS
+from qajax.data.questions import QuestionSet
+from qajax.data.sentinels import is_sentinel
 from qajax.data.sources import read_questions
 from qajax.errors import QajaxError, first_few
 from qajax.files import PathLike
@@ -22,7 +23,7 @@ def score_files(
 ) -> dict[str, float]:
     questions = read_questions(data, skip_bad).require_labels()
     golds = questions.golds()
-    answers = _read_answers(predictions, golds, questions.source)
+    answers = _read_answers(predictions, questions)
     if na_probs is None:
         if threshold is not None:
             raise QajaxError("--threshold applies to no-answer scores, so it needs --na-probs.")
@@ -43,21 +44,18 @@ def score_files(
     return squad.score(golds, answers, questions.version, scores, threshold)
 
 
-def _read_answers(path: PathLike, golds: squad.Golds, source: str) -> dict[str, str]:
+def _read_answers(path: PathLike, data: QuestionSet) -> dict[str, str]:
+    contexts, source = {question.id: question.context for question in data.questions}, data.source
     answers = read_by_id(path, ANSWERS)
-    missing = [key for key in golds if key not in answers]
-    if len(missing) == len(golds):
+    missing = [key for key in contexts if key not in answers]
+    if len(missing) == len(contexts):
         raise QajaxError(f"{path}: none of its ids is in {source}.")
     if missing:
         log.warning(f"{path}: {len(missing):,} questions have no prediction and score 0 ({first_few(missing)}).")
-    if extra := [key for key in answers if key not in golds]:
+    if extra := [key for key in answers if key not in contexts]:
         log.warning(f"{path}: {len(extra):,} ids are not in {source} and are ignored ({first_few(extra)}).")
     # A model that was trained on a sentinel declines by answering with it.
-    return {
-        key: "" if text.strip() in SENTINELS and text.strip() not in golds[key] else text
-        for key, text in answers.items()
-        if key in golds
-    }
+    return {key: "" if is_sentinel(text, contexts[key]) else text for key, text in answers.items() if key in contexts}
 
 
 def _read_scores(path: PathLike, answers: dict[str, str]) -> dict[str, float]:

@@ -35,7 +35,7 @@ def test_a_sentinel_means_no_answer_and_leaves_the_context(word):
     )
     assert [question.answers for question in data.require_labels().questions] == [EGGS, (), (), EGGS]
     assert (data.contexts(), data.articles, data.version) == ({CONTEXT}, {"t": (CONTEXT,)}, "v2.0")
-    assert answers(rows({"answer": word})) == [()]
+    assert answers(rows({"answer": word}, {"answer": f"{word.lower()}."})) == [(), ()]
     assert read_questions(rows({}, context=f"{CONTEXT} {word}")).contexts() == {CONTEXT}
 
 

@@ -80,6 +80,7 @@ SAVED = {
     "paragraphs": json.dumps([PARAGRAPH]),
     "MRQA": lines([{"header": {"dataset": "forms"}}, {"context": CONTEXT, "qas": MRQA}]),
     "CSV": table(SHEET),
+    "CSV in a code fence": f"```csv\n{table(SHEET)}```\n",
     "TSV": table(SHEET, delimiter="\t"),
     "UTF-16 with no mark": table(SHEET).encode("utf-16-le"),
     "semicolons, title and blank rows": "[Draft] forms;;\r\n\r\n" + table(SHEET, delimiter=";") + ";;;;\r\n",
