@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from qajax.errors import quoted
+
 # Each field's own name comes first. Letter case, spaces and punctuation do not count.
 _NAMES = {
     "id": "id qid questionid qasid uid uuid guid exampleid sampleid",
@@ -16,6 +18,14 @@ _NAMES = {
     "answer_start": "answerstart answerstarts answersanswerstart answersstart answeroffset answerstartindex "
     "start starts startchar charstart startindex startidx startoffset startposition offset",
     "is_impossible": "isimpossible impossible isunanswerable unanswerable",
+    "no_answer": "noanswer isnoanswer notanswerable cannotanswer",
+    "answerable": "answerable isanswerable",
+    "has_answer": "hasanswer hasanswers hasans",
+    "is_annotated": "isannotated annotated islabeled islabelled labeled labelled",
+    "annotator": "annotator annotatorid annotatedby labeler labeller labeledby labelledby completedby",
+    "annotation_id": "annotationid",
+    "status": "status annotationstatus",
+    "passages": "positivectxs positivepassages ctxs",
     "detected_answers": "detectedanswers",
     "text": "text",
     "qas": "qas questions",
@@ -23,11 +33,16 @@ _NAMES = {
     "data": "data rows examples",
     "version": "version",
 }
-_ANY_WILL_DO = ("id", "title")
+_ANY_WILL_DO = ("id", "title", "is_annotated", "annotator", "status", "passages")
+_VAGUE_CONTEXTS = ("document", "paragraph", "passage")
 
 
 class RowError(Exception):
     """What is wrong with one row, in words that follow its place."""
+
+
+def ambiguity(first: Any, second: Any, meaning: str) -> RowError:
+    return RowError(f"both {quoted(first)} and {quoted(second)} could be the {meaning}. Rename or remove one")
 
 
 def plain_name(key: Any) -> str:
@@ -50,17 +65,37 @@ def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
         if not matches:
             matches = [key for name in others for plain, key in spelled if plain == name]
         if len(matches) > 1 and field not in _ANY_WILL_DO:
-            raise RowError(f"both {matches[0]!r} and {matches[1]!r} could be the {field}. Rename or remove one")
+            raise RowError(
+                f"both {quoted(matches[0])} and {quoted(matches[1])} could be the {field}. Rename or remove one"
+            )
         if matches:
             found[field] = matches[0]
+    # These two names go together. Beside a question under another name, `query_id` may be that of a search.
+    if "question" not in found and "querytext" in (keys_by_name := dict(spelled)):
+        found["question"] = keys_by_name["querytext"]
+        if "queryid" in keys_by_name:
+            found.setdefault("id", keys_by_name["queryid"])
     if "answers" in found and "answer" in found:
-        raise RowError(f"both {found['answers']!r} and {found['answer']!r} could be the answer. Rename or remove one")
-    is_vague = str(found.get("context")).strip().casefold() in ("document", "paragraph", "passage")
-    if is_vague and "text" in found and found.keys() & {"answer", "answers"}:
-        raise RowError(f"both {found['context']!r} and {found['text']!r} could be the context. Rename or remove one")
+        raise RowError(
+            f"both {quoted(found['answers'])} and {quoted(found['answer'])} could be the answer. Rename or remove one"
+        )
+    if _is_vague(found.get("context")) and "text" in found and found.keys() & {"answer", "answers"}:
+        raise RowError(
+            f"both {quoted(found['context'])} and {quoted(found['text'])} could be the context. Rename or remove one"
+        )
     # A flattened SQuAD calls its answer "text", and annotation tools give that name to the passage.
     if "text" in found and "context" not in found and found.keys() & {"question", "qas"}:
         found["context"] = found.pop("text")
     elif "text" in found and "answers" not in found and "answer" not in found:
         found["answer"] = found.pop("text")
     return found
+
+
+def may_name_its_context(record: Mapping[Any, Any]) -> bool:
+    """Says whether `text` may be the context, and a field such as `document` only its name. The values decide."""
+    keys = known_keys(tuple(record))
+    return _is_vague(keys.get("context")) and plain_name(keys.get("answer")) == "text" and "answer_start" not in keys
+
+
+def _is_vague(key: Any) -> bool:
+    return str(key).strip().casefold() in _VAGUE_CONTEXTS

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,14 +11,14 @@ from xml.etree import ElementTree
 from pydantic import Field
 
 from qajax.config import Config, Names
-from qajax.data.answer_cells import as_text, is_missing, parsed_cell
+from qajax.data.cells import as_text, is_missing, parsed_cell
 from qajax.data.examples import Example, ExampleSet
-from qajax.data.field_names import RowError, plain_name
-from qajax.data.hub import hub_records, hub_table
+from qajax.data.field_names import RowError, ambiguity, plain_name
+from qajax.data.in_memory import DataSource, open_table, source_name
 from qajax.data.records import records_in
 from qajax.data.tables import Header, Record, possible_headers
-from qajax.errors import QajaxError, first_few
-from qajax.files import PathLike, decode, encoding_of, read_bytes
+from qajax.errors import QajaxError, first_few, quoted
+from qajax.files import decode, encoding_of, read_bytes
 
 _ID_COLUMNS = ("id", "idx", "index")
 _COPA = re.compile(r"\s*(<[?!][^>]*>\s*)*<copa-corpus")
@@ -38,17 +37,11 @@ class SentencesConfig(Config):
         return *self.texts, *self.options
 
 
-def read_examples(
-    source: PathLike | Sequence[Mapping[str, Any]], config: SentencesConfig, *, needs_labels: bool, skip_bad: bool
-) -> ExampleSet:
-    name, class_names = str(source) if isinstance(source, str | os.PathLike) else "the examples", {}
-    if not isinstance(source, str | os.PathLike):
-        records: Iterable[Record] = [Record("", source if isinstance(source, dict) else list(source))]
-    elif name.startswith("hf:"):
-        table = hub_table(name)
-        records = hub_records(table)
-        class_names = {key: each.names for key, each in table.features.items() if hasattr(each, "names")}
-    elif _COPA.match((content := read_bytes(source))[:1000].decode(encoding_of(content), "ignore").lstrip("\ufeff")):
+def read_examples(source: DataSource, config: SentencesConfig, *, needs_labels: bool, skip_bad: bool) -> ExampleSet:
+    name, class_names = source_name(source), {}
+    if (table := open_table(source)) is not None:
+        records, class_names = table.records(), table.class_names()
+    elif _COPA.match((content := read_bytes(name))[:1000].decode(encoding_of(content), "ignore").lstrip("\ufeff")):
         records = _copa_records(decode(content, name), name)
     else:
         find_header = partial(_find_header, config=config, needs_labels=needs_labels)
@@ -72,7 +65,7 @@ def _column(keys: Iterable[Any], name: str) -> Any:
     keys = list(keys)
     matches = [key for key in keys if key == name] or [key for key in keys if plain_name(key) == plain_name(name)]
     if len(matches) > 1:
-        raise RowError(f"both {matches[0]!r} and {matches[1]!r} could be the column {name!r}. Rename or remove one")
+        raise ambiguity(matches[0], matches[1], f"column {quoted(name)}")
     return matches[0] if matches else None
 
 
@@ -150,8 +143,8 @@ def _check_columns(name: str, rows: Sequence[Mapping[Any, Any]], config: Sentenc
         for column in columns:
             if rows and plain_name(column) not in map(plain_name, present):
                 raise QajaxError(
-                    f"{name}: has no column {column!r}, which sentences.{key} names. "
-                    f"Its columns are {first_few([*map(repr, present)], limit=12) or 'none'}."
+                    f"{name}: has no column {quoted(column)}, which sentences.{key} names. "
+                    f"Its columns are {first_few([*map(quoted, present)], limit=12) or 'none'}."
                 )
 
 
@@ -164,14 +157,14 @@ def _example(row: Record, number: int, config: SentencesConfig, class_names: Map
 
     def text(name: str, value: Any) -> str:
         if not (found := (as_text(value) or "").strip()):
-            raise RowError(f"{name!r} is missing, empty or not text")
+            raise RowError(f"{quoted(name)} is missing, empty or not text")
         return found
 
     options = [(name, cell(name)) for name in config.options]
     if len(options) == 1:
         listed = parsed_cell(options[0][1])
         if not isinstance(listed, list) or len(listed) < 2:
-            raise RowError(f"{config.options[0]!r} is not a list of two or more options")
+            raise RowError(f"{quoted(config.options[0])} is not a list of two or more options")
         options = [(config.options[0], each) for each in listed]
     given_id = next((found for name in _ID_COLUMNS if (found := (as_text(cell(name)) or "").strip())), str(number))
     return Example(
