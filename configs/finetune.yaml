@@ -6,6 +6,7 @@ model:
   pretrained: deepset/roberta-base-squad2
 
 data:
+  train: labels.csv
   holdout: 0.15
 
 train:

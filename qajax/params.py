@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from flax import traverse_util
 
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted
 
 Params = dict[str, Any]
 
@@ -32,7 +32,7 @@ def select(paths: Collection[str], patterns: Iterable[str], source: str) -> list
             nearest = sorted(path for path in paths if fnmatchcase(path, f"*{pattern}*"))
             nearest = nearest[:4] or difflib.get_close_matches(pattern.replace("*", ""), paths, n=4, cutoff=0)
             raise QajaxError(
-                f"{source}: {pattern!r} matches no parameter's whole path. The nearest are {', '.join(nearest)}. "
+                f"{source}: {quoted(pattern)} matches no parameter's whole path. The nearest are {', '.join(nearest)}. "
                 "`qajax params MODEL` lists them all."
             )
         chosen.update(matched)

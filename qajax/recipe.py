@@ -23,7 +23,7 @@ from qajax.data.corpus import CorpusConfig
 from qajax.data.sentences import SentencesConfig
 from qajax.data.splits import DataConfig
 from qajax.data.windows import WindowConfig
-from qajax.errors import QajaxError, did_you_mean
+from qajax.errors import QajaxError, did_you_mean, quoted
 from qajax.files import PathLike, local_path
 from qajax.models.bidaf import BiDAFConfig
 from qajax.models.custom import CustomReaderConfig, config_class_for
@@ -49,7 +49,7 @@ _OPTIONAL_SECTIONS = ("windows", "decoding", "bpe", "corpus", "sentences")
 def register_model(name: str, module: type[nn.Module]) -> None:
     """Lets recipes in this process train `module` as `model.type: name`. `docs/surgery.md` has its contract."""
     if not isinstance(name, str) or not name.strip():
-        raise QajaxError(f"register_model: the name must be a string with some text in it, not {name!r}.")
+        raise QajaxError(f"register_model: the name must be a string with some text in it, not {quoted(name)}.")
     if name in MODELS and not issubclass(MODELS[name], CustomReaderConfig):
         raise QajaxError(f"{name}: is one of qajax's own models. Choose another name.")
     MODELS[name] = config_class_for(name, module)
@@ -97,7 +97,7 @@ class Recipe(Config):
         kind = str(section.get("type", "retro_reader"))
         if kind not in MODELS:
             raise ValueError(
-                f"its type is {kind!r}, but must be one of {', '.join(MODELS)}. "
+                f"its type is {quoted(kind)}, but must be one of {', '.join(MODELS)}. "
                 "A module of your own needs qajax.register_model first, in the same Python process"
             )
         return MODELS[kind].model_validate(section)

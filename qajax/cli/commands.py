@@ -196,7 +196,9 @@ def predict(
 @app.command()
 def score(
     data: Data,
-    predictions: Annotated[str, typer.Argument(metavar="PREDICTIONS", help="A JSON object of answers by id.")],
+    predictions: Annotated[
+        str, typer.Argument(metavar="PREDICTIONS", help="Answers by id, or rows of id and prediction_text.")
+    ],
     na_probs: Annotated[
         str | None, typer.Option(metavar="FILE", help="No-answer scores by id. Adds the best_* figures.")
     ] = None,

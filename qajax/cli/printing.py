@@ -29,7 +29,7 @@ def show(document: Mapping[str, Any], text: str, as_json: bool) -> None:
 def reserve_standard_output() -> None:
     """For Python alone. The library that connects CPU hosts prints there, which would spoil `--json`."""
     sys.stdout.flush()
-    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
     os.dup2(2, 1)
 
 
@@ -78,6 +78,8 @@ def _squad_table(metrics: Mapping[str, Any]) -> str:
     if "HasAns_total" in metrics and "NoAns_total" in metrics:
         for label, prefix in (("  answerable", "HasAns_"), ("  unanswerable", "NoAns_")):
             rows.append(row(label, *(metrics[prefix + name] for name in ("exact", "f1", "total"))))
+    if "character_f1" in metrics:
+        rows.append(("character_f1", "", f"{metrics['character_f1']:.2f}", f"{total:,}", "for text without spaces"))
     if "best_f1" in metrics:
         note = f"threshold {metrics['best_f1_thresh']:.2f}, tuned on this very data"
         rows.append(row("best_exact, best_f1", metrics["best_exact"], metrics["best_f1"], total, note))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from qajax import params
 from qajax.config import flatten
 from qajax.data.splits import in_words
+from qajax.errors import quoted
 from qajax.experiment.tasks import make_task
 from qajax.models.reader import ReaderConfig
 from qajax.recipe import Recipe
@@ -94,8 +95,8 @@ def _warn_of_idle_settings(config: Recipe) -> None:
     if surgery.scope == "last":
         for pattern in sorted({*surgery.reinit} & {*optimizer.freeze, *(optimizer.rate_scale or ())}):
             log.warning(
-                f"surgery.scope moves {pattern!r} to the last steps' blocks, but the optimizer takes it as written. "
-                "`qajax params RECIPE` lists the paths after surgery."
+                f"surgery.scope moves {quoted(pattern)} to the last steps' blocks, but the optimizer takes it "
+                "as written. `qajax params RECIPE` lists the paths after surgery."
             )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qajax.errors import QajaxError, fault_list
+from qajax.errors import QajaxError, fault_list, quoted
 from qajax.files import read_json
 from qajax.pretrained.hub import Snapshot
 
@@ -49,7 +49,7 @@ def read_config(snapshot: Snapshot) -> dict[str, Any]:
     config = read_json(snapshot.folder / "config.json")
     family = config.get("model_type") if isinstance(config, dict) else None
     if family not in families:
-        raise QajaxError(f"{source}: model_type is {family!r}, but must be one of {', '.join(families)}.")
+        raise QajaxError(f"{source}: model_type is {quoted(family)}, but must be one of {', '.join(families)}.")
     if config.get("position_embedding_type", "absolute") != "absolute":
         raise QajaxError(f"{source}: only absolute position embeddings are supported.")
     if config.get("is_decoder"):

@@ -9,7 +9,7 @@ import numpy as np
 from qajax.config import validate
 from qajax.data.bpe import BytePairTokenizer, Kind
 from qajax.data.subwords import TOKENIZER_FILE
-from qajax.errors import QajaxError, fault_list, first_line
+from qajax.errors import QajaxError, fault_list, first_line, quoted
 from qajax.files import read_json, read_text
 from qajax.models.gpt import DecoderConfig
 from qajax.pretrained.configs import ACTIVATIONS, DECODER_TYPES
@@ -117,7 +117,7 @@ def _read_config(snapshot: Snapshot) -> dict[str, Any]:
     config = read_json(snapshot.folder / "config.json")
     if (model_type := config.get("model_type") if isinstance(config, dict) else None) not in DECODER_TYPES:
         raise QajaxError(
-            f"{snapshot.name}/config.json: model_type is {model_type!r}, but a gpt model starts from "
+            f"{snapshot.name}/config.json: model_type is {quoted(model_type)}, but a gpt model starts from "
             f"{' or '.join(DECODER_TYPES)}."
         )
     return config

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from qajax.config import Config, validate
+from qajax.data.in_memory import DataSource
 from qajax.data.overlap import without_trained_on
 from qajax.data.questions import Question, QuestionSet
 from qajax.data.same_text import comparable
@@ -46,7 +47,7 @@ class _Settings(Config):
 
 def calibrate(
     model: Model | PathLike,
-    data: PathLike | QuestionSet,
+    data: DataSource | QuestionSet,
     *,
     precision: float | None = None,
     level: Level = "paragraph",

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, overload
 
+from qajax.data.in_memory import DataSource
 from qajax.data.overlap import count_trained_on
 from qajax.data.questions import LONGEST_QUESTION, QuestionSet
 from qajax.data.sources import read_questions
 from qajax.documents.collection import Collection
 from qajax.documents.document import Document
 from qajax.documents.folders import read_documents
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
 from qajax.reading.answers import Answer, Excerpt, Rule
 from qajax.reading.finder import Finder
@@ -102,23 +103,23 @@ class Reader:
         answers = [finding.answer(rule) for finding in self._finder.in_excerpts(asked, top_k)]
         return answers if questions is question else answers[0]
 
-    def predict(self, data: PathLike | QuestionSet) -> dict[str, Answer]:
+    def predict(self, data: DataSource | QuestionSet) -> dict[str, Answer]:
         """An answer for every question id in a data file or Hub data set, labelled or not."""
         data, rule = as_questions(data), self._rule("paragraph")
         findings = self._finder.in_contexts(data)
         return {question.id: each.answer(rule) for question, each in zip(data.questions, findings, strict=True)}
 
-    def evaluate(self, data: PathLike | QuestionSet) -> dict[str, Any]:
+    def evaluate(self, data: DataSource | QuestionSet) -> dict[str, Any]:
         """The official metrics at this reader's threshold. The `best_*` ones are tuned on `data` itself."""
         data = as_questions(data).require_labels()
         windows, predictions = self._finder.read(data.questions, data.source)
         counts = {"unreachable_answers": len(windows.unreachable), **self._count_trained_on(data)}
         return scoring.figures(data, predictions, self.threshold) | counts
 
-    def evaluate_documents(self, data: PathLike | QuestionSet, paragraphs: int = 15) -> Curve:
+    def evaluate_documents(self, data: DataSource | QuestionSet, paragraphs: int = 15) -> Curve:
         """The official metrics when reading the best 1, 2, ... `paragraphs` of each question's article."""
         if type(paragraphs) is not int or paragraphs < 1:
-            raise QajaxError(f"The number of paragraphs must be a whole number above 0, not {paragraphs!r}.")
+            raise QajaxError(f"The number of paragraphs must be a whole number above 0, not {quoted(paragraphs)}.")
         labelled = as_questions(data).require_labels()
         self._count_trained_on(labelled)
         return paragraph_curve(
@@ -142,11 +143,11 @@ class Reader:
         return Rule(self.threshold, least_evidence, fitted.curve if is_apt else None)
 
 
-def as_questions(data: PathLike | QuestionSet) -> QuestionSet:
+def as_questions(data: DataSource | QuestionSet) -> QuestionSet:
     return data if isinstance(data, QuestionSet) else read_questions(data)
 
 
 def _count(name: str, given: int | None, default: int) -> int:
     if given is not None and (type(given) is not int or given < 1):
-        raise QajaxError(f"{name} must be a whole number above 0, not {given!r}.")
+        raise QajaxError(f"{name} must be a whole number above 0, not {quoted(given)}.")
     return given or default

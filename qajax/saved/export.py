@@ -16,7 +16,7 @@ from qajax.checkpoint import save_tree
 from qajax.data.bpe import BytePairTokenizer
 from qajax.data.questions import Question
 from qajax.data.windows import cut_windows
-from qajax.errors import QajaxError, first_line
+from qajax.errors import QajaxError, first_line, quoted
 from qajax.files import PathLike, local_path
 from qajax.metrics.threshold import to_json
 from qajax.params import fingerprint
@@ -77,7 +77,7 @@ def export(
 
 def check_destination(out: PathLike, overwrite: bool, kind: Format = "orbax") -> Path:
     if kind not in _CONTENTS:
-        raise QajaxError(f"The format must be {' or '.join(_CONTENTS)}, not {kind!r}.")
+        raise QajaxError(f"The format must be {' or '.join(_CONTENTS)}, not {quoted(kind)}.")
     folder = local_path(out)
     if holds(folder, _CONTENTS[kind][-1], "export" if kind == "orbax" else "export for transformers") and not overwrite:
         raise QajaxError(f"{folder}: already holds an export. Pass --overwrite to replace it.")

@@ -1,6 +1,6 @@
 """Opening a model: from a recipe, a run folder, an export, a Hugging Face folder or a Hub name."""
 
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike, local_path
 from qajax.pretrained.configs import is_decoder
 from qajax.pretrained.hub import fetch
@@ -31,7 +31,7 @@ def load_trained(source: PathLike, checkpoint: str | int = "best") -> Model:
 def _open(source: PathLike, checkpoint: str | int, must_answer: bool) -> Model:
     folder = local_path(source)
     if checkpoint != "best" and not (folder / RUN_MANIFEST).is_file():
-        raise QajaxError(f"{source}: is not a run folder, so it has no checkpoint {checkpoint!r} to choose.")
+        raise QajaxError(f"{source}: is not a run folder, so it has no checkpoint {quoted(checkpoint)} to choose.")
     if is_own(folder):
         return open_own(folder, str(checkpoint))
     snapshot = fetch(str(source))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qajax.checkpoint import Checkpoints, restore_tree
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted
 from qajax.metrics.threshold import from_json
 from qajax.models.reader import ReaderConfig
 from qajax.recipe import load_config
@@ -78,5 +78,5 @@ def _choose_steps(folder: Path, checkpoints: Checkpoints, checkpoint: str) -> li
         raise QajaxError(f"{folder}: the run has no checkpoint yet.")
     choices = {"best": checkpoints.ranked_steps(), "latest": steps[::-1]} | {str(step): [step] for step in steps}
     if checkpoint not in choices:
-        raise QajaxError(f"{folder}: no checkpoint {checkpoint!r}. Choose from {', '.join(choices)}.")
+        raise QajaxError(f"{folder}: no checkpoint {quoted(checkpoint)}. Choose from {', '.join(choices)}.")
     return choices[checkpoint]

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from qajax.config import validate
-from qajax.errors import QajaxError, first_few
+from qajax.errors import QajaxError, first_few, quoted
 from qajax.models.gpt import GPTConfig
 from qajax.models.pretrained_reader import PretrainedReaderConfig
 from qajax.params import by_path, from_paths, select
@@ -84,7 +84,9 @@ def operate(model: Model, surgery: SurgeryConfig, key: PRNGKeyArray | None, sour
     if surgery.scope == "last":
         for pattern in surgery.reinit:
             if not any(map(_BLOCK.search, select(leaves, [pattern], source))):
-                raise QajaxError(f"{source}: the scope is 'last', but {pattern!r} matches nothing in an encoder block.")
+                raise QajaxError(
+                    f"{source}: the scope is 'last', but {quoted(pattern)} matches nothing in an encoder block."
+                )
         chosen = list(filter(_BLOCK.search, chosen))
         last = _blocks(model, surgery.steps)[-surgery.steps :]
         chosen = sorted({_moved(path, block) for path in chosen for block in last})
@@ -105,7 +107,9 @@ def _blocks(model: Model, steps: int) -> tuple[int, ...]:
     else:
         raise QajaxError(f"{reader.name}: has no transformer encoder, so it has no steps to untie.")
     if type(steps) is not int or not 1 <= steps <= len(blocks):
-        raise QajaxError(f"{reader.name}: its encoder has {len(blocks)} steps, so the last {steps!r} cannot be untied.")
+        raise QajaxError(
+            f"{reader.name}: its encoder has {len(blocks)} steps, so the last {quoted(steps)} cannot be untied."
+        )
     return blocks
 
 

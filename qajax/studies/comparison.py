@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted
 from qajax.experiment.run import Run
 from qajax.files import PathLike
 from qajax.metrics.names import METRICS
@@ -32,7 +32,9 @@ def compare_records(records: Records, baseline: str | None = None, target_f1: fl
     outline, finished = records.outline, {name: records.finished(name) for name in records.runs}
     baseline = baseline or outline.baseline or next(iter(finished))
     if baseline not in finished:
-        raise QajaxError(f"The baseline {baseline!r} is not one of the variants, which are {', '.join(finished)}.")
+        raise QajaxError(
+            f"The baseline {quoted(baseline)} is not one of the variants, which are {', '.join(finished)}."
+        )
     if target_f1 is not None and not 0 <= target_f1 <= 100:
         raise QajaxError(f"The target F1 must be from 0 to 100, not {target_f1}.")
     has_eval = all(_result(run)["metrics"] for runs in finished.values() for run in runs.values())

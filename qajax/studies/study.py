@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from qajax.config import Config, apply_overrides, flatten, read_yaml, validate
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
 from qajax.recipe import MODELS, Recipe, find_file
 
@@ -54,7 +54,7 @@ class Outline(Config):
     def _names_can_be_folders(cls, variants: dict[str, Any]) -> dict[str, Any]:
         for name in variants:
             if not name or _NOT_IN_A_NAME.search(name) or _RESERVED_NAMES.fullmatch(name):
-                raise ValueError(f"{name!r} cannot name a variant's folder: use letters, digits and . , = + - _")
+                raise ValueError(f"{quoted(name)} cannot name a variant's folder: use letters, digits and . , = + - _")
         return variants
 
 
@@ -70,10 +70,10 @@ class Study(Outline):
         names = [name for name, _ in self.cells()]
         repeated, times = Counter(map(str.casefold, names)).most_common(1)[0]
         if times > 1:
-            raise ValueError(f"two variants would share the folder {repeated!r}")
+            raise ValueError(f"two variants would share the folder {quoted(repeated)}")
         for name in [*self.published, *([self.baseline] if self.baseline else [])]:
             if name not in names:
-                raise ValueError(f"{name!r} is not one of the variants, which are {', '.join(names)}")
+                raise ValueError(f"{quoted(name)} is not one of the variants, which are {', '.join(names)}")
         return self
 
     def cells(self) -> list[tuple[str, dict[str, Any]]]:

@@ -14,7 +14,6 @@ from qajax.experiment.run import prepare
 from qajax.params import fingerprint
 from qajax.tasks.span_qa.task import SpanTask
 
-
 # Neither the start nor the evaluation data has these shops.
 ANSWERABLE = [q for q in (*toy.shop_questions(10, first=60), *toy.shop_questions(17, first=83)) if q.answers]
 

@@ -160,5 +160,5 @@ def test_a_run_whose_latest_checkpoint_is_cut_short_opens_at_the_one_before(run,
         path.write_bytes(path.read_bytes()[:100])
     assert fingerprint(qajax.load(folder, "latest").params) == fingerprint(qajax.load(folder, 120).params)
     assert "step 125 is damaged, so step 120's is used" in caplog.text
-    with pytest.raises(QajaxError, match="125/params/.*: is damaged"):
+    with pytest.raises(QajaxError, match=r"125/params/.*: is damaged"):
         qajax.load(folder, 125)

@@ -1,6 +1,7 @@
 """Which columns and metrics suit which task."""
 
 from qajax.data.sentences import SentencesConfig
+from qajax.errors import quoted
 from qajax.models.gpt import GPTConfig
 
 _TEXTS = {"classification": 1, "entailment": 2, "similarity": 2}
@@ -20,6 +21,6 @@ def check_settings(model: GPTConfig, config: SentencesConfig) -> None:
     if bool(config.options) != (model.task == "multiple_choice"):
         raise ValueError("sentences.options names the columns of a multiple choice, and of no other task")
     if config.label in config.inputs:
-        raise ValueError(f"sentences.label is {config.label!r}, which the model would also read as an input")
+        raise ValueError(f"sentences.label is {quoted(config.label)}, which the model would also read as an input")
     if config.metric not in (None, *metrics_for(model)):
         raise ValueError(f"sentences.metric is {config.metric}, but this task has {', '.join(metrics_for(model))}")

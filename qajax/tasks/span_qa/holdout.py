@@ -38,7 +38,7 @@ class Holdout(NamedTuple):
         return best if is_clearly_better(marks[best], marks[preferred]) else preferred
 
     def _is_answerable(self) -> np.ndarray:
-        return np.array([bool(question.answers) for question in self.data.questions])
+        return np.array([question.is_answerable for question in self.data.questions])
 
     def _f1(self, predictions: Sequence[Prediction], threshold: float) -> Float[np.ndarray, "questions"]:
         pairs = zip(predictions, self.data.golds().values(), strict=True)

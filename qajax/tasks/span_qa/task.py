@@ -185,7 +185,7 @@ def _threshold_before_tuning(objective: Objective, start: float | None, splits: 
     if start is not None and start < math.inf:
         return start
     parts = [part for part in (splits.train, splits.holdout) if part]
-    return 0.0 if any(not question.answers for part in parts for question in part.questions) else math.inf
+    return 0.0 if any(question.is_unanswerable for part in parts for question in part.questions) else math.inf
 
 
 def _scored(
