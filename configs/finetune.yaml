@@ -16,4 +16,4 @@ train:
   log_every: 10
 
 optimizer:
-  learning_rate: 2.0e-5
+  learning_rate: 3.0e-5
