@@ -83,7 +83,7 @@ def real_predictions(out: Path, start: str, train: QuestionSet, policy: Question
     sources = {"squad": unscored.with_questions([q for q in unscored.questions if q.answers]), "policy": policy_train}
     trained = {
         "squad, 30 rows": ("squad", 30, {}),
-        "squad, ten times the rate": ("squad", 30, {"optimizer.learning_rate": 3e-4}),
+        "squad, 30 rows at 1e-4": ("squad", 30, {"optimizer": {"learning_rate": 1e-4, "full_rate_steps": None}}),
         "policy, 30 rows": ("policy", 30, {}),
         "policy, 100 rows": ("policy", 100, {}),
     }

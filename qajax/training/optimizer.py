@@ -5,7 +5,7 @@ from typing import Literal
 
 import jax
 import optax
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from qajax.config import Config, Patterns
 from qajax.errors import QajaxError
@@ -19,6 +19,7 @@ _LOWEST_ADADELTA_RATE = 0.1
 class OptimizerConfig(Config):
     type: Literal["adamw", "adadelta"] = "adamw"
     learning_rate: PositiveFloat = 3e-5
+    full_rate_steps: PositiveInt | None = None
     warmup: float = Field(default=0.1, ge=0, lt=1)
     warmup_steps: NonNegativeInt | None = None
     decay: Literal["linear", "cosine", "none"] = "linear"
@@ -56,7 +57,8 @@ def warn_of_misfit_rate(config: OptimizerConfig) -> None:
 
 def make_schedule(config: OptimizerConfig, total_steps: int) -> optax.Schedule:
     """The rate by the number of updates already made. It is above zero at the first update and the last."""
-    peak = config.learning_rate
+    # Adam's first updates move every weight by the whole rate, however weak the evidence of a few rows.
+    peak = config.learning_rate * min(total_steps / (config.full_rate_steps or 1), 1)
     warmup_steps = int(config.warmup * total_steps) if config.warmup_steps is None else config.warmup_steps
     decay_steps = max(total_steps - warmup_steps, 1)
     decay = {

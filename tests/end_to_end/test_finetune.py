@@ -54,7 +54,7 @@ def test_the_start_is_scored_and_printed_beside_the_result(tuned, start, recipe,
 
 
 def test_a_harmful_run_keeps_its_start_even_if_it_is_interrupted(finetune, start, tmp_path, monkeypatch, caplog):
-    harmful, batch = qajax.load_config(finetune, {"optimizer.learning_rate": 0.5}), SpanTask.batch
+    harmful, batch = qajax.load_config(finetune, {"optimizer.learning_rate": 1.5}), SpanTask.batch
 
     def interrupted(task, step):
         if step == 6:

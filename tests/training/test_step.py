@@ -13,6 +13,7 @@ from qajax.checkpoint import Checkpoints
 from qajax.experiment.plan import make_plan
 from qajax.training.averaging import update_average
 from qajax.training.devices import deal
+from qajax.training.loop import TrainConfig
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, warn_of_misfit_rate
 from qajax.training.step import State, make_step
 
@@ -169,3 +170,14 @@ def test_the_averaged_weights_are_the_ones_that_load(word_runs):
     trees, _ = Checkpoints(folder / "checkpoints").restore(150, {"unaveraged": loaded})
     distance = np.linalg.norm(probe.flat(loaded) - probe.flat(trees["unaveraged"]))
     assert 0 < distance < 0.05 * np.linalg.norm(probe.flat(loaded))
+
+
+@pytest.mark.parametrize(("steps", "peak"), [(20, 0.2), (100, 1.0), (500, 1.0)])
+def test_a_short_run_peaks_lower(steps, peak):
+    schedule = make_schedule(OptimizerConfig(learning_rate=1.0, full_rate_steps=100), steps)
+    assert schedule(np.arange(steps)).max() == pytest.approx(peak)
+
+
+@pytest.mark.parametrize(("steps_per_epoch", "steps"), [(5, 15), (120, 300), (4000, 8000)])
+def test_automatic_epochs_suit_the_size_of_the_data(steps_per_epoch, steps):
+    assert TrainConfig(epochs="auto").total_steps(steps_per_epoch) == steps
