@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,10 +10,13 @@ import toy
 
 pytestmark = pytest.mark.slow
 
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
 
 def output(name, arguments, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-    runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / name), run_name="__main__")
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    runpy.run_path(str(BENCHMARKS / name), run_name="__main__")
     return capsys.readouterr().out
 
 
@@ -24,3 +28,14 @@ def test_calibration_and_documents(run, tmp_path, monkeypatch, capsys):
     assert int(found) > 0  # A hundred paragraphs are not always enough.
     sizes = ["--questions", 10, "--calibration-questions", 20]
     assert "After calibrating: F1" in output("documents.py", common + sizes, monkeypatch, capsys)
+
+
+def test_fine_tuning_and_its_holdout_rules(run, tmp_path, monkeypatch, capsys):
+    squad = toy.write_squad(tmp_path / "squad.json", toy.shop_questions(900, first=100))
+    streets = [replace(q, title=f"street {n // 10}") for n, q in enumerate(toy.shop_questions(80, first=1000))]
+    policy = toy.write_squad(tmp_path / "policy.json", streets)
+    common = ["--out", tmp_path, "--model", run.folder, "--squad-train", squad, "--policy", policy]
+    for job in ("squad", "policy"):
+        table = output("finetune.py", [job, *common, "--squad-dev", squad, "--seeds", 0], monkeypatch, capsys)
+        assert [line.split()[0] for line in table.strip().splitlines()] == ["step", "start", "seed"]
+    assert "best on the holdout" in output("holdout_rules.py", [*common, "--trials", 2], monkeypatch, capsys)
