@@ -50,7 +50,9 @@ def test_the_other_exports_open(released):
     assert qajax.load("exports/albert-hf").threshold == qajax.load("exports/albert").threshold
 
 
-@pytest.mark.parametrize("name", [*READERS, "gpt"])
+@pytest.mark.parametrize(
+    "name", ["albert", "tuned", "gpt", *(pytest.param(name, marks=pytest.mark.slow) for name in ("bidaf", "docqa"))]
+)
 def test_an_unfinished_run_ends_where_the_release_would_have(name, tmp_path):
     folder = shutil.copytree(f"unfinished/{name}", tmp_path / name)
     qajax.train(f"{name}.yaml", folder)

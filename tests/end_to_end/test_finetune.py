@@ -102,7 +102,7 @@ def test_a_new_reader_that_never_meets_an_unanswerable_question_never_abstains(r
     assert "start" not in run.result
 
 
-@pytest.mark.parametrize("kind", ["run", "hf", "bidaf"])
+@pytest.mark.parametrize("kind", ["run", "hf", pytest.param("bidaf", marks=pytest.mark.slow)])
 def test_any_model_can_be_the_start_and_brings_its_own_windows(finetune, run, word_runs, tmp_path, kind):
     source = word_runs(kind).folder if kind == "bidaf" else run.folder
     source = qajax.export(source, tmp_path / "hf", format="hf") if kind == "hf" else source

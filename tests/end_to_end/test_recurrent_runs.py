@@ -39,7 +39,8 @@ def test_an_export_is_the_same_model_and_knows_words_that_training_never_met(wor
 def test_an_export_replaces_one_of_another_kind_whole(word_runs, run, tmp_path):
     qajax.export(word_runs("bidaf").folder, tmp_path)
     qajax.export(run.folder, tmp_path, overwrite=True)
-    assert {path.name for path in tmp_path.iterdir()} == {"params", "config.yaml", "tokenizer.json", "export.json"}
+    names = {path.name for path in tmp_path.iterdir()}
+    assert names == {"params", "config.yaml", "tokenizer.json", "trained_on.json", "export.json"}
 
 
 def test_a_resumed_run_needs_no_glove_file_and_ends_bit_for_bit_the_same(

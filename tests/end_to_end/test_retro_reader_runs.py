@@ -13,8 +13,8 @@ from qajax.data.windows import cut_windows
 from qajax.experiment.plan import make_plan
 from qajax.models.reader import Objective
 from qajax.params import by_path, fingerprint
-from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.decoding import Prediction, Span
+from qajax.tasks.span_qa.holdout import Holdout
 from qajax.tasks.span_qa.symptoms import chance_loss
 
 
@@ -50,7 +50,8 @@ def test_rear_verification_gives_the_weight_to_the_score_that_knows(informative,
         doubts = [(not question.answers) + (informative not in (side, None)) * rng.normal(0, 50) for side in (0, 1)]
         span = Span(question.answers[0].text if question.answers else "wrong", 0, 1, 0.0)
         predictions.append(Prediction((span,), math.inf, tuple(doubts)))
-    assert scoring.fit_weight(QuestionSet("shops", questions), predictions, None, preferred=0.5) == expected
+    holdout = Holdout(QuestionSet("shops", questions), None)
+    assert holdout.answerability_weight(predictions, start=0.0, preferred=0.5) == expected
 
 
 def test_chance_is_the_entropy_of_the_labels_and_counts_both_verifiers(model):
@@ -67,7 +68,7 @@ def test_a_sketchy_reader_without_weight_earns_a_warning(recipe, caplog):
 
 
 def test_it_trains_loads_and_exports_as_one_model_with_its_fitted_weight(full, tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "fit_weight", lambda *_: 0.8)
+    monkeypatch.setattr(Holdout, "answerability_weight", lambda *_: 0.8)
     run = qajax.train(full, tmp_path / "run")
     assert run.result["holdout"]["answerability_weight"] == 0.8
     assert run.metrics["f1"] > 90

@@ -121,9 +121,9 @@ def test_a_collapsed_run_counts_and_is_flagged(study):
     assert "c, seed 0, collapsed: flat." in str(comparison)
 
 
-def test_without_evaluation_data_the_holdout_is_compared(study):
+def test_without_evaluation_data_the_kept_checkpoints_are_compared_on_the_holdout(study):
     comparison = qajax.compare(
-        study({"a": ((1, 1), {"questions": ""}), "b": ((1, 1), {"questions": "", "holdout": (63, 50)})})
+        study({"a": ((1, 1), {"questions": ""}), "b": ((1, 1), {"questions": "", "holdout": (70, 63)})})
     )
     assert (comparison.split, comparison.variants["b"].difference.mean) == ("holdout", 3)
 
