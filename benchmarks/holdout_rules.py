@@ -67,9 +67,10 @@ def predictions(model: Any, pool: QuestionSet, cache: Path) -> Predictions:
     if not cache.exists():
         answers, golds = qajax.Reader.load(model, threshold=math.inf).predict(pool), pool.golds()
         f1 = [squad.mark(each.answer or "", golds[key]).f1 * bool(golds[key]) for key, each in answers.items()]
-        np.save(cache, [[each.no_answer_score for each in answers.values()], f1, [*map(bool, golds.values())]])
-    scores, f1_if_answered, is_answerable = np.load(cache)
-    return Predictions(scores, f1_if_answered, is_answerable.astype(bool))
+        scores = [each.no_answer_score for each in answers.values()]
+        np.save(cache, np.array([scores, f1, [*map(bool, golds.values())]]))
+    no_answer_scores, f1_if_answered, is_answerable = np.load(cache)
+    return Predictions(no_answer_scores, f1_if_answered, is_answerable.astype(bool))
 
 
 def real_predictions(out: Path, start: str, train: QuestionSet, policy: QuestionSet) -> dict[str, Predictions]:

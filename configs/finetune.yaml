@@ -17,5 +17,5 @@ train:
 
 optimizer:
   learning_rate: 3.0e-5
-  # At the full rate, the 15 updates that 30 rows get can cost a model ten points on unanswerable questions.
+  # At the full rate, the few updates that 30 rows get can cost a model ten points on unanswerable questions.
   full_rate_steps: 100

@@ -109,7 +109,7 @@ def describe(summary: dict[str, Any]) -> str:
         unanswerable = f" ({data['unanswerable']:,} unanswerable)" if "unanswerable" in data else ""
         lines[split] = f"{in_words(data)}{unanswerable} from {data['source']}"
     if negatives := batches.get("negatives"):
-        lines["train"] += f", and {negatives:,} of them again on paragraphs that lack the answer"
+        lines["train"] += f", and {negatives:,} added unanswerable ones"
     examples = batches["unit"]
     lines["batches"] = (
         f"{batches['examples']:,} {examples} in lengths {', '.join(map(str, batches['bucket_lengths']))}; "

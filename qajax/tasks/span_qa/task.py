@@ -75,7 +75,8 @@ class SpanTask:
         self._threshold = _threshold_before_tuning(objective, start_threshold, splits)
         # The other kinds of sampling bring paragraphs without the answer by themselves.
         if objective.abstains and objective.sampling == "own" and start_threshold not in (None, math.inf):
-            train = with_negatives(train, data.min_unanswerable, seed)
+            scored = [part for part in (splits.holdout, splits.eval) if part]
+            train = with_negatives(train, data.min_unanswerable, seed, scored)
         self._negatives = len(train.questions) - len(splits.train.questions)
 
         self._sampler = sampler = Sampler(
