@@ -79,3 +79,11 @@ def test_its_training_paragraphs_are_found_from_its_training_file():
     metrics = qajax.Reader.load("exports/albert").evaluate("train.json")
     trained = json.loads(Path("runs/albert/run.json").read_text())["data"]["train"]["questions"]
     assert metrics["trained_on_questions"] == trained
+
+
+def test_no_part_of_its_training_file_is_calibrated_on_since_an_edit_would_redraw_the_holdout():
+    model = qajax.load("runs/albert")
+    shutil.copy(model.config.data.train, "copy.json")
+    for source in (model.config.data.train, "copy.json"):
+        with pytest.raises(qajax.QajaxError, match="trained on all of its paragraphs"):
+            qajax.calibrate(model, source)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from qajax.data.cells import as_flag, is_blank
+from qajax.data.cells import as_flag, is_blank, parsed_cell
 from qajax.data.field_names import RowError, plain_name
 from qajax.errors import quoted
 
@@ -43,17 +43,25 @@ class Bookkeeping(NamedTuple):
 
     names_annotators: bool
     has_answers: bool
+    flags_unanswerable: bool
 
     @classmethod
     def of(cls, rows: Iterable[Mapping[str, Any]]) -> Self:
         rows = list(rows)
         has_answers = any(map(_has_answer_cell, rows))
+        flags_unanswerable = any(
+            as_flag(row[field]) is (not ANSWERABLE_IF[field]) for row in rows for field in row.keys() & ANSWERABLE_IF
+        )
         # A column that is blank even beside the answers is one that nobody uses.
-        return cls(any(map(is_signed, rows)) or not has_answers, has_answers)
+        return cls(any(map(is_signed, rows)) or not has_answers, has_answers, flags_unanswerable)
 
     def is_unannotated(self, fields: Mapping[str, Any]) -> bool:
-        if _has_answer_cell(fields):
-            return False
+        """Says whether a row that has no flag filled in is still waiting for its label."""
+        return self._looks_unfinished(fields) and not _has_answer_cell(fields)
+
+    def _looks_unfinished(self, fields: Mapping[str, Any]) -> bool:
+        if self.flags_unanswerable and fields.keys() & ANSWERABLE_IF:
+            return True
         if as_flag(fields.get("is_annotated")) is False:
             return True
         if isinstance(status := fields.get("status"), str) and plain_name(status) in _UNFINISHED:
@@ -72,4 +80,11 @@ def is_signed(fields: Mapping[str, Any]) -> bool:
 
 
 def _has_answer_cell(fields: Mapping[str, Any]) -> bool:
-    return not is_blank(fields.get("answer", fields.get("answers")))
+    """An empty cell may also be spelled as a list of no answers, or as an answer with no text."""
+    answers = _listed(parsed_cell(fields.get("answer", fields.get("answers"))))
+    texts = (answer.get("text", answer) if isinstance(answer, dict) else answer for answer in answers)
+    return not all(is_blank(text) for each in texts for text in _listed(each))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

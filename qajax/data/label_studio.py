@@ -21,7 +21,8 @@ def is_task(record: Mapping[str, Any]) -> bool:
 def task_fields(task: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
     """Returns the task as the fields of a flat row, and a note for each result that is not read.
 
-    A task without a finished annotation is unlabelled. Its `predictions` are a model's, and are never labels.
+    A task without a finished annotation is unlabelled, unless it was imported with a label. Its `predictions` are a
+    model's, and are never labels.
     """
     listed = task.get("annotations", task.get("completions")) or []
     if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
@@ -38,7 +39,7 @@ def task_fields(task: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...
         data = {**data, "question": typed.pop()}
     fields = {"id": task.get("id"), **named_fields(data)}
     if not annotations:
-        return fields, ()
+        return {**fields, "is_annotated": False}, ()
 
     # What was imported with the task is a suggestion, which the annotators have now replaced.
     fields = {name: fields[name] for name in ("id", "title", "question", "context") if name in fields}

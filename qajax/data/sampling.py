@@ -149,6 +149,13 @@ class Sampler:
         return (other, own) if is_reversed else (own, other)
 
 
+def has_distractors(data: QuestionSet) -> bool:
+    """Says whether most questions come from an article with another paragraph, as the rows of a plain table do not."""
+    return 2 * sum(len(data.articles.get(question.article, ())) > 1 for question in data.questions) > len(
+        data.questions
+    )
+
+
 def _preceding(data: QuestionSet, distractors: Sequence[tuple[int, Question]]) -> Iterator[int]:
     """The numbers of the distractors that come before their question's own paragraph in its article."""
     places = {(key, text): place for key, article in data.articles.items() for place, text in enumerate(article)}

@@ -14,6 +14,7 @@ _AFTER_LETTER = rf"(?<={_LETTER}{_ATTACHED}{{0,8}})"
 _APOSTROPHE = r"['\u2019]"
 _JOINER = r"[\p{Dash}/&_'\u2019]"
 _SEPARATOR = r"[.,:'\u2019\u066b\u066c]"
+_INITIAL = r"[\p{Lu}\p{Ll}]"
 _GROUP_SPACE = r"[\u00a0\u2009\u202f]"
 
 _INSIDE = rf"""
@@ -21,6 +22,8 @@ _INSIDE = rf"""
     | {_AFTER_LETTER} (?={_LETTER})
     | (?<=\d) (?={_SEPARATOR}\d) | (?<=\d{_SEPARATOR}) (?=\d)              # 1,500 and 5.8
     | (?<=\d) (?={_GROUP_SPACE}\d{{3}}\b) | (?<=\d{_GROUP_SPACE}) (?=\d{{3}}\b)
+    | (?<=\b\d{{1,2}}) (?=/\d) | (?<=\b\d{{1,2}}/) (?=\d)                  # 1/2 and 12/05/2020
+    | (?<=\b{_INITIAL}{{1,2}}) (?=\.{_INITIAL}\b) | (?<=\b{_INITIAL}{{1,2}}\.) (?={_INITIAL}\b)  # U.S. and Ph.D.
     | (?<=(?<![^\s(\[])[-\u2212.]) (?=\d)                                  # -5 and .5
     | (?<=\u00b0) (?=[CFKNSEW]\b)                                          # A degree sign and its scale or bearing.
 """

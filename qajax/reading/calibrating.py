@@ -14,7 +14,7 @@ from qajax.config import Config, validate
 from qajax.data.in_memory import DataSource
 from qajax.data.overlap import without_trained_on
 from qajax.data.questions import Question, QuestionSet
-from qajax.data.same_text import comparable
+from qajax.data.same_text import comparable, text_hash
 from qajax.documents.collection import Collection
 from qajax.documents.document import Document
 from qajax.errors import QajaxError
@@ -157,7 +157,9 @@ def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, 
 
 
 def _new_to(model: Model, data: QuestionSet) -> QuestionSet:
-    new = without_trained_on(data, training_paragraphs(model), "the calibration")
+    is_unrecorded_source = model.trained_on is None and data.source == model.config.data.train
+    seen = set(map(text_hash, data.contexts())) if is_unrecorded_source else training_paragraphs(model, whole_file=True)
+    new = without_trained_on(data, seen, "the calibration")
     if new is None:
         raise QajaxError(
             f"{data.source}: the model was trained on all of its paragraphs, so they say nothing of how it does on new "

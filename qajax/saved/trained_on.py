@@ -32,14 +32,16 @@ def read_trained_on(folder: Path, has_trained: bool = True) -> frozenset[str] | 
     raise QajaxError(f"{path}: is damaged: it does not list paragraphs.")
 
 
-def training_paragraphs(model: Model) -> frozenset[str]:
+def training_paragraphs(model: Model, whole_file: bool = False) -> frozenset[str]:
     """Returns the hashes of the paragraphs that qajax trained `model` on.
 
     A model saved in format 1 has no such record, so it is rebuilt from the recipe's training file where possible.
+    An edit of that file since then would have redrawn the holdout, so `whole_file` counts every paragraph of it.
     """
     if model.trained_on is not None:
         return model.trained_on
-    data = model.config.data.model_copy(update={"eval": None})
+    unsplit = {"holdout": None, "train_limit": None} if whole_file else {}
+    data = model.config.data.model_copy(update={"eval": None, **unsplit})
     try:
         if data.train.startswith("sample:") or local_path(data.train).is_file():
             # A holdout in another file took nothing from this one, and need not exist any more.

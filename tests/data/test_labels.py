@@ -6,6 +6,7 @@ import pytest
 
 from qajax import QajaxError
 from qajax.data.questions import Gold
+from qajax.data.same_text import text_hash
 from qajax.data.sources import read_questions
 from qajax.data.splits import DataConfig, load_splits
 from qajax.data.windows import WindowConfig, cut_windows
@@ -55,9 +56,17 @@ def test_a_text_about_a_sentinel_keeps_it():
         ({"status": "done"}, {"status": "To do"}),
     ],
 )
-def test_an_empty_answer_is_a_label_only_where_someone_has_looked(done, undone):
-    assert answers(rows({"answer": "eggs"} | done, {"answer": ""} | done, {"answer": ""} | undone)) == [EGGS, (), None]
-    assert answers(rows({"answer": ""} | undone)) == [None]
+@pytest.mark.parametrize("cell", ["", [], "[]", {"text": [], "answer_start": []}, [{"text": "", "answer_start": -1}]])
+def test_an_empty_answer_is_a_label_only_where_someone_has_looked(done, undone, cell):
+    empty = {"answer": cell}
+    assert answers(rows({"answer": "eggs"} | done, empty | done, empty | undone)) == [EGGS, (), None]
+    assert answers(rows(empty | undone)) == [None]
+
+
+def test_a_blank_flag_is_no_label_in_a_file_that_flags_its_unanswerable_questions():
+    found, blank = {"answer": "eggs", "answerable": ""}, {"answer": "", "answerable": ""}
+    assert answers(rows(found, blank | {"answerable": "no"}, blank)) == [EGGS, (), None]
+    assert answers(rows(found | {"answerable": "yes"}, blank)) == [EGGS, ()]
 
 
 def test_an_annotator_column_that_nobody_uses_says_nothing():
@@ -114,6 +123,16 @@ SPAN = {"from_name": "answer", "value": {"start": 10, "end": 14, "text": "eggs",
 )
 def test_label_studios_annotations_are_labels_and_its_predictions_are_not(annotations, expected):
     assert answers([task(*annotations)]) == [expected]
+
+
+def test_an_empty_answer_that_was_imported_into_label_studio_is_no_label():
+    skipped = {"was_cancelled": True, "result": []}
+    assert answers([task(answer=""), task(skipped, answer=""), task(answer="eggs")]) == [None, None, EGGS]
+
+
+@pytest.mark.parametrize("sentinel", ["CANNOTANSWER", "ANSWERNOTFOUND"])
+def test_a_paragraph_is_the_same_with_its_sentinel_and_without(sentinel):
+    assert text_hash(f"{CONTEXT} {sentinel}") == text_hash(CONTEXT) != text_hash(f"{sentinel} {CONTEXT}")
 
 
 def test_an_annotation_that_is_not_understood_is_not_taken_for_no_answer():

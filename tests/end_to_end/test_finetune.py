@@ -10,6 +10,7 @@ import toy
 
 import qajax
 from qajax import QajaxError
+from qajax.experiment.plan import make_plan
 from qajax.experiment.run import prepare
 from qajax.params import fingerprint
 from qajax.tasks.span_qa.task import SpanTask
@@ -41,6 +42,17 @@ def test_answerable_rows_leave_the_threshold_and_abstention_as_they_were(tuned):
     assert tuned.metrics["NoAns_f1"] > 90
     assert tuned.result["batches"]["negatives"] > 0
     assert tuned.result["best_step"] == tuned.result["steps"]
+
+
+def test_a_reader_that_samples_distractors_gets_negatives_where_the_data_has_none(word_recipes):
+    modes = {"model.mode": "shared-norm", "model.no_answer": True, "data.eval": None, "train.max_steps": 1}
+    first = qajax.load_config(word_recipes["docqa"], modes)
+    start = replace(make_plan(first).model, can_answer=True, threshold=0.0)
+    untitled = [{"question": q.text, "context": q.context, "answer": q.golds[0]} for q in ANSWERABLE]
+    titled = [row | {"title": "Shops"} for row in untitled]
+    plans = [make_plan(qajax.load_config(first, {"data.train": rows}), start) for rows in (untitled, titled)]
+    assert [plan.summary["batches"]["negatives"] > 0 for plan in plans] == [True, False]
+    assert plans[0].task.batch(0).weight.any()
 
 
 def test_the_start_is_scored_and_printed_beside_the_result(tuned, start, recipe, cli):

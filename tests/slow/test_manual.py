@@ -43,7 +43,7 @@ def workspace(tmp_path, monkeypatch, word_recipes, glove_file):
     for name in ("dev.json", "dev-v1.1.json", "dev-v2.0.json"):
         shutil.copy(data.eval, name)
     toy.write_squad(Path("held-out.json"), toy.shop_questions(300, first=100))
-    for name, source in (("labels.csv", data.train), ("test.csv", data.eval)):
+    for name, source in (("labels.csv", data.train), ("more-labels.csv", data.eval), ("test.csv", data.eval)):
         rows = [(q.text, q.context, q.answers[0].text if q.answers else "") for q in read_questions(source).questions]
         write_table(name, [("question", "context", "answer"), *rows])
     for name in ("train.tsv", "dev.tsv"):

@@ -15,7 +15,7 @@ from qajax.data.negatives import with_negatives
 from qajax.data.overlap import count_trained_on, without_trained_on
 from qajax.data.questions import QuestionSet
 from qajax.data.same_text import text_hash
-from qajax.data.sampling import Examples, Sampler
+from qajax.data.sampling import Examples, Sampler, has_distractors
 from qajax.data.splits import DataConfig, Splits
 from qajax.data.tokens import ReaderBatch, Tokenizer
 from qajax.data.windows import WindowConfig, cut_windows
@@ -73,8 +73,8 @@ class SpanTask:
         self._start_threshold, train = start_threshold, splits.train
         self.validate_start = None if start_threshold is None else self._validate_start
         self._threshold = _threshold_before_tuning(objective, start_threshold, splits)
-        # The other kinds of sampling bring paragraphs without the answer by themselves.
-        if objective.abstains and objective.sampling == "own" and start_threshold not in (None, math.inf):
+        samples_negatives = objective.sampling != "own" and has_distractors(train)
+        if objective.abstains and not samples_negatives and start_threshold not in (None, math.inf):
             scored = [part for part in (splits.holdout, splits.eval) if part]
             train = with_negatives(train, data.min_unanswerable, seed, scored)
         self._negatives = len(train.questions) - len(splits.train.questions)
