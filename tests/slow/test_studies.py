@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 def toy_size(name, checkpoint, data):
     recipes = variant_recipes(read_study(name), name, {}).values()
-    keys = {key for each in recipes for key in type(each.model).model_fields}
+    keys = {key for each in recipes for key in each.model.model_dump(exclude_none=True)}
     model = {"pretrained": checkpoint, "units": 4, "character_filters": 4}
     return {
         "model": {key: value for key, value in model.items() if key in keys},

@@ -45,6 +45,9 @@ def test_an_override_of_one_models_key_reaches_only_that_model():
     study = read_study("three-models")
     recipes = variant_recipes(study, "s", {"model.units": 8, "model.pretrained": "mine"})
     assert (recipes["bidaf"].model.units, recipes["docqa"].model.units, recipes["albert"].model.name) == (8, 8, "mine")
+    assert (recipes["bidaf"].model.pretrained, recipes["docqa"].model.pretrained) == (None, None)
+    alike = variant_recipes(read_study("docqa-dropout"), "s", {"model.pretrained": "mine"})
+    assert {recipe.model.pretrained for recipe in alike.values()} == {"mine"}
     with pytest.raises(QajaxError, match=r"unknown key 'model\.unit'"):
         variant_recipes(study, "s", {"model.unit": 8})
 
