@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from qajax.data.cells import as_flag, is_blank, parsed_cell
+from qajax.data.cells import as_flag, as_list, is_blank, parsed_cell
 from qajax.data.field_names import RowError, plain_name
 from qajax.errors import quoted
 
@@ -81,10 +81,6 @@ def is_signed(fields: Mapping[str, Any]) -> bool:
 
 def _has_answer_cell(fields: Mapping[str, Any]) -> bool:
     """An empty cell may also be spelled as a list of no answers, or as an answer with no text."""
-    answers = _listed(parsed_cell(fields.get("answer", fields.get("answers"))))
+    answers = as_list(parsed_cell(fields.get("answer", fields.get("answers"))))
     texts = (answer.get("text", answer) if isinstance(answer, dict) else answer for answer in answers)
-    return not all(is_blank(text) for each in texts for text in _listed(each))
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+    return not all(is_blank(text) for each in texts for text in as_list(each))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from qajax.data.annotations import Bookkeeping, read_flag
-from qajax.data.cells import as_text, is_blank, is_missing, parsed_cell
+from qajax.data.cells import as_list, as_text, is_blank, is_missing, parsed_cell
 from qajax.data.field_names import RowError, named_fields
 from qajax.data.sentinels import is_sentinel
 from qajax.errors import first_few, quoted
@@ -66,8 +66,7 @@ def _claims(answers: Any, starts: Any) -> list[Claim]:
         answers, starts = fields.get("answer", fields.get("answers")), fields.get("answer_start")
     if isinstance(answers, str) and type(starts) is int:
         return [Claim(answers, _offset(starts))]
-    answers = answers if isinstance(answers, list) else [answers]
-    starts = starts if isinstance(starts, list) else [starts]
+    answers, starts = as_list(answers), as_list(starts)
     mismatch = ""
     if len(answers) != len(starts):
         if not all(_claim("", start) == Claim("", None) for start in starts):
@@ -119,7 +118,7 @@ def _undetected(accepted: Any, detected: list[Claim]) -> list[Claim]:
     texts, listed = {claim.text for claim in detected}, parsed_cell(accepted) or []
     return [
         Claim(text, None, 'it has "answers", but none of them is among its "detected_answers"')
-        for text in map(as_text, listed if isinstance(listed, list) else [listed])
+        for text in map(as_text, as_list(listed))
         if text and text not in texts
     ]
 

@@ -34,6 +34,10 @@ def as_flag(value: Any) -> bool | None:
     )
 
 
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def is_missing(value: Any) -> bool:
     return value is None or (type(value) is float and math.isnan(value))
 

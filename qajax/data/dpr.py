@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qajax.data.cells import parsed_cell
+from qajax.data.cells import as_list, parsed_cell
 from qajax.data.field_names import RowError
 from qajax.data.offsets import whole_occurrences
 
@@ -18,9 +18,7 @@ def with_passage(fields: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, 
     if not passages:
         raise RowError("it has no positive passage to be its context")
     given = parsed_cell(fields.get("answers", fields.get("answer")))
-    answers = [
-        each for each in (given if isinstance(given, list) else [given]) if isinstance(each, str) and each.strip()
-    ]
+    answers = [each for each in as_list(given) if isinstance(each, str) and each.strip()]
     holding = (p for p in passages if any(whole_occurrences(answer.strip(), p["text"]) for answer in answers))
     chosen = next(holding, passages[0])
     notes = ("one of several passages taken",) if len(passages) > 1 else ()

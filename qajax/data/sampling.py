@@ -151,9 +151,8 @@ class Sampler:
 
 def has_distractors(data: QuestionSet) -> bool:
     """Says whether most questions come from an article with another paragraph, as the rows of a plain table do not."""
-    return 2 * sum(len(data.articles.get(question.article, ())) > 1 for question in data.questions) > len(
-        data.questions
-    )
+    served = sum(len(data.articles.get(question.article, ())) > 1 for question in data.questions)
+    return served > len(data.questions) / 2
 
 
 def _preceding(data: QuestionSet, distractors: Sequence[tuple[int, Question]]) -> Iterator[int]:
