@@ -24,7 +24,7 @@ test-slow: $(VENV)/.installed-test $(VENV)/.installed-parity
 
 DATA ?= $(if $(QAJAX_DATA),$(QAJAX_DATA)/squad/dev-v2.0.json.gz,hf:rajpurkar/squad_v2:validation)
 bench: $(VENV)/.installed-bench
-	$(BIN)/python benchmarks/throughput.py $(DATA) --all-peers $(OPTIONS)
+	$(BIN)/python -m benchmarks.speed.throughput $(DATA) --all-peers $(OPTIONS)
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .

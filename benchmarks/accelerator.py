@@ -11,19 +11,23 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from random_models import ALBERT_BASE, full_size_models, random_batch
-from timing import forward_flops, median_seconds, product_rate, qajax_trainer
 
+# This script is often copied to a machine where the checkout is not installed.
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from benchmarks.random_models import ALBERT_BASE, full_size_models, random_batch
+from benchmarks.speed.timing import forward_flops, median_seconds, product_rate, qajax_trainer
 from qajax.models.gpt import GPTConfig
 from qajax.models.model_config import ModelConfig
 from qajax.models.reader import ReaderConfig
+from qajax.models.recurrent_reader import RecurrentReaderConfig
 from qajax.models.retro_reader import RetroReaderConfig
-from qajax.models.word_reader import WordReaderConfig
 from qajax.params import Params
 from qajax.runtime.hardware import compute_dtype, describe_hardware, on_cpu
 from qajax.runtime.memory import keep_freed_memory
@@ -67,14 +71,15 @@ def pytorch_rival(config: ModelConfig, bf16: bool) -> Callable[[list[Any]], None
     if not importlib.util.find_spec("torch"):
         return "torch is not installed"
     import torch
-    from torch_albert import random_albert_reader
-    from torch_gpt import TorchLanguageModel
-    from torch_recurrent import recurrent_reader
-    from torch_training import torch_trainer
+
+    from benchmarks.pytorch.albert import random_albert_reader
+    from benchmarks.pytorch.gpt import TorchLanguageModel
+    from benchmarks.pytorch.recurrent import recurrent_reader
+    from benchmarks.pytorch.training import torch_trainer
 
     if not on_cpu() and not (jax.default_backend() == "gpu" and torch.cuda.is_available()):
         return "this PyTorch cannot use the device"
-    if isinstance(config, WordReaderConfig):
+    if isinstance(config, RecurrentReaderConfig):
         reader = recurrent_reader(config)
     elif not importlib.util.find_spec("transformers"):
         return "transformers is not installed"

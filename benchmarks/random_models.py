@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from qajax.data.pair_batches import PairLayout
-from qajax.data.token_stream import TokenBatch
-from qajax.data.tokens import InputRow
-from qajax.data.word_batches import MAX_CHARACTERS, RESERVED_CHARACTERS, WORD, WordLayout
+from qajax.data.batching.pair_batches import PairLayout
+from qajax.data.batching.word_batches import MAX_CHARACTERS, RESERVED_CHARACTERS, WORD, WordLayout
+from qajax.data.corpus.token_stream import TokenBatch
+from qajax.data.tokenizers.tokens import InputRow
 from qajax.models.bidaf import BiDAFConfig
 from qajax.models.docqa import DocQAConfig
-from qajax.models.encoder import EncoderConfig
+from qajax.models.encoders.bert import EncoderConfig
 from qajax.models.gpt import DecoderConfig, GPTConfig
 from qajax.models.model_config import ModelConfig
+from qajax.models.recurrent_reader import RecurrentReaderConfig, VocabularySizes
 from qajax.models.retro_reader import RetroReaderConfig
-from qajax.models.word_reader import VocabularySizes, WordReaderConfig
 
 ALBERT_BASE = EncoderConfig(
     vocab_size=30_000,
@@ -55,7 +55,7 @@ def random_batch(config: ModelConfig, rows: int, length: int) -> Any:
         return TokenBatch(token_ids, np.full(rows, length, np.int32))
     layout: PairLayout | WordLayout = PairLayout(before=[2], between=[3], after=[3], context_segment=1)
     tokens: np.ndarray = np.arange(5, ALBERT_BASE.vocab_size)
-    if isinstance(config, WordReaderConfig):
+    if isinstance(config, RecurrentReaderConfig):
         layout = WordLayout(rng.standard_normal((_WORDS, _SIZES.glove_width), np.float32) / 2)
         tokens = np.zeros(_WORDS, WORD)
         tokens["glove"] = 1 + np.arange(_WORDS)

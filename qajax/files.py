@@ -125,7 +125,7 @@ def _chunks(file: Any, limit: int, path: PathLike) -> Iterator[bytes]:
         yield chunk
 
 
-def decode(content: bytes, path: PathLike, encoding: str | None = None) -> str:
+def decode_text(content: bytes, path: PathLike, encoding: str | None = None) -> str:
     encoding = encoding or encoding_of(content)
     try:
         return content.decode(encoding).removeprefix("\ufeff")
@@ -138,7 +138,7 @@ def decode(content: bytes, path: PathLike, encoding: str | None = None) -> str:
 
 
 def read_text(path: PathLike) -> str:
-    return decode(read_bytes(path), path)
+    return decode_text(read_bytes(path), path)
 
 
 def parse_json(text: str) -> Any:

@@ -18,18 +18,18 @@ from pydantic import (
 )
 
 from qajax.config import Config, Patterns, apply_overrides, flatten, read_yaml, validate
-from qajax.data.bpe import BytePairConfig
-from qajax.data.corpus import CorpusConfig
-from qajax.data.sentences import SentencesConfig
+from qajax.data.batching.windows import WindowConfig
+from qajax.data.corpus.sources import CorpusConfig
+from qajax.data.sentences.sources import SentencesConfig
 from qajax.data.splits import DataConfig
-from qajax.data.windows import WindowConfig
+from qajax.data.tokenizers.bpe import BytePairConfig
 from qajax.errors import QajaxError, did_you_mean, quoted
 from qajax.files import PathLike, local_path
 from qajax.models.bidaf import BiDAFConfig
-from qajax.models.custom import CustomReaderConfig, config_class_for
 from qajax.models.docqa import DocQAConfig
 from qajax.models.gpt import GPTConfig
 from qajax.models.model_config import ModelConfig
+from qajax.models.own_module import OwnModuleConfig, config_class_for
 from qajax.models.reader import ReaderConfig
 from qajax.models.retro_reader import RetroReaderConfig
 from qajax.tasks.sentences.settings import check_settings
@@ -50,7 +50,7 @@ def register_model(name: str, module: type[nn.Module]) -> None:
     """Lets recipes in this process train `module` as `model.type: name`. `docs/surgery.md` has its contract."""
     if not isinstance(name, str) or not name.strip():
         raise QajaxError(f"register_model: the name must be a string with some text in it, not {quoted(name)}.")
-    if name in MODELS and not issubclass(MODELS[name], CustomReaderConfig):
+    if name in MODELS and not issubclass(MODELS[name], OwnModuleConfig):
         raise QajaxError(f"{name}: is one of qajax's own models. Choose another name.")
     MODELS[name] = config_class_for(name, module)
 

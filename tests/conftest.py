@@ -14,7 +14,7 @@ import toy
 import qajax
 from qajax.cli import main
 from qajax.config import to_yaml
-from qajax.data.subwords import SubwordTokenizer
+from qajax.data.tokenizers.subwords import SubwordTokenizer
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")

@@ -12,12 +12,12 @@ import optax
 import toy
 
 import qajax
-from qajax.data.questions import QuestionSet
-from qajax.data.windows import cut_windows
-from qajax.experiment.plan import make_plan
+from qajax.data.batching.windows import cut_windows
+from qajax.data.qa.questions import QuestionSet
+from qajax.runs.plan import make_plan
 from qajax.tasks.span_qa.task import by_example
-from qajax.training.devices import deal, first_replica, replicate
-from qajax.training.step import State, make_step
+from qajax.training.devices import replicate, shard_batch, unreplicate
+from qajax.training.step import TrainState, make_step
 from qajax.training.task import LossSum
 
 # Adds nothing to the parameters, and keeps the gradient as its state.
@@ -28,10 +28,10 @@ RECORDER = optax.GradientTransformation(
 
 
 def step_gradient(loss, params, batch, micro_batch_size, number=1):
-    state = replicate(State(params, RECORDER.init(params)))
+    state = replicate(TrainState(params, RECORDER.init(params)))
     numbers = np.full(jax.device_count(), number)
-    state, _ = make_step(loss, RECORDER, seed=0)(state, deal(batch, micro_batch_size), numbers)
-    return flat(first_replica(state).optimizer)
+    state, _ = make_step(loss, RECORDER, seed=0)(state, shard_batch(batch, micro_batch_size), numbers)
+    return flat(unreplicate(state).optimizer)
 
 
 def flat(tree):

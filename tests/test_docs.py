@@ -9,7 +9,7 @@ import yaml
 
 import qajax
 from qajax.config import flatten
-from qajax.data.sources import read_questions
+from qajax.data.qa.sources import read_questions
 from qajax.models.gpt import DecoderConfig
 from qajax.recipe import shipped_studies
 from qajax.studies.study import Study, read_study, variant_recipes

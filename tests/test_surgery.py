@@ -9,9 +9,9 @@ import toy
 
 import qajax
 from qajax import QajaxError
-from qajax.data.windows import cut_windows
-from qajax.experiment.plan import make_plan
+from qajax.data.batching.windows import cut_windows
 from qajax.params import by_path, fingerprint
+from qajax.runs.plan import make_plan
 from qajax.tasks.span_qa.predictor import apply_reader
 from qajax.tasks.span_qa.task import SpanTask
 

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from qajax.data.questions import Gold, Question
+from qajax.data.qa.questions import Gold, Question
 
 NAMES = ["Ada", "Bo", "Cy", "Di", "Eli", "Flo"]
 THINGS = ["apples", "boats", "coins", "drums", "eggs", "flags"]

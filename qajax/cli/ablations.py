@@ -97,7 +97,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a page of plots, tables and errors. It is DIR/report.html, beside report.md and report.csv."""
-    from qajax.saved.manifests import EXPORT_MANIFEST
+    from qajax.storage.manifests import EXPORT_MANIFEST
 
     page = qajax.report(folder, baseline=baseline, target_f1=target_f1, overwrite=overwrite)
     if (page.parent / EXPORT_MANIFEST).is_file():

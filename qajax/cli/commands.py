@@ -10,12 +10,12 @@ import qajax
 from qajax.cli import ablations, gpt, own_data, printing
 from qajax.cli.options import (
     Checkpoint,
-    Data,
+    DataArgument,
     Json,
-    Model,
+    ModelArgument,
     Overrides,
     Overwrite,
-    Precision,
+    PrecisionOption,
     SkipBad,
     Threshold,
     check_outputs,
@@ -75,8 +75,8 @@ def train(
         raise QajaxError("--out DIR is required: it names the run folder.")
 
     from qajax.config import parse_overrides
-    from qajax.experiment.plan import describe
-    from qajax.experiment.run import prepare
+    from qajax.runs.plan import describe
+    from qajax.runs.run import prepare
     from qajax.runtime import hosts
     from qajax.runtime.hardware import divide_cpu
 
@@ -99,11 +99,11 @@ def train(
 
 @app.command("eval")
 def evaluate(
-    model: Model,
-    data: Data,
+    model: ModelArgument,
+    data: DataArgument,
     threshold: Threshold = None,
     checkpoint: Checkpoint = "best",
-    precision: Precision = "auto",
+    precision: PrecisionOption = "auto",
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Score a fixed sample of N questions.")] = None,
     paragraphs: Annotated[
         int | None,
@@ -121,10 +121,10 @@ def evaluate(
 
     A reader gets the official SQuAD metrics, on paragraphs or whole articles. A GPT gets its task's.
     """
-    from qajax.data.sources import read_questions
-    from qajax.data.splits import sample
-    from qajax.reading.curve_plot import check_plot_format, plot_curves
-    from qajax.saved.manifests import is_gpt
+    from qajax.data.qa.sources import read_questions
+    from qajax.data.qa.splits import sample
+    from qajax.inference.curve_plot import check_plot_format, plot_curves
+    from qajax.storage.manifests import is_gpt
 
     if is_gpt(model):
         gpt.refuse(
@@ -154,21 +154,21 @@ def evaluate(
 
 @app.command()
 def predict(
-    model: Model,
-    data: Data,
+    model: ModelArgument,
+    data: DataArgument,
     out: Annotated[str, typer.Option(metavar="FILE", help="Answers by id, in the official format.")],
     na_probs: Annotated[str | None, typer.Option(metavar="FILE", help="Also write no-answer scores.")] = None,
     n_best: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the best spans.")] = None,
     confidences: Annotated[str | None, typer.Option(metavar="FILE", help="Also write confidences.")] = None,
     threshold: Threshold = None,
     checkpoint: Checkpoint = "best",
-    precision: Precision = "auto",
+    precision: PrecisionOption = "auto",
     skip_bad: SkipBad = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Answer every question in DATA, labelled or not. A fine-tuned GPT labels every example."""
-    from qajax.data.sources import read_questions
-    from qajax.saved.manifests import is_gpt
+    from qajax.data.qa.sources import read_questions
+    from qajax.storage.manifests import is_gpt
 
     outputs = [local_path(name) for name in (out, na_probs, n_best, confidences) if name is not None]
     check_outputs(outputs, [data], overwrite)
@@ -195,7 +195,7 @@ def predict(
 
 @app.command()
 def score(
-    data: Data,
+    data: DataArgument,
     predictions: Annotated[
         str, typer.Argument(metavar="PREDICTIONS", help="Answers by id, or rows of id and prediction_text.")
     ],
@@ -209,7 +209,7 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Score a predictions file as the official scripts do."""
-    from qajax.reading.score_files import score_files
+    from qajax.inference.score_files import score_files
 
     metrics = score_files(data, predictions, na_probs, threshold, skip_bad)
     printing.show(metrics, printing.metrics_table(metrics), as_json)
@@ -217,7 +217,7 @@ def score(
 
 @app.command()
 def export(
-    model: Model,
+    model: ModelArgument,
     out: Annotated[str, typer.Option(metavar="DIR", help="The export's folder.")],
     export_format: Annotated[
         Literal["orbax", "hf"], typer.Option("--format", help="For qajax and Orbax, or for transformers.")

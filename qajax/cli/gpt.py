@@ -8,7 +8,7 @@ import typer
 
 import qajax
 from qajax.cli import printing
-from qajax.cli.options import Checkpoint, Json, Model, Precision
+from qajax.cli.options import Checkpoint, Json, ModelArgument, PrecisionOption
 from qajax.errors import QajaxError
 from qajax.files import local_path
 from qajax.outputs import write_json
@@ -20,7 +20,7 @@ app = typer.Typer()
 
 @app.command()
 def generate(
-    model: Model,
+    model: ModelArgument,
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The text to continue. It may be empty.")],
     max_tokens: Annotated[int, typer.Option(min=1, metavar="N", help="Stop after this many new tokens.")] = 50,
     temperature: Annotated[float, typer.Option(min=0, help="Lower is safer; 0 takes the likeliest token.")] = 1.0,
@@ -44,7 +44,7 @@ def refuse(model: str, options: Mapping[str, Any]) -> None:
 
 
 def evaluate(
-    model: str, data: str, checkpoint: str, precision: Precision, limit: int | None, skip_bad: bool
+    model: str, data: str, checkpoint: str, precision: PrecisionOption, limit: int | None, skip_bad: bool
 ) -> dict[str, Any]:
     loaded = qajax.load(model, checkpoint)
     if loaded.config.gpt.task == "language_model":
@@ -53,7 +53,13 @@ def evaluate(
 
 
 def predict(
-    model: str, data: str, out: str, confidences: str | None, checkpoint: str, precision: Precision, skip_bad: bool
+    model: str,
+    data: str,
+    out: str,
+    confidences: str | None,
+    checkpoint: str,
+    precision: PrecisionOption,
+    skip_bad: bool,
 ) -> None:
     classifier = qajax.Classifier.load(model, checkpoint, precision=precision)
     if confidences and classifier.model.config.gpt.regression:

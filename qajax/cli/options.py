@@ -10,10 +10,10 @@ from qajax.errors import QajaxError
 from qajax.files import local_path
 from qajax.outputs import check_writable
 
-Model = Annotated[
+ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A run folder, an export, a Hugging Face folder or a Hub name.")
 ]
-Data = Annotated[
+DataArgument = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
@@ -25,7 +25,7 @@ Threshold = Annotated[
     float | None,
     typer.Option(help="Abstain above this no-answer score instead of the model's own; inf never abstains."),
 ]
-Precision = Annotated[
+PrecisionOption = Annotated[
     Literal["auto", "bfloat16", "float32"], typer.Option(help="auto: bf16 where the hardware has it.")
 ]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out faulty rows with a warning.")]

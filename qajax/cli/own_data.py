@@ -9,7 +9,17 @@ import typer
 
 import qajax
 from qajax.cli import printing
-from qajax.cli.options import Checkpoint, Data, Json, Model, Overwrite, Precision, SkipBad, Threshold, check_outputs
+from qajax.cli.options import (
+    Checkpoint,
+    DataArgument,
+    Json,
+    ModelArgument,
+    Overwrite,
+    PrecisionOption,
+    SkipBad,
+    Threshold,
+    check_outputs,
+)
 from qajax.errors import QajaxError
 from qajax.files import local_path
 from qajax.outputs import write_json
@@ -25,7 +35,7 @@ Passages = Annotated[
 
 @app.command()
 def check(
-    data: Data,
+    data: DataArgument,
     write: Annotated[str | None, typer.Option(metavar="FILE", help="Save the repaired data as SQuAD JSON.")] = None,
     model: Annotated[
         str | None, typer.Option("--model", metavar="MODEL", help="Add the answers lost to its tokenizer or windows.")
@@ -42,10 +52,10 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Validate and repair a data file, without loading a model. It exits with 0 if every row can be used."""
-    from qajax.data.sources import read_all, settle_faults
-    from qajax.data.splits import split_by_document
-    from qajax.data.squad import in_squad_layout
-    from qajax.reading import checking
+    from qajax.data.qa.sources import read_all, settle_faults
+    from qajax.data.qa.splits import split_by_document
+    from qajax.data.qa.squad import in_squad_layout
+    from qajax.inference import check as checking
 
     if (split is None) != (out is None) or not (split is None or 0 < split < 1):
         raise QajaxError("--split takes a fraction above 0 and below 1, and goes with --out DIR.")
@@ -83,11 +93,11 @@ def ask(
     passages: Passages = None,
     threshold: Threshold = None,
     checkpoint: Checkpoint = "best",
-    precision: Precision = "auto",
+    precision: PrecisionOption = "auto",
     as_json: Json = False,
 ) -> None:
     """Answer a question from files and folders, or decline."""
-    from qajax.reading.reader import DEFAULT_MODEL
+    from qajax.inference.reader import DEFAULT_MODEL
 
     collection = qajax.Reader.index([local_path(path) for path in paths])
     name = DEFAULT_MODEL if model is None else model
@@ -102,8 +112,8 @@ def ask(
 
 @app.command()
 def calibrate(
-    model: Model,
-    data: Data,
+    model: ModelArgument,
+    data: DataArgument,
     out: Annotated[str, typer.Option(metavar="DIR", help="The new export's folder.")],
     precision: Annotated[
         float | None, typer.Option(metavar="P", help="Answer only so much that this share is right, as in 0.9.")
@@ -128,10 +138,10 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Make a model's confidence a probability. It is fitted on held-out DATA, and exported with the model."""
-    from qajax.data.sources import read_questions
-    from qajax.data.splits import sample
-    from qajax.saved.export import check_destination
-    from qajax.saved.loading import load_trained
+    from qajax.data.qa.sources import read_questions
+    from qajax.data.qa.splits import sample
+    from qajax.storage.export import check_destination
+    from qajax.storage.loading import load_trained
 
     of_documents: dict[str, Any] = {k: v for k, v in (("passages", passages), ("absent", absent)) if v is not None}
     if of_documents and level != "document":

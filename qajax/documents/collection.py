@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import regex
 
-from qajax.data.ranking import STOP_WORDS
+from qajax.data.qa.ranking import STOP_WORDS
 from qajax.documents.document import Document
 from qajax.documents.passages import Passage, cut_passages
 

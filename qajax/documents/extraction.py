@@ -11,7 +11,7 @@ from typing import Any
 
 from qajax.documents.document import Document
 from qajax.errors import QajaxError, first_few, first_line
-from qajax.files import PDF_MAGIC, decode, encoding_of, head_of, is_binary, read_bytes
+from qajax.files import PDF_MAGIC, decode_text, encoding_of, head_of, is_binary, read_bytes
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def _extract(path: Path) -> Document:
         return _from_pdf(content, path)
     if suffix in (".html", ".htm", ".xhtml") or _HTML_START.match(content):
         return Document(_from_html(content, path), str(path))
-    text = decode(content, path)
+    text = decode_text(content, path)
     if "\0" in text:
         raise QajaxError(f"{path}: is a binary file.")
     return Document(text, str(path), is_markdown=suffix in (".md", ".markdown"))
@@ -56,7 +56,7 @@ def _from_html(content: bytes, path: Path) -> str:
     has_mark = content.startswith(codecs.BOM_UTF8) or encoding_of(content) != "utf-8"
     try:
         with warnings.catch_warnings(action="ignore"):  # It remarks on markup that looks like XML or a file's name.
-            page = bs4.BeautifulSoup(decode(content, path, None if has_mark else _codec(declared)), "html.parser")
+            page = bs4.BeautifulSoup(decode_text(content, path, None if has_mark else _codec(declared)), "html.parser")
     except bs4.ParserRejectedMarkup as error:
         raise QajaxError(f"{path}: the HTML cannot be read: {first_line(error)}.") from None
 

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from qajax.layers.attention_kernels import can_fuse, fused_attention, plain_attention
 from qajax.layers.dense import Dense
-from qajax.layers.products import linear
+from qajax.layers.kernels.attention import can_fuse, fused_attention, plain_attention
+from qajax.layers.kernels.matmul import linear
 
 
 class SelfAttention(nn.Module):

@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from qajax.layers.kernels.matmul import attention_product
 from qajax.layers.masking import mask_logits, pool
-from qajax.layers.products import attention_product
 
 
 class Trilinear(nn.Module):

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from qajax.layers.products import linear
+from qajax.layers.kernels.matmul import linear
 
 
 class Dense(nn.Module):

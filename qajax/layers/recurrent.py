@@ -12,27 +12,27 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from qajax.layers.products import attention_product, linear, weight_gradient
-from qajax.layers.recomputation import recomputed
+from qajax.layers.kernels.matmul import attention_product, linear, weight_gradient
+from qajax.layers.kernels.remat import recomputed
 
 Cell = Literal["lstm", "gru"]
 
 TwoWay = Float[Array, "batch length 2*width"]
 """The forward direction's features, then the backward one's, both in the order of the text."""
 Gates = Float[Array, "directions batch gates"]
-State = tuple[Float[Array, "directions batch units"], ...]
+CellState = tuple[Float[Array, "directions batch units"], ...]
 """The output, then any further memory."""
 
 _GRU_INIT_STD = 0.05
 
 
-def _lstm(from_input: Gates, from_state: Gates, state: State) -> State:
+def _lstm(from_input: Gates, from_state: Gates, state: CellState) -> CellState:
     write, keep, candidate, read = jnp.split(from_input + from_state, 4, axis=-1)
     memory = nn.sigmoid(keep) * state[1] + nn.sigmoid(write) * nn.tanh(candidate)
     return nn.sigmoid(read) * nn.tanh(memory), memory
 
 
-def _gru(from_input: Gates, from_state: Gates, state: State) -> State:
+def _gru(from_input: Gates, from_state: Gates, state: CellState) -> CellState:
     """cuDNN's GRU, whose reset gate acts after the recurrent product."""
     inputs, recurrent = jnp.split(from_input, 3, axis=-1), jnp.split(from_state, 3, axis=-1)
     reset, keep = nn.sigmoid(inputs[0] + recurrent[0]), nn.sigmoid(inputs[1] + recurrent[1])
@@ -124,7 +124,7 @@ def _write(sequence: TwoWay, time: Int[Array, ""], values: Float[Array, "directi
     return sequence
 
 
-def _update(cell: Cell, is_live: Array, from_input: Gates, from_state: Gates, state: State) -> State:
+def _update(cell: Cell, is_live: Array, from_input: Gates, from_state: Gates, state: CellState) -> CellState:
     updated = (_lstm if cell == "lstm" else _gru)(from_input, from_state, state)
     return tuple(jnp.where(is_live, part, 0) for part in updated)
 
@@ -145,7 +145,7 @@ def _recur(
 def _forward(
     cell: Cell, dtype: Any, projected: TwoWay, is_live: Array, bias: Array, kernel: Array, recurrent_bias: Array
 ) -> tuple[TwoWay, Any]:
-    def step(carried: tuple[State, TwoWay], now: tuple[Array, Array]) -> tuple[Any, Any]:
+    def step(carried: tuple[CellState, TwoWay], now: tuple[Array, Array]) -> tuple[Any, Any]:
         (state, outputs), (time, is_live) = carried, now
         from_state = attention_product("dbu,dug->dbg", state[0], kernel, dtype) + recurrent_bias
         updated = _update(cell, is_live, _read(projected, time) + bias, from_state, state)
@@ -161,7 +161,7 @@ def _backward(cell: Cell, dtype: Any, saved: Any, to_outputs: TwoWay) -> tuple[T
     projected, is_live, bias, kernel, from_states, states = saved
     transposed = kernel.swapaxes(1, 2)
 
-    def step(carried: tuple[State, TwoWay, Gates], now: Any) -> tuple[Any, Any]:
+    def step(carried: tuple[CellState, TwoWay, Gates], now: Any) -> tuple[Any, Any]:
         (later, to_projected, to_bias), (time, is_live, from_state, state) = carried, now
         _, pull_back = jax.vjp(partial(_update, cell, is_live), _read(projected, time) + bias, from_state, state)
         to_input, to_product, to_state = pull_back((later[0] + _read(to_outputs, time), *later[1:]))

@@ -16,11 +16,15 @@ _BINS = 10
 _COVERAGE_POINTS = 100
 
 
+Level = Literal["paragraph", "document"]
+"""Whether a calibration is for a given paragraph, or for passages retrieved from documents."""
+
+
 def sigmoid(log_odds: Float[np.ndarray, "*answers"] | float) -> Float[np.ndarray, "*answers"]:
     return np.exp(-np.logaddexp(0, np.negative(log_odds)))
 
 
-class Curve(Config):
+class ConfidenceCurve(Config):
     """Platt's sigmoid under a ceiling, since even the surest answers can miss the annotator's boundaries.
 
     It rises strictly, so it never reorders answers.
@@ -37,13 +41,13 @@ class Curve(Config):
         return self.ceiling * sigmoid(self.slope * evidence + bent + self.intercept)
 
     @classmethod
-    def fit(cls, evidence: Float[np.ndarray, "answers"], is_right: Bool[np.ndarray, "answers"]) -> "Curve":
+    def fit(cls, evidence: Float[np.ndarray, "answers"], is_right: Bool[np.ndarray, "answers"]) -> "ConfidenceCurve":
         from scipy.optimize import minimize  # Takes a moment, and only fitting needs it.
 
         # Platt's targets: no finite sample shows that an answer is certain.
         targets = np.where(is_right, 1 - 1 / (is_right.sum() + 2), 1 / ((~is_right).sum() + 2))
 
-        def curve(free: np.ndarray) -> "Curve":
+        def curve(free: np.ndarray) -> "ConfidenceCurve":
             slope, bend = np.exp(free[:2]).tolist()
             return cls(slope=slope, bend=bend, intercept=float(free[2]), ceiling=float(sigmoid(free[3])))
 
@@ -57,7 +61,7 @@ class Curve(Config):
 class Calibration(Config):
     """What `calibrate` fits at one level. An export keeps it in its manifest."""
 
-    curve: Curve
+    curve: ConfidenceCurve
     least_evidence: float | None
     """The model answers only with this much. None leaves that to its no-answer threshold."""
     precision: float | None = Field(gt=0, lt=1)

@@ -33,7 +33,7 @@ def normalized_words(text: str) -> list[str]:
     return _ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
 
 
-def mark(prediction: str, golds: Sequence[str], version: str = "") -> Marks:
+def score_answer(prediction: str, golds: Sequence[str], version: str = "") -> Marks:
     """One prediction against its best-matching gold answer. The empty string abstains."""
     predicted = normalized_words(prediction)
     references = [normalized_words(gold) for gold in golds]
@@ -65,7 +65,7 @@ def score(
             return _WRONG
         if no_answer_scores is not None and no_answer_scores[question_id] > threshold:
             return _WRONG if golds[question_id] else _RIGHT
-        return mark(spelled(predictions[question_id]), [*map(spelled, golds[question_id])], version)
+        return score_answer(spelled(predictions[question_id]), [*map(spelled, golds[question_id])], version)
 
     marks = {question_id: marked(question_id) for question_id in golds}
     figures = _averages(list(marks.values()))
@@ -94,7 +94,7 @@ def best_in_hindsight(
     scored.sort(key=no_answer_scores.__getitem__)
     gains = [
         # Any non-empty text forfeits an unanswerable question here, even one that normalizes to nothing.
-        mark(predictions[question_id], golds[question_id])
+        score_answer(predictions[question_id], golds[question_id])
         if golds[question_id]
         else (Marks(-1.0, -1.0) if predictions[question_id] else _WRONG)
         for question_id in scored

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 from pydantic import PositiveInt
 
-from qajax.data.word_batches import RESERVED_CHARACTERS, RESERVED_WORDS, Words
+from qajax.data.batching.word_batches import RESERVED_CHARACTERS, RESERVED_WORDS, Words
 from qajax.layers.attention_flow import AttentionFlow
 from qajax.layers.character_cnn import CharacterCNN
 from qajax.layers.dense import Dense, Logit
@@ -19,7 +19,7 @@ from qajax.layers.dropout import Dropout
 from qajax.layers.masking import mask_logits, pool
 from qajax.layers.recurrent import BiRNN, Cell, LSTMInit
 from qajax.models.reader import Objective, ReaderOutput
-from qajax.models.word_reader import WordReaderConfig, with_null, without_null
+from qajax.models.recurrent_reader import RecurrentReaderConfig, with_null, without_null
 
 _HIGHWAY_LAYERS = _MODELLING_LAYERS = 2
 
@@ -41,7 +41,7 @@ _INITS = {
 }
 
 
-class BiDAFConfig(WordReaderConfig):
+class BiDAFConfig(RecurrentReaderConfig):
     type: Literal["bidaf"] = "bidaf"
     cell: Cell = "lstm"
     character_width: PositiveInt = 8
@@ -59,7 +59,7 @@ class BiDAFConfig(WordReaderConfig):
         return BiDAF(self, dtype, remat)
 
 
-class Embeddings(nn.Module):
+class BiDAFEmbeddings(nn.Module):
     """Characters and words side by side, through a highway network (Srivastava et al. 2015)."""
 
     config: BiDAFConfig
@@ -105,7 +105,7 @@ class BiDAF(nn.Module):
         rnn = partial(BiRNN, config.cell, config.units, self.dtype, self.remat, lstm_init=init.modelling)
         drop = partial(Dropout(config.dropout, name="dropout"), train=train)
 
-        embed = Embeddings(config, self.dtype, name="embeddings")
+        embed = BiDAFEmbeddings(config, self.dtype, name="embeddings")
         contextual = rnn(lstm_init=init.contextual, name="contextual")
         read_context, read_question = (
             contextual(drop(embed(words, train)), words.is_word) for words in (context, question)

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from pydantic import PositiveInt, field_validator, model_validator
 
-from qajax.data.sampling import Sampling
-from qajax.data.word_batches import RESERVED_CHARACTERS, SEPARATOR, Words
+from qajax.data.batching.sampling import Sampling
+from qajax.data.batching.word_batches import RESERVED_CHARACTERS, SEPARATOR, Words
 from qajax.layers.attention_flow import AttentionFlow, StaticSelfAttention
 from qajax.layers.character_cnn import CharacterCNN
 from qajax.layers.dense import Dense, Logit
@@ -22,7 +22,7 @@ from qajax.layers.dropout import Dropout
 from qajax.layers.masking import mask_logits, pool
 from qajax.layers.recurrent import BiRNN, Cell
 from qajax.models.reader import Objective, ReaderOutput
-from qajax.models.word_reader import WordReaderConfig, with_null, without_null
+from qajax.models.recurrent_reader import RecurrentReaderConfig, with_null, without_null
 
 _SAMPLING: dict[str, Sampling] = {
     "paragraph": "own",
@@ -35,7 +35,7 @@ _WORD_LENGTH = 14
 _NO_ANSWER_WIDTH = 80
 
 
-class DocQAConfig(WordReaderConfig):
+class DocQAConfig(RecurrentReaderConfig):
     type: Literal["docqa"] = "docqa"
     cell: Cell = "gru"
     character_width: PositiveInt = 20
@@ -70,7 +70,7 @@ def _small_uniform(key: PRNGKeyArray, shape: Any, dtype: Any = jnp.float32, out_
     return jax.random.uniform(key, shape, dtype, -0.05, 0.05)
 
 
-class Embeddings(nn.Module):
+class DocQAEmbeddings(nn.Module):
     """A word that GloVe lacks has only its characters."""
 
     config: DocQAConfig
@@ -124,7 +124,7 @@ class DocQA(nn.Module):
         dense = partial(Dense, 2 * config.units, dtype=self.dtype)
         drop = partial(Dropout(config.dropout, variational=True, name="dropout"), train=train)
 
-        embed, contextual = Embeddings(config, self.dtype, name="embeddings"), rnn(name="contextual")
+        embed, contextual = DocQAEmbeddings(config, self.dtype, name="embeddings"), rnn(name="contextual")
         read_context, read_question = (
             drop(contextual(drop(embed(words, train)), is_token))
             for words, is_token in ((context, is_read), (question, question.is_word))

@@ -8,12 +8,12 @@ from jaxtyping import Array, Float, Int
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from qajax.config import Config
-from qajax.data.transformations import SPECIAL_TOKENS, Family
+from qajax.data.sentences.transformations import SPECIAL_TOKENS, SentenceTaskName
 from qajax.errors import QajaxError
 from qajax.layers.dense import Dense
+from qajax.layers.kernels.matmul import tied_linear
+from qajax.layers.kernels.remat import recomputed
 from qajax.layers.masking import mask_logits
-from qajax.layers.products import tied_linear
-from qajax.layers.recomputation import recomputed
 from qajax.models.model_config import ModelConfig
 from qajax.models.transformer import Activation, Block, BlockConfig, layer_norm
 
@@ -48,7 +48,7 @@ class GPTConfig(ModelConfig):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     type: Literal["gpt"] = "gpt"
-    task: Literal["language_model"] | Family = "language_model"
+    task: Literal["language_model"] | SentenceTaskName = "language_model"
     pretrained: str | None = Field(default=None, min_length=1)
     revision: str | None = None
     decoder: DecoderConfig | None = None
@@ -108,7 +108,7 @@ class GPTConfig(ModelConfig):
         return jnp.zeros((1, 1, 2), jnp.int32), jnp.ones((1, 1), jnp.int32)
 
 
-class Embeddings(nn.Module):
+class DecoderEmbeddings(nn.Module):
     config: DecoderConfig
     special_tokens: int
 
@@ -148,7 +148,7 @@ class Decoder(nn.Module):
         positions = jnp.arange(length) + (0 if cached is None else cached)
         visible = jnp.arange(length if cached is None else config.max_positions) <= positions[None, :, None]
 
-        states, tokens = Embeddings(config, self.special_tokens, name="embeddings")(token_ids, positions, train)
+        states, tokens = DecoderEmbeddings(config, self.special_tokens, name="embeddings")(token_ids, positions, train)
 
         def forward(block: nn.Module, states: Array) -> Array:
             return block(states, visible, cached)
@@ -180,11 +180,11 @@ class FineTunedOutput(NamedTuple):
     """For the auxiliary loss. Compiled code that never reads them never computes them."""
 
 
-class Heads(nn.Module):
+class TaskHead(nn.Module):
     """Equation 3, and figure 1 for how an example's sequences are combined."""
 
     config: DecoderConfig
-    family: Family
+    family: SentenceTaskName
     outputs: int
 
     @nn.compact
@@ -198,7 +198,7 @@ class Heads(nn.Module):
 
 class FineTunedGPT(nn.Module):
     config: DecoderConfig
-    family: Family
+    family: SentenceTaskName
     outputs: int
     dtype: Any = jnp.float32
     remat: bool = False
@@ -216,7 +216,7 @@ class FineTunedGPT(nn.Module):
             each.reshape(*token_ids.shape, -1) for each in decoder(token_ids.reshape(-1, token_ids.shape[-1]), train)
         )
         extracted = jnp.take_along_axis(states, jnp.maximum(lengths - 1, 0)[..., None, None], axis=2)[:, :, 0]
-        logits = Heads(self.config, self.family, self.outputs, name="heads")(extracted, train)
+        logits = TaskHead(self.config, self.family, self.outputs, name="heads")(extracted, train)
         if self.family == "multiple_choice":
             logits = mask_logits(logits, lengths > 0)
         return FineTunedOutput(logits, token_logits)

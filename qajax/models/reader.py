@@ -4,7 +4,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from jaxtyping import Array, Float
 
-from qajax.data.sampling import Sampling
+from qajax.data.batching.sampling import Sampling
 from qajax.models.model_config import ModelConfig
 
 

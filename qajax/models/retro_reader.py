@@ -11,12 +11,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.dense import Dense
-from qajax.models.encoder import Encoder, EncoderConfig
-from qajax.models.pretrained_reader import PretrainedReaderConfig
+from qajax.models.encoders.bert import Encoder, EncoderConfig
 from qajax.models.reader import Objective, ReaderOutput, TwiceVerifiedOutput
+from qajax.models.transformer_reader import TransformerReaderConfig
 
 
-class RetroReaderConfig(PretrainedReaderConfig):
+class RetroReaderConfig(TransformerReaderConfig):
     type: Literal["retro_reader"] = "retro_reader"
     sketchy: bool = False
 
@@ -39,7 +39,7 @@ def _doubt(config: EncoderConfig, summary: Float[Array, "batch width"], train: b
     return unanswerable - answerable
 
 
-class Heads(nn.Module):
+class ReaderHeads(nn.Module):
     """They stay in float32: they cost nothing, and their logits are compared across windows."""
 
     config: EncoderConfig
@@ -78,7 +78,7 @@ class RetroReader(nn.Module):
         train: bool = False,
     ) -> ReaderOutput | TwiceVerifiedOutput:
         inputs, settings = (token_ids, segment_ids, is_token), (self.config, self.dtype, self.remat)
-        intensive = Heads(self.config, name="heads")(Encoder(*settings, name="encoder")(*inputs, train), train)
+        intensive = ReaderHeads(self.config, name="heads")(Encoder(*settings, name="encoder")(*inputs, train), train)
         if not self.has_sketchy_reader:
             return intensive
         # Rear verification, which weighs this against the spans' own doubt, is part of decoding.

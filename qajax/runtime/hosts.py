@@ -71,7 +71,7 @@ def by_leader(work: Callable[[], Any]) -> Any:
     return work() if is_alone() else _gather(together(lambda: work() if is_leader() else None))[0]
 
 
-def leaders_arrays(tree: Any) -> Any:
+def broadcast_from_leader(tree: Any) -> Any:
     """The others need only give a tree of the same shapes."""
     return tree if is_alone() else multihost_utils.broadcast_one_to_all(tree)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from qajax.studies.records import Records, Row
+from qajax.studies.records import JsonObject, Records
 from qajax.studies.tables import Table, number
 
 _QUESTION_WORD = re.compile(r"\b(how (?:many|much)|what|which|who|when|where|why|how)(?:m|se)?\b")
@@ -25,21 +25,21 @@ class Piece(NamedTuple):
 
 class Mistake(NamedTuple):
     kind: str
-    row: Row
+    row: JsonObject
     passage: list[Piece]
 
 
-def answerability(row: Row) -> str:
+def answerability(row: JsonObject) -> str:
     return "answerable" if row["golds"] else "unanswerable"
 
 
-def question_type(row: Row) -> str:
+def question_type(row: JsonObject) -> str:
     """Its first English question word."""
     found = _QUESTION_WORD.search(row["question"].lower())
     return found[1].replace("much", "many") if found else "other"
 
 
-def f1_by(records: Records, title: str, kind_of: Callable[[Row], str]) -> Table:
+def f1_by(records: Records, title: str, kind_of: Callable[[JsonObject], str]) -> Table:
     """Means over seeds, for the commonest kinds first."""
     cells: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
     for variant in records.runs:
@@ -55,14 +55,14 @@ def f1_by(records: Records, title: str, kind_of: Callable[[Row], str]) -> Table:
     return Table.of(title, table)
 
 
-def f1_at(rows: Sequence[Row], thresholds: Float[np.ndarray, "points"]) -> Float[np.ndarray, "points"]:
+def f1_at(rows: Sequence[JsonObject], thresholds: Float[np.ndarray, "points"]) -> Float[np.ndarray, "points"]:
     scores, answered, declined = np.array(
         [(row["no_answer_score"], row["best_span_f1"], not row["golds"]) for row in rows], float
     ).T
     return 100 * np.mean(np.where(scores <= thresholds[:, None], answered, declined), axis=1)
 
 
-def worst_mistakes(rows: Sequence[Row], each: int) -> list[Mistake]:
+def worst_mistakes(rows: Sequence[JsonObject], each: int) -> list[Mistake]:
     """Of each kind, the ones that the model was surest of."""
     wrong = sorted((row for row in rows if row["f1"] == 0), key=lambda row: row["no_answer_score"])
     kinds = {
@@ -73,7 +73,7 @@ def worst_mistakes(rows: Sequence[Row], each: int) -> list[Mistake]:
     return [Mistake(kind, row, _passage(row)) for kind, found in kinds.items() for row in found[:each]]
 
 
-def _passage(row: Row) -> list[Piece]:
+def _passage(row: JsonObject) -> list[Piece]:
     """The text around the gold and the chosen span, cut wherever either begins or ends."""
     context = row.get("context", "")
     golds = [(start, start + len(text)) for start, text in zip(row.get("gold_starts", []), row["golds"], strict=False)]

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from qajax.errors import QajaxError, quoted
-from qajax.experiment.run import Run
 from qajax.files import PathLike
 from qajax.metrics.names import METRICS
 from qajax.metrics.paired import Difference, paired_difference
-from qajax.studies.records import Records, Row, RunRecord, read_folder, read_named_runs
-from qajax.studies.summary import Comparison, Evaluation, Variant
+from qajax.runs.run import Run
+from qajax.studies.records import JsonObject, Records, RunRecord, read_folder, read_named_runs
+from qajax.studies.summary import Comparison, HoldoutComparison, Variant
 
 
 def compare(
@@ -111,7 +111,7 @@ class _Measure:
         return paired_difference(np.array(totals), np.bincount(unit_of))
 
 
-def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]], sign: int) -> list[Evaluation]:
+def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]], sign: int) -> list[HoldoutComparison]:
     """By their place in the run where both have as many, since another batch size means other steps; else by step."""
     if not _share_questions(pairs, "holdout"):
         return []
@@ -124,10 +124,10 @@ def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]], sign: int) -> lis
             matched = [(row, twin) for row in ours for twin in theirs if row["step"] == twin["step"]]
         for row, twin in matched:
             differences.setdefault((row["step"], twin["step"]), []).append(sign * (row["score"] - twin["score"]))
-    return [Evaluation(*steps, _over_seeds(each)) for steps, each in sorted(differences.items())]
+    return [HoldoutComparison(*steps, _over_seeds(each)) for steps, each in sorted(differences.items())]
 
 
-def _symptoms(result: Row) -> list[str]:
+def _symptoms(result: JsonObject) -> list[str]:
     found, metrics = list(result.get("symptoms", [])), result["metrics"]
     if result["best_step"] == 0:
         found.append("training made it worse on the holdout, so its scores are the starting model's.")
@@ -143,7 +143,7 @@ def _share_questions(pairs: Sequence[tuple[RunRecord, RunRecord]], split: str) -
     return len(hashes) == 1 and None not in hashes
 
 
-def _first_at(run: RunRecord, target: float | None) -> Row | None:
+def _first_at(run: RunRecord, target: float | None) -> JsonObject | None:
     return next((row for row in run.rows("holdout") if target is not None and row["score"] >= target), None)
 
 

@@ -15,8 +15,8 @@ from qajax.studies.breakdown import f1_at
 from qajax.studies.records import Records, RunRecord
 from qajax.terminal import printable
 
-Points = Iterable[tuple[float, float]]
-Lines = Mapping[str, Sequence[Points]]
+Line = Iterable[tuple[float, float]]
+Lines = Mapping[str, Sequence[Line]]
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -32,7 +32,7 @@ class Plot(NamedTuple):
 def plots(records: Records) -> list[Plot]:
     """Those for which there is something to draw."""
 
-    def curves(points: Callable[[RunRecord], Points]) -> dict[str, list[list[tuple[float, float]]]]:
+    def curves(points: Callable[[RunRecord], Line]) -> dict[str, list[list[tuple[float, float]]]]:
         return {name: [list(points(run)) for run in runs.values()] for name, runs in records.runs.items()}
 
     thresholds, metric = _thresholds(records), METRICS[records.metric]
@@ -88,7 +88,7 @@ def confidence_plots(reliable: Lines, risky: Lines, note: str) -> list[Plot]:
     ]
 
 
-def _by_confidence(measure: Callable[[np.ndarray, np.ndarray], Points], run: RunRecord) -> Points:
+def _by_confidence(measure: Callable[[np.ndarray, np.ndarray], Line], run: RunRecord) -> Line:
     rows = [row for row in run.predictions if "confidence" in row]
     is_right = np.array([bool(row["golds"] and row["best_span_exact"]) for row in rows])
     return measure(np.array([row["confidence"] for row in rows]), is_right) if rows else ()

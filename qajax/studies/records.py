@@ -10,17 +10,17 @@ from typing import Any
 
 from qajax.config import read_yaml, validate
 from qajax.errors import QajaxError
-from qajax.experiment.run import Run
-from qajax.experiment.run_folder import PREDICTIONS, RESULT
 from qajax.files import PathLike, local_path, read_json, read_text
 from qajax.metrics import names, squad
-from qajax.saved.manifests import RUN_MANIFEST, read_manifest
+from qajax.runs.run import Run
+from qajax.runs.run_folder import PREDICTIONS, RESULT
+from qajax.storage.manifests import RUN_MANIFEST, read_manifest
 from qajax.studies.study import Outline
-from qajax.training.metric_log import METRICS, read_rows
+from qajax.training.metric_log import METRICS_FILE, read_rows
 
 STUDY_MANIFEST = "study.json"
 
-Row = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _RESULT_KEYS = {"metrics", "holdout", "data", "best_step", "training_seconds", "hardware"}
 _PREDICTION_KEYS = {"id", "title", "question", "golds", "answer", "best_span", "no_answer_score", "f1"}
@@ -38,11 +38,11 @@ def error_file(run: Path) -> Path:
 @dataclass(frozen=True)
 class RunRecord:
     folder: Path
-    result: Row | None
+    result: JsonObject | None
     """None until the run has finished."""
-    log: list[Row]
+    log: list[JsonObject]
 
-    def rows(self, split: str) -> list[Row]:
+    def rows(self, split: str) -> list[JsonObject]:
         return [row for row in self.log if row["split"] == split]
 
     @property
@@ -53,7 +53,7 @@ class RunRecord:
         return next((row.get("metric", "f1") for row in self.rows("holdout")), None)
 
     @cached_property
-    def predictions(self) -> list[Row]:
+    def predictions(self) -> list[JsonObject]:
         """Of a reader. Any other model has none that the report can show."""
         if not self.result or not self.result["metrics"] or self.metric != "f1":
             return []
@@ -64,7 +64,7 @@ class RunRecord:
             except ValueError:
                 raise QajaxError(f"{path}, line {number}: is damaged: it is not valid JSON.") from None
             if "best_span_f1" not in row:
-                row["best_span_f1"] = squad.mark((row["best_span"] or {}).get("text", ""), row["golds"]).f1
+                row["best_span_f1"] = squad.score_answer((row["best_span"] or {}).get("text", ""), row["golds"]).f1
             rows.append(row)
         if len(rows) != (total := self.result["metrics"]["total"]):
             raise QajaxError(f"{path}: has {len(rows):,} lines, but {RESULT} counts {total:,} questions.")
@@ -143,10 +143,10 @@ def _read_run(folder: Path) -> RunRecord:
         read_manifest(folder / RUN_MANIFEST)
     path = folder / RESULT
     result = _with_keys(read_json(path), _RESULT_KEYS, str(path)) if path.is_file() else None
-    return RunRecord(folder, result, list(read_rows(folder / METRICS)))
+    return RunRecord(folder, result, list(read_rows(folder / METRICS_FILE)))
 
 
-def _with_keys(value: Any, keys: Collection[str], place: str) -> Row:
+def _with_keys(value: Any, keys: Collection[str], place: str) -> JsonObject:
     if missing := sorted(set(keys) - set(value if isinstance(value, dict) else ())):
         raise QajaxError(f"{place}: is damaged: it has no {missing[0]!r}.")
     return value

@@ -11,12 +11,12 @@ from qajax.data.splits import in_words
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.outputs import write_text
-from qajax.saved.folder import REPORT_FILES, has_report
-from qajax.saved.manifests import EXPORT_MANIFEST, read_calibrations
+from qajax.storage.folder import REPORT_FILES, has_report
+from qajax.storage.manifests import EXPORT_MANIFEST, read_calibrations
 from qajax.studies import breakdown, summary
 from qajax.studies.comparison import compare_records
 from qajax.studies.plots import Lines, confidence_plots, plots
-from qajax.studies.records import Records, Row, read_folder
+from qajax.studies.records import JsonObject, Records, read_folder
 from qajax.studies.study import Outline
 from qajax.studies.tables import as_csv, as_markdown, markdown_text
 from qajax.terminal import printable
@@ -98,7 +98,7 @@ def _template() -> jinja2.Template:
     return environment.from_string(resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8"))
 
 
-def _hardware_in_words(hardware: Row) -> str:
+def _hardware_in_words(hardware: JsonObject) -> str:
     if hardware["platform"] != "cpu":
         return f"{hardware['devices']} x {hardware['device']}"
     return f"{hardware['cpu_cores']} core{'s' * (hardware['cpu_cores'] != 1)} of {hardware['cpu']}"

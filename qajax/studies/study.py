@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from qajax.config import Config, apply_overrides, flatten, read_yaml, validate
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
-from qajax.models.word_reader import WordReaderConfig
+from qajax.models.recurrent_reader import RecurrentReaderConfig
 from qajax.recipe import MODELS, Recipe, find_file
 
 log = logging.getLogger(__name__)
@@ -132,7 +132,7 @@ def _has_key(recipe: Mapping[str, Any], key: str) -> bool:
     section, _, inside = key.partition(".")
     model = recipe.get("model")
     schema = MODELS.get(str(model.get("type", "retro_reader") if isinstance(model, dict) else "retro_reader"))
-    if key == "model.pretrained" and schema and issubclass(schema, WordReaderConfig):
+    if key == "model.pretrained" and schema and issubclass(schema, RecurrentReaderConfig):
         # Beside a transformer, the key names that one's encoder, which a recurrent reader could not start from.
         return isinstance(model, dict) and bool(model.get("pretrained"))
     return section != "model" or schema is None or inside.partition(".")[0] in schema.model_fields

@@ -6,12 +6,12 @@ from typing import Any
 
 from qajax.metrics.names import METRICS, Metric
 from qajax.metrics.paired import Difference
-from qajax.studies.tables import Number, Table, as_text, number
+from qajax.studies.tables import Number, Table, as_plain_text, number
 from qajax.terminal import printable
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class HoldoutComparison:
     step: int
     baseline_step: int
     difference: Difference
@@ -28,7 +28,7 @@ class Variant:
     published: float | None
     difference: Difference | None
     """From the baseline. None without runs that share a seed and their questions."""
-    evaluations: list[Evaluation]
+    evaluations: list[HoldoutComparison]
     training_seconds: float | None
     reached_target: int
     seconds_to_target: float | None
@@ -55,7 +55,7 @@ class Comparison:
         return asdict(self) | {"verdicts": self.verdicts}
 
     def __str__(self) -> str:
-        parts = [*map(as_text, tables(self)), "\n".join([*self.verdicts.values(), *flags(self)])]
+        parts = [*map(as_plain_text, tables(self)), "\n".join([*self.verdicts.values(), *flags(self)])]
         return printable("\n\n".join(filter(None, parts)))
 
 

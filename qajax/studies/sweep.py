@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import jax
 
 from qajax.errors import QajaxError, first_few, first_line
-from qajax.experiment import run_folder
-from qajax.experiment.run import prepare, train
 from qajax.files import PathLike, local_path
 from qajax.outputs import write_json, write_text
 from qajax.recipe import Recipe, load_config
-from qajax.saved.data import load_data
-from qajax.saved.folder import holds, locked, remove_report
-from qajax.saved.manifests import FORMAT_VERSION, RUN_MANIFEST
+from qajax.runs import run_folder
+from qajax.runs.run import prepare, train
+from qajax.storage.data import load_data
+from qajax.storage.folder import holds, locked, remove_report
+from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST
 from qajax.studies.comparison import compare
 from qajax.studies.records import STUDY_MANIFEST, error_file, run_path
 from qajax.studies.study import Outline, read_study, variant_recipes

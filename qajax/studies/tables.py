@@ -34,7 +34,7 @@ class Table(NamedTuple):
         return cls(title, header, [[row.get(key, "") for key in header] for row in rows], note)
 
 
-def as_text(table: Table) -> str:
+def as_plain_text(table: Table) -> str:
     body = columns([table.header, *table.rows], numeric=range(1, len(table.header)))
     return "\n".join(filter(None, [table.title, body, table.note]))
 

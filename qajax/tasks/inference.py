@@ -11,13 +11,13 @@ from qajax.errors import DivergedError
 from qajax.params import Params
 from qajax.runtime.memory import release_if_crowded
 from qajax.terminal import ProgressBar
-from qajax.training.devices import default_rows_per_device, on_all_rows, replicate
+from qajax.training.devices import default_rows_per_device, pmap_over_rows, replicate
 from qajax.training.task import Batch
 
 
 class RowFunction:
     def __init__(self, function: Callable[[Params, Batch], Array], rows_per_device: int | None) -> None:
-        self._function = on_all_rows(function)
+        self._function = pmap_over_rows(function)
         self.rows = jax.device_count() * (rows_per_device or default_rows_per_device())
         """In each batch."""
 

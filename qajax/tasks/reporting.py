@@ -7,7 +7,7 @@ from qajax.params import Params
 from qajax.training.task import Task
 
 
-class Judgement(NamedTuple):
+class Evaluation(NamedTuple):
     metrics: dict[str, Any]
     rows: list[dict[str, Any]]
     """A line of `predictions.jsonl` each."""
@@ -17,7 +17,7 @@ class Judgement(NamedTuple):
 
 class ReportingTask(Task, Protocol):
     metric: str
-    """A key of `metrics.names.METRICS`, and of every validation's and judgement's figures."""
+    """A key of `metrics.names.METRICS`, and of every validation's and evaluation's figures."""
 
     def training_paragraphs(self) -> frozenset[str]:
         """Returns the hashes of the paragraphs that a reader trains on. Other models have none."""
@@ -25,5 +25,5 @@ class ReportingTask(Task, Protocol):
     def describe(self) -> dict[str, Any]:
         """An epoch's `examples`, their `unit`, their `bucket_lengths` and the `real_token_share`, at least."""
 
-    def judge(self, params: Params, holdout: Mapping[str, Any]) -> Judgement:
+    def evaluate(self, params: Params, holdout: Mapping[str, Any]) -> Evaluation:
         """Scores `data.eval`, with whatever the validation that gave `holdout` fitted."""

@@ -13,7 +13,7 @@ Rival = dict[str, Any]
 """The `step`, `score` and `marks` of a validation, as JSON."""
 
 
-def choose(rivals: list[Rival], step: int, validation: Validation) -> tuple[int, list[Rival]]:
+def choose_checkpoint(rivals: list[Rival], step: int, validation: Validation) -> tuple[int, list[Rival]]:
     """Returns the step to use after `validation`, and the rivals that later steps must face.
 
     Those are the starting model, if it was scored, and the highest score so far. If the latest loses clearly to

@@ -17,22 +17,22 @@ AXIS = "devices"
 _FEWEST_TOKENS_PER_PASS = 1024
 
 
-def on_every_device(function: Callable[..., Any], *, donate_first: bool = False) -> Callable[..., Any]:
+def pmap(function: Callable[..., Any], *, donate_first: bool = False) -> Callable[..., Any]:
     """Compiles `function` to run on all devices. Every argument and result has a leading device axis."""
     return jax.pmap(function, AXIS, donate_argnums=(0,) if donate_first else ())
 
 
-def on_all_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Callable[[], Any]]:
+def pmap_over_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Callable[[], Any]]:
     """`function` takes parameters and a batch, and has a result for each row.
 
     The compiled one takes replicated parameters and a batch that the devices divide evenly. It returns at once,
     with a function that waits for every host's rows.
     """
-    compiled = on_every_device(lambda *arguments: jax.lax.all_gather(function(*arguments), AXIS, tiled=True))
+    compiled = pmap(lambda *arguments: jax.lax.all_gather(function(*arguments), AXIS, tiled=True))
 
     def launch(params: Any, batch: Any) -> Callable[[], Any]:
         dealt = jax.tree.map(lambda leaf: _own_share(leaf.reshape(jax.device_count(), -1, *leaf.shape[1:])), batch)
-        return partial(first_replica, compiled(params, dealt))
+        return partial(unreplicate, compiled(params, dealt))
 
     return launch
 
@@ -40,14 +40,14 @@ def on_all_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Cal
 def replicate(tree: Any) -> Any:
     """Placed by `pmap` itself, exactly as its results are. Otherwise a step's second call would compile again."""
     devices = jax.local_device_count()
-    return on_every_device(_unchanged)(jax.tree.map(lambda leaf: np.broadcast_to(leaf, (devices, *leaf.shape)), tree))
+    return pmap(_unchanged)(jax.tree.map(lambda leaf: np.broadcast_to(leaf, (devices, *leaf.shape)), tree))
 
 
 def _unchanged(tree: Any) -> Any:
     return tree
 
 
-def first_replica(tree: Any) -> Any:
+def unreplicate(tree: Any) -> Any:
     """A copy in host memory, which stays valid when the devices' buffers are donated."""
     return jax.tree.map(lambda leaf: np.array(np.asarray(leaf.addressable_shards[0].data)[0]), tree)
 
@@ -66,7 +66,7 @@ def calls_ahead() -> int:
     return 0 if on_cpu() else 2
 
 
-def deal(batch: Any, micro_batch_size: int | None) -> Any:
+def shard_batch(batch: Any, micro_batch_size: int | None) -> Any:
     """Reshapes [examples, ...] to [local devices, passes, rows, ...], filling up with examples of all zeros."""
     devices, leaves = jax.device_count(), jax.tree.leaves(batch)
     per_device, tokens = -(-len(leaves[0]) // devices), max(leaf[0].size for leaf in leaves)

@@ -20,12 +20,12 @@ from qajax.runtime.hardware import Precision
 from qajax.runtime.memory import release_if_crowded
 from qajax.runtime.signals import Cancelled, StopRequest, deferring_stops
 from qajax.terminal import ProgressBar
-from qajax.training.choice import Rival, choose
-from qajax.training.devices import calls_ahead, deal, first_replica, replicate
+from qajax.training.choice import Rival, choose_checkpoint
+from qajax.training.devices import calls_ahead, replicate, shard_batch, unreplicate
 from qajax.training.metric_log import MetricLog
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, rate_factors
 from qajax.training.saving import SharedCheckpoints, restore
-from qajax.training.step import State, StepFigures, make_step
+from qajax.training.step import StepMetrics, TrainState, make_step
 from qajax.training.task import Batch, Task, Validation
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class TrainConfig(Config):
 
 
 @dataclass
-class Record:
+class TrainRecord:
     """What a checkpoint holds besides the arrays."""
 
     step: int = 0
@@ -85,7 +85,9 @@ class Record:
     """Signs that the model was not learning, as of the last validation."""
 
 
-def fit(task: Task, params: Params, config: TrainConfig, optimizer: OptimizerConfig, seed: int, folder: Path) -> Record:
+def fit(
+    task: Task, params: Params, config: TrainConfig, optimizer: OptimizerConfig, seed: int, folder: Path
+) -> TrainRecord:
     """Trains to the last step, starting from the latest checkpoint in `folder` if there is one.
 
     Ctrl-C and SIGTERM take effect once the step that they fell in is saved.
@@ -122,12 +124,12 @@ class _Loop:
         factors = rate_factors(optimizer_config, params)
         self.step = make_step(task.loss, optimizer, seed, optimizer_config.average_decay, factors)
 
-        params = hosts.leaders_arrays(params)
+        params = hosts.broadcast_from_leader(params)
         average = params if optimizer_config.average_decay else None
-        state, self.record = State(params, jax.jit(optimizer.init)(params), average), Record()
+        state, self.record = TrainState(params, jax.jit(optimizer.init)(params), average), TrainRecord()
         if (latest := checkpoints.latest_step()) is not None:
             trees, saved = restore(folder, latest, state.to_trees())
-            state, self.record = State.from_trees(trees), Record(**saved)
+            state, self.record = TrainState.from_trees(trees), TrainRecord(**saved)
             log.info(f"Resuming from step {latest} of {total}.")
         else:
             self.examine(params)
@@ -147,23 +149,23 @@ class _Loop:
         config, step = self.config, self.record.step
         if self.owes_validation:
             self.save(metrics, stop)
-        in_flight: list[StepFigures] = []
+        in_flight: list[StepMetrics] = []
         with ProgressBar("training", self.total_steps, step) as bar:
             while step < self.total_steps and not self.is_stopping:
-                batch = deal(self.task.batch(step), config.micro_batch_size)
+                batch = shard_batch(self.task.batch(step), config.micro_batch_size)
                 step += 1
                 in_flight.append(self.launch(batch, step, wants_stop=bool(stop.signal)))
 
                 must_save = step in self.validated or self.is_due(step, config.checkpoint_every)
                 while len(in_flight) > (0 if must_save or self.is_stopping else calls_ahead()):
-                    self.take_in(first_replica(in_flight.pop(0)), metrics, bar)
+                    self.take_in(unreplicate(in_flight.pop(0)), metrics, bar)
                     # Hosts must stop at the same step, so they go by the votes that the step counted.
                     self.is_stopping |= bool(stop.signal) and hosts.is_alone()
                 if must_save or self.is_stopping:
                     self.save(metrics, stop)
                 release_if_crowded()
 
-    def launch(self, batch: Batch, step: int, wants_stop: bool) -> StepFigures:
+    def launch(self, batch: Batch, step: int, wants_stop: bool) -> StepMetrics:
         started, shapes = time.monotonic(), tuple(leaf.shape for leaf in jax.tree.leaves(batch))
         number, vote = (np.full(jax.local_device_count(), value, np.int32) for value in (step, wants_stop))
         self.state, figures = self.step(self.state, batch, number, vote)
@@ -175,7 +177,7 @@ class _Loop:
     def is_due(self, step: int, interval: int) -> bool:
         return step % interval == 0 or step == self.total_steps
 
-    def take_in(self, figures: StepFigures, metrics: MetricLog, bar: ProgressBar) -> None:
+    def take_in(self, figures: StepMetrics, metrics: MetricLog, bar: ProgressBar) -> None:
         record, task = self.record, self.task
         record.step += 1
         self.is_stopping |= bool(figures.stop_votes)
@@ -207,7 +209,7 @@ class _Loop:
 
     def save(self, metrics: MetricLog, stop: StopRequest) -> None:
         """A stop does not wait for a validation, which can take minutes. The resumed run begins with it."""
-        record, trees = self.record, first_replica(self.state).to_trees()
+        record, trees = self.record, unreplicate(self.state).to_trees()
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)):
             raise self.diverged("update")
         validation = None
@@ -226,7 +228,7 @@ class _Loop:
         record = self.record
         # A run that began in format 1 has scored checkpoints without marks, so their scores must go on deciding.
         if validation.marks is not None and (record.rivals or not record.validation):
-            record.choice, record.rivals = choose(record.rivals, record.step, validation)
+            record.choice, record.rivals = choose_checkpoint(record.rivals, record.step, validation)
         record.validation = {"step": record.step, **validation.figures}
         if record.step == 0:
             record.start = record.validation

@@ -13,7 +13,7 @@ from qajax.runtime import hosts
 
 log = logging.getLogger(__name__)
 
-METRICS = "metrics.jsonl"
+METRICS_FILE = "metrics.jsonl"
 
 
 def require_tensorboard() -> None:
@@ -41,7 +41,7 @@ class MetricLog:
 
         Among several hosts, only the leader's writes anything.
         """
-        self._path, self._board = run_folder / METRICS, None
+        self._path, self._board = run_folder / METRICS_FILE, None
         hosts.together(lambda: self._open(kept_until, tensorboard) if hosts.is_leader() else None)
 
     def _open(self, kept_until: Mapping[str, int], tensorboard: bool) -> None:

@@ -37,7 +37,7 @@ class SharedCheckpoints:
 def restore(run_folder: Path, step: int, like: Trees) -> tuple[Trees, dict[str, Any]]:
     checkpoints = Checkpoints(run_folder / CHECKPOINTS)
     trees, record = hosts.together(lambda: checkpoints.restore(step, like) if hosts.is_leader() else (like, None))
-    return hosts.leaders_arrays(trees), hosts.by_leader(lambda: record)
+    return hosts.broadcast_from_leader(trees), hosts.by_leader(lambda: record)
 
 
 def best_step(run_folder: Path) -> int:

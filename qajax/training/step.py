@@ -10,13 +10,13 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from qajax.params import Params
 from qajax.training.averaging import update_average
-from qajax.training.devices import AXIS, on_every_device
+from qajax.training.devices import AXIS, pmap
 from qajax.training.task import Batch, LossSum
 
 Loss = Callable[[Params, Batch, PRNGKeyArray], LossSum]
 
 
-class State(NamedTuple):
+class TrainState(NamedTuple):
     params: Params
     optimizer: optax.OptState
     average: Params | None = None
@@ -34,14 +34,14 @@ class State(NamedTuple):
         return cls(trees["params"], trees["optimizer"])
 
 
-class StepFigures(NamedTuple):
+class StepMetrics(NamedTuple):
     loss: Float[Array, ""]
     gradient_norm: Float[Array, ""]
     stop_votes: Int[Array, ""]
     """How many devices' hosts have been asked to stop. It rides along, to spare the hosts an exchange of their own."""
 
 
-Step = Callable[..., tuple[State, StepFigures]]
+Step = Callable[..., tuple[TrainState, StepMetrics]]
 
 
 def make_step(
@@ -61,7 +61,9 @@ def make_step(
             )
         return loss(params, batch, key)
 
-    def step(state: State, passes: Batch, number: Int[Array, ""], stop_vote: Any = 0) -> tuple[State, StepFigures]:
+    def step(
+        state: TrainState, passes: Batch, number: Int[Array, ""], stop_vote: Any = 0
+    ) -> tuple[TrainState, StepMetrics]:
         # Derived rather than carried, so that a checkpoint needs no random state.
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), jax.lax.axis_index(AXIS))
         sums, gradient = jax.lax.psum(_accumulate(loss_of_unfrozen, state.params, passes, key), AXIS)
@@ -69,13 +71,13 @@ def make_step(
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
         if rate_factors:
             updates = jax.tree.map(jnp.multiply, updates, rate_factors)
-        figures = StepFigures(sums.total / sums.weight, optax.tree.norm(gradient), jax.lax.psum(stop_vote, AXIS))
+        figures = StepMetrics(sums.total / sums.weight, optax.tree.norm(gradient), jax.lax.psum(stop_vote, AXIS))
         params, average = optax.apply_updates(state.params, updates), state.average
         if average is not None and average_decay:
             average = update_average(average, params, average_decay, number)
-        return State(params, optimizer_state, average), figures
+        return TrainState(params, optimizer_state, average), figures
 
-    return on_every_device(step, donate_first=True)
+    return pmap(step, donate_first=True)
 
 
 def _accumulate(loss: Loss, params: Params, passes: Batch, key: PRNGKeyArray) -> tuple[LossSum, Params]:

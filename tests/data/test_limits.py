@@ -8,8 +8,8 @@ import pytest
 
 import qajax
 from qajax import QajaxError
-from qajax.data.glove import read_glove
-from qajax.data.sources import read_questions
+from qajax.data.qa.sources import read_questions
+from qajax.data.tokenizers.glove import read_glove
 from qajax.documents.extraction import read_document
 
 ROW = {"question": "Who?", "context": "Ada."}

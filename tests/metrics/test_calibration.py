@@ -3,12 +3,12 @@ import math
 import numpy as np
 import pytest
 
-from qajax.metrics.calibration import Curve, calibration_error, risk_coverage, sigmoid
+from qajax.metrics.calibration import ConfidenceCurve, calibration_error, risk_coverage, sigmoid
 from qajax.metrics.precision_bound import certified_cut
 from qajax.tasks.span_qa.decoding import Prediction, Span
 from qajax.tasks.span_qa.evidence import evidence
 
-TRUTH = Curve(slope=0.6, intercept=0.3, ceiling=0.95)
+TRUTH = ConfidenceCurve(slope=0.6, intercept=0.3, ceiling=0.95)
 
 
 def paragraphs(rng, count, size):
@@ -20,14 +20,14 @@ def paragraphs(rng, count, size):
 
 def test_the_fitted_curve_is_the_true_one_on_new_data():
     rng = np.random.default_rng(0)
-    curve, (scores, is_right, _) = Curve.fit(*paragraphs(rng, 5000, 1)[:2]), paragraphs(rng, 20_000, 1)
+    curve, (scores, is_right, _) = ConfidenceCurve.fit(*paragraphs(rng, 5000, 1)[:2]), paragraphs(rng, 20_000, 1)
     assert np.abs(curve(scores) - TRUTH(scores)).mean() < 0.015
     assert calibration_error(curve(scores), is_right) < 0.02 < 0.05 < calibration_error(sigmoid(scores), is_right)
 
 
 @pytest.mark.parametrize("is_right", [True, False])
 def test_a_few_answers_of_one_kind_give_no_certainty(is_right):
-    confidence = Curve.fit(np.arange(5.0), np.full(5, is_right))(2.0)
+    confidence = ConfidenceCurve.fit(np.arange(5.0), np.full(5, is_right))(2.0)
     assert confidence == pytest.approx(6 / 7 if is_right else 1 / 7, abs=0.03)
 
 
@@ -63,11 +63,11 @@ def test_small_groups_that_are_right_cannot_outvote_large_ones_that_are_wrong():
 
 
 def test_the_curve_follows_evidence_that_says_little_far_from_zero():
-    rng, truth = np.random.default_rng(0), Curve(slope=0.1, bend=1.0, ceiling=0.95)
+    rng, truth = np.random.default_rng(0), ConfidenceCurve(slope=0.1, bend=1.0, ceiling=0.95)
     scores = rng.normal(-3, 7, 10_000)
-    curve = Curve.fit(scores, rng.random(len(scores)) < truth(scores))
+    curve = ConfidenceCurve.fit(scores, rng.random(len(scores)) < truth(scores))
     assert np.abs(curve(scores) - truth(scores)).mean() < 0.01
-    assert curve(-math.inf) == Curve()(-math.inf) == 0
+    assert curve(-math.inf) == ConfidenceCurve()(-math.inf) == 0
 
 
 def test_risk_against_coverage():

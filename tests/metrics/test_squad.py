@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from qajax.metrics.squad import best_in_hindsight, mark, normalized_words, score
+from qajax.metrics.squad import best_in_hindsight, normalized_words, score, score_answer
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_normalization(text, words):
     ],
 )
 def test_marks(prediction, golds, version, expected):
-    assert mark(prediction, golds, version) == pytest.approx(expected)
+    assert score_answer(prediction, golds, version) == pytest.approx(expected)
 
 
 def test_a_score_must_exceed_the_threshold_to_abstain():

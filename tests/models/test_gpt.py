@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import qajax
 from qajax import params
-from qajax.data.transformations import SentenceBatch, joined, transform
+from qajax.data.sentences.transformations import SentenceBatch, joined, transform
+from qajax.model import param_shapes
 from qajax.models.gpt import GPT, DecoderConfig, FineTunedGPT, FineTunedOutput, GPTConfig
-from qajax.saved.model import param_shapes
-from qajax.tasks.language_model.generation import Generator, choose
-from qajax.tasks.sentences.loss import example_losses
+from qajax.tasks.language_model.generation import Generator, sample_token
+from qajax.tasks.sentences.loss import fine_tuning_loss
 
 VOCABULARY = 40
 START, DELIMITER, EXTRACT = range(VOCABULARY, VOCABULARY + 3)
@@ -80,7 +80,7 @@ def test_the_cache_changes_no_token_even_past_the_last_position(decoder, prompt_
     context, expected, rng = prompt[-32:], [], np.random.default_rng(1)
     for _ in range(45):
         padded = np.pad(context, (0, 32 - len(context)))[None]
-        expected.append(choose(np.asarray(logits(padded)[0, len(context) - 1]), temperature, 10, rng))
+        expected.append(sample_token(np.asarray(logits(padded)[0, len(context) - 1]), temperature, 10, rng))
         context = [*context, expected[-1]][-16:] if len(context) == 32 else [*context, expected[-1]]
     cached = Generator(module, weights).tokens_after(prompt, temperature, 10, np.random.default_rng(1))
     assert list(islice(cached, 45)) == expected
@@ -88,9 +88,9 @@ def test_the_cache_changes_no_token_even_past_the_last_position(decoder, prompt_
 
 def test_tokens_are_drawn_from_the_top_k_at_the_temperature():
     logits, rng = np.log([0.1, 0.4, 0.2, 0.3]), np.random.default_rng(0)
-    shares = np.bincount([choose(logits, 0.5, 2, rng) for _ in range(2000)], minlength=4) / 2000
+    shares = np.bincount([sample_token(logits, 0.5, 2, rng) for _ in range(2000)], minlength=4) / 2000
     assert shares == pytest.approx([0, 0.64, 0, 0.36], abs=0.03)
-    assert choose(logits, 1e-320, None, rng) == choose(logits, 0, None, rng) == 1
+    assert sample_token(logits, 1e-320, None, rng) == sample_token(logits, 0, None, rng) == 1
 
 
 def stacked(sequences, length=16):
@@ -150,5 +150,5 @@ def test_the_loss_adds_half_of_the_mean_token_loss_of_every_option():
     task_loss = np.log1p(np.exp(0.3 - 1.1))
     batch = SentenceBatch(token_ids, lengths, np.ones(1))
     for weight in (0, 0.5):
-        found = example_losses(output, batch, GPTConfig(task="multiple_choice", lm_weight=weight))
+        found = fine_tuning_loss(output, batch, GPTConfig(task="multiple_choice", lm_weight=weight))
         assert float(found[0]) == pytest.approx(task_loss + weight * np.mean(means), rel=1e-5)

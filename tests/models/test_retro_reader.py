@@ -6,8 +6,8 @@ import toy
 
 import qajax
 from qajax import params
-from qajax.data.windows import cut_windows
-from qajax.saved.model import build_module, param_shapes
+from qajax.data.batching.windows import cut_windows
+from qajax.model import build_module, param_shapes
 from qajax.tasks.span_qa.loss import verified_loss
 from qajax.tasks.span_qa.predictor import apply_reader
 

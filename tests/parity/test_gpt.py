@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import qajax
-from qajax.data.bpe import train_tokenizer
-from qajax.data.transformations import SentenceBatch, joined
-from qajax.pretrained.decoders import read_byte_pairs
-from qajax.pretrained.hub import fetch
+from qajax.data.sentences.transformations import SentenceBatch, joined
+from qajax.data.tokenizers.bpe import train_tokenizer
+from qajax.huggingface.decoders import read_byte_pairs
+from qajax.huggingface.hub import fetch
 from qajax.tasks.language_model.loss import next_token_loss
 from qajax.tasks.sentences.loss import apply_model
 

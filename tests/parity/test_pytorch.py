@@ -10,13 +10,13 @@ import toy
 from oracle import decode_gold_labels
 
 import qajax
-from qajax.data.sources import read_questions
-from qajax.data.windows import WindowConfig, cut_windows
-from qajax.models.encoder import Encoder
+from qajax.data.batching.windows import WindowConfig, cut_windows
+from qajax.data.qa.sources import read_questions
+from qajax.huggingface.hub import fetch
+from qajax.huggingface.names import tensor_name
+from qajax.huggingface.tokenizer import read_tokenizer
+from qajax.models.encoders.bert import Encoder
 from qajax.params import by_path
-from qajax.pretrained.hub import fetch
-from qajax.pretrained.names import tensor_name
-from qajax.pretrained.tokenizer import read_tokenizer
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.loss import verified_loss
 from qajax.tasks.span_qa.predictor import apply_reader
@@ -46,9 +46,10 @@ def relative_error(ours, theirs):
 
 def compare(model, questions, per_group=1):
     """The relative error of the hidden states, and that of the worst parameter's gradient."""
-    from torch_albert import TorchReader
-    from torch_training import to_torch
     from transformers import AutoModel
+
+    from benchmarks.pytorch.albert import TorchReader
+    from benchmarks.pytorch.training import to_torch
 
     windows = cut_windows(questions, model.tokenizer, model.config.windows)
     batch = windows.batch(range(len(questions)), len(questions), windows.lengths().max() + 3)
@@ -122,8 +123,9 @@ def test_electra_with_random_weights(tmp_path, recipe, embedding_size):
 
 def test_the_sketchy_reader_is_transformers_classifier(tmp_path, recipe):
     import torch
-    from torch_training import to_torch
     from transformers import AlbertForSequenceClassification
+
+    from benchmarks.pytorch.training import to_torch
 
     config = {"model.pretrained": toy.write_checkpoint(tmp_path), "model.sketchy": True}
     model = qajax.load(qajax.load_config(recipe, config))
@@ -197,7 +199,7 @@ def test_gold_spans_survive_windows_labels_and_decoding_on_all_of_dev(squad_fold
     model = pretrained(name)
     dev = read_questions(squad_folder / "dev-v2.0.json.gz")
     windows = cut_windows(dev.questions, model.tokenizer, WindowConfig(max_length=max_length))
-    figures = scoring.figures(dev, decode_gold_labels(windows, model.config.decoding), threshold=0)
+    figures = scoring.squad_metrics(dev, decode_gold_labels(windows, model.config.decoding), threshold=0)
     print(f"HasAns_f1 {figures['HasAns_f1']:.3f}, answers in no window {len(windows.unreachable)}")
     assert figures["HasAns_f1"] >= 99.9
     assert figures["NoAns_f1"] == 100

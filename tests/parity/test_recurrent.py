@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import qajax
-from qajax.data.sampling import Sampler
-from qajax.data.sources import read_questions
+from qajax.data.batching.sampling import Sampler
+from qajax.data.qa.sources import read_questions
 from qajax.params import by_path
 from qajax.tasks.span_qa.loss import example_losses
 from qajax.tasks.span_qa.predictor import apply_reader
@@ -23,8 +23,8 @@ VARIANTS = [
 
 @pytest.mark.parametrize("section", VARIANTS, ids=lambda section: "-".join(map(str, section.values())))
 def test_outputs_loss_and_gradients(section, glove_file):
-    from torch_recurrent import as_state_dict, copy_weights, recurrent_reader
-    from torch_training import to_torch
+    from benchmarks.pytorch.recurrent import as_state_dict, copy_weights, recurrent_reader
+    from benchmarks.pytorch.training import to_torch
 
     overrides = {"data.train": "sample:train", "data.glove": glove_file, "train.precision": "float32"}
     model = qajax.load(qajax.load_config(qajax.Recipe(model=section), overrides))

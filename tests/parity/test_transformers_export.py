@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import qajax
-from qajax.data.sources import read_questions
-from qajax.data.windows import cut_windows
+from qajax.data.batching.windows import cut_windows
+from qajax.data.qa.sources import read_questions
 from qajax.tasks.span_qa.decoding import WindowLogits, decode
 from qajax.tasks.span_qa.predictor import apply_reader
 

@@ -9,16 +9,16 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+ROOT = Path(__file__).parents[2]
 QUICK = ("--batches=2", "--rounds=1", "--no-compile", "--precision=float32", "--json")
 
 
 def report(*command):
-    return json.loads(subprocess.run([sys.executable, *command], check=True, stdout=subprocess.PIPE).stdout)
+    return json.loads(subprocess.run([sys.executable, *command], check=True, cwd=ROOT, stdout=subprocess.PIPE).stdout)
 
 
 def test_throughput(recipe, run):
-    figures = report(BENCHMARKS / "throughput.py", recipe.data.train, "--model", run.folder, *QUICK)
+    figures = report("-m", "benchmarks.speed.throughput", recipe.data.train, "--model", run.folder, *QUICK)
     for phase in ("train", "predict"):
         ours, theirs = (figures[phase][name]["questions_per_second"] for name in ("qajax", "pytorch"))
         assert figures[f"{phase}_ratio"] == pytest.approx(ours / theirs)
@@ -27,21 +27,21 @@ def test_throughput(recipe, run):
 
 def test_throughput_of_a_recurrent_reader(recipe, glove_file):
     options = ["--model=docqa", f"--glove={glove_file}", "--batch-size=4", *QUICK]
-    assert report(BENCHMARKS / "throughput.py", recipe.data.train, *options)["train_ratio"] > 0
+    assert report("-m", "benchmarks.speed.throughput", recipe.data.train, *options)["train_ratio"] > 0
 
 
 @pytest.mark.parametrize("name", ["albert", "bidaf", "docqa", "gpt"])
 def test_accelerator_needs_no_datasets(name):
-    hidden = f"import sys; sys.modules['datasets'] = None; sys.path.insert(0, {str(BENCHMARKS)!r})"
+    hidden = "import sys; sys.modules['datasets'] = None"
     sizes = (f"--models={name}", "--depth=1", "--rows=1", "--length=16")
-    figures = report("-c", f"{hidden}; import accelerator; accelerator.main()", *sizes)
+    figures = report("-c", f"{hidden}; from benchmarks import accelerator; accelerator.main()", *sizes)
     assert figures[name]["parity"]["bfloat16"]["passed"]
     assert set(figures[name]["speed"]["tokens_per_second"]) == {"qajax", "pytorch"}
 
 
 def test_precisions(recipe, run):
     pytest.importorskip("onnxruntime")
-    command = [sys.executable, BENCHMARKS / "precisions.py", recipe.data.train, "--model", run.folder]
-    lines = dict(line.split(": ") for line in subprocess.check_output(command, text=True).splitlines())
+    command = [sys.executable, "-m", "benchmarks.quality.precisions", recipe.data.train, "--model", run.folder]
+    lines = dict(line.split(": ") for line in subprocess.check_output(command, text=True, cwd=ROOT).splitlines())
     assert set(lines) == {"qajax float32", "onnx float32", "onnx int8", "qajax bf16"}
     assert lines["onnx float32"] == lines["qajax float32"]

@@ -2,11 +2,11 @@ import pytest
 from oracle import decode_gold_labels
 
 import qajax
-from qajax.data.glove import read_glove
-from qajax.data.sources import read_questions
-from qajax.data.vocabulary import Vocabulary
-from qajax.data.windows import cut_windows
-from qajax.experiment.plan import make_plan
+from qajax.data.batching.windows import cut_windows
+from qajax.data.qa.sources import read_questions
+from qajax.data.tokenizers.glove import read_glove
+from qajax.data.tokenizers.vocabulary import Vocabulary
+from qajax.runs.plan import make_plan
 from qajax.tasks.span_qa import scoring
 
 pytestmark = pytest.mark.slow
@@ -34,6 +34,6 @@ def test_all_of_squad_1_is_sampled_without_losing_an_answer(squad_folder, glove_
 def test_gold_spans_survive_word_windows_on_all_of_dev(squad_folder, glove_file):
     dev, config = read_questions(squad_folder / "dev-v1.1.json.gz"), qajax.load_config("bidaf-squad1-paper")
     windows = cut_windows(dev.questions, Vocabulary(read_glove(str(glove_file))), config.windows)
-    figures = scoring.figures(dev, decode_gold_labels(windows, config.decoding), threshold=0)
+    figures = scoring.squad_metrics(dev, decode_gold_labels(windows, config.decoding), threshold=0)
     print(figures)
     assert figures["f1"] >= 99.8

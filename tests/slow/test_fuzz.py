@@ -20,11 +20,11 @@ import yaml
 import qajax
 from qajax import QajaxError
 from qajax.config import flatten, parse_overrides, to_yaml
-from qajax.data.corpus import open_corpus
-from qajax.data.glove_text import parse_vectors
-from qajax.data.predictions import ANSWERS, read_by_id
-from qajax.data.sentences import SentencesConfig, read_examples
-from qajax.data.sources import read_questions
+from qajax.data.corpus.sources import open_corpus
+from qajax.data.qa.prediction_files import ANSWERS, read_by_id
+from qajax.data.qa.sources import read_questions
+from qajax.data.sentences.sources import SentencesConfig, read_examples
+from qajax.data.tokenizers.glove_text import parse_vectors
 from qajax.documents.collection import Collection
 from qajax.documents.extraction import read_document
 from qajax.recipe import shipped_recipes, shipped_studies

@@ -11,7 +11,7 @@ import toy
 
 import qajax
 from qajax.config import flatten
-from qajax.data.sources import read_questions
+from qajax.data.qa.sources import read_questions
 
 pytestmark = pytest.mark.slow
 

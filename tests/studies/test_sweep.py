@@ -6,8 +6,8 @@ import pytest
 
 import qajax
 from qajax import QajaxError
-from qajax.experiment.plan import make_plan
 from qajax.params import fingerprint
+from qajax.runs.plan import make_plan
 from qajax.studies import sweep as sweep_module
 from qajax.studies.sweep import plan_sweep
 

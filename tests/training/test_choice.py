@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from qajax.training.choice import choose
+from qajax.training.choice import choose_checkpoint
 from qajax.training.task import Validation
 
 
 def chosen(*marks_by_step):
     rivals = []
     for step, marks in enumerate(marks_by_step):
-        choice, rivals = choose(rivals, step, Validation(float(np.sum(marks)), {}, np.array(marks, float)))
+        choice, rivals = choose_checkpoint(rivals, step, Validation(float(np.sum(marks)), {}, np.array(marks, float)))
     return choice
 
 

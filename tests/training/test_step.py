@@ -10,12 +10,12 @@ import pytest
 
 import qajax
 from qajax.checkpoint import Checkpoints
-from qajax.experiment.plan import make_plan
+from qajax.runs.plan import make_plan
 from qajax.training.averaging import update_average
-from qajax.training.devices import deal
+from qajax.training.devices import shard_batch
 from qajax.training.loop import TrainConfig
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, warn_of_misfit_rate
-from qajax.training.step import State, make_step
+from qajax.training.step import TrainState, make_step
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_the_step_applies_the_mean_gradient(task, model, plain_gradient, rows, m
 def test_short_examples_share_a_pass_unless_the_user_limits_it(monkeypatch, length, micro_batch_size, passes):
     monkeypatch.setattr("qajax.training.devices.on_cpu", lambda: True)
     examples = 32 * jax.device_count()
-    dealt = deal({"label": np.ones(examples), "tokens": np.ones((examples, length))}, micro_batch_size)
+    dealt = shard_batch({"label": np.ones(examples), "tokens": np.ones((examples, length))}, micro_batch_size)
     assert dealt["tokens"].shape[1:] == (passes, 32 // passes, length)
 
 
@@ -96,11 +96,11 @@ def test_the_step_lowers_for_accelerators(recipe, word_recipes, kind):
     recipe = word_recipes.get(kind, recipe)
     plan = make_plan(qajax.load_config(recipe, {"train.precision": "bfloat16", "model.dropout": 0.1}))
     optimizer = make_optimizer(recipe.optimizer, total_steps=10)
-    state = State(plan.model.params, jax.eval_shape(optimizer.init, plan.model.params))
+    state = TrainState(plan.model.params, jax.eval_shape(optimizer.init, plan.model.params))
     state = jax.tree.map(lambda leaf: np.zeros((jax.device_count(), *leaf.shape), leaf.dtype), state)
     step = jax.jit(make_step(plan.task.loss, optimizer, seed=0))
     exported = jax.export.export(step, platforms=["cuda", "tpu"])(
-        state, deal(plan.task.batch(0), 4), np.zeros(jax.device_count(), np.int32)
+        state, shard_batch(plan.task.batch(0), 4), np.zeros(jax.device_count(), np.int32)
     )
     text = exported.mlir_module()
     assert exported.platforms == ("cuda", "tpu")

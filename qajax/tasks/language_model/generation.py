@@ -16,7 +16,7 @@ from qajax.params import Params
 _SHORTEST_PROMPT = 16
 
 
-def choose(
+def sample_token(
     logits: Float[np.ndarray, "vocabulary"], temperature: float, top_k: int | None, rng: np.random.Generator
 ) -> int:
     if not np.isfinite(logits).all():
@@ -52,7 +52,7 @@ class Generator:
             token_ids = np.pad(np.array(context, np.int32), (0, padded - len(context)))
             logits, cache = self._read({}, token_ids, 0, len(context) - 1)
             while True:
-                context.append(choose(np.asarray(logits), temperature, top_k, rng))
+                context.append(sample_token(np.asarray(logits), temperature, top_k, rng))
                 yield context[-1]
                 if len(context) > self._positions:
                     break

@@ -7,15 +7,15 @@ import flax.linen as nn
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from qajax.data.bpe import BytePairTokenizer
-from qajax.data.corpus import Corpus
-from qajax.data.token_stream import TokenBatch, sequence_starts, sequences_at, token_stream
+from qajax.data.corpus.sources import Corpus
+from qajax.data.corpus.token_stream import TokenBatch, sequence_starts, sequences_at, token_stream
+from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.errors import QajaxError
 from qajax.metrics.jackknife import leave_groups_out
 from qajax.params import Params
 from qajax.tasks.inference import RowFunction
 from qajax.tasks.language_model.loss import next_token_loss
-from qajax.tasks.reporting import Judgement
+from qajax.tasks.reporting import Evaluation
 
 _LARGEST_EXPONENT = 700
 
@@ -29,7 +29,7 @@ def sequence_losses(
     return next_token_loss(logits, batch.token_ids[:, 1:], batch.targets)
 
 
-class Scorer:
+class CorpusScorer:
     def __init__(self, module: nn.Module, tokenizer: BytePairTokenizer, length: int, rows: int | None) -> None:
         self._tokenizer, self._length = tokenizer, length
         self._losses = RowFunction(lambda params, batch: sequence_losses(module, params, batch), rows)
@@ -40,7 +40,7 @@ class Scorer:
             raise QajaxError(f"{corpus.source}: the corpus is empty: the tokenizer finds no token in it.")
         return stream
 
-    def score(self, params: Params, corpus: Corpus, limit: int | None) -> Judgement:
+    def score(self, params: Params, corpus: Corpus, limit: int | None) -> Evaluation:
         """Sequences do not overlap, so the first tokens of each are predicted from little."""
         stream, length, rows = self.tokens(corpus), self._length, self._losses.rows
         starts = sequence_starts(len(stream), length, limit)
@@ -63,4 +63,4 @@ class Scorer:
             "tokens": int(targets.sum()),
             "lossless": self._tokenizer.is_lossless,
         }
-        return Judgement(metrics, [], spread.pseudo_values)
+        return Evaluation(metrics, [], spread.pseudo_values)

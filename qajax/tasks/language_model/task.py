@@ -9,13 +9,13 @@ import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 from scipy import special
 
-from qajax.data.corpus import Corpus
+from qajax.data.corpus.sources import Corpus
+from qajax.data.corpus.token_stream import TokenBatch, sequence_starts, sequences_at
 from qajax.data.splits import DataConfig, Splits
-from qajax.data.token_stream import TokenBatch, sequence_starts, sequences_at
 from qajax.errors import QajaxError
 from qajax.params import Params
-from qajax.tasks.language_model.perplexity import Scorer, sequence_losses
-from qajax.tasks.reporting import Judgement
+from qajax.tasks.language_model.perplexity import CorpusScorer, sequence_losses
+from qajax.tasks.reporting import Evaluation
 from qajax.training.task import LossSum, Validation
 
 _CHANCE_SAMPLE = 2**20
@@ -28,7 +28,7 @@ class LanguageModelTask:
     def __init__(
         self,
         module: nn.Module,
-        scorer: Scorer,
+        scorer: CorpusScorer,
         splits: Splits[Corpus],
         data: DataConfig,
         *,
@@ -68,7 +68,7 @@ class LanguageModelTask:
             -metrics[self.metric], {key: metrics[key] for key in ("metric", self.metric, "perplexity", "loss")}
         )
 
-    def judge(self, params: Params, holdout: Mapping[str, Any]) -> Judgement:
+    def evaluate(self, params: Params, holdout: Mapping[str, Any]) -> Evaluation:
         assert self._splits.eval
         return self._scorer.score(params, self._splits.eval, self._data.eval_limit)
 

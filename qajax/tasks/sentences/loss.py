@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from qajax.data.transformations import SentenceBatch
+from qajax.data.sentences.transformations import SentenceBatch
 from qajax.models.gpt import FineTunedOutput, GPTConfig
 from qajax.params import Params
 from qajax.tasks.language_model.loss import next_token_loss
@@ -22,7 +22,7 @@ def apply_model(
     return output
 
 
-def example_losses(output: FineTunedOutput, batch: SentenceBatch, config: GPTConfig) -> Float[Array, "batch"]:
+def fine_tuning_loss(output: FineTunedOutput, batch: SentenceBatch, config: GPTConfig) -> Float[Array, "batch"]:
     if scale := config.target_scale:
         loss = jnp.square(output.logits[:, 0] - (batch.target - scale.mean) / scale.deviation)
     else:

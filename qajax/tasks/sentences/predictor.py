@@ -7,24 +7,24 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-from qajax.data.bpe import BytePairTokenizer
-from qajax.data.buckets import sorted_batches
-from qajax.data.examples import ExampleSet
-from qajax.data.sentences import SentencesConfig
-from qajax.data.targets import Targets
-from qajax.data.transformations import Transformed
+from qajax.data.batching.buckets import sorted_batches
+from qajax.data.sentences.examples import ExampleSet
+from qajax.data.sentences.sources import SentencesConfig
+from qajax.data.sentences.targets import Targets
+from qajax.data.sentences.transformations import Transformed
+from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.metrics import sentences
 from qajax.models.gpt import GPTConfig
 from qajax.params import Params
 from qajax.tasks.inference import RowFunction
-from qajax.tasks.reporting import Judgement
+from qajax.tasks.reporting import Evaluation
 from qajax.tasks.sentences.loss import apply_model
 from qajax.tasks.sentences.settings import metrics_for
 
 _SHORTEST_BATCH = 16
 
 
-class Predictions(NamedTuple):
+class SentencePredictions(NamedTuple):
     values: Float[np.ndarray, "examples"]
     """A class's or an option's number, or a score."""
     chances: Float[np.ndarray, "examples"] | None = None
@@ -52,7 +52,7 @@ class SentencePredictor:
         assert vocab_size
         return Transformed(data, family, self._tokenizer, vocab_size, self.max_length)
 
-    def predict(self, params: Params, inputs: Transformed) -> Predictions:
+    def predict(self, params: Params, inputs: Transformed) -> SentencePredictions:
         rows = self._logits.rows
         batches = (
             (indices.tolist(), inputs.batch(indices.tolist(), rows, length))
@@ -60,14 +60,14 @@ class SentencePredictor:
         )
         logits = self._logits(params, batches, len(inputs.lengths))
         if scale := self._model.target_scale:
-            return Predictions(scale.mean + scale.deviation * logits[:, 0])
-        return Predictions(logits.argmax(axis=1).astype(float), special.softmax(logits, axis=1).max(axis=1))
+            return SentencePredictions(scale.mean + scale.deviation * logits[:, 0])
+        return SentencePredictions(logits.argmax(axis=1).astype(float), special.softmax(logits, axis=1).max(axis=1))
 
-    def figures(self, data: ExampleSet, predictions: Predictions) -> dict[str, float]:
+    def figures(self, data: ExampleSet, predictions: SentencePredictions) -> dict[str, float]:
         gold = self.targets.of(data)
         return {name: sentences.SCORERS[name](gold, predictions.values) for name in metrics_for(self._model)}
 
-    def judge(self, params: Params, data: ExampleSet) -> Judgement:
+    def evaluate(self, params: Params, data: ExampleSet) -> Evaluation:
         predictions, gold, spelled = (
             self.predict(params, self.transform(data)),
             self.targets.of(data),
@@ -89,4 +89,4 @@ class SentencePredictor:
             | ({} if predictions.chances is None else {"confidence": float(predictions.chances[index])})
             for index, (example, right, value) in enumerate(zip(data.examples, gold, predictions.values, strict=True))
         ]
-        return Judgement(metrics, rows, sentences.spread_of(self.metric, gold, predictions.values).pseudo_values)
+        return Evaluation(metrics, rows, sentences.spread_of(self.metric, gold, predictions.values).pseudo_values)

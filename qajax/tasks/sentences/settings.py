@@ -1,6 +1,6 @@
 """Which columns and metrics suit which task."""
 
-from qajax.data.sentences import SentencesConfig
+from qajax.data.sentences.sources import SentencesConfig
 from qajax.errors import quoted
 from qajax.models.gpt import GPTConfig
 

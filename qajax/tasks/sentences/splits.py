@@ -3,10 +3,10 @@
 import logging
 from typing import Any, NamedTuple
 
-from qajax.data.examples import ExampleSet
-from qajax.data.sentences import SentencesConfig, read_examples
+from qajax.data.sentences.examples import ExampleSet
+from qajax.data.sentences.sources import SentencesConfig, read_examples
+from qajax.data.sentences.targets import Targets
 from qajax.data.splits import DataConfig, Splits
-from qajax.data.targets import Targets
 from qajax.errors import QajaxError
 from qajax.models.gpt import GPTConfig
 

@@ -8,14 +8,14 @@ import flax.linen as nn
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from qajax.data.buckets import Bucketed, fit_buckets, real_token_share, shuffled_batches
-from qajax.data.examples import ExampleSet
+from qajax.data.batching.buckets import Bucketed, fit_buckets, real_token_share, shuffled_batches
+from qajax.data.sentences.examples import ExampleSet
+from qajax.data.sentences.transformations import SentenceBatch
 from qajax.data.splits import Splits
-from qajax.data.transformations import SentenceBatch
 from qajax.models.gpt import GPTConfig
 from qajax.params import Params
-from qajax.tasks.reporting import Judgement
-from qajax.tasks.sentences.loss import apply_model, example_losses
+from qajax.tasks.reporting import Evaluation
+from qajax.tasks.sentences.loss import apply_model, fine_tuning_loss
 from qajax.tasks.sentences.predictor import SentencePredictor
 from qajax.training.task import LossSum, Validation
 
@@ -52,7 +52,7 @@ class SentenceTask:
         return self._train.batch(indices.tolist(), self._batch_size, length, self._targets)
 
     def loss(self, params: Params, batch: SentenceBatch, key: PRNGKeyArray) -> LossSum:
-        losses = example_losses(apply_model(self._module, params, batch, key), batch, self._config)
+        losses = fine_tuning_loss(apply_model(self._module, params, batch, key), batch, self._config)
         is_example = batch.lengths[:, 0] > 0
         return LossSum(losses.sum(where=is_example), is_example.sum().astype(losses.dtype))
 
@@ -64,9 +64,9 @@ class SentenceTask:
         figures = self._predictor.figures(holdout, predictions)
         return Validation(figures[self.metric], {"metric": self.metric, **figures})
 
-    def judge(self, params: Params, holdout: Mapping[str, Any]) -> Judgement:
+    def evaluate(self, params: Params, holdout: Mapping[str, Any]) -> Evaluation:
         assert self._splits.eval
-        return self._predictor.judge(params, self._splits.eval)
+        return self._predictor.evaluate(params, self._splits.eval)
 
     def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
         """As of the last validation. The loss says little, since most of it may be the language model's."""

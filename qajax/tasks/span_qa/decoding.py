@@ -14,9 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, PositiveInt
 
 from qajax.config import Config
-from qajax.data.tokens import NULL_POSITION, Tokens
-from qajax.data.windows import Window, Windows
-from qajax.data.word_edges import widened
+from qajax.data.batching.windows import Window, Windows
+from qajax.data.qa.word_edges import widened
+from qajax.data.tokenizers.tokens import NULL_POSITION, Tokens
 
 
 class DecodingConfig(Config):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from qajax.data.questions import QuestionSet
+from qajax.data.qa.questions import QuestionSet
 from qajax.metrics import squad
 from qajax.metrics.selection import is_clearly_better
 from qajax.metrics.threshold import adjust_threshold, question_weights
@@ -42,4 +42,6 @@ class Holdout(NamedTuple):
 
     def _f1(self, predictions: Sequence[Prediction], threshold: float) -> Float[np.ndarray, "questions"]:
         pairs = zip(predictions, self.data.golds().values(), strict=True)
-        return np.array([squad.mark(each.text_at(threshold), golds, self.data.version).f1 for each, golds in pairs])
+        return np.array(
+            [squad.score_answer(each.text_at(threshold), golds, self.data.version).f1 for each, golds in pairs]
+        )

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from qajax.data.tokens import NULL_POSITION, ReaderBatch
+from qajax.data.tokenizers.tokens import NULL_POSITION, ReaderBatch
 from qajax.layers.masking import mask_logits
 from qajax.models.reader import Objective, ReaderOutput, TwiceVerifiedOutput
 from qajax.params import Params

@@ -7,16 +7,16 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from qajax.data.buckets import Bucketed, sorted_batches
-from qajax.data.tokens import ReaderBatch
-from qajax.data.windows import Windows
+from qajax.data.batching.buckets import Bucketed, sorted_batches
+from qajax.data.batching.windows import Windows
+from qajax.data.tokenizers.tokens import ReaderBatch
 from qajax.errors import DivergedError
 from qajax.models.reader import ReaderOutput, TwiceVerifiedOutput
 from qajax.params import Params
 from qajax.runtime.memory import release_if_crowded
 from qajax.tasks.span_qa.decoding import DecodingConfig, Prediction, WindowLogits, decode
 from qajax.terminal import ProgressBar
-from qajax.training.devices import default_rows_per_device, on_all_rows
+from qajax.training.devices import default_rows_per_device, pmap_over_rows
 
 
 class Predictor:
@@ -26,7 +26,7 @@ class Predictor:
         def forward(params: Params, batch: ReaderBatch) -> ReaderOutput:
             return ReaderOutput(*apply_reader(module, params, batch)[:3])
 
-        self._forward = on_all_rows(forward)
+        self._forward = pmap_over_rows(forward)
         self._max_length, self._decoding = max_length, decoding
         self._rows_per_device = rows_per_device or default_rows_per_device()
 

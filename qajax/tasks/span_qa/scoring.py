@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from qajax.data.questions import QuestionSet
+from qajax.data.qa.questions import QuestionSet
 from qajax.metrics import squad
 from qajax.metrics.calibration import sigmoid
 from qajax.metrics.threshold import to_json
@@ -20,7 +20,7 @@ def storable(no_answer_score: float) -> float:
     return min(no_answer_score, _NO_SPAN_SCORE)
 
 
-def figures(data: QuestionSet, predictions: Sequence[Prediction], threshold: float) -> dict[str, Any]:
+def squad_metrics(data: QuestionSet, predictions: Sequence[Prediction], threshold: float) -> dict[str, Any]:
     """The official metrics at `threshold`, the official `best_*`, and what always abstaining would score."""
     golds = data.golds()
     by_id = dict(zip(golds, predictions, strict=True))
@@ -44,7 +44,7 @@ def per_question(
     rows = []
     for question, golds, prediction in zip(data.questions, data.golds().values(), predictions, strict=True):
         best, answer = prediction.span_at(math.inf), prediction.text_at(threshold)
-        if_answered = squad.mark(prediction.text_at(math.inf), golds, data.version)
+        if_answered = squad.score_answer(prediction.text_at(math.inf), golds, data.version)
         rows.append(
             {
                 "id": question.id,
@@ -59,7 +59,7 @@ def per_question(
                 "best_span_f1": if_answered.f1,
                 "confidence": float(sigmoid(evidence([prediction], abstains))),
                 "no_answer_score": storable(prediction.no_answer_score),
-                **squad.mark(answer, golds, data.version)._asdict(),
+                **squad.score_answer(answer, golds, data.version)._asdict(),
             }
         )
     return rows

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.optimize
 from jaxtyping import Array, Float
 
-from qajax.data.tokens import NULL_POSITION, ReaderBatch
+from qajax.data.tokenizers.tokens import NULL_POSITION, ReaderBatch
 from qajax.models.reader import Objective, TwiceVerifiedOutput
 from qajax.params import Params
 from qajax.tasks.span_qa.loss import example_losses

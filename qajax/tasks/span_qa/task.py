@@ -10,19 +10,19 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from qajax.data.buckets import Bucketed, fit_buckets, real_token_share, shuffled_batches
-from qajax.data.negatives import with_negatives
-from qajax.data.overlap import count_trained_on, without_trained_on
-from qajax.data.questions import QuestionSet
-from qajax.data.same_text import text_hash
-from qajax.data.sampling import Examples, Sampler, has_distractors
+from qajax.data.batching.buckets import Bucketed, fit_buckets, real_token_share, shuffled_batches
+from qajax.data.batching.sampling import Sampler, WindowIndices, has_distractors
+from qajax.data.batching.windows import WindowConfig, cut_windows
+from qajax.data.qa.negatives import with_negatives
+from qajax.data.qa.overlap import count_trained_on, without_trained_on
+from qajax.data.qa.questions import QuestionSet
+from qajax.data.qa.same_text import text_hash
 from qajax.data.splits import DataConfig, Splits
-from qajax.data.tokens import ReaderBatch, Tokenizer
-from qajax.data.windows import WindowConfig, cut_windows
+from qajax.data.tokenizers.tokens import ReaderBatch, Tokenizer
 from qajax.metrics.threshold import from_json, to_json
 from qajax.models.reader import Objective
 from qajax.params import Params
-from qajax.tasks.reporting import Judgement
+from qajax.tasks.reporting import Evaluation
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.decoding import DecodingConfig, Prediction
 from qajax.tasks.span_qa.holdout import Holdout
@@ -120,7 +120,7 @@ class SpanTask:
     def training_paragraphs(self) -> frozenset[str]:
         return frozenset(map(text_hash, {question.context for question in self._sampler.windows.questions}))
 
-    def judge(self, params: Params, holdout: Mapping[str, Any]) -> Judgement:
+    def evaluate(self, params: Params, holdout: Mapping[str, Any]) -> Evaluation:
         data, threshold = self._eval, from_json(holdout["threshold"])
         assert data
         windows = cut_windows(data.questions, self._tokenizer, self._window_config)
@@ -128,10 +128,12 @@ class SpanTask:
         predictions = self._predictor.predict(replicate(params), windows)
         if "answerability_weight" in holdout:
             predictions = [each.weighted(holdout["answerability_weight"]) for each in predictions]
-        metrics = scoring.figures(data, predictions, threshold) | {"unreachable_answers": len(windows.unreachable)}
+        metrics = scoring.squad_metrics(data, predictions, threshold) | {
+            "unreachable_answers": len(windows.unreachable)
+        }
         this_run = self.training_paragraphs() if holdout["step"] else frozenset()
         metrics |= count_trained_on(data, self._trained_on | this_run)
-        return Judgement(metrics, scoring.per_question(data, predictions, threshold, self._objective.abstains))
+        return Evaluation(metrics, scoring.per_question(data, predictions, threshold, self._objective.abstains))
 
     def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
         found = []
@@ -172,7 +174,7 @@ class SpanTask:
             "unreachable_answers": len(sampler.windows.unreachable),
         }
 
-    def _shuffle(self, epoch: int) -> tuple[Examples, list[Bucketed]]:
+    def _shuffle(self, epoch: int) -> tuple[WindowIndices, list[Bucketed]]:
         examples, rng = self._sampler.draw(epoch), np.random.default_rng([self._seed, epoch])
         # The buckets were fitted to the first epoch, and a later one may draw a longer distractor.
         buckets = [*self._buckets, max(self._buckets[-1], self._sampler.longest())]
@@ -192,7 +194,7 @@ def _threshold_before_tuning(objective: Objective, start: float | None, splits: 
 def _scored(
     holdout: Holdout, predictions: Sequence[Prediction], threshold: float, fitted: Mapping[str, float]
 ) -> Validation:
-    figures, marks = scoring.figures(holdout.data, predictions, threshold), holdout.marks(predictions, threshold)
+    figures, marks = scoring.squad_metrics(holdout.data, predictions, threshold), holdout.marks(predictions, threshold)
     kept = {name: figures[name] for name in _VALIDATION_FIGURES if name in figures}
     # Rounding keeps the order of summation from breaking a tie.
     score = round(float(marks.sum()), 9)

@@ -1,0 +1,1 @@
+"""Measures memory, and how it and time grow with the input."""

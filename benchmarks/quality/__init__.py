@@ -1,0 +1,1 @@
+"""Measures F1, abstention and calibration on real data."""

@@ -1,0 +1,179 @@
+"""qajax and its peers, each as a function that trains on, or answers, the same real questions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+import qajax
+from benchmarks.speed.timing import one_of_each_shape, qajax_trainer
+from qajax.data.batching.buckets import fit_buckets
+from qajax.data.batching.windows import cut_windows
+from qajax.data.batching.word_batches import WordBatch, Words
+from qajax.data.qa.questions import QuestionSet
+from qajax.data.tokenizers.tokens import ReaderBatch
+from qajax.inference.finder import Finder
+from qajax.models.recurrent_reader import RecurrentReaderConfig
+from qajax.runtime.hardware import Precision, compute_dtype, on_cpu
+from qajax.tasks.span_qa.decoding import Prediction, WindowLogits, decode
+
+_PEER_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Contest:
+    model: qajax.Model
+    export: Path
+    """The same model for transformers."""
+    precision: Precision
+    batches: dict[str, list[ReaderBatch]]
+    """The training windows, by the way that they are grouped and padded."""
+    asked: QuestionSet
+
+    @property
+    def dtype(self) -> Any:
+        return compute_dtype(self.precision)
+
+
+class Contender(NamedTuple):
+    settings: str
+    prepare: Callable[[Contest], Callable[[], Any]]
+    """Loads, and gives the work. All but the cold ones compile and warm up first, so that the work can be timed."""
+
+
+def training_batches(model: qajax.Model, data: QuestionSet, size: int, count: int) -> dict[str, list[ReaderBatch]]:
+    """Runs of like length, evenly spaced through the data's lengths, so that a few batches stand for an epoch."""
+    windows = cut_windows(data.questions, model.span_tokenizer, model.config.windows)
+    lengths, longest = windows.lengths(), windows.config.max_length
+    order, buckets = np.argsort(lengths, kind="stable"), np.array(fit_buckets(lengths, longest))
+    runs = np.stack([order[int((index + 0.5) * (len(order) - size) / count) :][:size] for index in range(count)])
+    shuffled = np.random.default_rng(0).permutation(runs.ravel()).reshape(runs.shape)
+    return {
+        "buckets": [windows.batch(run, size, buckets[buckets >= lengths[run].max()][0]) for run in runs],
+        "grouped": [_with_shortest_questions(windows.batch(run, size, lengths[run].max())) for run in runs],
+        "random": [windows.batch(rows, size, lengths[rows].max()) for rows in shuffled],
+        "padded": [windows.batch(rows, size, longest) for rows in shuffled],
+    }
+
+
+def _with_shortest_questions(batch: ReaderBatch) -> ReaderBatch:
+    if not isinstance(batch, WordBatch):
+        return batch
+    longest = batch.question.is_word.sum(axis=1).max()
+    return batch._replace(question=Words(*(array[:, :longest] for array in batch.question)))
+
+
+def _qajax_training(contest: Contest) -> Callable[[], None]:
+    train = qajax_trainer(contest.model.config.reader, contest.dtype, contest.model.params)
+    train(one_of_each_shape(contest.batches["buckets"]))
+    return partial(train, contest.batches["buckets"])
+
+
+def _pytorch_training(contest: Contest, batching: str, compiled: bool = False) -> Callable[[], None]:
+    import torch
+    from transformers import AutoModelForQuestionAnswering
+
+    from benchmarks.pytorch.albert import TorchReader
+    from benchmarks.pytorch.recurrent import recurrent_reader
+    from benchmarks.pytorch.training import torch_trainer
+
+    config, batches = contest.model.config.model, contest.batches[batching]
+    if isinstance(config, RecurrentReaderConfig):
+        reader = recurrent_reader(config)
+    else:
+        reader = TorchReader(AutoModelForQuestionAnswering.from_pretrained(contest.export).base_model)
+    bf16 = contest.dtype == jnp.bfloat16 and batching != "padded"
+    train = torch_trainer(torch.compile(reader, dynamic=True) if compiled else reader, _torch_device(), bf16)
+    train(batches if compiled else [max(batches, key=lambda batch: batch.can_point.size)])
+    return partial(train, batches)
+
+
+def _qajax_prediction(contest: Contest, precision: Precision | None = None) -> Callable[[], list[Prediction]]:
+    finder = Finder(contest.model, precision or contest.precision)
+    return lambda: finder.read(contest.asked.questions, contest.asked.source)[1]
+
+
+def _pytorch_prediction(contest: Contest) -> Callable[[], list[Prediction]]:
+    import torch
+    from transformers import AutoModelForQuestionAnswering
+
+    # Whole in bf16, which spares it autocast's conversions.
+    dtype = torch.bfloat16 if contest.dtype == jnp.bfloat16 else torch.float32
+    network = AutoModelForQuestionAnswering.from_pretrained(contest.export, dtype=dtype).to(_torch_device()).eval()
+
+    @torch.inference_mode()
+    def logits(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        output = network(**{name: torch.from_numpy(array).to(network.device) for name, array in inputs.items()})
+        return [each.float().cpu().numpy() for each in (output.start_logits, output.end_logits)]
+
+    return partial(_answers, contest, logits)
+
+
+def _onnx_prediction(contest: Contest, is_quantized: bool) -> Callable[[], list[Prediction]]:
+    import onnxruntime
+    import torch
+    from onnxruntime.quantization import quantize_dynamic
+    from transformers import AutoModelForQuestionAnswering
+
+    network, path = AutoModelForQuestionAnswering.from_pretrained(contest.export).eval(), contest.export / "graph.onnx"
+    inputs = {name: torch.from_numpy(array) for name, array in _peer_inputs(contest.batches["random"][0]).items()}
+    axes = {name: {0: "batch", 1: "length"} for name in inputs}
+    torch.onnx.export(network, tuple(inputs.values()), path, input_names=[*inputs], dynamic_axes=axes, dynamo=False)
+    if is_quantized:
+        quantize_dynamic(path, path, per_channel=True, reduce_range=True)
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return partial(_answers, contest, partial(session.run, None))
+
+
+def _answers(contest: Contest, logits: Callable[[dict[str, np.ndarray]], list[np.ndarray]]) -> list[Prediction]:
+    """transformers has no pipeline for this any more, so a peer borrows qajax's windows and decoder."""
+    config = contest.model.config
+    windows = cut_windows(contest.asked.questions, contest.model.span_tokenizer, config.windows)
+    lengths = windows.lengths()
+
+    def by_window() -> Iterator[WindowLogits]:
+        for rows in np.array_split(np.argsort(lengths), -(-len(lengths) // _PEER_ROWS)):
+            start, end = logits(_peer_inputs(windows.batch(rows, len(rows), lengths[rows].max())))
+            yield from (WindowLogits(*row, 0.0) for row in zip(rows.tolist(), start, end, strict=True))
+
+    return decode(windows, by_window(), config.decoding)
+
+
+def _peer_inputs(batch: Any) -> dict[str, np.ndarray]:
+    inputs = {"input_ids": batch.token_ids, "attention_mask": batch.is_token, "token_type_ids": batch.segment_ids}
+    return {name: array.astype(np.int64) for name, array in inputs.items()}
+
+
+def _torch_device() -> str:
+    return "cpu" if on_cpu() else "cuda"
+
+
+def _warmed(prepare: Callable[[Contest], Callable[[], Any]], contest: Contest) -> Callable[[], Any]:
+    work = prepare(contest)
+    work()
+    return work
+
+
+TRAINING = {
+    "qajax": Contender("length buckets", _qajax_training),
+    "pytorch": Contender("length-grouped batches, fused AdamW", partial(_pytorch_training, batching="grouped")),
+    "pytorch compiled": Contender(
+        "the same with torch.compile", partial(_pytorch_training, batching="grouped", compiled=True)
+    ),
+    "pytorch random": Contender(
+        "random batches, padded to their longest", partial(_pytorch_training, batching="random")
+    ),
+    "pytorch padded": Contender("float32, padded to the longest window", partial(_pytorch_training, batching="padded")),
+}
+COLD_PREDICTION = {
+    "qajax": Contender("sorted batches in fixed shapes", _qajax_prediction),
+    "pytorch": Contender(f"sorted batches of {_PEER_ROWS}, inference mode", _pytorch_prediction),
+    "qajax float32": Contender("float32", partial(_qajax_prediction, precision="float32")),
+    "onnx float32": Contender("CPU, sorted batches, every optimization", partial(_onnx_prediction, is_quantized=False)),
+    "onnx int8": Contender("the same with dynamic int8 by channel", partial(_onnx_prediction, is_quantized=True)),
+}
+PREDICTION = {name: each._replace(prepare=partial(_warmed, each.prepare)) for name, each in COLD_PREDICTION.items()}

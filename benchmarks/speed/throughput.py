@@ -1,0 +1,183 @@
+"""Training and prediction speed of qajax and its peers, in turn, on the same real questions.
+
+Each contender has a process of its own, and uses bf16 if the hardware has it, unless its settings say otherwise.
+Loading and compiling are not timed. F1 means something only for a trained --model.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+import qajax
+from benchmarks.memory.peak_memory import peak_gigabytes
+from benchmarks.speed.contenders import PREDICTION, TRAINING, Contender, Contest, training_batches
+from benchmarks.speed.timing import forward_flops, median_seconds, product_rate
+from qajax.data.batching.windows import cut_windows
+from qajax.data.qa.sources import read_questions
+from qajax.data.qa.splits import sample
+from qajax.errors import first_line
+from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.hardware import describe_hardware, divide_cpu, on_cpu
+from qajax.runtime.memory import keep_freed_memory
+from qajax.storage.starting import starting_model
+from qajax.tasks.span_qa import scoring
+from qajax.terminal import columns
+
+RECURRENT_RECIPES = {"bidaf": "bidaf-squad1", "docqa": "docqa-squad1"}
+COLUMNS = {"questions_per_second": ".2f", "ratio": ".2f", "peak_gb": ".1f", "share_of_product_rate": ".0%", "f1": ".2f"}
+
+_work: list[Callable[[], Any]] = []
+"""In a contender's process, what it has prepared."""
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="SQuAD JSON or hf:NAME:SPLIT")
+    parser.add_argument("--model", default="albert/albert-base-v2", help="a checkpoint, a run, bidaf or docqa")
+    parser.add_argument("--glove", default=qajax.Recipe().data.glove, help="for bidaf and docqa")
+    parser.add_argument("--precision", default="auto", choices=["auto", "bfloat16", "float32"])
+    parser.add_argument("--batch-size", type=int, help="8 for ALBERT, and the recipe's for the others")
+    parser.add_argument("--batches", type=int, default=6, help="to train on")
+    parser.add_argument("--questions", type=int, default=160, help="to answer")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=["train", "predict"])
+    parser.add_argument("--all-peers", action="store_true", help="also PyTorch's usual settings, and ONNX Runtime")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes")
+    parser.add_argument("--json", action="store_true")
+    return parser.parse_args()
+
+
+def set_up_process(cpu_devices: int) -> None:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    keep_freed_memory()  # It serves every library.
+    enable_compilation_cache()
+    divide_cpu(cpu_devices)
+
+
+def prepare(contender: Contender, contest: Contest) -> None:
+    os.dup2(2, 1)  # Peers print.
+    _work.append(contender.prepare(contest))
+
+
+def work() -> tuple[Any, float]:
+    return _work[0](), peak_gigabytes()
+
+
+@contextmanager
+def prepared(contender: Contender, contest: Contest, figures: dict[str, Any]) -> Iterator[Callable[[], None]]:
+    """Gives a function that has the contender take one turn in its own process, and notes what it finds."""
+
+    def take_turn() -> None:
+        predictions, figures["peak_gb"] = process.submit(work).result()
+        if predictions:
+            figures["f1"] = scoring.squad_metrics(contest.asked, predictions, contest.model.threshold)["f1"]
+
+    devices = contest.model.config.model.cpu_devices
+    with ProcessPoolExecutor(1, get_context("spawn"), set_up_process, (devices,)) as process:
+        process.submit(prepare, contender, contest).result()
+        yield take_turn
+
+
+def race(
+    contenders: dict[str, Contender], contest: Contest, questions: int, rounds: int, rates: list[float]
+) -> dict[str, dict[str, Any]]:
+    """qajax meets one peer at a time, because all of them together would fill the machine's memory.
+
+    The machine's product rate drifts too, so it is added to `rates` after each.
+    """
+    figures: dict[str, dict[str, Any]] = {name: {"settings": each.settings} for name, each in contenders.items()}
+    own_seconds = []
+    with prepared(contenders["qajax"], contest, figures["qajax"]) as own_turn:
+        for name in [name for name in contenders if name != "qajax"]:
+            try:
+                with prepared(contenders[name], contest, figures[name]) as peer_turn:
+                    seconds = median_seconds({"qajax": own_turn, name: peer_turn}, rounds)
+            except Exception as error:  # torch.compile needs a C++ compiler, and ONNX its packages.
+                if name == "pytorch":
+                    raise
+                figures[name] = {"settings": f"not run: {first_line(error)}"}
+                continue
+            rates.append(product_rate(contest.dtype))
+            own_seconds.append(seconds["qajax"])
+            figures[name] |= {"questions_per_second": questions / seconds[name]}
+            figures[name] |= {"ratio": seconds[name] / seconds["qajax"]}
+    figures["qajax"] |= {"questions_per_second": questions / statistics.median(own_seconds), "ratio": 1.0}
+    return figures
+
+
+def add_shares(figures: dict[str, dict[str, Any]], contest: Contest, passes: int, rate: float) -> None:
+    """Only real tokens count, so padding lowers the share."""
+    if sizes := getattr(contest.model.config.model, "encoder", None):
+        model, questions = contest.model, contest.asked.questions
+        lengths = cut_windows(questions, model.span_tokenizer, model.config.windows).lengths().tolist()
+        flops = passes * sum(n * forward_flops(sizes, len(sizes.blocks), n) for n in lengths) / len(questions)
+        for each in figures.values():
+            if "questions_per_second" in each:
+                each["share_of_product_rate"] = flops * each["questions_per_second"] / rate
+
+
+def table(phase: str, figures: dict[str, dict[str, Any]]) -> str:
+    header = [phase, "questions/s", "qajax's lead", "peak GB", "of the product rate", "F1", "settings"]
+    rows = [
+        [name, *(format(each[key], spec) if key in each else "" for key, spec in COLUMNS.items()), each["settings"]]
+        for name, each in figures.items()
+    ]
+    return columns([header, *rows], numeric=range(1, 6))
+
+
+def main() -> None:
+    options = parse_options()
+    recipe = options.model in RECURRENT_RECIPES and qajax.load_config(
+        RECURRENT_RECIPES[options.model], {"data.glove": options.glove}
+    )
+    set_up_process(recipe.model.cpu_devices if recipe else 1)
+    if jax.device_count() > 1 and not on_cpu():
+        sys.exit("PyTorch runs on one device here, so leave JAX one too: set CUDA_VISIBLE_DEVICES=0.")
+    data = read_questions(options.data)
+    model = starting_model(recipe, data) if recipe else qajax.load(options.model)
+    size = options.batch_size or (recipe.train.batch_size if recipe else 8)
+
+    names = {*TRAINING, *PREDICTION} if options.all_peers else {"qajax", "pytorch", "pytorch compiled"}
+    names -= {"pytorch compiled"} if options.no_compile or recipe else set()
+    with tempfile.TemporaryDirectory() as folder:
+        export = Path(folder) if recipe else qajax.export(model, folder, format="hf")
+        batches = training_batches(model, data, size, options.batches)
+        contest = Contest(model, export, options.precision, batches, sample(data, options.questions, seed=0))
+        names -= {"qajax float32"} if contest.dtype == jnp.float32 else set()
+        phases = {"train": (TRAINING, size * options.batches)}
+        phases |= {} if recipe else {"predict": (PREDICTION, len(contest.asked.questions))}
+        rates, report = [product_rate(contest.dtype)], {}
+        for phase, (contenders, questions) in phases.items():
+            if options.only not in (None, phase):
+                continue
+            chosen = {name: each for name, each in contenders.items() if name in names}
+            report[phase] = race(chosen, contest, questions, options.rounds, rates)
+        rate = max(rates)
+        for phase, figures in report.items():
+            add_shares(figures, contest, 3 if phase == "train" else 1, rate)
+
+    ratios = {  # Against PyTorch at its best.
+        f"{phase}_ratio": min(each["ratio"] for name, each in figures.items() if "pytorch" in name and "ratio" in each)
+        for phase, figures in report.items()
+    }
+    setting = {"precision": jnp.dtype(contest.dtype).name, "product_gflops": rate / 1e9, **describe_hardware()}
+    if options.json:
+        print(json.dumps(ratios | report | {"setting": setting}))
+        return
+    print(f"{model.config.model.name}: {setting}", *(table(*each) for each in report.items()), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+from .errors import QajaxError as QajaxError
+from .inference.answers import Answer as Answer
+from .inference.calibrate import calibrate as calibrate
+from .inference.classifier import Classifier as Classifier
+from .inference.language_model import LanguageModel as LanguageModel
+from .inference.reader import Reader as Reader
+from .model import Model as Model
+from .recipe import Recipe as Recipe
+from .recipe import load_config as load_config
+from .recipe import register_model as register_model
+from .runs.run import Run as Run
+from .runs.run import train as train
+from .storage.export import export as export
+from .storage.loading import load as load
+from .studies.comparison import compare as compare
+from .studies.report import report as report
+from .studies.summary import Comparison as Comparison
+from .studies.sweep import sweep as sweep
+from .surgery import reinit as reinit
+from .surgery import untie as untie
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Cuts tokenized questions into windows, and groups windows into padded batches."""

@@ -1,0 +1,174 @@
+"""Which windows a reader trains on in each epoch (Clark and Gardner 2018).
+
+DocQA's confidence modes also show each question the paragraphs that its article's ranking would confuse with
+its own. Those are negatives, even where they hold the answer's text.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Int
+
+from qajax.data.batching.windows import WindowConfig, cut_windows
+from qajax.data.batching.word_batches import merged
+from qajax.data.qa.questions import Question, QuestionSet
+from qajax.data.qa.ranking import ranked_paragraphs
+from qajax.data.tokenizers.tokens import InputRow, ReaderBatch, Tokenizer
+from qajax.errors import QajaxError
+
+log = logging.getLogger(__name__)
+
+Sampling = Literal["own", "mixed", "merged", "grouped"]
+"""What an example is.
+
+own: a window of the question's own paragraph.
+mixed: a window of its own paragraph or of a distractor, with its own twice as likely as each of those.
+merged: its own paragraph and a distractor, joined in one row.
+grouped: the same two, as two rows that stay together.
+"""
+
+WindowIndices = Int[np.ndarray, "examples rows"]
+"""Window indices, with _NONE where an article has no second paragraph."""
+
+_DISTRACTORS = 3
+_NONE = -1
+_STREAM = 1  # Keeps these draws apart from the ones that order an epoch's batches.
+
+
+class Sampler:
+    def __init__(
+        self,
+        data: QuestionSet,
+        tokenizer: Tokenizer,
+        config: WindowConfig,
+        *,
+        sampling: Sampling,
+        abstains: bool,
+        seed: int,
+    ) -> None:
+        """A reader that never `abstains` has nothing to learn from an example without an answer."""
+        self.sampling, self._seed = sampling, seed
+        questions = data.questions
+        distractors = [] if sampling == "own" else _distractors(data)
+        self.windows = cut_windows([*questions, *(question for _, question in distractors)], tokenizer, config)
+        self.windows.warn_of_losses(data.source, "They are left out of training.")
+        if not abstains and (unanswerable := sum(not question.answers for question in questions)):
+            log.warning(
+                f"{data.source}: {unanswerable:,} unanswerable questions are left out of training, since this model "
+                "always answers. Set model.no_answer=true to learn from them."
+            )
+        self._lengths = np.append(self.windows.lengths(), 0)  # _NONE indexes the last.
+
+        usable = self._usable_windows(len(questions), abstains)
+        self._own = {index: usable[index] for index in range(len(questions)) if index in usable}
+        if not self._own:
+            raise QajaxError(f"{data.source}: no question is left to train on.")
+
+        self._others: dict[int, list[list[int]]] = defaultdict(list)
+        for position, (index, _) in enumerate(distractors, start=len(questions)):
+            if position in usable and index in self._own:
+                self._others[index].append(usable[position])
+        self._comes_first = {len(questions) + number for number in _preceding(data, distractors)}
+        if sampling != "own" and (alone := len(self._own) - len(self._others)):
+            log.warning(
+                f"{data.source}: {alone:,} of {len(self._own):,} questions have no distractor to learn from, since "
+                "their article has one paragraph. Paragraphs form an article by sharing a title."
+            )
+
+    def _usable_windows(self, own_paragraphs: int, abstains: bool) -> dict[int, list[int]]:
+        """The windows of each paragraph that may be drawn. Distractors are numbered after the `own_paragraphs`.
+
+        A window that misses the answer teaches abstaining, but only beside one that holds it: alone, it would make an
+        answerable question look unanswerable.
+        """
+        usable: dict[int, list[int]] = defaultdict(list)
+        unreachable = set(self.windows.unreachable)
+        for index, window in enumerate(self.windows.windows):
+            question = self.windows.questions[window.question]
+            may_miss = abstains and question.id not in unreachable and (self.sampling == "own" or not question.answers)
+            if window.answer or may_miss or window.question >= own_paragraphs:
+                usable[window.question].append(index)
+        return usable
+
+    @property
+    def questions(self) -> int:
+        return len(self._own)
+
+    @property
+    def rows(self) -> int:
+        """How many rows of a batch each example takes."""
+        return 2 if self.sampling == "grouped" else 1
+
+    def longest(self) -> int:
+        """No example of any epoch is longer."""
+        return self.windows.config.max_length * (2 if self.sampling == "merged" else 1)
+
+    def draw(self, epoch: int) -> WindowIndices:
+        if self.sampling == "own":
+            return np.concatenate(list(self._own.values()))[:, None]
+        if self.sampling == "mixed":
+            choices = [[own, own, *self._others[index]] for index, own in self._own.items()]
+            return np.array(self._cycle(choices, epoch))[:, None]
+        own = self._cycle([[own] for own in self._own.values()], epoch)
+        other = self._cycle([self._others[index] or [[_NONE]] for index in self._own], epoch)
+        return np.array([self._in_document_order(*pair) for pair in zip(own, other, strict=True)])
+
+    def lengths(self, examples: WindowIndices) -> Int[np.ndarray, "examples"]:
+        lengths = self._lengths[examples]
+        return lengths.sum(axis=1) if self.sampling == "merged" else lengths.max(axis=1)
+
+    def tokens(self, examples: WindowIndices) -> Int[np.ndarray, "examples"]:
+        return self._lengths[examples].sum(axis=1)
+
+    def batch(self, examples: WindowIndices, size: int, length: int) -> ReaderBatch:
+        """`size` examples, filled up with empty ones. A group's rows are neighbours."""
+        rows: list[InputRow | None] = []
+        for example in examples.tolist():
+            parts = [self.windows.row(index) for index in example if index != _NONE]
+            if self.sampling == "merged" and len(parts) == 2:
+                parts = [merged(*parts)]
+            rows += [*parts, *[None] * (self.rows - len(parts))]
+        return self.windows.stack(rows, size * self.rows, length)
+
+    def _cycle(self, choices: Sequence[Sequence[list[int]]], epoch: int) -> list[int]:
+        """A window for each question, which walks through its paragraphs in an order shuffled afresh each round."""
+        orders = {}
+        for count in set(map(len, choices)):
+            rng = np.random.default_rng([self._seed, epoch // count, count, _STREAM])
+            orders[count] = rng.random((len(choices), count)).argsort(axis=1)[:, epoch % count].tolist()
+        places = np.random.default_rng([self._seed, epoch, 0, _STREAM]).random(len(choices)).tolist()
+        paragraphs = [each[orders[len(each)][index]] for index, each in enumerate(choices)]
+        return [windows[int(place * len(windows))] for windows, place in zip(paragraphs, places, strict=True)]
+
+    def _in_document_order(self, own: int, other: int) -> tuple[int, int]:
+        is_reversed = other != _NONE and self.windows.windows[other].question in self._comes_first
+        return (other, own) if is_reversed else (own, other)
+
+
+def has_distractors(data: QuestionSet) -> bool:
+    """Says whether most questions come from an article with another paragraph, as the rows of a plain table do not."""
+    served = sum(len(data.articles.get(question.article, ())) > 1 for question in data.questions)
+    return served > len(data.questions) / 2
+
+
+def _preceding(data: QuestionSet, distractors: Sequence[tuple[int, Question]]) -> Iterator[int]:
+    """The numbers of the distractors that come before their question's own paragraph in its article."""
+    places = {(key, text): place for key, article in data.articles.items() for place, text in enumerate(article)}
+    for number, (index, distractor) in enumerate(distractors):
+        own = data.questions[index]
+        if places[own.article, distractor.context] < places.get((own.article, own.context), 0):
+            yield number
+
+
+def _distractors(data: QuestionSet) -> list[tuple[int, Question]]:
+    """Each question's index, with the same question put to the best-ranked paragraphs other than its own."""
+    ranked = ranked_paragraphs(data, _DISTRACTORS + 1)
+    return [
+        (index, replace(question, context=paragraph, answers=()))
+        for index, (question, paragraphs) in enumerate(zip(data.questions, ranked, strict=True))
+        for paragraph in [other for other in paragraphs if other != question.context][:_DISTRACTORS]
+    ]

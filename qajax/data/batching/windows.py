@@ -1,0 +1,146 @@
+"""Overlapping windows over tokenized contexts.
+
+Each context is tokenized once, however many questions it has. A window is only a range of its tokens.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Int
+from pydantic import NonNegativeInt, PositiveInt, model_validator
+
+from qajax.config import Config, validate
+from qajax.data.qa.questions import Gold, Question
+from qajax.data.tokenizers.tokens import InputRow, Layout, ReaderBatch, Tokenizer, Tokens
+from qajax.errors import first_few
+
+log = logging.getLogger(__name__)
+
+_MIN_ROOM = 16
+
+
+class WindowConfig(Config):
+    max_length: PositiveInt = 384
+    overlap: NonNegativeInt = 128
+    max_question_length: PositiveInt = 64
+
+    @model_validator(mode="after")
+    def _leaves_room_for_context(self) -> Self:
+        if self.max_length < self.max_question_length + _MIN_ROOM:
+            raise ValueError(
+                f"max_length ({self.max_length}) must exceed max_question_length "
+                f"({self.max_question_length}) by at least {_MIN_ROOM}, to leave room for the context"
+            )
+        return self
+
+    @classmethod
+    def within(cls, positions: int, source: str) -> Self:
+        """The defaults, shortened for a model with few positions."""
+        length = min(cls().max_length, positions)
+        question_length = min(cls().max_question_length, length // 2)
+        return validate(cls, {"max_length": length, "max_question_length": question_length}, source)
+
+
+class Window(NamedTuple):
+    question: int
+    first: int
+    """The index, among the context's tokens, of the first one in the window."""
+    size: int
+    offset: int
+    """The position of that token in the model's input."""
+    answer: tuple[int, int] | None
+    """The positions of the answer's first and last token, if the window holds all of it."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    questions: Sequence[Question]
+    question_ids: Sequence[np.ndarray]
+    contexts: Sequence[Tokens]
+    """One entry per question; questions on the same context share it."""
+    windows: Sequence[Window]
+    layout: Layout
+    config: WindowConfig
+    shortened: Sequence[str]
+    """Ids of the questions that were cut to `max_question_length`."""
+    unreachable: Sequence[str]
+    """Ids of the answerable questions whose answer no window holds."""
+
+    def lengths(self) -> Int[np.ndarray, "windows"]:
+        overheads = [self.layout.overhead(len(ids)) for ids in self.question_ids]
+        return np.array([overheads[window.question] + window.size for window in self.windows], np.int64)
+
+    def row(self, index: int) -> InputRow:
+        question, first, size, _, answer = self.windows[index]
+        return InputRow(self.question_ids[question], self.contexts[question].ids[first : first + size], answer)
+
+    def stack(self, rows: Sequence[InputRow | None], count: int, length: int) -> ReaderBatch:
+        return self.layout.stack([*rows, *[None] * (count - len(rows))], length, self.config.max_question_length)
+
+    def batch(self, indices: Sequence[int] | np.ndarray, rows: int, length: int) -> ReaderBatch:
+        return self.stack([self.row(index) for index in indices], rows, length)
+
+    def warn_of_losses(self, source: str, fate: str) -> None:
+        """`fate` says what becomes of the questions whose answer no window holds."""
+        if self.shortened:
+            log.warning(
+                f"{source}: questions cut to windows.max_question_length: {len(self.shortened):,} "
+                f"({first_few(self.shortened)})."
+            )
+        if self.unreachable:
+            log.warning(
+                f"{source}: answers that no window holds: {len(self.unreachable):,} "
+                f"({first_few(self.unreachable)}). {fate} "
+                "Raise windows.max_length, and windows.overlap up to half of it."
+            )
+
+
+def cut_windows(questions: Sequence[Question], tokenizer: Tokenizer, config: WindowConfig) -> Windows:
+    """Labels come from each question's first gold answer. A context without tokens gets no window."""
+    texts = list(dict.fromkeys(text for question in questions for text in (question.context, question.text)))
+    tokenized = dict(zip(texts, tokenizer.encode(texts), strict=True))
+    contexts = [tokenized[question.context] for question in questions]
+    layout = tokenizer.layout
+
+    windows: list[Window] = []
+    question_ids, shortened, unreachable = [], [], []
+    asked = [tokenized[question.text] for question in questions]
+    for index, (question, tokens, context) in enumerate(zip(questions, asked, contexts, strict=True)):
+        ids = tokens.ids[: config.max_question_length]
+        question_ids.append(ids)
+        if len(ids) < len(tokens.ids):
+            shortened.append(question.id)
+
+        offset, room = layout.context_offset(len(ids)), config.max_length - layout.overhead(len(ids))
+        span = _token_span(context, question.answers[0]) if question.answers else None
+        is_held = False
+        for first, size in token_ranges(len(context.ids), room, config.overlap):
+            answer = None
+            if span and first <= span[0] and span[1] < first + size:
+                answer, is_held = (span[0] - first + offset, span[1] - first + offset), True
+            windows.append(Window(index, first, size, offset, answer))
+        if question.answers and not is_held:
+            unreachable.append(question.id)
+    # A question that is put to several paragraphs is named once.
+    return Windows(questions, question_ids, contexts, windows, layout, config, [*dict.fromkeys(shortened)], unreachable)
+
+
+def token_ranges(tokens: int, room: int, overlap: int) -> list[tuple[int, int]]:
+    """The first token and the size of windows that together cover `tokens` tokens.
+
+    Neighbours share at most half a window, so a short window or a long question can neither stall the walk
+    nor multiply the work.
+    """
+    if tokens == 0:
+        return []
+    shared = min(overlap, room // 2)
+    return [(first, min(room, tokens - first)) for first in range(0, max(tokens - shared, 1), room - shared)]
+
+
+def _token_span(context: Tokens, gold: Gold) -> tuple[int, int] | None:
+    """The first and last token that overlap the answer's characters."""
+    (overlapping,) = np.nonzero((context.ends > gold.start) & (context.starts < gold.end))
+    return (int(overlapping[0]), int(overlapping[-1])) if len(overlapping) else None

@@ -1,0 +1,1 @@
+"""Reads plain text for language modelling, and stores it as a stream of tokens."""

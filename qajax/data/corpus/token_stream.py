@@ -1,0 +1,82 @@
+"""A corpus as one long array of tokens: written once, mapped from disk, and cut into sequences."""
+
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from qajax.data.corpus.sources import Corpus
+from qajax.data.tokenizers.bpe import BytePairTokenizer
+from qajax.files import cache_folder
+from qajax.outputs import replacing
+
+log = logging.getLogger(__name__)
+
+_CHARACTERS_AT_ONCE, _PIECES_AT_ONCE = 2**18, 2**12
+_COUNT_BYTES = 8
+
+
+class TokenBatch(NamedTuple):
+    token_ids: Int[np.ndarray, "batch length+1"]
+    """Each but the last is read, and each but the first is predicted."""
+    targets: Int[np.ndarray, "batch"]
+    """How many of a row's predictions count."""
+
+
+def token_stream(corpus: Corpus, tokenizer: BytePairTokenizer) -> Int[np.ndarray, "tokens"]:
+    """A boundary token stands before each document, so that even the first word is predicted."""
+    dtype = np.dtype("<u2" if tokenizer.vocab_size <= 2**16 else "<u4")
+    name = hashlib.sha256((corpus.summary()["sha256"] + tokenizer.definition).encode()).hexdigest()
+    path = cache_folder() / "tokens" / f"{name}.bin"
+    if not (count := _stored_count(path, dtype)):
+        if path.exists():
+            log.warning(f"{path}: the cached tokens are cut short, and are being made again.")
+        with replacing(path) as partial, partial.open("wb") as file:
+            for tokens in _encoded(corpus, tokenizer):
+                file.write(tokens.astype(dtype).tobytes())
+                count += len(tokens)
+            file.write(count.to_bytes(_COUNT_BYTES, "little"))
+    return np.memmap(path, dtype, "r", shape=count)
+
+
+def sequence_starts(tokens: int, length: int, limit: int | None) -> Int[np.ndarray, "sequences"]:
+    """Sequences that predict every token once, or `limit` of them, evenly spaced. The last may be short."""
+    count = -(-(tokens - 1) // length)
+    kept = min(limit or count, count)
+    return np.arange(kept) * count // kept * length
+
+
+def sequences_at(stream: Int[np.ndarray, "tokens"], starts: Sequence[int], rows: int, length: int) -> TokenBatch:
+    batch = TokenBatch(np.zeros((rows, length + 1), np.int32), np.zeros(rows, np.int32))
+    for row, start in enumerate(starts):
+        tokens = stream[start : start + length + 1]
+        batch.token_ids[row, : len(tokens)], batch.targets[row] = tokens, len(tokens) - 1
+    return batch
+
+
+def _stored_count(path: Path, dtype: np.dtype) -> int:
+    """The file ends with its number of tokens. It is 0 if that is missing or wrong."""
+    size = path.stat().st_size - _COUNT_BYTES if path.is_file() else 0
+    if size <= 0:
+        return 0
+    count = int(np.fromfile(path, "<u8", offset=size)[0])
+    return count if count * dtype.itemsize == size else 0
+
+
+def _encoded(corpus: Corpus, tokenizer: BytePairTokenizer) -> Iterator[Int[np.ndarray, "tokens"]]:
+    def encode(pieces: list[tuple[int, str]]) -> Iterator[np.ndarray]:
+        for (place, _), tokens in zip(pieces, tokenizer.encode([text for _, text in pieces]), strict=True):
+            yield tokens if place else np.append(tokenizer.boundary, tokens)
+
+    waiting, size = [], 0
+    for place, text in (each for document in corpus.documents() for each in enumerate(document)):
+        waiting.append((place, text))
+        size += len(text)
+        if size >= _CHARACTERS_AT_ONCE or len(waiting) >= _PIECES_AT_ONCE:
+            yield from encode(waiting)
+            waiting, size = [], 0
+    yield from encode(waiting)

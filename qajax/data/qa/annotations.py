@@ -1,0 +1,86 @@
+"""What a row says about its own label: whether the question has an answer, and whether anyone has looked at it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
+
+from qajax.data.formats.cells import as_flag, as_list, is_blank, parsed_cell
+from qajax.data.formats.columns import RowError, plain_name
+from qajax.errors import quoted
+
+ANSWERABLE_IF = {"is_impossible": False, "no_answer": False, "answerable": True, "has_answer": True}
+"""Each field that is a flag, and its value for a question that has an answer."""
+
+_UNFINISHED = ("pending", "todo", "skipped", "unannotated", "unlabelled", "unlabeled", "notstarted")
+
+
+class Flag(NamedTuple):
+    field: str
+    is_answerable: bool
+
+    def __str__(self) -> str:
+        return f'"{self.field}" is {str(self.is_answerable == ANSWERABLE_IF[self.field]).lower()}'
+
+
+def read_flag(fields: Mapping[str, Any]) -> Flag | None:
+    """Returns what the row's flags say, or None if it has none that is filled in."""
+    flags = []
+    for field, meaning in ANSWERABLE_IF.items():
+        if field in fields and not is_blank(fields[field]):
+            if (value := as_flag(fields[field])) is None:
+                raise RowError(f'"{field}" must be true or false, not {quoted(fields[field])}')
+            flags.append(Flag(field, value == meaning))
+    if contrary := next((flag for flag in flags if flag.is_answerable != flags[0].is_answerable), None):
+        raise RowError(f"{flags[0]}, yet {contrary}")
+    return flags[0] if flags else None
+
+
+class Bookkeeping(NamedTuple):
+    """How a file records who labelled a row.
+
+    An annotation tool exports the same empty cell for a question without an answer and for one that nobody has
+    opened. Only columns such as `annotator` tell them apart.
+    """
+
+    names_annotators: bool
+    has_answers: bool
+    flags_unanswerable: bool
+
+    @classmethod
+    def of(cls, rows: Iterable[Mapping[str, Any]]) -> Self:
+        rows = list(rows)
+        has_answers = any(map(_has_answer_cell, rows))
+        flags_unanswerable = any(
+            as_flag(row[field]) is (not ANSWERABLE_IF[field]) for row in rows for field in row.keys() & ANSWERABLE_IF
+        )
+        # A column that is blank even beside the answers is one that nobody uses.
+        return cls(any(map(is_signed, rows)) or not has_answers, has_answers, flags_unanswerable)
+
+    def is_unannotated(self, fields: Mapping[str, Any]) -> bool:
+        """Says whether a row that has no flag filled in is still waiting for its label."""
+        return self._looks_unfinished(fields) and not _has_answer_cell(fields)
+
+    def _looks_unfinished(self, fields: Mapping[str, Any]) -> bool:
+        if self.flags_unanswerable and fields.keys() & ANSWERABLE_IF:
+            return True
+        if as_flag(fields.get("is_annotated")) is False:
+            return True
+        if isinstance(status := fields.get("status"), str) and plain_name(status) in _UNFINISHED:
+            return True
+        has_column = "annotator" in fields or "annotation_id" in fields
+        return self.names_annotators and has_column and not is_signed(fields)
+
+    def found_no_answer(self, fields: Mapping[str, Any]) -> bool:
+        """Label Studio's short JSON has no answer field at all where an annotator marked nothing."""
+        return self.has_answers and not is_blank(fields.get("annotation_id"))
+
+
+def is_signed(fields: Mapping[str, Any]) -> bool:
+    """Says whether the row names its annotator or its annotation."""
+    return not (is_blank(fields.get("annotator")) and is_blank(fields.get("annotation_id")))
+
+
+def _has_answer_cell(fields: Mapping[str, Any]) -> bool:
+    """An empty cell may also be spelled as a list of no answers, or as an answer with no text."""
+    answers = as_list(parsed_cell(fields.get("answer", fields.get("answers"))))
+    texts = (answer.get("text", answer) if isinstance(answer, dict) else answer for answer in answers)
+    return not all(is_blank(text) for each in texts for text in as_list(each))

@@ -1,0 +1,152 @@
+"""A row's answers, from any of the shapes that they are saved in. Nothing here is checked against the context."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from qajax.data.formats.cells import as_list, as_text, is_blank, is_missing, parsed_cell
+from qajax.data.formats.columns import RowError
+from qajax.data.qa.annotations import Bookkeeping, read_flag
+from qajax.data.qa.field_names import named_fields
+from qajax.data.qa.sentinels import is_sentinel
+from qajax.errors import first_few, quoted
+
+_GROUPED_DIGITS = re.compile(r"(?!\d+\.000$)[1-9]\d{0,2}(?:[,.' \u00a0\u202f]\d{3})+")
+
+
+class RawAnswer(NamedTuple):
+    """An answer as the file has it."""
+
+    text: str
+    start: int | None
+    fault: str = ""
+    """Why it cannot be a span, whatever the context holds. Its text can still be scored against."""
+
+
+class Label(NamedTuple):
+    claims: list[RawAnswer] | None
+    """Empty for an unanswerable question, and None for an unlabelled one."""
+    has_sentinel: bool = False
+    """Whether a word such as CANNOTANSWER stood among the answers. It is not among the claims."""
+
+
+def read_label(fields: Mapping[str, Any], context: str, bookkeeping: Bookkeeping) -> Label:
+    flag = read_flag(fields)
+    if flag is None and bookkeeping.is_unannotated(fields):
+        return Label(None)
+    if fields.get("detected_answers") is not None:
+        claims = _detected(fields["detected_answers"], context)
+        claims += _undetected(fields.get("answers"), claims)
+    elif "answer" in fields or fields.get("answers") is not None:
+        starts = parsed_cell(fields.get("answer_start"))
+        claims = _claims(_answer_cell(fields.get("answer", fields.get("answers")), starts, context), starts)
+    else:
+        has_none = not flag.is_answerable if flag else bookkeeping.found_no_answer(fields)
+        return Label([] if has_none else None)
+
+    # Tools fill an unanswerable question's one slot with no text, at 0 or at no offset.
+    if len(claims) == 1 and not claims[0].text.strip() and not claims[0].start and not claims[0].fault:
+        claims = []
+    real = [claim for claim in claims if not is_sentinel(claim.text, context)]
+    if flag and not flag.is_answerable and real:
+        raise RowError(f"{flag}, yet it has an answer")
+    # A converter that takes a sentinel for a span marks the question as answerable, which is no contradiction.
+    if flag and flag.is_answerable and not claims:
+        raise RowError(f"{flag}, yet it has no answer")
+    return Label(real, has_sentinel=len(real) < len(claims))
+
+
+def _claims(answers: Any, starts: Any) -> list[RawAnswer]:
+    if isinstance(answers, list) and all(isinstance(answer, dict) for answer in answers) and starts is None:
+        return [claim for answer in answers for claim in _claims(answer, None)]
+    if isinstance(answers, dict):
+        fields = named_fields(answers)
+        if not fields.keys() & {"answer", "answers"}:
+            raise RowError(f'an answer has no "text"; its keys are {first_few([*map(quoted, answers)]) or "none"}')
+        answers, starts = fields.get("answer", fields.get("answers")), fields.get("answer_start")
+    if isinstance(answers, str) and type(starts) is int:
+        return [RawAnswer(answers, _offset(starts))]
+    answers, starts = as_list(answers), as_list(starts)
+    mismatch = ""
+    if len(answers) != len(starts):
+        if not all(_claim("", start) == RawAnswer("", None) for start in starts):
+            mismatch = f'it has {len(answers)} answers, but {len(starts)} values of "answer_start"'
+        if mismatch and not answers:
+            raise RowError(mismatch)
+        starts = [None] * len(answers)
+    claims = []
+    for answer, start in zip(answers, starts, strict=True):
+        if isinstance(answer, dict):
+            claims += _claims(answer, None)
+        elif (text := "" if is_missing(answer) else as_text(answer)) is None:
+            raise RowError(f"an answer is not text, but {type(answer).__name__}")
+        else:
+            claims.append(RawAnswer(text, None, mismatch) if mismatch else _claim(text, start))
+    return claims
+
+
+def _claim(text: str, start: Any) -> RawAnswer:
+    try:
+        return RawAnswer(text, _offset(start))
+    except RowError as fault:
+        return RawAnswer(text, None, str(fault))
+
+
+def _detected(answers: Any, context: str) -> list[RawAnswer]:
+    """MRQA's. Its ends are inclusive, and its texts may differ in case from the characters that they span."""
+    match parsed_cell(answers):
+        case {"text": list(texts), "char_spans": list(spans)} if len(texts) == len(spans):  # The Hub's copy.
+            pairs = list(zip(texts, spans, strict=True))
+        case list(entries) if all(isinstance(entry, dict) for entry in entries):
+            pairs = [(entry.get("text"), entry.get("char_spans")) for entry in entries]
+        case _:
+            raise RowError('"detected_answers" must list answers with "text" and "char_spans"')
+    claims = []
+    for text, spans in pairs:
+        match text, spans:
+            case str(), [[int(start), int(last)], *_] | {"start": [int(start), *_], "end": [int(last), *_]}:
+                spanned = context[start : last + 1]
+                is_same = "".join(spanned.casefold().split()) == "".join(text.casefold().split())
+                claims.append(RawAnswer(spanned if is_same else text, _offset(start)))
+            case _:
+                raise RowError('each of "detected_answers" needs "text", and "char_spans" like [[4, 9]]')
+    return claims
+
+
+def _undetected(accepted: Any, detected: list[RawAnswer]) -> list[RawAnswer]:
+    """MRQA also accepts wordings for which it gives no span."""
+    texts, listed = {claim.text for claim in detected}, parsed_cell(accepted) or []
+    return [
+        RawAnswer(text, None, 'it has "answers", but none of them is among its "detected_answers"')
+        for text in map(as_text, as_list(listed))
+        if text and text not in texts
+    ]
+
+
+def _answer_cell(cell: Any, starts: Any, context: str) -> Any:
+    """An answer can look like a literal, as the footnote mark [1] does. Then the context has it word for word."""
+    if not isinstance(cell, str) or isinstance(starts, list):
+        return parsed_cell(cell)
+    if cell == starts and is_blank(cell):
+        return ""  # R and pandas fill both empty cells with the same mark.
+    is_empty_list = cell.strip() == "[]" and _offset(starts) is None
+    return cell if cell.strip() in context and not is_empty_list else parsed_cell(cell)
+
+
+def _offset(value: Any) -> int | None:
+    """None where there is none, which some tools write as -1."""
+    if type(value) is not int:
+        if is_blank(value):
+            return None
+        text = (as_text(value) or "").strip()
+        if isinstance(value, str) and _GROUPED_DIGITS.fullmatch(text):
+            text = re.sub(r"\D", "", text)
+        try:
+            number = float(text.replace(",", "."))
+        except ValueError:
+            number = math.nan
+        if not number.is_integer():
+            raise RowError(f'"answer_start" must be a whole number, not {quoted(value)}')
+        value = int(number)
+    return value if value >= 0 else None

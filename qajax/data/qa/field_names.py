@@ -1,0 +1,82 @@
+"""The names that people and tools give to a question's fields."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from qajax.data.formats.columns import ambiguity, plain_name
+
+# Each field's own name comes first. Letter case, spaces and punctuation do not count.
+_NAMES = {
+    "id": "id qid questionid qasid uid uuid guid exampleid sampleid",
+    "title": "title articletitle documenttitle doctitle filename documentid docid",
+    "question": "question questiontext query",
+    "context": "context contexttext passage passagetext paragraph paragraphtext documenttext document content",
+    "answers": "answers answertexts answerstext goldanswers",
+    "answer": "answer answertext goldanswer",
+    "answer_start": "answerstart answerstarts answersanswerstart answersstart answeroffset answerstartindex "
+    "start starts startchar charstart startindex startidx startoffset startposition offset",
+    "is_impossible": "isimpossible impossible isunanswerable unanswerable",
+    "no_answer": "noanswer isnoanswer notanswerable cannotanswer",
+    "answerable": "answerable isanswerable",
+    "has_answer": "hasanswer hasanswers hasans",
+    "is_annotated": "isannotated annotated islabeled islabelled labeled labelled",
+    "annotator": "annotator annotatorid annotatedby labeler labeller labeledby labelledby completedby",
+    "annotation_id": "annotationid",
+    "status": "status annotationstatus",
+    "passages": "positivectxs positivepassages ctxs",
+    "detected_answers": "detectedanswers",
+    "text": "text",
+    "qas": "qas questions",
+    "paragraphs": "paragraphs",
+    "data": "data rows examples",
+    "version": "version",
+}
+_ANY_WILL_DO = ("id", "title", "is_annotated", "annotator", "status", "passages")
+_VAGUE_CONTEXTS = ("document", "paragraph", "passage")
+
+
+def named_fields(record: Mapping[Any, Any]) -> dict[str, Any]:
+    """The record's known fields, under their own names."""
+    return {name: record[key] for name, key in known_keys(tuple(record)).items()}
+
+
+@lru_cache(maxsize=256)
+def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
+    """From each field's own name to the key that holds it."""
+    spelled = [(plain_name(key), key) for key in keys]
+    found = {}
+    for field, names in _NAMES.items():
+        own, *others = names.split()
+        matches = [key for plain, key in spelled if plain == own]
+        if not matches:
+            matches = [key for name in others for plain, key in spelled if plain == name]
+        if len(matches) > 1 and field not in _ANY_WILL_DO:
+            raise ambiguity(matches[0], matches[1], field)
+        if matches:
+            found[field] = matches[0]
+    # These two names go together. Beside a question under another name, `query_id` may be that of a search.
+    if "question" not in found and "querytext" in (keys_by_name := dict(spelled)):
+        found["question"] = keys_by_name["querytext"]
+        if "queryid" in keys_by_name:
+            found.setdefault("id", keys_by_name["queryid"])
+    if "answers" in found and "answer" in found:
+        raise ambiguity(found["answers"], found["answer"], "answer")
+    if _is_vague(found.get("context")) and "text" in found and found.keys() & {"answer", "answers"}:
+        raise ambiguity(found["context"], found["text"], "context")
+    # A flattened SQuAD calls its answer "text", and annotation tools give that name to the passage.
+    if "text" in found and "context" not in found and found.keys() & {"question", "qas"}:
+        found["context"] = found.pop("text")
+    elif "text" in found and "answers" not in found and "answer" not in found:
+        found["answer"] = found.pop("text")
+    return found
+
+
+def may_name_its_context(record: Mapping[Any, Any]) -> bool:
+    """Says whether `text` may be the context, and a field such as `document` only its name. The values decide."""
+    keys = known_keys(tuple(record))
+    return _is_vague(keys.get("context")) and plain_name(keys.get("answer")) == "text" and "answer_start" not in keys
+
+
+def _is_vague(key: Any) -> bool:
+    return str(key).strip().casefold() in _VAGUE_CONTEXTS

@@ -1,0 +1,69 @@
+"""Unanswerable questions to train on, for data that has too few of its own.
+
+A model that is trained only on questions with answers learns that there always is one, and stops abstaining.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from qajax.data.qa.questions import Question, QuestionSet
+from qajax.data.qa.same_text import comparable
+from qajax.data.qa.sources import read_questions
+
+_MOST_NEAR_MISSES = 32  # The sample is small, and more of it would crowd out the data in a short run.
+_OWN_EVERY = 3
+_TRIES = 8
+_STREAM = 2  # Keeps these draws apart from the sampler's.
+
+
+def with_negatives(data: QuestionSet, share: float, seed: int, scored: Sequence[QuestionSet] = ()) -> QuestionSet:
+    """Returns `data` with some questions asked again on other paragraphs, until `share` of all have no answer.
+
+    A model declines such pairs so easily that they give almost no gradient, and it would still drift towards answering.
+    So some of the shipped sample's near misses come on top. Nothing is added on a paragraph of the `scored` sets.
+    """
+    answerable = sum(question.is_answerable for question in data.questions)
+    wanted = math.ceil(answerable * share / (1 - share)) - (len(data.questions) - answerable)
+    if wanted <= 0:
+        return data
+
+    taken = {comparable(paragraph) for part in (data, *scored) for paragraph in part.contexts()}
+    sample = read_questions("sample:train")
+    sample = sample.without_paragraphs({each for each in sample.contexts() if comparable(each) in taken})
+    rng = np.random.default_rng([seed, _STREAM])
+    pairs = _mismatched_pairs(data, sorted(sample.contexts()), wanted, rng)
+    unanswerable = [question for question in sample.questions if question.is_unanswerable]
+    drawn = (unanswerable[index] for index in rng.permutation(len(unanswerable))[: min(wanted, _MOST_NEAR_MISSES)])
+    near_misses = [Question(f"{each.id} of the sample", each.text, each.context, ()) for each in drawn]
+    return data.with_questions([*data.questions, *pairs, *near_misses])
+
+
+def _mismatched_pairs(data: QuestionSet, unrelated: list[str], count: int, rng: np.random.Generator) -> list[Question]:
+    """Returns up to `count` of the answerable questions, each on a paragraph that lacks its answer.
+
+    Some take another of the data's own paragraphs, so that being on topic is not enough for an answer. Most take
+    an unrelated one, because an own paragraph may answer the question in other words.
+    """
+    key, own = cache(comparable), sorted(data.contexts())
+    answerable = [question for question in data.questions if question.is_answerable]
+    # The same question may be labelled on several paragraphs, and none of those can be its negative.
+    answering: dict[str, set[str]] = defaultdict(set)
+    for question in answerable:
+        answering[key(question.text)].add(key(question.context))
+
+    def lacks_answer(paragraph: str, question: Question) -> bool:
+        has_words = any(key(gold) in key(paragraph) for gold in question.golds)
+        return not has_words and key(paragraph) not in answering[key(question.text)]
+
+    pairs = []
+    for number, index in enumerate(rng.permutation(len(answerable))[:count]):
+        question = answerable[index]
+        pools = (own, unrelated) if number % _OWN_EVERY == 0 else (unrelated, own)
+        drawn = [pool[place] for pool in pools if pool for place in rng.integers(len(pool), size=_TRIES)]
+        if paragraph := next((each for each in drawn if lacks_answer(each, question)), None):
+            pairs.append(Question(f"{question.id} on another paragraph", question.text, paragraph, ()))
+    return pairs

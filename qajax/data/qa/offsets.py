@@ -1,0 +1,195 @@
+"""Placing answers in their contexts, whatever unit their offsets were counted in. No context is ever changed."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import regex
+from jaxtyping import Int
+
+from qajax.data.formats.columns import RowError
+from qajax.data.qa.answer_cells import RawAnswer
+from qajax.data.qa.questions import Gold
+from qajax.data.qa.word_edges import is_whole
+from qajax.errors import quoted
+
+_LINE_BREAK = re.compile("[\r\n]")
+# Arabic and Hebrew join articles and prepositions to a word, and an answer leaves them out.
+_BESIDE_UNCASED = regex.compile(r"(?<=\p{Lo}[\p{M}\p{Lm}\p{Cf}]{0,8})|(?=\p{Lo})")
+_NUMBER_MEETS_LETTER = regex.compile(r"(?<=\d)(?=\p{L})|(?<=\p{L})(?=\d)")
+
+
+class OffsetUnit(NamedTuple):
+    """How a tool counts."""
+
+    characters: str = "code points"
+    line_end: str = ""
+    """What it takes every line end to be. Empty if it counts them as they are."""
+
+    def __str__(self) -> str:
+        return f"offset counted in {self.characters}" + (f", with {self.line_end} line ends" if self.line_end else "")
+
+    def offsets(self, context: str) -> Int[np.ndarray, "characters"]:
+        """What it would call each character's position."""
+        points = np.frombuffer(context.encode("utf-32-le", "surrogatepass"), np.uint32)
+        wider_from = {"code points": [], "UTF-16 units": [0x10000], "UTF-8 bytes": [0x80, 0x800, 0x10000]}
+        widths = 1 + np.searchsorted(wider_from[self.characters], points, side="right")
+        is_crlf = (points == ord("\n")) & (np.append(0, points[:-1]) == ord("\r"))
+        if self.line_end == "LF":
+            widths -= is_crlf
+        elif self.line_end == "CRLF":
+            widths += (points == ord("\n")) & ~is_crlf
+        return np.cumsum(widths) - widths
+
+
+# The plainest first, since it wins a tie.
+_UNITS = [
+    OffsetUnit(each, end) for end in ("", "LF", "CRLF") for each in ("code points", "UTF-16 units", "UTF-8 bytes")
+]
+
+
+class AlignedAnswer(NamedTuple):
+    gold: Gold
+    repairs: Sequence[str] = ()
+
+
+class SpanAligner:
+    """A wrong offset can land on another occurrence of its text, so no answer is judged alone.
+
+    The unit that explains most of a context's answers holds for all of them, and the whole file breaks a tie.
+    """
+
+    def __init__(self, claims: Mapping[str, Sequence[RawAnswer]]) -> None:
+        """`claims` has every answer of the file, by context."""
+        claims = {context: [c for c in claimed if c.text.strip()] for context, claimed in claims.items()}
+        self._units: dict[str, tuple[OffsetUnit, np.ndarray]] = {}
+        misplaced = {
+            context: wrong
+            for context, claimed in claims.items()
+            if (wrong := [c for c in claimed if c.start is not None and not context.startswith(c.text, c.start)])
+        }
+        if misplaced:
+            self._infer_units(claims)
+        self._shifts = {context: _shifts(context, wrong) for context, wrong in misplaced.items()}
+        self._file_shifts = Counter(shift for shifts in self._shifts.values() for shift in shifts.elements())
+
+    def place(self, claim: RawAnswer, context: str) -> AlignedAnswer:
+        text = claim.text.strip()
+        if not text:
+            raise RowError('an answer is blank; an unanswerable question has "answers": []')
+        if claim.fault:
+            raise RowError(claim.fault)
+        if text == claim.text and context not in self._units and _is_at(claim.start, text, context):
+            return AlignedAnswer(Gold(text, claim.start or 0))
+        found = _occurrences(text, context)
+        if not found:
+            hint = ", except in another letter case" if text.casefold() in context.casefold() else ""
+            raise RowError(f"the answer {quoted(claim.text)} does not occur in the context{hint}")
+        start, how = self._choose(claim, context, list(found))
+        changes = {how: bool(how), "spaces trimmed": text != claim.text, "text respelled": found[start] != text}
+        return AlignedAnswer(Gold(found[start], start), [change for change, is_made in changes.items() if is_made])
+
+    def _infer_units(self, claims: Mapping[str, Sequence[RawAnswer]]) -> None:
+        votes: dict[str, Counter[OffsetUnit]] = {}
+        for context, claimed in claims.items():
+            has_lines = bool(_LINE_BREAK.search(context))
+            if context.isascii() and not has_lines:
+                continue  # Every unit counts it alike.
+            answers = [
+                (c.start, _lead(c), _occurrences(c.text.strip(), context)) for c in claimed if c.start is not None
+            ]
+            explained = votes[context] = Counter[OffsetUnit]()
+            for unit in _UNITS:
+                if unit.line_end and not has_lines:
+                    explained[unit] = explained[OffsetUnit(unit.characters)]
+                else:
+                    offsets = unit.offsets(context)
+                    explained[unit] = sum(_position(offsets, start) + lead in found for start, lead, found in answers)
+        totals = {unit: sum(each[unit] for each in votes.values()) for unit in _UNITS}
+        for context, own in votes.items():
+            unit = max(_UNITS, key=lambda unit: (own[unit], totals[unit]))
+            if unit != OffsetUnit():
+                self._units[context] = unit, unit.offsets(context)
+
+    def _choose(self, claim: RawAnswer, context: str, starts: Sequence[int]) -> tuple[int, str]:
+        if claim.start is None:
+            if not (words := whole_occurrences(claim.text.strip(), context)):
+                raise _inside_a_word(claim)
+            return words[0], "no offset: found" if len(words) == 1 else "no offset: first of several occurrences taken"
+        stated = converted = claim.start + _lead(claim)
+        if context in self._units:
+            unit, offsets = self._units[context]
+            converted = _position(offsets, claim.start) + _lead(claim)
+            if converted != stated and converted in starts:
+                return converted, str(unit)
+        if stated in starts:
+            return stated, ""
+        words = whole_occurrences(claim.text.strip(), context)
+        # A shift that two other answers share, as a stripped heading causes, says more than nearness does.
+        for shifts in (self._shifts.get(context, Counter()), self._file_shifts):
+            for shift, count in shifts.most_common(1) if len(starts) > 1 or not words else ():
+                if count > 1 and 2 * count > shifts.total() and stated + shift in starts:
+                    return stated + shift, "offset shifted"
+        # A wrong offset confirms part of a word only if it is one out, as when a tool counts from 1.
+        if not (starts := sorted({*words, *(start for start in starts if abs(start - converted) <= 1)})):
+            raise _inside_a_word(claim)
+        nearest = min(starts, key=lambda start: abs(start - converted))
+        is_tie = 2 * converted - nearest in starts and nearest != converted
+        return nearest, "offset shifted: first of two equally near occurrences taken" if is_tie else "offset shifted"
+
+
+def _inside_a_word(claim: RawAnswer) -> RowError:
+    return RowError(
+        f"the answer {quoted(claim.text)} occurs only inside a word or a number, and no offset confirms that"
+    )
+
+
+def _is_at(start: int | None, text: str, context: str) -> bool:
+    return start is not None and context.startswith(text, start)
+
+
+def _lead(claim: RawAnswer) -> int:
+    return len(claim.text) - len(claim.text.lstrip())
+
+
+def _position(offsets: Int[np.ndarray, "characters"], offset: int) -> int:
+    """The last character at or before the offset, since a character that a tool ignores shares the next one's."""
+    return int(np.searchsorted(offsets, min(offset, 2**62), side="right")) - 1
+
+
+def _occurrences(text: str, context: str) -> dict[int, str]:
+    """By start. Failing the very text, those that differ only in white space or in how accents are encoded."""
+    found, start = {}, context.find(text)
+    while start >= 0:
+        found[start], start = text, context.find(text, start + 1)
+    if found and not _LINE_BREAK.search(text):
+        return found
+    forms = dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)])
+    pattern = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
+    return {match.start(): match[1] for match in re.finditer(f"(?=({pattern}))", context)}
+
+
+def _shifts(context: str, misplaced: Iterable[RawAnswer]) -> Counter[int]:
+    """How far off those answers are whose text occurs only once."""
+    occurrences = ((claim, _occurrences(claim.text.strip(), context)) for claim in misplaced)
+    return Counter(min(found) - (claim.start or 0) - _lead(claim) for claim, found in occurrences if len(found) == 1)
+
+
+def whole_occurrences(text: str, context: str) -> list[int]:
+    """Returns the start of each occurrence that cuts no word or number.
+
+    Failing any, a number may be parted from letters on one side of it, as 30 is from "30km".
+    """
+    cuts = {start: _cuts(context, start, start + len(found)) for start, found in _occurrences(text, context).items()}
+    return [start for start, edges in cuts.items() if not edges] or [
+        start for start, edges in cuts.items() if len(edges) == 1 and _NUMBER_MEETS_LETTER.match(context, edges[0])
+    ]
+
+
+def _cuts(context: str, start: int, end: int) -> list[int]:
+    """Returns those of a span's two edges that lie inside a word or a number."""
+    edges = ((start, is_whole(context, start, len(context))), (end, is_whole(context, 0, end)))
+    return [edge for edge, is_clean in edges if not is_clean and not _BESIDE_UNCASED.match(context, edge)]

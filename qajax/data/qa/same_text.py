@@ -1,0 +1,28 @@
+"""When two texts count as the same: in splits, in overlap checks, and in what a model remembers of its training."""
+
+import hashlib
+import unicodedata
+
+import regex
+
+from qajax.data.qa.sentinels import without_sentinel
+
+# Spreadsheets, editors and PDF readers add and drop these without anyone seeing it.
+_INVISIBLE = regex.compile(r"[\s\p{Cc}\p{Cf}]+")
+_QUOTE = regex.compile(r"[\p{Quotation_Mark}--']", regex.VERSION1)
+_DASH = regex.compile(r"\p{Dash}+")
+
+
+def comparable(text: str) -> str:
+    """Returns a form of `text` that is equal for texts that read the same.
+
+    It ignores white space, invisible characters, letter case, Unicode forms, the style of quotes and dashes, and an
+    appended sentinel. Saved models hold hashes of this form, so a change to it is a change to their format.
+    """
+    visible = _INVISIBLE.sub("", unicodedata.normalize("NFKC", without_sentinel(text)).casefold())
+    return _DASH.sub("-", _QUOTE.sub("'", visible))
+
+
+def text_hash(text: str) -> str:
+    """Returns 64 bits in hexadecimal, which are equal for texts that count as the same."""
+    return hashlib.sha256(comparable(text).encode(errors="surrogatepass")).hexdigest()[:16]

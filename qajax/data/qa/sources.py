@@ -1,0 +1,87 @@
+"""The one way in for question data: a file in any layout, a Hub data set, rows from Python, or the shipped sample."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from qajax.data.formats.columns import RowError, plain_name
+from qajax.data.formats.in_memory import DataSource, open_table, source_name
+from qajax.data.formats.records import records_in
+from qajax.data.formats.tables import Header, Record, possible_headers
+from qajax.data.qa.field_names import known_keys
+from qajax.data.qa.layouts import rows_in, with_contexts_settled
+from qajax.data.qa.questions import QuestionSet
+from qajax.data.qa.rows import QuestionRow, collect
+from qajax.errors import QajaxError, fault_list, first_few
+from qajax.files import read_bytes
+from qajax.runtime.memory import without_cycle_collection
+
+log = logging.getLogger(__name__)
+
+_SAMPLES = {f"sample:{split}": Path(__file__).parents[1] / "sample" / f"{split}.json" for split in ("train", "dev")}
+
+
+def read_questions(source: DataSource, skip_bad: bool = False, *, for_training: bool = False) -> QuestionSet:
+    """Reads questions to answer or to score. Repairs are logged, and faulty rows are one error or one warning.
+
+    A label that makes no sense stops nothing until `require_labels` is called. `for_training` makes it a fault at
+    once, and so too a question none of whose answers is a span.
+    """
+    data = replace(read_all(source, for_training), skip_bad=skip_bad)
+    settle_faults(data, skip_bad)
+    for kind, ids in data.repairs.items():
+        log.warning(f"{data.source}: repaired {len(ids):,} of {len(data.questions):,}: {kind} ({first_few(ids)}).")
+    return data
+
+
+def settle_faults(data: QuestionSet, skip_bad: bool, limit: int = 50) -> None:
+    if data.faults and not (skip_bad and data.questions):
+        raise QajaxError(fault_list(data.source, data.faults, limit))
+    if not data.questions:
+        raise QajaxError(f"{data.source}: holds no questions.")
+    if blank := [question.id for question in data.questions if not question.context.strip()]:
+        log.warning(
+            f"{data.source}: questions with a blank context, which are always declined: {len(blank):,} "
+            f"({first_few(blank)}). In a sheet with merged cells, repeat the context on each row."
+        )
+    if data.faults:
+        log.warning(fault_list(f"{data.source}: skipped {len(data.faults):,}", data.faults, limit))
+
+
+@without_cycle_collection()
+def read_all(source: DataSource, for_training: bool = False) -> QuestionSet:
+    """With its faults and repairs on record, and nothing said of them."""
+    name = source_name(source)
+    if (table := open_table(source)) is not None:
+        records = table.records()
+    elif name.startswith("sample:") and name not in _SAMPLES:
+        raise QajaxError(f"{name}: the shipped sample has two parts, {' and '.join(_SAMPLES)}.")
+    else:
+        records = records_in(read_bytes(_SAMPLES.get(name, name)), name, _find_header, "question and context")
+    match records:
+        case [Record("", dict(document))]:
+            version = next((str(value) for key, value in document.items() if plain_name(key) == "version"), "")
+        case _:
+            version = ""
+    return collect(name, with_contexts_settled(list(_rows(records))), version, for_training)
+
+
+def _rows(records: Iterable[Record]) -> Iterator[QuestionRow]:
+    for place, value, fault in records:
+        row = QuestionRow(place, fault=fault)
+        yield from [row] if fault and value is None else rows_in(value, row, depth=1 if place else 0)
+
+
+def _find_header(text: str, name: str) -> Header | None:
+    """The first line that names a question and a context."""
+    for header in possible_headers(text):
+        fields = {field for each in header.names for field in known_keys((each,))}
+        if "question" in fields and fields & {"context", "answer"}:  # Alone, "text" counts as an answer.
+            try:
+                columns = known_keys(tuple(header.names))
+            except RowError as fault:
+                raise QajaxError(f"{name}, line {header.line}: {fault}.") from None
+            if "context" in columns:
+                return header._replace(needed=columns.values(), id_column=columns.get("id"))
+    return None

@@ -1,0 +1,1 @@
+"""Reads labelled sentences, and turns them into GPT's input sequences."""

@@ -1,0 +1,65 @@
+"""From labels as a file spells them to what a model is asked to predict, and back."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from qajax.data.formats.columns import RowError
+from qajax.data.sentences.examples import Example, ExampleSet
+from qajax.errors import first_few, quoted
+
+
+@dataclass(frozen=True)
+class Targets:
+    labels: Sequence[str] | None
+    """The classes in order, or what stands for each option. Unset, options are numbered from 0."""
+    is_regression: bool = False
+    option_columns: Sequence[str] = ()
+
+    def checked(self, data: ExampleSet, skip_bad: bool) -> ExampleSet:
+        """Each of its examples has a usable label."""
+        kept, faults = [], []
+        for example in data.examples:
+            try:
+                self._target(example)
+                kept.append(example)
+            except RowError as fault:
+                faults.append(f"{example.described}: {fault}.")
+        return data.with_examples(kept).without_faults(faults, skip_bad)
+
+    def of(self, data: ExampleSet) -> Float[np.ndarray, "examples"]:
+        """A class's or an option's number, or a score."""
+        return np.array([self._target(example) for example in data.examples], float)
+
+    def spelled(self, target: float) -> str | int | float:
+        if self.is_regression:
+            return float(target)
+        return self.labels[int(target)] if self.labels and target < len(self.labels) else int(target)
+
+    def _target(self, example: Example) -> float:
+        if not example.spellings:
+            raise RowError("has no label")
+        if self.is_regression:
+            return _score(example.spellings[-1])
+        names = (self.labels or [*map(str, range(len(example.options)))])[: len(example.options) or None]
+        for known in (names, self.option_columns if len(self.option_columns) > 1 else ()):
+            folded = [name.casefold() for name in known]
+            for spelling in example.spellings:
+                if spelling.casefold() in folded:
+                    return folded.index(spelling.casefold())
+        hint = ". If options are named otherwise, list their names in model.labels" if example.options else ""
+        listed = first_few(names, limit=12)
+        raise RowError(f"the label {quoted(example.spellings[0])} is unknown. The labels are {listed}{hint}")
+
+
+def _score(spelled: str) -> float:
+    try:
+        score = float(spelled)
+    except ValueError:
+        score = math.nan
+    if not math.isfinite(score):
+        raise RowError(f"the label {quoted(spelled)} is not a number, which model.regression needs")
+    return score

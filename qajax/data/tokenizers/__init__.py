@@ -1,0 +1,1 @@
+"""Tokenizers: subwords for transformer readers, words with GloVe for recurrent readers, and byte pairs for GPT."""

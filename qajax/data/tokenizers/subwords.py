@@ -1,0 +1,89 @@
+"""Subword tokens that remember exactly which characters they came from."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+
+from qajax.data.batching.pair_batches import PairLayout
+from qajax.data.tokenizers.token_cache import cached_tokens
+from qajax.data.tokenizers.tokens import Tokens
+from qajax.outputs import write_text
+
+TOKENIZER_FILE = "tokenizer.json"
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_TEXTS_PER_CALL = 1024  # The library's encodings are many times larger than our arrays.
+_OFFSET_RULES = 1  # Raise it when this module's tokens or offsets change, so that cached ones are passed over.
+
+
+def without_lone_surrogates(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which the library rejects. One stand-in keeps offsets."""
+    return _LONE_SURROGATE.sub("\ufffd", text)
+
+
+class SubwordTokenizer:
+    def __init__(self, definition: str) -> None:
+        """`definition` is the text of a `tokenizer.json`."""
+        self.definition = definition
+        self._backend = tokenizers.Tokenizer.from_str(definition)
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True  # "[SEP]" in a passage is text, not a separator.
+        self.layout = self._find_layout()
+
+    @property
+    def vocab_size(self) -> int:
+        return self._backend.get_vocab_size()
+
+    def encode(self, texts: Sequence[str]) -> list[Tokens]:
+        return cached_tokens(texts, (str(_OFFSET_RULES), tokenizers.__version__, self.definition), self._encode)
+
+    def _encode(self, texts: Sequence[str]) -> list[Tokens]:
+        encoded = []
+        for first in range(0, len(texts), _TEXTS_PER_CALL):
+            chunk = [without_lone_surrogates(text) for text in texts[first : first + _TEXTS_PER_CALL]]
+            encodings = self._backend.encode_batch(chunk, add_special_tokens=False)
+            for text, encoding in zip(chunk, encodings, strict=True):
+                starts, ends = np.array(encoding.offsets, np.int32).reshape(-1, 2).T
+                _claim_dropped_characters(text, starts, ends)
+                encoded.append(Tokens(np.array(encoding.ids, np.int32), starts, ends))
+        return encoded
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / TOKENIZER_FILE, self.definition)
+
+    def _find_layout(self) -> PairLayout:
+        probe = self._backend.encode("a", "b")
+        first = [index for index, part in enumerate(probe.sequence_ids) if part == 0]
+        second = [index for index, part in enumerate(probe.sequence_ids) if part == 1]
+        if not first or not second or first[0] == 0:
+            raise ValueError("it puts no [CLS] token before a pair of texts")
+        return PairLayout(
+            before=probe.ids[: first[0]],
+            between=probe.ids[first[-1] + 1 : second[0]],
+            after=probe.ids[second[-1] + 1 :],
+            context_segment=probe.type_ids[second[0]],
+        )
+
+
+def _claim_dropped_characters(text: str, starts: np.ndarray, ends: np.ndarray) -> None:
+    """Widens tokens, in place, over visible characters that normalization left outside every token.
+
+    Otherwise an answer would lose its final combining accent, or the first of two backticks.
+    """
+    gap_starts, gap_ends = [0, *ends.tolist()], [*starts.tolist(), len(text)]
+    for after, (left, right) in enumerate(zip(gap_starts, gap_ends, strict=True)):
+        if left >= right or text[left:right].isspace():
+            continue
+        while left < right and unicodedata.category(text[left]).startswith("M"):
+            left += 1
+        while left < right and unicodedata.category(text[right - 1])[0] not in "ZC":
+            right -= 1
+        if after > 0:
+            ends[after - 1] = left
+        if after < len(starts):
+            starts[after] = right

@@ -1,0 +1,171 @@
+"""Fitting a model's confidence, and the point at which it folds, to labelled questions that it has not seen."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from qajax.config import Config, validate
+from qajax.data.formats.in_memory import DataSource
+from qajax.data.qa.overlap import without_trained_on
+from qajax.data.qa.questions import Question, QuestionSet
+from qajax.data.qa.same_text import comparable, text_hash
+from qajax.documents.collection import Collection
+from qajax.documents.document import Document
+from qajax.errors import QajaxError
+from qajax.files import PathLike, local_path
+from qajax.inference.answers import AbstentionRule, Excerpt, Finding
+from qajax.inference.finder import Finder
+from qajax.inference.reader import DEFAULT_PASSAGES, as_questions
+from qajax.metrics import squad
+from qajax.metrics.calibration import Calibration, ConfidenceCurve, Level, calibration_error, reliability, risk_coverage
+from qajax.metrics.precision_bound import RISK, certified_cut
+from qajax.metrics.threshold import tune_threshold
+from qajax.model import Model
+from qajax.storage.loading import load_trained
+from qajax.storage.trained_on import training_paragraphs
+
+log = logging.getLogger(__name__)
+
+_FEW_QUESTIONS = 200
+
+
+class _Settings(Config):
+    precision: float | None = Field(gt=0, lt=1)
+    level: Level
+    min_f1: float | None = Field(gt=0, le=1)
+    by: Literal["paragraph", "article"]
+    passages: PositiveInt
+    absent: float = Field(ge=0, lt=1)
+
+
+def calibrate(
+    model: Model | PathLike,
+    data: DataSource | QuestionSet,
+    *,
+    precision: float | None = None,
+    level: Level = "paragraph",
+    min_f1: float | None = None,
+    by: Literal["paragraph", "article"] = "paragraph",
+    passages: int = DEFAULT_PASSAGES,
+    absent: float = 0.5,
+) -> Model:
+    """The same model, with a calibration for `level`. `docs/calibration.md` has the settings and the assumptions."""
+    given = dict(precision=precision, level=level, min_f1=min_f1, by=by, passages=passages, absent=absent)  # noqa: C408
+    settings, data = validate(_Settings, given, "calibrate"), as_questions(data).require_labels()
+    if by == "article" and not all(question.article for question in data.questions):
+        raise QajaxError(f"{data.source}: has paragraphs with no title, so it cannot be grouped by article.")
+    model = model if isinstance(model, Model) else load_trained(model)
+    total, data = len(data.questions), _new_to(model, data)
+
+    golds = list(data.golds().values())
+    if level == "paragraph":
+        findings = list(Finder(model).in_contexts(data))
+    else:
+        is_absent = np.random.default_rng(0).permutation(len(golds)) < round(absent * len(golds))
+        findings = _in_documents(Finder(model), data, is_absent.tolist(), passages)
+        golds = [[] if gone else answers for answers, gone in zip(golds, is_absent, strict=True)]
+    fitted = _fit(findings, golds, data, settings, model).model_copy(update={"left_out": total - len(data.questions)})
+    return replace(model, calibrations={**model.calibrations, level: fitted})
+
+
+def _in_documents(finder: Finder, data: QuestionSet, is_absent: Sequence[bool], passages: int) -> list[Finding]:
+    """Every question is put to all the articles, or to all but its own."""
+    paragraphs: dict[str, dict[str, None]] = defaultdict(dict)
+    for key, article in data.articles.items():
+        paragraphs[comparable(key)] |= dict.fromkeys(article)
+    for question in data.questions:
+        paragraphs[_article(question)][question.context] = None
+    if len(paragraphs) < 2 and any(is_absent):
+        raise QajaxError(
+            f"{data.source}: has one article, so none can be taken away to make questions that the documents do not "
+            "answer. Give the paragraphs titles, or set --absent 0 and include unanswerable questions."
+        )
+    collection = Collection([Document("\n\n".join(texts), key) for key, texts in paragraphs.items()])
+    asked = (
+        (q.text, [*map(Excerpt.of, collection.best(q.text, passages, without=_article(q) if gone else None))])
+        for q, gone in zip(data.questions, is_absent, strict=True)
+    )
+    return list(finder.in_excerpts(asked, top_k=1))
+
+
+def _article(question: Question) -> str:
+    return comparable(question.article) or comparable(question.context)
+
+
+def _fit(
+    findings: Sequence[Finding], golds: Sequence[Sequence[str]], data: QuestionSet, settings: _Settings, model: Model
+) -> Calibration:
+    evidence = np.array([finding.evidence for finding in findings])
+    if not (has_span := np.isfinite(evidence)).any():
+        raise QajaxError(f"{data.source}: every context is blank, so there is no answer to calibrate.")
+    exact, f1 = np.array(
+        [
+            squad.score_answer(finding.best.text, answers, data.version) if finding.best and answers else (0.0, 0.0)
+            for finding, answers in zip(findings, golds, strict=True)
+        ]
+    ).T
+    is_right = exact == 1 if settings.min_f1 is None else f1 >= settings.min_f1 - 1e-9
+    numbers: dict[str, int] = {}
+    keys = (comparable(q.context) if settings.by == "paragraph" else _article(q) for q in data.questions)
+    groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+    least_evidence = None
+    if settings.precision:
+        least_evidence = certified_cut(evidence, is_right, groups, settings.precision)
+        if least_evidence is None:
+            raise QajaxError(f"{data.source}: {_why_no_cut(evidence, is_right, groups, settings)}")
+    elif settings.level == "document":
+        tuned = tune_threshold(-evidence, f1, np.array([bool(answers) for answers in golds])).threshold
+        least_evidence = -tuned if tuned < math.inf else None
+
+    curve = ConfidenceCurve.fit(evidence[has_span], is_right[has_span])
+    is_answered = np.array(
+        [finding.is_answered(AbstentionRule(model.threshold, least_evidence)) for finding in findings]
+    )
+    return Calibration(
+        curve=curve,
+        least_evidence=least_evidence,
+        precision=settings.precision,
+        min_f1=settings.min_f1,
+        passages=settings.passages if settings.level == "document" else None,
+        source=local_path(data.source).name if not data.source.startswith("hf:") else data.source,
+        questions=len(findings),
+        unanswerable=sum(not answers for answers in golds),
+        by=settings.by,
+        groups=len(numbers),
+        answered=int(is_answered.sum()),
+        right=int(is_right[is_answered].sum()),
+        calibration_error=calibration_error(curve(evidence), is_right),
+        reliability=reliability(curve(evidence), is_right),
+        risk_coverage=risk_coverage(evidence, is_right),
+    )
+
+
+def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, settings: _Settings) -> str:
+    surest = is_right[np.argsort(-evidence)[: -(-len(evidence) // 10)]]
+    remedy = f"more {settings.by}s" if surest.mean() > (settings.precision or 0) else "a better model or --min-f1"
+    return (
+        f"no threshold can promise a precision of {settings.precision:g} with {1 - RISK:.0%} confidence. Of the surest "
+        f"tenth of the answers, {surest.sum():,} of {len(surest):,} are right, and the {len(evidence):,} questions "
+        f"come from {groups.max() + 1:,} {settings.by}s. Ask for a lower precision, or try {remedy}."
+    )
+
+
+def _new_to(model: Model, data: QuestionSet) -> QuestionSet:
+    is_unrecorded_source = model.trained_on is None and data.source == model.config.data.train
+    seen = set(map(text_hash, data.contexts())) if is_unrecorded_source else training_paragraphs(model, whole_file=True)
+    new = without_trained_on(data, seen, "the calibration")
+    if new is None:
+        raise QajaxError(
+            f"{data.source}: the model was trained on all of its paragraphs, so they say nothing of how it does on new "
+            "ones. Calibrate on questions about other paragraphs; `qajax check --split` sets some aside."
+        )
+    if len(new.questions) < _FEW_QUESTIONS:
+        log.warning(f"{data.source}: {len(new.questions):,} questions are few to fit a confidence to.")
+    return new

@@ -1,0 +1,73 @@
+"""What `qajax check` finds in a data file. It loads no weights and no JAX."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from qajax.config import read_yaml, validate
+from qajax.data.batching.windows import WindowConfig, cut_windows
+from qajax.data.qa.questions import QuestionSet
+from qajax.data.qa.same_text import comparable
+from qajax.data.tokenizers.tokens import Tokenizer
+from qajax.data.tokenizers.vocabulary import VOCABULARY_FILES, read_vocabulary
+from qajax.errors import QajaxError
+from qajax.files import local_path
+from qajax.huggingface.hub import fetch
+from qajax.huggingface.tokenizer import read_tokenizer
+from qajax.metrics import squad
+from qajax.storage.manifests import is_gpt, is_own, reading_settings
+
+
+def contents(data: QuestionSet) -> dict[str, Any]:
+    questions = data.questions
+    return {
+        "source": data.source,
+        "questions": len(questions),
+        "answerable": sum(question.is_answerable for question in questions),
+        "unanswerable": sum(question.is_unanswerable for question in questions),
+        "unlabelled": sum(question.answers is None for question in questions),
+        "paragraphs": _distinct(question.context for question in questions),
+        "documents": _distinct(question.article or question.context for question in questions),
+        "repaired": len({key for ids in data.repairs.values() for key in ids}),
+        "repairs": data.repairs,
+        "faults": data.faults,
+    }
+
+
+def _distinct(texts: Iterable[str]) -> int:
+    return len(set(map(comparable, set(texts))))
+
+
+def overlap(data: QuestionSet, other: QuestionSet) -> dict[str, Any]:
+    theirs = set(map(comparable, other.contexts()))
+    shared = {context for context in data.contexts() if comparable(context) in theirs}
+    ids = [question.id for question in data.questions if question.context in shared]
+    return {"source": other.source, "contexts": _distinct(shared), "questions": ids}
+
+
+def losses(data: QuestionSet, model: str) -> dict[str, list[str]]:
+    """Ids by what the model's tokenizer and windows do to a question, or to its first answer."""
+    windows = cut_windows(data.questions, *_reading_of(model))
+    inexact: dict[str, None] = {}
+    for index, first, _, offset, answer in windows.windows:
+        if answer:
+            question, tokens = data.questions[index], windows.contexts[index]
+            text = question.context[tokens.starts[first + answer[0] - offset] : tokens.ends[first + answer[1] - offset]]
+            if not squad.score_answer(text, question.golds).exact:
+                inexact[question.id] = None
+    return {
+        "unreachable_answers": list(windows.unreachable),
+        "unrecoverable_answers": list(inexact),
+        "shortened_questions": list(windows.shortened),
+    }
+
+
+def _reading_of(model: str) -> tuple[Tokenizer, WindowConfig]:
+    if is_gpt(model):
+        raise QajaxError(f"{model}: is a gpt model, which does not answer questions.")
+    if is_own(folder := local_path(model)):
+        settings = read_yaml(folder / "config.yaml")
+    else:
+        snapshot = fetch(model, weights=False)
+        folder, settings = snapshot.folder, reading_settings(snapshot)
+    tokenizer = read_vocabulary(folder) if (folder / VOCABULARY_FILES[0]).is_file() else read_tokenizer(folder)
+    return tokenizer, validate(WindowConfig, settings.get("windows", {}), model)

@@ -1,0 +1,62 @@
+"""Using a GPT that was fine-tuned on labelled sentences."""
+
+from typing import Any, NamedTuple, Self
+
+from qajax.data.formats.in_memory import DataSource
+from qajax.data.sentences.examples import ExampleSet
+from qajax.data.sentences.sources import read_examples
+from qajax.errors import QajaxError, quoted
+from qajax.files import PathLike
+from qajax.model import Model, build_module, check_fits
+from qajax.recipe import load_config
+from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.hardware import Precision
+from qajax.storage.loading import load
+from qajax.tasks.sentences.predictor import SentencePredictor
+
+
+class LabelPrediction(NamedTuple):
+    label: str | int | float
+    """A class, an option's number or name, or a score."""
+    confidence: float | None
+    """The model's own, uncalibrated probability for it. A score has none."""
+
+
+class Classifier:
+    def __init__(self, model: Model, *, precision: Precision = "auto") -> None:
+        config = load_config(model.config, {"train.precision": precision})
+        if config.gpt.task == "language_model":
+            raise QajaxError(
+                f"{config.model.name}: is a language model, with no labels to predict. Use `qajax generate`, or "
+                "fine-tune it first, with a recipe such as gpt-cola."
+            )
+        check_fits(model)
+        enable_compilation_cache()
+        self.model = model
+        self._predictor = SentencePredictor(build_module(config), config.gpt, config.sentences, model.byte_pairs)
+
+    @classmethod
+    def load(cls, model: PathLike, checkpoint: str | int = "best", *, precision: Precision = "auto") -> Self:
+        """From a run folder or an export."""
+        return cls(load(model, checkpoint), precision=precision)
+
+    def predict(self, data: DataSource, *, skip_bad: bool = False) -> dict[str, LabelPrediction]:
+        """By id, for a file, a Hub data set or rows from Python, with the columns that the model was trained on."""
+        examples, predictor = self._read(data, False, skip_bad), self._predictor
+        values, chances = predictor.predict(self.model.params, predictor.transform(examples))
+        return {
+            example.id: LabelPrediction(
+                predictor.targets.spelled(value), None if chances is None else float(chances[index])
+            )
+            for index, (example, value) in enumerate(zip(examples.examples, values, strict=True))
+        }
+
+    def evaluate(self, data: DataSource, *, limit: int | None = None, skip_bad: bool = False) -> dict[str, Any]:
+        """Every metric that suits the task, on all of `data` or on a fixed sample of `limit` examples."""
+        if limit is not None and (type(limit) is not int or limit < 1):
+            raise QajaxError(f"limit must be a whole number above 0, not {quoted(limit)}.")
+        examples = self._predictor.targets.checked(self._read(data, True, skip_bad), skip_bad)
+        return self._predictor.evaluate(self.model.params, examples.sample(limit, seed=0)).metrics
+
+    def _read(self, data: DataSource, needs_labels: bool, skip_bad: bool) -> ExampleSet:
+        return read_examples(data, self.model.config.sentences, needs_labels=needs_labels, skip_bad=skip_bad)

@@ -1,0 +1,82 @@
+"""Using a GPT as a language model."""
+
+import logging
+from functools import cached_property
+from itertools import islice, takewhile
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from qajax.config import Config, validate
+from qajax.data.corpus.sources import open_corpus
+from qajax.data.formats.in_memory import DataSource
+from qajax.files import PathLike
+from qajax.model import Model, check_fits
+from qajax.models.gpt import GPT
+from qajax.params import by_path, from_paths
+from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.hardware import Precision, compute_dtype
+from qajax.storage.loading import load
+from qajax.tasks.language_model.generation import Generator
+from qajax.tasks.language_model.perplexity import CorpusScorer
+
+log = logging.getLogger(__name__)
+
+
+class _Sampling(Config):
+    prompt: str
+    max_tokens: PositiveInt
+    temperature: NonNegativeFloat
+    top_k: PositiveInt | None
+    seed: NonNegativeInt
+
+
+class _Scoring(Config):
+    limit: PositiveInt | None
+
+
+class LanguageModel:
+    def __init__(self, model: Model, *, precision: Precision = "auto") -> None:
+        """A fine-tuned GPT is read without its head and its special tokens. `precision` is that of `evaluate`."""
+        self._sizes, self._precision = model.config.gpt.sizes, precision
+        check_fits(model)
+        enable_compilation_cache()
+        self.model = model
+        leaves = by_path({"decoder": model.params["decoder"]})
+        self._params = from_paths({path: leaf for path, leaf in leaves.items() if "/special/" not in path})
+
+    @classmethod
+    def load(cls, model: PathLike, checkpoint: str | int = "best", *, precision: Precision = "auto") -> Self:
+        """From a run folder, an export, or a Hugging Face folder or Hub name."""
+        return cls(load(model, checkpoint), precision=precision)
+
+    def generate(
+        self, prompt: str, *, max_tokens: int = 50, temperature: float = 1.0, top_k: int | None = 40, seed: int = 0
+    ) -> str:
+        """What follows `prompt`, up to the end of a document. A temperature of 0 always takes the likeliest token."""
+        given = {"prompt": prompt, "max_tokens": max_tokens, "temperature": temperature, "top_k": top_k, "seed": seed}
+        asked, tokenizer = validate(_Sampling, given, "generate"), self.model.byte_pairs
+        token_ids = tokenizer.encode([prompt])[0].tolist()
+        if len(token_ids) > (positions := self._sizes.max_positions):
+            log.warning(f"The prompt has {len(token_ids):,} tokens, and the model reads only the last {positions:,}.")
+        rng = np.random.default_rng(asked.seed)
+        endless = self._generator.tokens_after(token_ids or [tokenizer.boundary], asked.temperature, asked.top_k, rng)
+        new = takewhile(lambda token: token != tokenizer.end_of_text, islice(endless, asked.max_tokens))
+        # Decoded with the prompt, since a token may spell the space that follows it.
+        return tokenizer.decode([*token_ids, *new])[len(tokenizer.decode(token_ids)) :]
+
+    def evaluate(self, corpus: DataSource, *, limit: int | None = None) -> dict[str, Any]:
+        """Bits per byte and perplexity on a file, a folder or a table of texts; or on `limit` sequences of it."""
+        config, limit = self.model.config, validate(_Scoring, {"limit": limit}, "evaluate").limit
+        module = GPT(self._sizes, compute_dtype(self._precision))
+        scorer = CorpusScorer(
+            module, self.model.byte_pairs, config.corpus.sequence_length or self._sizes.max_positions, None
+        )
+        return scorer.score(self._params, open_corpus(corpus, config.corpus.column), limit).metrics
+
+    @cached_property
+    def _generator(self) -> Generator:
+        # For one token at a time, rounding the weights to bf16 would cost more than the products it speeds up.
+        return Generator(GPT(self._sizes, jnp.float32), self._params)

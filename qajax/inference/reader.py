@@ -1,0 +1,153 @@
+"""Asking a trained model."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self, overload
+
+from qajax.data.formats.in_memory import DataSource
+from qajax.data.qa.overlap import count_trained_on
+from qajax.data.qa.questions import LONGEST_QUESTION, QuestionSet
+from qajax.data.qa.sources import read_questions
+from qajax.documents.collection import Collection
+from qajax.documents.document import Document
+from qajax.documents.folders import read_documents
+from qajax.errors import QajaxError, quoted
+from qajax.files import PathLike
+from qajax.inference.answers import AbstentionRule, Answer, Excerpt
+from qajax.inference.finder import Finder
+from qajax.inference.paragraph_curve import ParagraphCurve, paragraph_curve
+from qajax.metrics.calibration import Level
+from qajax.model import Model
+from qajax.runtime.hardware import Precision
+from qajax.storage.loading import load_trained
+from qajax.storage.trained_on import training_paragraphs
+from qajax.tasks.span_qa import scoring
+
+DEFAULT_MODEL = "deepset/roberta-base-squad2"
+DEFAULT_PASSAGES = 3
+
+Texts = str | os.PathLike[str] | Sequence[os.PathLike[str]] | Mapping[str, str] | Collection
+
+
+class Reader:
+    def __init__(self, model: Model, *, threshold: float | None = None, precision: Precision = "auto") -> None:
+        """`threshold` replaces the model's own, and any calibrated cut-off; `math.inf` never abstains.
+
+        `precision` is chosen for this machine, whatever the model was trained in.
+        """
+        if threshold is not None and not threshold > -math.inf:
+            raise QajaxError(f"The threshold must be a number or inf, not {threshold}.")
+        self.model = replace(model)  # A copy checks its calibrations again, in case the weights were changed in place.
+        self.threshold = model.threshold if threshold is None else threshold
+        self._is_overruled = threshold is not None
+        self._finder = Finder(model, precision)
+
+    @classmethod
+    def load(
+        cls,
+        model: PathLike = DEFAULT_MODEL,
+        checkpoint: str | int = "best",
+        *,
+        threshold: float | None = None,
+        precision: Precision = "auto",
+    ) -> Self:
+        """From a run folder, an export, or a fine-tuned Hugging Face folder or Hub name."""
+        return cls(load_trained(model, checkpoint), threshold=threshold, precision=precision)
+
+    @staticmethod
+    def index(text: Texts) -> Collection:
+        """Reads documents once, for many questions. A str is text, a Path a file or folder, a dict texts by name."""
+        if isinstance(text, Collection):
+            return text
+        if isinstance(text, str):
+            return Collection([Document(text)])
+        if isinstance(text, Mapping) and all(isinstance(each, str) for each in text.values()):
+            return Collection([Document(each, str(name)) for name, each in text.items()])
+        paths = [text] if isinstance(text, os.PathLike) else text
+        if not isinstance(paths, list | tuple) or not all(isinstance(path, os.PathLike) for path in paths):
+            raise QajaxError(
+                "The text to read must be a string, a pathlib.Path, a list of Paths or a dict of strings by name, "
+                f"not this {type(text).__name__}."
+            )
+        return Collection(read_documents(paths))
+
+    @overload
+    def ask(self, question: str, text: Texts, *, passages: int | None = ..., top_k: int | None = ...) -> Answer: ...
+
+    @overload
+    def ask(
+        self, question: list[str], text: Texts, *, passages: int | None = ..., top_k: int | None = ...
+    ) -> list[Answer]: ...
+
+    def ask(
+        self, question: str | list[str], text: Texts, *, passages: int | None = None, top_k: int | None = None
+    ) -> Answer | list[Answer]:
+        """Answers from the best `passages` of texts of any length, or abstains. A list of questions gives a list."""
+        questions = question if isinstance(question, list | tuple) else [question]
+        if not all(isinstance(each, str) and each.strip() for each in questions):
+            raise QajaxError("The question must be a string with some text in it, or a list of such.")
+        if (longest := max(map(len, questions), default=0)) > LONGEST_QUESTION:
+            raise QajaxError(f"The question has {longest:,} characters, and the limit is {LONGEST_QUESTION:,}.")
+        fitted = self.model.calibrations.get("document")
+        passages = _count("passages", passages, (fitted and fitted.passages) or DEFAULT_PASSAGES)
+        top_k, collection = _count("top_k", top_k, self.model.config.decoding.n_best), self.index(text)
+
+        is_read_whole = isinstance(text, str) and len(collection.passages) <= passages
+        rule = self._rule("paragraph" if len(collection.passages) < 2 else "document", passages)
+        asked = (
+            (each, [Excerpt.whole(str(text))] if is_read_whole else [*map(Excerpt.of, collection.best(each, passages))])
+            for each in questions
+        )
+        answers = [finding.answer(rule) for finding in self._finder.in_excerpts(asked, top_k)]
+        return answers if questions is question else answers[0]
+
+    def predict(self, data: DataSource | QuestionSet) -> dict[str, Answer]:
+        """An answer for every question id in a data file or Hub data set, labelled or not."""
+        data, rule = as_questions(data), self._rule("paragraph")
+        findings = self._finder.in_contexts(data)
+        return {question.id: each.answer(rule) for question, each in zip(data.questions, findings, strict=True)}
+
+    def evaluate(self, data: DataSource | QuestionSet) -> dict[str, Any]:
+        """The official metrics at this reader's threshold. The `best_*` ones are tuned on `data` itself."""
+        data = as_questions(data).require_labels()
+        windows, predictions = self._finder.read(data.questions, data.source)
+        counts = {"unreachable_answers": len(windows.unreachable), **self._count_trained_on(data)}
+        return scoring.squad_metrics(data, predictions, self.threshold) | counts
+
+    def evaluate_documents(self, data: DataSource | QuestionSet, paragraphs: int = 15) -> ParagraphCurve:
+        """The official metrics when reading the best 1, 2, ... `paragraphs` of each question's article."""
+        if type(paragraphs) is not int or paragraphs < 1:
+            raise QajaxError(f"The number of paragraphs must be a whole number above 0, not {quoted(paragraphs)}.")
+        labelled = as_questions(data).require_labels()
+        self._count_trained_on(labelled)
+        return paragraph_curve(
+            lambda asked: self._finder.read(asked, labelled.source)[1], labelled, paragraphs, self.threshold
+        )
+
+    def _count_trained_on(self, data: QuestionSet) -> dict[str, int]:
+        return count_trained_on(data, training_paragraphs(self.model))
+
+    def _rule(self, level: Level, passages: int | None = None) -> AbstentionRule:
+        """`passages` is None where there was no choice of passages, as in `predict`."""
+        calibrations = self.model.calibrations
+        fitted = calibrations.get(level)
+        is_apt = fitted is not None and (level == "paragraph" or fitted.passages == passages)
+        if fitted is None and passages:
+            # The other level's cut-off promises nothing here, but it is the caution that the user asked for.
+            fitted = next(iter(calibrations.values()), None)
+        if fitted is None:
+            return AbstentionRule(self.threshold)
+        least_evidence = None if self._is_overruled else fitted.least_evidence
+        return AbstentionRule(self.threshold, least_evidence, fitted.curve if is_apt else None)
+
+
+def as_questions(data: DataSource | QuestionSet) -> QuestionSet:
+    return data if isinstance(data, QuestionSet) else read_questions(data)
+
+
+def _count(name: str, given: int | None, default: int) -> int:
+    if given is not None and (type(given) is not int or given < 1):
+        raise QajaxError(f"{name} must be a whole number above 0, not {quoted(given)}.")
+    return given or default

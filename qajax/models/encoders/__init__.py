@@ -1,0 +1,1 @@
+"""Transformer encoders, with one file for each architecture."""

@@ -1,0 +1,89 @@
+"""The transformer encoder, as in ALBERT (Lan et al. 2020, section 3.1).
+
+ALBERT is BERT with two savings: a narrow embedding that is projected up to the hidden width, and one block
+applied at every depth. Both are settings here, so this is BERT, RoBERTa and ELECTRA too.
+"""
+
+from functools import partial
+from itertools import groupby
+from typing import Any, Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from qajax.layers.dense import Dense
+from qajax.layers.kernels.remat import recomputed
+from qajax.models.transformer import Block, BlockConfig, layer_norm
+
+FamilyName = Literal["albert", "bert", "roberta", "electra"]
+
+
+class EncoderConfig(BlockConfig):
+    family: FamilyName = "albert"
+    vocab_size: PositiveInt
+    max_positions: PositiveInt
+    first_position: NonNegativeInt = 0
+    """RoBERTa numbers its tokens from 2, and never reads the rows before."""
+    segment_types: PositiveInt
+    embedding_width: PositiveInt
+    blocks: tuple[NonNegativeInt, ...] = Field(min_length=1)
+    """The block that runs at each depth. albert-base-v2 runs block 0 twelve times."""
+
+
+class EncoderEmbeddings(nn.Module):
+    config: EncoderConfig
+    dtype: Any
+
+    @nn.compact
+    def __call__(
+        self, token_ids: Int[Array, "batch length"], segment_ids: Int[Array, "batch length"], train: bool
+    ) -> Float[Array, "batch length width"]:
+        config = self.config
+        table = partial(
+            nn.Embed, features=config.embedding_width, embedding_init=nn.initializers.normal(config.init_std)
+        )
+        positions = config.first_position + jnp.arange(token_ids.shape[1])
+        embedded = (
+            table(config.vocab_size, name="word")(token_ids)
+            + table(config.first_position + config.max_positions, name="position")(positions)
+            + table(config.segment_types, name="segment")(segment_ids)
+        )
+        embedded = layer_norm(config, "norm")(embedded)
+        embedded = nn.Dropout(config.dropout, name="dropout")(embedded, deterministic=not train)
+        if config.family != "albert" and config.embedding_width == config.width:
+            return embedded
+        return Dense(config.width, config.init_std, self.dtype, name="projection")(embedded)
+
+
+class Encoder(nn.Module):
+    config: EncoderConfig
+    dtype: Any = jnp.float32
+    remat: bool = False
+    """Recompute each block in the backward pass instead of keeping its activations."""
+
+    @nn.compact
+    def __call__(
+        self,
+        token_ids: Int[Array, "batch length"],
+        segment_ids: Int[Array, "batch length"],
+        is_token: Bool[Array, "batch length"],
+        train: bool = False,
+    ) -> Float[Array, "batch length width"]:
+        config = self.config
+        blocks = {index: Block(config, self.dtype, train, name=f"block_{index}") for index in sorted({*config.blocks})}
+        states = EncoderEmbeddings(config, self.dtype, name="embeddings")(token_ids, segment_ids, train)
+
+        def forward(block: nn.Module, states: Array) -> Array:
+            return block(states, is_token[:, None, :])
+
+        # Unrolled, since a loop over depth compiles sooner but runs slower. Only remat loops over a shared block,
+        # and only without dropout, whose masks a loop would change.
+        may_loop = self.remat and not (config.dropout or config.attention_dropout)
+        for index, uses in groupby(config.blocks) if may_loop else ((index, [index]) for index in config.blocks):
+            if self.remat:
+                states = recomputed(forward, blocks[index], states, train=train, times=len(list(uses)))
+            else:
+                states = forward(blocks[index], states)
+        return states

@@ -1,0 +1,75 @@
+"""A user's own Flax module as a reader. Its fields become the keys of a recipe's `model` section."""
+
+import dataclasses
+from typing import Any, ClassVar, Literal, get_type_hints
+
+import flax.linen as nn
+import pydantic
+
+from qajax.errors import QajaxError, first_line
+from qajax.models.encoders.bert import Encoder
+from qajax.models.reader import Objective
+from qajax.models.transformer_reader import TransformerReaderConfig
+
+_SUPPLIED = ("encoder", "vocab_size", "dtype", "remat")
+
+
+class OwnModuleConfig(TransformerReaderConfig):
+    module_class: ClassVar[type[nn.Module]]
+
+    @property
+    def name(self) -> str:
+        return self.type
+
+    @property
+    def objective(self) -> Objective:
+        return Objective("verified")
+
+    @property
+    def has_encoder(self) -> bool:
+        return any(field.name == "encoder" for field in _own_fields(self.module_class))
+
+    def build(self, dtype: Any, remat: bool) -> nn.Module:
+        sizes = self.sizes
+        supplied = zip(_SUPPLIED, (Encoder(sizes, dtype, remat), sizes.vocab_size, dtype, remat), strict=True)
+        values = dict(self) | dict(supplied)
+        return self.module_class(**{field.name: values[field.name] for field in _own_fields(self.module_class)})
+
+
+def config_class_for(name: str, module: type[nn.Module]) -> type[OwnModuleConfig]:
+    if not (isinstance(module, type) and issubclass(module, nn.Module)):
+        raise QajaxError(f"{name}: register a subclass of flax.linen.Module, not {module!r:.80}.")
+    keys: dict[str, Any] = {"type": (Literal[name], name)}
+    for field in _own_fields(module):
+        if field.name in _SUPPLIED:
+            continue
+        if field.name != "dropout" and (
+            field.name in OwnModuleConfig.model_fields or hasattr(OwnModuleConfig, field.name)
+        ):
+            raise QajaxError(f"{name}: qajax has its own use for model.{field.name}. Give that field another name.")
+        keys[field.name] = _as_key(name, module, field)
+    config_class = pydantic.create_model(f"{module.__name__}Config", __base__=OwnModuleConfig, **keys)
+    config_class.module_class = module
+    return config_class
+
+
+def _own_fields(module: type[nn.Module]) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(module) if field.name not in ("parent", "name")]
+
+
+def _as_key(name: str, module: type[nn.Module], field: dataclasses.Field[Any]) -> tuple[Any, Any]:
+    """The key's type and default. It must survive `config.yaml`, since no code is ever stored."""
+    default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+    try:
+        holder = type("Field", (), {"__annotations__": {"value": field.type}, "__module__": module.__module__})
+        annotation = get_type_hints(holder)["value"]
+        adapter = pydantic.TypeAdapter(annotation)
+        adapter.json_schema()
+        if default is not dataclasses.MISSING:
+            adapter.dump_json(default)
+    except (pydantic.PydanticUserError, NameError, ValueError) as error:
+        raise QajaxError(
+            f"{name}: the field {field.name} cannot be a recipe key, which holds numbers, text, booleans or tuples of "
+            f"them: {first_line(error)}"
+        ) from error
+    return annotation, ... if default is dataclasses.MISSING else default

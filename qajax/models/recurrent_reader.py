@@ -1,0 +1,66 @@
+"""What BiDAF and DocQA share: their settings, and the place of the no-answer score among their logits."""
+
+from typing import Any, ClassVar, Literal
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from qajax.config import Config
+from qajax.data.batching.word_batches import WordLayout
+from qajax.data.tokenizers.tokens import NULL_POSITION
+from qajax.errors import QajaxError
+from qajax.layers.masking import mask_logits
+from qajax.layers.recurrent import Cell
+from qajax.models.reader import ReaderConfig, ReaderOutput
+
+
+class VocabularySizes(Config):
+    glove_width: PositiveInt
+    characters: NonNegativeInt
+    learned_words: NonNegativeInt
+
+
+class RecurrentReaderConfig(ReaderConfig):
+    pretrained: str | None = Field(default=None, min_length=1)
+    """A run or an export to train further."""
+    cell: Cell
+    units: PositiveInt = 100
+    character_width: PositiveInt
+    character_filters: PositiveInt = 100
+    dropout: float = Field(default=0.2, ge=0, lt=1)
+    attention_init: Literal["glorot", "dot"] = "glorot"
+    refine_start: bool = False
+    no_answer: bool | None = None
+    """Unset, it becomes whether the training data has unanswerable questions."""
+    vocabulary: VocabularySizes | None = None
+    """Filled in from the training data and GloVe when the model is loaded."""
+
+    training_keys: ClassVar[tuple[str, ...]] = ("dropout", "no_answer", "mode")
+    filled_keys: ClassVar[tuple[str, ...]] = ("no_answer", "vocabulary")
+    # A recurrence takes as many steps for one row as for many.
+    rows_per_pass: ClassVar[int | None] = 64
+    # Its steps are too small for cores to share, so they do better with half a batch each.
+    cpu_devices: ClassVar[int] = 2
+
+    @property
+    def sizes(self) -> VocabularySizes:
+        if self.vocabulary is None:
+            raise QajaxError("model.vocabulary is not set. qajax.load fills it in from the data.")
+        return self.vocabulary
+
+    def blank_inputs(self) -> tuple[Any, ...]:
+        return WordLayout(np.zeros((0, self.sizes.glove_width), np.float32)).stack([None], 2, 1).inputs
+
+
+def with_null(logits: Float[Array, "batch length"], null: Float[ArrayLike, "#batch 1"]) -> Float[Array, "batch length"]:
+    return jnp.where(jnp.arange(logits.shape[1]) == NULL_POSITION, null, logits)
+
+
+def without_null(
+    start: Float[Array, "batch length"], end: Float[Array, "batch length"], is_word: Bool[Array, "batch length"]
+) -> ReaderOutput:
+    """For a model with no no-answer score. Its only sign of doubt is a low score for the best start and end."""
+    doubt = -sum(mask_logits(logits, is_word).max(axis=1) for logits in (start, end))
+    return ReaderOutput(with_null(start, 0), with_null(end, 0), jnp.asarray(doubt))

@@ -1,0 +1,42 @@
+"""What the readers that start from a Hugging Face checkpoint share: its name, its encoder and its kind of input."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from pydantic import Field
+
+from qajax.errors import QajaxError
+from qajax.models.encoders.bert import EncoderConfig
+from qajax.models.reader import ReaderConfig
+
+
+class TransformerReaderConfig(ReaderConfig):
+    pretrained: str = Field(default="albert/albert-base-v2", min_length=1)
+    revision: str | None = None
+    dropout: float | None = Field(default=None, ge=0, lt=1)
+    encoder: EncoderConfig | None = None
+    """Filled in from the checkpoint when the model is loaded."""
+
+    filled_keys: ClassVar[tuple[str, ...]] = ("revision", "encoder")
+
+    @property
+    def name(self) -> str:
+        return self.pretrained
+
+    @property
+    def has_encoder(self) -> bool:
+        """Whether it takes the checkpoint's encoder, and not just its tokenizer."""
+        return True
+
+    @property
+    def sizes(self) -> EncoderConfig:
+        """The encoder as it is built."""
+        if self.encoder is None:
+            raise QajaxError("model.encoder is not set. qajax.load fills it in from the checkpoint.")
+        if self.dropout is None:
+            return self.encoder
+        return self.encoder.model_copy(update={"dropout": self.dropout, "attention_dropout": self.dropout})
+
+    def blank_inputs(self) -> tuple[Any, ...]:
+        tokens = jnp.zeros((1, 2), jnp.int32)
+        return tokens, tokens, tokens == 0

@@ -1,0 +1,124 @@
+"""Everything a run needs, loaded and checked before its folder is touched."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from qajax import params
+from qajax.config import flatten
+from qajax.data.splits import in_words
+from qajax.errors import quoted
+from qajax.model import Model
+from qajax.models.reader import ReaderConfig
+from qajax.recipe import Recipe
+from qajax.runs.tasks import make_task
+from qajax.runtime.hardware import compute_dtype, describe_hardware
+from qajax.runtime.memory import without_cycle_collection
+from qajax.storage.data import load_data
+from qajax.storage.inheriting import with_model_of
+from qajax.storage.starting import adopt, starting_model
+from qajax.surgery import apply_surgery, recipe_key
+from qajax.tasks.reporting import ReportingTask
+from qajax.training.metric_log import require_tensorboard
+from qajax.training.optimizer import rate_factors, warn_of_misfit_rate
+
+log = logging.getLogger(__name__)
+
+_PATH_KEYS = ("model.pretrained", "data.train", "data.holdout", "data.eval", "data.glove")
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Model
+    task: ReportingTask
+    summary: dict[str, Any]
+    start_fingerprints: dict[str, str | None] = field(default_factory=dict)
+
+    def facts_to_share(self) -> dict[str, Any]:
+        """What all hosts must have alike. Their files may lie at other paths, so the contents stand for those."""
+        recipe = flatten(self.model.config.model_dump(mode="json"))
+        facts = {key: value for key, value in recipe.items() if key not in _PATH_KEYS}
+        facts |= {f"the hash of data.{split}": data["sha256"][:12] for split, data in self.summary["data"].items()}
+        batch = {str(index): leaf for index, leaf in enumerate(jax.tree.leaves(self.task.batch(0)))}
+        return facts | {"the hash of the first batch's tokens": params.fingerprint(batch)[:12]}
+
+
+@without_cycle_collection()
+def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, has_checkpoint: bool = False) -> Plan:
+    """A resumed run passes its own `tokenizer`, since its source may have changed since it began."""
+    if config.train.tensorboard:
+        require_tensorboard()
+    warn_of_misfit_rate(config.optimizer)
+    _warn_of_idle_settings(config)
+    config, splits = load_data(config)
+    if init is None:
+        model = starting_model(config, splits.train, tokenizer)
+    else:
+        model = adopt(replace(init, tokenizer=tokenizer or init.tokenizer), with_model_of(init.config, config))
+    # A model that `qajax.load` or a run made from the same surgery has had it already.
+    if init is None or init.config.surgery != config.surgery:
+        # A resumed run takes its weights from its checkpoint, and needs the start's only to score it at the end.
+        needs_weights = not has_checkpoint or (model.can_answer and isinstance(config.model, ReaderConfig))
+        model = apply_surgery(model, config.surgery, recipe_key(config.seed) if needs_weights else None)
+    config, task = model.config, make_task(model, splits)
+    leaves = params.by_path(model.params)
+    factors = params.by_path(rate_factors(config.optimizer, model.params) or {})
+
+    steps = config.train.total_steps(task.steps_per_epoch)
+    if (config.optimizer.warmup_steps or 0) >= steps:
+        log.warning(f"The run has {steps:,} steps, so it ends within optimizer.warmup_steps, before the rate peaks.")
+    summary = {
+        "model": config.model.name,
+        "metric": task.metric,
+        "parameters": params.count(model.params),
+        "frozen_parameters": sum(leaves[path].size for path, factor in factors.items() if factor == 0),
+        "rescaled_parameters": sum(leaves[path].size for path, factor in factors.items() if factor not in (0, 1)),
+        "data": splits.summary(),
+        "batches": task.describe(),
+        "batch_size": config.train.batch_size,
+        "steps": steps,
+        "steps_per_epoch": task.steps_per_epoch,
+        "precision": jnp.dtype(compute_dtype(config.train.precision)).name,
+        "hardware": describe_hardware(),
+    }
+    return Plan(model, task, summary)
+
+
+def _warn_of_idle_settings(config: Recipe) -> None:
+    decoding, surgery, optimizer = config.decoding, config.surgery, config.optimizer
+    has_sketchy_reader = isinstance(config.model, ReaderConfig) and config.model.objective.loss == "twice verified"
+    if has_sketchy_reader and not decoding.answerability_weight and not decoding.fit_weight:
+        log.warning("The sketchy reader will be trained but never heard. Set decoding.fit_weight=true.")
+    if surgery.scope == "last":
+        for pattern in sorted({*surgery.reinit} & {*optimizer.freeze, *(optimizer.rate_scale or ())}):
+            log.warning(
+                f"surgery.scope moves {quoted(pattern)} to the last steps' blocks, but the optimizer takes it "
+                "as written. `qajax params RECIPE` lists the paths after surgery."
+            )
+
+
+def describe(summary: dict[str, Any]) -> str:
+    batches, hardware = summary["batches"], summary["hardware"]
+    lines = {"model": f"{summary['model']}, {summary['parameters']:,} parameters"}
+    for key, state in (("frozen_parameters", "frozen"), ("rescaled_parameters", "at another rate")):
+        lines["model"] += f", {summary[key]:,} {state}" if summary[key] else ""
+    for split, data in summary["data"].items():
+        unanswerable = f" ({data['unanswerable']:,} unanswerable)" if "unanswerable" in data else ""
+        lines[split] = f"{in_words(data)}{unanswerable} from {data['source']}"
+    if negatives := batches.get("negatives"):
+        lines["train"] += f", and {negatives:,} added unanswerable ones"
+    examples = batches["unit"]
+    lines["batches"] = (
+        f"{batches['examples']:,} {examples} in lengths {', '.join(map(str, batches['bucket_lengths']))}; "
+        f"{batches['real_token_share']:.0%} real tokens"
+    )
+    epochs = f"{summary['steps'] / summary['steps_per_epoch']:.3g}"
+    lines["steps"] = (
+        f"{summary['steps']:,} of {summary['batch_size']} {examples} ({epochs} epoch{'s' * (epochs != '1')})"
+    )
+    spread = f" in {hardware['processes']} processes" if hardware["processes"] > 1 else ""
+    lines["devices"] = f"{hardware['devices']} x {hardware['device']}{spread}, {summary['precision']}"
+    return "\n".join(f"{name:<8} {text}" for name, text in lines.items())

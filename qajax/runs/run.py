@@ -1,0 +1,165 @@
+"""Training a recipe into a run folder."""
+
+import logging
+import platform
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from qajax.files import PathLike, local_path, read_json
+from qajax.model import Model
+from qajax.outputs import write_json, write_json_lines
+from qajax.recipe import Recipe, load_config
+from qajax.runs import run_folder
+from qajax.runs.plan import Plan, describe, make_plan
+from qajax.runtime import hosts
+from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.memory import explaining_exhaustion
+from qajax.storage.folder import locked, read_own_tokenizer, write_description, write_recipe
+from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST, read_manifest, verify_files
+from qajax.tasks.reporting import Evaluation
+from qajax.training.devices import default_rows_per_device
+from qajax.training.loop import TrainRecord, fit
+from qajax.training.saving import best_step, restore
+
+log = logging.getLogger(__name__)
+
+_PACKAGES = ("qajax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "tokenizers", "numpy")
+_LENGTH_KEYS = ("windows.max_length", "corpus.sequence_length", "sentences.max_length")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    metrics: dict[str, Any]
+    """The best checkpoint's figures on `data.eval`; empty if the recipe has none."""
+    result: dict[str, Any] = field(repr=False)
+    """The whole of `result.json`."""
+
+
+def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None, overwrite: bool = False) -> Run:
+    """Trains `config` into the folder `out`, starting from `init` if given and else from the recipe's model.
+
+    The same call again resumes an unfinished run, and returns a finished one as it is. After
+    `jax.distributed.initialize`, every process makes the call, and process 0 writes the folder.
+    """
+    started = time.monotonic()
+    asked, folder = load_config(config), local_path(out)
+    enable_compilation_cache()
+    plan = hosts.together(lambda: prepare(asked, folder if hosts.is_leader() else None, init, overwrite))
+    if not hosts.is_alone():
+        hosts.require_same(plan.facts_to_share())
+    if not overwrite and hosts.by_leader((folder / run_folder.RESULT).is_file):
+        log.info(f"{folder} is already finished.")
+        return _finished(folder)
+
+    with ExitStack() as lock, explaining_exhaustion(_memory_remedies(plan)):
+        hosts.by_leader(lambda: lock.enter_context(locked(folder)))
+        hosts.by_leader(lambda: _begin(plan, folder, asked, overwrite))
+        log.info(describe(plan.summary))
+
+        config = plan.model.config
+        training = config.train.model_copy(update={"micro_batch_size": config.micro_batch_size})
+        record = fit(plan.task, plan.model.params, training, config.optimizer, config.seed, folder)
+        result = {
+            "format_version": FORMAT_VERSION,
+            **_evaluate_best_checkpoint(plan, folder, record),
+            **plan.summary,
+            "symptoms": record.symptoms,
+            "training_seconds": record.seconds,
+            "compile_seconds": record.compile_seconds,
+            "command_seconds": time.monotonic() - started,
+            "versions": {"python": platform.python_version(), **_versions()},
+        }
+        hosts.by_leader(lambda: write_json(folder / run_folder.RESULT, result))
+    return _finished(folder)
+
+
+def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan:
+    """Makes every check and writes nothing."""
+    if folder and not init:
+        run_folder.check_start_is_elsewhere(folder, config)
+    resumed = folder if folder and run_folder.can_resume(folder, overwrite) else None
+    config = run_folder.completed_recipe(config, init, resumed)
+    fingerprints = run_folder.start_fingerprints(config, init)
+    if resumed is None:
+        return replace(make_plan(config, init), start_fingerprints=fingerprints)
+    run_folder.check_same_start(resumed, config, fingerprints)
+    verify_files(resumed, read_manifest(resumed / RUN_MANIFEST))
+    plan = make_plan(config, init, read_own_tokenizer(resumed, config), run_folder.has_checkpoint(resumed))
+    run_folder.check_same_data(resumed, plan.summary["data"])
+    run_folder.recipe_to_resume(resumed, plan.model.config)  # Now with what only loading could fill in.
+    return replace(plan, start_fingerprints=fingerprints)
+
+
+def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:
+    if overwrite:
+        run_folder.clear(folder)
+    elif run_folder.can_resume(folder, overwrite):
+        # Again under the lock: another process may have begun here while this one was preparing.
+        run_folder.recipe_to_resume(folder, plan.model.config)
+        run_folder.check_same_start(folder, plan.model.config, plan.start_fingerprints)
+        run_folder.check_same_data(folder, plan.summary["data"])
+        write_recipe(folder, plan.model.config)
+        return
+    manifest = {
+        "requested_revision": getattr(asked.model, "revision", None),
+        **plan.start_fingerprints,
+        "data": plan.summary["data"],
+    }
+    write_description(folder, plan.model, RUN_MANIFEST, manifest, plan.task.training_paragraphs())
+
+
+def _memory_remedies(plan: Plan) -> str:
+    config = plan.model.config
+    rows = min(config.micro_batch_size or default_rows_per_device(), -(-config.train.batch_size // jax.device_count()))
+    free = [f"train.micro_batch_size={rows // 2}"] * (rows > 1) + ["train.remat=true"] * (not config.train.remat)
+    length = next(key for key in _LENGTH_KEYS if key.partition(".")[0] in config.model.sections)
+    remedies = [f"Run it again with {' or '.join(free)}, which leaves the batch as it is."] * bool(free)
+    return " ".join([*remedies, f"A lower {length} or a smaller model needs less, in a new run."])
+
+
+def _evaluate_best_checkpoint(plan: Plan, folder: Path, last: TrainRecord) -> dict[str, Any]:
+    step, data = best_step(folder), plan.summary["data"].get("eval")
+    trees, record = restore(folder, step, {"params": plan.model.params})
+    holdout, evaluation = record["validation"], Evaluation({}, [])
+    if data:
+        log.info(f"Scoring step {step}, the run's result, on {data['source']}.")
+        evaluation = plan.task.evaluate(trees["params"], holdout)
+    if evaluation.rows:
+        hosts.by_leader(lambda: write_json_lines(folder / run_folder.PREDICTIONS, evaluation.rows))
+    result = {
+        "metrics": evaluation.metrics,
+        "best_step": step,
+        "threshold": holdout.get("threshold"),
+        "holdout": holdout,
+    }
+    if last.start:
+        metrics = evaluation.metrics
+        if data and step:
+            log.info(f"Scoring the starting model on {data['source']}.")
+            metrics = plan.task.evaluate(plan.model.params, last.start).metrics
+        result |= {"start": {"holdout": last.start, "metrics": metrics}, "last_holdout": last.validation}
+    if step == 0:
+        log.warning("Training made the model clearly worse on the holdout, so the run keeps the starting model.")
+    return result | ({"pseudo_values": evaluation.pseudo_values} if evaluation.pseudo_values else {})
+
+
+def _versions() -> dict[str, str | None]:
+    versions: dict[str, str | None] = {}
+    for package in _PACKAGES:
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:  # A checkout that runs through train.py need not be installed.
+            versions[package] = None
+    return versions
+
+
+def _finished(folder: Path) -> Run:
+    result = hosts.by_leader(lambda: read_json(folder / run_folder.RESULT))
+    return Run(folder, result["metrics"], result)

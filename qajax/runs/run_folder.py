@@ -1,0 +1,142 @@
+"""The rules for a run's folder: when it may be started, resumed or replaced."""
+
+from pathlib import Path
+from typing import Any
+
+from qajax.checkpoint import Checkpoints
+from qajax.config import flatten
+from qajax.errors import QajaxError, first_few
+from qajax.files import local_path
+from qajax.model import Model
+from qajax.models.gpt import GPTConfig
+from qajax.models.transformer_reader import TransformerReaderConfig
+from qajax.params import fingerprint
+from qajax.recipe import Recipe, load_config
+from qajax.storage.folder import DESCRIPTION_FILES, holds, read_recipe, remove, remove_report
+from qajax.storage.inheriting import inherit, with_model_of
+from qajax.storage.manifests import FORMAT_1_DATA_KEYS, RUN_MANIFEST, read_manifest
+from qajax.storage.starting import pretrained_fingerprint
+from qajax.training.metric_log import METRICS_FILE
+from qajax.training.saving import CHECKPOINTS
+
+RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
+
+# These leave the mathematics alone.
+_FREE_ON_RESUME = {
+    "description",
+    "train.micro_batch_size",
+    "train.remat",
+    "train.checkpoint_every",
+    "train.log_every",
+    "train.tensorboard",
+}
+_WAY_OUT = "Choose another --out, or pass --overwrite to replace that run."
+# The result and the recipe go first, so that a half-cleared folder is neither finished nor resumable.
+_CONTENTS = (
+    RESULT,
+    "config.yaml",
+    CHECKPOINTS,
+    PREDICTIONS,
+    METRICS_FILE,
+    "tensorboard",
+    *DESCRIPTION_FILES,
+)
+
+
+def can_resume(folder: Path, overwrite: bool) -> bool:
+    """Whether `folder` holds a run to go on with. An error if it holds anything else that would be lost."""
+    if not holds(folder, RUN_MANIFEST, "run") or overwrite:
+        return False
+    if (folder / "config.yaml").is_file():
+        return True
+    if (folder / CHECKPOINTS).exists() or (folder / RESULT).exists():
+        raise QajaxError(f"{folder}: holds a run without its config.yaml, so its recipe is unknown. {_WAY_OUT}")
+    return False
+
+
+def has_checkpoint(folder: Path) -> bool:
+    checkpoints = Checkpoints(folder / CHECKPOINTS)
+    return any(not checkpoints.damage(step) for step in reversed(checkpoints.steps()))
+
+
+def completed_recipe(config: Recipe, init: Model | None, resumed: Path | None = None) -> Recipe:
+    """Returns `config` with what it takes from its starting model, and from the run that it resumes, if any.
+
+    It is an error if that run has another recipe.
+    """
+    if resumed and read_manifest(resumed / RUN_MANIFEST)["format_version"] == 1:
+        # Format 1 took no windows or decoding from a starting model, so those are marked as set.
+        sections = config.model_dump(include={"windows", "decoding"})
+        config = load_config(config, {"data": FORMAT_1_DATA_KEYS, **sections})
+    config = with_model_of(init.config, config) if init else inherit(config)
+    return recipe_to_resume(resumed, config, is_loaded=False) if resumed else config
+
+
+def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Recipe:
+    """`config` pinned to the commit that the run began with. An error if it is not the run's recipe.
+
+    Until its model `is_loaded`, the keys that loading fills in are not compared.
+    """
+    stored = read_recipe(folder)
+    asked, began = config.model, stored.model
+    # Surgery may yet add blocks to an encoder that is given, and a decoder may yet get its vocabulary.
+    unsettled = [key for key in asked.filled_keys if getattr(asked, key) is None or key in ("encoder", "decoder")]
+    ignored = () if is_loaded else tuple(f"model.{key}." for key in unsettled)
+    # A branch or a tag was stored as the commit that it pointed to.
+    if (
+        isinstance(asked, TransformerReaderConfig | GPTConfig)
+        and isinstance(began, TransformerReaderConfig | GPTConfig)
+        and asked.pretrained == began.pretrained
+        and asked.revision in (None, read_manifest(folder / RUN_MANIFEST)["requested_revision"])
+    ):
+        config = load_config(config, {"model.revision": began.revision})
+    if config.data.unanswerable_rate == "auto":
+        config = load_config(config, {"data.unanswerable_rate": stored.data.unanswerable_rate})
+
+    before, now = flatten(stored.model_dump(mode="json")), flatten(config.model_dump(mode="json"))
+    # Another type of model differs in all of its keys.
+    keys = before | now if asked.type == began.type else ["model.type"]
+    changes = [
+        f"{key} is {before.get(key)} there and {now.get(key)} here"
+        for key in keys
+        if before.get(key) != now.get(key) and key not in _FREE_ON_RESUME and not f"{key}.".startswith(ignored)
+    ]
+    if changes:
+        raise QajaxError(f"{folder}: holds a run with another recipe: {first_few(changes)}. {_WAY_OUT}")
+    return config
+
+
+def start_fingerprints(config: Recipe, init: Model | None) -> dict[str, str | None]:
+    """Returns what tells the weights that a run begins from, for its manifest."""
+    return {
+        "init_sha256": fingerprint(init.params) if init else None,
+        "pretrained_sha256": None if init else pretrained_fingerprint(config),
+    }
+
+
+def check_same_start(folder: Path, config: Recipe, fingerprints: dict[str, str | None]) -> None:
+    stored = fingerprints | read_manifest(folder / RUN_MANIFEST)  # Format 1 has no hash of a pretrained folder.
+    if stored["init_sha256"] != fingerprints["init_sha256"]:
+        raise QajaxError(f"{folder}: holds a run that began from other parameters (`init`). {_WAY_OUT}")
+    if stored["pretrained_sha256"] != fingerprints["pretrained_sha256"]:
+        name = getattr(config.model, "pretrained", None)
+        raise QajaxError(f"{name}: its weights have changed since the run in {folder} began. {_WAY_OUT}")
+
+
+def check_start_is_elsewhere(folder: Path, config: Recipe) -> None:
+    name = getattr(config.model, "pretrained", None)
+    if name and local_path(name).resolve() == folder.resolve():
+        raise QajaxError(f"{folder}: is also model.pretrained, which a run cannot replace. Choose another --out.")
+
+
+def check_same_data(folder: Path, data: dict[str, Any]) -> None:
+    for split, before in read_manifest(folder / RUN_MANIFEST)["data"].items():
+        if any(value != data[split][key] for key, value in before.items() if key.endswith("sha256")):
+            raise QajaxError(f"{before['source']}: has changed since the run in {folder} began. {_WAY_OUT}")
+
+
+def clear(folder: Path) -> None:
+    """Removes a run's files, and none that the user put beside them."""
+    remove_report(folder)
+    for name in _CONTENTS:
+        remove(folder / name)

@@ -1,0 +1,131 @@
+"""What run folders and exports have in common: a manifest, the recipe and the tokenizer."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from qajax.checksums import checksums_of
+from qajax.config import read_yaml, to_yaml, validate
+from qajax.data.tokenizers.bpe import BytePairTokenizer
+from qajax.data.tokenizers.subwords import TOKENIZER_FILE
+from qajax.data.tokenizers.tokens import Tokenizer
+from qajax.data.tokenizers.vocabulary import VOCABULARY_FILES, read_vocabulary
+from qajax.errors import QajaxError
+from qajax.huggingface.decoders import read_byte_pairs
+from qajax.huggingface.tokenizer import read_tokenizer
+from qajax.model import Model
+from qajax.models.gpt import GPTConfig
+from qajax.models.recurrent_reader import RecurrentReaderConfig
+from qajax.outputs import check_writable, write_json, write_text
+from qajax.recipe import Recipe
+from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_1_DATA_KEYS, FORMAT_VERSION, read_manifest
+from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on
+
+DESCRIPTION_FILES = (TOKENIZER_FILE, *VOCABULARY_FILES, TRAINED_ON_FILE)
+"""What `write_description` writes, besides the manifest and the recipe."""
+REPORT_FILES = ("report.html", "report.md", "report.csv")
+
+_LOCK = ".lock"
+_REPORT_SIGNATURE = b'<meta name="generator" content="qajax">'
+
+
+def write_description(
+    folder: Path, model: Model, manifest_name: str, manifest: dict[str, Any], upcoming: Collection[str] = ()
+) -> None:
+    """Writes all but the weights, which an export must have already.
+
+    `upcoming` has the hashes of the paragraphs that a run is about to train on.
+    """
+    manifest = {"format_version": FORMAT_VERSION, **manifest, "can_answer": model.can_answer}
+    # The manifest goes first: it marks the folder as ours, even if the process dies right after.
+    write_json(folder / manifest_name, manifest)
+    model.tokenizer.save(folder)
+    write_trained_on(folder, model, upcoming)
+    # The recipe has no checksum, since its keys for speed and memory are there to be edited.
+    names = [*DESCRIPTION_FILES, *(["params"] if manifest_name == EXPORT_MANIFEST else [])]
+    write_json(folder / manifest_name, manifest | {"sha256": checksums_of(folder, names)})
+    write_recipe(folder, model.config)
+
+
+def write_recipe(folder: Path, config: Recipe) -> None:
+    write_text(folder / "config.yaml", to_yaml(config))
+
+
+def read_recipe(folder: Path) -> Recipe:
+    """Reads a saved recipe. One of format 1 lacks some keys, and gets the values that match what it did."""
+    path = folder / "config.yaml"
+    values = read_yaml(path)
+    if isinstance(data := values.get("data"), dict):
+        values["data"] = FORMAT_1_DATA_KEYS | data
+    return validate(Recipe, values, str(path))
+
+
+def read_own_tokenizer(folder: Path, config: Recipe) -> Tokenizer | BytePairTokenizer:
+    if isinstance(config.model, GPTConfig):
+        return read_byte_pairs(folder)
+    return read_vocabulary(folder) if isinstance(config.model, RecurrentReaderConfig) else read_tokenizer(folder)
+
+
+def holds(folder: Path, manifest_name: str, kind: str) -> bool:
+    """Whether `folder` holds a `kind` of ours. False if it is new or empty; an error if it holds anything else."""
+    check_writable(folder)
+    if (folder / manifest_name).is_file():
+        read_manifest(folder / manifest_name)
+        return True
+    if folder.exists() and not folder.is_dir():
+        raise QajaxError(f"{folder}: is a file, not a folder.")
+    if folder.exists() and any(not _is_scratch(entry) for entry in folder.iterdir()):
+        raise QajaxError(
+            f"{folder}: is not empty and is not a qajax {kind}, so nothing in it will be replaced. "
+            "Choose another folder."
+        )
+    return False
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other processes from writing `folder`, and clears away what killed ones left half-written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / _LOCK, blocking=False).acquire()
+    except filelock.Timeout:
+        raise QajaxError(f"{folder}: another process is writing to this folder.") from None
+    except OSError as error:
+        raise QajaxError(f"{folder}: cannot be written: {error.strerror}.") from None
+    with lock:
+        for path in folder.glob(".*.partial"):
+            remove(path)
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove a file that is open.
+                (folder / _LOCK).unlink()
+
+
+def has_report(folder: Path) -> bool:
+    """Says whether the report's files in `folder` are qajax's, and not the user's own of the same names."""
+    page = folder / REPORT_FILES[0]
+    return page.is_file() and _REPORT_SIGNATURE in page.read_bytes()
+
+
+def remove_report(folder: Path) -> None:
+    """Removes a report whose subject is being replaced. An export's is the page alone."""
+    if has_report(folder):
+        for name in REPORT_FILES[:1] if (folder / EXPORT_MANIFEST).is_file() else reversed(REPORT_FILES):
+            remove(folder / name)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _is_scratch(entry: Path) -> bool:
+    is_ours = entry.name.startswith(".") and entry.name.endswith((_LOCK, ".partial"))
+    return is_ours or entry.name in (".DS_Store", "lost+found")

@@ -1,0 +1,119 @@
+"""What an export for transformers can hold, what it leaves out, and its model card."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+
+from qajax.checksums import checksums_of
+from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer
+from qajax.errors import QajaxError
+from qajax.files import local_path
+from qajax.huggingface import writing
+from qajax.metrics.threshold import to_json
+from qajax.model import Model
+from qajax.models.reader import ReaderConfig
+from qajax.models.retro_reader import RetroReaderConfig
+from qajax.outputs import write_json, write_text
+from qajax.storage.manifests import FORMAT_VERSION, SETTINGS_FILE
+from qajax.storage.trained_on import TRAINED_ON_FILE, training_paragraphs, write_trained_on
+
+CONTENTS = (*writing.FILES, "README.md", TRAINED_ON_FILE, SETTINGS_FILE)
+
+_CARD = """\
+---
+{metadata}---
+
+# An extractive question-answering model
+
+An encoder of the {family} family under a span head, exported by qajax. It quotes a span of the context, or points at
+the first token to say that there is no answer.
+
+```python
+import torch
+from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+
+folder = "."
+tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForQuestionAnswering.from_pretrained(folder)
+context = "The mill was built in 1841."
+inputs = tokenizer("When was the mill built?", context, return_tensors="pt")
+with torch.no_grad():
+    output = model(**inputs)
+start, end = output.start_logits[0], output.end_logits[0]
+
+is_context = torch.tensor([part == 1 for part in inputs.sequence_ids()])
+allowed = (is_context[:, None] & is_context).triu().tril({longest} - 1)
+scores = (start[:, None] + end).masked_fill(~allowed, -torch.inf)
+first, last = divmod(int(scores.argmax()), len(end))
+no_answer_score = start[0] + end[0] - scores.max()
+answer = context[inputs.token_to_chars(first).start : inputs.token_to_chars(last).end].strip()
+print(answer if no_answer_score <= float("{threshold}") else None)
+```
+
+Keep `token_type_ids` among the inputs. Read longer contexts in windows of {max_length} tokens that overlap by
+{overlap}. `{settings}` has these settings, and qajax applies them when it loads this folder.
+
+## What the stock class leaves out
+
+{left_out}
+"""
+
+
+def check_holds(model: Model) -> RetroReaderConfig:
+    reader = model.config.model
+    if not isinstance(reader, ReaderConfig):
+        cause = "is not a question-answering model"
+    elif not isinstance(reader, RetroReaderConfig):
+        cause = "has no class in transformers"
+    elif reader.sketchy:
+        cause = "has two encoders, and AutoModelForQuestionAnswering holds one"
+    else:
+        return reader
+    raise QajaxError(f"{reader.name}: {cause}, so it cannot be exported with --format hf. Use --format orbax.")
+
+
+def left_out(model: Model) -> list[str]:
+    weight = model.config.decoding.answerability_weight
+    notes = [
+        f"The answerability head, which has a weight of {weight:g} in this model's no-answer score. The spans are the "
+        "same without it, but the tuned threshold no longer applies, and 0 takes its place."
+        if weight
+        else "The answerability head, which this model's answers and abstentions do not use.",
+        "Windows, decoding and the threshold. The stock class gives logits, and never abstains by itself.",
+    ]
+    if model.calibrations:
+        notes.append("The calibrated confidence, and any promise of precision.")
+    return notes
+
+
+def write(folder: Path, model: Model) -> None:
+    reader, config = check_holds(model), model.config
+    assert isinstance(model.tokenizer, SubwordTokenizer)
+    threshold = 0.0 if config.decoding.answerability_weight else model.threshold
+    writing.write_checkpoint(folder, reader.sizes, model.params, model.tokenizer)
+    # This format does not keep the recipe, from which a missing record could be rebuilt later.
+    write_trained_on(folder, replace(model, trained_on=training_paragraphs(model)))
+    settings = {
+        "format_version": FORMAT_VERSION,
+        "threshold": to_json(threshold),
+        "windows": config.windows.model_dump(),
+        "decoding": config.decoding.model_dump(include={"max_answer_length", "n_best"}),
+        "can_answer": model.can_answer,
+        "sha256": checksums_of(folder, [writing.FILES[0], TOKENIZER_FILE, TRAINED_ON_FILE]),
+    }
+    write_json(folder / SETTINGS_FILE, settings)
+
+    metadata = {"library_name": "transformers", "pipeline_tag": "question-answering"}
+    # A path on this machine would mean nothing to a colleague, and the Hub would refuse the card.
+    if reader.revision and not local_path(reader.pretrained).exists():
+        metadata["base_model"] = reader.pretrained
+    card = _CARD.format(
+        metadata=yaml.safe_dump(metadata),
+        family=reader.sizes.family,
+        longest=config.decoding.max_answer_length,
+        threshold=threshold,
+        settings=SETTINGS_FILE,
+        left_out="\n".join(f"- {note}" for note in left_out(model)),
+        **config.windows.model_dump(),
+    )
+    write_text(folder / "README.md", card)

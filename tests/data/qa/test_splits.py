@@ -1,0 +1,111 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import toy
+
+from qajax import QajaxError
+from qajax.data.qa.questions import QuestionSet
+from qajax.data.qa.same_text import comparable
+from qajax.data.qa.sources import read_questions
+from qajax.data.qa.splits import hold_out, load_splits, sample, split_by_document
+from qajax.data.splits import DataConfig
+
+
+def articles(count, with_unanswerable):
+    """Two paragraphs an article."""
+    questions = [replace(q, title=f"article {index // 4}") for index, q in enumerate(toy.shop_questions(2 * count))]
+    kept = [q for index, q in enumerate(questions) if q.answers or index // 4 < with_unanswerable]
+    return QuestionSet("articles", kept)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_holdout_takes_whole_articles_of_both_kinds(seed):
+    data = articles(50, with_unanswerable=10)
+    train, holdout = hold_out(data, 0.1, seed)
+    titles = {q.title for q in holdout.questions}
+    assert len(titles) == 5
+    assert len({q.title for q in holdout.questions if not q.answers}) == 1
+    assert not titles & {q.title for q in train.questions}
+    assert sorted(q.id for q in [*train.questions, *holdout.questions]) == sorted(q.id for q in data.questions)
+
+
+def test_few_articles_are_split_by_paragraph():
+    train, holdout = hold_out(articles(1, with_unanswerable=1), 0.05, seed=0)
+    assert len(train.questions) == len(holdout.questions) == 2
+    assert train.questions[0].context != holdout.questions[0].context
+
+
+def test_a_paragraph_under_two_titles_stays_on_one_side():
+    questions = toy.shop_questions(30)
+    copies = [replace(q, id=f"copy-{q.id}", title=f"copy of {q.title}") for q in questions]
+    train, holdout = hold_out(QuestionSet("twice", questions + copies), 0.5, seed=0)
+    assert not {q.context for q in train.questions} & {q.context for q in holdout.questions}
+
+
+def test_one_article_may_not_take_every_unanswerable_question():
+    train, holdout = hold_out(articles(25, with_unanswerable=1), 0.05, seed=0)
+    assert [sum(not q.answers for q in part.questions) for part in (train, holdout)] == [1, 1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_long_article_may_not_swell_the_holdout(seed):
+    long = [replace(question, title="long") for question in toy.shop_questions(200, first=100)]
+    _, holdout = hold_out(QuestionSet("uneven", long + toy.shop_questions(20)), 0.3, seed)
+    assert len(holdout.questions) <= 0.3 * 440
+
+
+def test_one_paragraph_cannot_be_split():
+    with pytest.raises(QajaxError, match="share one paragraph"):
+        hold_out(QuestionSet("one", toy.shop_questions(1)), 0.5, seed=0)
+
+
+def test_a_sample_keeps_the_mix_and_follows_its_seed():
+    data = articles(40, with_unanswerable=20)
+    drawn = sample(data, 30, seed=1).questions
+    assert (len(drawn), sum(not q.answers for q in drawn)) == (30, 10)
+    assert drawn == sample(data, 30, seed=1).questions != sample(data, 30, seed=2).questions
+
+
+def test_limits_apply_after_the_split(recipe):
+    whole = load_splits(recipe.data)
+    limited = load_splits(recipe.data.model_copy(update={"train_limit": 10, "eval_limit": 6}))
+    assert [len(part.questions) for part in limited] == [10, 6, 6]
+    assert set(limited.holdout.questions) < set(whole.holdout.questions)
+    assert set(limited.train.questions) < set(whole.train.questions)
+
+
+def test_evaluating_on_training_paragraphs_earns_a_warning(recipe, caplog):
+    load_splits(DataConfig(train=recipe.data.train, holdout=recipe.data.eval, eval=recipe.data.train))
+    assert caplog.messages == ["data.eval shares 60 paragraphs with data.train, so its scores will flatter."]
+
+
+CASES = Path(__file__).parents[2] / "cases"
+
+
+@pytest.mark.parametrize(("name", "field"), [("context_spaces.csv", "context"), ("title_spaces.csv", "title")])
+def test_a_stray_space_puts_no_text_on_both_sides_of_a_split(name, field):
+    data = read_questions(CASES / name)
+    splits = [split_by_document(data, 0.3)]
+    splits += [hold_out(data, 0.3, seed) for seed in range(5) if field == "context"]
+    for parts in splits:
+        train, holdout = ({getattr(q, field).strip() for q in part.questions} for part in parts)
+        assert (len(train), len(holdout), train & holdout) == (7, 3, set())
+
+
+@pytest.mark.parametrize(
+    "retyped",
+    [
+        "Ada's café - shut. ",
+        "Ada's\u00a0café -\r\nshut.",
+        "ADA’S CAFE\u0301 – SHUT.",
+        "\ufeffAda's ca\u00adfé -- shut.",
+    ],
+)
+def test_texts_that_read_the_same_are_the_same(retyped):
+    assert comparable(retyped) == comparable("Ada's café - shut.") != comparable("Ada's cafe - shut.")
+
+
+def test_without_a_holdout_every_question_is_trained_on():
+    splits = load_splits(DataConfig(train="sample:dev", holdout=None))
+    assert (len(splits.train.questions), splits.holdout) == (96, None)

@@ -1,0 +1,202 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import toy
+
+import qajax
+from qajax import QajaxError
+from qajax.data.qa.questions import Gold, Question
+from qajax.data.qa.sources import read_questions
+
+QUESTION = "What does Flo sell?"
+FILLER = "Shop is open. " * 30
+
+
+@pytest.fixture(scope="module")
+def reader(run):
+    return qajax.Reader.load(run.folder)
+
+
+@pytest.fixture(scope="module")
+def held_out(tmp_path_factory):
+    return toy.write_squad(tmp_path_factory.mktemp("held-out") / "shops.json", toy.shop_questions(120, first=100))
+
+
+@pytest.fixture(scope="module")
+def calibrated(reader, held_out):
+    return qajax.calibrate(reader.model, held_out, precision=0.8)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/a.txt").write_text(f"{FILLER}\n\n" * 8)
+    (tmp_path / "docs/b.md").write_bytes(f"{FILLER}\r\n\r\nShop 12 is open. Flo sells\r\n**drums**.".encode())
+    return tmp_path / "docs"
+
+
+def test_check_counts_repairs_and_writes_a_clean_file(cli, tmp_path):
+    (tmp_path / "d.csv").write_text("id;question;context;answer;start\nq1;When?;In 1841.;1841;4\nq2;Who?;In 1841.;;\n")
+    report = json.loads(cli("check", tmp_path / "d.csv", "--write", tmp_path / "d.json", "--json").out)
+    assert (report["questions"], report["unanswerable"], report["repairs"]) == (2, 1, {"offset shifted": ["q1"]})
+    assert read_questions(tmp_path / "d.json").questions[0].answers == (Gold("1841", 3),)
+    assert "Repaired: 0" in cli("check", tmp_path / "d.json").out
+    assert "named twice" in cli("check", tmp_path / "d.json", "--write", tmp_path / "d.json", "--overwrite").err
+
+
+def test_check_lists_every_fault_and_writes_nothing(cli, tmp_path):
+    ghosts = [Question(f"ghost-{number}", "Who?", "Ada.", (Gold("Bo", 0),)) for number in range(80)]
+    arguments = "check", toy.write_squad(tmp_path / "d.json", toy.shop_questions(1) + ghosts), "--write", tmp_path / "w"
+    status, _, error = cli(*arguments)
+    assert (status, error.count("does not occur"), (tmp_path / "w").exists()) == (2, 80, False)
+    assert "Skipped: 80" in cli(*arguments, "--skip-bad").out
+
+
+def test_a_split_by_document_shares_no_context(cli, held_out, tmp_path):
+    assert cli("check", held_out, "--split", 0.25, "--out", tmp_path).status == 0
+    output = cli(
+        "check", tmp_path / "holdout.json", "--against", tmp_path / "train.json", "--against", held_out, "--json"
+    )
+    report = json.loads(output.out)
+    assert (report["documents"], [other["contexts"] for other in report["shared"]]) == (30, [0, 30])
+
+
+def test_even_two_documents_are_split_whole(cli, tmp_path):
+    questions = [replace(question, title=f"street {n % 4 // 2}") for n, question in enumerate(toy.shop_questions(8))]
+    cli("check", toy.write_squad(tmp_path / "d.json", questions), "--split", 0.2, "--out", tmp_path)
+    parts = [read_questions(tmp_path / name).questions for name in ("train.json", "holdout.json")]
+    assert sorted([question.title for question in part] for part in parts) == [["street 0"] * 8, ["street 1"] * 8]
+
+
+@pytest.mark.parametrize("kind", ["run", "checkpoint"])
+def test_check_finds_what_a_model_would_lose_without_loading_jax(run, checkpoint, tmp_path, kind):
+    questions = [
+        Question("long", "What?", FILLER, (Gold(FILLER.strip(), 0),)),
+        Question("part", "What?", "Bo sells boats.", (Gold("oat", 10),)),
+        Question("wordy", "why " * 50, "Bo sells boats.", (Gold("boats", 9),)),
+    ]
+    arguments = toy.write_squad(tmp_path / "d.json", questions), "--model", run.folder if kind == "run" else checkpoint
+    command = [sys.executable, "-X", "importtime", "-m", "qajax", "check", *arguments, "--json"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert list(json.loads(finished.stdout)["losses"].values()) == [["long"], ["part"], ["wordy"]]
+    assert "jax" not in {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
+
+
+def test_an_answer_from_a_folder_points_into_its_file(reader, folder):
+    answer = reader.ask(QUESTION, folder, passages=1)
+    text = Path(answer.source).read_bytes().decode()
+    assert (answer.answer, text[answer.start : answer.end]) == ("drums", "drums")
+    assert (answer.sentence, answer.page, answer.calibrated) == ("Flo sells\r\n**drums**.", None, False)
+
+
+def test_a_batch_on_an_index_gives_what_single_questions_do(reader, folder):
+    questions = [QUESTION, "Why does Flo sell?"]
+    batch = reader.ask(questions, reader.index([folder]), passages=1)
+    assert batch == [reader.ask(question, folder, passages=1) for question in questions]
+    assert (batch[1].answer, batch[1].source, batch[1].sentence) == (None, None, None)
+
+
+def test_top_k_spans_are_distinct_and_leave_the_confidence_alone(reader):
+    texts = {"long": "Flo sells drums. " * 110}  # Its passages overlap.
+    few, many = (reader.ask(QUESTION, texts, top_k=count) for count in (3, 60))
+    assert len({(span.source, span.start, span.end) for span in many.candidates}) == 60
+    assert [span.score for span in many.candidates] == sorted((span.score for span in many.candidates), reverse=True)
+    assert (few.candidates, few.confidence) == (many.candidates[:3], many.confidence)
+
+
+def test_ask_prints_the_answer_with_its_page_and_labels_its_confidence(cli, run, tmp_path):
+    (tmp_path / "a.pdf").write_bytes(toy.pdf(["Shop 12 is open.", "Flo sells drums."]))
+    arguments = tmp_path, "--model", run.folder
+    printed = cli("ask", QUESTION, *arguments, "--top-k", 2).out
+    assert printed.startswith("drums\n\n  Flo sells drums.\n")
+    assert "a.pdf, page 2, characters 27 to 32" in printed
+    assert "uncalibrated" in printed
+    assert json.loads(cli("ask", "Why does Flo sell?", *arguments, "--json").out)["answer"] is None
+
+
+def test_a_calibration_survives_export_and_leaves_eval_alone(calibrated, reader, recipe, tmp_path):
+    fitted = calibrated.calibrations["paragraph"]
+    assert fitted.right >= 0.8 * fitted.answered > 60
+    loaded = qajax.Reader.load(qajax.export(calibrated, tmp_path))
+    assert loaded.model.calibrations == calibrated.calibrations
+    assert loaded.evaluate(recipe.data.eval) == reader.evaluate(recipe.data.eval)
+    assert all(answer.calibrated for answer in loaded.predict(recipe.data.eval).values())
+    assert "Reliability" in qajax.report(tmp_path).read_text()
+    assert not qajax.reinit(calibrated, "heads/*", 0).calibrations
+
+
+def test_a_calibration_that_names_its_largest_group_opens_and_keeps_its_terms(calibrated):
+    fitted = calibrated.calibrations["paragraph"]
+    stored = fitted.model_dump(mode="json", exclude={"curve": {"bend"}}) | {"largest_group": 7}
+    opened = type(fitted).model_validate(stored)
+    assert opened.curve.bend == 0
+    assert "if none draws more than 7 questions" in " ".join(opened.describe())
+    assert "each paragraph counting alike" in " ".join(fitted.describe())
+
+
+def test_predict_writes_confidences(cli, run, recipe, tmp_path):
+    cli("predict", run.folder, recipe.data.eval, "--out", tmp_path / "p", "--confidences", tmp_path / "c")
+    rated = json.loads((tmp_path / "c").read_text())
+    assert rated["what-70"]["confidence"] > 0.5 > rated["why-70"]["confidence"]
+    assert rated["what-70"]["calibrated"] is False
+
+
+def test_the_precision_cut_off_decides_unless_a_threshold_is_given(calibrated, folder):
+    unreachable = calibrated.calibrations["paragraph"].model_copy(update={"least_evidence": 31})
+    strict, text = replace(calibrated, calibrations={"paragraph": unreachable}), "Shop 12 is open. Flo sells drums."
+    reader = qajax.Reader(strict)
+    assert reader.ask(QUESTION, text).answer is None
+    assert not reader.ask(QUESTION, folder).calibrated, "paragraphs say nothing of documents"
+    assert qajax.Reader(strict, threshold=strict.threshold).ask(QUESTION, text).answer == "drums"
+
+
+def test_calibrating_at_document_level(cli, run, held_out, folder, tmp_path):
+    arguments = "--out", tmp_path / "export", "--level", "document", "--passages", 2, "--limit", 40, "--json"
+    fitted = json.loads(cli("calibrate", run.folder, held_out, *arguments).out)
+    assert (fitted["questions"], fitted["passages"]) == (40, 2)
+    assert fitted["unanswerable"] > 20, "those whose article was taken away count too"
+    assert fitted["right"] <= 40 - fitted["unanswerable"]
+    reader = qajax.Reader.load(tmp_path / "export")
+    assert [reader.ask(QUESTION, folder, passages=count).calibrated for count in (None, 3)] == [True, False]
+
+
+def test_a_precision_that_cannot_be_promised_is_refused(reader, recipe):
+    with pytest.raises(QajaxError, match=r"no threshold can promise a precision of 0\.99.* 13 paragraphs"):
+        qajax.calibrate(reader.model, recipe.data.eval, precision=0.99)
+    with pytest.raises(QajaxError, match="precision: input should be less than 1"):
+        qajax.calibrate(reader.model, recipe.data.eval, precision=90)
+
+
+def test_rows_from_python_are_answered_scored_and_calibrated_like_their_file(reader, held_out):
+    questions = read_questions(held_out).questions
+    rows = [
+        {"id": q.id, "title": q.title, "question": q.text, "context": q.context, "answers": q.golds} for q in questions
+    ]
+    assert reader.evaluate(rows) == reader.evaluate(held_out)
+    assert list(reader.predict(pd.DataFrame(rows[:4]))) == [question.id for question in questions[:4]]
+    assert reader.evaluate_documents(rows[:4], paragraphs=1)[0]["total"] == 4
+    assert qajax.calibrate(reader.model, rows).calibrations["paragraph"].questions == len(rows)
+
+
+def test_a_gold_that_is_no_span_is_scored_and_a_faulty_label_stops_no_prediction(reader):
+    row = {"question": QUESTION, "context": "Shop 12 is open. Flo sells drums."}
+    figures = reader.evaluate([row | {"answer": "steel drums"}])
+    assert (figures["HasAns_f1"], figures["unreachable_answers"]) == (pytest.approx(200 / 3), 0)
+    assert reader.predict([row | {"answer": "drums", "answerable": "no"}])["1"].answer == "drums"
+
+
+def test_the_same_rows_find_their_run_again(recipe, tmp_path):
+    def train(count):
+        rows = [{"question": q.text, "context": q.context, "answers": q.golds} for q in toy.shop_questions(count)]
+        overrides = {"data.train": rows, "data.eval": [rows[0] | {"answers": ["a paraphrase"]}], "train.max_steps": 2}
+        return qajax.train(qajax.load_config(recipe, overrides), tmp_path / "run")
+
+    first = train(20)
+    assert (first.metrics["HasAns_total"], train(20).result) == (1, first.result)
+    with pytest.raises(QajaxError, match=r"data\.train"):
+        train(21)

@@ -1,0 +1,37 @@
+"""The benchmarks that need no PyTorch still run, at toy size."""
+
+import runpy
+import sys
+from dataclasses import replace
+
+import pytest
+import toy
+
+pytestmark = pytest.mark.slow
+
+
+def output(name, arguments, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+    runpy.run_module(f"benchmarks.quality.{name}", run_name="__main__")
+    return capsys.readouterr().out
+
+
+def test_calibration_and_documents(run, tmp_path, monkeypatch, capsys):
+    common = [toy.write_squad(tmp_path / "d.json", toy.shop_questions(200, first=100)), "--model", run.folder]
+    table = output("calibration", [*common, "--trials", 3], monkeypatch, capsys).splitlines()
+    split_by, precision, found, not_broken = table[2].split()[:4]
+    assert (split_by, precision, not_broken) == ("paragraph", "0.8", "3")
+    assert int(found) > 0  # A hundred paragraphs are not always enough.
+    sizes = ["--questions", 10, "--calibration-questions", 20]
+    assert "After calibrating: F1" in output("documents", common + sizes, monkeypatch, capsys)
+
+
+def test_fine_tuning_and_its_holdout_rules(run, tmp_path, monkeypatch, capsys):
+    squad = toy.write_squad(tmp_path / "squad.json", toy.shop_questions(900, first=100))
+    streets = [replace(q, title=f"street {n // 10}") for n, q in enumerate(toy.shop_questions(80, first=1000))]
+    policy = toy.write_squad(tmp_path / "policy.json", streets)
+    common = ["--out", tmp_path, "--model", run.folder, "--squad-train", squad, "--policy", policy]
+    for job in ("squad", "policy"):
+        table = output("finetune", [job, *common, "--squad-dev", squad, "--seeds", 0], monkeypatch, capsys)
+        assert [line.split()[0] for line in table.strip().splitlines()] == ["step", "start", "seed"]
+    assert "best on the holdout" in output("holdout_rules", [*common, "--trials", 2], monkeypatch, capsys)

@@ -1,0 +1,89 @@
+"""Runs, studies and exports that a release wrote. `released/write_fixtures.py` made them, at commit b73c1d4."""
+
+import json
+import shutil
+import tarfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import qajax
+from qajax.params import by_path, fingerprint
+
+READERS = ["albert", "tuned", "bidaf", "docqa"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format-1")
+    with tarfile.open(Path(__file__).parents[1] / "released/format-1.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+    with chdir(folder):
+        yield json.loads(Path("expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_an_export_keeps_its_weights_calibrations_and_decisions(released, name, tmp_path):
+    model, stored = qajax.load(f"exports/{name}"), json.loads(Path(f"exports/{name}/export.json").read_text())
+    assert fingerprint(model.params) == fingerprint(qajax.load(f"runs/{name}").params)
+    assert model.threshold == qajax.load(f"runs/{name}").threshold
+    for level in ("paragraph", "document"):
+        kept = model.calibrations[level].model_dump(mode="json")
+        assert stored["calibrations"][level].items() <= kept.items()
+
+    answers = qajax.Reader(model, precision="float32").predict("dev.json")
+    for key, then in released[name].items():
+        assert answers[key].calibrated
+        assert answers[key].no_answer_score == pytest.approx(then["no_answer_score"], abs=1e-3)
+        # An answer may have grown to a whole word.
+        assert (answers[key].answer is None) == (then["answer"] is None)
+        assert (then["answer"] or "") in (answers[key].answer or "")
+    assert qajax.load(qajax.export(model, tmp_path)).calibrations == model.calibrations
+
+
+def test_the_other_exports_open(released):
+    for source in ("exports/gpt", "runs/gpt"):
+        metrics = qajax.LanguageModel.load(source, precision="float32").evaluate("corpus")
+        assert metrics["bits_per_byte"] == pytest.approx(released["gpt"]["bits_per_byte"], rel=1e-4)
+    assert qajax.load("exports/albert-hf").threshold == qajax.load("exports/albert").threshold
+
+
+@pytest.mark.parametrize(
+    "name", ["albert", "tuned", "gpt", *(pytest.param(name, marks=pytest.mark.slow) for name in ("bidaf", "docqa"))]
+)
+def test_an_unfinished_run_ends_where_the_release_would_have(name, tmp_path):
+    folder = shutil.copytree(f"unfinished/{name}", tmp_path / name)
+    qajax.train(f"{name}.yaml", folder)
+    now, then = (by_path(qajax.load(each, "latest").params) for each in (folder, f"runs/{name}"))
+    halfway = by_path(qajax.load(f"unfinished/{name}").params)
+
+    def distance(params):
+        return np.sqrt(sum(np.square(params[path] - then[path]).sum() for path in then))
+
+    # Another CPU rounds in another way, so the weights are near and need not be equal.
+    assert distance(now) < 0.1 * distance(halfway)
+
+
+def test_a_finished_run_and_a_study_are_left_as_they_are():
+    stored = json.loads(Path("runs/albert/result.json").read_text())
+    shipped_rate = {"data.unanswerable_rate": "auto"}
+    assert qajax.train(qajax.load_config("albert.yaml", shipped_rate), "runs/albert").result == stored
+    result = json.loads(Path("study/slower/seed-0/result.json").read_text())
+    assert qajax.sweep("study.yaml", "study").variants["slower"].scores == {0: result["metrics"]["f1"]}
+    assert "slower" in qajax.report("study").read_text(encoding="utf-8")
+
+
+def test_its_training_paragraphs_are_found_from_its_training_file():
+    metrics = qajax.Reader.load("exports/albert").evaluate("train.json")
+    trained = json.loads(Path("runs/albert/run.json").read_text())["data"]["train"]["questions"]
+    assert metrics["trained_on_questions"] == trained
+
+
+def test_no_part_of_its_training_file_is_calibrated_on_since_an_edit_would_redraw_the_holdout():
+    model = qajax.load("runs/albert")
+    shutil.copy(model.config.data.train, "copy.json")
+    for source in (model.config.data.train, "copy.json"):
+        with pytest.raises(qajax.QajaxError, match="trained on all of its paragraphs"):
+            qajax.calibrate(model, source)
