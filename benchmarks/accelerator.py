@@ -32,7 +32,6 @@ from qajax.params import Params
 from qajax.runtime.hardware import compute_dtype, describe_hardware, on_cpu
 from qajax.runtime.memory import keep_freed_memory
 from qajax.tasks.language_model.loss import next_token_loss
-from qajax.tasks.span_qa.loss import example_losses
 from qajax.tasks.span_qa.predictor import apply_reader
 from qajax.training.devices import default_rows_per_device
 
@@ -47,7 +46,7 @@ def logits_and_gradient(config: ModelConfig, params: Params, dtype: Any, device:
             logits: Any = module.apply({"params": params}, batch.token_ids[:, :-1])
             return next_token_loss(logits, batch.token_ids[:, 1:], batch.targets).mean(), logits
         output = apply_reader(module, params, batch)
-        return example_losses(output, batch, config.objective).mean(), output
+        return config.objective(output, batch).mean(), output
 
     placed = jax.device_put((params, random_batch(config, 3, 64)), device)
     gradient, output = jax.jit(jax.grad(loss, has_aux=True))(*placed)

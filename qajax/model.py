@@ -111,7 +111,7 @@ def param_shapes(config: Recipe) -> Params:
 
 
 def untuned_threshold(config: Recipe) -> float:
-    return 0.0 if config.reader.objective.abstains else math.inf
+    return 0.0 if config.reader.abstains else math.inf
 
 
 def vocabulary_sizes(vocabulary: Vocabulary) -> VocabularySizes:

@@ -160,7 +160,7 @@ class TorchDocQA(nn.Module):
         if config.refine_start:
             self.refined_start_encoder = BiRNN(config, 2 * width)
         self.no_answer = None
-        if config.objective.abstains and config.mode != "sigmoid":
+        if config.abstains and config.mode != "sigmoid":
             layers = {"hidden": nn.Linear(3 * width, 80), "output": nn.Linear(80, 1)}
             self.no_answer = nn.ModuleDict({"attention": nn.Linear(width, 1, bias=False), **layers})
 

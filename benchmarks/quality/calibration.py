@@ -65,7 +65,7 @@ def main() -> None:
     figures = scoring.squad_metrics(data, predictions, model.threshold)
     print(f"EM {figures['exact']:.2f}, F1 {figures['f1']:.2f} on {figures['total']:,} questions")
 
-    scores = np.array([evidence([each], model.config.reader.objective.abstains) for each in predictions])
+    scores = np.array([evidence([each], model.config.reader.abstains) for each in predictions])
     texts = (each.text_at(np.inf) for each in predictions)
     pairs = zip(texts, data.golds().values(), strict=True)
     is_right = np.array([bool(golds and squad.score_answer(text, golds, data.version).exact) for text, golds in pairs])

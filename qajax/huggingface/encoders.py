@@ -7,35 +7,17 @@ import numpy as np
 
 from qajax.config import validate
 from qajax.errors import QajaxError, fault_list
-from qajax.huggingface.configs import ACTIVATIONS, CONFIG_KEYS, block_order, first_position, read_config
+from qajax.huggingface.configs import ACTIVATIONS, read_config
 from qajax.huggingface.hub import Snapshot, read_tensors
-from qajax.huggingface.names import current_name, tensor_name
 from qajax.models.encoders.bert import EncoderConfig
-
-# Heads, which a model takes only if it has a use for them, and index buffers that older versions of transformers saved.
-_NOT_NEEDED = (
-    "pooler.",
-    "qa_outputs.",
-    "predictions.",
-    "sop_classifier.",
-    "classifier.",
-    "cls.",
-    "lm_head.",
-    "discriminator_predictions.",
-    "generator_predictions.",
-    "generator_lm_head.",
-    "embeddings_project.",  # Google's full-width ELECTRAs carry one that they never use.
-    "embeddings.position_ids",
-    "embeddings.token_type_ids",
-)
 
 
 def read_encoder_config(snapshot: Snapshot) -> EncoderConfig:
-    theirs = read_config(snapshot)
-    ours = {name: theirs[key] for name, key in CONFIG_KEYS.items()}
-    ours["family"], ours["blocks"] = theirs["model_type"], block_order(theirs)
+    family, theirs = read_config(snapshot)
+    ours = {name: theirs[key] for name, key in family.config_keys.items()}
+    ours["family"], ours["blocks"] = family.model_type, family.blocks(theirs)
     ours["activation"] = ACTIVATIONS.get(str(theirs["hidden_act"]), theirs["hidden_act"])
-    ours["first_position"] = first_position(theirs)
+    ours["first_position"] = family.first_position(theirs)
     ours["max_positions"] -= ours["first_position"]
     return validate(EncoderConfig, ours, f"{snapshot.name}/config.json")
 
@@ -47,17 +29,17 @@ def read_encoder_weights(
 
     A second encoder, and a block that was untied from one of the checkpoint's, start as copies.
     """
-    config = read_config(snapshot)
-    family, stored = config["model_type"], block_order(config)
+    family, config = read_config(snapshot)
+    stored = family.blocks(config)
     origins = {ours: theirs for ours, theirs in zip(encoder.blocks, stored, strict=False) if ours not in stored}
-    tensors = {current_name(name, family): tensor for name, tensor in read_tensors(snapshot).items()}
+    tensors = {family.normalized_name(name): tensor for name, tensor in read_tensors(snapshot).items()}
     layers = {name.rpartition(".")[0] for name in tensors}
     weights, faults, used = {}, [], set()
     for path, target in wanted.items():
         source = path.removeprefix("sketchy/")
         for copy, origin in origins.items():
             source = source.replace(f"encoder/block_{copy}/", f"encoder/block_{origin}/")
-        name = tensor_name(source, family, config["inner_group_num"])
+        name = family.tensor_name(source, config)
         if name is None or name not in tensors:
             if name and (source.startswith("encoder/") or name.rpartition(".")[0] in layers):
                 faults.append(f"the weight {name} is missing.")
@@ -68,7 +50,9 @@ def read_encoder_weights(
         if weights[path].shape != target.shape:
             faults.append(f"{name} has the shape {weights[path].shape}, but the config implies {target.shape}.")
     faults += [
-        f"the weight {name} is unused." for name in tensors if not (name in used or name.startswith(_NOT_NEEDED))
+        f"the weight {name} is unused."
+        for name in tensors
+        if not (name in used or name.startswith(family.unused_tensors))
     ]
     if faults:
         raise QajaxError(fault_list(snapshot.name, list(dict.fromkeys(faults))))

@@ -9,8 +9,8 @@ import safetensors.numpy
 import tokenizers
 
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer
-from qajax.huggingface.configs import ARCHITECTURES, CONFIG_KEYS, block_order
-from qajax.huggingface.names import tensor_name
+from qajax.huggingface.families import FAMILIES
+from qajax.huggingface.families.bert import HubConfig
 from qajax.models.encoders.bert import EncoderConfig
 from qajax.outputs import write_json
 from qajax.params import Params, by_path
@@ -23,23 +23,23 @@ _BLOCK = re.compile(r"encoder/block_\d+/")
 
 def write_checkpoint(folder: Path, encoder: EncoderConfig, params: Params, tokenizer: SubwordTokenizer) -> None:
     weights_file, config_file, _, tokenizer_config_file = (folder / name for name in FILES)
-    depth = depth_settings(encoder)
+    family = FAMILIES[encoder.family]
     backend = tokenizers.Tokenizer.from_str(tokenizer.definition)
     special = _special_tokens(backend, tokenizer)
 
-    config = {theirs: getattr(encoder, ours) for ours, theirs in CONFIG_KEYS.items()}
+    config = {theirs: getattr(encoder, ours) for ours, theirs in family.config_keys.items()}
     config |= {
         "model_type": encoder.family,
-        "architectures": [f"{ARCHITECTURES[encoder.family]}ForQuestionAnswering"],
+        "architectures": [f"{family.class_prefix}ForQuestionAnswering"],
         "hidden_act": _ACTIVATIONS[encoder.activation],
         "max_position_embeddings": encoder.first_position + encoder.max_positions,
-        "num_hidden_layers": len(encoder.blocks),
+        **family.depth_keys(encoder.blocks),
         "pad_token_id": encoder.first_position - 1
         if encoder.first_position
         else backend.token_to_id(special["pad_token"]),
     }
-    write_json(config_file, config | depth if encoder.family == "albert" else config)
-    safetensors.numpy.save_file(_tensors(encoder, params, depth), weights_file, metadata={"format": "pt"})
+    write_json(config_file, config)
+    safetensors.numpy.save_file(_tensors(encoder, params, config), weights_file, metadata={"format": "pt"})
     tokenizer.save(folder)
     settings = {
         # A family's own class would rebuild parts of the tokenizer, and ALBERT's would leave out the segment ids.
@@ -51,28 +51,14 @@ def write_checkpoint(folder: Path, encoder: EncoderConfig, params: Params, token
     write_json(tokenizer_config_file, settings | special)
 
 
-def depth_settings(encoder: EncoderConfig) -> dict[str, int]:
-    """transformers shares blocks only in even groups. Any other sharing becomes a copy for each step."""
-    blocks, count = list(encoder.blocks), len(set(encoder.blocks))
-    for inner in range(1, count + 1) if encoder.family == "albert" else ():
-        even = {
-            "num_hidden_layers": len(blocks) // inner,
-            "num_hidden_groups": count // inner,
-            "inner_group_num": inner,
-        }
-        if block_order(even) == blocks:
-            return even
-    return {"num_hidden_layers": len(blocks), "num_hidden_groups": len(blocks), "inner_group_num": 1}
-
-
-def _tensors(encoder: EncoderConfig, params: Params, depth: dict[str, int]) -> dict[str, np.ndarray]:
-    leaves, tensors = by_path(params), {}
+def _tensors(encoder: EncoderConfig, params: Params, config: HubConfig) -> dict[str, np.ndarray]:
+    family, leaves, tensors = FAMILIES[encoder.family], by_path(params), {}
     sources = {path: path for path in leaves if not _BLOCK.match(path)}
-    for ours, theirs in zip(encoder.blocks, block_order(depth), strict=True):
+    for ours, theirs in zip(encoder.blocks, family.blocks(config), strict=True):
         block = [path for path in leaves if path.startswith(f"encoder/block_{ours}/")]
         sources |= {_BLOCK.sub(f"encoder/block_{theirs}/", path): path for path in block}
     for path, source in sources.items():
-        if name := tensor_name(path, encoder.family, depth["inner_group_num"]):
+        if name := family.tensor_name(path, config):
             leaf = np.asarray(leaves[source], np.float32)
             # safetensors writes a view's memory as it lies, which would scramble a transposed one.
             tensor = np.ascontiguousarray(leaf.T if path.endswith("/kernel") else leaf)

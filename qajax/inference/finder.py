@@ -20,7 +20,7 @@ _QUESTIONS_AT_ONCE = 1024  # Each holds its passages' offsets and spans until it
 
 class Finder:
     def __init__(self, model: Model, precision: Precision = "auto") -> None:
-        self._abstains = model.config.reader.objective.abstains
+        self._abstains = model.config.reader.abstains
         check_fits(model)
         enable_compilation_cache()
         config = load_config(model.config, {"train.precision": precision})

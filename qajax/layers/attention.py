@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.dense import Dense
-from qajax.layers.kernels.attention import can_fuse, fused_attention, plain_attention
+from qajax.layers.kernels.attention import attention
 from qajax.layers.kernels.matmul import linear
 
 
@@ -47,12 +47,8 @@ class SelfAttention(nn.Module):
             key = self._remember("keys", key, cached, visible.shape[-1])
             value = self._remember("values", value, cached, visible.shape[-1])
 
-        is_plain = cached is not None or (train and self.dropout > 0)  # The fused kernel has no dropout.
-        if not is_plain and can_fuse(length, head_width, self.dtype):
-            attended = fused_attention(query, key, value, visible)
-        else:
-            dropout = nn.Dropout(self.dropout, deterministic=not train, name="dropout")
-            attended = plain_attention(query, key, value, visible, self.dtype, dropout)
+        dropout = nn.Dropout(self.dropout, deterministic=False, name="dropout") if train and self.dropout else None
+        attended = attention(query, key, value, visible, self.dtype, dropout)
         return Dense(width, self.init_std, self.dtype, name="output")(attended.swapaxes(1, 2).reshape(states.shape))
 
     def _remember(

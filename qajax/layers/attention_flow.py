@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from qajax.layers.kernels.matmul import attention_product
+from qajax.layers.kernels.matmul import batched_product
 from qajax.layers.masking import mask_logits, pool
 
 
@@ -30,7 +30,7 @@ class Trilinear(nn.Module):
 
         kernel = self.param("kernel", initial)
         of_left, of_right, of_product = kernel.reshape(3, -1)
-        pairs = attention_product("blw,brw->blr", left, right * of_product, self.dtype)
+        pairs = batched_product("blw,brw->blr", left, right * of_product, self.dtype)
         return pairs + (left * of_left).sum(-1)[:, :, None] + (right * of_right).sum(-1)[:, None]
 
 
@@ -55,7 +55,7 @@ class AttentionFlow(nn.Module):
         weights = nn.softmax(similarity) * in_question[:, None]
         relevance = jnp.where(in_question.any(axis=1, keepdims=True), similarity.max(axis=2), 0)
 
-        attended_question = attention_product("blq,bqw->blw", weights, question, self.dtype)
+        attended_question = batched_product("blq,bqw->blw", weights, question, self.dtype)
         attended_context = pool(context, relevance, in_context)[:, None]
         return jnp.concatenate(
             [context, attended_question, context * attended_question, context * attended_context], axis=-1
@@ -76,5 +76,5 @@ class StaticSelfAttention(nn.Module):
         # One more term in the softmax's denominator. It also keeps a context of one word finite.
         nothing = self.param("nothing", nn.initializers.constant(-1.0), ())
         weights = jnp.exp(similarity - jnp.logaddexp(nn.logsumexp(similarity, axis=-1, keepdims=True), nothing))
-        attended = attention_product("bij,bjw->biw", weights, states, self.dtype)
+        attended = batched_product("bij,bjw->biw", weights, states, self.dtype)
         return jnp.concatenate([attended, states, attended * states], axis=-1)

@@ -18,6 +18,7 @@ from qajax.layers.dense import Dense, Logit
 from qajax.layers.dropout import Dropout
 from qajax.layers.masking import mask_logits, pool
 from qajax.layers.recurrent import BiRNN, Cell, LSTMInit
+from qajax.models.objectives import boundary_loss
 from qajax.models.reader import Objective, ReaderOutput
 from qajax.models.recurrent_reader import RecurrentReaderConfig, with_null, without_null
 
@@ -53,7 +54,11 @@ class BiDAFConfig(RecurrentReaderConfig):
 
     @property
     def objective(self) -> Objective:
-        return Objective("boundaries", abstains=bool(self.no_answer))
+        return partial(boundary_loss, abstains=self.abstains)
+
+    @property
+    def abstains(self) -> bool:
+        return bool(self.no_answer)
 
     def build(self, dtype: Any, remat: bool) -> nn.Module:
         return BiDAF(self, dtype, remat)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from pydantic import PositiveInt, field_validator, model_validator
 
-from qajax.data.batching.sampling import Sampling
+from qajax.data.batching.sampling import Sampling, rows_per_example
 from qajax.data.batching.word_batches import RESERVED_CHARACTERS, SEPARATOR, Words
 from qajax.layers.attention_flow import AttentionFlow, StaticSelfAttention
 from qajax.layers.character_cnn import CharacterCNN
@@ -21,6 +21,7 @@ from qajax.layers.dense import Dense, Logit
 from qajax.layers.dropout import Dropout
 from qajax.layers.masking import mask_logits, pool
 from qajax.layers.recurrent import BiRNN, Cell
+from qajax.models.objectives import sigmoid_loss, span_loss
 from qajax.models.reader import Objective, ReaderOutput
 from qajax.models.recurrent_reader import RecurrentReaderConfig, with_null, without_null
 
@@ -48,7 +49,7 @@ class DocQAConfig(RecurrentReaderConfig):
 
     @model_validator(mode="after")
     def _can_reject_distractors(self) -> Self:
-        if self.no_answer is False and _SAMPLING[self.mode] == "mixed":
+        if self.no_answer is False and self.paragraph_sampling == "mixed":
             raise ValueError(f"the {self.mode} mode trains on paragraphs with no answer, so no_answer cannot be false")
         return self
 
@@ -58,9 +59,17 @@ class DocQAConfig(RecurrentReaderConfig):
 
     @property
     def objective(self) -> Objective:
-        sampling = _SAMPLING[self.mode]
-        loss: Literal["sigmoid", "spans"] = "sigmoid" if self.mode == "sigmoid" else "spans"
-        return Objective(loss, abstains=bool(self.no_answer) or sampling == "mixed", sampling=sampling)
+        if self.mode == "sigmoid":
+            return sigmoid_loss
+        return partial(span_loss, abstains=self.abstains, rows=rows_per_example(self.paragraph_sampling))
+
+    @property
+    def abstains(self) -> bool:
+        return bool(self.no_answer) or self.paragraph_sampling == "mixed"
+
+    @property
+    def paragraph_sampling(self) -> Sampling:
+        return _SAMPLING[self.mode]
 
     def build(self, dtype: Any, remat: bool) -> nn.Module:
         return DocQA(self, dtype, remat)
@@ -144,7 +153,7 @@ class DocQA(nn.Module):
         start, end = Logit(name="start")(start_states), Logit(name="end")(end_states)
 
         # A sigmoid's logits are absolute, so a low best score is its way to say no.
-        if config.mode == "sigmoid" or not config.objective.abstains:
+        if config.mode == "sigmoid" or not config.abstains:
             return without_null(start, end, is_word)
         at_start, at_end = pool(start_states, start, is_word), pool(end_states, end, is_word)
         null = NoAnswer(name="no_answer")(states, at_start, at_end, is_word)

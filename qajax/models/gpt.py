@@ -1,5 +1,6 @@
 """GPT (Radford et al. 2018): a transformer decoder that predicts the next token, and its heads for other tasks."""
 
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import flax.linen as nn
@@ -12,7 +13,7 @@ from qajax.data.sentences.transformations import SPECIAL_TOKENS, SentenceTaskNam
 from qajax.errors import QajaxError
 from qajax.layers.dense import Dense
 from qajax.layers.kernels.matmul import tied_linear
-from qajax.layers.kernels.remat import recomputed
+from qajax.layers.kernels.remat import apply_layers
 from qajax.layers.masking import mask_logits
 from qajax.models.model_config import ModelConfig
 from qajax.models.transformer import Activation, Block, BlockConfig, layer_norm
@@ -149,13 +150,11 @@ class Decoder(nn.Module):
         visible = jnp.arange(length if cached is None else config.max_positions) <= positions[None, :, None]
 
         states, tokens = DecoderEmbeddings(config, self.special_tokens, name="embeddings")(token_ids, positions, train)
-
-        def forward(block: nn.Module, states: Array) -> Array:
-            return block(states, visible, cached)
-
-        for index in range(config.depth):
-            block = Block(config, self.dtype, train, config.norm == "pre", name=f"block_{index}")
-            states = recomputed(forward, block, states, train=train) if self.remat else forward(block, states)
+        block = partial(Block, config, self.dtype, train, pre_norm=config.norm == "pre")
+        blocks = [block(name=f"block_{index}") for index in range(config.depth)]
+        states = apply_layers(
+            blocks, states, visible, cached, remat=self.remat, train=train, has_dropout=config.has_dropout
+        )
         if config.norm == "pre":
             states = layer_norm(config, "norm")(states)
         return states, tied_linear(states, tokens, self.dtype)
@@ -184,12 +183,12 @@ class TaskHead(nn.Module):
     """Equation 3, and figure 1 for how an example's sequences are combined."""
 
     config: DecoderConfig
-    family: SentenceTaskName
+    task: SentenceTaskName
     outputs: int
 
     @nn.compact
     def __call__(self, extracted: Float[Array, "batch sequences width"], train: bool) -> Float[Array, "batch outputs"]:
-        if self.family != "multiple_choice":
+        if self.task != "multiple_choice":
             extracted = extracted.sum(axis=1, keepdims=True)
         # Options compete, so they lose the same features.
         dropout = nn.Dropout(self.config.dropout, broadcast_dims=(1,), deterministic=not train, name="dropout")
@@ -198,7 +197,7 @@ class TaskHead(nn.Module):
 
 class FineTunedGPT(nn.Module):
     config: DecoderConfig
-    family: SentenceTaskName
+    task: SentenceTaskName
     outputs: int
     dtype: Any = jnp.float32
     remat: bool = False
@@ -216,7 +215,7 @@ class FineTunedGPT(nn.Module):
             each.reshape(*token_ids.shape, -1) for each in decoder(token_ids.reshape(-1, token_ids.shape[-1]), train)
         )
         extracted = jnp.take_along_axis(states, jnp.maximum(lengths - 1, 0)[..., None, None], axis=2)[:, :, 0]
-        logits = TaskHead(self.config, self.family, self.outputs, name="heads")(extracted, train)
-        if self.family == "multiple_choice":
+        logits = TaskHead(self.config, self.task, self.outputs, name="heads")(extracted, train)
+        if self.task == "multiple_choice":
             logits = mask_logits(logits, lengths > 0)
         return FineTunedOutput(logits, token_logits)

@@ -7,7 +7,7 @@ import flax.linen as nn
 import pydantic
 
 from qajax.errors import QajaxError, first_line
-from qajax.models.encoders.bert import Encoder
+from qajax.models.objectives import intensive_reader_loss
 from qajax.models.reader import Objective
 from qajax.models.transformer_reader import TransformerReaderConfig
 
@@ -23,7 +23,7 @@ class OwnModuleConfig(TransformerReaderConfig):
 
     @property
     def objective(self) -> Objective:
-        return Objective("verified")
+        return intensive_reader_loss
 
     @property
     def has_encoder(self) -> bool:
@@ -31,7 +31,7 @@ class OwnModuleConfig(TransformerReaderConfig):
 
     def build(self, dtype: Any, remat: bool) -> nn.Module:
         sizes = self.sizes
-        supplied = zip(_SUPPLIED, (Encoder(sizes, dtype, remat), sizes.vocab_size, dtype, remat), strict=True)
+        supplied = zip(_SUPPLIED, (sizes.build(dtype, remat), sizes.vocab_size, dtype, remat), strict=True)
         values = dict(self) | dict(supplied)
         return self.module_class(**{field.name: values[field.name] for field in _own_fields(self.module_class)})
 

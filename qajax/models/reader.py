@@ -1,10 +1,12 @@
 """What every reader gives the rest of qajax: a config that builds it, an objective, and logits."""
 
-from typing import ClassVar, Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 from jaxtyping import Array, Float
 
 from qajax.data.batching.sampling import Sampling
+from qajax.data.tokenizers.tokens import ReaderBatch
 from qajax.models.model_config import ModelConfig
 
 
@@ -26,11 +28,8 @@ class TwiceVerifiedOutput(NamedTuple):
     """The intensive reader's own log-odds, which only the loss reads."""
 
 
-class Objective(NamedTuple):
-    loss: Literal["verified", "twice verified", "boundaries", "spans", "sigmoid"]
-    """One of `qajax.tasks.span_qa.loss`."""
-    abstains: bool = True
-    sampling: Sampling = "own"
+Objective = Callable[[Any, ReaderBatch], Float[Array, "examples"]]
+"""A function from a reader's output and its batch to one loss for each example. `objectives.py` has qajax's own."""
 
 
 class ReaderConfig(ModelConfig):
@@ -46,3 +45,13 @@ class ReaderConfig(ModelConfig):
     @property
     def objective(self) -> Objective:
         raise NotImplementedError
+
+    @property
+    def abstains(self) -> bool:
+        """Whether the reader is trained to say that a question has no answer."""
+        return True
+
+    @property
+    def paragraph_sampling(self) -> Sampling:
+        """Which paragraphs each question is shown with in training."""
+        return "own"

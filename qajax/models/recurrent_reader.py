@@ -61,6 +61,6 @@ def with_null(logits: Float[Array, "batch length"], null: Float[ArrayLike, "#bat
 def without_null(
     start: Float[Array, "batch length"], end: Float[Array, "batch length"], is_word: Bool[Array, "batch length"]
 ) -> ReaderOutput:
-    """For a model with no no-answer score. Its only sign of doubt is a low score for the best start and end."""
-    doubt = -sum(mask_logits(logits, is_word).max(axis=1) for logits in (start, end))
-    return ReaderOutput(with_null(start, 0), with_null(end, 0), jnp.asarray(doubt))
+    """Returns the output of a reader that has no no-answer score. Minus its best span's score stands in for one."""
+    best = sum(mask_logits(logits, is_word).max(axis=1) for logits in (start, end))
+    return ReaderOutput(with_null(start, 0), with_null(end, 0), -jnp.asarray(best))

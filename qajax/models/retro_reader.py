@@ -7,11 +7,10 @@ and an answerability head. The full model adds a sketchy reader, a second encode
 from typing import Any, Literal
 
 import flax.linen as nn
-import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.dense import Dense
-from qajax.models.encoders.bert import Encoder, EncoderConfig
+from qajax.models.objectives import intensive_reader_loss, retro_reader_loss
 from qajax.models.reader import Objective, ReaderOutput, TwiceVerifiedOutput
 from qajax.models.transformer_reader import TransformerReaderConfig
 
@@ -26,50 +25,57 @@ class RetroReaderConfig(TransformerReaderConfig):
 
     @property
     def objective(self) -> Objective:
-        return Objective("twice verified" if self.sketchy else "verified")
+        return retro_reader_loss if self.sketchy else intensive_reader_loss
 
     def build(self, dtype: Any, remat: bool) -> nn.Module:
-        return RetroReader(self.sizes, dtype, remat, self.sketchy)
+        sizes = self.sizes
+        sketchy = SketchyReader(sizes.build(dtype, remat), sizes.dropout, sizes.init_std) if self.sketchy else None
+        return RetroReader(sizes.build(dtype, remat), ReaderHeads(sizes.dropout, sizes.init_std), sketchy)
 
 
-def _doubt(config: EncoderConfig, summary: Float[Array, "batch width"], train: bool) -> Float[Array, "batch"]:
-    """A front verifier: the log-odds that there is no answer."""
-    summary = nn.Dropout(config.dropout, name="dropout")(summary, deterministic=not train)
-    answerable, unanswerable = Dense(2, config.init_std, name="answerability")(summary).T
+def _unanswerable_logit(
+    summary: Float[Array, "batch width"], dropout: float, init_std: float, train: bool
+) -> Float[Array, "batch"]:
+    """The paper's front verifier. It classifies one vector for each row, and returns the log-odds of no answer."""
+    summary = nn.Dropout(dropout, name="dropout")(summary, deterministic=not train)
+    answerable, unanswerable = Dense(2, init_std, name="answerability")(summary).T
     return unanswerable - answerable
 
 
 class ReaderHeads(nn.Module):
-    """They stay in float32: they cost nothing, and their logits are compared across windows."""
+    """The span head and the answerability head. They compute in float32, since logits are compared across windows."""
 
-    config: EncoderConfig
+    dropout: float
+    init_std: float
 
     @nn.compact
     def __call__(self, states: Float[Array, "batch length width"], train: bool) -> ReaderOutput:
-        span = Dense(2, self.config.init_std, name="span")(states)
+        span = Dense(2, self.init_std, name="span")(states)
         # This verifier reads the raw state of [CLS], not the pre-trained pooler's version of it.
-        return ReaderOutput(span[..., 0], span[..., 1], _doubt(self.config, states[:, 0], train))
+        unanswerable_logit = _unanswerable_logit(states[:, 0], self.dropout, self.init_std, train)
+        return ReaderOutput(span[..., 0], span[..., 1], unanswerable_logit)
 
 
 class SketchyReader(nn.Module):
-    config: EncoderConfig
-    dtype: Any
-    remat: bool
+    """A second encoder, which only judges whether a row holds an answer."""
+
+    encoder: nn.Module
+    dropout: float
+    init_std: float
 
     @nn.compact
     def __call__(self, inputs: tuple[Array, Array, Array], train: bool) -> Float[Array, "batch"]:
-        config = self.config
-        states = Encoder(config, self.dtype, self.remat, name="encoder")(*inputs, train)
-        return _doubt(config, nn.tanh(Dense(config.width, config.init_std, name="pooler")(states[:, 0])), train)
+        first = self.encoder(*inputs, train)[:, 0]
+        pooled = nn.tanh(Dense(first.shape[-1], self.init_std, name="pooler")(first))
+        return _unanswerable_logit(pooled, self.dropout, self.init_std, train)
 
 
 class RetroReader(nn.Module):
-    config: EncoderConfig
-    dtype: Any = jnp.float32
-    remat: bool = False
-    has_sketchy_reader: bool = False
+    encoder: nn.Module
+    """Any module from `(token_ids, segment_ids, is_token, train)` to one vector for each token."""
+    heads: ReaderHeads
+    sketchy: SketchyReader | None = None
 
-    @nn.compact
     def __call__(
         self,
         token_ids: Int[Array, "batch length"],
@@ -77,10 +83,10 @@ class RetroReader(nn.Module):
         is_token: Bool[Array, "batch length"],
         train: bool = False,
     ) -> ReaderOutput | TwiceVerifiedOutput:
-        inputs, settings = (token_ids, segment_ids, is_token), (self.config, self.dtype, self.remat)
-        intensive = ReaderHeads(self.config, name="heads")(Encoder(*settings, name="encoder")(*inputs, train), train)
-        if not self.has_sketchy_reader:
+        inputs = token_ids, segment_ids, is_token
+        intensive = self.heads(self.encoder(*inputs, train), train)
+        if self.sketchy is None:
             return intensive
-        # Rear verification, which weighs this against the spans' own doubt, is part of decoding.
-        external = SketchyReader(*settings, name="sketchy")(inputs, train)
+        # The paper's rear verification weighs this logit against the span scores. That is done in decoding.
+        external = self.sketchy(inputs, train)
         return TwiceVerifiedOutput(intensive.start_logits, intensive.end_logits, external, intensive.unanswerable_logit)

@@ -37,6 +37,10 @@ class BlockConfig(Config):
             raise ValueError(f"a width of {self.width} cannot be divided among {self.heads} heads")
         return self
 
+    @property
+    def has_dropout(self) -> bool:
+        return bool(self.dropout or self.attention_dropout)
+
 
 def layer_norm(config: BlockConfig, name: str) -> nn.LayerNorm:
     return nn.LayerNorm(epsilon=config.norm_epsilon, name=name)

@@ -89,7 +89,7 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
 
 def _warn_of_idle_settings(config: Recipe) -> None:
     decoding, surgery, optimizer = config.decoding, config.surgery, config.optimizer
-    has_sketchy_reader = isinstance(config.model, ReaderConfig) and config.model.objective.loss == "twice verified"
+    has_sketchy_reader = getattr(config.model, "sketchy", False)
     if has_sketchy_reader and not decoding.answerability_weight and not decoding.fit_weight:
         log.warning("The sketchy reader will be trained but never heard. Set decoding.fit_weight=true.")
     if surgery.scope == "last":

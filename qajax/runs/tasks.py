@@ -20,7 +20,7 @@ def make_task(model: Model, splits: Splits[Any]) -> ReportingTask:
     if not isinstance(config.model, GPTConfig):
         return SpanTask(
             module,
-            config.reader.objective,
+            config.reader,
             model.span_tokenizer,
             Predictor(module, config.windows.max_length, config.decoding, rows),
             splits,

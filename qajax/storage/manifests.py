@@ -8,7 +8,7 @@ from qajax.config import Config, read_yaml, validate
 from qajax.data.batching.windows import WindowConfig
 from qajax.errors import QajaxError
 from qajax.files import local_path, read_json
-from qajax.huggingface.configs import first_position, is_decoder, read_config
+from qajax.huggingface.configs import is_decoder, read_config
 from qajax.huggingface.hub import Snapshot, fetch
 from qajax.metrics.calibration import Calibration, Level
 
@@ -65,6 +65,6 @@ def read_calibrations(export: Path) -> dict[Level, Calibration]:
 
 def reading_settings(snapshot: Snapshot) -> dict[str, Any]:
     """A Hugging Face checkpoint's `windows`, and its `decoding` and `threshold` if qajax exported it."""
-    config, path = read_config(snapshot), snapshot.folder / SETTINGS_FILE
-    windows = WindowConfig.within(config["max_position_embeddings"] - first_position(config), snapshot.name)
+    (family, config), path = read_config(snapshot), snapshot.folder / SETTINGS_FILE
+    windows = WindowConfig.within(config["max_position_embeddings"] - family.first_position(config), snapshot.name)
     return {"windows": windows.model_dump()} | (read_manifest(path) if path.is_file() else {})

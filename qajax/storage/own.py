@@ -60,7 +60,7 @@ def _from_run(folder: Path, checkpoint: str) -> Model:
 
 
 def _as_tuned(model: Model, folder: Path, step: int, validation: dict[str, Any] | None) -> Model:
-    config, abstains = model.config, model.config.reader.objective.abstains
+    config, abstains = model.config, model.config.reader.abstains
     threshold = from_json(validation["threshold"]) if validation else untuned_threshold(config)
     if validation and "answerability_weight" in validation:
         config = load_config(config, {"decoding.answerability_weight": validation["answerability_weight"]})

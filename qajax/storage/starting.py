@@ -51,7 +51,7 @@ def starting_model(config: Recipe, train: Any = None, tokenizer: Any = None) -> 
         tokenizer = build_vocabulary(train.questions, read_glove(config.data.glove))
     filled: dict[str, object] = {"vocabulary": vocabulary_sizes(tokenizer).model_dump()}
     if config.model.no_answer is None:
-        filled["no_answer"] = config.model.objective.abstains or any(not q.answers for q in train.questions)
+        filled["no_answer"] = config.model.abstains or any(not q.answers for q in train.questions)
     config = load_config(config, {"model": filled})
     params = init_params(config, by_path(param_shapes(config)), jax.random.key(config.seed))
     return Model(config, from_paths(params), tokenizer, untuned_threshold(config), can_answer=False)

@@ -10,7 +10,7 @@ import toy
 import qajax
 from qajax.data.batching.windows import cut_windows
 from qajax.data.qa.questions import QuestionSet
-from qajax.models.reader import Objective
+from qajax.models.objectives import intensive_reader_loss, retro_reader_loss
 from qajax.params import by_path, fingerprint
 from qajax.runs.plan import make_plan
 from qajax.tasks.span_qa.decoding import Prediction, Span
@@ -58,8 +58,8 @@ def test_chance_is_the_entropy_of_the_labels_and_counts_both_verifiers(model):
     batch = cut_windows(toy.shop_questions(1), model.tokenizer, model.config.windows).batch(range(2), 2, 32)
     words, coin = batch.can_point[0].sum() - 1, math.log(2)
     intensive = (2 * (coin + math.log(words) / 2) + coin) / 3
-    assert chance_loss(batch, Objective("verified"), 1) == pytest.approx(intensive, abs=1e-3)
-    assert chance_loss(batch, Objective("twice verified"), 1) == pytest.approx(intensive + coin, abs=1e-3)
+    assert chance_loss(batch, intensive_reader_loss) == pytest.approx(intensive, abs=1e-3)
+    assert chance_loss(batch, retro_reader_loss) == pytest.approx(intensive + coin, abs=1e-3)
 
 
 def test_a_sketchy_reader_without_weight_earns_a_warning(recipe, caplog):

@@ -11,7 +11,6 @@ from qajax.data.tokenizers.tokens import InputRow
 from qajax.models.bidaf import BiDAFConfig
 from qajax.models.docqa import DocQAConfig
 from qajax.models.reader import ReaderOutput
-from qajax.tasks.span_qa.loss import example_losses
 
 
 def row(words, answer=None):
@@ -20,11 +19,11 @@ def row(words, answer=None):
     return InputRow(ids[:1], ids, answer)
 
 
-def losses_and_rows(config, rows, per_example=1):
+def losses_and_rows(config, rows):
     """The losses, and for each row its start logits, end logits, words' positions and answer."""
     batch = WordLayout(np.zeros((0, 1), "f")).stack(rows, 12, 1)
     start, end = 2 * np.random.default_rng(0).standard_normal((2, len(rows), 12), "f")
-    losses = example_losses(ReaderOutput(start, end, None), batch, config.objective, per_example)
+    losses = config.objective(ReaderOutput(start, end, None), batch)
     words = map(np.flatnonzero, batch.context.is_word)
     return losses.tolist(), list(zip(start.tolist(), end.tolist(), words, batch.answer.tolist(), strict=True))
 
@@ -53,7 +52,7 @@ def test_bidaf(no_answer):
 def test_docqas_softmax_modes(mode, no_answer, examples):
     size = len(examples[0])
     flat = [each for example in examples for each in example]
-    losses, rows = losses_and_rows(DocQAConfig(mode=mode, no_answer=no_answer), flat, size)
+    losses, rows = losses_and_rows(DocQAConfig(mode=mode, no_answer=no_answer), flat)
     assert len(losses) == len(examples)
     for index, loss in enumerate(losses):
         group = [each for each in rows[index * size : (index + 1) * size] if len(each[2])]

@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +9,8 @@ import qajax
 from qajax import params
 from qajax.data.batching.windows import cut_windows
 from qajax.model import build_module, param_shapes
-from qajax.tasks.span_qa.loss import verified_loss
+from qajax.models.objectives import intensive_reader_loss
+from qajax.models.retro_reader import ReaderHeads, RetroReader
 from qajax.tasks.span_qa.predictor import apply_reader
 
 
@@ -19,7 +21,9 @@ def windows(model):
 
 def gradient(model, batch, overrides, key=None):
     module = build_module(qajax.load_config(model.config, overrides))
-    tree = jax.jit(jax.grad(lambda p: (verified_loss(apply_reader(module, p, batch, key), batch) * batch.weight).sum()))
+    tree = jax.jit(
+        jax.grad(lambda p: (intensive_reader_loss(apply_reader(module, p, batch, key), batch) * batch.weight).sum())
+    )
     return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tree(model.params))])
 
 
@@ -73,3 +77,17 @@ def test_dropout_acts_in_training_only(model, windows):
     start_logits = jax.jit(lambda module, key: apply_reader(module, model.params, batch, key)[0], static_argnums=0)
     np.testing.assert_array_equal(start_logits(module, None), start_logits(model.module, None))
     assert not np.allclose(start_logits(module, jax.random.key(0)), start_logits(module, jax.random.key(1)))
+
+
+def test_a_reader_takes_any_encoder(windows):
+    class BagOfWords(nn.Module):
+        @nn.compact
+        def __call__(self, token_ids, segment_ids, is_token, train):
+            return nn.Embed(128, 5, name="table")(token_ids)
+
+    batch = windows.batch([0, 1], 2, 32)
+    reader = RetroReader(BagOfWords(), ReaderHeads(dropout=0, init_std=1))
+    output, variables = reader.init_with_output(jax.random.key(0), *batch.inputs)
+    leaves = params.by_path(variables["params"])
+    expected = leaves["encoder/table/embedding"][batch.token_ids] @ leaves["heads/span/kernel"]
+    np.testing.assert_allclose(np.stack(output[:2], axis=-1), expected, atol=1e-5)

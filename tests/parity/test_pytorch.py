@@ -12,13 +12,13 @@ from oracle import decode_gold_labels
 import qajax
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.qa.sources import read_questions
+from qajax.huggingface.families import FAMILIES
 from qajax.huggingface.hub import fetch
-from qajax.huggingface.names import tensor_name
 from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.models.encoders.bert import Encoder
+from qajax.models.objectives import intensive_reader_loss
 from qajax.params import by_path
 from qajax.tasks.span_qa import scoring
-from qajax.tasks.span_qa.loss import verified_loss
 from qajax.tasks.span_qa.predictor import apply_reader
 from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, token_spread
 
@@ -62,13 +62,13 @@ def compare(model, questions, per_group=1):
     }
 
     states = jax.jit(Encoder(model.config.model.encoder).apply)({"params": model.params["encoder"]}, *batch[:3])
-    gradients = jax.jit(jax.grad(lambda p: verified_loss(apply_reader(model.module, p, batch), batch).mean()))(
+    gradients = jax.jit(jax.grad(lambda p: intensive_reader_loss(apply_reader(model.module, p, batch), batch).mean()))(
         model.params
     )
     errors = {}
     for path, ours in by_path(gradients).items():
         name = (
-            tensor_name(path, model.config.model.encoder.family, per_group)
+            FAMILIES[model.config.model.encoder.family].tensor_name(path, {"inner_group_num": per_group})
             or {"kernel": "verifier.weight", "bias": "verifier.bias"}[path.split("/")[-1]]
         )
         theirs = their_gradients.pop(name)

@@ -8,7 +8,6 @@ import qajax
 from qajax.data.batching.sampling import Sampler
 from qajax.data.qa.sources import read_questions
 from qajax.params import by_path
-from qajax.tasks.span_qa.loss import example_losses
 from qajax.tasks.span_qa.predictor import apply_reader
 
 pytestmark = pytest.mark.parity
@@ -31,7 +30,7 @@ def test_outputs_loss_and_gradients(section, glove_file):
     config, rng = model.config.model, np.random.default_rng(0)
     # Biases start at zero, where a misplaced one would go unseen.
     params = jax.tree.map(lambda leaf: leaf + rng.normal(0, 0.03, leaf.shape).astype("f"), model.params)
-    _, abstains, sampling = config.objective
+    abstains, sampling = config.abstains, config.paragraph_sampling
     sampler = Sampler(
         read_questions("sample:dev"),
         model.tokenizer,
@@ -46,7 +45,7 @@ def test_outputs_loss_and_gradients(section, glove_file):
 
     def mean_loss(params):
         output = apply_reader(model.module, params, batch)
-        return example_losses(output, batch, config.objective).mean(), output
+        return config.objective(output, batch).mean(), output
 
     (loss, output), gradients = jax.jit(jax.value_and_grad(mean_loss, has_aux=True))(params)
     reference = recurrent_reader(config).eval()

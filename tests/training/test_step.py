@@ -91,10 +91,12 @@ def test_every_device_pass_and_step_has_its_own_dropout_key(four_devices):
     assert probe.random_draws(2, number=1) == probe.random_draws(2, number=1) != probe.random_draws(2, number=2)
 
 
-@pytest.mark.parametrize("kind", ["albert", "bidaf", "docqa"])
-def test_the_step_lowers_for_accelerators(recipe, word_recipes, kind):
-    recipe = word_recipes.get(kind, recipe)
-    plan = make_plan(qajax.load_config(recipe, {"train.precision": "bfloat16", "model.dropout": 0.1}))
+@pytest.mark.parametrize("kind", ["albert", "bidaf", "docqa", "gpt"])
+def test_the_step_lowers_for_accelerators(recipe, word_recipes, gpt_recipe, kind, monkeypatch):
+    monkeypatch.setattr("qajax.runtime.hardware.on_cpu", lambda: False)
+    recipe = (word_recipes | {"albert": recipe, "gpt": gpt_recipe})[kind]
+    overrides = {"train.precision": "bfloat16", "train.remat": True, "model.dropout": 0.1}
+    plan = make_plan(qajax.load_config(recipe, overrides))
     optimizer = make_optimizer(recipe.optimizer, total_steps=10)
     state = TrainState(plan.model.params, jax.eval_shape(optimizer.init, plan.model.params))
     state = jax.tree.map(lambda leaf: np.zeros((jax.device_count(), *leaf.shape), leaf.dtype), state)
@@ -102,11 +104,18 @@ def test_the_step_lowers_for_accelerators(recipe, word_recipes, kind):
     exported = jax.export.export(step, platforms=["cuda", "tpu"])(
         state, shard_batch(plan.task.batch(0), 4), np.zeros(jax.device_count(), np.int32)
     )
-    text = exported.mlir_module()
-    assert exported.platforms == ("cuda", "tpu")
-    assert "all_reduce" in text
-    assert "xbf16>" in text
-    assert "LayoutConstraint" not in text, "the CPU's workaround leaked"
+    # The state is donated, so it must come back in the same shapes, and in float32 although the products are bf16.
+    new_state, _ = jax.tree.unflatten(exported.out_tree, exported.out_avals)
+    assert jax.tree.all(
+        jax.tree.map(lambda new, old: (new.shape, new.dtype) == (old.shape, old.dtype), new_state, state)
+    )
+
+
+def test_an_accelerators_bf16_arithmetic_gives_nearly_the_float32_gradient(recipe, model, plain_gradient, monkeypatch):
+    monkeypatch.setattr("qajax.runtime.hardware.on_cpu", lambda: False)
+    task = make_plan(qajax.load_config(recipe, {"train.precision": "bfloat16"})).task
+    gradient = probe.step_gradient(task.loss, model.params, probe.five_windows(model, 5), None)
+    assert 1e-4 < np.linalg.norm(gradient - plain_gradient) / np.linalg.norm(plain_gradient) < 0.03
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,11 @@ _NONE = -1
 _STREAM = 1  # Keeps these draws apart from the ones that order an epoch's batches.
 
 
+def rows_per_example(sampling: Sampling) -> int:
+    """Returns how many rows of a batch each example takes."""
+    return 2 if sampling == "grouped" else 1
+
+
 class Sampler:
     def __init__(
         self,
@@ -100,8 +105,7 @@ class Sampler:
 
     @property
     def rows(self) -> int:
-        """How many rows of a batch each example takes."""
-        return 2 if self.sampling == "grouped" else 1
+        return rows_per_example(self.sampling)
 
     def longest(self) -> int:
         """No example of any epoch is longer."""

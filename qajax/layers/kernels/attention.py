@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from qajax.errors import first_line
-from qajax.layers.kernels.matmul import attention_product
+from qajax.layers.kernels.matmul import batched_product
 from qajax.layers.masking import MASKED
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,22 @@ _GRAIN, _WIDEST_HEAD = 8, 128
 _TRIAL_LENGTH, _TOLERANCE = 40, 0.05
 
 
+def attention(
+    query: PerHead,
+    key: PerHead,
+    value: PerHead,
+    visible: Visible,
+    dtype: Any,
+    dropout: Callable[[Array], Array] | None = None,
+) -> PerHead:
+    """Returns softmax(query . key / sqrt(head_width)) . value over the visible keys, with `dropout` on the weights."""
+    _, _, length, head_width = query.shape
+    # cuDNN's kernel, as JAX offers it, has no dropout. It has not been tried with a cache of earlier keys.
+    if dropout is None and key.shape == query.shape and can_fuse(length, head_width, dtype):
+        return fused_attention(query, key, value, visible)
+    return plain_attention(query, key, value, visible, dtype, dropout)
+
+
 def plain_attention(
     query: PerHead,
     key: PerHead,
@@ -34,12 +50,12 @@ def plain_attention(
     dtype: Any,
     dropout: Callable[[Array], Array] | None = None,
 ) -> PerHead:
-    scores = attention_product("bhqd,bhkd->bhqk", query / math.sqrt(query.shape[-1]), key, dtype)
+    scores = batched_product("bhqd,bhkd->bhqk", query / math.sqrt(query.shape[-1]), key, dtype)
     # A softmax in two halves. Adding the mask, and dividing the small result instead of the large weights, each
     # spare a pass over the weights.
     scores += jnp.where(visible[:, None], 0.0, MASKED)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-    attended = attention_product("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value, dtype)
+    attended = batched_product("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value, dtype)
     return attended / weights.sum(axis=-1, keepdims=True)
 
 

@@ -1,44 +1,68 @@
-"""Gradient checkpointing (Chen et al. 2016): the backward pass runs a layer again, so only its input is kept."""
+"""Rematerialization, or gradient checkpointing (Chen et al. 2016).
 
-from collections.abc import Callable
+The backward pass runs a layer again, so the forward pass keeps only the layer's input. That trades time for memory.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from qajax.runtime.hardware import on_cpu
+from qajax.runtime import hardware
 
 States = Float[Array, "batch length width"]
 Forward = Callable[[nn.Module, States], States]
 
 
-def recomputed(
-    forward: Forward,
-    layer: nn.Module,
-    states: States,
-    *,
-    train: bool = True,
-    times: int = 1,
-    output_like: States | None = None,
+def apply_layers(
+    layers: Sequence[nn.Module], states: States, *arguments: Array | None, remat: bool, train: bool, has_dropout: bool
 ) -> States:
-    """`forward(layer, states)`, `times` over. Its result has the shape and type of `output_like`, or else of `states`.
+    """Computes `states = layer(states, *arguments)` for each layer in turn. A layer may be listed several times.
 
-    A layer that runs several times must not draw random numbers.
+    `remat` changes the memory that a gradient needs, and never the result.
     """
-    # Outside training, a loop or a branch would slow prediction and could not write to a cache.
-    is_training = train and not layer.is_initializing()
-    if is_training and times > 1:
-        # Unrolled, each use's gradient of the shared weights is kept until the last.
-        def once(layer: nn.Module, states: States, _: None) -> tuple[States, None]:
-            return nn.remat(forward, prevent_cse=False)(layer, states), None
 
-        return nn.scan(once, variable_broadcast="params", length=times)(layer, states, None)[0]
-    if is_training and on_cpu():
-        # XLA's CPU compiler merges a recomputation back into the forward pass, unless it is in a branch of its own.
-        always = jax.lax.optimization_barrier(jnp.array(True))
-        never = jnp.zeros_like(states if output_like is None else output_like)
-        return nn.cond(always, nn.remat(forward), lambda *_: never, layer, states)
-    for _ in range(times):
-        states = nn.remat(forward)(layer, states)
+    def forward(layer: nn.Module, states: States) -> States:
+        return layer(states, *arguments)
+
+    for _, group in groupby(layers, key=id):
+        uses = list(group)
+        # A loop would change the dropout masks, and it runs slower than unrolled code, so it is only for saving memory.
+        if remat and len(uses) > 1 and not has_dropout and _is_training(uses[0], train):
+            states = _in_a_loop(forward, uses[0], states, len(uses))
+        else:
+            for layer in uses:
+                states = apply_layer(forward, layer, states, remat=remat, train=train)
     return states
+
+
+def apply_layer(
+    forward: Forward, layer: nn.Module, states: States, *, remat: bool, train: bool = True, width: int | None = None
+) -> States:
+    """Returns `forward(layer, states)`. `width` is that of the result, if it differs from that of `states`."""
+    if not remat:
+        return forward(layer, states)
+    if not (hardware.on_cpu() and _is_training(layer, train)):
+        return nn.remat(forward)(layer, states)
+    # XLA's CPU compiler merges a recomputation back into the forward pass, unless it is in a branch of its own.
+    # On an accelerator, such a branch would make the host wait for the device.
+    always = jax.lax.optimization_barrier(jnp.array(True))
+    never = jnp.zeros((*states.shape[:-1], width or states.shape[-1]), states.dtype)
+    return nn.cond(always, nn.remat(forward), lambda *_: never, layer, states)
+
+
+def _in_a_loop(forward: Forward, layer: nn.Module, states: States, times: int) -> States:
+    """Unrolled, a shared layer would keep a copy of its weights' gradient for each use. A loop keeps one."""
+
+    def once(layer: nn.Module, states: States, _: None) -> tuple[States, None]:
+        return nn.remat(forward, prevent_cse=False)(layer, states), None
+
+    return nn.scan(once, variable_broadcast="params", length=times)(layer, states, None)[0]
+
+
+def _is_training(layer: nn.Module, train: bool) -> bool:
+    """Outside training, a loop or a branch would slow prediction down, and could not write to a key-value cache."""
+    return train and not layer.is_initializing()

@@ -5,7 +5,6 @@ applied at every depth. Both are settings here, so this is BERT, RoBERTa and ELE
 """
 
 from functools import partial
-from itertools import groupby
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -14,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qajax.layers.dense import Dense
-from qajax.layers.kernels.remat import recomputed
+from qajax.layers.kernels.remat import apply_layers
 from qajax.models.transformer import Block, BlockConfig, layer_norm
 
 FamilyName = Literal["albert", "bert", "roberta", "electra"]
@@ -30,6 +29,10 @@ class EncoderConfig(BlockConfig):
     embedding_width: PositiveInt
     blocks: tuple[NonNegativeInt, ...] = Field(min_length=1)
     """The block that runs at each depth. albert-base-v2 runs block 0 twelve times."""
+
+    def build(self, dtype: Any, remat: bool) -> nn.Module:
+        """Returns a module from `(token_ids, segment_ids, is_token, train)` to one vector for each token."""
+        return Encoder(self, dtype, remat)
 
 
 class EncoderEmbeddings(nn.Module):
@@ -74,16 +77,5 @@ class Encoder(nn.Module):
         config = self.config
         blocks = {index: Block(config, self.dtype, train, name=f"block_{index}") for index in sorted({*config.blocks})}
         states = EncoderEmbeddings(config, self.dtype, name="embeddings")(token_ids, segment_ids, train)
-
-        def forward(block: nn.Module, states: Array) -> Array:
-            return block(states, is_token[:, None, :])
-
-        # Unrolled, since a loop over depth compiles sooner but runs slower. Only remat loops over a shared block,
-        # and only without dropout, whose masks a loop would change.
-        may_loop = self.remat and not (config.dropout or config.attention_dropout)
-        for index, uses in groupby(config.blocks) if may_loop else ((index, [index]) for index in config.blocks):
-            if self.remat:
-                states = recomputed(forward, blocks[index], states, train=train, times=len(list(uses)))
-            else:
-                states = forward(blocks[index], states)
-        return states
+        layers, visible = [blocks[index] for index in config.blocks], is_token[:, None, :]
+        return apply_layers(layers, states, visible, remat=self.remat, train=train, has_dropout=config.has_dropout)

@@ -12,7 +12,6 @@ from jaxtyping import Array, Float
 from qajax.data.tokenizers.tokens import NULL_POSITION, ReaderBatch
 from qajax.models.reader import Objective, TwiceVerifiedOutput
 from qajax.params import Params
-from qajax.tasks.span_qa.loss import example_losses
 
 COLLAPSED_SPREAD = 0.01
 """A cosine of 0.9999 between tokens. A working ALBERT lies ten times above it, and a collapsed one ten times below."""
@@ -39,7 +38,7 @@ def token_spread(module: nn.Module, batch: ReaderBatch) -> Callable[[Params], fl
     return lambda params: float(measure(params))
 
 
-def chance_loss(batch: ReaderBatch, objective: Objective, rows: int) -> float:
+def chance_loss(batch: ReaderBatch, objective: Objective) -> float:
     """The lowest loss that a reader can reach without reading, by learning only how often there is no answer."""
     is_null = np.arange(batch.can_point.shape[1]) == NULL_POSITION
 
@@ -47,9 +46,9 @@ def chance_loss(batch: ReaderBatch, objective: Objective, rows: int) -> float:
     @jax.value_and_grad
     def loss(levels: Float[Array, "3"], batch: ReaderBatch) -> Float[Array, ""]:
         logits = jnp.broadcast_to(jnp.where(is_null, levels[0], levels[1]), batch.can_point.shape)
-        doubt = jnp.full(len(logits), levels[2])
-        output = TwiceVerifiedOutput(logits, logits, doubt, doubt)
-        return example_losses(output, batch, objective, rows).mean()
+        unanswerable = jnp.full(len(logits), levels[2])
+        output = TwiceVerifiedOutput(logits, logits, unanswerable, unanswerable)
+        return objective(output, batch).mean()
 
     def in_float64(levels: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(np.asarray(each, np.float64) for each in loss(levels.astype(np.float32), batch))

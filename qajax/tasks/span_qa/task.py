@@ -20,7 +20,7 @@ from qajax.data.qa.same_text import text_hash
 from qajax.data.splits import DataConfig, Splits
 from qajax.data.tokenizers.tokens import ReaderBatch, Tokenizer
 from qajax.metrics.threshold import from_json, to_json
-from qajax.models.reader import Objective
+from qajax.models.reader import ReaderConfig
 from qajax.params import Params
 from qajax.tasks.reporting import Evaluation
 from qajax.tasks.span_qa import scoring
@@ -42,7 +42,7 @@ class SpanTask:
     def __init__(
         self,
         module: nn.Module,
-        objective: Objective,
+        reader: ReaderConfig,
         tokenizer: Tokenizer,
         predictor: Predictor,
         splits: Splits[QuestionSet],
@@ -59,7 +59,7 @@ class SpanTask:
 
         `trained_on` has the hashes of the paragraphs that it has been trained on already.
         """
-        self._module, self._objective, self._predictor = module, objective, predictor
+        self._module, self._reader, self._predictor = module, reader, predictor
         self._batch_size, self._seed = batch_size, seed
         self._eval, self._decoding, self._trained_on = splits.eval, decoding, trained_on
         holdout = splits.holdout and without_trained_on(splits.holdout, trained_on, "the holdout")
@@ -72,15 +72,15 @@ class SpanTask:
 
         self._start_threshold, train = start_threshold, splits.train
         self.validate_start = None if start_threshold is None else self._validate_start
-        self._threshold = _threshold_before_tuning(objective, start_threshold, splits)
-        samples_negatives = objective.sampling != "own" and has_distractors(train)
-        if objective.abstains and not samples_negatives and start_threshold not in (None, math.inf):
+        self._threshold = _threshold_before_tuning(reader, start_threshold, splits)
+        samples_negatives = reader.paragraph_sampling != "own" and has_distractors(train)
+        if reader.abstains and not samples_negatives and start_threshold not in (None, math.inf):
             scored = [part for part in (splits.holdout, splits.eval) if part]
             train = with_negatives(train, data.min_unanswerable, seed, scored)
         self._negatives = len(train.questions) - len(splits.train.questions)
 
         self._sampler = sampler = Sampler(
-            train, tokenizer, windows, sampling=objective.sampling, abstains=objective.abstains, seed=seed
+            train, tokenizer, windows, sampling=reader.paragraph_sampling, abstains=reader.abstains, seed=seed
         )
         self._buckets = fit_buckets(sampler.lengths(sampler.draw(0)), sampler.longest())
         self._epoch = lru_cache(maxsize=1)(self._shuffle)
@@ -95,17 +95,17 @@ class SpanTask:
         return by_example(self._sampler.batch(examples[indices], self._batch_size, length), self._sampler.rows)
 
     def loss(self, params: Params, batch: ReaderBatch, key: PRNGKeyArray) -> LossSum:
-        return summed_loss(self._module, self._objective, params, batch, key)
+        return summed_loss(self._module, self._reader.objective, params, batch, key)
 
     def validate(self, params: Params) -> Validation:
         if not self._holdout:
             return Validation(None, {"threshold": to_json(self._threshold)})
         predictions = self._predictor.predict(replicate(params), self._holdout_windows)
         threshold, fitted = self._threshold, {}
-        if self._decoding.fit_weight and self._objective.abstains:
+        if self._decoding.fit_weight and self._reader.abstains:
             weight = self._holdout.answerability_weight(predictions, threshold, self._decoding.answerability_weight)
             predictions, fitted = [each.weighted(weight) for each in predictions], {"answerability_weight": weight}
-        if self._objective.abstains:
+        if self._reader.abstains:
             threshold = self._holdout.threshold(predictions, threshold)
         return _scored(self._holdout, predictions, threshold, fitted)
 
@@ -133,7 +133,7 @@ class SpanTask:
         }
         this_run = self.training_paragraphs() if holdout["step"] else frozenset()
         metrics |= count_trained_on(data, self._trained_on | this_run)
-        return Evaluation(metrics, scoring.per_question(data, predictions, threshold, self._objective.abstains))
+        return Evaluation(metrics, scoring.per_question(data, predictions, threshold, self._reader.abstains))
 
     def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
         found = []
@@ -159,7 +159,7 @@ class SpanTask:
         sampler, examples = self._sampler, self._sampler.draw(0)
         examples = np.random.default_rng(0).permutation(examples)[:_CHANCE_SAMPLE]
         batch = sampler.batch(examples, len(examples), int(sampler.lengths(examples).max()))
-        return chance_loss(batch, self._objective, sampler.rows)
+        return chance_loss(batch, self._reader.objective)
 
     def describe(self) -> dict[str, Any]:
         sampler, (examples, batches) = self._sampler, self._epoch(0)
@@ -181,9 +181,9 @@ class SpanTask:
         return examples, shuffled_batches(self._sampler.lengths(examples), buckets, self._batch_size, rng)
 
 
-def _threshold_before_tuning(objective: Objective, start: float | None, splits: Splits[QuestionSet]) -> float:
+def _threshold_before_tuning(reader: ReaderConfig, start: float | None, splits: Splits[QuestionSet]) -> float:
     """A model that could abstain keeps its threshold. Any other starts from 0 if the data can teach it to abstain."""
-    if not objective.abstains:
+    if not reader.abstains:
         return math.inf
     if start is not None and start < math.inf:
         return start

@@ -31,7 +31,9 @@ def test_the_fused_kernel_is_used_and_agrees(visible, monkeypatch):
     fused = attended(visible)
     monkeypatch.setattr(kernels, "_PLATFORM", "none")
     plain = attended(visible)
-    assert 0 < np.linalg.norm(fused - plain) / np.linalg.norm(plain) < 0.02
+    # Only the fused kernel rounds the attention weights' operands to bf16, so the two cannot be equal.
+    assert not np.array_equal(fused, plain)
+    assert np.linalg.norm(fused - plain) < 0.02 * np.linalg.norm(plain)
 
 
 def test_it_is_passed_over_where_it_does_not_apply(monkeypatch):

@@ -64,24 +64,20 @@ def test_remat_gives_the_same_gradient_in_less_memory(name):
     assert after < 0.8 * before
 
 
+def bytes_kept_for_the_backward_pass(module, inputs, train):
+    def forward(weights):
+        return module.apply(weights, *inputs, train, rngs={"dropout": jax.random.key(1)})
+
+    weights = jax.eval_shape(lambda: module.init(jax.random.key(0), *inputs, False))
+    backward = jax.eval_shape(lambda weights: jax.vjp(forward, weights)[1], weights)
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(backward))
+
+
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("on_cpu", [True, False])
-def test_remat_lowers_in_bf16_for_every_platform(name, on_cpu, monkeypatch):
-    monkeypatch.setattr("qajax.layers.kernels.remat.on_cpu", lambda: on_cpu)
-    build, inputs = MODELS[name]
-    module = build(jnp.bfloat16, True)
-    weights = jax.eval_shape(lambda: module.init(jax.random.key(0), *inputs, False))
-    traced = gradient_of(module, inputs).trace(weights)
-    traced.lower(lowering_platforms=("cpu" if on_cpu else "cuda",))
-    # On an accelerator, a branch that is hidden from the compiler would make the host wait for the device.
-    assert ("bool[] = optimization_barrier" in str(traced.jaxpr)) == on_cpu
-
-
-@pytest.mark.parametrize("name", ["shared, with the last untied", "gpt"])
-def test_remat_is_kept_for_a_gradient_outside_training(name):
+@pytest.mark.parametrize(("on_cpu", "train"), [(False, True), (False, False), (True, False)])
+def test_remat_keeps_less_on_an_accelerator_and_outside_training(name, on_cpu, train, monkeypatch):
     """A user's module may run the encoder without dropout, and still train it."""
+    monkeypatch.setattr("qajax.runtime.hardware.on_cpu", lambda: on_cpu)
     build, inputs = MODELS[name]
-    module = build(jnp.float32, True)
-    weights = jax.eval_shape(lambda: module.init(jax.random.key(0), *inputs, False))
-    program = jax.make_jaxpr(jax.grad(lambda weights: module.apply(weights, *inputs, False).sum()))(weights)
-    assert str(program).count("prevent_cse=True") == 4
+    plain, kept = (bytes_kept_for_the_backward_pass(build(jnp.bfloat16, each), inputs, train) for each in (False, True))
+    assert kept < 0.3 * plain

@@ -8,16 +8,16 @@ import toy
 import qajax
 from qajax.data.batching.windows import cut_windows
 from qajax.data.qa.questions import Gold
+from qajax.models.objectives import intensive_reader_loss
 from qajax.models.reader import ReaderOutput
 from qajax.runs.plan import make_plan
-from qajax.tasks.span_qa.loss import verified_loss
 
 
 def test_the_loss_is_the_mean_of_three_cross_entropies(model):
     windows = cut_windows(toy.shop_questions(1), model.tokenizer, model.config.windows)
     batch, rng = windows.batch([0, 1], 2, 32), np.random.default_rng(0)
     output = ReaderOutput(*rng.standard_normal((2, 2, 32), "f"), rng.standard_normal(2, "f"))
-    for row, loss in enumerate(verified_loss(output, batch)):
+    for row, loss in enumerate(intensive_reader_loss(output, batch)):
         start, end = (
             np.exp(logits[row, target]) / np.exp(logits[row, batch.can_point[row]]).sum()
             for logits, target in zip(output[:2], batch.answer[row], strict=True)

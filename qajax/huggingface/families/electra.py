@@ -1,0 +1,9 @@
+"""ELECTRA is BERT with an embedding that may be narrower than its blocks."""
+
+from qajax.huggingface.families.bert import Bert
+
+
+class Electra(Bert):
+    model_type, class_prefix = "electra", "Electra"
+    config_keys = Bert.config_keys | {"embedding_width": "embedding_size"}
+    layers = Bert.layers | {"encoder/embeddings/projection": "embeddings_project"}
