@@ -140,7 +140,7 @@ def main() -> None:
         config = models[name]
         initialize = jax.jit(config.build(jnp.float32, remat=False).init)
         params = jax.device_get(initialize(jax.random.key(0), *config.blank_inputs())["params"])
-        rows = options.rows or config.rows_per_pass or default_rows_per_device()
+        rows = options.rows or config.default_micro_batch_size or default_rows_per_device()
         report[name] = {
             "parity": check_parity(config, params),
             "speed": time_steps(config, params, rows, options.length),

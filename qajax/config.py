@@ -1,7 +1,7 @@
 """Frozen, strict configs from YAML and `key=value` overrides. Knows no particular schema."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -125,6 +125,20 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def covers(keys: Collection[str], dotted_key: str) -> bool:
+    """Says whether `dotted_key` is one of `keys`, or lies in a section that is."""
+    return any(f"{dotted_key}.".startswith(f"{key}.") for key in keys)
+
+
+def without_keys(values: Mapping[str, Any], keys: Collection[str], prefix: str = "") -> dict[str, Any]:
+    """Returns a copy of nested `values` without the sections and dotted keys in `keys`."""
+    return {
+        name: without_keys(value, keys, f"{prefix}{name}.") if isinstance(value, Mapping) else value
+        for name, value in values.items()
+        if f"{prefix}{name}" not in keys
+    }
 
 
 def dotted_keys(schema: type[Config], prefix: str = "") -> Iterator[str]:

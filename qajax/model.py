@@ -1,25 +1,16 @@
 """A model as a value: the module, its parameters, and all that is needed to feed and decode it."""
 
 import logging
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from qajax.data.tokenizers.bpe import BytePairTokenizer
-from qajax.data.tokenizers.subwords import SubwordTokenizer
-from qajax.data.tokenizers.tokens import Tokenizer
-from qajax.data.tokenizers.vocabulary import Vocabulary
-from qajax.errors import QajaxError
 from qajax.metrics.calibration import Calibration, Level
-from qajax.models.gpt import GPTConfig
-from qajax.models.reader import ReaderConfig
-from qajax.models.recurrent_reader import RecurrentReaderConfig, VocabularySizes
-from qajax.models.transformer_reader import TransformerReaderConfig
 from qajax.params import Params, by_path, fingerprint
 from qajax.recipe import Recipe
 from qajax.runtime.hardware import compute_dtype
@@ -27,12 +18,16 @@ from qajax.runtime.hardware import compute_dtype
 log = logging.getLogger(__name__)
 
 
+TokenizerT = TypeVar("TokenizerT", covariant=True)
+
+
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(Generic[TokenizerT]):
     config: Recipe
     """With all that loading fills in, such as the encoder's sizes and the Hub revision."""
     params: Params = field(repr=False)
-    tokenizer: Tokenizer | BytePairTokenizer = field(repr=False)
+    tokenizer: TokenizerT = field(repr=False)
+    """Its class depends on the kind of model."""
     threshold: float = 0.0
     """The model abstains when its no-answer score is above this."""
     calibrations: Mapping[Level, Calibration] = field(default_factory=dict, repr=False)
@@ -59,18 +54,6 @@ class Model:
     def module(self) -> nn.Module:
         return build_module(self.config)
 
-    @property
-    def span_tokenizer(self) -> Tokenizer:
-        """A reader's, which knows each token's characters."""
-        assert not isinstance(self.tokenizer, BytePairTokenizer), "check_fits comes first"
-        return self.tokenizer
-
-    @property
-    def byte_pairs(self) -> BytePairTokenizer:
-        """A GPT's tokenizer."""
-        assert isinstance(self.tokenizer, BytePairTokenizer), "check_fits comes first"
-        return self.tokenizer
-
 
 def build_module(config: Recipe) -> nn.Module:
     return config.model.build(compute_dtype(config.train.precision), config.train.remat)
@@ -87,70 +70,3 @@ def init_params(config: Recipe, paths: Collection[str], key: PRNGKeyArray) -> di
         return {path: leaves[path] for path in paths}
 
     return jax.device_get(draw(key))
-
-
-def param_shapes(config: Recipe) -> Params:
-    """Also holds a user's own module to the contract, before anything is built on it."""
-    name, inputs = config.model.name, config.model.blank_inputs()
-    output, variables = jax.eval_shape(
-        lambda: build_module(config).init_with_output(jax.random.key(0), *inputs, train=False)
-    )
-    if not isinstance(config.model, ReaderConfig):
-        return variables["params"]
-    found = jax.tree.map(lambda leaf: leaf.shape, output)
-    batch, length = jax.tree.leaves(inputs)[0].shape[:2]
-    wanted = (batch, length), (batch, length), (batch,)
-    if not isinstance(found, tuple) or found[:3] != wanted or (len(found) > 3 and type(found) is tuple):
-        raise QajaxError(
-            f"{name}: must return start logits, end logits and the log-odds of no answer. For {batch} row of {length} "
-            f"tokens their shapes are {wanted}, but it gave {found}."
-        )
-    if set(variables) != {"params"}:
-        raise QajaxError(f"{name}: must keep all of its state in params, but its collections are {sorted(variables)}.")
-    return variables["params"]
-
-
-def untuned_threshold(config: Recipe) -> float:
-    return 0.0 if config.reader.abstains else math.inf
-
-
-def vocabulary_sizes(vocabulary: Vocabulary) -> VocabularySizes:
-    return VocabularySizes(
-        glove_width=vocabulary.glove.width,
-        characters=len(vocabulary.characters),
-        learned_words=len(vocabulary.learned_words),
-    )
-
-
-def check_fits(model: Model) -> None:
-    """JAX does not check indices, so a position or a token past the end of its table would go unnoticed."""
-    reader, tokenizer = model.config.model, model.tokenizer
-    if isinstance(reader, TransformerReaderConfig) and isinstance(tokenizer, SubwordTokenizer):
-        _check_encoder_fits(reader, tokenizer, model.config.windows.max_length)
-    elif isinstance(reader, GPTConfig) and isinstance(tokenizer, BytePairTokenizer):
-        config, sizes = model.config, reader.sizes
-        lengths = {
-            "corpus.sequence_length": config.corpus.sequence_length,
-            "sentences.max_length": config.sentences.max_length,
-        }
-        _check_tables(reader.name, lengths, sizes.max_positions, tokenizer.vocab_size, sizes.vocab_size or 0)
-    elif not (isinstance(reader, RecurrentReaderConfig) and isinstance(tokenizer, Vocabulary)):
-        raise QajaxError(f"{reader.name}: has the tokenizer of another kind of model.")
-    elif (found := vocabulary_sizes(tokenizer)) != reader.sizes:
-        raise QajaxError(f"{reader.name}: model.vocabulary is {reader.sizes}, but its vocabulary has {found}.")
-
-
-def _check_encoder_fits(reader: TransformerReaderConfig, tokenizer: SubwordTokenizer, max_length: int) -> None:
-    name, encoder = reader.name, reader.sizes
-    lengths = {"windows.max_length": max_length}
-    _check_tables(name, lengths, encoder.max_positions, tokenizer.vocab_size, encoder.vocab_size)
-    if tokenizer.layout.context_segment >= encoder.segment_types:
-        raise QajaxError(f"{name}: the tokenizer marks two segments, but the model has an embedding for one.")
-
-
-def _check_tables(name: str, lengths: Mapping[str, int | None], positions: int, tokens: int, rows: int) -> None:
-    for key, length in lengths.items():
-        if length and length > positions:
-            raise QajaxError(f"{key} is {length}, but {name} has only {positions} positions.")
-    if tokens > rows:
-        raise QajaxError(f"{name}: the tokenizer has {tokens:,} tokens, but the model has embeddings for {rows:,}.")

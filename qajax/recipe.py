@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from qajax.config import Config, Patterns, apply_overrides, flatten, read_yaml, validate
+from qajax.config import Config, Patterns, apply_overrides, flatten, read_yaml, validate, without_keys
 from qajax.data.batching.windows import WindowConfig
 from qajax.data.corpus.sources import CorpusConfig
 from qajax.data.sentences.sources import SentencesConfig
@@ -43,7 +43,6 @@ MODELS: dict[str, type[ModelConfig]] = {
     "docqa": DocQAConfig,
     "gpt": GPTConfig,
 }
-_OPTIONAL_SECTIONS = ("windows", "decoding", "bpe", "corpus", "sentences")
 
 
 def register_model(name: str, module: type[nn.Module]) -> None:
@@ -94,37 +93,35 @@ class Recipe(Config):
     def _schema_of_its_type(cls, section: Any) -> Any:
         if not isinstance(section, dict):
             return section
-        kind = str(section.get("type", "retro_reader"))
-        if kind not in MODELS:
-            raise ValueError(
-                f"its type is {quoted(kind)}, but must be one of {', '.join(MODELS)}. "
-                "A module of your own needs qajax.register_model first, in the same Python process"
-            )
-        return MODELS[kind].model_validate(section)
+        return _model_config(section)
 
     @model_validator(mode="after")
-    def _sections_suit_the_model(self) -> Self:
-        for name in self._idle_sections():
-            if getattr(self, name) != type(self).model_fields[name].default:
-                own = " and ".join(self.model.sections)
-                raise ValueError(f"the section {name} has no effect on {self.model.name}, which has {own}")
-        if "sentences" in self.model.sections:
-            check_settings(self.gpt, self.sentences)
+    def _keys_suit_the_model(self) -> Self:
+        # A key at its default is let through, so that an old run's config.yaml, which lists them all, is a recipe.
+        for key in self.model.unused_keys:
+            section, _, leaf = key.partition(".")
+            owner, name = (getattr(self, section), leaf) if leaf else (self, section)
+            if getattr(owner, name) != type(owner).model_fields[name].default:
+                raise ValueError(
+                    f"{key if leaf else f'the section {key}'} has no effect on {self.model.name}. Remove it"
+                )
+        if isinstance(self.model, GPTConfig) and self.model.task != "language_model":
+            check_settings(self.model, self.sentences)
         return self
 
     @model_serializer(mode="wrap")
-    def _without_idle_sections(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {name: value for name, value in dump(self).items() if name not in self._idle_sections()}
-
-    def _idle_sections(self) -> list[str]:
-        return [name for name in _OPTIONAL_SECTIONS if name not in self.model.sections]
+    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return without_keys(dump(self), self.model.unused_keys)
 
     @property
     def reader(self) -> ReaderConfig:
         """The model, for code that needs it to answer questions."""
         if not isinstance(self.model, ReaderConfig):
-            raise QajaxError(f"{self.model.name}: is a {self.model.type} model, which does not answer questions.")
+            raise self.not_a_reader()
         return self.model
+
+    def not_a_reader(self, name: str | None = None) -> QajaxError:
+        return QajaxError(f"{name or self.model.name}: is a {self.model.type} model, which does not answer questions.")
 
     @property
     def gpt(self) -> GPTConfig:
@@ -134,8 +131,38 @@ class Recipe(Config):
         return self.model
 
     @property
+    def revision(self) -> str | None:
+        """The Hub revision of `model.pretrained`. A model that cannot start from the Hub has no such key."""
+        return getattr(self.model, "revision", None)
+
+    @property
     def micro_batch_size(self) -> int | None:
-        return self.train.micro_batch_size or self.model.rows_per_pass
+        return self.train.micro_batch_size or self.model.default_micro_batch_size
+
+
+def _model_config(section: Mapping[str, Any]) -> ModelConfig:
+    name = str(section.get("type", "retro_reader"))
+    if name not in MODELS:
+        raise ValueError(
+            f"its type is {quoted(name)}, but must be one of {', '.join(MODELS)}. "
+            "A module of your own needs qajax.register_model first, in the same Python process"
+        )
+    return MODELS[name].model_validate(section)
+
+
+def model_of(values: Mapping[str, Any]) -> ModelConfig | None:
+    """Returns the model of a recipe that has not been validated yet, or None if its `model` section is not valid."""
+    section = values.get("model", {})
+    try:
+        return _model_config(section) if isinstance(section, dict) else None
+    except ValueError:
+        return None
+
+
+def with_defaults(config: Recipe, sections: Mapping[str, Mapping[str, Any]]) -> Recipe:
+    """Returns `config` with the values of `sections` for every key that it has left unset."""
+    asked = {name: getattr(config, name).model_dump(exclude_unset=True) for name in sections}
+    return load_config(config, {name: {**section, **asked[name]} for name, section in sections.items()})
 
 
 def shipped_recipes() -> dict[str, Path]:

@@ -12,11 +12,10 @@ from jaxtyping import PRNGKeyArray
 
 from qajax.config import validate
 from qajax.errors import QajaxError, first_few, quoted
+from qajax.kinds import kind_of
 from qajax.model import Model, init_params
-from qajax.models.gpt import GPTConfig
-from qajax.models.transformer_reader import TransformerReaderConfig
 from qajax.params import by_path, from_paths, select
-from qajax.recipe import SurgeryConfig, load_config
+from qajax.recipe import SurgeryConfig
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ def untie(model: Model, steps: int = 1) -> Model:
     calibrations = {
         level: each.model_copy(update={"weights_sha256": None}) for level, each in model.calibrations.items()
     }
-    config = load_config(model.config, {"model.encoder.blocks": blocks})
+    config = kind_of(model.config).with_blocks(model.config, blocks)
     return replace(model, config=config, params=from_paths(leaves), calibrations=calibrations)
 
 
@@ -101,17 +100,11 @@ def apply_surgery(
 
 
 def _blocks(model: Model, steps: int) -> tuple[int, ...]:
-    reader = model.config.model
-    if isinstance(reader, GPTConfig):
-        blocks = tuple(range(reader.sizes.depth))
-    elif isinstance(reader, TransformerReaderConfig) and reader.has_encoder:
-        blocks = reader.sizes.blocks
-    else:
-        raise QajaxError(f"{reader.name}: has no transformer encoder, so it has no steps to untie.")
+    name, blocks = model.config.model.name, kind_of(model.config).blocks(model.config)
+    if not blocks:
+        raise QajaxError(f"{name}: has no transformer encoder, so it has no steps to untie.")
     if type(steps) is not int or not 1 <= steps <= len(blocks):
-        raise QajaxError(
-            f"{reader.name}: its encoder has {len(blocks)} steps, so the last {quoted(steps)} cannot be untied."
-        )
+        raise QajaxError(f"{name}: its encoder has {len(blocks)} steps, so the last {quoted(steps)} cannot be untied.")
     return blocks
 
 

@@ -174,3 +174,8 @@ def cli(capsys):
         return Outcome(stop.value.code, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def held_out(tmp_path_factory):
+    return toy.write_squad(tmp_path_factory.mktemp("held-out") / "shops.json", toy.shop_questions(120, first=100))

@@ -28,7 +28,8 @@ def documented_defaults(page, column=1):
 
 
 def test_the_key_reference_has_every_key_and_its_default():
-    assert documented_defaults("docs/recipes.md") == flatten(qajax.Recipe().model_dump(mode="json"))
+    defaults = flatten(qajax.Recipe().model_dump(mode="json")) | {"data.glove": qajax.Recipe().data.glove}
+    assert documented_defaults("docs/recipes.md") == defaults
 
 
 @pytest.mark.parametrize(("column", "kind"), [(1, "bidaf"), (2, "docqa")])
@@ -39,7 +40,7 @@ def test_the_recurrent_readers_keys_are_all_there_too(column, kind):
 
 def test_gpts_keys_are_all_there_too():
     recipes = [qajax.Recipe(model={"type": "gpt", "task": task}) for task in ("classification", "language_model")]
-    keys = flatten(recipes[0].model_dump(mode="json") | recipes[1].model_dump(mode="json"))
+    keys = flatten(recipes[0].model_dump(mode="json")) | flatten(recipes[1].model_dump(mode="json"))
     own = {key: value for key, value in keys.items() if key.startswith(("model.", "bpe.", "corpus.", "sentences."))}
     assert documented_defaults("docs/gpt.md") | {"model.type": "gpt"} == own | DecoderConfig().model_dump()
 

@@ -5,7 +5,7 @@ import pytest
 
 import qajax
 from qajax import QajaxError
-from qajax.config import parse_overrides, to_yaml
+from qajax.config import flatten, parse_overrides, to_yaml
 from qajax.recipe import shipped_recipes
 
 
@@ -116,3 +116,19 @@ def test_an_unknown_recipe_names_the_nearest():
 def test_recipes_are_frozen():
     with pytest.raises(pydantic.ValidationError):
         qajax.load_config("quickstart").train.epochs = 3
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("albert-squad2", "data.glove", "words.txt"),
+        ("gpt-cola", "data.unanswerable_rate", 0.5),
+        ("gpt-cola", "data.min_unanswerable", 0),
+        ("gpt-pretrain", "model.lm_weight", 1),
+        ("gpt-pretrain", "data.skip_bad", True),
+    ],
+)
+def test_a_key_that_the_model_does_not_use_is_refused_and_not_stored(name, key, value):
+    with pytest.raises(qajax.QajaxError, match=f"{key} has no effect on"):
+        qajax.load_config(name, {key: value})
+    assert key not in flatten(qajax.load_config(name).model_dump())

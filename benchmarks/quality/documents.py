@@ -15,17 +15,18 @@ from qajax.data.qa.questions import Question
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
 from qajax.documents.collection import Collection
-from qajax.inference.answers import AbstentionRule, Excerpt, Finding
-from qajax.inference.finder import Finder
+from qajax.inference.answers import AbstentionRule, Excerpt, RankedSpans
 from qajax.inference.reader import DEFAULT_MODEL, DEFAULT_PASSAGES
+from qajax.inference.reading import read_contexts, read_excerpts
+from qajax.kinds import kind_of
 from qajax.metrics import squad
 from qajax.runtime.memory import keep_freed_memory
 
 
-def f1(findings: Sequence[Finding], questions: Sequence[Question], rule: AbstentionRule) -> float:
+def f1(readings: Sequence[RankedSpans], questions: Sequence[Question], rule: AbstentionRule) -> float:
     return 100 * fmean(
-        squad.score_answer(finding.answer(rule).answer or "", [gold.text for gold in question.answers or ()]).f1
-        for finding, question in zip(findings, questions, strict=True)
+        squad.score_answer(ranked.answer(rule).answer or "", [gold.text for gold in question.answers or ()]).f1
+        for ranked, question in zip(readings, questions, strict=True)
     )
 
 
@@ -59,12 +60,14 @@ def main() -> None:
         for key, path in files.items():
             path.write_bytes("\n\n".join(data.articles[key]).encode())
         collection = qajax.Reader.index(Path(folder))
-    finder, questions = Finder(model), asked.questions
+    predictor, questions = kind_of(model.config).make_predictor(model, "auto"), asked.questions
 
-    def ask(question: Question, is_absent: bool) -> Finding:
+    def ask(question: Question, is_absent: bool) -> RankedSpans:
         """One at a time, as `Reader.ask` does it, but kept so that either rule can judge it."""
         passages = collection.best(question.text, options.passages, str(files[question.article]) if is_absent else None)
-        return next(finder.in_excerpts([(question.text, [*map(Excerpt.of, passages)])], model.config.decoding.n_best))
+        return next(
+            read_excerpts(predictor, [(question.text, [*map(Excerpt.of, passages)])], model.config.decoding.n_best)
+        )
 
     absent = [ask(question, is_absent=True) for question in questions]  # This also compiles the shapes.
     started = time.perf_counter()
@@ -72,7 +75,7 @@ def main() -> None:
     seconds = (time.perf_counter() - started) / len(questions)
     recall = fmean(is_retrieved(question, collection, options.passages) for question in questions)
     print(f"{collection}: recall {recall:.1%} at {options.passages}, {seconds:.2f} s a question")
-    on_gold = f1([*finder.in_contexts(asked)], questions, AbstentionRule(model.threshold))
+    on_gold = f1([*read_contexts(predictor, asked)], questions, AbstentionRule(model.threshold))
     print(f"Given the gold paragraph: F1 {on_gold:.2f}")
 
     held_out = sample(others, options.calibration_questions, seed=1)
@@ -81,7 +84,7 @@ def main() -> None:
         ("Before", AbstentionRule(model.threshold)),
         ("After", AbstentionRule(model.threshold, fitted.least_evidence)),
     ):
-        false_answers = fmean(finding.is_answered(rule) for finding in absent)
+        false_answers = fmean(ranked.is_answered(rule) for ranked in absent)
         print(f"{name} calibrating: F1 {f1(present, questions, rule):.2f}, false answers {false_answers:.1%}")
 
 

@@ -16,10 +16,11 @@ from qajax.data.batching.windows import cut_windows
 from qajax.data.batching.word_batches import WordBatch, Words
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.tokenizers.tokens import ReaderBatch
-from qajax.inference.finder import Finder
+from qajax.kinds import kind_of
 from qajax.models.recurrent_reader import RecurrentReaderConfig
 from qajax.runtime.hardware import Precision, compute_dtype, on_cpu
-from qajax.tasks.span_qa.decoding import Prediction, WindowLogits, decode
+from qajax.tasks.span_qa.decoding import WindowLogits, decode
+from qajax.tasks.span_qa.prediction import Prediction
 
 _PEER_ROWS = 16
 
@@ -47,7 +48,7 @@ class Contender(NamedTuple):
 
 def training_batches(model: qajax.Model, data: QuestionSet, size: int, count: int) -> dict[str, list[ReaderBatch]]:
     """Runs of like length, evenly spaced through the data's lengths, so that a few batches stand for an epoch."""
-    windows = cut_windows(data.questions, model.span_tokenizer, model.config.windows)
+    windows = cut_windows(data.questions, model.tokenizer, model.config.windows)
     lengths, longest = windows.lengths(), windows.config.max_length
     order, buckets = np.argsort(lengths, kind="stable"), np.array(fit_buckets(lengths, longest))
     runs = np.stack([order[int((index + 0.5) * (len(order) - size) / count) :][:size] for index in range(count)])
@@ -93,8 +94,8 @@ def _pytorch_training(contest: Contest, batching: str, compiled: bool = False) -
 
 
 def _qajax_prediction(contest: Contest, precision: Precision | None = None) -> Callable[[], list[Prediction]]:
-    finder = Finder(contest.model, precision or contest.precision)
-    return lambda: finder.read(contest.asked.questions, contest.asked.source)[1]
+    predictor = kind_of(contest.model.config).make_predictor(contest.model, precision or contest.precision)
+    return lambda: predictor.predict(contest.asked.questions, contest.asked.source)
 
 
 def _pytorch_prediction(contest: Contest) -> Callable[[], list[Prediction]]:
@@ -132,7 +133,7 @@ def _onnx_prediction(contest: Contest, is_quantized: bool) -> Callable[[], list[
 def _answers(contest: Contest, logits: Callable[[dict[str, np.ndarray]], list[np.ndarray]]) -> list[Prediction]:
     """transformers has no pipeline for this any more, so a peer borrows qajax's windows and decoder."""
     config = contest.model.config
-    windows = cut_windows(contest.asked.questions, contest.model.span_tokenizer, config.windows)
+    windows = cut_windows(contest.asked.questions, contest.model.tokenizer, config.windows)
     lengths = windows.lengths()
 
     def by_window() -> Iterator[WindowLogits]:

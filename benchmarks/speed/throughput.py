@@ -28,10 +28,11 @@ from qajax.data.batching.windows import cut_windows
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
 from qajax.errors import first_line
+from qajax.kinds import kind_of
+from qajax.runs.start import starting_model
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import describe_hardware, divide_cpu, on_cpu
 from qajax.runtime.memory import keep_freed_memory
-from qajax.storage.starting import starting_model
 from qajax.tasks.span_qa import scoring
 from qajax.terminal import columns
 
@@ -84,7 +85,7 @@ def prepared(contender: Contender, contest: Contest, figures: dict[str, Any]) ->
         if predictions:
             figures["f1"] = scoring.squad_metrics(contest.asked, predictions, contest.model.threshold)["f1"]
 
-    devices = contest.model.config.model.cpu_devices
+    devices = kind_of(contest.model.config).cpu_devices
     with ProcessPoolExecutor(1, get_context("spawn"), set_up_process, (devices,)) as process:
         process.submit(prepare, contender, contest).result()
         yield take_turn
@@ -121,7 +122,7 @@ def add_shares(figures: dict[str, dict[str, Any]], contest: Contest, passes: int
     """Only real tokens count, so padding lowers the share."""
     if sizes := getattr(contest.model.config.model, "encoder", None):
         model, questions = contest.model, contest.asked.questions
-        lengths = cut_windows(questions, model.span_tokenizer, model.config.windows).lengths().tolist()
+        lengths = cut_windows(questions, model.tokenizer, model.config.windows).lengths().tolist()
         flops = passes * sum(n * forward_flops(sizes, len(sizes.blocks), n) for n in lengths) / len(questions)
         for each in figures.values():
             if "questions_per_second" in each:
@@ -142,11 +143,11 @@ def main() -> None:
     recipe = options.model in RECURRENT_RECIPES and qajax.load_config(
         RECURRENT_RECIPES[options.model], {"data.glove": options.glove}
     )
-    set_up_process(recipe.model.cpu_devices if recipe else 1)
+    set_up_process(kind_of(recipe).cpu_devices if recipe else 1)
     if jax.device_count() > 1 and not on_cpu():
         sys.exit("PyTorch runs on one device here, so leave JAX one too: set CUDA_VISIBLE_DEVICES=0.")
     data = read_questions(options.data)
-    model = starting_model(recipe, data) if recipe else qajax.load(options.model)
+    model = starting_model(recipe, train=data) if recipe else qajax.load(options.model)
     size = options.batch_size or (recipe.train.batch_size if recipe else 8)
 
     names = {*TRAINING, *PREDICTION} if options.all_peers else {"qajax", "pytorch", "pytorch compiled"}

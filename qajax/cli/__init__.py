@@ -4,8 +4,9 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from qajax.cli.commands import app
+from qajax.cli.app import app
 from qajax.errors import DivergedError, QajaxError, shortened
+from qajax.progress_bars import show_progress
 from qajax.runtime.memory import explaining_exhaustion
 from qajax.runtime.signals import exiting_on_sigterm
 from qajax.terminal import console, escape_what_cannot_be_encoded, printable
@@ -36,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        with exiting_on_sigterm(), explaining_exhaustion(_MEMORY_REMEDY):
+        with exiting_on_sigterm(), explaining_exhaustion(_MEMORY_REMEDY), show_progress():
             app(args=arguments, prog_name="qajax")
     except QajaxError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)

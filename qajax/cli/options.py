@@ -1,8 +1,8 @@
 """The arguments and options that several commands take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -30,6 +30,9 @@ PrecisionOption = Annotated[
 ]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out faulty rows with a warning.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Passages = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="How many passages to read: 3, or as calibrated.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=3.")]
 
@@ -45,3 +48,10 @@ def check_outputs(paths: Sequence[Path], sources: Sequence[str], overwrite: bool
         if path.exists() and not overwrite:
             raise QajaxError(f"{path}: already exists. Pass --overwrite to replace it.")
         check_writable(path)
+
+
+def refuse_reader_options(model: str, options: Mapping[str, Any]) -> None:
+    """Refuses any of these options that was given, for a model that does not answer questions."""
+    for flag, value in options.items():
+        if value is not None:
+            raise QajaxError(f"{flag} is for question answering, and {model} is a GPT.")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from qajax.data.batching.windows import WindowConfig
 from qajax.errors import QajaxError, fault_list, quoted
 from qajax.files import read_json
 from qajax.huggingface.families import FAMILIES
@@ -11,11 +12,6 @@ from qajax.huggingface.hub import Snapshot
 DECODER_TYPES = ("openai-gpt", "gpt2")
 ACTIVATIONS = {"gelu": "gelu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh", "relu": "relu"}
 """qajax's name for each of transformers' activations."""
-
-
-def is_decoder(snapshot: Snapshot) -> bool:
-    config = read_json(snapshot.folder / "config.json")
-    return isinstance(config, dict) and config.get("model_type") in DECODER_TYPES
 
 
 def read_config(snapshot: Snapshot) -> tuple[Bert, dict[str, Any]]:
@@ -44,3 +40,14 @@ def read_config(snapshot: Snapshot) -> tuple[Bert, dict[str, Any]]:
     if faults:
         raise QajaxError(fault_list(source, sorted(faults)))
     return family, config
+
+
+def recipe_values(snapshot: Snapshot) -> dict[str, Any]:
+    """Returns the sections of a recipe that uses the checkpoint as it is."""
+    model = {"pretrained": snapshot.name, "revision": snapshot.revision}
+    config = read_json(snapshot.folder / "config.json")
+    if isinstance(config, dict) and config.get("model_type") in DECODER_TYPES:
+        return {"model": {"type": "gpt", **model}, "corpus": {}}
+    family, config = read_config(snapshot)
+    windows = WindowConfig.within(config["max_position_embeddings"] - family.first_position(config), snapshot.name)
+    return {"model": model, "windows": windows.model_dump()}

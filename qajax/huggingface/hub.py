@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from qajax.errors import QajaxError, first_line
 from qajax.files import local_path, read_json
+from qajax.progress_bars import hiding_download_bars
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 _WEIGHTS, _SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -55,11 +56,12 @@ def fetch(name: str, revision: str | None = None, weights: bool = True) -> Snaps
     else:
         wanted = [pattern for pattern in _WANTED if weights or "safetensors" not in pattern]
         try:
-            folder = Path(
-                huggingface_hub.snapshot_download(
-                    name, revision=revision, allow_patterns=wanted, tqdm_class=_TransientBar
+            with hiding_download_bars(huggingface_hub.utils):
+                folder = Path(
+                    huggingface_hub.snapshot_download(
+                        name, revision=revision, allow_patterns=wanted, tqdm_class=_TransientBar
+                    )
                 )
-            )
         except Exception as error:  # HTTP, offline and cache errors share no narrower base.
             raise QajaxError(
                 f"{name}: there is no such folder, and no model of that name could be fetched from the "

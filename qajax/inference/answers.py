@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 from qajax.documents.document import Document
 from qajax.documents.passages import Passage, sentence_around
 from qajax.metrics.calibration import ConfidenceCurve
-from qajax.tasks.span_qa.decoding import Prediction, Span
 from qajax.tasks.span_qa.evidence import evidence, support
+from qajax.tasks.span_qa.prediction import Prediction, Span
 from qajax.tasks.span_qa.scoring import storable
 
 
@@ -48,7 +48,7 @@ class AbstentionRule(NamedTuple):
     curve: ConfidenceCurve | None = None
 
 
-class Finding(NamedTuple):
+class RankedSpans(NamedTuple):
     """What a model made of one question, before any rule is applied."""
 
     candidates: tuple[Span, ...]
@@ -94,9 +94,9 @@ class Excerpt(NamedTuple):
         return cls(passage.document, *passage.tidied())
 
 
-def find_in(
+def rank_spans(
     excerpts: Sequence[Excerpt], predictions: Sequence[Prediction], abstains: bool, top_k: int, n_best: int
-) -> Finding:
+) -> RankedSpans:
     """The predictions may hold more than `n_best` spans each, for `top_k`. Those beyond it change no confidence."""
     spans = [
         (support(span, prediction, abstains), prediction, excerpt, span)
@@ -113,5 +113,5 @@ def find_in(
     candidates = tuple(found.values())
     strength = evidence([replace(each, spans=each.spans[:n_best]) for each in predictions], abstains)
     if not candidates:
-        return Finding((), None, math.inf, strength)
-    return Finding(candidates, candidates[0], spans[0][1].no_answer_score, strength)
+        return RankedSpans((), None, math.inf, strength)
+    return RankedSpans(candidates, candidates[0], spans[0][1].no_answer_score, strength)

@@ -19,16 +19,17 @@ from qajax.documents.collection import Collection
 from qajax.documents.document import Document
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
-from qajax.inference.answers import AbstentionRule, Excerpt, Finding
-from qajax.inference.finder import Finder
+from qajax.inference.answers import AbstentionRule, Excerpt, RankedSpans
 from qajax.inference.reader import DEFAULT_PASSAGES, as_questions
+from qajax.inference.reading import read_contexts, read_excerpts
+from qajax.kinds import kind_of
 from qajax.metrics import squad
 from qajax.metrics.calibration import Calibration, ConfidenceCurve, Level, calibration_error, reliability, risk_coverage
 from qajax.metrics.precision_bound import RISK, certified_cut
 from qajax.metrics.threshold import tune_threshold
 from qajax.model import Model
 from qajax.storage.loading import load_trained
-from qajax.storage.trained_on import training_paragraphs
+from qajax.tasks.span_qa.prediction import Predictor
 
 log = logging.getLogger(__name__)
 
@@ -65,16 +66,20 @@ def calibrate(
 
     golds = list(data.golds().values())
     if level == "paragraph":
-        findings = list(Finder(model).in_contexts(data))
+        readings = list(read_contexts(kind_of(model.config).make_predictor(model, "auto"), data))
     else:
         is_absent = np.random.default_rng(0).permutation(len(golds)) < round(absent * len(golds))
-        findings = _in_documents(Finder(model), data, is_absent.tolist(), passages)
+        readings = _in_documents(
+            kind_of(model.config).make_predictor(model, "auto"), data, is_absent.tolist(), passages
+        )
         golds = [[] if gone else answers for answers, gone in zip(golds, is_absent, strict=True)]
-    fitted = _fit(findings, golds, data, settings, model).model_copy(update={"left_out": total - len(data.questions)})
+    fitted = _fit(readings, golds, data, settings, model).model_copy(update={"left_out": total - len(data.questions)})
     return replace(model, calibrations={**model.calibrations, level: fitted})
 
 
-def _in_documents(finder: Finder, data: QuestionSet, is_absent: Sequence[bool], passages: int) -> list[Finding]:
+def _in_documents(
+    predictor: Predictor, data: QuestionSet, is_absent: Sequence[bool], passages: int
+) -> list[RankedSpans]:
     """Every question is put to all the articles, or to all but its own."""
     paragraphs: dict[str, dict[str, None]] = defaultdict(dict)
     for key, article in data.articles.items():
@@ -91,7 +96,7 @@ def _in_documents(finder: Finder, data: QuestionSet, is_absent: Sequence[bool], 
         (q.text, [*map(Excerpt.of, collection.best(q.text, passages, without=_article(q) if gone else None))])
         for q, gone in zip(data.questions, is_absent, strict=True)
     )
-    return list(finder.in_excerpts(asked, top_k=1))
+    return list(read_excerpts(predictor, asked, top_k=1))
 
 
 def _article(question: Question) -> str:
@@ -99,15 +104,19 @@ def _article(question: Question) -> str:
 
 
 def _fit(
-    findings: Sequence[Finding], golds: Sequence[Sequence[str]], data: QuestionSet, settings: _Settings, model: Model
+    readings: Sequence[RankedSpans],
+    golds: Sequence[Sequence[str]],
+    data: QuestionSet,
+    settings: _Settings,
+    model: Model,
 ) -> Calibration:
-    evidence = np.array([finding.evidence for finding in findings])
+    evidence = np.array([ranked.evidence for ranked in readings])
     if not (has_span := np.isfinite(evidence)).any():
         raise QajaxError(f"{data.source}: every context is blank, so there is no answer to calibrate.")
     exact, f1 = np.array(
         [
-            squad.score_answer(finding.best.text, answers, data.version) if finding.best and answers else (0.0, 0.0)
-            for finding, answers in zip(findings, golds, strict=True)
+            squad.score_answer(ranked.best.text, answers, data.version) if ranked.best and answers else (0.0, 0.0)
+            for ranked, answers in zip(readings, golds, strict=True)
         ]
     ).T
     is_right = exact == 1 if settings.min_f1 is None else f1 >= settings.min_f1 - 1e-9
@@ -125,9 +134,7 @@ def _fit(
         least_evidence = -tuned if tuned < math.inf else None
 
     curve = ConfidenceCurve.fit(evidence[has_span], is_right[has_span])
-    is_answered = np.array(
-        [finding.is_answered(AbstentionRule(model.threshold, least_evidence)) for finding in findings]
-    )
+    is_answered = np.array([ranked.is_answered(AbstentionRule(model.threshold, least_evidence)) for ranked in readings])
     return Calibration(
         curve=curve,
         least_evidence=least_evidence,
@@ -135,7 +142,7 @@ def _fit(
         min_f1=settings.min_f1,
         passages=settings.passages if settings.level == "document" else None,
         source=local_path(data.source).name if not data.source.startswith("hf:") else data.source,
-        questions=len(findings),
+        questions=len(readings),
         unanswerable=sum(not answers for answers in golds),
         by=settings.by,
         groups=len(numbers),
@@ -159,7 +166,11 @@ def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, 
 
 def _new_to(model: Model, data: QuestionSet) -> QuestionSet:
     is_unrecorded_source = model.trained_on is None and data.source == model.config.data.train
-    seen = set(map(text_hash, data.contexts())) if is_unrecorded_source else training_paragraphs(model, whole_file=True)
+    seen = (
+        set(map(text_hash, data.contexts()))
+        if is_unrecorded_source
+        else kind_of(model.config).training_paragraphs(model, whole_file=True)
+    )
     new = without_trained_on(data, seen, "the calibration")
     if new is None:
         raise QajaxError(

@@ -3,18 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
-from qajax.config import read_yaml, validate
+from qajax.config import validate
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.same_text import comparable
 from qajax.data.tokenizers.tokens import Tokenizer
 from qajax.data.tokenizers.vocabulary import VOCABULARY_FILES, read_vocabulary
 from qajax.errors import QajaxError
-from qajax.files import local_path
-from qajax.huggingface.hub import fetch
 from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.metrics import squad
-from qajax.storage.manifests import is_gpt, is_own, reading_settings
+from qajax.storage.peek import peek, task_in
 
 
 def contents(data: QuestionSet) -> dict[str, Any]:
@@ -62,12 +60,9 @@ def losses(data: QuestionSet, model: str) -> dict[str, list[str]]:
 
 
 def _reading_of(model: str) -> tuple[Tokenizer, WindowConfig]:
-    if is_gpt(model):
+    """Returns a reader's tokenizer and windows. It cannot ask the model's kind, because the kinds import JAX."""
+    folder, settings = peek(model)
+    if task_in(settings) != "span_qa":
         raise QajaxError(f"{model}: is a gpt model, which does not answer questions.")
-    if is_own(folder := local_path(model)):
-        settings = read_yaml(folder / "config.yaml")
-    else:
-        snapshot = fetch(model, weights=False)
-        folder, settings = snapshot.folder, reading_settings(snapshot)
     tokenizer = read_vocabulary(folder) if (folder / VOCABULARY_FILES[0]).is_file() else read_tokenizer(folder)
     return tokenizer, validate(WindowConfig, settings.get("windows", {}), model)

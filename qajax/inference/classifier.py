@@ -5,13 +5,15 @@ from typing import Any, NamedTuple, Self
 from qajax.data.formats.in_memory import DataSource
 from qajax.data.sentences.examples import ExampleSet
 from qajax.data.sentences.sources import read_examples
+from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
-from qajax.model import Model, build_module, check_fits
+from qajax.kinds import kind_of
+from qajax.model import Model, build_module
 from qajax.recipe import load_config
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
-from qajax.storage.loading import load
+from qajax.storage.loading import open_model
 from qajax.tasks.sentences.predictor import SentencePredictor
 
 
@@ -23,22 +25,27 @@ class LabelPrediction(NamedTuple):
 
 
 class Classifier:
-    def __init__(self, model: Model, *, precision: Precision = "auto") -> None:
+    def __init__(self, model: Model[BytePairTokenizer], *, precision: Precision = "auto") -> None:
         config = load_config(model.config, {"train.precision": precision})
         if config.gpt.task == "language_model":
             raise QajaxError(
                 f"{config.model.name}: is a language model, with no labels to predict. Use `qajax generate`, or "
                 "fine-tune it first, with a recipe such as gpt-cola."
             )
-        check_fits(model)
+        kind_of(model.config).check_fits(model)
         enable_compilation_cache()
         self.model = model
-        self._predictor = SentencePredictor(build_module(config), config.gpt, config.sentences, model.byte_pairs)
+        self._predictor = SentencePredictor(build_module(config), config.gpt, config.sentences, model.tokenizer)
+
+    @property
+    def has_confidence(self) -> bool:
+        """Whether its predictions come with a confidence. A regression's do not."""
+        return not self.model.config.gpt.regression
 
     @classmethod
     def load(cls, model: PathLike, checkpoint: str | int = "best", *, precision: Precision = "auto") -> Self:
         """From a run folder or an export."""
-        return cls(load(model, checkpoint), precision=precision)
+        return cls(open_model(model, checkpoint), precision=precision)
 
     def predict(self, data: DataSource, *, skip_bad: bool = False) -> dict[str, LabelPrediction]:
         """By id, for a file, a Hub data set or rows from Python, with the columns that the model was trained on."""

@@ -12,13 +12,15 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from qajax.config import Config, validate
 from qajax.data.corpus.sources import open_corpus
 from qajax.data.formats.in_memory import DataSource
+from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.files import PathLike
-from qajax.model import Model, check_fits
+from qajax.kinds import kind_of
+from qajax.model import Model
 from qajax.models.gpt import GPT
 from qajax.params import by_path, from_paths
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision, compute_dtype
-from qajax.storage.loading import load
+from qajax.storage.loading import open_model
 from qajax.tasks.language_model.generation import Generator
 from qajax.tasks.language_model.perplexity import CorpusScorer
 
@@ -38,10 +40,10 @@ class _Scoring(Config):
 
 
 class LanguageModel:
-    def __init__(self, model: Model, *, precision: Precision = "auto") -> None:
+    def __init__(self, model: Model[BytePairTokenizer], *, precision: Precision = "auto") -> None:
         """A fine-tuned GPT is read without its head and its special tokens. `precision` is that of `evaluate`."""
         self._sizes, self._precision = model.config.gpt.sizes, precision
-        check_fits(model)
+        kind_of(model.config).check_fits(model)
         enable_compilation_cache()
         self.model = model
         leaves = by_path({"decoder": model.params["decoder"]})
@@ -50,14 +52,14 @@ class LanguageModel:
     @classmethod
     def load(cls, model: PathLike, checkpoint: str | int = "best", *, precision: Precision = "auto") -> Self:
         """From a run folder, an export, or a Hugging Face folder or Hub name."""
-        return cls(load(model, checkpoint), precision=precision)
+        return cls(open_model(model, checkpoint), precision=precision)
 
     def generate(
         self, prompt: str, *, max_tokens: int = 50, temperature: float = 1.0, top_k: int | None = 40, seed: int = 0
     ) -> str:
         """What follows `prompt`, up to the end of a document. A temperature of 0 always takes the likeliest token."""
         given = {"prompt": prompt, "max_tokens": max_tokens, "temperature": temperature, "top_k": top_k, "seed": seed}
-        asked, tokenizer = validate(_Sampling, given, "generate"), self.model.byte_pairs
+        asked, tokenizer = validate(_Sampling, given, "generate"), self.model.tokenizer
         token_ids = tokenizer.encode([prompt])[0].tolist()
         if len(token_ids) > (positions := self._sizes.max_positions):
             log.warning(f"The prompt has {len(token_ids):,} tokens, and the model reads only the last {positions:,}.")
@@ -72,7 +74,7 @@ class LanguageModel:
         config, limit = self.model.config, validate(_Scoring, {"limit": limit}, "evaluate").limit
         module = GPT(self._sizes, compute_dtype(self._precision))
         scorer = CorpusScorer(
-            module, self.model.byte_pairs, config.corpus.sequence_length or self._sizes.max_positions, None
+            module, self.model.tokenizer, config.corpus.sequence_length or self._sizes.max_positions, None
         )
         return scorer.score(self._params, open_corpus(corpus, config.corpus.column), limit).metrics
 

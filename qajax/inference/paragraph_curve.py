@@ -10,7 +10,7 @@ from itertools import islice
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.ranking import ranked_paragraphs
 from qajax.metrics import squad
-from qajax.tasks.span_qa.decoding import Prediction
+from qajax.tasks.span_qa.prediction import Prediction
 
 _QUESTIONS_AT_ONCE = 2048  # Each becomes a prediction per paragraph, n-best lists and all.
 

@@ -16,13 +16,13 @@ from qajax.documents.folders import read_documents
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
 from qajax.inference.answers import AbstentionRule, Answer, Excerpt
-from qajax.inference.finder import Finder
 from qajax.inference.paragraph_curve import ParagraphCurve, paragraph_curve
+from qajax.inference.reading import read_contexts, read_excerpts
+from qajax.kinds import kind_of
 from qajax.metrics.calibration import Level
 from qajax.model import Model
 from qajax.runtime.hardware import Precision
 from qajax.storage.loading import load_trained
-from qajax.storage.trained_on import training_paragraphs
 from qajax.tasks.span_qa import scoring
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
@@ -42,7 +42,7 @@ class Reader:
         self.model = replace(model)  # A copy checks its calibrations again, in case the weights were changed in place.
         self.threshold = model.threshold if threshold is None else threshold
         self._is_overruled = threshold is not None
-        self._finder = Finder(model, precision)
+        self._predictor = kind_of(model.config).make_predictor(model, precision)
 
     @classmethod
     def load(
@@ -92,7 +92,7 @@ class Reader:
             raise QajaxError(f"The question has {longest:,} characters, and the limit is {LONGEST_QUESTION:,}.")
         fitted = self.model.calibrations.get("document")
         passages = _count("passages", passages, (fitted and fitted.passages) or DEFAULT_PASSAGES)
-        top_k, collection = _count("top_k", top_k, self.model.config.decoding.n_best), self.index(text)
+        top_k, collection = _count("top_k", top_k, self._predictor.n_best), self.index(text)
 
         is_read_whole = isinstance(text, str) and len(collection.passages) <= passages
         rule = self._rule("paragraph" if len(collection.passages) < 2 else "document", passages)
@@ -100,21 +100,20 @@ class Reader:
             (each, [Excerpt.whole(str(text))] if is_read_whole else [*map(Excerpt.of, collection.best(each, passages))])
             for each in questions
         )
-        answers = [finding.answer(rule) for finding in self._finder.in_excerpts(asked, top_k)]
+        answers = [ranked.answer(rule) for ranked in read_excerpts(self._predictor, asked, top_k)]
         return answers if questions is question else answers[0]
 
     def predict(self, data: DataSource | QuestionSet) -> dict[str, Answer]:
         """An answer for every question id in a data file or Hub data set, labelled or not."""
         data, rule = as_questions(data), self._rule("paragraph")
-        findings = self._finder.in_contexts(data)
-        return {question.id: each.answer(rule) for question, each in zip(data.questions, findings, strict=True)}
+        readings = read_contexts(self._predictor, data)
+        return {question.id: each.answer(rule) for question, each in zip(data.questions, readings, strict=True)}
 
     def evaluate(self, data: DataSource | QuestionSet) -> dict[str, Any]:
         """The official metrics at this reader's threshold. The `best_*` ones are tuned on `data` itself."""
         data = as_questions(data).require_labels()
-        windows, predictions = self._finder.read(data.questions, data.source)
-        counts = {"unreachable_answers": len(windows.unreachable), **self._count_trained_on(data)}
-        return scoring.squad_metrics(data, predictions, self.threshold) | counts
+        predictions = self._predictor.predict(data.questions, data.source)
+        return scoring.squad_metrics(data, predictions, self.threshold) | self._count_trained_on(data)
 
     def evaluate_documents(self, data: DataSource | QuestionSet, paragraphs: int = 15) -> ParagraphCurve:
         """The official metrics when reading the best 1, 2, ... `paragraphs` of each question's article."""
@@ -123,11 +122,11 @@ class Reader:
         labelled = as_questions(data).require_labels()
         self._count_trained_on(labelled)
         return paragraph_curve(
-            lambda asked: self._finder.read(asked, labelled.source)[1], labelled, paragraphs, self.threshold
+            lambda asked: self._predictor.predict(asked, labelled.source), labelled, paragraphs, self.threshold
         )
 
     def _count_trained_on(self, data: QuestionSet) -> dict[str, int]:
-        return count_trained_on(data, training_paragraphs(self.model))
+        return count_trained_on(data, kind_of(self.model.config).training_paragraphs(self.model))
 
     def _rule(self, level: Level, passages: int | None = None) -> AbstentionRule:
         """`passages` is None where there was no choice of passages, as in `predict`."""

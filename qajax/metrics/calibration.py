@@ -76,8 +76,6 @@ class Calibration(Config):
     """With those whose article was taken away."""
     by: Literal["paragraph", "article"]
     groups: PositiveInt
-    largest_group: PositiveInt | None = None
-    """Only in exports whose promise counts every question alike, and so assumes no larger group."""
     answered: NonNegativeInt
     right: NonNegativeInt
     """Like the figures around it, on the data that was fitted."""
@@ -102,12 +100,9 @@ class Calibration(Config):
         if self.least_evidence is not None:
             sentences.append(f"It answers from a confidence of {self.curve(self.least_evidence):.3f} up.")
         if self.precision:
-            terms = f"with each {self.by} counting alike"
-            if self.largest_group:
-                terms = f"if none draws more than {self.largest_group:,} questions"
             sentences.append(
                 f"With {1 - RISK:.0%} confidence, at least {100 * self.precision:g}% of its answers are right, on "
-                f"{self.by}s drawn independently as these {self.groups:,} were, {terms}."
+                f"{self.by}s drawn independently as these {self.groups:,} were, with each {self.by} counting alike."
             )
         sentences.append(
             f"On the fitted data itself it answers {self.answered:,} ({self.answered / self.questions:.1%}), of which "

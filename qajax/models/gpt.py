@@ -79,8 +79,11 @@ class GPTConfig(ModelConfig):
         return base if self.task == "language_model" else f"{base} for {self.task.replace('_', ' ')}"
 
     @property
-    def sections(self) -> tuple[str, ...]:
-        return "bpe", "corpus" if self.task == "language_model" else "sentences"
+    def unused_keys(self) -> tuple[str, ...]:
+        of_readers = "windows", "decoding", "data.glove", "data.unanswerable_rate", "data.min_unanswerable"
+        if self.task != "language_model":
+            return *of_readers, "corpus"
+        return *of_readers, "sentences", "model.lm_weight", "data.skip_bad", "data.sample_seed", "data.same_text"
 
     @property
     def needs_data(self) -> bool:

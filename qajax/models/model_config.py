@@ -1,4 +1,4 @@
-"""What every model's section of a recipe gives the rest of qajax."""
+"""The base class of a recipe's `model` section."""
 
 from typing import Any, ClassVar
 
@@ -8,28 +8,31 @@ from qajax.config import Config
 
 
 class ModelConfig(Config):
+    """Describes one model, and builds its module. `qajax.kinds` has the code that loads and trains it."""
+
     type: str
+    pretrained: str | None = None
+    """The Hub name or the folder that the model starts from. Without one, it starts from random weights."""
 
     filled_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys that loading fills in where a recipe leaves them unset."""
-    rows_per_pass: ClassVar[int | None] = None
-    """The default micro-batch size, for a model that the hardware's default does not suit."""
-    cpu_devices: ClassVar[int] = 1
-    """Among how many devices the command line divides a CPU to train this model."""
+    """The keys that a recipe may leave unset, because they are filled in when the model is loaded."""
+    default_micro_batch_size: ClassVar[int | None] = None
+    """The default of `train.micro_batch_size`, for a model that the hardware's default does not suit."""
 
     @property
     def name(self) -> str:
+        """What messages call the model."""
         raise NotImplementedError
 
     @property
-    def sections(self) -> tuple[str, ...]:
-        """Which of the recipe's sections on inputs and outputs apply to this model."""
+    def unused_keys(self) -> tuple[str, ...]:
+        """The sections and dotted keys of a recipe that have no effect on this model. A recipe refuses them."""
         raise NotImplementedError
 
     def build(self, dtype: Any, remat: bool) -> nn.Module:
-        """A module that takes a batch's inputs, and `train`."""
+        """Returns a module that takes a batch's inputs, and `train`."""
         raise NotImplementedError
 
     def blank_inputs(self) -> tuple[Any, ...]:
-        """Inputs of the right kind, to initialize that module with."""
+        """Returns small inputs of the right types, to initialize that module with."""
         raise NotImplementedError

@@ -39,8 +39,8 @@ class ReaderConfig(ModelConfig):
     """The keys that say how to train, which a recipe still sets when it starts from a given model."""
 
     @property
-    def sections(self) -> tuple[str, ...]:
-        return "windows", "decoding"
+    def unused_keys(self) -> tuple[str, ...]:
+        return "bpe", "corpus", "sentences"
 
     @property
     def objective(self) -> Objective:

@@ -40,9 +40,7 @@ class RecurrentReaderConfig(ReaderConfig):
     training_keys: ClassVar[tuple[str, ...]] = ("dropout", "no_answer", "mode")
     filled_keys: ClassVar[tuple[str, ...]] = ("no_answer", "vocabulary")
     # A recurrence takes as many steps for one row as for many.
-    rows_per_pass: ClassVar[int | None] = 64
-    # Its steps are too small for cores to share, so they do better with half a batch each.
-    cpu_devices: ClassVar[int] = 2
+    default_micro_batch_size: ClassVar[int | None] = 64
 
     @property
     def sizes(self) -> VocabularySizes:

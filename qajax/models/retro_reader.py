@@ -24,6 +24,10 @@ class RetroReaderConfig(TransformerReaderConfig):
         return f"{self.pretrained} with a sketchy reader" if self.sketchy else self.pretrained
 
     @property
+    def has_sketchy_reader(self) -> bool:
+        return self.sketchy
+
+    @property
     def objective(self) -> Objective:
         return retro_reader_loss if self.sketchy else intensive_reader_loss
 

@@ -24,9 +24,18 @@ class TransformerReaderConfig(ReaderConfig):
         return self.pretrained
 
     @property
+    def unused_keys(self) -> tuple[str, ...]:
+        return *super().unused_keys, "data.glove"
+
+    @property
     def has_encoder(self) -> bool:
         """Whether it takes the checkpoint's encoder, and not just its tokenizer."""
         return True
+
+    @property
+    def has_sketchy_reader(self) -> bool:
+        """Whether it has a second encoder, which only judges answerability."""
+        return False
 
     @property
     def sizes(self) -> EncoderConfig:

@@ -1,7 +1,7 @@
 """Everything a run needs, loaded and checked before its folder is touched."""
 
 import logging
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -11,17 +11,15 @@ from qajax import params
 from qajax.config import flatten
 from qajax.data.splits import in_words
 from qajax.errors import quoted
+from qajax.kinds import kind_of
 from qajax.model import Model
-from qajax.models.reader import ReaderConfig
 from qajax.recipe import Recipe
-from qajax.runs.tasks import make_task
+from qajax.runs.start import completed_from_start, starting_model
 from qajax.runtime.hardware import compute_dtype, describe_hardware
 from qajax.runtime.memory import without_cycle_collection
-from qajax.storage.data import load_data
-from qajax.storage.inheriting import with_model_of
-from qajax.storage.starting import adopt, starting_model
 from qajax.surgery import apply_surgery, recipe_key
 from qajax.tasks.reporting import ReportingTask
+from qajax.terminal import columns
 from qajax.training.metric_log import require_tensorboard
 from qajax.training.optimizer import rate_factors, warn_of_misfit_rate
 
@@ -48,22 +46,21 @@ class Plan:
 
 @without_cycle_collection()
 def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, has_checkpoint: bool = False) -> Plan:
-    """A resumed run passes its own `tokenizer`, since its source may have changed since it began."""
+    """Loads the data and the starting model. A resumed run passes its own `tokenizer`, as `starting_model` explains."""
     if config.train.tensorboard:
         require_tensorboard()
     warn_of_misfit_rate(config.optimizer)
-    _warn_of_idle_settings(config)
-    config, splits = load_data(config)
-    if init is None:
-        model = starting_model(config, splits.train, tokenizer)
-    else:
-        model = adopt(replace(init, tokenizer=tokenizer or init.tokenizer), with_model_of(init.config, config))
+    _warn_of_moved_patterns(config)
+    config = completed_from_start(config, init) if init else config
+    kind = kind_of(config)
+    config, splits = kind.load_data(config)
+    model = starting_model(config, init, splits.train, tokenizer)
     # A model that `qajax.load` or a run made from the same surgery has had it already.
     if init is None or init.config.surgery != config.surgery:
         # A resumed run takes its weights from its checkpoint, and needs the start's only to score it at the end.
-        needs_weights = not has_checkpoint or (model.can_answer and isinstance(config.model, ReaderConfig))
+        needs_weights = not has_checkpoint or kind.scores_start(model)
         model = apply_surgery(model, config.surgery, recipe_key(config.seed) if needs_weights else None)
-    config, task = model.config, make_task(model, splits)
+    config, task = model.config, kind.make_task(model, splits)
     leaves = params.by_path(model.params)
     factors = params.by_path(rate_factors(config.optimizer, model.params) or {})
 
@@ -87,11 +84,8 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
     return Plan(model, task, summary)
 
 
-def _warn_of_idle_settings(config: Recipe) -> None:
-    decoding, surgery, optimizer = config.decoding, config.surgery, config.optimizer
-    has_sketchy_reader = getattr(config.model, "sketchy", False)
-    if has_sketchy_reader and not decoding.answerability_weight and not decoding.fit_weight:
-        log.warning("The sketchy reader will be trained but never heard. Set decoding.fit_weight=true.")
+def _warn_of_moved_patterns(config: Recipe) -> None:
+    surgery, optimizer = config.surgery, config.optimizer
     if surgery.scope == "last":
         for pattern in sorted({*surgery.reinit} & {*optimizer.freeze, *(optimizer.rate_scale or ())}):
             log.warning(
@@ -121,4 +115,4 @@ def describe(summary: dict[str, Any]) -> str:
     )
     spread = f" in {hardware['processes']} processes" if hardware["processes"] > 1 else ""
     lines["devices"] = f"{hardware['devices']} x {hardware['device']}{spread}, {summary['precision']}"
-    return "\n".join(f"{name:<8} {text}" for name, text in lines.items())
+    return columns(list(lines.items()))

@@ -11,7 +11,9 @@ from typing import Any
 
 import jax
 
+from qajax.config import covers
 from qajax.files import PathLike, local_path, read_json
+from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.outputs import write_json, write_json_lines
 from qajax.recipe import Recipe, load_config
@@ -20,7 +22,7 @@ from qajax.runs.plan import Plan, describe, make_plan
 from qajax.runtime import hosts
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.memory import explaining_exhaustion
-from qajax.storage.folder import locked, read_own_tokenizer, write_description, write_recipe
+from qajax.storage.folder import locked, write_description, write_recipe
 from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST, read_manifest, verify_files
 from qajax.tasks.reporting import Evaluation
 from qajax.training.devices import default_rows_per_device
@@ -91,7 +93,7 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
         return replace(make_plan(config, init), start_fingerprints=fingerprints)
     run_folder.check_same_start(resumed, config, fingerprints)
     verify_files(resumed, read_manifest(resumed / RUN_MANIFEST))
-    plan = make_plan(config, init, read_own_tokenizer(resumed, config), run_folder.has_checkpoint(resumed))
+    plan = make_plan(config, init, kind_of(config).read_tokenizer(resumed), run_folder.has_checkpoint(resumed))
     run_folder.check_same_data(resumed, plan.summary["data"])
     run_folder.recipe_to_resume(resumed, plan.model.config)  # Now with what only loading could fill in.
     return replace(plan, start_fingerprints=fingerprints)
@@ -108,7 +110,7 @@ def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:
         write_recipe(folder, plan.model.config)
         return
     manifest = {
-        "requested_revision": getattr(asked.model, "revision", None),
+        "requested_revision": asked.revision,
         **plan.start_fingerprints,
         "data": plan.summary["data"],
     }
@@ -119,7 +121,7 @@ def _memory_remedies(plan: Plan) -> str:
     config = plan.model.config
     rows = min(config.micro_batch_size or default_rows_per_device(), -(-config.train.batch_size // jax.device_count()))
     free = [f"train.micro_batch_size={rows // 2}"] * (rows > 1) + ["train.remat=true"] * (not config.train.remat)
-    length = next(key for key in _LENGTH_KEYS if key.partition(".")[0] in config.model.sections)
+    length = next(key for key in _LENGTH_KEYS if not covers(config.model.unused_keys, key))
     remedies = [f"Run it again with {' or '.join(free)}, which leaves the batch as it is."] * bool(free)
     return " ".join([*remedies, f"A lower {length} or a smaller model needs less, in a new run."])
 

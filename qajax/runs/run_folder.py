@@ -4,18 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from qajax.checkpoint import Checkpoints
-from qajax.config import flatten
+from qajax.config import Config, covers, flatten, without_keys
 from qajax.errors import QajaxError, first_few
 from qajax.files import local_path
+from qajax.kinds import kind_of
 from qajax.model import Model
-from qajax.models.gpt import GPTConfig
-from qajax.models.transformer_reader import TransformerReaderConfig
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
+from qajax.runs.start import completed_from_start, pretrained_fingerprint
 from qajax.storage.folder import DESCRIPTION_FILES, holds, read_recipe, remove, remove_report
-from qajax.storage.inheriting import inherit, with_model_of
 from qajax.storage.manifests import FORMAT_1_DATA_KEYS, RUN_MANIFEST, read_manifest
-from qajax.storage.starting import pretrained_fingerprint
 from qajax.training.metric_log import METRICS_FILE
 from qajax.training.saving import CHECKPOINTS
 
@@ -67,8 +65,8 @@ def completed_recipe(config: Recipe, init: Model | None, resumed: Path | None = 
     if resumed and read_manifest(resumed / RUN_MANIFEST)["format_version"] == 1:
         # Format 1 took no windows or decoding from a starting model, so those are marked as set.
         sections = config.model_dump(include={"windows", "decoding"})
-        config = load_config(config, {"data": FORMAT_1_DATA_KEYS, **sections})
-    config = with_model_of(init.config, config) if init else inherit(config)
+        config = load_config(config, without_keys({"data": FORMAT_1_DATA_KEYS, **sections}, config.model.unused_keys))
+    config = completed_from_start(config, init)
     return recipe_to_resume(resumed, config, is_loaded=False) if resumed else config
 
 
@@ -79,17 +77,15 @@ def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Re
     """
     stored = read_recipe(folder)
     asked, began = config.model, stored.model
-    # Surgery may yet add blocks to an encoder that is given, and a decoder may yet get its vocabulary.
-    unsettled = [key for key in asked.filled_keys if getattr(asked, key) is None or key in ("encoder", "decoder")]
-    ignored = () if is_loaded else tuple(f"model.{key}." for key in unsettled)
+    # Loading may still change a section that the recipe gives: surgery adds blocks, and a tokenizer its size.
+    unsettled = [key for key in asked.filled_keys if isinstance(getattr(asked, key), Config | None)]
+    ignored = () if is_loaded else [f"model.{key}" for key in unsettled]
     # A branch or a tag was stored as the commit that it pointed to.
-    if (
-        isinstance(asked, TransformerReaderConfig | GPTConfig)
-        and isinstance(began, TransformerReaderConfig | GPTConfig)
-        and asked.pretrained == began.pretrained
-        and asked.revision in (None, read_manifest(folder / RUN_MANIFEST)["requested_revision"])
-    ):
-        config = load_config(config, {"model.revision": began.revision})
+    is_same_source = (asked.type, asked.pretrained) == (began.type, began.pretrained) and kind_of(
+        config
+    ).starts_from_hub
+    if is_same_source and config.revision in (None, read_manifest(folder / RUN_MANIFEST)["requested_revision"]):
+        config = load_config(config, {"model.revision": stored.revision})
     if config.data.unanswerable_rate == "auto":
         config = load_config(config, {"data.unanswerable_rate": stored.data.unanswerable_rate})
 
@@ -99,7 +95,7 @@ def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Re
     changes = [
         f"{key} is {before.get(key)} there and {now.get(key)} here"
         for key in keys
-        if before.get(key) != now.get(key) and key not in _FREE_ON_RESUME and not f"{key}.".startswith(ignored)
+        if before.get(key) != now.get(key) and key not in _FREE_ON_RESUME and not covers(ignored, key)
     ]
     if changes:
         raise QajaxError(f"{folder}: holds a run with another recipe: {first_few(changes)}. {_WAY_OUT}")
@@ -119,12 +115,12 @@ def check_same_start(folder: Path, config: Recipe, fingerprints: dict[str, str |
     if stored["init_sha256"] != fingerprints["init_sha256"]:
         raise QajaxError(f"{folder}: holds a run that began from other parameters (`init`). {_WAY_OUT}")
     if stored["pretrained_sha256"] != fingerprints["pretrained_sha256"]:
-        name = getattr(config.model, "pretrained", None)
+        name = config.model.pretrained
         raise QajaxError(f"{name}: its weights have changed since the run in {folder} began. {_WAY_OUT}")
 
 
 def check_start_is_elsewhere(folder: Path, config: Recipe) -> None:
-    name = getattr(config.model, "pretrained", None)
+    name = config.model.pretrained
     if name and local_path(name).resolve() == folder.resolve():
         raise QajaxError(f"{folder}: is also model.pretrained, which a run cannot replace. Choose another --out.")
 

@@ -1,1 +1,1 @@
-"""Models as values, and the folders that hold them."""
+"""Opens and writes runs and exports, in every format that has been released."""

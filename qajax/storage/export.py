@@ -13,18 +13,16 @@ import numpy as np
 from safetensors import SafetensorError
 
 from qajax.checkpoint import save_tree
-from qajax.data.batching.windows import cut_windows
-from qajax.data.qa.questions import Question
-from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.files import PathLike, local_path
+from qajax.kinds import kind_of
 from qajax.metrics.threshold import to_json
 from qajax.model import Model, build_module
 from qajax.params import fingerprint
 from qajax.recipe import load_config
-from qajax.storage import transformers_format
+from qajax.storage import transformers_export
 from qajax.storage.folder import DESCRIPTION_FILES, holds, locked, remove_report, write_description
-from qajax.storage.loading import load, load_trained
+from qajax.storage.loading import load_trained, open_model
 from qajax.storage.manifests import EXPORT_MANIFEST
 from qajax.tasks.span_qa.predictor import apply_reader
 
@@ -35,9 +33,12 @@ Format = Literal["orbax", "hf"]
 # The manifest comes last.
 _CONTENTS = {
     "orbax": ("params", "config.yaml", *DESCRIPTION_FILES, EXPORT_MANIFEST),
-    "hf": transformers_format.CONTENTS,
+    "hf": transformers_export.CONTENTS,
 }
-_PROBE = Question("probe", "When was it built?", "The caf\u00e9's mill (No. 2) was built in 1841, by Ada.")
+
+
+_EXAMPLE = "When was it built?", "The caf\u00e9's mill (No. 2) was built in 1841, by Ada."
+"""An export is checked by reading this question and context."""
 
 
 def export(
@@ -57,29 +58,32 @@ def export(
     # A copy checks its calibrations again, in case the weights were changed in place.
     model = replace(model) if isinstance(model, Model) else load_trained(model, checkpoint)
     if format == "hf":
-        transformers_format.check_holds(model)
+        transformers_export.check_exportable(model)
 
     try:
         with locked(folder), tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as scratch:
             check_destination(out, overwrite, format)  # Another export may have arrived while the model was loading.
             staged = Path(scratch)
-            (transformers_format.write if format == "hf" else _write_orbax)(staged, model)
-            if differing := _difference(model, load(staged), format):
+            (transformers_export.write if format == "hf" else _write_orbax)(staged, model)
+            if differing := _difference(model, open_model(staged), format):
                 raise QajaxError(f"{folder}: the export was read back, and its {differing} differ from the model's.")
             remove_report(folder)
             _swap_in(staged, folder, _CONTENTS[format])
     except (OSError, SafetensorError) as error:
         raise QajaxError(f"{folder}: the export cannot be written: {first_line(error)}") from error
     if format == "hf":
-        log.info("\n  ".join(["AutoModelForQuestionAnswering leaves out:", *transformers_format.left_out(model)]))
+        log.info("\n  ".join(["AutoModelForQuestionAnswering leaves out:", *transformers_export.left_out(model)]))
     return folder
 
 
-def check_destination(out: PathLike, overwrite: bool, kind: Format = "orbax") -> Path:
-    if kind not in _CONTENTS:
-        raise QajaxError(f"The format must be {' or '.join(_CONTENTS)}, not {quoted(kind)}.")
+def check_destination(out: PathLike, overwrite: bool, export_format: Format = "orbax") -> Path:
+    if export_format not in _CONTENTS:
+        raise QajaxError(f"The format must be {' or '.join(_CONTENTS)}, not {quoted(export_format)}.")
     folder = local_path(out)
-    if holds(folder, _CONTENTS[kind][-1], "export" if kind == "orbax" else "export for transformers") and not overwrite:
+    if (
+        holds(folder, _CONTENTS[export_format][-1], "export" if export_format == "orbax" else "export for transformers")
+        and not overwrite
+    ):
         raise QajaxError(f"{folder}: already holds an export. Pass --overwrite to replace it.")
     return folder
 
@@ -92,26 +96,19 @@ def _write_orbax(folder: Path, model: Model) -> None:
     write_description(folder, model, EXPORT_MANIFEST, manifest)
 
 
-def _difference(source: Model, copy: Model, kind: Format) -> str | None:
+def _difference(source: Model, copy: Model, export_format: Format) -> str | None:
     """An Orbax export must be the same value. One for transformers is laid out anew, and must compute the same."""
     models = source, copy
-    batches = [_probe(model) for model in models]
+    batches = [kind_of(model.config).encode_example(model, *_EXAMPLE) for model in models]
     if not all(jax.tree.leaves(jax.tree.map(np.array_equal, *batches))):
         return "tokens"
-    if kind == "hf":
+    if export_format == "hf":
         ours, theirs = (_span_logits(model, batch) for model, batch in zip(models, batches, strict=True))
         return None if np.allclose(ours, theirs, rtol=1e-4, atol=1e-4) else "logits"
     if fingerprint(copy.params) != fingerprint(source.params):
         return "parameters"
     first, second = ((model.config, model.threshold, dict(model.calibrations), model.trained_on) for model in models)
     return None if first == second else "settings"
-
-
-def _probe(model: Model) -> Any:
-    if isinstance(model.tokenizer, BytePairTokenizer):
-        return model.tokenizer.encode([_PROBE.context])
-    windows = cut_windows([_PROBE], model.tokenizer, model.config.windows)
-    return windows.batch([0], 1, int(windows.lengths()[0]))
 
 
 def _span_logits(model: Model, batch: Any) -> np.ndarray:

@@ -9,23 +9,16 @@ from typing import Any
 import filelock
 
 from qajax.checksums import checksums_of
-from qajax.config import read_yaml, to_yaml, validate
-from qajax.data.tokenizers.bpe import BytePairTokenizer
-from qajax.data.tokenizers.subwords import TOKENIZER_FILE
-from qajax.data.tokenizers.tokens import Tokenizer
-from qajax.data.tokenizers.vocabulary import VOCABULARY_FILES, read_vocabulary
+from qajax.config import read_yaml, to_yaml, validate, without_keys
 from qajax.errors import QajaxError
-from qajax.huggingface.decoders import read_byte_pairs
-from qajax.huggingface.tokenizer import read_tokenizer
+from qajax.kinds import KINDS, kind_of
 from qajax.model import Model
-from qajax.models.gpt import GPTConfig
-from qajax.models.recurrent_reader import RecurrentReaderConfig
 from qajax.outputs import check_writable, write_json, write_text
-from qajax.recipe import Recipe
+from qajax.recipe import Recipe, model_of
 from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_1_DATA_KEYS, FORMAT_VERSION, read_manifest
 from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on
 
-DESCRIPTION_FILES = (TOKENIZER_FILE, *VOCABULARY_FILES, TRAINED_ON_FILE)
+DESCRIPTION_FILES = (*dict.fromkeys(name for kind in KINDS for name in kind.tokenizer_files), TRAINED_ON_FILE)
 """What `write_description` writes, besides the manifest and the recipe."""
 REPORT_FILES = ("report.html", "report.md", "report.csv")
 
@@ -43,7 +36,7 @@ def write_description(
     manifest = {"format_version": FORMAT_VERSION, **manifest, "can_answer": model.can_answer}
     # The manifest goes first: it marks the folder as ours, even if the process dies right after.
     write_json(folder / manifest_name, manifest)
-    model.tokenizer.save(folder)
+    kind_of(model.config).write_tokenizer(model, folder)
     write_trained_on(folder, model, upcoming)
     # The recipe has no checksum, since its keys for speed and memory are there to be edited.
     names = [*DESCRIPTION_FILES, *(["params"] if manifest_name == EXPORT_MANIFEST else [])]
@@ -56,18 +49,15 @@ def write_recipe(folder: Path, config: Recipe) -> None:
 
 
 def read_recipe(folder: Path) -> Recipe:
-    """Reads a saved recipe. One of format 1 lacks some keys, and gets the values that match what it did."""
+    """Reads the recipe of a run or an export, in any released format."""
     path = folder / "config.yaml"
     values = read_yaml(path)
     if isinstance(data := values.get("data"), dict):
         values["data"] = FORMAT_1_DATA_KEYS | data
+    # Format 1 accepted and stored keys that have no effect on the model, which a recipe now refuses.
+    if model := model_of(values):
+        values = without_keys(values, model.unused_keys)
     return validate(Recipe, values, str(path))
-
-
-def read_own_tokenizer(folder: Path, config: Recipe) -> Tokenizer | BytePairTokenizer:
-    if isinstance(config.model, GPTConfig):
-        return read_byte_pairs(folder)
-    return read_vocabulary(folder) if isinstance(config.model, RecurrentReaderConfig) else read_tokenizer(folder)
 
 
 def holds(folder: Path, manifest_name: str, kind: str) -> bool:

@@ -1,43 +1,49 @@
-"""Opening a model: from a recipe, a run folder, an export, a Hugging Face folder or a Hub name."""
+"""Opens a model by its name: a run folder, an export, a Hugging Face folder or a Hub name."""
+
+from dataclasses import replace
+from typing import Any
 
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike, local_path
-from qajax.huggingface.configs import is_decoder
-from qajax.huggingface.hub import fetch
+from qajax.huggingface.hub import Snapshot, fetch
+from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.recipe import Recipe, load_config
-from qajax.storage.inheriting import inherit
-from qajax.storage.manifests import RUN_MANIFEST, is_own, reading_settings
-from qajax.storage.own import open_own
-from qajax.storage.starting import from_pretrained, starting_model
-from qajax.surgery import apply_surgery, recipe_key
+from qajax.storage.manifests import RUN_MANIFEST, SETTINGS_FILE, is_run_or_export, read_export_settings, verify_files
+from qajax.storage.peek import checkpoint_recipe
+from qajax.storage.saved_models import open_saved, stored_threshold
+from qajax.storage.trained_on import read_trained_on
 
 
-def load(source: Recipe | PathLike, checkpoint: str | int = "best") -> Model:
-    """The model that a recipe starts from, after its surgery, or the one saved in a folder or on the Hub.
-
-    `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step.
-    """
-    if isinstance(source, Recipe):
-        return apply_surgery(starting_model(inherit(source)), source.surgery, recipe_key(source.seed))
-    return _open(source, checkpoint, must_answer=False)
-
-
-def load_trained(source: PathLike, checkpoint: str | int = "best") -> Model:
-    """As `load`, but refuses a checkpoint whose span head would be random."""
-    return _open(source, checkpoint, must_answer=True)
-
-
-def _open(source: PathLike, checkpoint: str | int, must_answer: bool) -> Model:
+def open_model(source: PathLike, checkpoint: str | int = "best", *, must_answer: bool = False) -> Model:
+    """`checkpoint` chooses within a run folder. `must_answer` refuses a Hugging Face encoder without a span head."""
     folder = local_path(source)
     if checkpoint != "best" and not (folder / RUN_MANIFEST).is_file():
         raise QajaxError(f"{source}: is not a run folder, so it has no checkpoint {quoted(checkpoint)} to choose.")
-    if is_own(folder):
-        return open_own(folder, str(checkpoint))
+    if is_run_or_export(folder):
+        return open_saved(folder, str(checkpoint))
     snapshot = fetch(str(source))
-    overrides = {"model.pretrained": str(source), "model.revision": snapshot.revision}
-    if is_decoder(snapshot):
-        return starting_model(load_config(Recipe(), overrides | {"model.type": "gpt"}))
-    settings = reading_settings(snapshot)
-    sections = {name: settings[name] for name in ("windows", "decoding") if name in settings}
-    return from_pretrained(load_config(Recipe(), overrides | sections), must_answer)
+    return open_checkpoint(load_config(Recipe(), checkpoint_recipe(snapshot)), snapshot, must_answer=must_answer)
+
+
+def open_checkpoint(config: Recipe, snapshot: Snapshot, tokenizer: Any = None, must_answer: bool = False) -> Model:
+    """Opens a Hugging Face checkpoint as the recipe's model. If qajax exported it, its stored settings are applied."""
+    if settings := read_export_settings(snapshot.folder):
+        verify_files(snapshot.folder, settings)
+    model = kind_of(config).from_checkpoint(config, snapshot, tokenizer)
+    if must_answer and not model.can_answer:
+        raise QajaxError(
+            f"{snapshot.name}: has no span head, so it cannot answer questions. Fine-tune it first: "
+            f"qajax train albert-squad2 --out DIR model.pretrained={snapshot.name}"
+        )
+    return replace(
+        model,
+        threshold=stored_threshold({"threshold": 0.0} | settings, snapshot.folder / SETTINGS_FILE),
+        can_answer=model.can_answer and bool(settings.get("can_answer", True)),
+        trained_on=read_trained_on(snapshot.folder) or frozenset(),
+    )
+
+
+def load_trained(source: PathLike, checkpoint: str | int = "best") -> Model:
+    """Opens a model that is about to answer questions or be exported."""
+    return open_model(source, checkpoint, must_answer=True)

@@ -1,15 +1,13 @@
 """The small files that say what a folder is and how its model reads. They open without JAX."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from qajax.checksums import verify
-from qajax.config import Config, read_yaml, validate
-from qajax.data.batching.windows import WindowConfig
+from qajax.config import Config, validate, without_keys
 from qajax.errors import QajaxError
-from qajax.files import local_path, read_json
-from qajax.huggingface.configs import is_decoder, read_config
-from qajax.huggingface.hub import Snapshot, fetch
+from qajax.files import read_json
 from qajax.metrics.calibration import Calibration, Level
 
 FORMAT_VERSION = 2
@@ -24,19 +22,8 @@ class _Calibrated(Config):
     calibrations: dict[Level, Calibration]
 
 
-def is_own(folder: Path) -> bool:
+def is_run_or_export(folder: Path) -> bool:
     return any((folder / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST))
-
-
-def is_gpt(model: str) -> bool:
-    """False for a model that cannot be opened: loading it will say why."""
-    try:
-        if is_own(folder := local_path(model)):
-            section = read_yaml(folder / "config.yaml").get("model")
-            return isinstance(section, dict) and section.get("type") == "gpt"
-        return is_decoder(fetch(model, weights=False))
-    except QajaxError:
-        return False
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
@@ -60,11 +47,17 @@ def verify_files(folder: Path, manifest: dict[str, Any]) -> None:
 
 def read_calibrations(export: Path) -> dict[Level, Calibration]:
     path = export / EXPORT_MANIFEST
-    return validate(_Calibrated, {"calibrations": read_manifest(path).get("calibrations", {})}, str(path)).calibrations
+    # Format 1 wrote the key `largest_group`, which was always null.
+    dropped = [f"calibrations.{level}.largest_group" for level in get_args(Level)]
+    stored = without_keys({"calibrations": read_manifest(path).get("calibrations", {})}, dropped)
+    return validate(_Calibrated, stored, str(path)).calibrations
 
 
-def reading_settings(snapshot: Snapshot) -> dict[str, Any]:
-    """A Hugging Face checkpoint's `windows`, and its `decoding` and `threshold` if qajax exported it."""
-    (family, config), path = read_config(snapshot), snapshot.folder / SETTINGS_FILE
-    windows = WindowConfig.within(config["max_position_embeddings"] - family.first_position(config), snapshot.name)
-    return {"windows": windows.model_dump()} | (read_manifest(path) if path.is_file() else {})
+def read_export_settings(folder: Path) -> dict[str, Any]:
+    """Returns what qajax stored beside a checkpoint that it exported for transformers. Any other folder has nothing."""
+    return read_manifest(folder / SETTINGS_FILE) if (folder / SETTINGS_FILE).is_file() else {}
+
+
+def reading_sections(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns those of an export's settings that are sections of a recipe."""
+    return {name: settings[name] for name in ("windows", "decoding") if isinstance(settings.get(name), dict)}

@@ -9,11 +9,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from qajax.config import Config, apply_overrides, flatten, read_yaml, validate
+from qajax.config import Config, apply_overrides, flatten, read_yaml, validate, without_keys
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
-from qajax.models.recurrent_reader import RecurrentReaderConfig
-from qajax.recipe import MODELS, Recipe, find_file
+from qajax.kinds import kind_of
+from qajax.recipe import Recipe, find_file, model_of
 
 log = logging.getLogger(__name__)
 
@@ -102,9 +102,10 @@ def read_study(name: PathLike, seeds: Sequence[int] | None = None) -> Study:
 
 def variant_recipes(study: Study, source: str, overrides: Mapping[str, Any]) -> dict[str, Recipe]:
     """The study's overrides, then the variant's, then the caller's, which therefore reach every run."""
-    overrides, values = flatten(overrides), {}
-    for name, changes in study.cells():
-        changes = flatten(study.overrides) | changes
+    overrides, shared, values, models = flatten(overrides), flatten(study.overrides), {}, {}
+    cells = dict(study.cells())
+    for name, own in cells.items():
+        changes = shared | own
         if "seed" in changes | overrides or "seeds" in overrides:
             raise QajaxError(f"{source}: a study sets each run's seed itself. List them in `seeds`, or pass --seeds.")
         try:
@@ -112,27 +113,22 @@ def variant_recipes(study: Study, source: str, overrides: Mapping[str, Any]) -> 
         except QajaxError as error:
             raise QajaxError(f"{source}, variant {name}: {error}") from None
         values[name] = apply_overrides(base, changes)
+        models[name] = model_of(values[name])
+
+    def takes(name: str, key: str) -> bool:
+        """A variant whose model is not valid takes every key, and is refused below."""
+        return (model := models[name]) is None or kind_of(model).takes_key(model, key)
 
     recipes = {}
-    for name, own in values.items():
-        # Where models differ, a key of one is no mistake in the others.
-        meant = {
-            key: value
-            for key, value in overrides.items()
-            if _has_key(own, key) or not any(_has_key(other, key) for other in values.values())
+    for name in cells:
+        # A key for all variants skips those that have no use for it. If none has, it stays, and is refused.
+        skipped = {
+            key for key in shared | overrides if not takes(name, key) and any(takes(each, key) for each in cells)
         }
-        recipes[name] = validate(Recipe, apply_overrides(own, meant), f"{source}, variant {name}")
+        inherited = without_keys(values[name], skipped & (shared.keys() - cells[name].keys()))
+        meant = {key: value for key, value in overrides.items() if key not in skipped}
+        recipes[name] = validate(Recipe, apply_overrides(inherited, meant), f"{source}, variant {name}")
     for (first, one), (second, other) in itertools.combinations(recipes.items(), 2):
         if one == other:
             log.warning(f"{source}: the variants {first} and {second} have the same recipe.")
     return recipes
-
-
-def _has_key(recipe: Mapping[str, Any], key: str) -> bool:
-    section, _, inside = key.partition(".")
-    model = recipe.get("model")
-    schema = MODELS.get(str(model.get("type", "retro_reader") if isinstance(model, dict) else "retro_reader"))
-    if key == "model.pretrained" and schema and issubclass(schema, RecurrentReaderConfig):
-        # Beside a transformer, the key names that one's encoder, which a recurrent reader could not start from.
-        return isinstance(model, dict) and bool(model.get("pretrained"))
-    return section != "model" or schema is None or inside.partition(".")[0] in schema.model_fields

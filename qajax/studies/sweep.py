@@ -12,11 +12,11 @@ import jax
 
 from qajax.errors import QajaxError, first_few, first_line
 from qajax.files import PathLike, local_path
+from qajax.kinds import kind_of
 from qajax.outputs import write_json, write_text
 from qajax.recipe import Recipe, load_config
 from qajax.runs import run_folder
 from qajax.runs.run import prepare, train
-from qajax.storage.data import load_data
 from qajax.storage.folder import holds, locked, remove_report
 from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST
 from qajax.studies.comparison import compare
@@ -138,11 +138,11 @@ def _check_against_runs(jobs: Sequence[Job]) -> None:
     starts: dict[str | None, dict[str, str | None]] = {}
     for job in jobs:
         config = run_folder.completed_recipe(job.config, None, resumed=job.folder)
-        if (name := getattr(config.model, "pretrained", None)) not in starts:
+        if (name := config.model.pretrained) not in starts:
             starts[name] = run_folder.start_fingerprints(config, None)
         run_folder.check_same_start(job.folder, config, starts[name])
         if (read_as := (config.data, config.corpus, config.sentences)) not in summaries:
-            summaries[read_as] = load_data(config)[1].summary()
+            summaries[read_as] = kind_of(config).load_data(config)[1].summary()
         run_folder.check_same_data(job.folder, summaries[read_as])
 
 

@@ -9,8 +9,8 @@ from jaxtyping import Array
 
 from qajax.errors import DivergedError
 from qajax.params import Params
+from qajax.progress import ProgressReporter
 from qajax.runtime.memory import release_if_crowded
-from qajax.terminal import ProgressBar
 from qajax.training.devices import default_rows_per_device, pmap_over_rows, replicate
 from qajax.training.task import Batch
 
@@ -26,13 +26,13 @@ class RowFunction:
         replicated = replicate(params)
         results: list[Any] = [None] * total
         done = 0
-        with ProgressBar("reading", total) as bar:
+        with ProgressReporter("reading", total) as progress:
             for places, batch in batches:
                 found = self._function(replicated, batch)().astype(np.float64)
                 if not np.isfinite(found).all():
                     raise DivergedError("The model's output is not finite, so its weights are unusable.")
                 for place, row in zip(places, found, strict=False):
                     results[place] = row
-                bar.update(done := done + len(places))
+                progress.update(done := done + len(places))
                 release_if_crowded()
         return np.array(results)

@@ -15,11 +15,11 @@ from pydantic import PositiveFloat, PositiveInt
 from qajax.config import Config
 from qajax.errors import DivergedError
 from qajax.params import Params
+from qajax.progress import ProgressReporter
 from qajax.runtime import hosts
 from qajax.runtime.hardware import Precision
 from qajax.runtime.memory import release_if_crowded
 from qajax.runtime.signals import Cancelled, StopRequest, deferring_stops
-from qajax.terminal import ProgressBar
 from qajax.training.choice import Rival, choose_checkpoint
 from qajax.training.devices import calls_ahead, replicate, shard_batch, unreplicate
 from qajax.training.metric_log import MetricLog
@@ -150,7 +150,7 @@ class _Loop:
         if self.owes_validation:
             self.save(metrics, stop)
         in_flight: list[StepMetrics] = []
-        with ProgressBar("training", self.total_steps, step) as bar:
+        with ProgressReporter("training", self.total_steps, step) as progress:
             while step < self.total_steps and not self.is_stopping:
                 batch = shard_batch(self.task.batch(step), config.micro_batch_size)
                 step += 1
@@ -158,7 +158,7 @@ class _Loop:
 
                 must_save = step in self.validated or self.is_due(step, config.checkpoint_every)
                 while len(in_flight) > (0 if must_save or self.is_stopping else calls_ahead()):
-                    self.take_in(unreplicate(in_flight.pop(0)), metrics, bar)
+                    self.take_in(unreplicate(in_flight.pop(0)), metrics, progress)
                     # Hosts must stop at the same step, so they go by the votes that the step counted.
                     self.is_stopping |= bool(stop.signal) and hosts.is_alone()
                 if must_save or self.is_stopping:
@@ -177,7 +177,7 @@ class _Loop:
     def is_due(self, step: int, interval: int) -> bool:
         return step % interval == 0 or step == self.total_steps
 
-    def take_in(self, figures: StepMetrics, metrics: MetricLog, bar: ProgressBar) -> None:
+    def take_in(self, figures: StepMetrics, metrics: MetricLog, progress: ProgressReporter) -> None:
         record, task = self.record, self.task
         record.step += 1
         self.is_stopping |= bool(figures.stop_votes)
@@ -194,7 +194,7 @@ class _Loop:
         loss = record.unlogged_loss / steps
         rate = steps * task.units_per_epoch / task.steps_per_epoch / (record.seconds - record.logged_seconds)
         must_log = self.is_due(record.step, self.config.log_every)
-        bar.update(record.step, f"loss {loss:.3f}", f"{rate:,.1f} {task.unit}/s", milestone=must_log)
+        progress.update(record.step, {"loss": loss, f"{task.unit}_per_second": rate}, is_logged=must_log)
         if must_log:
             row = {
                 "epoch": record.step / task.steps_per_epoch,

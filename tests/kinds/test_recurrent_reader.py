@@ -13,7 +13,7 @@ from qajax.data.qa.questions import Gold, Question, QuestionSet
 from qajax.inference.paragraph_curve import paragraph_curve
 from qajax.params import fingerprint
 from qajax.runs.plan import make_plan
-from qajax.tasks.span_qa.decoding import Prediction, Span
+from qajax.tasks.span_qa.prediction import Prediction, Span
 from qajax.tasks.span_qa.task import SpanTask
 
 

@@ -13,8 +13,8 @@ from qajax.data.qa.questions import QuestionSet
 from qajax.models.objectives import intensive_reader_loss, retro_reader_loss
 from qajax.params import by_path, fingerprint
 from qajax.runs.plan import make_plan
-from qajax.tasks.span_qa.decoding import Prediction, Span
 from qajax.tasks.span_qa.holdout import Holdout
+from qajax.tasks.span_qa.prediction import NoAnswerScores, Prediction, Span
 from qajax.tasks.span_qa.symptoms import chance_loss
 
 
@@ -47,9 +47,9 @@ def test_rear_verification_gives_the_weight_to_the_score_that_knows(informative,
     questions, rng = toy.shop_questions(100), np.random.default_rng(0)
     predictions = []
     for question in questions:
-        doubts = [(not question.answers) + (informative not in (side, None)) * rng.normal(0, 50) for side in (0, 1)]
+        scores = [(not question.answers) + (informative not in (side, None)) * rng.normal(0, 50) for side in (0, 1)]
         span = Span(question.answers[0].text if question.answers else "wrong", 0, 1, 0.0)
-        predictions.append(Prediction((span,), math.inf, tuple(doubts)))
+        predictions.append(Prediction((span,), math.inf, NoAnswerScores(*scores)))
     holdout = Holdout(QuestionSet("shops", questions), None)
     assert holdout.answerability_weight(predictions, start=0.0, preferred=0.5) == expected
 

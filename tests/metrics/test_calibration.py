@@ -5,8 +5,8 @@ import pytest
 
 from qajax.metrics.calibration import ConfidenceCurve, calibration_error, risk_coverage, sigmoid
 from qajax.metrics.precision_bound import certified_cut
-from qajax.tasks.span_qa.decoding import Prediction, Span
 from qajax.tasks.span_qa.evidence import evidence
+from qajax.tasks.span_qa.prediction import Prediction, Span
 
 TRUTH = ConfidenceCurve(slope=0.6, intercept=0.3, ceiling=0.95)
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import qajax
 from qajax import params
 from qajax.data.sentences.transformations import SentenceBatch, joined, transform
-from qajax.model import param_shapes
+from qajax.kinds.gpt import GPTKind
 from qajax.models.gpt import GPT, DecoderConfig, FineTunedGPT, FineTunedOutput, GPTConfig
 from qajax.tasks.language_model.generation import Generator, sample_token
 from qajax.tasks.sentences.loss import fine_tuning_loss
@@ -33,7 +33,7 @@ def decoder(request):
 
 
 def test_the_default_is_the_papers_model():
-    shapes = param_shapes(qajax.Recipe(model={"type": "gpt", "decoder": {"vocab_size": 40_478}}))
+    shapes = GPTKind().param_shapes(qajax.Recipe(model={"type": "gpt", "decoder": {"vocab_size": 40_478}}))
     assert params.count(shapes) == 116_534_784
     paths = {path.rpartition("/")[0] for path in params.by_path(shapes)}
     assert sorted(path for path in paths if "block_" not in path) == [

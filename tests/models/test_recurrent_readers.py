@@ -9,10 +9,10 @@ import qajax
 from qajax import params
 from qajax.data.batching.windows import cut_windows
 from qajax.data.qa.questions import Question
+from qajax.kinds.recurrent_reader import RecurrentReaderKind
 from qajax.layers.attention_flow import Trilinear
 from qajax.layers.dropout import Dropout
 from qajax.layers.recurrent import BiRNN
-from qajax.model import param_shapes
 from qajax.models.recurrent_reader import without_null
 from qajax.tasks.span_qa.predictor import apply_reader
 
@@ -20,7 +20,7 @@ SIZES = {"glove_width": 100, "characters": 5, "learned_words": 7}
 
 
 def shapes(**section):
-    return params.by_path(param_shapes(qajax.Recipe(model={"vocabulary": SIZES, **section})))
+    return params.by_path(RecurrentReaderKind().param_shapes(qajax.Recipe(model={"vocabulary": SIZES, **section})))
 
 
 def rnn_paths(names, leaves):

@@ -8,7 +8,8 @@ import toy
 import qajax
 from qajax import params
 from qajax.data.batching.windows import cut_windows
-from qajax.model import build_module, param_shapes
+from qajax.kinds.transformer_reader import TransformerReaderKind
+from qajax.model import build_module
 from qajax.models.objectives import intensive_reader_loss
 from qajax.models.retro_reader import ReaderHeads, RetroReader
 from qajax.tasks.span_qa.predictor import apply_reader
@@ -48,7 +49,7 @@ def test_parameter_paths_are_pinned(model):
 def test_base_sizes_give_alberts_parameter_count(model):
     sizes = {"vocab_size": 30000, "max_positions": 512, "embedding_width": 128, "width": 768, "ffn_width": 3072}
     config = qajax.load_config(model.config, {"model.encoder": sizes | {"heads": 12, "blocks": [0] * 12}})
-    assert params.count(param_shapes(config)["encoder"]) == 11_092_992
+    assert params.count(TransformerReaderKind().param_shapes(config)["encoder"]) == 11_092_992
 
 
 def test_padding_and_neighbours_change_nothing(model, windows):

@@ -61,9 +61,9 @@ def toy_overrides(name, checkpoint):
         return short | {"model.decoder": toy.DECODER, "bpe.merges": 40}
     if name.startswith("gpt"):
         return short
-    short |= {"data": {"train": "train.json", "eval": "dev.json", "glove": "glove.6B.50d.txt"}}
+    short |= {"data": {"train": "train.json", "eval": "dev.json"}}
     if name.startswith(("bidaf", "docqa")):
-        return short | {"model": {"units": 4, "character_filters": 4}}
+        return short | {"model": {"units": 4, "character_filters": 4}, "data.glove": "glove.6B.50d.txt"}
     return short | {
         "model.pretrained": checkpoint,
         "windows": {"max_length": 48, "overlap": 8, "max_question_length": 12},

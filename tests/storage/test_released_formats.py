@@ -1,6 +1,7 @@
 """Runs, studies and exports that a release wrote. `released/write_fixtures.py` made them, at commit b73c1d4."""
 
 import json
+import re
 import shutil
 import tarfile
 from contextlib import chdir
@@ -11,6 +12,7 @@ import pytest
 
 import qajax
 from qajax.params import by_path, fingerprint
+from qajax.runs.run import prepare
 
 READERS = ["albert", "tuned", "bidaf", "docqa"]
 
@@ -31,6 +33,7 @@ def test_an_export_keeps_its_weights_calibrations_and_decisions(released, name, 
     assert model.threshold == qajax.load(f"runs/{name}").threshold
     for level in ("paragraph", "document"):
         kept = model.calibrations[level].model_dump(mode="json")
+        assert stored["calibrations"][level].pop("largest_group") is None  # It held nothing, and is gone.
         assert stored["calibrations"][level].items() <= kept.items()
 
     answers = qajax.Reader(model, precision="float32").predict("dev.json")
@@ -87,3 +90,16 @@ def test_no_part_of_its_training_file_is_calibrated_on_since_an_edit_would_redra
     for source in (model.config.data.train, "copy.json"):
         with pytest.raises(qajax.QajaxError, match="trained on all of its paragraphs"):
             qajax.calibrate(model, source)
+
+
+@pytest.mark.parametrize(("name", "key"), [("albert", "glove: words.txt"), ("gpt", "unanswerable_rate: 0.5")])
+def test_a_run_that_holds_a_key_which_its_model_does_not_use_opens_and_resumes(name, key, tmp_path):
+    folder = shutil.copytree(f"unfinished/{name}", tmp_path / name)
+    stored = (folder / "config.yaml").read_text()
+    edited, count = re.subn(rf"{key.partition(':')[0]}: .*", key, stored)
+    assert count == 1
+    (folder / "config.yaml").write_text(edited)
+    with pytest.raises(qajax.QajaxError, match="has no effect"):
+        qajax.load_config(folder / "config.yaml")
+    assert qajax.load(folder).config == qajax.load(f"unfinished/{name}").config
+    assert prepare(qajax.load_config(f"{name}.yaml"), folder, None, overwrite=False).summary["steps"] == 40

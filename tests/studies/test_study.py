@@ -1,5 +1,6 @@
 import pytest
 
+import qajax
 from qajax import QajaxError
 from qajax.recipe import shipped_studies
 from qajax.studies.study import read_study, variant_recipes
@@ -91,3 +92,14 @@ def test_a_mistake_is_named_before_anything_is_written(write, cli, tmp_path, tex
 def test_a_study_is_not_a_recipe(cli, tmp_path):
     assert "Run it with `qajax sweep`" in cli("train", "reinit", "--dry-run").err
     assert "Run it with `qajax train`" in cli("sweep", "quickstart", "--out", tmp_path).err
+
+
+@pytest.mark.parametrize("is_in_the_file", [False, True])
+def test_word_vectors_for_all_variants_reach_only_those_that_read_them(is_in_the_file):
+    study, glove = read_study("three-models"), {"data.glove": "words.txt"}
+    if is_in_the_file:
+        study, glove = study.model_copy(update={"overrides": glove}), {}
+    recipes = variant_recipes(study, "study", glove)
+    assert [recipe.data.glove == "words.txt" for recipe in recipes.values()] == [True, True, False]
+    with pytest.raises(qajax.QajaxError, match=r"data\.glove has no effect"):
+        variant_recipes(read_study("reinit"), "study", {"data.glove": "words.txt"})

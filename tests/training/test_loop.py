@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from qajax.checkpoint import Checkpoints
 from qajax.errors import DivergedError
+from qajax.progress_bars import show_progress
 from qajax.runtime.signals import exiting_on_sigterm
 from qajax.training.loop import TrainConfig, fit
 from qajax.training.optimizer import OptimizerConfig
@@ -184,7 +185,8 @@ def test_one_shape_compiles_once(tmp_path, caplog):
 
 
 def test_progress_is_plain_lines_off_a_terminal(tmp_path, capsys):
-    train(tmp_path, Line(), CONFIG.model_copy(update={"max_steps": 3}))
+    with show_progress():
+        train(tmp_path, Line(), CONFIG.model_copy(update={"max_steps": 3}))
     out, err = capsys.readouterr()
     assert out == ""
     assert "\x1b" not in err

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from qajax.errors import QajaxError, first_line
+from qajax.progress_bars import hiding_download_bars
 
 _SPEC = re.compile(r"hf:(?P<name>[^:]+)(?::(?P<config>[^:\[]+))?:(?P<split>[^:@\[]+(\[.*\])?)(?:@(?P<revision>.+))?")
 
@@ -15,8 +16,12 @@ def hub_table(spec: str) -> Any:
         raise QajaxError(f"{spec}: expected hf:NAME[:CONFIG]:SPLIT[@REVISION], as in hf:rajpurkar/squad_v2:train.")
 
     import datasets  # Takes seconds, and only Hub data needs it.
+    import huggingface_hub.utils
 
     try:
-        return datasets.load_dataset(parts["name"], parts["config"], split=parts["split"], revision=parts["revision"])
+        with hiding_download_bars(datasets.utils, huggingface_hub.utils):
+            return datasets.load_dataset(
+                parts["name"], parts["config"], split=parts["split"], revision=parts["revision"]
+            )
     except Exception as error:  # Network, Arrow and `datasets` errors share no narrower base.
         raise QajaxError(f"{spec}: the data set cannot be loaded: {first_line(error)}") from error

@@ -13,6 +13,7 @@ from qajax.data.tokenizers.glove_text import parse_vectors
 from qajax.errors import QajaxError, first_line
 from qajax.files import cache_folder, local_path, read_json
 from qajax.outputs import replacing, write_json
+from qajax.progress_bars import hiding_download_bars
 
 log = logging.getLogger(__name__)
 
@@ -89,10 +90,11 @@ def _download(name: str) -> Path:
     if not parts:
         raise QajaxError(f"{name}: expected hf:OWNER/NAME/FILE[@REVISION], as in hf:stanfordnlp/glove/glove.6B.zip.")
 
-    import huggingface_hub  # Only vectors from the Hub need it.
+    import huggingface_hub.utils  # Only vectors from the Hub need it.
 
     try:
-        return Path(huggingface_hub.hf_hub_download(parts["repository"], parts["file"], revision=parts["revision"]))
+        with hiding_download_bars(huggingface_hub.utils):
+            return Path(huggingface_hub.hf_hub_download(parts["repository"], parts["file"], revision=parts["revision"]))
     except Exception as error:  # HTTP, offline and cache errors share no narrower base.
         raise QajaxError(
             f"{name}: cannot be fetched from the Hugging Face Hub ({first_line(error).rstrip('.')}). "

@@ -5,8 +5,7 @@ Training, `eval`, `predict` and `Reader` all decode here, so they cannot disagre
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -17,6 +16,7 @@ from qajax.config import Config
 from qajax.data.batching.windows import Window, Windows
 from qajax.data.qa.word_edges import widened
 from qajax.data.tokenizers.tokens import NULL_POSITION, Tokens
+from qajax.tasks.span_qa.prediction import NoAnswerScores, Prediction, Span
 
 
 class DecodingConfig(Config):
@@ -31,40 +31,6 @@ class WindowLogits(NamedTuple):
     start: Float[np.ndarray, "length"]
     end: Float[np.ndarray, "length"]
     unanswerable: float
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    text: str
-    start: int
-    end: int
-    """Exclusive. Offsets count code points."""
-    score: float
-    """The start logit plus the end logit. It ranks spans, and is not a probability."""
-
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    spans: tuple[Span, ...]
-    """Distinct and never empty strings, best first."""
-    no_answer_score: float
-    """Higher means less answerable. Infinite when the context offers no span."""
-    doubts: tuple[float, float] | None = None
-    """What that score is made of: the null's lead over the best span, and the log-odds of no answer."""
-
-    def weighted(self, answerability_weight: float) -> Self:
-        """The Retro-Reader's rear verification."""
-        if self.doubts is None:
-            return self
-        lead, log_odds = self.doubts
-        return replace(self, no_answer_score=(1 - answerability_weight) * lead + answerability_weight * log_odds)
-
-    def span_at(self, threshold: float) -> Span | None:
-        return self.spans[0] if self.spans and self.no_answer_score <= threshold else None
-
-    def text_at(self, threshold: float) -> str:
-        span = self.span_at(threshold)
-        return span.text if span else ""
 
 
 def decode(windows: Windows, logits: Iterable[WindowLogits], config: DecodingConfig) -> list[Prediction]:
@@ -84,11 +50,12 @@ def decode(windows: Windows, logits: Iterable[WindowLogits], config: DecodingCon
         null_scores[question] = min(null_scores[question], null_score)
         head_scores[question] = min(head_scores[question], each.unanswerable)
 
-    weight = config.answerability_weight
-    return [
-        Prediction(tuple(best), math.inf, (null - best[0].score, head) if best else None).weighted(weight)
-        for best, null, head in zip(spans, null_scores, head_scores, strict=True)
-    ]
+    predictions, unreachable = [], set(windows.unreachable)
+    for asked, best, null, head in zip(windows.questions, spans, null_scores, head_scores, strict=True):
+        parts = NoAnswerScores(null - best[0].score, head) if best else None
+        prediction = Prediction(tuple(best), math.inf, parts, is_gold_unreachable=asked.id in unreachable)
+        predictions.append(prediction.weighted(config.answerability_weight))
+    return predictions
 
 
 def _ranked_spans(window: Window, logits: WindowLogits, text: str, tokens: Tokens, longest: int) -> Iterator[Span]:

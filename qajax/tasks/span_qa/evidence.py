@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from qajax.metrics.squad import normalized_words
-from qajax.tasks.span_qa.decoding import Prediction, Span
+from qajax.tasks.span_qa.prediction import Prediction, Span
 
 _CERTAIN = 30.0
 

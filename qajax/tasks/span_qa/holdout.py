@@ -11,7 +11,7 @@ from qajax.data.qa.questions import QuestionSet
 from qajax.metrics import squad
 from qajax.metrics.selection import is_clearly_better
 from qajax.metrics.threshold import adjust_threshold, question_weights
-from qajax.tasks.span_qa.decoding import Prediction
+from qajax.tasks.span_qa.prediction import Prediction
 
 
 class Holdout(NamedTuple):

@@ -1,6 +1,6 @@
 """Running a reader over windows, on all devices and in a fixed set of shapes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -8,18 +8,20 @@ import jax
 import numpy as np
 
 from qajax.data.batching.buckets import Bucketed, sorted_batches
-from qajax.data.batching.windows import Windows
-from qajax.data.tokenizers.tokens import ReaderBatch
+from qajax.data.batching.windows import WindowConfig, Windows, cut_windows
+from qajax.data.qa.questions import Question
+from qajax.data.tokenizers.tokens import ReaderBatch, Tokenizer
 from qajax.errors import DivergedError
 from qajax.models.reader import ReaderOutput, TwiceVerifiedOutput
 from qajax.params import Params
+from qajax.progress import ProgressReporter
 from qajax.runtime.memory import release_if_crowded
-from qajax.tasks.span_qa.decoding import DecodingConfig, Prediction, WindowLogits, decode
-from qajax.terminal import ProgressBar
-from qajax.training.devices import default_rows_per_device, pmap_over_rows
+from qajax.tasks.span_qa.decoding import DecodingConfig, WindowLogits, decode
+from qajax.tasks.span_qa.prediction import Prediction
+from qajax.training.devices import default_rows_per_device, pmap_over_rows, replicate
 
 
-class Predictor:
+class WindowPredictor:
     def __init__(
         self, module: nn.Module, max_length: int, decoding: DecodingConfig, rows_per_device: int | None = None
     ) -> None:
@@ -27,11 +29,11 @@ class Predictor:
             return ReaderOutput(*apply_reader(module, params, batch)[:3])
 
         self._forward = pmap_over_rows(forward)
-        self._max_length, self._decoding = max_length, decoding
+        self._max_length, self.decoding = max_length, decoding
         self._rows_per_device = rows_per_device or default_rows_per_device()
 
     def predict(self, replicated_params: Params, windows: Windows, n_best: int | None = None) -> list[Prediction]:
-        decoding = self._decoding.model_copy(update={"n_best": n_best or self._decoding.n_best})
+        decoding = self.decoding.model_copy(update={"n_best": n_best or self.decoding.n_best})
         return decode(windows, self._logits(replicated_params, windows), decoding)
 
     def _logits(self, params: Params, windows: Windows) -> Iterator[WindowLogits]:
@@ -40,7 +42,7 @@ class Predictor:
         rows = self._rows_per_device if total >= devices * self._rows_per_device else 1
         in_flight: list[tuple[Bucketed, Callable[[], ReaderOutput]]] = []
         done = 0
-        with ProgressBar("reading", total) as bar:
+        with ProgressReporter("reading", total) as progress:
             for bucketed in sorted_batches(windows.lengths(), self._max_length, devices * rows):
                 batch = windows.batch(bucketed.indices, devices * rows, bucketed.length)
                 in_flight.append((bucketed, self._forward(params, batch)))
@@ -48,8 +50,29 @@ class Predictor:
                 # The host decodes one batch while the devices read the next.
                 while len(in_flight) > (0 if done == total else 1):
                     yield from _unbatch(*in_flight.pop(0))
-                bar.update(done)
+                progress.update(done)
                 release_if_crowded()
+
+
+class ModelPredictor:
+    """The `Predictor` for one model. It keeps the parameters on the devices, and cuts questions into windows."""
+
+    def __init__(
+        self,
+        window_predictor: WindowPredictor,
+        params: Params,
+        tokenizer: Tokenizer,
+        windows: WindowConfig,
+        abstains: bool,
+    ) -> None:
+        self.abstains, self.n_best = abstains, window_predictor.decoding.n_best
+        self._window_predictor, self._params = window_predictor, replicate(params)
+        self._tokenizer, self._window_config = tokenizer, windows
+
+    def predict(self, questions: Sequence[Question], source: str, n_best: int | None = None) -> list[Prediction]:
+        windows = cut_windows(questions, self._tokenizer, self._window_config)
+        windows.warn_of_losses(source, "They still count.")
+        return self._window_predictor.predict(self._params, windows, n_best)
 
 
 def apply_reader(

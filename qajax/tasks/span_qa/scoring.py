@@ -9,8 +9,8 @@ from qajax.data.qa.questions import QuestionSet
 from qajax.metrics import squad
 from qajax.metrics.calibration import sigmoid
 from qajax.metrics.threshold import to_json
-from qajax.tasks.span_qa.decoding import Prediction
 from qajax.tasks.span_qa.evidence import evidence
+from qajax.tasks.span_qa.prediction import Prediction
 
 _NO_SPAN_SCORE = 1e9
 
@@ -35,6 +35,7 @@ def squad_metrics(data: QuestionSet, predictions: Sequence[Prediction], threshol
         result |= squad.best_in_hindsight(golds, texts_at(math.inf), scores)
     result["threshold"] = to_json(threshold)
     result["always_abstain_f1"] = squad.score(golds, dict.fromkeys(golds, ""), data.version)["f1"]
+    result["unreachable_answers"] = sum(prediction.is_gold_unreachable for prediction in predictions)
     return result
 
 

@@ -24,10 +24,11 @@ from qajax.models.reader import ReaderConfig
 from qajax.params import Params
 from qajax.tasks.reporting import Evaluation
 from qajax.tasks.span_qa import scoring
-from qajax.tasks.span_qa.decoding import DecodingConfig, Prediction
+from qajax.tasks.span_qa.decoding import DecodingConfig
 from qajax.tasks.span_qa.holdout import Holdout
 from qajax.tasks.span_qa.loss import summed_loss
-from qajax.tasks.span_qa.predictor import Predictor
+from qajax.tasks.span_qa.prediction import Prediction
+from qajax.tasks.span_qa.predictor import ModelPredictor, WindowPredictor
 from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, NEAR_CHANCE, chance_loss, token_spread
 from qajax.training.devices import replicate
 from qajax.training.task import LossSum, Validation
@@ -44,7 +45,7 @@ class SpanTask:
         module: nn.Module,
         reader: ReaderConfig,
         tokenizer: Tokenizer,
-        predictor: Predictor,
+        predictor: WindowPredictor,
         splits: Splits[QuestionSet],
         *,
         data: DataConfig,
@@ -123,14 +124,11 @@ class SpanTask:
     def evaluate(self, params: Params, holdout: Mapping[str, Any]) -> Evaluation:
         data, threshold = self._eval, from_json(holdout["threshold"])
         assert data
-        windows = cut_windows(data.questions, self._tokenizer, self._window_config)
-        windows.warn_of_losses(data.source, "They still count.")
-        predictions = self._predictor.predict(replicate(params), windows)
+        predictor = ModelPredictor(self._predictor, params, self._tokenizer, self._window_config, self._reader.abstains)
+        predictions = predictor.predict(data.questions, data.source)
         if "answerability_weight" in holdout:
             predictions = [each.weighted(holdout["answerability_weight"]) for each in predictions]
-        metrics = scoring.squad_metrics(data, predictions, threshold) | {
-            "unreachable_answers": len(windows.unreachable)
-        }
+        metrics = scoring.squad_metrics(data, predictions, threshold)
         this_run = self.training_paragraphs() if holdout["step"] else frozenset()
         metrics |= count_trained_on(data, self._trained_on | this_run)
         return Evaluation(metrics, scoring.per_question(data, predictions, threshold, self._reader.abstains))

@@ -6,17 +6,16 @@ from pathlib import Path
 import yaml
 
 from qajax.checksums import checksums_of
-from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer
+from qajax.data.tokenizers.subwords import TOKENIZER_FILE
 from qajax.errors import QajaxError
-from qajax.files import local_path
+from qajax.files import local_path, read_json
 from qajax.huggingface import writing
+from qajax.kinds import kind_of
 from qajax.metrics.threshold import to_json
 from qajax.model import Model
-from qajax.models.reader import ReaderConfig
-from qajax.models.retro_reader import RetroReaderConfig
 from qajax.outputs import write_json, write_text
 from qajax.storage.manifests import FORMAT_VERSION, SETTINGS_FILE
-from qajax.storage.trained_on import TRAINED_ON_FILE, training_paragraphs, write_trained_on
+from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on
 
 CONTENTS = (*writing.FILES, "README.md", TRAINED_ON_FILE, SETTINGS_FILE)
 
@@ -59,17 +58,10 @@ Keep `token_type_ids` among the inputs. Read longer contexts in windows of {max_
 """
 
 
-def check_holds(model: Model) -> RetroReaderConfig:
-    reader = model.config.model
-    if not isinstance(reader, ReaderConfig):
-        cause = "is not a question-answering model"
-    elif not isinstance(reader, RetroReaderConfig):
-        cause = "has no class in transformers"
-    elif reader.sketchy:
-        cause = "has two encoders, and AutoModelForQuestionAnswering holds one"
-    else:
-        return reader
-    raise QajaxError(f"{reader.name}: {cause}, so it cannot be exported with --format hf. Use --format orbax.")
+def check_exportable(model: Model) -> None:
+    if cause := kind_of(model.config).why_transformers_cannot_load(model.config):
+        name = model.config.model.name
+        raise QajaxError(f"{name}: {cause}, so it cannot be exported with --format hf. Use --format orbax.")
 
 
 def left_out(model: Model) -> list[str]:
@@ -87,12 +79,11 @@ def left_out(model: Model) -> list[str]:
 
 
 def write(folder: Path, model: Model) -> None:
-    reader, config = check_holds(model), model.config
-    assert isinstance(model.tokenizer, SubwordTokenizer)
+    kind, config = kind_of(model.config), model.config
     threshold = 0.0 if config.decoding.answerability_weight else model.threshold
-    writing.write_checkpoint(folder, reader.sizes, model.params, model.tokenizer)
+    kind.write_for_transformers(model, folder)
     # This format does not keep the recipe, from which a missing record could be rebuilt later.
-    write_trained_on(folder, replace(model, trained_on=training_paragraphs(model)))
+    write_trained_on(folder, replace(model, trained_on=kind.training_paragraphs(model)))
     settings = {
         "format_version": FORMAT_VERSION,
         "threshold": to_json(threshold),
@@ -105,11 +96,11 @@ def write(folder: Path, model: Model) -> None:
 
     metadata = {"library_name": "transformers", "pipeline_tag": "question-answering"}
     # A path on this machine would mean nothing to a colleague, and the Hub would refuse the card.
-    if reader.revision and not local_path(reader.pretrained).exists():
-        metadata["base_model"] = reader.pretrained
+    if (name := config.model.pretrained) and config.revision and not local_path(name).exists():
+        metadata["base_model"] = name
     card = _CARD.format(
         metadata=yaml.safe_dump(metadata),
-        family=reader.sizes.family,
+        family=read_json(folder / "config.json")["model_type"],
         longest=config.decoding.max_answer_length,
         threshold=threshold,
         settings=SETTINGS_FILE,

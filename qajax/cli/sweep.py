@@ -1,4 +1,4 @@
-"""The commands for dissecting models and comparing them. Each imports what it needs when it runs."""
+"""`qajax sweep` and `qajax report`."""
 
 import logging
 import re
@@ -8,45 +8,20 @@ import typer
 
 import qajax
 from qajax.cli import printing
-from qajax.cli.options import Checkpoint, Json, Overrides, Overwrite
+from qajax.cli.options import (
+    Json,
+    Overrides,
+    Overwrite,
+)
 from qajax.errors import QajaxError, first_few
 from qajax.terminal import columns
 
 log = logging.getLogger(__name__)
 
-app = typer.Typer()
 
 _SOME_RUNS_FAILED = 1
 
 
-@app.command()
-def params(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A saved or pretrained model, or a recipe.")],
-    patterns: Annotated[
-        list[str] | None, typer.Argument(metavar="[PATTERN]...", help="Only these, as in '*/ffn_output/*'.")
-    ] = None,
-    checkpoint: Checkpoint = "best",
-    as_json: Json = False,
-) -> None:
-    """List a model's parameter paths, with their shapes and counts."""
-    from qajax.files import local_path
-    from qajax.params import by_path, select
-    from qajax.recipe import shipped_recipes
-
-    path = local_path(model)
-    is_recipe = path.suffix in (".yaml", ".yml") or (model in shipped_recipes() and not path.exists())
-    leaves = by_path(qajax.load(qajax.load_config(model) if is_recipe else model, checkpoint).params)
-    chosen = select(leaves, patterns or ["*"], model)
-    # Block 2 before block 10.
-    chosen.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(9), path))
-    listed = {path: {"shape": list(leaves[path].shape), "count": int(leaves[path].size)} for path in chosen}
-    total = sum(int(leaves[path].size) for path in chosen)
-    rows = [(path, " x ".join(map(str, leaves[path].shape)), f"{leaves[path].size:,}") for path in chosen]
-    text = columns([("path", "shape", "count"), *rows, ("total", "", f"{total:,}")], numeric=(2,))
-    printing.show({"params": listed, "total": total}, text, as_json)
-
-
-@app.command()
 def sweep(
     study: Annotated[str, typer.Argument(metavar="STUDY", help="A YAML file or a shipped study's name.")],
     out: Annotated[str, typer.Option(metavar="DIR", help="The study's folder.")],
@@ -66,6 +41,7 @@ def sweep(
         raise QajaxError(f"--seeds {seeds}: is a list of whole numbers, as in 0,1,2.")
 
     from qajax.config import parse_overrides
+    from qajax.kinds import kind_of
     from qajax.runtime.hardware import divide_cpu
     from qajax.studies.sweep import plan_sweep
 
@@ -77,7 +53,7 @@ def sweep(
         runs = [{"variant": job.variant, "seed": job.config.seed, "folder": str(job.folder)} for job in planned.jobs]
         printing.show({"runs": runs}, columns([(job.label, str(job.folder)) for job in planned.jobs]), as_json)
         return
-    divide_cpu(min(job.config.model.cpu_devices for job in planned.jobs))
+    divide_cpu(min(kind_of(job.config).cpu_devices for job in planned.jobs))
     with printing.hint_on_interrupt(overwrite):
         failures = planned.run()
     comparison = qajax.compare(planned.folder)
@@ -88,7 +64,6 @@ def sweep(
         raise typer.Exit(_SOME_RUNS_FAILED)
 
 
-@app.command()
 def report(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A run, a study or a calibrated export.")],
     baseline: Annotated[str | None, typer.Option(metavar="VARIANT", help="In place of the study's own.")] = None,

@@ -1,0 +1,29 @@
+"""`qajax export`."""
+
+import logging
+from typing import Annotated, Literal
+
+import typer
+
+import qajax
+from qajax.cli.options import (
+    Checkpoint,
+    ModelArgument,
+    Overwrite,
+)
+
+log = logging.getLogger(__name__)
+
+
+def export(
+    model: ModelArgument,
+    out: Annotated[str, typer.Option(metavar="DIR", help="The export's folder.")],
+    export_format: Annotated[
+        Literal["orbax", "hf"], typer.Option("--format", help="For qajax and Orbax, or for transformers.")
+    ] = "orbax",
+    checkpoint: Checkpoint = "best",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model that needs nothing outside its folder."""
+    folder = qajax.export(model, out, checkpoint=checkpoint, overwrite=overwrite, format=export_format)
+    log.info(f"Exported {model} to {folder} ({export_format}).")

@@ -1,0 +1,37 @@
+"""Puts questions to a predictor, and ranks the spans that it finds. The caller decides whether to answer."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from qajax.data.qa.questions import Question, QuestionSet
+from qajax.inference.answers import Excerpt, RankedSpans, rank_spans
+from qajax.tasks.span_qa.prediction import Predictor
+
+_QUESTIONS_AT_ONCE = (
+    1024  # This bounds memory, since a question holds its passages' offsets and spans until it is done.
+)
+
+
+def read_contexts(predictor: Predictor, data: QuestionSet) -> Iterator[RankedSpans]:
+    """Reads each question on its own context."""
+    for question, prediction in zip(data.questions, predictor.predict(data.questions, data.source), strict=True):
+        ranked = rank_spans([Excerpt.whole(question.context)], [prediction], predictor.abstains, 1, predictor.n_best)
+        yield ranked._replace(candidates=prediction.spans)
+
+
+def read_excerpts(
+    predictor: Predictor, asked: Iterable[tuple[str, Sequence[Excerpt]]], top_k: int
+) -> Iterator[RankedSpans]:
+    """Reads each question on each of its excerpts, and keeps the best `top_k` spans among them all."""
+    asked = iter(asked)
+    while chunk := list(islice(asked, _QUESTIONS_AT_ONCE)):
+        pairs = [
+            Question(repr(text[:40]), " ".join(text.split()), excerpt.text)
+            for text, excerpts in chunk
+            for excerpt in excerpts
+        ]
+        predictions = iter(predictor.predict(pairs, "ask", max(top_k, predictor.n_best)))
+        for _, excerpts in chunk:
+            yield rank_spans(
+                excerpts, [*islice(predictions, len(excerpts))], predictor.abstains, top_k, predictor.n_best
+            )

@@ -1,0 +1,179 @@
+"""The questions that the upper layers ask of a kind of model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+import jax
+import numpy as np
+
+from qajax.config import covers
+from qajax.data.splits import Splits
+from qajax.errors import QajaxError, fault_list
+from qajax.huggingface.hub import Snapshot
+from qajax.model import Model, build_module, init_params
+from qajax.models.model_config import ModelConfig
+from qajax.params import Params, by_path
+from qajax.recipe import Recipe
+from qajax.runtime.hardware import Precision
+from qajax.tasks.reporting import ReportingTask
+from qajax.tasks.span_qa.prediction import Predictor
+
+
+class _Saveable(Protocol):
+    def save(self, folder: Path) -> None: ...
+
+
+TokenizerT = TypeVar("TokenizerT", bound=_Saveable)
+DataT = TypeVar("DataT")
+"""One split of the data, such as a set of questions or a corpus."""
+
+
+class Kind(ABC, Generic[TokenizerT, DataT]):
+    """Everything that differs between kinds of model, apart from the network itself. A kind has no state."""
+
+    config_class: type[ModelConfig]
+    """The base class of the `model` sections that are of this kind."""
+    tokenizer_class: type[TokenizerT]
+    tokenizer_files: tuple[str, ...]
+    """The files that `write_tokenizer` writes."""
+    starts_from_hub = True
+    """Whether `model.pretrained` may name a Hugging Face checkpoint. It may always name a run or an export."""
+    cpu_devices = 1
+    """Into how many JAX devices the command line divides a CPU for training."""
+
+    def takes_key(self, model: ModelConfig, key: str) -> bool:
+        """Says whether a dotted key that a study sets for all of its variants is meant for one with this model."""
+        if key == "model.pretrained" and not self.starts_from_hub:
+            # Beside a transformer, the key names that one's encoder, which this model could not start from.
+            return bool(model.pretrained)
+        section, _, inside = key.partition(".")
+        is_known = section != "model" or inside.partition(".")[0] in type(model).model_fields
+        return is_known and not covers(model.unused_keys, key)
+
+    # Data and tokenizer
+
+    @abstractmethod
+    def load_data(self, config: Recipe) -> tuple[Recipe, Splits[DataT]]:
+        """Reads the recipe's data. The recipe comes back with what only the data can fill in, such as labels."""
+
+    @abstractmethod
+    def read_tokenizer(self, folder: Path) -> TokenizerT: ...
+
+    def write_tokenizer(self, model: Model[TokenizerT], folder: Path) -> None:
+        model.tokenizer.save(folder)
+
+    @abstractmethod
+    def encode_example(self, model: Model[TokenizerT], question: str, context: str) -> Any:
+        """Returns the arrays that the model would be given for a text, so that two tokenizers can be compared."""
+
+    def training_paragraphs(self, model: Model[TokenizerT], whole_file: bool = False) -> frozenset[str]:
+        """Returns the hashes of the paragraphs that qajax has trained `model` on. Only readers keep them."""
+        return frozenset()
+
+    # The starting model. A resumed run passes its own `tokenizer`, because the source of that may have changed.
+
+    def from_scratch(self, config: Recipe, train: DataT | None, tokenizer: TokenizerT | None) -> Model[TokenizerT]:
+        """Returns a model with random weights. `train` is the training data, if the caller has read it already."""
+        raise QajaxError(f"{config.model.name}: needs model.pretrained to start from.")
+
+    def from_checkpoint(self, config: Recipe, snapshot: Snapshot, tokenizer: TokenizerT | None) -> Model[TokenizerT]:
+        """Returns a model with a Hugging Face checkpoint's weights, and random ones where the checkpoint has none."""
+        raise NotImplementedError  # It is called only for a kind that `starts_from_hub`.
+
+    def inherit(self, config: Recipe, start: Recipe) -> Recipe:
+        """Completes `config` from the recipe of the run or export that its `model.pretrained` names."""
+        return config
+
+    @abstractmethod
+    def with_model_of(self, given: Recipe, config: Recipe) -> Recipe:
+        """Returns `config` with the architecture of a given model of this kind. `config` still says how to train."""
+
+    def adopt(self, given: Model[Any], config: Recipe) -> Model[TokenizerT]:
+        """Returns `given` as the start of a run of `config`, once its parameters are found to fit the module."""
+        model = self._adapt(given, config)
+        self.check_fits(model)
+        found = {path: leaf.shape for path, leaf in by_path(model.params).items()}
+        wanted = {path: leaf.shape for path, leaf in by_path(self.param_shapes(model.config)).items()}
+        faults = [
+            f"{path} is {found.get(path, 'missing')}, where the module has {wanted.get(path, 'no such parameter')}."
+            for path in sorted(found | wanted)
+            if found.get(path) != wanted.get(path)
+        ]
+        if faults:
+            raise QajaxError(fault_list("init", faults))
+        return replace(model, params=jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), model.params))
+
+    @abstractmethod
+    def _adapt(self, given: Model[Any], config: Recipe) -> Model[TokenizerT]:
+        """Returns `given` under the recipe `config`, with whatever that recipe's task adds or makes invalid."""
+
+    # Parameters
+
+    def param_shapes(self, config: Recipe) -> Params:
+        """Returns the shape and type of every parameter, without making any."""
+        module, inputs = build_module(config), config.model.blank_inputs()
+        return jax.eval_shape(lambda: module.init(jax.random.key(0), *inputs, train=False))["params"]
+
+    def check_fits(self, model: Model[Any]) -> None:
+        """Checks that no token or position lies past the end of its table. JAX itself does not check indices."""
+        if not isinstance(model.tokenizer, self.tokenizer_class):
+            raise QajaxError(f"{model.config.model.name}: has the tokenizer of another kind of model.")
+        self._check_tables(model)
+
+    @abstractmethod
+    def _check_tables(self, model: Model[TokenizerT]) -> None: ...
+
+    def blocks(self, config: Recipe) -> tuple[int, ...]:
+        """Returns the number of the transformer block that runs at each depth. It is empty if there are no blocks."""
+        return ()
+
+    def with_blocks(self, config: Recipe, blocks: Iterable[int]) -> Recipe:
+        """Returns the recipe of the same model with these blocks."""
+        raise NotImplementedError  # It is called only for a kind whose blocks can be shared.
+
+    # Training and use
+
+    @abstractmethod
+    def make_task(self, model: Model[TokenizerT], splits: Splits[DataT]) -> ReportingTask:
+        """Returns the task that trains and scores `model` on this data."""
+
+    def scores_start(self, model: Model[TokenizerT]) -> bool:
+        """Says whether a run scores its starting model beside its result."""
+        return False
+
+    def with_validation(
+        self, model: Model[TokenizerT], validation: Mapping[str, Any] | None, step: int, run: Path
+    ) -> Model[TokenizerT]:
+        """Returns a run's checkpoint with whatever its last validation fitted, such as a threshold."""
+        return model
+
+    def make_predictor(self, model: Model[TokenizerT], precision: Precision) -> Predictor:
+        """Returns what answers questions with `model`."""
+        raise model.config.not_a_reader()
+
+    # Exports for transformers
+
+    def why_transformers_cannot_load(self, config: Recipe) -> str | None:
+        """Returns the reason why `AutoModelForQuestionAnswering` cannot hold the model, or None if it can."""
+        return "has no class in transformers"
+
+    def write_for_transformers(self, model: Model[TokenizerT], folder: Path) -> None:
+        raise NotImplementedError  # It is called only where the method above has given no reason.
+
+
+def with_random_rest(weights: Mapping[str, Any], paths: Iterable[str], config: Recipe) -> dict[str, Any]:
+    """Returns `weights`, by path, with freshly initialized values for those of `paths` that it lacks."""
+    missing = [path for path in paths if path not in weights]
+    return {**weights, **init_params(config, missing, jax.random.key(config.seed))}
+
+
+def check_table_sizes(name: str, lengths: Mapping[str, int | None], positions: int, tokens: int, rows: int) -> None:
+    """Checks each recipe key in `lengths` against `positions`, and `tokens` against the table's `rows`."""
+    for key, length in lengths.items():
+        if length and length > positions:
+            raise QajaxError(f"{key} is {length}, but {name} has only {positions} positions.")
+    if tokens > rows:
+        raise QajaxError(f"{name}: the tokenizer has {tokens:,} tokens, but the model has embeddings for {rows:,}.")

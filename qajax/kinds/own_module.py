@@ -1,0 +1,35 @@
+"""A user's own Flax module. It is loaded like a transformer reader, but nothing is taken on trust about its output."""
+
+import jax
+
+from qajax.errors import QajaxError
+from qajax.kinds.transformer_reader import TransformerReaderKind
+from qajax.model import build_module
+from qajax.models.own_module import OwnModuleConfig
+from qajax.params import Params
+from qajax.recipe import Recipe
+
+
+class OwnModuleKind(TransformerReaderKind):
+    config_class = OwnModuleConfig
+
+    def param_shapes(self, config: Recipe) -> Params:
+        """It also checks the module against the contract in `docs/surgery.md`, before anything is built on it."""
+        name, module, inputs = config.model.name, build_module(config), config.model.blank_inputs()
+        output, variables = jax.eval_shape(lambda: module.init_with_output(jax.random.key(0), *inputs, train=False))
+        found = jax.tree.map(lambda leaf: leaf.shape, output)
+        batch, length = inputs[0].shape
+        wanted = (batch, length), (batch, length), (batch,)
+        if not isinstance(found, tuple) or found[:3] != wanted or (len(found) > 3 and type(found) is tuple):
+            raise QajaxError(
+                f"{name}: must return start logits, end logits and the log-odds of no answer. For {batch} row of "
+                f"{length} tokens their shapes are {wanted}, but it gave {found}."
+            )
+        if set(variables) != {"params"}:
+            raise QajaxError(
+                f"{name}: must keep all of its state in params, but its collections are {sorted(variables)}."
+            )
+        return variables["params"]
+
+    def why_transformers_cannot_load(self, config: Recipe) -> str | None:
+        return "has no class in transformers"

@@ -1,0 +1,139 @@
+"""What all kinds of reader share: they train on questions, predict spans, and abstain above a threshold."""
+
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from qajax.data.batching.windows import cut_windows
+from qajax.data.qa.questions import Question, QuestionSet
+from qajax.data.qa.same_text import text_hash
+from qajax.data.qa.splits import expected_unanswerable_rate, load_splits
+from qajax.data.splits import Splits
+from qajax.data.tokenizers.tokens import ReaderBatch, Tokenizer
+from qajax.errors import QajaxError, first_few
+from qajax.files import local_path
+from qajax.kinds.kind import Kind
+from qajax.metrics.threshold import from_json
+from qajax.model import Model, build_module
+from qajax.models.reader import ReaderConfig
+from qajax.recipe import Recipe, load_config, with_defaults
+from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.hardware import Precision
+from qajax.tasks.span_qa.prediction import Predictor
+from qajax.tasks.span_qa.predictor import ModelPredictor, WindowPredictor
+from qajax.tasks.span_qa.task import SpanTask
+
+log = logging.getLogger(__name__)
+
+TokenizerT = TypeVar("TokenizerT", bound=Tokenizer)
+
+
+class ReaderKind(Kind[TokenizerT, QuestionSet]):
+    def load_data(self, config: Recipe) -> tuple[Recipe, Splits[QuestionSet]]:
+        splits = load_splits(config.data)
+        if config.data.unanswerable_rate == "auto":
+            config = load_config(config, {"data.unanswerable_rate": expected_unanswerable_rate(splits.train)})
+        return config, splits
+
+    def encode_example(self, model: Model[TokenizerT], question: str, context: str) -> ReaderBatch:
+        windows = cut_windows([Question("example", question, context)], model.tokenizer, model.config.windows)
+        return windows.batch([0], 1, int(windows.lengths()[0]))
+
+    def training_paragraphs(self, model: Model[TokenizerT], whole_file: bool = False) -> frozenset[str]:
+        """A model that was saved in format 1 has no record of them, so its training file is read and split again.
+
+        An edit of that file since then would have changed the split. To be safe, `whole_file` counts the holdout too.
+        """
+        if model.trained_on is not None:
+            return model.trained_on
+        unsplit = {"holdout": None, "train_limit": None} if whole_file else {}
+        data = model.config.data.model_copy(update={"eval": None, **unsplit})
+        try:
+            if data.train.startswith("sample:") or local_path(data.train).is_file():
+                # A holdout in another file took nothing from this one, and need not exist any more.
+                split = data.model_copy(update={"holdout": None}) if isinstance(data.holdout, str) else data
+                return frozenset(map(text_hash, load_splits(split).train.contexts()))
+        except QajaxError as error:
+            log.warning(str(error))
+        log.warning(
+            f"The model has no record of the paragraphs that it was trained on, and its data.train, {data.train}, "
+            "cannot be read from here. Make sure that the data you give it is new to it."
+        )
+        return frozenset()
+
+    def inherit(self, config: Recipe, start: Recipe) -> Recipe:
+        """The start may be any kind of reader. A key of the model that the recipe sets must agree with it."""
+        name = config.model.pretrained
+        if not isinstance(start.model, ReaderConfig):
+            raise start.not_a_reader(name)
+        free = {"pretrained", *start.model.training_keys, *config.model.filled_keys}
+        stored, asked = start.model.model_dump(), config.model.model_dump(exclude_unset=True, exclude=free)
+        if changes := [
+            f"model.{key} is {stored.get(key)} there and {value} here"
+            for key, value in asked.items()
+            if stored.get(key) != value
+        ]:
+            raise QajaxError(f"{name}: is another model than the recipe describes: {first_few(changes)}.")
+        source = {"pretrained": name} | ({"revision": None} if "revision" in stored else {})
+        return load_config(self.with_model_of(start, config), {"model": source})
+
+    def with_model_of(self, given: Recipe, config: Recipe) -> Recipe:
+        kept = config.model.model_dump(include=set(given.reader.training_keys), exclude_none=True)
+        config = load_config(config.model_copy(update={"model": given.model}), {"model": kept})
+        # The given model's threshold was tuned with its own windows and decoding, so those become the defaults.
+        return with_defaults(config, given.model_dump(include={"windows", "decoding"}))
+
+    def _adapt(self, given: Model[Any], config: Recipe) -> Model[TokenizerT]:
+        return replace(given, config=config, calibrations={}, trained_on=self.training_paragraphs(given))
+
+    def make_task(self, model: Model[TokenizerT], splits: Splits[QuestionSet]) -> SpanTask:
+        config = model.config
+        return SpanTask(
+            model.module,
+            config.reader,
+            model.tokenizer,
+            _window_predictor(config, config.micro_batch_size),
+            splits,
+            data=config.data,
+            windows=config.windows,
+            decoding=config.decoding,
+            batch_size=config.train.batch_size,
+            start_threshold=model.threshold if self.scores_start(model) else None,
+            trained_on=model.trained_on or frozenset(),
+            seed=config.seed,
+        )
+
+    def scores_start(self, model: Model[TokenizerT]) -> bool:
+        return model.can_answer
+
+    def with_validation(
+        self, model: Model[TokenizerT], validation: Mapping[str, Any] | None, step: int, run: Path
+    ) -> Model[TokenizerT]:
+        config, abstains = model.config, model.config.reader.abstains
+        if validation is None:
+            if abstains:
+                log.warning(f"{run}: no threshold had been tuned by step {step}, so 0 is used.")
+            return replace(model, threshold=untuned_threshold(config))
+        if abstains and validation["step"] != step:
+            log.warning(f"{run}: step {step} has no threshold of its own, so step {validation['step']}'s is used.")
+        if "answerability_weight" in validation:
+            config = load_config(config, {"decoding.answerability_weight": validation["answerability_weight"]})
+        return replace(model, config=config, threshold=from_json(validation["threshold"]))
+
+    def make_predictor(self, model: Model[TokenizerT], precision: Precision) -> Predictor:
+        self.check_fits(model)
+        enable_compilation_cache()
+        config = load_config(model.config, {"train.precision": precision})
+        window_predictor = _window_predictor(config, config.model.default_micro_batch_size)
+        return ModelPredictor(window_predictor, model.params, model.tokenizer, config.windows, config.reader.abstains)
+
+
+def untuned_threshold(config: Recipe) -> float:
+    return 0.0 if config.reader.abstains else math.inf
+
+
+def _window_predictor(config: Recipe, rows_per_device: int | None) -> WindowPredictor:
+    return WindowPredictor(build_module(config), config.windows.max_length, config.decoding, rows_per_device)

@@ -1,0 +1,81 @@
+"""Readers that start from a pretrained transformer encoder, such as the ALBERT Retro-Reader."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import cast
+
+from qajax.data.qa.questions import QuestionSet
+from qajax.data.splits import Splits
+from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer
+from qajax.errors import QajaxError
+from qajax.huggingface.encoders import read_encoder_config, read_encoder_weights
+from qajax.huggingface.hub import Snapshot
+from qajax.huggingface.tokenizer import read_tokenizer
+from qajax.huggingface.writing import write_checkpoint
+from qajax.kinds.kind import check_table_sizes, with_random_rest
+from qajax.kinds.reader import ReaderKind
+from qajax.model import Model
+from qajax.models.transformer_reader import TransformerReaderConfig
+from qajax.params import by_path, from_paths
+from qajax.recipe import Recipe, load_config
+from qajax.tasks.span_qa.task import SpanTask
+
+log = logging.getLogger(__name__)
+
+
+class TransformerReaderKind(ReaderKind[SubwordTokenizer]):
+    config_class = TransformerReaderConfig
+    tokenizer_class = SubwordTokenizer
+    tokenizer_files = (TOKENIZER_FILE,)
+
+    def read_tokenizer(self, folder: Path) -> SubwordTokenizer:
+        return read_tokenizer(folder)
+
+    def from_checkpoint(
+        self, config: Recipe, snapshot: Snapshot, tokenizer: SubwordTokenizer | None
+    ) -> Model[SubwordTokenizer]:
+        reader = _reader(config)
+        encoder = reader.encoder or read_encoder_config(snapshot)
+        config = load_config(config, {"model.revision": snapshot.revision, "model.encoder": encoder.model_dump()})
+        shapes = by_path(self.param_shapes(config))
+        weights = read_encoder_weights(snapshot, encoder, shapes) if reader.has_encoder else {}
+        model = Model(
+            config,
+            from_paths(with_random_rest(weights, shapes, config)),
+            tokenizer or self.read_tokenizer(snapshot.folder),
+            can_answer=any(path.startswith("heads/span/") for path in weights),
+        )
+        self.check_fits(model)
+        return model
+
+    def _check_tables(self, model: Model[SubwordTokenizer]) -> None:
+        name, encoder, tokenizer = model.config.model.name, _reader(model.config).sizes, model.tokenizer
+        lengths = {"windows.max_length": model.config.windows.max_length}
+        check_table_sizes(name, lengths, encoder.max_positions, tokenizer.vocab_size, encoder.vocab_size)
+        if tokenizer.layout.context_segment >= encoder.segment_types:
+            raise QajaxError(f"{name}: the tokenizer marks two segments, but the model has an embedding for one.")
+
+    def blocks(self, config: Recipe) -> tuple[int, ...]:
+        return _reader(config).sizes.blocks if _reader(config).has_encoder else ()
+
+    def with_blocks(self, config: Recipe, blocks: Iterable[int]) -> Recipe:
+        return load_config(config, {"model.encoder.blocks": list(blocks)})
+
+    def make_task(self, model: Model[SubwordTokenizer], splits: Splits[QuestionSet]) -> SpanTask:
+        decoding = model.config.decoding
+        if _reader(model.config).has_sketchy_reader and not decoding.answerability_weight and not decoding.fit_weight:
+            log.warning("The sketchy reader will be trained but never heard. Set decoding.fit_weight=true.")
+        return super().make_task(model, splits)
+
+    def why_transformers_cannot_load(self, config: Recipe) -> str | None:
+        if _reader(config).has_sketchy_reader:
+            return "has two encoders, and AutoModelForQuestionAnswering holds one"
+        return None
+
+    def write_for_transformers(self, model: Model[SubwordTokenizer], folder: Path) -> None:
+        write_checkpoint(folder, _reader(model.config).sizes, model.params, model.tokenizer)
+
+
+def _reader(config: Recipe) -> TransformerReaderConfig:
+    return cast(TransformerReaderConfig, config.model)  # `kind_of` chose this kind by that class.

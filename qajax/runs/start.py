@@ -1,0 +1,82 @@
+"""The model that a recipe starts from: random weights, a Hugging Face checkpoint, or an earlier run or export."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from qajax.config import without_keys
+from qajax.errors import QajaxError
+from qajax.files import PathLike, local_path
+from qajax.huggingface.hub import fetch, read_tensors
+from qajax.kinds import kind_of
+from qajax.model import Model
+from qajax.params import fingerprint
+from qajax.recipe import Recipe, with_defaults
+from qajax.storage.folder import read_recipe
+from qajax.storage.loading import open_checkpoint, open_model
+from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections
+from qajax.storage.saved_models import open_saved
+from qajax.surgery import apply_surgery, recipe_key
+
+
+def load(source: Recipe | PathLike, checkpoint: str | int = "best") -> Model:
+    """Returns the model that a recipe starts from, after its surgery, or the one saved in a folder or on the Hub.
+
+    `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step.
+    """
+    if isinstance(source, Recipe):
+        return apply_surgery(starting_model(completed_from_start(source)), source.surgery, recipe_key(source.seed))
+    return open_model(source, checkpoint)
+
+
+def completed_from_start(config: Recipe, init: Model | None = None) -> Recipe:
+    """Returns `config` with what it takes from `init`, or from a `model.pretrained` that qajax wrote.
+
+    That is the architecture, and the defaults of `windows` and `decoding`. No weights are read.
+    """
+    if init:
+        given, asked = init.config.model, config.model
+        if given.type != asked.type and "type" in asked.model_fields_set:
+            raise QajaxError(f"init: is a {given.type} model, but the recipe's model.type is {asked.type}.")
+        return kind_of(given).with_model_of(init.config, config)
+    if folder := _saved_start(config):
+        return kind_of(config).inherit(config, read_recipe(folder))
+    if not config.model.pretrained:
+        return config
+    stored = reading_sections(read_export_settings(local_path(config.model.pretrained)))
+    return with_defaults(config, without_keys(stored, config.model.unused_keys))
+
+
+def starting_model(config: Recipe, init: Model | None = None, train: Any = None, tokenizer: Any = None) -> Model:
+    """Returns the model as it is before the recipe's surgery. `config` must have been completed from its start.
+
+    `train` is the training data, if the caller has read it already. A resumed run passes its own `tokenizer`, because
+    the files that the tokenizer was made from may have changed.
+    """
+    kind, name = kind_of(config), config.model.pretrained
+    if init is None and (folder := _saved_start(config)):
+        init = open_saved(folder)
+    if init:
+        return kind.adopt(replace(init, tokenizer=tokenizer or init.tokenizer), config)
+    if name is None:
+        return kind.from_scratch(config, train, tokenizer)
+    if not kind.starts_from_hub:
+        raise QajaxError(f"{name}: is not a qajax run or export, which is all that {config.model.type} can start from.")
+    return open_checkpoint(config, fetch(name, config.revision), tokenizer)
+
+
+def pretrained_fingerprint(config: Recipe) -> str | None:
+    """Returns a hash of the weights in the `model.pretrained` folder. A Hub model needs none: its commit is pinned."""
+    name = config.model.pretrained
+    if name is None or not (folder := local_path(name)).is_dir():
+        return None
+    if is_run_or_export(folder):
+        return fingerprint(open_saved(folder).params)
+    # A user's own module may take nothing from the folder but its tokenizer, and then the folder needs no weights.
+    return fingerprint(read_tensors(fetch(name))) if any(folder.glob("model*.safetensors")) else None
+
+
+def _saved_start(config: Recipe) -> Path | None:
+    """Returns the run or export that `model.pretrained` names, if it names one."""
+    name = config.model.pretrained
+    return local_path(name) if name and is_run_or_export(local_path(name)) else None

@@ -1,0 +1,66 @@
+"""What a reader makes of a question, and the one interface through which everything above it asks. It uses no JAX."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
+
+from qajax.data.qa.questions import Question
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    text: str
+    start: int
+    end: int
+    """Exclusive. Offsets count code points."""
+    score: float
+    """The start logit plus the end logit. It ranks spans, and is not a probability."""
+
+
+class NoAnswerScores(NamedTuple):
+    """The two signs that a question has no answer. Higher means less answerable in both."""
+
+    score_diff: float
+    """The null position's score, minus the best span's."""
+    unanswerable_logit: float
+    """The answerability head's log-odds that there is no answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    spans: tuple[Span, ...]
+    """The best spans, best first. No two cover the same characters, and none is empty."""
+    no_answer_score: float
+    """Higher means less answerable. It is infinite when the context offers no span."""
+    no_answer_parts: NoAnswerScores | None = None
+    """The scores that `no_answer_score` is a weighted mean of. A context that offers no span has none."""
+    is_gold_unreachable: bool = False
+    """Whether the question has a gold span that no window held, so that the reader could not have found it."""
+
+    def weighted(self, answerability_weight: float) -> Self:
+        """Recomputes the no-answer score with this weight on the answerability head, as the Retro-Reader does."""
+        if self.no_answer_parts is None:
+            return self
+        score_diff, unanswerable_logit = self.no_answer_parts
+        score = (1 - answerability_weight) * score_diff + answerability_weight * unanswerable_logit
+        return replace(self, no_answer_score=score)
+
+    def span_at(self, threshold: float) -> Span | None:
+        """Returns the best span, or None if the reader abstains at this threshold."""
+        return self.spans[0] if self.spans and self.no_answer_score <= threshold else None
+
+    def text_at(self, threshold: float) -> str:
+        span = self.span_at(threshold)
+        return span.text if span else ""
+
+
+class Predictor(Protocol):
+    """Turns questions into predictions. `Reader` and `calibrate` know no more than this of how a model reads."""
+
+    abstains: bool
+    """Whether the no-answer scores were trained. If not, they only rank the questions."""
+    n_best: int
+    """How many spans a prediction has at most, unless a call asks for another number."""
+
+    def predict(self, questions: Sequence[Question], source: str, n_best: int | None = None) -> list[Prediction]:
+        """Returns a prediction for each question, in order. Warnings name `source` as where the questions are from."""
