@@ -1,1 +1,1 @@
-"""Questions, tokens, windows and batches. No JAX."""
+"""Reads data and turns it into questions, tokens, windows and batches. This package does not use JAX."""

@@ -1,4 +1,4 @@
-"""The `data` section of a recipe, and the three parts that any kind of data is divided into."""
+"""The `data` section of a recipe, and the training, holdout and evaluation splits of any kind of data."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -13,7 +13,7 @@ from qajax.data.qa.same_text import comparable
 _DEFAULT_HOLDOUT_LIMIT = 2000
 
 TextKey = Callable[[str], str]
-"""Maps texts that count as the same to one value."""
+"""A function that returns the same key for texts that count as the same."""
 
 
 class DataConfig(Config):
@@ -54,6 +54,7 @@ class DataConfig(Config):
 
     @property
     def holdout_size(self) -> int:
+        """The most questions, examples or sequences of the holdout that are scored."""
         return self.holdout_limit or self.eval_limit or _DEFAULT_HOLDOUT_LIMIT
 
     @property
@@ -65,7 +66,7 @@ Part = TypeVar("Part")
 
 
 class Splits(NamedTuple, Generic[Part]):
-    """Of questions, of labelled sentences or of plain text."""
+    """The training, holdout and evaluation sets, which hold questions, labelled sentences or plain text."""
 
     train: Part
     holdout: Part | None
@@ -76,7 +77,7 @@ class Splits(NamedTuple, Generic[Part]):
 
 
 def in_words(summary: Mapping[str, Any]) -> str:
-    """The size of one part of the data."""
+    """Returns the size of one split as a phrase, such as "1,200 questions", given the split's `summary()`."""
     if "bytes" in summary:
         return f"{summary['bytes']:,} bytes in {summary['documents']:,} document{'s' * (summary['documents'] != 1)}"
     unit = "questions" if "questions" in summary else "examples"

@@ -1,4 +1,4 @@
-"""Plain text to learn a language from. It is read in pieces, and never held whole."""
+"""Reads plain text for language modelling from files or table rows. Files are read in pieces, never whole."""
 
 import codecs
 import gzip
@@ -23,7 +23,7 @@ from qajax.files import GZIP_MAGIC, encoding_of, files_under, head_of, is_binary
 log = logging.getLogger(__name__)
 
 TextPieces = Iterable[str]
-"""Its text in pieces, cut where the cut changes no token."""
+"""A document's text as consecutive pieces, cut before white space where possible so that no token changes."""
 
 _PIECE = 2**15
 _UP_TO_LAST_SPACE = re.compile(r".*\S(?=\s)", re.DOTALL)
@@ -36,6 +36,8 @@ class CorpusConfig(Config):
 
 @dataclass(frozen=True)
 class Corpus:
+    """A set of documents that are read on demand: `read(number)` returns the text of each one in `numbers`."""
+
     source: str
     read: Callable[[int], TextPieces]
     numbers: range
@@ -59,13 +61,13 @@ class Corpus:
                 digest.update(content)
                 size, has_text = size + len(content), has_text or not piece.isspace()
             documents += size > before
-            digest.update(b"\xff")  # No text holds this byte.
+            digest.update(b"\xff")  # This byte never occurs in UTF-8, so it can separate documents.
         if not has_text:
             raise QajaxError(f"{self.source}: the corpus is empty: it has no text.")
         return {"source": self.source, "documents": documents, "bytes": size, "sha256": digest.hexdigest()}
 
     def hold_out(self, fraction: float) -> tuple[Self, Self]:
-        """The last documents, or the end of the only one."""
+        """Returns (train, holdout). The holdout is the last documents, or the end of the text if there is only one."""
         read, numbers = self.read, self.numbers
         if len(numbers) == 1:
             whole = partial(read, numbers[0])
@@ -90,12 +92,12 @@ def load_corpora(data: DataConfig, config: CorpusConfig) -> Splits[Corpus]:
     elif data.holdout:
         train, holdout = train.hold_out(data.holdout)
     splits = Splits(train, holdout, open_corpus(data.eval, config.column) if data.eval else None)
-    splits.summary()  # Reads every byte, so that a bad one is found now.
+    splits.summary()  # This reads all the text, so that a decoding error is found before training starts.
     return splits
 
 
 def open_corpus(source: DataSource, column: str) -> Corpus:
-    """Each file under a folder is a document, in order of name, and so is each row of a table."""
+    """Opens a file, a folder or a table as a corpus. Each file, in order of name, or each row is one document."""
     name = source_name(source)
     if (table := open_table(source)) is not None:
         return _from_table(name, table, column)
@@ -157,7 +159,10 @@ def _decoded(path: Path) -> Iterator[str]:
 
 
 def _cut_at_spaces(pieces: Iterable[str]) -> Iterator[str]:
-    """Both kinds of BPE start afresh at a space that follows a word."""
+    """Yields the same text in pieces that end at the end of a word, unless a piece has no white space to cut at.
+
+    Both kinds of BPE start a new token at a space that follows a word, so such a cut changes no token.
+    """
     rest = ""
     for piece in pieces:
         if len(rest) >= _PIECE // 2:
@@ -171,6 +176,7 @@ def _cut_at_spaces(pieces: Iterable[str]) -> Iterator[str]:
 
 
 def _side_of_cut(whole: Callable[[], TextPieces], cut: int, side: int) -> Iterator[str]:
+    """Yields the text before the character offset `cut` if `side` is 0, and the rest of the text if it is 1."""
     for piece in whole():
         if part := piece[max(cut, 0) :] if side else piece[: max(cut, 0)]:
             yield part

@@ -1,4 +1,4 @@
-"""A corpus as one long array of tokens: written once, mapped from disk, and cut into sequences."""
+"""Stores a corpus on disk as one long, memory-mapped array of tokens, and cuts that array into sequences."""
 
 import hashlib
 import logging
@@ -22,13 +22,16 @@ _COUNT_BYTES = 8
 
 class TokenBatch(NamedTuple):
     token_ids: Int[np.ndarray, "batch length+1"]
-    """Each but the last is read, and each but the first is predicted."""
+    """The padded sequences. The inputs are all tokens but the last, and the labels are all but the first."""
     targets: Int[np.ndarray, "batch"]
-    """How many of a row's predictions count."""
+    """The number of labels in each row that are not padding."""
 
 
 def token_stream(corpus: Corpus, tokenizer: BytePairTokenizer) -> Int[np.ndarray, "tokens"]:
-    """A boundary token stands before each document, so that even the first word is predicted."""
+    """Returns the corpus as a memory-mapped array of token ids, which is written to the cache on first use.
+
+    A boundary token precedes each document, so that even the document's first token is predicted.
+    """
     dtype = np.dtype("<u2" if tokenizer.vocab_size <= 2**16 else "<u4")
     name = hashlib.sha256((corpus.summary()["sha256"] + tokenizer.definition).encode()).hexdigest()
     path = cache_folder() / "tokens" / f"{name}.bin"
@@ -44,13 +47,17 @@ def token_stream(corpus: Corpus, tokenizer: BytePairTokenizer) -> Int[np.ndarray
 
 
 def sequence_starts(tokens: int, length: int, limit: int | None) -> Int[np.ndarray, "sequences"]:
-    """Sequences that predict every token once, or `limit` of them, evenly spaced. The last may be short."""
+    """Returns the start offsets of sequences that together predict every token but the first exactly once.
+
+    With `limit`, at most that many are kept, evenly spaced. The last sequence of the stream may be short.
+    """
     count = -(-(tokens - 1) // length)
     kept = min(limit or count, count)
     return np.arange(kept) * count // kept * length
 
 
 def sequences_at(stream: Int[np.ndarray, "tokens"], starts: Sequence[int], rows: int, length: int) -> TokenBatch:
+    """Returns a batch of the sequences at the offsets `starts`, padded with zeros to `rows` rows."""
     batch = TokenBatch(np.zeros((rows, length + 1), np.int32), np.zeros(rows, np.int32))
     for row, start in enumerate(starts):
         tokens = stream[start : start + length + 1]
@@ -59,7 +66,7 @@ def sequences_at(stream: Int[np.ndarray, "tokens"], starts: Sequence[int], rows:
 
 
 def _stored_count(path: Path, dtype: np.dtype) -> int:
-    """The file ends with its number of tokens. It is 0 if that is missing or wrong."""
+    """Returns the token count stored at the end of a cache file, or 0 if the file is missing or has the wrong size."""
     size = path.stat().st_size - _COUNT_BYTES if path.is_file() else 0
     if size <= 0:
         return 0

@@ -1,4 +1,4 @@
-"""The text, flag or list that one cell holds, however a tool has spelled it. Nothing is evaluated."""
+"""Reads a table cell as text, a boolean or a list, however a tool has written it. No cell is run as code."""
 
 import ast
 import math
@@ -11,13 +11,16 @@ from qajax.files import parse_json
 NO_VALUE = ("", "nan", "none", "null", "na", "n/a", "-")
 
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
-_LONGEST_NUMBER = 1000  # In bits. Python refuses to spell out a much longer one.
+_LONGEST_NUMBER = 1000  # In bits. Python refuses to convert a much longer integer to a string.
 _ITEM = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++\.?+\d*+)"""
 _LIST_WITHOUT_COMMAS = re.compile(rf"\s*\[\s*{_ITEM}(?:\s+{_ITEM})++\s*\]\s*")
 
 
 def as_text(value: Any) -> str | None:
-    """Text, or a number that a spreadsheet made of text. None for anything else."""
+    """Returns a string or a finite number as text, and None for anything else.
+
+    Numbers are accepted because spreadsheets turn text such as "1984" into a number.
+    """
     if type(value) is float and not math.isfinite(value):
         return None
     if type(value) is int and value.bit_length() > _LONGEST_NUMBER:
@@ -28,7 +31,7 @@ def as_text(value: Any) -> str | None:
 
 
 def as_flag(value: Any) -> bool | None:
-    """Returns None for anything that is not a way to write true or false."""
+    """Returns the boolean that a cell spells, such as "yes", "F" or 1, or None if it spells neither."""
     return (
         value if isinstance(value, bool) else _FLAGS.get((as_text(value) or "").strip().casefold().removesuffix(".0"))
     )
@@ -43,12 +46,12 @@ def is_missing(value: Any) -> bool:
 
 
 def is_blank(value: Any) -> bool:
-    """Says whether a cell is empty, or holds what R, pandas or a person writes for nothing."""
+    """Says whether a cell is empty, or holds a placeholder for a missing value, such as "NA", "nan" or "-"."""
     return is_missing(value) or (isinstance(value, str) and value.strip().casefold() in NO_VALUE)
 
 
 def parsed_cell(cell: Any) -> Any:
-    """The list or dict that a cell spells in JSON or Python, or else the cell itself. Nothing is evaluated."""
+    """Returns the list or dict that a cell spells as JSON or as a Python literal, or else the cell unchanged."""
     if not isinstance(cell, str) or not cell.lstrip().startswith(("[", "{")):
         return cell
     try:
@@ -56,10 +59,11 @@ def parsed_cell(cell: Any) -> Any:
     except ValueError:
         pass
     spelled = cell.strip()
-    if _LIST_WITHOUT_COMMAS.fullmatch(cell):  # As NumPy prints a list. Python would join its strings into one.
+    # NumPy prints an array without commas, and Python would concatenate the adjacent strings.
+    if _LIST_WITHOUT_COMMAS.fullmatch(cell):
         spelled = f"[{', '.join(re.findall(_ITEM, cell))}]"
     try:
-        with warnings.catch_warnings(action="ignore"):  # Of escapes that Python does not know.
+        with warnings.catch_warnings(action="ignore"):  # Python warns of unknown escape sequences.
             value = ast.literal_eval(_WithoutArrays().visit(ast.parse(spelled, mode="eval")))
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return cell
@@ -67,7 +71,10 @@ def parsed_cell(cell: Any) -> Any:
 
 
 class _WithoutArrays(ast.NodeTransformer):
-    """pandas writes the Hub's lists as `array([5], dtype=int32)`, and a number in a list as `np.int64(5)`."""
+    """Replaces calls to NumPy constructors in a parsed cell with their first argument.
+
+    pandas writes the Hub's lists as `array([5], dtype=int32)`, and a number in a list as `np.int64(5)`.
+    """
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         is_wrapper = ast.unparse(node.func).removeprefix("np.") in ("array", "int32", "int64", "float64", "str_")

@@ -7,12 +7,14 @@ from qajax.errors import quoted
 
 
 class RowError(Exception):
-    """What is wrong with one row, in words that follow its place."""
+    """An error in one row. The caller puts the row's location in front of the message."""
 
 
 def ambiguity(first: Any, second: Any, meaning: str) -> RowError:
+    """Returns the error for two columns that could both be the field that `meaning` describes."""
     return RowError(f"both {quoted(first)} and {quoted(second)} could be the {meaning}. Rename or remove one")
 
 
 def plain_name(key: Any) -> str:
+    """Returns a column name case-folded and with only its letters and digits, for loose matching."""
     return re.sub(r"[\W_]", "", str(key)).casefold()

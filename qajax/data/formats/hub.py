@@ -1,4 +1,4 @@
-"""Data sets from the Hub or a local folder, through `datasets`."""
+"""Loads data sets from the Hugging Face Hub or a local folder, through `datasets`."""
 
 import re
 from typing import Any
@@ -10,12 +10,12 @@ _SPEC = re.compile(r"hf:(?P<name>[^:]+)(?::(?P<config>[^:\[]+))?:(?P<split>[^:@\
 
 
 def hub_table(spec: str) -> Any:
-    """A `datasets.Dataset`, which is mapped from disk."""
+    """Returns the memory-mapped `datasets.Dataset` that `hf:NAME[:CONFIG]:SPLIT[@REVISION]` names."""
     parts = _SPEC.fullmatch(spec)
     if not parts:
         raise QajaxError(f"{spec}: expected hf:NAME[:CONFIG]:SPLIT[@REVISION], as in hf:rajpurkar/squad_v2:train.")
 
-    import datasets  # Takes seconds, and only Hub data needs it.
+    import datasets  # The import takes seconds, and only Hub data needs it.
     import huggingface_hub.utils
 
     try:

@@ -1,7 +1,7 @@
-"""Data that is a table of rows and no file: a list of dicts, a pandas frame, or a `datasets.Dataset`.
+"""Opens data that is given as rows instead of a file: a list of dicts, a pandas frame, or a `datasets.Dataset`.
 
-A recipe names its data, so rows given to one are kept in this process under a name made from their content. The same
-rows then resume a run, and nothing is written to disk.
+A recipe refers to its data by name, so such rows are kept in this process under a name made from a hash of their
+content. Giving the same rows again therefore resumes a run, and the rows are never written to disk.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ _UNNAMED = "the given rows"
 
 
 class Frame(Protocol):
-    """A pandas frame or a `datasets.Dataset`. Naming either would mean importing it, which takes seconds."""
+    """A pandas frame or a `datasets.Dataset`. A protocol stands in for both, because importing them takes seconds."""
 
     def to_dict(self) -> Any: ...
 
@@ -34,6 +34,8 @@ DataSource = PathLike | Sequence[Mapping[str, Any]] | Frame
 
 @dataclass(frozen=True)
 class LoadedRows:
+    """The rows of a Hub data set, or of data that was given in Python."""
+
     rows: Any
     """A list of plain values, a dict laid out like a JSON file, or a `datasets.Dataset`, which may stay on disk."""
 
@@ -43,7 +45,7 @@ class LoadedRows:
         return (Record(f"row {index}", row) for index, row in enumerate(self.rows))
 
     def class_names(self) -> dict[str, Sequence[str]]:
-        """Returns the names of the classes for each column that holds them as numbers."""
+        """Returns the class names of each column that stores its classes as integers."""
         features = getattr(self.rows, "features", {})
         return {column: feature.names for column, feature in features.items() if hasattr(feature, "names")}
 
@@ -53,7 +55,7 @@ class LoadedRows:
         return self.rows.column_names
 
     def only(self, column: str) -> Sequence[Any]:
-        """Returns the rows for a caller that reads one column, so that a data set on disk decodes no other."""
+        """Returns rows that have at least `column`. A `datasets.Dataset` drops the others, to avoid decoding them."""
         return self.rows if isinstance(self.rows, list) else self.rows.select_columns(column)
 
 
@@ -61,7 +63,7 @@ _kept: dict[str, LoadedRows] = {}
 
 
 def source_name(source: DataSource) -> str:
-    """Returns what messages call the source."""
+    """Returns the name by which messages refer to the source."""
     return os.fsdecode(source) if isinstance(source, str | os.PathLike) else _UNNAMED
 
 
@@ -81,14 +83,14 @@ def open_table(source: DataSource) -> LoadedRows | None:
 
 
 def is_table(value: Any) -> bool:
-    """Says whether a recipe's value is meant as rows, and not as their name."""
+    """Says whether a recipe's value is the rows themselves, as opposed to a path or a name."""
     if isinstance(value, list | tuple):
         return any(isinstance(row, Mapping) for row in value)
     return _is_a(value, "pandas", "DataFrame") or _is_a(value, "datasets", "Dataset")
 
 
 def keep(source: DataSource) -> str:
-    """Keeps a copy of the rows for as long as the process lives, and returns a name that `open_table` knows."""
+    """Stores a copy of the rows for the life of the process, and returns a name that `open_table` accepts."""
     table = _as_table(source)
     digest = hashlib.sha256(json.dumps(table.class_names()).encode())
     try:
@@ -131,19 +133,19 @@ def _not_data(source: Any) -> QajaxError:
 
 def _rows_of_frame(frame: Any) -> Iterator[dict[Any, Any]]:
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
-        frame = frame.reset_index(named)  # As after `set_index("id")`.
+        frame = frame.reset_index(named)  # A named index, as after `set_index("id")`, is a column too.
     if frame.columns.has_duplicates:
         raise QajaxError(f"{_UNNAMED}: two columns are called {quoted(frame.columns[frame.columns.duplicated()][0])}.")
     columns = {}
     for name, column in frame.items():
-        # A gap among texts or numbers is an empty cell, as in a CSV file. Among lists, it is a list that is not there.
+        # A missing value becomes "" in a column of texts or numbers, as in a CSV file, and None in a column of lists.
         gap = "" if np.isscalar(next(iter(column.dropna()), None)) else None
         columns[name] = [gap if is_gap else cell for cell, is_gap in zip(column, column.isna(), strict=True)]
     return (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
 
 
 def _plain(value: Any) -> Any:
-    """Returns a copy made of the types that JSON has. pandas holds lists as arrays, and numbers as NumPy's."""
+    """Returns a copy in plain Python types, since pandas holds lists as arrays and numbers as NumPy scalars."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -152,5 +154,8 @@ def _plain(value: Any) -> Any:
 
 
 def _is_a(value: Any, package: str, kind: str) -> bool:
-    """Whoever holds such a value has imported its package already."""
+    """Says whether `value` is an instance of the class `kind` in `package`, without importing the package.
+
+    If the package has not been imported, no instance can exist.
+    """
     return isinstance(value, getattr(sys.modules.get(package), kind, ()))

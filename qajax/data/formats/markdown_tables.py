@@ -1,4 +1,4 @@
-"""Records from a Markdown table, as chat assistants and wikis write them."""
+"""Reads records from Markdown tables, as chat assistants and wikis write them."""
 
 import io
 import re
@@ -17,7 +17,7 @@ def is_markdown(text: str, header: Header) -> bool:
 
 
 def markdown_records(text: str, header: Header) -> Iterator[Record]:
-    """Prose around a table is passed over. A later table is read by its own header."""
+    """Yields a record for each table row. Prose is skipped, and each table is read with its own header."""
     lines, is_in_table = _lines(text), False
     for index in range(header.line - 1, len(lines) - 1):
         line = lines[index]
@@ -31,11 +31,12 @@ def markdown_records(text: str, header: Header) -> Iterator[Record]:
 
 
 def _lines(text: str) -> list[str]:
-    """A blank line is added, so that every line has one after it."""
+    """Returns the stripped lines and then a blank one, so that every line of the text has a next line."""
     return [*(line.strip() for line in io.StringIO(text, newline=None)), ""]
 
 
 def _is_rule(line: str) -> bool:
+    """Says whether `line` is the row of dashes under a table's header, such as `|---|---|`."""
     return "|" in line and all(map(_RULE.fullmatch, _cells(line)))
 
 

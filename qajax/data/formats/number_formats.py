@@ -1,4 +1,7 @@
-"""A workbook's value as its cell shows it. A typed "12%" or "5 May" is stored as a number, and a format beside it."""
+"""Formats a workbook's value as its cell displays it.
+
+A spreadsheet stores a typed "12%" or "5 May" as a number and a format, so the text has to be rebuilt from the two.
+"""
 
 import datetime
 import re
@@ -28,7 +31,7 @@ _DATE_CODES = {
     "ss": "{0:%S}",
     "am/pm": "{0:%p}",
 }
-_SHORT_DATE = "mm-dd-yy"  # It stands for the short date of the viewer's region, which the file does not record.
+_SHORT_DATE = "mm-dd-yy"  # This format means the short date of the viewer's region, which the file does not record.
 _EXACT = Context(prec=1000, rounding=ROUND_HALF_UP)
 
 

@@ -1,4 +1,4 @@
-"""Records from a file in any format, before anyone asks what they mean. The content tells the format, not the name."""
+"""Reads records from a file in any supported format, without interpreting their fields."""
 
 import io
 import json
@@ -14,7 +14,10 @@ _OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
 def records_in(content: bytes, name: str, find_header: HeaderFinder, wanted_columns: str) -> Iterable[Record]:
-    """A file that is one JSON value gives one record, with no place."""
+    """Returns the records in a file's bytes. The format is detected from the content, never from `name`.
+
+    A file that is one JSON value gives one record, whose `place` is empty. `wanted_columns` is used only in messages.
+    """
     if content.startswith(PARQUET_MAGIC):
         return parquet_records(content, name)
     if content.startswith(ZIP_MAGIC):

@@ -1,4 +1,4 @@
-"""Records from CSV, TSV and Parquet. Every cell of a text table stays text."""
+"""Reads records from CSV, TSV and Parquet files. Every cell of a CSV or TSV file stays a string."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ from qajax.files import size_limit, too_large
 
 PARQUET_MAGIC = b"PAR1"
 LINES_SEARCHED = 100
-"""How far down a header may stand."""
+"""The number of lines at the top of a file that are searched for the header."""
 
 _FENCE = "```"
 _DELIMITERS = ",;\t|"
@@ -22,30 +22,36 @@ _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 
 
 class Record(NamedTuple):
+    """One row or JSON value of a source, with its location for messages, such as "line 3"."""
+
     place: str
     value: Any = None
     fault: str = ""
-    """What is wrong with it. It may still have a value, from which to tell its id."""
+    """What is wrong with the record, if anything. A faulty record may keep its value, so that its id can be shown."""
 
 
 class Header(NamedTuple):
+    """A table's column names, and how to parse the rows below them."""
+
     line: int
-    """0 where the file has none, and the names come from elsewhere."""
+    """The header's line number, counted from 1. It is 0 if the file has no header and the caller supplies the names."""
     delimiter: str
     names: list[str]
     is_spaced: bool
-    """Whether a space follows each delimiter, and so is no part of the cell."""
+    """Whether a space follows each delimiter, in which case that space is not part of the cell."""
     needed: Collection[str] = ()
-    """The columns that a row must reach."""
+    """The required columns. A row that ends before one of them is faulty."""
     id_column: str | None = None
 
 
 class HeaderFinder(Protocol):
+    """A function that returns the header in the text of the file called `name`, or None if there is none."""
+
     def __call__(self, text: str, name: str) -> Header | None: ...
 
 
 def parquet_records(content: bytes, name: str) -> list[Record]:
-    import pyarrow.parquet  # Only Parquet needs it.
+    import pyarrow.parquet  # Only Parquet files need this import.
 
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
@@ -58,7 +64,10 @@ def parquet_records(content: bytes, name: str) -> list[Record]:
 
 
 def _exceeds(file: Any, limit: int) -> bool:
-    """The stated sizes are not enough: a value that many rows repeat is stored once."""
+    """Says whether a Parquet file takes more than `limit` bytes once decoded.
+
+    The sizes in its metadata are not enough, because a value that many rows repeat is stored once.
+    """
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     if sum(group.total_byte_size + _ROW_BYTES * group.num_rows for group in groups) > limit:
         return True
@@ -66,7 +75,7 @@ def _exceeds(file: Any, limit: int) -> bool:
 
 
 def possible_headers(text: str) -> Iterator[Header]:
-    """Each of the first lines, cut at each delimiter. Whatever stands above the real header is a title."""
+    """Yields a candidate header for each of the first lines and each delimiter, since a title may come first."""
     for number, line in enumerate(islice(io.StringIO(text, newline=""), LINES_SEARCHED), start=1):
         for delimiter in _DELIMITERS if len(line) < _LONGEST_HEADER else ():
             names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
@@ -76,7 +85,7 @@ def possible_headers(text: str) -> Iterator[Header]:
 def table_records(text: str, header: Header) -> list[Record]:
     lines = list(io.StringIO(text, newline=""))
     above, lines = lines[: header.line], lines[header.line :]
-    if any(line.startswith(_FENCE) for line in above):  # A table that was copied from a chat.
+    if any(line.startswith(_FENCE) for line in above):  # A table that was copied from a chat is in a code fence.
         closing = max((index for index, line in enumerate(lines) if line.strip() == _FENCE), default=len(lines))
         lines[closing : closing + 1] = ["\n"]
     quoting = csv.QUOTE_NONE if _is_unquoted(lines, header) else csv.QUOTE_MINIMAL
@@ -90,7 +99,7 @@ def table_records(text: str, header: Header) -> list[Record]:
             try:
                 cells = next(reader)
             except csv.Error as error:
-                # An open quote swallows the lines after it, and they may be good rows.
+                # An unclosed quote consumes the later lines, which may be good rows, so resume at the next line.
                 rows.append(row._replace(fault=f"a quoted cell is not closed properly ({error})"))
                 done += 1
             else:
@@ -104,10 +113,13 @@ def table_records(text: str, header: Header) -> list[Record]:
 def records_of(
     cells: Sequence[str], header: Header, row: Record, escape: str = "double quotes around it"
 ) -> Iterator[Record]:
-    """Yields `row` with the cells under their names, or nothing if the cells are no row of data."""
+    """Yields `row` with a dict of the cells by column name as its value, or nothing if the cells are not data.
+
+    A row with too many or too few cells gets a fault, in which `escape` says how to escape the delimiter.
+    """
     names = header.names
     if not "".join(cells).strip() or [cell.strip("\ufeff ") for cell in cells] == [each.strip() for each in names]:
-        return  # A blank row, or the header again where two files were joined.
+        return  # The row is blank, or repeats the header because two files were concatenated.
     while not names[-1].strip():
         names = names[:-1]
     fields: dict[str, Any] = dict(zip(names, [*cells, *[""] * len(names)], strict=False))
@@ -117,7 +129,7 @@ def records_of(
     if "".join(cells[len(header.names) :]).strip():
         row = row._replace(fault=f"{counts}. A cell that holds {header.delimiter!r} needs {escape}")
     elif any(column in names[len(cells) :] for column in header.needed):
-        # Taken as empty, a missing answer would make the question unanswerable.
+        # If a missing answer cell were read as empty, the question would become unanswerable.
         row = row._replace(
             fault=f"{counts}. The file may be cut short, or a cell with a line break may lack its quotes"
         )
@@ -125,9 +137,12 @@ def records_of(
 
 
 def _is_unquoted(lines: Sequence[str], header: Header) -> bool:
-    """Tab-separated files are often written with no quoting at all. A writer that quotes leaves no bare quote."""
+    """Says whether the table is tab-separated and written without quoting, so that its quotes are ordinary text.
+
+    Such files are common. The sign is a quote in a cell that is not properly quoted, which no quoting writer leaves.
+    """
     table = [line.rstrip("\r\n").split("\t") for line in lines if line.strip()] if header.delimiter == "\t" else []
-    # Names that come from elsewhere may end with some that only a few rows have.
+    # When the caller supplies the names, the last of them may be columns that only a few rows have.
     fewest = len(header.names) if header.line else 1 + max(map(header.names.index, header.needed))
     return all(fewest <= len(cells) <= len(header.names) for cells in table) and any(
         '"' in cell and not _QUOTED_CELL.fullmatch(cell) for cells in table for cell in cells

@@ -1,4 +1,4 @@
-"""Records from the sheets of an Excel workbook. Every cell is the text that it shows, and no formula is run."""
+"""Reads records from the sheets of an Excel workbook. A cell is read as the text it shows, and no formula is run."""
 
 import csv
 import io
@@ -25,13 +25,16 @@ class _Sheet(NamedTuple):
     title: str
     is_hidden: bool
     rows: dict[int, list[str]]
-    """Those that are not blank, by their number in the sheet."""
+    """The cells of each row that is not blank, by row number."""
     uncomputed: dict[int, str]
-    """By row, a cell whose formula has no saved result. Read as empty, it would make a question unanswerable."""
+    """The address of a cell whose formula has no saved result, by row number.
+
+    If such a cell were read as empty, its question could become unanswerable.
+    """
 
 
 def workbook_records(content: bytes, name: str, find_header: HeaderFinder, wanted_columns: str) -> list[Record]:
-    """Returns the rows of every visible sheet that has a header. A warning names any other that holds something."""
+    """Returns the rows of every visible sheet that has a header, and warns of other sheets that are not empty."""
     sheets = [sheet for sheet in _sheets(content, name) if sheet.rows]
     tables = {
         sheet.title: records
@@ -50,7 +53,7 @@ def workbook_records(content: bytes, name: str, find_header: HeaderFinder, wante
 
 
 def _records(sheet: _Sheet, name: str, find_header: HeaderFinder) -> list[Record] | None:
-    """Returns None if the sheet has no header. That is looked for as in a CSV file with one line to a row."""
+    """Returns a sheet's records, or None if it has no header. Its top rows go to `find_header` as CSV, one per line."""
     top = io.StringIO()
     for number in range(1, LINES_SEARCHED + 1):
         cells = [" ".join(cell.split()) for cell in sheet.rows.get(number, ())]
@@ -58,7 +61,7 @@ def _records(sheet: _Sheet, name: str, find_header: HeaderFinder) -> list[Record
     place = f"sheet {quoted(sheet.title)}"
     if not (header := find_header(top.getvalue(), f"{name}, {place}")):
         return None
-    # A sheet has no short rows, and a note beside the table is in a column without a name.
+    # Rows are padded or cut to the header's width: a sheet omits empty cells, and may have notes beside the table.
     width = len(header.names)
     return [
         record
@@ -78,7 +81,7 @@ def _row(sheet: _Sheet, place: str, number: int) -> Record:
 
 
 def _sheets(content: bytes, name: str) -> list[_Sheet]:
-    import openpyxl  # Only workbooks need it.
+    import openpyxl  # Only workbooks need this import.
 
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
@@ -89,7 +92,7 @@ def _sheets(content: bytes, name: str) -> list[_Sheet]:
         # `zipfile` never unpacks more of a member than its stated size.
         if sum(member.file_size for member in archive.infolist()) > size_limit():
             raise too_large(name)
-        with warnings.catch_warnings(action="ignore"):  # Of styles and extensions that openpyxl does not keep.
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles and extensions that it drops.
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
             budget = _Budget(name)
             return [_sheet(each, archive, budget) for each in book.worksheets]
@@ -100,7 +103,10 @@ def _sheets(content: bytes, name: str) -> list[_Sheet]:
 
 
 class _Budget:
-    """The stated sizes are not enough: a text that many cells repeat is stored once, and an empty cell not at all."""
+    """Counts the size of the cells read so far, and raises an error once it passes the size limit.
+
+    The zip file's stated sizes are not enough: a repeated text is stored once, and an empty cell is not stored at all.
+    """
 
     def __init__(self, name: str) -> None:
         self._name, self._left = name, size_limit()
@@ -114,7 +120,7 @@ class _Budget:
 def _sheet(source: Any, archive: zipfile.ZipFile, budget: _Budget) -> _Sheet:
     from openpyxl.utils import coordinate_to_tuple, escape, range_boundaries
 
-    source.reset_dimensions()  # Some programs state them wrongly, and openpyxl would stop there.
+    source.reset_dimensions()  # Some programs record too small a sheet size, and openpyxl would stop reading there.
     rows = {}
     for number, row in enumerate(source.iter_rows(), start=1):
         cells = [escape.unescape(as_shown(cell.value, cell.number_format or "")) for cell in row]
@@ -139,7 +145,10 @@ def _sheet(source: Any, archive: zipfile.ZipFile, budget: _Budget) -> _Sheet:
 
 
 def _merges_and_uncomputed(xml: Any) -> Iterator[tuple[str, str]]:
-    """openpyxl reports neither while it streams a sheet, and otherwise it makes an object for every empty cell."""
+    """Yields ("merged", range) for merged cells and ("uncomputed", address) for formulas with no saved result.
+
+    openpyxl reports neither in read-only mode, and in its normal mode it makes an object for every empty cell.
+    """
     for _, element in ElementTree.iterparse(xml):
         tag = element.tag.rpartition("}")[2]
         if tag == "mergeCell":

@@ -1,4 +1,4 @@
-"""What a row says about its own label: whether the question has an answer, and whether anyone has looked at it."""
+"""Reads the fields that describe a row's label: whether the question is answerable, and whether it was annotated."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
@@ -8,12 +8,14 @@ from qajax.data.formats.columns import RowError, plain_name
 from qajax.errors import quoted
 
 ANSWERABLE_IF = {"is_impossible": False, "no_answer": False, "answerable": True, "has_answer": True}
-"""Each field that is a flag, and its value for a question that has an answer."""
+"""Maps each answerability flag to the value that it has when the question is answerable."""
 
 _UNFINISHED = ("pending", "todo", "skipped", "unannotated", "unlabelled", "unlabeled", "notstarted")
 
 
 class Flag(NamedTuple):
+    """What one flag field, such as `is_impossible`, says about whether a question is answerable."""
+
     field: str
     is_answerable: bool
 
@@ -22,7 +24,7 @@ class Flag(NamedTuple):
 
 
 def read_flag(fields: Mapping[str, Any]) -> Flag | None:
-    """Returns what the row's flags say, or None if it has none that is filled in."""
+    """Returns the row's answerability flag, or None if none is filled in. Flags that disagree are an error."""
     flags = []
     for field, meaning in ANSWERABLE_IF.items():
         if field in fields and not is_blank(fields[field]):
@@ -35,7 +37,7 @@ def read_flag(fields: Mapping[str, Any]) -> Flag | None:
 
 
 class Bookkeeping(NamedTuple):
-    """How a file records who labelled a row.
+    """How a file as a whole records which of its rows have been annotated.
 
     An annotation tool exports the same empty cell for a question without an answer and for one that nobody has
     opened. Only columns such as `annotator` tell them apart.
@@ -47,12 +49,13 @@ class Bookkeeping(NamedTuple):
 
     @classmethod
     def of(cls, rows: Iterable[Mapping[str, Any]]) -> Self:
+        """Infers the file's conventions from all of its rows."""
         rows = list(rows)
         has_answers = any(map(_has_answer_cell, rows))
         flags_unanswerable = any(
             as_flag(row[field]) is (not ANSWERABLE_IF[field]) for row in rows for field in row.keys() & ANSWERABLE_IF
         )
-        # A column that is blank even beside the answers is one that nobody uses.
+        # An annotator column that is blank even in the rows with answers is unused, so its blanks mean nothing.
         return cls(any(map(is_signed, rows)) or not has_answers, has_answers, flags_unanswerable)
 
     def is_unannotated(self, fields: Mapping[str, Any]) -> bool:
@@ -70,7 +73,10 @@ class Bookkeeping(NamedTuple):
         return self.names_annotators and has_column and not is_signed(fields)
 
     def found_no_answer(self, fields: Mapping[str, Any]) -> bool:
-        """Label Studio's short JSON has no answer field at all where an annotator marked nothing."""
+        """Says whether a row without an answer field was annotated as unanswerable.
+
+        Label Studio's short JSON export omits the answer field where an annotator marked nothing.
+        """
         return self.has_answers and not is_blank(fields.get("annotation_id"))
 
 
@@ -80,7 +86,7 @@ def is_signed(fields: Mapping[str, Any]) -> bool:
 
 
 def _has_answer_cell(fields: Mapping[str, Any]) -> bool:
-    """An empty cell may also be spelled as a list of no answers, or as an answer with no text."""
+    """Says whether the row has an answer. An empty list, or an answer with blank text, does not count."""
     answers = as_list(parsed_cell(fields.get("answer", fields.get("answers"))))
     texts = (answer.get("text", answer) if isinstance(answer, dict) else answer for answer in answers)
     return not all(is_blank(text) for each in texts for text in as_list(each))

@@ -1,4 +1,4 @@
-"""A row's answers, from any of the shapes that they are saved in. Nothing here is checked against the context."""
+"""Parses a row's answers from any of the shapes that they are saved in. `offsets.py` then finds them in the context."""
 
 import math
 import re
@@ -16,19 +16,21 @@ _GROUPED_DIGITS = re.compile(r"(?!\d+\.000$)[1-9]\d{0,2}(?:[,.' \u00a0\u202f]\d{
 
 
 class RawAnswer(NamedTuple):
-    """An answer as the file has it."""
+    """An answer's text and start offset as the file gives them, not yet checked against the context."""
 
     text: str
     start: int | None
     fault: str = ""
-    """Why it cannot be a span, whatever the context holds. Its text can still be scored against."""
+    """Why the answer cannot be a span, whatever the context holds, or "". Its text still counts in scoring."""
 
 
 class Label(NamedTuple):
+    """A question's gold answers as the file gives them."""
+
     claims: list[RawAnswer] | None
-    """Empty for an unanswerable question, and None for an unlabelled one."""
+    """The answers. The list is empty for an unanswerable question, and None for an unlabelled one."""
     has_sentinel: bool = False
-    """Whether a word such as CANNOTANSWER stood among the answers. It is not among the claims."""
+    """Whether the file gave a sentinel such as CANNOTANSWER as an answer. Sentinels are left out of `claims`."""
 
 
 def read_label(fields: Mapping[str, Any], context: str, bookkeeping: Bookkeeping) -> Label:
@@ -45,19 +47,20 @@ def read_label(fields: Mapping[str, Any], context: str, bookkeeping: Bookkeeping
         has_none = not flag.is_answerable if flag else bookkeeping.found_no_answer(fields)
         return Label([] if has_none else None)
 
-    # Tools fill an unanswerable question's one slot with no text, at 0 or at no offset.
+    # Some tools give an unanswerable question a single answer with empty text, at offset 0 or with no offset.
     if len(claims) == 1 and not claims[0].text.strip() and not claims[0].start and not claims[0].fault:
         claims = []
     real = [claim for claim in claims if not is_sentinel(claim.text, context)]
     if flag and not flag.is_answerable and real:
         raise RowError(f"{flag}, yet it has an answer")
-    # A converter that takes a sentinel for a span marks the question as answerable, which is no contradiction.
+    # A sentinel counts as an answer here, because a converter that mistakes it for a span flags the row as answerable.
     if flag and flag.is_answerable and not claims:
         raise RowError(f"{flag}, yet it has no answer")
     return Label(real, has_sentinel=len(real) < len(claims))
 
 
 def _claims(answers: Any, starts: Any) -> list[RawAnswer]:
+    """Returns the answers in a text, a dict, or a list of either, each paired with its start offset."""
     if isinstance(answers, list) and all(isinstance(answer, dict) for answer in answers) and starts is None:
         return [claim for answer in answers for claim in _claims(answer, None)]
     if isinstance(answers, dict):
@@ -94,9 +97,12 @@ def _claim(text: str, start: Any) -> RawAnswer:
 
 
 def _detected(answers: Any, context: str) -> list[RawAnswer]:
-    """MRQA's. Its ends are inclusive, and its texts may differ in case from the characters that they span."""
+    """Returns the answers in MRQA's `detected_answers` field, each at the first of its spans.
+
+    MRQA's end offsets are inclusive, and its texts may differ in case from the characters that they span.
+    """
     match parsed_cell(answers):
-        case {"text": list(texts), "char_spans": list(spans)} if len(texts) == len(spans):  # The Hub's copy.
+        case {"text": list(texts), "char_spans": list(spans)} if len(texts) == len(spans):  # The Hub's layout.
             pairs = list(zip(texts, spans, strict=True))
         case list(entries) if all(isinstance(entry, dict) for entry in entries):
             pairs = [(entry.get("text"), entry.get("char_spans")) for entry in entries]
@@ -115,7 +121,7 @@ def _detected(answers: Any, context: str) -> list[RawAnswer]:
 
 
 def _undetected(accepted: Any, detected: list[RawAnswer]) -> list[RawAnswer]:
-    """MRQA also accepts wordings for which it gives no span."""
+    """Returns the answers that MRQA accepts but gives no span for, each marked with a fault."""
     texts, listed = {claim.text for claim in detected}, parsed_cell(accepted) or []
     return [
         RawAnswer(text, None, 'it has "answers", but none of them is among its "detected_answers"')
@@ -125,17 +131,20 @@ def _undetected(accepted: Any, detected: list[RawAnswer]) -> list[RawAnswer]:
 
 
 def _answer_cell(cell: Any, starts: Any, context: str) -> Any:
-    """An answer can look like a literal, as the footnote mark [1] does. Then the context has it word for word."""
+    """Returns the answer cell, parsed if it spells a list or a dict.
+
+    An answer can look like a list, as the footnote mark [1] does, so a cell that occurs in the context stays text.
+    """
     if not isinstance(cell, str) or isinstance(starts, list):
         return parsed_cell(cell)
     if cell == starts and is_blank(cell):
-        return ""  # R and pandas fill both empty cells with the same mark.
+        return ""  # R and pandas write the same placeholder, such as NA, for an empty answer and an empty offset.
     is_empty_list = cell.strip() == "[]" and _offset(starts) is None
     return cell if cell.strip() in context and not is_empty_list else parsed_cell(cell)
 
 
 def _offset(value: Any) -> int | None:
-    """None where there is none, which some tools write as -1."""
+    """Parses an `answer_start` value. Returns None if it is blank or negative, since some tools write -1 for none."""
     if type(value) is not int:
         if is_blank(value):
             return None

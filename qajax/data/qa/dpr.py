@@ -1,4 +1,4 @@
-"""DPR's layout, in which a question lists the passages that answer it and has no context of its own."""
+"""Reads the layout of DPR (Dense Passage Retrieval), in which a question has a list of passages and no context."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,10 @@ from qajax.data.qa.offsets import whole_occurrences
 
 
 def with_passage(fields: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """Returns the fields with the first passage that holds an answer as their context, and a note of any others."""
+    """Returns the fields with one passage as their context, and a repair note if there were several passages.
+
+    The context is the first passage that contains an answer, or else the first passage.
+    """
     passages = parsed_cell(fields["passages"])
     if not isinstance(passages, list) or not all(
         isinstance(p, dict) and isinstance(p.get("text"), str) for p in passages

@@ -1,4 +1,4 @@
-"""The names that people and tools give to a question's fields."""
+"""Maps the names that people and tools give to a question's fields to canonical names."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -6,7 +6,7 @@ from typing import Any
 
 from qajax.data.formats.columns import ambiguity, plain_name
 
-# Each field's own name comes first. Letter case, spaces and punctuation do not count.
+# These are the accepted names of each field, and the first takes precedence. Case, spaces and punctuation are ignored.
 _NAMES = {
     "id": "id qid questionid qasid uid uuid guid exampleid sampleid",
     "title": "title articletitle documenttitle doctitle filename documentid docid",
@@ -37,13 +37,13 @@ _VAGUE_CONTEXTS = ("document", "paragraph", "passage")
 
 
 def named_fields(record: Mapping[Any, Any]) -> dict[str, Any]:
-    """The record's known fields, under their own names."""
+    """Returns the record's recognized fields under their canonical names."""
     return {name: record[key] for name, key in known_keys(tuple(record)).items()}
 
 
 @lru_cache(maxsize=256)
 def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
-    """From each field's own name to the key that holds it."""
+    """Returns a dict from each recognized field's canonical name to the key that holds the field."""
     spelled = [(plain_name(key), key) for key in keys]
     found = {}
     for field, names in _NAMES.items():
@@ -55,7 +55,7 @@ def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
             raise ambiguity(matches[0], matches[1], field)
         if matches:
             found[field] = matches[0]
-    # These two names go together. Beside a question under another name, `query_id` may be that of a search.
+    # `query_id` is the id only if `query_text` is the question. Otherwise it may identify a search instead.
     if "question" not in found and "querytext" in (keys_by_name := dict(spelled)):
         found["question"] = keys_by_name["querytext"]
         if "queryid" in keys_by_name:
@@ -73,7 +73,10 @@ def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def may_name_its_context(record: Mapping[Any, Any]) -> bool:
-    """Says whether `text` may be the context, and a field such as `document` only its name. The values decide."""
+    """Says whether `text` may be the context, with a field such as `document` holding only the document's name.
+
+    The keys alone cannot settle this, so `layouts.py` decides from the values.
+    """
     keys = known_keys(tuple(record))
     return _is_vague(keys.get("context")) and plain_name(keys.get("answer")) == "text" and "answer_start" not in keys
 

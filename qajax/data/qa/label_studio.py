@@ -1,4 +1,4 @@
-"""Label Studio's JSON export, in which each task has its `data` and a list of `annotations`."""
+"""Reads Label Studio's JSON export, in which each task has its `data` and a list of `annotations`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,8 +22,8 @@ def is_task(record: Mapping[str, Any]) -> bool:
 def task_fields(task: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
     """Returns the task as the fields of a flat row, and a note for each result that is not read.
 
-    A task without a finished annotation is unlabelled, unless it was imported with a label. Its `predictions` are a
-    model's, and are never labels.
+    A task without a finished annotation is unlabelled, unless it was imported with a label. A task's `predictions`
+    come from a model, and are never used as labels.
     """
     listed = task.get("annotations", task.get("completions")) or []
     if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
@@ -42,7 +42,7 @@ def task_fields(task: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...
     if not annotations:
         return {**fields, "is_annotated": False}, ()
 
-    # What was imported with the task is a suggestion, which the annotators have now replaced.
+    # A label that was imported with the task is only a suggestion, which the annotations replace.
     fields = {name: fields[name] for name in ("id", "title", "question", "context") if name in fields}
     answers: list[dict[str, Any]] = []
     flags: dict[str, Any] = {}
@@ -60,16 +60,18 @@ def task_fields(task: Mapping[str, Any]) -> tuple[dict[str, Any], tuple[str, ...
     if unread and not answers and not flags:
         raise RowError(f"its annotation {unread[0]} is neither a span of text nor a choice such as Unanswerable")
     if answers and len(annotations) > 1:
-        flags = {}  # Annotators may disagree, and an answer that one of them found stands.
+        flags = {}  # Annotators may disagree, and one annotator's answer overrides another's unanswerable flag.
     return {**fields, **flags, "answers": answers}, tuple(f"a result of {name} is not read" for name in unread)
 
 
 def _span(result: Any, context: Any) -> dict[str, Any] | None:
+    """Returns the text and start offset of a result that selects a span, or None for any other result."""
     match result:
         case {"value": {"start": start, "text": str(text)} as value}:
             if isinstance(context, str) and text not in context:
-                text = text.replace("\\n", "\n")  # The editor spells out a line break within a selection.
-            return {"text": text, "start": start if "startOffset" not in value else None}  # In HTML it is an XPath.
+                text = text.replace("\\n", "\n")  # Label Studio escapes a line break within a selection.
+            # A selection in HTML has `startOffset`, and its `start` is an XPath instead of an offset.
+            return {"text": text, "start": start if "startOffset" not in value else None}
         case {"value": {"start": int(start), "end": int(end)}} if isinstance(context, str):
             # Without the text there is nothing to check the offsets against. The browser counts UTF-16 units.
             units = context.encode("utf-16-le", "surrogatepass")
@@ -88,7 +90,7 @@ def _labels(result: Any) -> list[str]:
 
 
 def _typed(result: Any, *fields: str) -> list[str]:
-    """Returns what was typed into a text area, if its name is that of one of `fields`."""
+    """Returns the texts typed into a text area, if the area's name is an accepted name of one of `fields`."""
     match result:
         case {"from_name": str(name), "value": {"text": list(texts)}} if known_keys((name,)).keys() & fields:
             return [text for text in texts if isinstance(text, str)]
@@ -96,7 +98,10 @@ def _typed(result: Any, *fields: str) -> list[str]:
 
 
 def _flag(result: Any) -> dict[str, Any]:
-    """Reads a choice that is itself called Unanswerable or the like, or a yes or no in a control of such a name."""
+    """Returns the answerability flag that a choice sets, as a dict of fields, or an empty dict.
+
+    Either the choice has a name such as Unanswerable, or it is a yes or no in a control that has such a name.
+    """
     match result:
         case {"from_name": str(name), "value": {"choices": [str(choice)]}}:
             for fields in (named_fields({choice: True}), named_fields({name: choice})):

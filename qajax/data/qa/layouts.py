@@ -1,4 +1,4 @@
-"""Finding the questions in parsed data: nested as in SQuAD or MRQA, flat, or as a tool exports them."""
+"""Finds the questions in parsed data, whether it is nested as in SQuAD or MRQA, flat, or a tool's export."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,10 @@ _DEEPEST = 6
 
 
 def rows_in(node: Any, parent: QuestionRow, depth: int = 0) -> Iterator[QuestionRow]:
-    """`parent` has the node's place, and the title and context that it inherits."""
+    """Yields a row for each question in `node`, each paragraph without questions, and each part that is faulty.
+
+    `parent` holds the node's location, and the title and context that the node inherits.
+    """
     try:
         if depth > _DEEPEST:
             raise RowError("is nested too deeply to be a question")
@@ -51,7 +54,7 @@ def _rows_in_record(record: Mapping[str, Any], parent: QuestionRow, depth: int) 
         if not isinstance(fields[nested], list):
             raise RowError(f'"{nested}" is not a list')
         if nested == "data":
-            row = row._replace(title=None)  # That of the data set, not of an article.
+            row = row._replace(title=None)  # A title beside "data" names the data set, not an article.
         if nested == "paragraphs":
             row = row._replace(untitled_article=row.place or "the file")
         if nested == "qas" and may_name_its_context(record):
@@ -63,7 +66,7 @@ def _rows_in_record(record: Mapping[str, Any], parent: QuestionRow, depth: int) 
             place = f"{row.place}{separator if row.place else ''}{nested}[{index}]"
             is_bare_question = nested == "qas" and isinstance(item, str)
             yield from rows_in({"question": item} if is_bare_question else item, row._replace(place=place), depth + 1)
-    elif set(record) != {"header"}:  # MRQA's first line.
+    elif set(record) != {"header"}:  # An MRQA file starts with a line that has only a header.
         keys = first_few([*map(quoted, record["data"] if label_studio.is_task(record) else record)], limit=8) or "none"
         yield row._replace(
             fields=fields, fault=f'has no "question", "qas", "paragraphs" or "data"; its keys are {keys}'
@@ -72,13 +75,13 @@ def _rows_in_record(record: Mapping[str, Any], parent: QuestionRow, depth: int) 
 
 @lru_cache(maxsize=256)
 def _unread(keys: tuple[Any, ...]) -> tuple[str, ...]:
-    """A second answer in a field of its own would otherwise vanish."""
+    """Returns a note for each numbered answer field, such as `answer_2`, so that none is ignored silently."""
     is_an_answer = re.compile(r"(?i)(?:\w+[ _])?answers?[ _.]?(?:text)?[ _.]?\d+(?:[ _.]text)?").fullmatch
     return tuple(f"the field {quoted(key)} is not read" for key in keys if is_an_answer(str(key)))
 
 
 def _by_row(columns: Mapping[str, Any], questions: list[Any] | dict[str, Any]) -> list[dict[str, Any]]:
-    """A table saved by column: as lists, or as pandas does, keyed by row."""
+    """Converts a table saved by column into rows. A column is a list, or a dict keyed by row as pandas writes it."""
     rows = list(questions) if isinstance(questions, dict) else range(len(questions))
     cells: dict[str, Any] = {name: column for name, column in columns.items() if isinstance(column, type(questions))}
     for name, column in cells.items():
@@ -88,14 +91,20 @@ def _by_row(columns: Mapping[str, Any], questions: list[Any] | dict[str, Any]) -
 
 
 def _with_context_settled(row: QuestionRow, text: Any) -> QuestionRow:
-    """A paragraph has no answer of its own, so the longer of `document` and `text` is its context."""
+    """Returns a paragraph's row with the longer of its `document` and `text` fields as the context.
+
+    A paragraph has no answer of its own, so its `text` cannot be an answer.
+    """
     if isinstance(text, str) and len(text) > len(as_text(row.context) or ""):
         return row._replace(context=text, title=row.title or row.context)
     return row
 
 
 def with_contexts_settled(rows: list[QuestionRow]) -> list[QuestionRow]:
-    """Decides for a whole file whether `text` beside `document` is an answer, or the context of a named document."""
+    """Returns the rows with `text` as their context, if the file's `document` fields look like document names.
+
+    Otherwise `document` stays the context and `text` the answer. One decision is made for the whole file.
+    """
     pairs = [
         (as_text(row.context) or "", (as_text(row.fields["answer"]) or "").strip())
         for row in rows

@@ -1,4 +1,4 @@
-"""Unanswerable questions to train on, for data that has too few of its own.
+"""Adds unanswerable training questions to data that has too few of its own.
 
 A model that is trained only on questions with answers learns that there always is one, and stops abstaining.
 """
@@ -14,17 +14,18 @@ from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.same_text import comparable
 from qajax.data.qa.sources import read_questions
 
-_MOST_NEAR_MISSES = 32  # The sample is small, and more of it would crowd out the data in a short run.
-_OWN_EVERY = 3
+_MOST_NEAR_MISSES = 32  # The shipped sample is small, and more of it would crowd out the user's data in a short run.
+_OWN_EVERY = 3  # One in this many mismatched pairs tries the data's own paragraphs first.
 _TRIES = 8
-_STREAM = 2  # Keeps these draws apart from the sampler's.
+_STREAM = 2  # This seeds a random stream that is separate from the training sampler's.
 
 
 def with_negatives(data: QuestionSet, share: float, seed: int, scored: Sequence[QuestionSet] = ()) -> QuestionSet:
-    """Returns `data` with some questions asked again on other paragraphs, until `share` of all have no answer.
+    """Returns `data` plus copies of its questions on other paragraphs, until `share` of all questions are unanswerable.
 
     A model declines such pairs so easily that they give almost no gradient, and it would still drift towards answering.
-    So some of the shipped sample's near misses come on top. Nothing is added on a paragraph of the `scored` sets.
+    So some near misses, the shipped sample's unanswerable questions, are added too. A paragraph of the sample is not
+    used if `data` or one of the `scored` sets has it.
     """
     answerable = sum(question.is_answerable for question in data.questions)
     wanted = math.ceil(answerable * share / (1 - share)) - (len(data.questions) - answerable)
@@ -43,14 +44,14 @@ def with_negatives(data: QuestionSet, share: float, seed: int, scored: Sequence[
 
 
 def _mismatched_pairs(data: QuestionSet, unrelated: list[str], count: int, rng: np.random.Generator) -> list[Question]:
-    """Returns up to `count` of the answerable questions, each on a paragraph that lacks its answer.
+    """Returns up to `count` of the answerable questions, each paired with a paragraph that lacks its answer.
 
-    Some take another of the data's own paragraphs, so that being on topic is not enough for an answer. Most take
-    an unrelated one, because an own paragraph may answer the question in other words.
+    Some get another paragraph of `data`, so that the model learns that being on topic does not imply an answer. Most
+    get an `unrelated` paragraph, because one from `data` may answer the question in other words.
     """
     key, own = cache(comparable), sorted(data.contexts())
     answerable = [question for question in data.questions if question.is_answerable]
-    # The same question may be labelled on several paragraphs, and none of those can be its negative.
+    # The same question may be labelled on several paragraphs, and none of them may be used as its negative.
     answering: dict[str, set[str]] = defaultdict(set)
     for question in answerable:
         answering[key(question.text)].add(key(question.context))

@@ -1,4 +1,4 @@
-"""Placing answers in their contexts, whatever unit their offsets were counted in. No context is ever changed."""
+"""Finds answers in their contexts, whatever unit their offsets were counted in. Contexts are never changed."""
 
 import re
 import unicodedata
@@ -17,23 +17,24 @@ from qajax.data.qa.word_edges import is_whole
 from qajax.errors import quoted
 
 _LINE_BREAK = re.compile("[\r\n]")
-# Arabic and Hebrew join articles and prepositions to a word, and an answer leaves them out.
+# An answer may start or end beside any uncased letter, because Arabic and Hebrew join articles and prepositions to a
+# word, and an answer leaves them out.
 _BESIDE_UNCASED = regex.compile(r"(?<=\p{Lo}[\p{M}\p{Lm}\p{Cf}]{0,8})|(?=\p{Lo})")
 _NUMBER_MEETS_LETTER = regex.compile(r"(?<=\d)(?=\p{L})|(?<=\p{L})(?=\d)")
 
 
 class OffsetUnit(NamedTuple):
-    """How a tool counts."""
+    """The way a tool counts offsets: its unit for characters, and its treatment of line ends."""
 
     characters: str = "code points"
     line_end: str = ""
-    """What it takes every line end to be. Empty if it counts them as they are."""
+    """The line end, "LF" or "CRLF", that the tool counts for every line, or "" if it counts them as they are."""
 
     def __str__(self) -> str:
         return f"offset counted in {self.characters}" + (f", with {self.line_end} line ends" if self.line_end else "")
 
     def offsets(self, context: str) -> Int[np.ndarray, "characters"]:
-        """What it would call each character's position."""
+        """Returns the offset of each character of `context`, counted in this unit."""
         points = np.frombuffer(context.encode("utf-32-le", "surrogatepass"), np.uint32)
         wider_from = {"code points": [], "UTF-16 units": [0x10000], "UTF-8 bytes": [0x80, 0x800, 0x10000]}
         widths = 1 + np.searchsorted(wider_from[self.characters], points, side="right")
@@ -45,25 +46,28 @@ class OffsetUnit(NamedTuple):
         return np.cumsum(widths) - widths
 
 
-# The plainest first, since it wins a tie.
+# The simplest unit comes first, because the earliest unit wins a tie.
 _UNITS = [
     OffsetUnit(each, end) for end in ("", "LF", "CRLF") for each in ("code points", "UTF-16 units", "UTF-8 bytes")
 ]
 
 
 class AlignedAnswer(NamedTuple):
+    """An answer as a span of its context, with a description of each repair that it needed."""
+
     gold: Gold
     repairs: Sequence[str] = ()
 
 
 class SpanAligner:
-    """A wrong offset can land on another occurrence of its text, so no answer is judged alone.
+    """Finds the span of each answer in a file, and repairs offsets that are wrong or missing.
 
-    The unit that explains most of a context's answers holds for all of them, and the whole file breaks a tie.
+    A wrong offset can land on another occurrence of the answer's text, so answers are considered together. Each context
+    gets the offset unit that fits most of its answers, and the counts over the whole file break a tie.
     """
 
     def __init__(self, claims: Mapping[str, Sequence[RawAnswer]]) -> None:
-        """`claims` has every answer of the file, by context."""
+        """Infers offset units and shifts from `claims`, which has every answer of the file, by context."""
         claims = {context: [c for c in claimed if c.text.strip()] for context, claimed in claims.items()}
         self._units: dict[str, tuple[OffsetUnit, np.ndarray]] = {}
         misplaced = {
@@ -77,6 +81,7 @@ class SpanAligner:
         self._file_shifts = Counter(shift for shifts in self._shifts.values() for shift in shifts.elements())
 
     def place(self, claim: RawAnswer, context: str) -> AlignedAnswer:
+        """Returns the answer as a span of `context`, or raises `RowError` if it cannot be one."""
         text = claim.text.strip()
         if not text:
             raise RowError('an answer is blank; an unanswerable question has "answers": []')
@@ -97,7 +102,7 @@ class SpanAligner:
         for context, claimed in claims.items():
             has_lines = bool(_LINE_BREAK.search(context))
             if context.isascii() and not has_lines:
-                continue  # Every unit counts it alike.
+                continue  # Every unit gives the same offsets in this context.
             answers = [
                 (c.start, _lead(c), _occurrences(c.text.strip(), context)) for c in claimed if c.start is not None
             ]
@@ -115,6 +120,7 @@ class SpanAligner:
                 self._units[context] = unit, unit.offsets(context)
 
     def _choose(self, claim: RawAnswer, context: str, starts: Sequence[int]) -> tuple[int, str]:
+        """Returns which of the occurrences at `starts` the answer means, and a description of the repair or ""."""
         if claim.start is None:
             if not (words := whole_occurrences(claim.text.strip(), context)):
                 raise _inside_a_word(claim)
@@ -128,12 +134,12 @@ class SpanAligner:
         if stated in starts:
             return stated, ""
         words = whole_occurrences(claim.text.strip(), context)
-        # A shift that two other answers share, as a stripped heading causes, says more than nearness does.
+        # A shift that several answers share, as when a heading was removed, is better evidence than nearness.
         for shifts in (self._shifts.get(context, Counter()), self._file_shifts):
             for shift, count in shifts.most_common(1) if len(starts) > 1 or not words else ():
                 if count > 1 and 2 * count > shifts.total() and stated + shift in starts:
                     return stated + shift, "offset shifted"
-        # A wrong offset confirms part of a word only if it is one out, as when a tool counts from 1.
+        # An occurrence inside a word counts only if the offset is off by at most one, as when a tool counts from 1.
         if not (starts := sorted({*words, *(start for start in starts if abs(start - converted) <= 1)})):
             raise _inside_a_word(claim)
         nearest = min(starts, key=lambda start: abs(start - converted))
@@ -152,16 +158,23 @@ def _is_at(start: int | None, text: str, context: str) -> bool:
 
 
 def _lead(claim: RawAnswer) -> int:
+    """Returns the number of white-space characters at the start of the answer's text."""
     return len(claim.text) - len(claim.text.lstrip())
 
 
 def _position(offsets: Int[np.ndarray, "characters"], offset: int) -> int:
-    """The last character at or before the offset, since a character that a tool ignores shares the next one's."""
+    """Converts an offset in a tool's unit to the index of the last character at or before it.
+
+    The last is taken because a character that the tool does not count has the same offset as the next one.
+    """
     return int(np.searchsorted(offsets, min(offset, 2**62), side="right")) - 1
 
 
 def _occurrences(text: str, context: str) -> dict[int, str]:
-    """By start. Failing the very text, those that differ only in white space or in how accents are encoded."""
+    """Returns the occurrences of `text` in `context`, as a dict from start offset to the matched text.
+
+    If there is no exact match, or `text` has a line break, a match may differ in white space or in Unicode form.
+    """
     found, start = {}, context.find(text)
     while start >= 0:
         found[start], start = text, context.find(text, start + 1)
@@ -173,15 +186,15 @@ def _occurrences(text: str, context: str) -> dict[int, str]:
 
 
 def _shifts(context: str, misplaced: Iterable[RawAnswer]) -> Counter[int]:
-    """How far off those answers are whose text occurs only once."""
+    """Counts the shifts from stated to actual offset, among the misplaced answers whose text occurs only once."""
     occurrences = ((claim, _occurrences(claim.text.strip(), context)) for claim in misplaced)
     return Counter(min(found) - (claim.start or 0) - _lead(claim) for claim, found in occurrences if len(found) == 1)
 
 
 def whole_occurrences(text: str, context: str) -> list[int]:
-    """Returns the start of each occurrence that cuts no word or number.
+    """Returns the start of each occurrence of `text` that does not begin or end inside a word or a number.
 
-    Failing any, a number may be parted from letters on one side of it, as 30 is from "30km".
+    If there is none, one edge may fall between a digit and a letter, so that "30" is found in "30km".
     """
     cuts = {start: _cuts(context, start, start + len(found)) for start, found in _occurrences(text, context).items()}
     return [start for start, edges in cuts.items() if not edges] or [

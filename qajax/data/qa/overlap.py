@@ -1,4 +1,4 @@
-"""Which of a data set's paragraphs a model has been trained on, told by their hashes."""
+"""Finds the paragraphs of a data set that a model was trained on, by comparing their hashes."""
 
 import logging
 from collections.abc import Collection
@@ -10,9 +10,9 @@ log = logging.getLogger(__name__)
 
 
 def without_trained_on(data: QuestionSet, trained_on: Collection[str], purpose: str) -> QuestionSet | None:
-    """Leaves out the paragraphs in `trained_on`, where a model does better than it will in use, and says so.
+    """Returns `data` without the paragraphs whose hashes are in `trained_on`, and warns if questions are dropped.
 
-    Returns None if no question is left.
+    A model does better on those paragraphs than it will in use. Returns None if no question is left.
     """
     new = data.without_paragraphs(_met(data, trained_on))
     if left_out := len(data.questions) - len(new.questions):
@@ -24,7 +24,7 @@ def without_trained_on(data: QuestionSet, trained_on: Collection[str], purpose: 
 
 
 def count_trained_on(data: QuestionSet, trained_on: Collection[str]) -> dict[str, int]:
-    """Returns the counts that stand beside a model's scores on `data`, and warns unless they are 0."""
+    """Returns how many of the paragraphs and questions in `data` the model was trained on, and warns if any were."""
     met = _met(data, trained_on)
     paragraphs, questions = len(set(map(text_hash, met))), sum(question.context in met for question in data.questions)
     if met:
@@ -36,4 +36,5 @@ def count_trained_on(data: QuestionSet, trained_on: Collection[str]) -> dict[str
 
 
 def _met(data: QuestionSet, trained_on: Collection[str]) -> set[str]:
+    """Returns the contexts in `data` whose hashes are in `trained_on`."""
     return {context for context in data.contexts() if text_hash(context) in trained_on} if trained_on else set()

@@ -1,4 +1,4 @@
-"""Predictions and no-answer scores from a file: one object by question id, or a row for each question."""
+"""Reads predictions or no-answer scores from a file: one JSON object keyed by question id, or a row per question."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,8 +15,10 @@ _IDS = ("id", "qid", "questionid", "qasid")
 
 
 class Column(NamedTuple):
+    """A column to read from a predictions file: its names, its allowed types, and those types in words for errors."""
+
     names: tuple[str, ...]
-    """What a row may call it. The first is the name that Hugging Face's SQuAD metrics use."""
+    """The accepted names of the column. The first is the name that Hugging Face's SQuAD metrics use."""
     types: tuple[type, ...]
     expected: str
 
@@ -74,6 +76,6 @@ def _by_id(path: PathLike, records: Iterable[Record], column: Column) -> dict[st
 
 
 def _key(keys: Iterable[str], names: Iterable[str]) -> Any:
-    """Returns the key that spells the earliest of `names`, or None."""
+    """Returns the key that matches the earliest of `names`, ignoring case and punctuation, or None."""
     spelled = {plain_name(key): key for key in keys}
     return next((spelled[name] for name in map(plain_name, names) if name in spelled), None)

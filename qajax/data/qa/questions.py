@@ -1,4 +1,4 @@
-"""Questions, whatever they were read from."""
+"""The types that hold questions and their gold answers, whatever source they were read from."""
 
 import hashlib
 import json
@@ -12,13 +12,15 @@ from qajax.errors import QajaxError, fault_list, first_few
 log = logging.getLogger(__name__)
 
 LONGEST_QUESTION = 250_000  # SQuAD's longest has 25,651 characters, nearly all of them spaces.
-"""In characters. A longer one is most likely a passage in the wrong place."""
+"""The most characters that a question may have. A longer one is most likely a passage in the wrong field."""
 
 
 class Gold(NamedTuple):
+    """A gold answer that is a span of its context."""
+
     text: str
     start: int
-    """In code points."""
+    """The offset of the answer in the context, in code points."""
 
     @property
     def end(self) -> int:
@@ -34,7 +36,7 @@ class Question:
     """The gold answers that are spans of the context. None when the question is unlabelled."""
     title: str = ""
     article: str = field(default="", compare=False)
-    """The key of its article in the set's `articles`."""
+    """The key of the question's article in `QuestionSet.articles`."""
     other_answers: tuple[str, ...] = ()
     """The gold answers that are not spans. They count in scores, but nothing can be trained on them."""
 
@@ -54,6 +56,8 @@ class Question:
 
 @dataclass(frozen=True)
 class QuestionSet:
+    """The questions of one source, with their articles and the repairs and faults noted while reading them."""
+
     source: str
     questions: Sequence[Question]
     version: str = ""
@@ -62,11 +66,11 @@ class QuestionSet:
     repairs: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False, compare=False)
     """For each kind of repair, the ids of the questions that needed it."""
     faults: Sequence[str] = field(default=(), repr=False, compare=False)
-    """The place and the cause for each row that could not be used."""
+    """A message for each row that could not be used, giving its location and the cause."""
     label_faults: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
-    """The same by id, for questions whose label makes no sense. They are unlabelled, and can still be answered."""
+    """A message for each question with an invalid label, by id. Such a question is unlabelled, but can be answered."""
     skip_bad: bool = field(default=False, repr=False, compare=False)
-    """Whether `require_labels` leaves out a question without a usable label, where it would raise."""
+    """Whether `require_labels` drops questions without a usable label, instead of raising an error."""
 
     def without_paragraphs(self, paragraphs: Container[str]) -> Self:
         return replace(

@@ -1,4 +1,4 @@
-"""Ranking an article's paragraphs for a question by TF-IDF (Clark and Gardner 2018)."""
+"""Ranks an article's paragraphs for a question by TF-IDF (Clark and Gardner 2018)."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from jaxtyping import Int
 
 from qajax.data.qa.questions import QuestionSet
 
-_PAIRS_AT_ONCE = 2**22  # A file with one title is a single, huge article.
-# Function words only. scikit-learn's own list would also drop "mill", "fire", "system" and the numbers.
+_PAIRS_AT_ONCE = 2**22  # This bounds memory, since a file with one title is a single, huge article.
+# The stop words are function words only. scikit-learn's list would also drop "mill", "fire", "system" and the numbers.
 _FUNCTION_WORDS = """
     an the this that these those some any each all both few many more most other such no own same
     me my we our ours you your yours he him his she her hers it its they them their theirs
@@ -24,7 +24,7 @@ STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
 
 
 def ranked_paragraphs(data: QuestionSet, limit: int) -> list[list[str]]:
-    """For each question, the best `limit` paragraphs of its article, or its own if it has no article."""
+    """Returns each question's best `limit` paragraphs from its article, or just its context if it has no article."""
     asked_of: dict[str, list[int]] = defaultdict(list)
     for index, question in enumerate(data.questions):
         asked_of[question.article].append(index)
@@ -38,12 +38,12 @@ def ranked_paragraphs(data: QuestionSet, limit: int) -> list[list[str]]:
 
 
 def rank(questions: Sequence[str], paragraphs: Sequence[str], limit: int) -> Int[np.ndarray, "questions best"]:
-    """Paragraph indices by falling cosine similarity; the earlier paragraph wins a tie.
+    """Returns the indices of each question's best `limit` paragraphs, by descending cosine similarity.
 
-    A question's own paragraph gets no favour. Weights come from these paragraphs alone, so the article's
-    subject counts for little.
+    The earlier paragraph wins a tie, and a question's own paragraph gets no advantage. The IDF weights come from these
+    paragraphs alone, so the article's subject counts for little.
     """
-    from sklearn.feature_extraction.text import TfidfVectorizer  # Takes a second, and few commands rank.
+    from sklearn.feature_extraction.text import TfidfVectorizer  # The import takes a second, and few commands rank.
 
     vectorizer = TfidfVectorizer(strip_accents="unicode", stop_words=sorted(STOP_WORDS))
     # An article of nothing but stop words has no terms to fit.

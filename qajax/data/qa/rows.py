@@ -1,4 +1,4 @@
-"""The checks and repairs that every source's rows go through."""
+"""Checks and repairs the rows of any source, and collects them into a `QuestionSet`."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,14 +23,14 @@ class QuestionRow(NamedTuple):
     title: Any = None
     context: Any = None
     fields: Mapping[str, Any] | None = None
-    """Under their own names. None for a paragraph that has no question."""
+    """The row's fields under their canonical names, or None for a paragraph that has no question."""
     untitled_article: str = ""
-    """Names the article where there is no title. With neither, the paragraph stands alone."""
+    """The key of the row's article if it has no title. With neither, the paragraph belongs to no article."""
     fault: str = ""
-    """Why the source could make nothing of it."""
+    """Why the row could not be read, or "" if it could."""
     repairs: tuple[str, ...] = ()
     may_name_its_context: bool = False
-    """Whether `context` may be only a document's name, and the field taken as the answer its text."""
+    """Whether `context` may be only a document's name, with the document's text in the field read as the answer."""
 
     @property
     def article(self) -> str:
@@ -38,6 +38,8 @@ class QuestionRow(NamedTuple):
 
 
 class _Claimed(NamedTuple):
+    """A question and its label as the file gives it, before the answers are found in the context."""
+
     position: int
     row: QuestionRow
     question: Question
@@ -46,17 +48,18 @@ class _Claimed(NamedTuple):
 
 
 def collect(source: str, rows: Iterable[QuestionRow], version: str = "", for_training: bool = False) -> QuestionSet:
-    """The questions that could be used. Every other row is among the set's `faults`, in the order of the file.
+    """Returns the usable questions among `rows`. Every faulty row is listed in the set's `faults`, in file order.
 
-    Only `for_training` is a question lost to its label. It then needs an answer that is a span, or none at all.
+    A bad label drops a question only with `for_training`, which also drops one whose answers include no span.
     """
     rows = list(rows)
     claimed, faults = _claimed(rows, for_training)
-    # A model should neither learn from a sentinel nor answer with it. One that no label points to is left as text.
+    # Sentinels are removed from the contexts, since a model should neither learn from one nor answer with one.
+    # They stay as ordinary text if every question is labelled and no label uses a sentinel.
     has_sentinels = any(entry.label.has_sentinel or entry.label.claims is None for entry in claimed)
     cleaned = cache(without_sentinel if has_sentinels else str)
     if version == "1.1" and any(entry.label.has_sentinel for entry in claimed):
-        version = "v2.0"  # The sentinel was the file's way around rules that have no unanswerable questions.
+        version = "v2.0"  # The file used sentinels because SQuAD 1.1 has no unanswerable questions.
 
     by_context: dict[str, list[RawAnswer]] = defaultdict(list)
     for entry in claimed:
@@ -126,7 +129,7 @@ def _placed(entry: _Claimed, context: str, placer: SpanAligner, for_training: bo
         repairs.append("sentinel left out beside real answers" if entry.label.claims else "sentinel read as no answer")
     question = replace(
         entry.question,
-        context=context,  # Flat rows each bring their own copy of a context, and this one is shared.
+        context=context,  # Flat rows each have their own copy of a context, so use the shared string instead.
         answers=None if entry.label.claims is None else tuple(span.gold for span in spans),
         other_answers=tuple(text for text, _ in others),
     )
@@ -134,7 +137,7 @@ def _placed(entry: _Claimed, context: str, placer: SpanAligner, for_training: bo
 
 
 def _question(row: QuestionRow, fields: Mapping[str, Any], number: int | None) -> Question:
-    """`number` stands in for the id where the source has none at all."""
+    """Returns the row's question without its label. `number` is used as the id if the source has no ids at all."""
     question_id, text = as_text(number or fields.get("id")), fields.get("question")
     if not question_id:
         raise RowError('"id" is missing, or is neither text nor a number')
@@ -144,12 +147,15 @@ def _question(row: QuestionRow, fields: Mapping[str, Any], number: int | None) -
         raise RowError(f'"question" has {len(text):,} characters, and the limit is {LONGEST_QUESTION:,}')
     if not isinstance(row.context, str):
         raise RowError('"context" is missing or not text')
-    # Stray spaces in a question can betray how it was labelled.
+    # White space is normalized, because stray spaces in a question can leak its label.
     return Question(question_id, " ".join(text.split()), row.context, None, as_text(row.title) or "", row.article)
 
 
 def _merged(earlier: _Claimed, later: _Claimed) -> _Claimed:
-    """A table with one answer to a row repeats the question for each of its answers."""
+    """Merges two rows with the same id into one question, or raises `RowError` if the id is a real duplicate.
+
+    A table with one answer per row repeats the question for each of its answers.
+    """
     if earlier.question != later.question or not all(map(_is_one_of_several, (earlier, later))):
         raise RowError(f"duplicate id: {earlier.row.place} has the same one")
     row = earlier.row._replace(repairs=(*earlier.row.repairs, "rows merged into one question"))
@@ -160,7 +166,10 @@ def _merged(earlier: _Claimed, later: _Claimed) -> _Claimed:
 
 
 def _is_one_of_several(entry: _Claimed) -> bool:
-    """An empty answer beside a real one is a contradiction, unless the rows are those of different annotators."""
+    """Says whether the row may be merged with others of the same id, as one of a question's several answers.
+
+    An empty answer beside a real one is a contradiction, unless the row names its annotator or its annotation.
+    """
     fields, label = entry.row.fields or {}, entry.label
     if is_signed(fields) and label.claims is not None:
         return True

@@ -1,4 +1,4 @@
-"""When two texts count as the same: in splits, in overlap checks, and in what a model remembers of its training."""
+"""Defines when two texts count as the same, for splits, overlap checks, and a model's record of its training data."""
 
 import hashlib
 import unicodedata
@@ -7,7 +7,7 @@ import regex
 
 from qajax.data.qa.sentinels import without_sentinel
 
-# Spreadsheets, editors and PDF readers add and drop these without anyone seeing it.
+# Spreadsheets, editors and PDF readers add and drop these characters without anyone noticing.
 _INVISIBLE = regex.compile(r"[\s\p{Cc}\p{Cf}]+")
 _QUOTE = regex.compile(r"[\p{Quotation_Mark}--']", regex.VERSION1)
 _DASH = regex.compile(r"\p{Dash}+")
@@ -24,5 +24,5 @@ def comparable(text: str) -> str:
 
 
 def text_hash(text: str) -> str:
-    """Returns 64 bits in hexadecimal, which are equal for texts that count as the same."""
+    """Returns a 64-bit hash in hexadecimal, which is equal for texts that count as the same."""
     return hashlib.sha256(comparable(text).encode(errors="surrogatepass")).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""The words that QuAC and SubjQA append to a context, and give as the answer to a question that has none."""
+"""Handles sentinels: words that QuAC and SubjQA append to a context, and give as an unanswerable question's answer."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ _AS_TYPED = re.compile(r"(?:cannot[ _]?answer|answer[ _]?not[ _]?found)\.?", re.
 
 
 def without_sentinel(context: str) -> str:
-    """Returns the context as it was before a sentinel was appended. Every offset into it stays valid."""
+    """Returns the context without an appended sentinel. Offsets into the remaining text stay valid."""
     for sentinel in _SENTINELS:
         if context.rstrip().endswith(sentinel):
             return context.rstrip().removesuffix(sentinel).rstrip()
@@ -16,7 +16,10 @@ def without_sentinel(context: str) -> str:
 
 
 def is_sentinel(answer: str, context: str) -> bool:
-    """Says whether `answer` means no answer. In a text about these data sets, the word is an answer like any other."""
+    """Says whether `answer` is a sentinel, and so means that there is no answer.
+
+    If the word occurs in the body of the context, as in a text about these data sets, it can be an ordinary answer.
+    """
     word = answer.strip()
     if not _AS_TYPED.fullmatch(unicodedata.normalize("NFKC", word)):
         return False

@@ -1,4 +1,4 @@
-"""The one way in for question data: a file in any layout, a Hub data set, rows from Python, or the shipped sample."""
+"""Reads questions from any source: a file in any layout, a Hub data set, rows from Python, or the shipped sample."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -23,10 +23,11 @@ _SAMPLES = {f"sample:{split}": Path(__file__).parents[1] / "sample" / f"{split}.
 
 
 def read_questions(source: DataSource, skip_bad: bool = False, *, for_training: bool = False) -> QuestionSet:
-    """Reads questions to answer or to score. Repairs are logged, and faulty rows are one error or one warning.
+    """Reads a source's questions, and logs the repairs that they needed.
 
-    A label that makes no sense stops nothing until `require_labels` is called. `for_training` makes it a fault at
-    once, and so too a question none of whose answers is a span.
+    Faulty rows raise one error, or with `skip_bad` are dropped with one warning. An invalid label is not an error until
+    `require_labels` is called. `for_training` makes it a fault at once, and likewise a label whose answers include no
+    span.
     """
     data = replace(read_all(source, for_training), skip_bad=skip_bad)
     settle_faults(data, skip_bad)
@@ -36,6 +37,10 @@ def read_questions(source: DataSource, skip_bad: bool = False, *, for_training: 
 
 
 def settle_faults(data: QuestionSet, skip_bad: bool, limit: int = 50) -> None:
+    """Raises an error if `data` has faulty rows or no questions. With `skip_bad`, faulty rows are only a warning.
+
+    Blank contexts get a warning too. A message lists at most `limit` faults.
+    """
     if data.faults and not (skip_bad and data.questions):
         raise QajaxError(fault_list(data.source, data.faults, limit))
     if not data.questions:
@@ -51,7 +56,7 @@ def settle_faults(data: QuestionSet, skip_bad: bool, limit: int = 50) -> None:
 
 @without_cycle_collection()
 def read_all(source: DataSource, for_training: bool = False) -> QuestionSet:
-    """With its faults and repairs on record, and nothing said of them."""
+    """Reads a source's questions, and records faults and repairs in the result without raising or logging them."""
     name = source_name(source)
     if (table := open_table(source)) is not None:
         records = table.records()
@@ -74,10 +79,10 @@ def _rows(records: Iterable[Record]) -> Iterator[QuestionRow]:
 
 
 def _find_header(text: str, name: str) -> Header | None:
-    """The first line that names a question and a context."""
+    """Returns the first line that names both a question column and a context column as a header, or None."""
     for header in possible_headers(text):
         fields = {field for each in header.names for field in known_keys((each,))}
-        if "question" in fields and fields & {"context", "answer"}:  # Alone, "text" counts as an answer.
+        if "question" in fields and fields & {"context", "answer"}:  # A lone "text" maps to "answer".
             try:
                 columns = known_keys(tuple(header.names))
             except RowError as fault:

@@ -43,10 +43,10 @@ def load_splits(config: DataConfig) -> Splits[QuestionSet]:
 
 
 def expected_unanswerable_rate(train: QuestionSet) -> float | None:
-    """Returns what `data.unanswerable_rate: auto` stands for.
+    """Returns the value of `data.unanswerable_rate: auto`: 0.5 for SQuAD's training set, and None for other data.
 
-    SQuAD 2.0's training set is a third unanswerable, but its dev and test sets were built to be half. It is known by
-    its articles, so that a local copy counts too. Any other data is taken to have the mix that it will meet in use.
+    SQuAD 2.0's training set is a third unanswerable, but its dev and test sets were built to be half. It is recognized
+    by its article titles, so that a local copy counts too. Other data is assumed to have the rate that occurs in use.
     """
     is_squad = all(title in train.articles for title in _SQUAD_TRAINING_TITLES)
     return _SQUAD_UNANSWERABLE_RATE if is_squad else None
@@ -55,7 +55,7 @@ def expected_unanswerable_rate(train: QuestionSet) -> float | None:
 def hold_out(
     data: QuestionSet, fraction: float, seed: int, key: TextKey = comparable
 ) -> tuple[QuestionSet, QuestionSet]:
-    """Splits off whole documents, or whole paragraphs where documents are few or very uneven."""
+    """Returns (train, holdout), split by whole documents, or by paragraphs if the documents are few or very uneven."""
     if len({key(question.title) for question in data.questions}) >= _FEW_DOCUMENTS:
         train, holdout = _hold_out_units(data, fraction, seed, key, by_document=True)
         is_swollen = len(holdout.questions) > max(2 * fraction, _TOLERATED_HOLDOUT) * len(data.questions)
@@ -68,7 +68,10 @@ def hold_out(
 
 
 def split_by_document(data: QuestionSet, fraction: float) -> tuple[QuestionSet, QuestionSet]:
-    """Unlike a run's holdout, it never falls back to paragraphs, however few or uneven the documents are."""
+    """Returns (train, holdout), holding out about `fraction` of the documents.
+
+    Unlike `hold_out`, this never falls back to paragraphs, however few or uneven the documents are.
+    """
     articles, key = [replace(question, title=question.article) for question in data.questions], cache(comparable)
     if len({key(question.article) or key(question.context) for question in articles}) < 2:
         raise QajaxError(f"{data.source}: is one document, so it cannot be split by document. Give it several titles.")
@@ -87,7 +90,7 @@ def _kinds(data: QuestionSet) -> set[str]:
 def _hold_out_units(
     data: QuestionSet, fraction: float, seed: int, key: TextKey, by_document: bool
 ) -> tuple[QuestionSet, QuestionSet]:
-    """Units with and without an unanswerable question are drawn separately.
+    """Holds out `fraction` of the units (documents or paragraphs), stratified by having an unanswerable question.
 
     A third of SQuAD 2.0's training articles have no unanswerable question at all, so a plain draw can leave
     a holdout that says little about when to abstain.
@@ -116,7 +119,7 @@ def _hold_out_units(
 
 
 def sample(data: QuestionSet, limit: int | None, seed: int) -> QuestionSet:
-    """At most `limit` questions, in their original order and with the same share unanswerable."""
+    """Returns at most `limit` random questions, in their original order and with about the same share unanswerable."""
     questions = data.questions
     if limit is None or limit >= len(questions):
         return data
@@ -125,7 +128,10 @@ def sample(data: QuestionSet, limit: int | None, seed: int) -> QuestionSet:
 
 
 def _stratified(flags: Sequence[bool], size: int, seed: int) -> list[int]:
-    """Sorted indices, with flagged items in proportion, rounded up so that rare ones are not missed."""
+    """Returns the sorted indices of a random sample of `size` items, with flagged items in proportion.
+
+    The number of flagged items is rounded up, so that rare ones are not missed.
+    """
     order = np.random.default_rng(seed).permutation(len(flags))
     is_flagged = np.asarray(flags)[order]
     flagged = -(-size * int(is_flagged.sum()) // len(flags))

@@ -1,4 +1,4 @@
-"""Writing questions in the official SQuAD 2.0 layout: articles, their paragraphs, and each paragraph's questions."""
+"""Converts questions to the official SQuAD 2.0 layout: articles, their paragraphs, and each paragraph's questions."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from qajax.data.qa.questions import Question, QuestionSet
 
 
 def in_squad_layout(data: QuestionSet) -> dict[str, Any]:
-    """An article keeps its paragraphs in order, including those that no question is about."""
+    """Returns `data` as SQuAD's JSON object. Articles keep their paragraphs in order, even those with no question."""
     articles: dict[tuple[str, str], tuple[str, dict[str, list[Question]]]] = {}
     for question in data.questions:
         key = (question.article, "" if question.article else question.context)
@@ -17,7 +17,7 @@ def in_squad_layout(data: QuestionSet) -> dict[str, Any]:
         {"title": title, "paragraphs": [{"context": text, "qas": [*map(_entry, asked)]} for text, asked in by.items()]}
         for title, by in articles.values()
     ]
-    # 1.1 is scored by other rules, which the file must keep.
+    # Version 1.1 is scored by different rules, so the file must keep that version.
     return {"version": "1.1" if data.version == "1.1" else "v2.0", "data": entries}
 
 

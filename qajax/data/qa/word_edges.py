@@ -1,4 +1,4 @@
-"""Where an answer may start and end: never inside a word or a number, however a tokenizer has cut them."""
+"""Decides where an answer may start and end: never inside a word or a number, however a tokenizer has split them."""
 
 import regex
 
@@ -27,7 +27,7 @@ _INSIDE = rf"""
     | (?<=(?<![^\s(\[])[-\u2212.]) (?=\d)                                  # -5 and .5
     | (?<=\u00b0) (?=[CFKNSEW]\b)                                          # A degree sign and its scale or bearing.
 """
-# "1973" is a fair answer from "1973-74", and "Ada" from "Ada's". Neither may keep the mark that joined it.
+# "1973" is a fair answer from "1973-74", and "Ada" from "Ada's". Neither may include the dash or the apostrophe.
 _BAD_END = regex.compile(
     rf"""{_INSIDE}
     | (?<={_LETTER}{_JOINER}) (?={_LETTER})
@@ -42,7 +42,7 @@ _BAD_START = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
-_LONGEST_WORD = 200  # A longer run of letters is encoded data, and an answer should not swallow all of it.
+_LONGEST_WORD = 200  # A longer run of letters is encoded data, and an answer is not widened to cover it.
 
 
 def is_whole(text: str, start: int, end: int) -> bool:

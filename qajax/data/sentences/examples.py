@@ -1,4 +1,4 @@
-"""Labelled sentences, whatever they were read from."""
+"""The types that hold labelled sentences, whatever source they were read from."""
 
 import hashlib
 import json
@@ -20,12 +20,13 @@ class Example(NamedTuple):
     place: str
     texts: tuple[str, ...]
     options: tuple[str, ...]
-    """Of a multiple choice."""
+    """The options of a multiple-choice example. Other tasks have none."""
     spellings: tuple[str, ...]
-    """Of its label. The Hub gives a class both a name and a number, and an unlabelled example has none."""
+    """The ways to write the label: usually one, both name and number for a Hub class, and none if unlabelled."""
 
     @property
     def described(self) -> str:
+        """The example's location and id, for messages."""
         return f"{self.place} (id {quoted(self.id)})"
 
 
@@ -38,7 +39,10 @@ class ExampleSet:
         return replace(self, examples=examples)
 
     def without_faults(self, faults: Sequence[str], skip_bad: bool) -> Self:
-        """`faults` are those of rows already left out: one error, or with `skip_bad` one warning."""
+        """Returns the set unchanged, after reporting the `faults` of rows that were already left out of it.
+
+        The faults raise one error, or with `skip_bad` log one warning. An empty set is always an error.
+        """
         if faults and not (skip_bad and self.examples):
             raise QajaxError(fault_list(self.source, faults))
         if not self.examples:
@@ -48,12 +52,15 @@ class ExampleSet:
         return self
 
     def sample(self, limit: int | None, seed: int) -> Self:
-        """At most `limit` examples, in their original order."""
+        """Returns at most `limit` random examples, in their original order."""
         chosen = np.random.default_rng(seed).permutation(len(self.examples))[:limit]
         return self.with_examples([self.examples[index] for index in sorted(chosen)])
 
     def hold_out(self, fraction: float, seed: int, key: Callable[[str], str] = comparable) -> tuple[Self, Self]:
-        """Examples with the same first text stay together: a premise often comes with several hypotheses."""
+        """Returns (train, holdout), split at random by each example's first text.
+
+        Examples with the same first text stay together, because a premise often comes with several hypotheses.
+        """
         firsts = list(dict.fromkeys(key(example.texts[0]) for example in self.examples))
         if len(firsts) < 2:
             raise QajaxError(
@@ -68,7 +75,7 @@ class ExampleSet:
         )
 
     def label_names(self) -> list[str]:
-        """Each label once, however its letters are cased, and as it is first spelled."""
+        """Returns the distinct labels in sorted order. Labels that differ only in case keep their first spelling."""
         names = {each.spellings[0].casefold(): each.spellings[0] for each in reversed(self.examples) if each.spellings}
         if len(names) < 2:
             raise QajaxError(

@@ -1,4 +1,4 @@
-"""Reading labelled sentences by the columns that a recipe names, from any format that question data may have."""
+"""Reads labelled sentences from the columns that a recipe names, in any file format that question data may have."""
 
 import csv
 import io
@@ -55,13 +55,13 @@ def read_examples(source: DataSource, config: SentencesConfig, *, needs_labels: 
             examples.append(_example(row, number, config, class_names))
         except RowError as fault:
             faults.append(f"{row.place or 'the top level'}: {fault}.")
-    if len({example.id for example in examples}) < len(examples):  # A column of that name need not identify rows.
+    if len({example.id for example in examples}) < len(examples):  # An id column may have duplicates.
         examples = [example._replace(id=str(number)) for number, example in enumerate(examples, start=1)]
     return ExampleSet(name, examples).without_faults(faults, skip_bad)
 
 
 def _column(keys: Iterable[Any], name: str) -> Any:
-    """The key that is spelled as `name`, or else the one that differs only in letter case and punctuation."""
+    """Returns the key that equals `name`, or else the one that differs only in case and punctuation, or None."""
     keys = list(keys)
     matches = [key for key in keys if key == name] or [key for key in keys if plain_name(key) == plain_name(name)]
     if len(matches) > 1:
@@ -70,7 +70,7 @@ def _column(keys: Iterable[Any], name: str) -> Any:
 
 
 def _find_header(text: str, name: str, config: SentencesConfig, needs_labels: bool) -> Header | None:
-    """The first line that names the columns. If none does, `sentences.header` names them."""
+    """Returns the first line that names the columns as a header, or else one made from `sentences.header`, or None."""
 
     def with_needed(header: Header) -> Header:
         try:
@@ -81,7 +81,7 @@ def _find_header(text: str, name: str, config: SentencesConfig, needs_labels: bo
 
     inputs, wanted = {*map(plain_name, config.inputs)}, {*map(plain_name, (*config.inputs, config.label))}
     headers = [(header, {*map(plain_name, header.names)}) for header in possible_headers(text)]
-    # A line that names only some of the columns still is the header, and a later check says which it lacks.
+    # A line that names only some of the columns is still the header, and `_check_columns` reports the missing ones.
     tests = (
         lambda names: wanted <= names,
         lambda names: inputs <= names and not needs_labels,
@@ -101,7 +101,7 @@ def _find_header(text: str, name: str, config: SentencesConfig, needs_labels: bo
 
 
 def _copa_records(text: str, name: str) -> Iterator[Record]:
-    """COPA's own XML, under the names that SuperGLUE gives its fields."""
+    """Yields the items of COPA's original XML file, under the field names that SuperGLUE uses."""
     if "<!ENTITY" in text:
         raise QajaxError(f"{name}: declares XML entities, which are never expanded.")
     try:
@@ -116,7 +116,10 @@ def _copa_records(text: str, name: str) -> Iterator[Record]:
 
 
 def _rows_in(record: Record, config: SentencesConfig) -> Iterator[Record]:
-    """A file that is one JSON value holds a list of rows, perhaps under a key, or a table by columns."""
+    """Yields the rows in a record, which is itself a row unless it holds a whole JSON file.
+
+    Such a file is a list of rows, perhaps under a key, or a table saved by column.
+    """
     value = record.value
     if not record.place and isinstance(value, dict):
         first = next((cells for key, cells in value.items() if plain_name(key) == plain_name(config.texts[0])), None)
@@ -136,7 +139,7 @@ def _rows_in(record: Record, config: SentencesConfig) -> Iterator[Record]:
 
 
 def _check_columns(name: str, rows: Sequence[Mapping[Any, Any]], config: SentencesConfig, needs_labels: bool) -> None:
-    """A column that no row has is one mistake, not one for each row."""
+    """Raises an error if no row has a required column, so that the mistake is reported once and not for each row."""
     present = dict.fromkeys(key for row in rows for key in row)
     named = {"texts": config.texts, "options": config.options, "label": (config.label,) if needs_labels else ()}
     for key, columns in named.items():
@@ -177,6 +180,7 @@ def _example(row: Record, number: int, config: SentencesConfig, class_names: Map
 
 
 def _spellings(label: Any, class_names: Sequence[str] | None) -> tuple[str, ...]:
+    """Returns a label as text: its name and number if the Hub names the classes, and nothing if it is missing."""
     if is_missing(label):
         return ()
     if class_names:  # The Hub marks an unlabelled row with -1.

@@ -1,4 +1,4 @@
-"""From labels as a file spells them to what a model is asked to predict, and back."""
+"""Converts labels as a file writes them to the numeric targets that a model predicts, and back."""
 
 import math
 from collections.abc import Sequence
@@ -14,13 +14,15 @@ from qajax.errors import first_few, quoted
 
 @dataclass(frozen=True)
 class Targets:
+    """The mapping between a task's labels and its targets, which are class indices, option indices or scores."""
+
     labels: Sequence[str] | None
-    """The classes in order, or what stands for each option. Unset, options are numbered from 0."""
+    """The class names in order, or the label that selects each option. If None, options are numbered from 0."""
     is_regression: bool = False
     option_columns: Sequence[str] = ()
 
     def checked(self, data: ExampleSet, skip_bad: bool) -> ExampleSet:
-        """Each of its examples has a usable label."""
+        """Returns the examples that have a usable label. Any others are an error, or a warning with `skip_bad`."""
         kept, faults = [], []
         for example in data.examples:
             try:
@@ -31,10 +33,11 @@ class Targets:
         return data.with_examples(kept).without_faults(faults, skip_bad)
 
     def of(self, data: ExampleSet) -> Float[np.ndarray, "examples"]:
-        """A class's or an option's number, or a score."""
+        """Returns each example's target: the index of its class or option, or its score in regression."""
         return np.array([self._target(example) for example in data.examples], float)
 
     def spelled(self, target: float) -> str | int | float:
+        """Returns the label for a target: its name if it has one, and otherwise the index or the score."""
         if self.is_regression:
             return float(target)
         return self.labels[int(target)] if self.labels and target < len(self.labels) else int(target)

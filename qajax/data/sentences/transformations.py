@@ -1,4 +1,4 @@
-"""GPT's input transformations (Radford et al. 2018, section 3.3): any example as a few token sequences."""
+"""Turns each example into token sequences with GPT's input transformations (Radford et al. 2018, section 3.3)."""
 
 import logging
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ SentenceTaskName = Literal["classification", "entailment", "similarity", "multip
 TokenIds = Int[np.ndarray, "tokens"]
 
 SPECIAL_TOKENS = 3
-"""Start, delimiter and extract, numbered after the vocabulary."""
+"""The number of special tokens: start, delimiter and extract. Their ids follow the vocabulary's, in that order."""
 
 _EXAMPLES_AT_ONCE = 1024
 
@@ -29,7 +29,10 @@ class SentenceBatch(NamedTuple):
 
 
 def transform(family: SentenceTaskName, parts: Sequence[TokenIds]) -> list[Sequence[TokenIds]]:
-    """The one or two parts of each sequence. A multiple choice's `parts` are its context, then its options."""
+    """Returns, for each of an example's input sequences, the one or two token arrays that go into it.
+
+    For multiple choice, `parts` is the context followed by the options.
+    """
     match family:
         case "classification" | "entailment":
             return [parts]
@@ -40,7 +43,10 @@ def transform(family: SentenceTaskName, parts: Sequence[TokenIds]) -> list[Seque
 
 
 def joined(parts: Sequence[TokenIds], vocab_size: int, max_length: int) -> TokenIds:
-    """Texts lose their ends, the longer one first, so the special tokens always fit. Order makes no difference."""
+    """Joins one or two parts into a sequence of at most `max_length` tokens, including the special tokens.
+
+    Parts are truncated at their ends, the longer one first. A part keeps the same tokens in either order.
+    """
     start, delimiter, extract = ([vocab_size + number] for number in range(SPECIAL_TOKENS))
     if len(parts) == 1:
         return np.concatenate([start, parts[0][: max_length - 2], extract]).astype(np.int32)
@@ -50,6 +56,8 @@ def joined(parts: Sequence[TokenIds], vocab_size: int, max_length: int) -> Token
 
 
 class Transformed:
+    """A set of examples as token sequences, ready to batch. `shortened` has the ids of the truncated examples."""
+
     def __init__(
         self, data: ExampleSet, family: SentenceTaskName, tokenizer: BytePairTokenizer, vocab_size: int, max_length: int
     ) -> None:
