@@ -1,7 +1,7 @@
-"""Every call to Orbax.
+"""Saves and restores pytrees and a run's checkpoints. All calls to Orbax are in this module.
 
-Trees are saved from host memory and restored to an explicit target, so a checkpoint remembers nothing of
-the devices that wrote it. Orbax refuses relative paths, so all are resolved here.
+Trees are saved from host memory and restored to an explicit target, so a checkpoint does not depend on the devices that
+wrote it. Orbax refuses relative paths, so all paths are resolved here.
 """
 
 import logging
@@ -26,10 +26,11 @@ from qajax.files import read_json
 from qajax.outputs import write_json
 
 log = logging.getLogger(__name__)
-# Each of Orbax's threads logs a failed save with its traceback. It is raised too, and reported once.
+# Each of Orbax's threads logs a failed save with a traceback. Those logs are dropped, since the error is also raised.
 logging.getLogger("absl").addFilter(lambda record: not (record.exc_info and "orbax" in record.pathname))
 
-# Read without Orbax's CheckpointManager, which opens no step if one is damaged, and deletes old ones in place.
+# These files are read directly, because Orbax's CheckpointManager opens no step if any step is damaged, and deletes old
+# steps in place.
 _RECORD, _SCORE, _METADATA = Path("record/metadata"), Path("metrics/metrics"), Path("_CHECKPOINT_METADATA")
 _CHECKSUMS = "checksums.json"
 _STAGING, _DISCARDED = ".saving.partial", ".discarded"
@@ -41,6 +42,7 @@ def save_tree(folder: Path, tree: Any) -> None:
 
 
 def restore_tree(folder: Path, like: Any = None) -> Any:
+    """Reads a pytree. If `like` is given, the saved tree must have its structure and shapes."""
     with _failing(folder, "read"), _tree_checkpointer() as checkpointer:
         if like is None:
             return checkpointer.restore(folder.resolve())
@@ -57,10 +59,10 @@ class Checkpoints:
         return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
 
     def ranked_steps(self) -> list[int]:
-        """Returns the run's choice first, and then the rest by score, with the latest of equals first.
+        """Returns the steps, best first: the one that the run chose as its result, then the rest by score.
 
-        Until a checkpoint has been scored, the latest is the choice. One whose score cannot be read may have been the
-        best, so it comes before all, and whoever opens it learns that it is damaged.
+        The later step wins a tie, so the latest comes first until a checkpoint has been scored. A step whose score
+        cannot be read may have been the best, so it goes before all others, and opening it reports the damage.
         """
         standings = {step: self._standing(step) for step in self.steps()}
         choices = [choice for _, choice in standings.values() if choice is not None]
@@ -70,13 +72,13 @@ class Checkpoints:
         return sorted(ranks, key=ranks.__getitem__, reverse=True)
 
     def restore(self, step: int, like: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The trees named in `like`, and the record."""
+        """Returns the trees that `like` names, and the JSON record, from the checkpoint of `step`."""
         folder = self.folder / str(step)
         _verify(folder, *like, _RECORD.as_posix())
         return {name: restore_tree(folder / name, tree) for name, tree in like.items()}, read_json(folder / _RECORD)
 
     def damage(self, step: int) -> str | None:
-        """Reads all of a checkpoint, and says what is wrong with it."""
+        """Reads the whole checkpoint of `step`, and returns a message that describes any damage, or None."""
         folder = self.folder / str(step)
         try:
             if not _verify(folder, ""):
@@ -89,7 +91,10 @@ class Checkpoints:
         return None
 
     def _standing(self, step: int) -> tuple[float, int | None]:
-        """Returns the step's score, and the step that the run would have chosen had it ended there."""
+        """Returns the step's score, and the step that the run would have chosen had it ended there.
+
+        The score is -inf if the step was not scored, and inf if the score cannot be read.
+        """
         folder = self.folder / str(step)
         try:
             _verify(folder, _SCORE.as_posix())
@@ -100,7 +105,7 @@ class Checkpoints:
 
 
 class CheckpointWriter(Checkpoints):
-    """Saves finish in the background and appear atomically. Only the holder of the run's lock may have one."""
+    """Writes a run's checkpoints atomically, in the background. Only the holder of the run's lock may create one."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -109,7 +114,7 @@ class CheckpointWriter(Checkpoints):
             self._sweep()
         for step in self.steps():
             if damage := self.damage(step):
-                # Not deleted: the fault may be the file system's, and pass.
+                # The checkpoint is renamed rather than deleted, since the cause may be a temporary file system fault.
                 aside = (folder / str(step)).rename(folder / f"damaged-{step}-{time.time_ns()}")
                 log.warning(
                     f"The checkpoint of step {step} is damaged, so the run goes on without it. "
@@ -120,7 +125,7 @@ class CheckpointWriter(Checkpoints):
     def save(
         self, step: int, trees: Mapping[str, Any], record: dict[str, Any], score: float | None, choice: int | None
     ) -> None:
-        """The latest checkpoint so far stays, to fall back on, until the next save.
+        """Starts saving a checkpoint in the background. The previous one is kept as a fallback until the next save.
 
         `choice` is the step that is the run's result so far. Where no checkpoint names one, the best score decides.
         """
@@ -132,7 +137,7 @@ class CheckpointWriter(Checkpoints):
         worker.shutdown(wait=False)
 
     def _write(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], standing: dict[str, Any]) -> None:
-        """Orbax writes into a hidden folder, so that a checkpoint never appears without its checksums."""
+        """Writes a checkpoint in a hidden folder and then renames it, so that it never appears without checksums."""
         alone, staging = _alone(), self.folder.resolve() / _STAGING
         handlers = {name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in trees}
         handlers["record"] = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
@@ -149,18 +154,21 @@ class CheckpointWriter(Checkpoints):
         staging.rmdir()
 
     def wait(self) -> None:
-        """For the save in progress, whose failure shows only now."""
+        """Waits for the save in progress, and raises its error if it failed."""
         saving, self._saving = self._saving, None
         if saving:
             try:
                 with _failing(self.folder, "written"):
                     saving.result()
             except QajaxError:
-                self._sweep()  # On a full disk, the room is needed.
+                self._sweep()  # The partial files are removed, since the disk may be full.
                 raise
 
     def prune(self, is_final: bool = False) -> None:
-        """Leaves the latest and the run's choice. Until the run ends, the best score may yet become that choice."""
+        """Deletes all checkpoints but the latest and the one that the run has chosen as its result.
+
+        Unless `is_final`, the best-scoring checkpoint is kept too, since the run may still choose it.
+        """
         self.wait()
         steps = self.steps()
         best_scored = sorted(steps, key=lambda step: self._standing(step)[0])[-1:]
@@ -169,10 +177,11 @@ class CheckpointWriter(Checkpoints):
     def _discard(self, steps: set[int]) -> None:
         with _failing(self.folder, "written"):
             for step in steps:
-                # Renamed first, so that a kill leaves no half of a checkpoint.
+                # The folder is renamed first, so that a killed process leaves no half-deleted checkpoint.
                 shutil.rmtree((self.folder / str(step)).rename(self.folder / f"{step}{_DISCARDED}"))
 
     def _sweep(self) -> None:
+        """Deletes the temporary folders that interrupted saves and deletions left behind."""
         for pattern in (_STAGING, f"*{_DISCARDED}", "*.orbax-checkpoint-tmp*"):
             for path in self.folder.glob(pattern):
                 shutil.rmtree(path, ignore_errors=True)
@@ -189,7 +198,7 @@ def _verify(folder: Path, *parts: str) -> bool:
 
 
 def _alone() -> Any:
-    """Among several hosts, Orbax would wait for all. Here each call is one host's."""
+    """Returns options that make Orbax act for this host alone. By default it would wait for all hosts."""
     host = jax.process_index()
     return ocp.options.MultiprocessingOptions(host, active_processes={host}, barrier_sync_key_prefix=f"host{host}")
 
@@ -203,7 +212,7 @@ def _host_target(like: Any) -> Any:
 
 
 def _checked(restored: Any, like: Any) -> Any:
-    """Orbax takes a NumPy target's structure, but not its shapes."""
+    """Returns `restored` after checking its shapes against `like`. Orbax ignores the shapes of a NumPy target."""
     for (path, leaf), target in zip(jax.tree.leaves_with_path(restored), jax.tree.leaves(like), strict=True):
         if np.shape(leaf) != target.shape:
             name = jax.tree_util.keystr(path, simple=True, separator="/")
@@ -213,10 +222,11 @@ def _checked(restored: Any, like: Any) -> Any:
 
 @contextmanager
 def _failing(folder: Path, verb: str) -> Iterator[None]:
+    """Turns an error in the block into a `QajaxError` that says the checkpoint cannot be read or written (`verb`)."""
     try:
         yield
     except MemoryError:
-        raise  # No fault of the checkpoint's.
+        raise  # Running out of memory does not mean that the checkpoint is damaged.
     except Exception as error:  # TensorStore's failures arrive as bare Exceptions.
         code = re.search(r"(?:os_error_code='|\[Errno )(\d+)", str(error))
         cause = f"{os.strerror(int(code[1]))}." if code else first_line(error).partition(" [source locations")[0]

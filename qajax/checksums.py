@@ -1,4 +1,7 @@
-"""Checksums of saved files. Orbax and safetensors have none, so a flipped bit would load as other weights."""
+"""Computes and verifies checksums of saved files.
+
+Orbax and safetensors store none, so a file with a flipped bit would silently load as different weights.
+"""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -12,7 +15,7 @@ Checksums = Mapping[str, str]
 
 
 def checksums_of(folder: Path, names: Iterable[str]) -> dict[str, str]:
-    """Hashes the files that `names` give in `folder`, and all files under those that are folders."""
+    """Returns the checksums of the files `names` in `folder`. A name that is a folder covers all files under it."""
     paths = [path for name in names for path in (folder / name, *(folder / name).rglob("*")) if path.is_file()]
     return {path.relative_to(folder).as_posix(): _sha256(path) for path in sorted(paths)}
 
@@ -24,7 +27,7 @@ def verify(folder: Path, checksums: Any, within: str = "") -> None:
     for name, expected in checksums.items():
         if within and Path(within) not in (Path(name), *Path(name).parents):
             continue
-        # The list is part of a folder that may come from anyone, so it may not lead out of that folder.
+        # The list may come from an untrusted folder, so its paths must not lead outside that folder.
         if Path(name).is_absolute() or ".." in Path(name).parts or not (folder / name).is_file():
             raise QajaxError(f"{folder}: is damaged: {name} is missing.")
         if _sha256(folder / name) != expected:

@@ -1,4 +1,4 @@
-"""Frozen, strict configs from YAML and `key=value` overrides. Knows no particular schema."""
+"""Builds frozen, validated configs from YAML and `key=value` overrides. The schemas are defined elsewhere."""
 
 import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -15,6 +15,8 @@ _LONGEST_YAML, _MOST_VALUES, _DEEPEST = 10**6, 10**5, 20
 
 
 class Config(pydantic.BaseModel):
+    """The base class of all configs, which are immutable and reject unknown keys and non-finite numbers."""
+
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     @pydantic.field_validator("*", mode="before")
@@ -29,16 +31,19 @@ class Config(pydantic.BaseModel):
 AnyConfig = TypeVar("AnyConfig", bound=Config)
 
 Names = Annotated[tuple[str, ...], pydantic.BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])]
-"""One alone needs no list."""
+"""A config field that holds several strings. A single string is accepted in place of a list."""
 Patterns = Names
-"""Globs over parameter paths."""
+"""A config field that holds glob patterns for parameter paths."""
 
 
 class _StrictLoader(yaml.SafeLoader):
-    """PyYAML lets the last of two equal keys win, which silently drops a whole section."""
+    """A YAML loader that rejects duplicate keys. PyYAML would keep the last, and silently drop a whole section."""
 
     def construct_document(self, node: yaml.Node) -> Any:
-        """A few lines of aliases can stand for billions of values, or for themselves."""
+        """Rejects a document that is too large or too deep once its aliases are expanded.
+
+        A few lines of aliases can expand to billions of values, or refer to themselves.
+        """
         waiting, count = [(node, 0)], 0
         while waiting:
             parent, depth = waiting.pop()
@@ -54,7 +59,8 @@ class _StrictLoader(yaml.SafeLoader):
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         try:
             return super().construct_object(node, deep)
-        except (LookupError, AttributeError, TypeError):  # PyYAML trusts a tag, as in `!!bool 2`.
+        # PyYAML raises these if a value does not fit its tag, as in `!!bool 2`.
+        except (LookupError, AttributeError, TypeError):
             problem = f"the value is not what its tag {quoted(node.tag.rpartition(':')[2])} says"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
 
@@ -89,7 +95,10 @@ def to_yaml(config: Config) -> str:
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
-    """Values stay text for the schema to convert, so that a file called `no` or `1e5` keeps its name."""
+    """Parses `key=value` arguments into a dict by dotted key. `null` and `None` give None, and `[a,b]` a list.
+
+    Other values stay strings for the schema to convert, so that a file called `no` or `1e5` keeps its name.
+    """
     overrides: dict[str, Any] = {}
     for argument in arguments:
         key, equals, text = argument.partition("=")
@@ -142,7 +151,7 @@ def without_keys(values: Mapping[str, Any], keys: Collection[str], prefix: str =
 
 
 def dotted_keys(schema: type[Config], prefix: str = "") -> Iterator[str]:
-    """Every key that holds a value rather than a section, in any of the section's variants."""
+    """Yields the dotted key of every setting in `schema`, including those in subclasses of its sections."""
     for variant in schema.__subclasses__():
         yield from dotted_keys(variant, prefix)
     for name, field in schema.model_fields.items():
@@ -155,10 +164,11 @@ def dotted_keys(schema: type[Config], prefix: str = "") -> Iterator[str]:
 
 
 def validate(schema: type[AnyConfig], values: Mapping[str, Any], source: str) -> AnyConfig:
+    """Builds a `schema` from `values`, or raises a `QajaxError` that names `source` and explains the faults."""
     try:
         return schema.model_validate(values)
     except pydantic.ValidationError as error:
-        # A mistyped key also leaves the right one missing, which is the same mistake.
+        # Unknown keys are reported alone, since a mistyped key also makes the intended one count as missing.
         unknown = [fault for fault in error.errors() if fault["type"] == "extra_forbidden"]
         faults = [_explain(fault, schema) for fault in unknown or error.errors()]
         raise QajaxError(fault_list(source, faults)) from None
@@ -182,11 +192,12 @@ def _explain(fault: Mapping[str, Any], schema: type[Config]) -> str:
 
 
 def _nearest_key(key: str, schema: type[Config]) -> str:
+    """Returns a hint to append to the message about an unknown key, or an empty string."""
     known = list(dotted_keys(schema))
     if key in known:
         return f" It belongs to another {key.rpartition('.')[0]}.type."
     leaf = key.rpartition(".")[2]
-    # The right name in the wrong section, or its initials (`lr`), beats a similar spelling.
+    # A key with the same name in another section, or with these initials (`lr`), is preferred to a similar spelling.
     for candidate in known:
         name = candidate.rpartition(".")[2]
         if leaf in (name, "".join(word[0] for word in name.split("_"))):

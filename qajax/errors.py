@@ -1,4 +1,4 @@
-"""The errors that reach users as one message, and the wording they share."""
+"""Defines the errors that users see as a single message, and helpers for wording those messages."""
 
 import difflib
 import reprlib
@@ -8,15 +8,16 @@ _LONGEST_VALUE, _LONGEST_LINE = 100, 1000
 
 
 class QajaxError(Exception):
-    """Something the user can put right. The message names the file, the place and the cause."""
+    """An error that the user can fix. The message names the file, the place and the cause."""
 
     def __init__(self, message: str) -> None:
-        # Paths and names stand in messages unquoted, and a whole document may be given in place of one.
+        # Long lines are shortened, because messages include paths and names as given, and a user may pass a whole
+        # document in place of one.
         super().__init__("\n".join(shortened(line, _LONGEST_LINE) for line in message.split("\n")))
 
 
 class DivergedError(QajaxError):
-    """Training reached a non-finite value."""
+    """Raised when training reaches a non-finite value."""
 
 
 def shortened(text: str, limit: int = _LONGEST_VALUE) -> str:
@@ -25,7 +26,7 @@ def shortened(text: str, limit: int = _LONGEST_VALUE) -> str:
 
 
 def quoted(value: object) -> str:
-    """Returns a user's value as a message shows it: as Python spells it, on one line, and never long."""
+    """Returns the `repr` of a user's value for use in a message, shortened and on one line."""
     try:
         spelled = repr(shortened(value)) if isinstance(value, str) else reprlib.repr(value)
     except ValueError:  # Python refuses to spell out a number with thousands of digits.
@@ -34,7 +35,7 @@ def quoted(value: object) -> str:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, with a leading space; empty when none is near."""
+    """Returns " Did you mean ...?" with the known name nearest to `name`, or an empty string if none is close."""
     nearest = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
@@ -45,7 +46,7 @@ def first_few(names: Sequence[str], limit: int = 5) -> str:
 
 
 def fault_list(source: str, faults: Sequence[str], limit: int = 50) -> str:
-    """All of a source's faults as one message, so that the user need not mend them one run at a time."""
+    """Returns one message that lists a source's faults, so that the user need not fix them one run at a time."""
     if len(faults) == 1:
         return f"{source}: {faults[0]}"
     lines = [f"{source}: {len(faults):,} faults:", *faults[:limit]]
@@ -55,5 +56,5 @@ def fault_list(source: str, faults: Sequence[str], limit: int = 50) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, cut down to fit inside one of our messages."""
+    """Returns the first line of an error's message, or its type's name if it has none, to quote in a qajax message."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0]

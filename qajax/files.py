@@ -1,4 +1,4 @@
-"""Reading users' files, with errors that name the file and the place."""
+"""Reads users' files, with errors that name the file and the place."""
 
 import gzip
 import json
@@ -30,7 +30,10 @@ _COMMENT_FAULT = "JSON allows no comments. Remove this one"
 
 
 def local_path(path: PathLike) -> Path:
-    """Refuses a URL, which `Path` would quietly turn into a local folder called `gs:`."""
+    """Returns `path` as a `Path`, with `~` expanded.
+
+    A URL is refused, since `Path` would silently treat `gs://bucket` as a local folder called `gs:`.
+    """
     if not isinstance(path, str | os.PathLike) or not isinstance(os.fspath(path), str):
         raise QajaxError(f"A path must be a string or a pathlib.Path, not this {type(path).__name__}: {quoted(path)}.")
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)):
@@ -43,12 +46,18 @@ def cache_folder() -> Path:
 
 
 def encoding_of(content: bytes) -> str:
-    """UTF-8, 16 or 32, by the byte-order mark or the zero bytes among the first four. It holds for any text."""
+    """Returns the encoding of `content` (UTF-8, 16 or 32), from a byte-order mark or zeros in its first four bytes.
+
+    The detection comes from the `json` module, but is not specific to JSON.
+    """
     return json.detect_encoding(content[:4]).removesuffix("-sig")
 
 
 def files_under(root: Path, seen: set[str]) -> Iterator[Path]:
-    """In order of name, without hidden entries, and each once however many links lead to it."""
+    """Yields the files under `root` in order of name, skipping hidden entries.
+
+    `seen` collects the real paths visited, so a file is yielded only once however many links lead to it.
+    """
     waiting = [root]
     while waiting:
         path = waiting.pop()
@@ -67,7 +76,7 @@ def files_under(root: Path, seen: set[str]) -> Iterator[Path]:
 
 
 def head_of(path: Path) -> bytes:
-    """The start of a file, unpacked. It tells the kind, so that a film in a folder is never loaded."""
+    """Returns a file's first bytes, unpacked if it is gzipped, to identify its type without loading all of it."""
     try:
         with path.open("rb") as file:
             return (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file).read(_HEAD_BYTES)
@@ -81,7 +90,10 @@ def is_binary(head: bytes) -> bool:
 
 
 def size_limit() -> int:
-    """In bytes, of a file that is read whole. SQuAD's training set is a twentieth of it."""
+    """Returns the size limit, in bytes, for a file that is read whole.
+
+    The default is about twenty times the size of SQuAD's training set.
+    """
     megabytes = os.environ.get(_LIMIT_VARIABLE, "1000")
     if not megabytes.isdecimal():
         raise QajaxError(f"{_LIMIT_VARIABLE} must be a whole number of megabytes, not {quoted(megabytes)}.")
@@ -96,7 +108,7 @@ def too_large(path: PathLike) -> QajaxError:
 
 
 def read_bytes(path: PathLike) -> bytes:
-    """A file's content, unpacked if it is gzipped."""
+    """Returns a file's content, unpacked if it is gzipped."""
     limit = size_limit()
     try:
         with local_path(path).open("rb") as packed:
@@ -105,7 +117,8 @@ def read_bytes(path: PathLike) -> bytes:
             if os.fstat(packed.fileno()).st_size > limit:
                 raise too_large(path)
             if is_packed and packed.seekable():
-                # Measured before it is kept, since a megabyte can unpack to a gigabyte.
+                # A first pass checks the unpacked size without keeping the data, since a megabyte can unpack to a
+                # gigabyte.
                 deque(_chunks(file, limit, path), maxlen=0)
                 file.seek(0)
             return b"".join(_chunks(file, limit, path))
@@ -113,7 +126,7 @@ def read_bytes(path: PathLike) -> bytes:
         raise QajaxError(f"{path}: no such file.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.") from None
-    except (OSError, ValueError) as error:  # The second is for a name with a null in it.
+    except (OSError, ValueError) as error:  # A name that contains a null byte raises ValueError.
         cause = getattr(error, "strerror", None) or error
         raise QajaxError(f"{shortened(str(path), 300)}: cannot be read: {cause}.") from None
 
@@ -142,7 +155,11 @@ def read_text(path: PathLike) -> str:
 
 
 def parse_json(text: str) -> Any:
-    """Raises ValueError with the cause in words. A `json.JSONDecodeError` also has the place."""
+    """Parses JSON and rejects duplicate keys.
+
+    Bad input raises a `ValueError` that explains the cause. If it is a `json.JSONDecodeError`, it also has the
+    position.
+    """
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping = dict(pairs)

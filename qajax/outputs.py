@@ -1,4 +1,4 @@
-"""Writing files so that none is ever half-written, with errors that name them."""
+"""Writes files atomically, with errors that name the file."""
 
 import glob
 import json
@@ -16,7 +16,7 @@ _ABANDONED_AFTER_SECONDS = 600
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """The system's error for a full disk names no file."""
+    """Turns an `OSError` in the block into a `QajaxError` that names `path`, which a full-disk error does not."""
     try:
         yield
     except OSError as error:
@@ -25,7 +25,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A hidden file to write, which takes the place of `path` once it is whole."""
+    """Yields a hidden temporary path to write to, which replaces `path` atomically if the block succeeds."""
     # Runs that start together fill the same cache, so each process has a file of its own.
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     with writing(path):
@@ -39,7 +39,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def _clear_abandoned(path: Path) -> None:
-    """Removes what killed processes left of `path`. A live one, perhaps on another host, keeps its file fresh."""
+    """Removes the temporary files for `path` that killed processes left behind.
+
+    Recently modified files are kept, since a live process, perhaps on another host, may still be writing them.
+    """
     for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
         with suppress(OSError):
             if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
@@ -48,7 +51,7 @@ def _clear_abandoned(path: Path) -> None:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
-        # A lone surrogate can only stand inside a JSON string, where its backslash form is its escape.
+        # A lone surrogate can only occur inside a JSON string, where `backslashreplace` gives its valid JSON escape.
         partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
@@ -61,7 +64,7 @@ def write_json_lines(path: Path, rows: list[dict[str, Any]]) -> None:
 
 
 def check_writable(path: Path) -> None:
-    """Finds out before the work, rather than after it, that its result would have nowhere to go."""
+    """Raises an error if `path` cannot be written, so that callers can fail before doing long work."""
     folder = next((parent for parent in path.absolute().parents if parent.exists()), path)
     if not folder.is_dir():
         raise QajaxError(f"{path}: cannot be written: {folder} is not a folder.")

@@ -1,4 +1,4 @@
-"""Parameters by path, such as `encoder/block_0/ffn_output/kernel`."""
+"""Flattens, selects, counts and hashes parameters by path, such as `encoder/block_0/ffn_output/kernel`."""
 
 import difflib
 import hashlib
@@ -23,12 +23,15 @@ def from_paths(leaves: Mapping[str, Any]) -> Params:
 
 
 def select(paths: Collection[str], patterns: Iterable[str], source: str) -> list[str]:
-    """The paths that any of the globs matches in whole. `*` crosses `/`, and each glob must match something."""
+    """Returns the paths that match any of the glob `patterns` in full. `*` also matches `/`.
+
+    A pattern that matches nothing is an error, whose message starts with `source`.
+    """
     chosen: set[str] = set()
     for pattern in patterns:
         matched = [path for path in paths if fnmatchcase(path, pattern)]
         if not matched:
-            # Those that hold the pattern come first: it may name a layer, and lack only a star.
+            # Paths that contain the pattern are the best suggestions, since it may name a layer and only lack a `*`.
             nearest = sorted(path for path in paths if fnmatchcase(path, f"*{pattern}*"))
             nearest = nearest[:4] or difflib.get_close_matches(pattern.replace("*", ""), paths, n=4, cutoff=0)
             raise QajaxError(

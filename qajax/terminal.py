@@ -9,12 +9,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-# Shared, so that a bar opened inside another nests, and log lines print above the bars.
+# All code shares this console, so that progress bars nest and log lines print above them.
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
 def printable(text: str) -> str:
-    """Spells out control characters, so that text from a file cannot drive the terminal."""
+    """Returns `text` with control characters escaped, so that text from a file cannot control the terminal."""
     return "".join(
         ascii(character)[1:-1]
         if unicodedata.category(character) in ("Cc", "Cs") and character not in "\n\t"
@@ -24,7 +24,7 @@ def printable(text: str) -> str:
 
 
 def escape_what_cannot_be_encoded() -> None:
-    """Makes the standard streams spell out a character that their encoding lacks, where they would raise."""
+    """Makes stdout and stderr escape the characters that their encoding lacks, instead of raising an error."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

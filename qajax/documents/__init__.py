@@ -1,1 +1,1 @@
-"""Users' own documents: their text, their passages, and finding the passages that a question is about."""
+"""Extracts text from users' documents, cuts it into passages, and ranks the passages for a question."""

@@ -1,4 +1,4 @@
-"""Documents indexed once, to rank their passages for many questions by BM25 (Robertson and Zaragoza 2009)."""
+"""Indexes documents once, and ranks their passages for each question by BM25 (Robertson and Zaragoza 2009)."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -13,17 +13,17 @@ from qajax.data.qa.ranking import STOP_WORDS
 from qajax.documents.document import Document
 from qajax.documents.passages import Passage, cut_passages
 
-_SATURATION, _LENGTH_WEIGHT = 0.9, 0.4  # k1 and b, as is usual for passages.
+_SATURATION, _LENGTH_WEIGHT = 0.9, 0.4  # These are BM25's k1 and b, at their usual values for passages.
 _STEM_LENGTH = 5
 _PAIR_WEIGHT = 0.25
-# Scripts that put no spaces between words are matched by character, and by the pairs that those form.
+# Scripts that put no spaces between words are matched by single characters and by pairs of adjacent characters.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 _WORD = regex.compile(rf"{_UNSPACED}|[[\p{{L}}\p{{N}}]--{_UNSPACED}]+", regex.V1)
 _ACCENT = regex.compile(r"\p{M}")
 
 
 class Collection:
-    """Made by `Reader.index`. Any reader can ask it."""
+    """Documents cut into passages and indexed for search. `Reader.index` makes one, and any reader can use it."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
         self.documents = documents
@@ -33,7 +33,10 @@ class Collection:
         return f"<Collection of {len(self.documents):,} documents in {len(self.passages):,} passages>"
 
     def best(self, question: str, limit: int, without: str | None = None) -> list[Passage]:
-        """The earlier passage wins a tie. `without` names a source to leave out."""
+        """Returns the `limit` passages that best match `question`, leaving out documents whose source is `without`.
+
+        The earlier passage wins a tie. A collection of at most `limit` passages is returned in order, without ranking.
+        """
         order: Any = range(len(self.passages))
         if len(self.passages) > limit and self._index:
             vectorizer, weights = self._index
@@ -44,8 +47,9 @@ class Collection:
 
     @cached_property
     def _index(self) -> tuple[Any, Any] | None:
-        """The vectorizer, and each term's weight in each passage. None if no passage has a term."""
-        from sklearn.feature_extraction.text import CountVectorizer  # Takes a second, and a short text is not ranked.
+        """The vectorizer and a terms-by-passages matrix of BM25 weights, or None if no passage has a term."""
+        # Importing scikit-learn takes a second, and short texts are never ranked.
+        from sklearn.feature_extraction.text import CountVectorizer
 
         texts = [passage.document.text[passage.start : passage.end] for passage in self.passages]
         if not any(map(_terms, texts)):
@@ -61,7 +65,10 @@ class Collection:
 
 
 def _terms(text: str) -> list[str]:
-    """Words, and pairs of neighbours. A word's first letters stand for it, which stems any language after a fashion."""
+    """Returns the search terms of `text`: the stems of its words, without stop words, and pairs of adjacent stems.
+
+    A stem is just a word's first few letters, which is crude but works in any language.
+    """
     words = _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold())
     stems = [word[:_STEM_LENGTH] if word.isalpha() else word for word in words if word not in STOP_WORDS]
     return [*stems, *map(" ".join, pairwise(stems))]

@@ -1,4 +1,4 @@
-"""A document's text, and where a span lies in it."""
+"""The `Document` type, which holds a document's text and maps offsets to pages."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True, eq=False)
 class Document:
     text: str = field(repr=False)
-    """What offsets count in: a text or Markdown file as it is, and what was extracted from any other."""
+    """The text that offsets refer to: a text or Markdown file's own content, or what was extracted from any other."""
     source: str | None = None
     page_starts: Sequence[int] = field(default=(), repr=False)
     is_markdown: bool = False
 
     def page_at(self, offset: int) -> int | None:
-        """Counted from 1."""
+        """Returns the number, from 1, of the page that holds `offset`, or None if the document has no pages."""
         return bisect_right(self.page_starts, offset) or None

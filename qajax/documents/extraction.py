@@ -1,4 +1,4 @@
-"""The text of a file: plain, Markdown, HTML or PDF."""
+"""Extracts the text of a plain-text, Markdown, HTML or PDF file."""
 
 import codecs
 import io
@@ -19,7 +19,8 @@ _HTML_START = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+htm
 _UNSEEN = {"script", "style", "template", "noscript", "svg"}
 _DISPLAY_NONE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _END_IMPLIED = {"dd", "dt", "li", "option", "p", "td", "th", "tr"}
-_SEPARATORS = {"td": "\t", "th": "\t", "sup": " "}  # Or a footnote's number would join the year before it.
+# The space before <sup> keeps a footnote's number from joining a number before it, such as a year.
+_SEPARATORS = {"td": "\t", "th": "\t", "sup": " "}
 _LINES = {"br", "dd", "dt", "li", "option", "tr"}
 _BLOCKS = {
     *("address", "article", "aside", "blockquote", "caption", "details", "div", "dl", "fieldset", "figcaption"),
@@ -50,18 +51,19 @@ def _extract(path: Path) -> Document:
 
 
 def _from_html(content: bytes, path: Path) -> str:
-    import bs4  # Only HTML needs it.
+    import bs4  # Imported here, since only HTML needs it.
 
     declared = bs4.dammit.EncodingDetector.find_declared_encoding(content, is_html=True)
     has_mark = content.startswith(codecs.BOM_UTF8) or encoding_of(content) != "utf-8"
     try:
-        with warnings.catch_warnings(action="ignore"):  # It remarks on markup that looks like XML or a file's name.
+        with warnings.catch_warnings(action="ignore"):  # bs4 warns about markup that looks like XML or a file name.
             page = bs4.BeautifulSoup(decode_text(content, path, None if has_mark else _codec(declared)), "html.parser")
     except bs4.ParserRejectedMarkup as error:
         raise QajaxError(f"{path}: the HTML cannot be read: {first_line(error)}.") from None
 
     pieces: list[str] = []
-    waiting: list[Any] = [page]  # A stack, since a page can nest deeper than Python may recurse.
+    # This is an explicit stack, since a page can nest deeper than Python's recursion limit.
+    waiting: list[Any] = [page]
     while waiting:
         node = waiting.pop()
         if type(node) is str:
@@ -69,7 +71,7 @@ def _from_html(content: bytes, path: Path) -> str:
         elif type(node) is bs4.NavigableString:
             pieces.append(re.sub(r"[ \t\r\n\f]+", " ", node))
         elif isinstance(node, bs4.Tag) and _is_hidden(node):
-            # The parser nests whatever follows a tag whose end is only implied.
+            # If the end tag is omitted, the parser nests the following siblings inside this tag. They stay visible.
             waiting += node.find_all(node.name, recursive=False)[::-1] if node.name in _END_IMPLIED else ()
         elif isinstance(node, bs4.Tag):
             after = "\n\n" if node.name in _BLOCKS else "\n" if node.name in _LINES else ""
@@ -86,7 +88,11 @@ def _is_hidden(tag: Any) -> bool:
 
 
 def _codec(declared: str | None) -> str:
-    """As browsers do: UTF-8 for a label that cannot be true of ASCII tags, and Windows-1252 for its subsets."""
+    """Returns the codec for the encoding that a page declares, following the rules of browsers.
+
+    Latin-1 and ASCII mean Windows-1252. An unknown encoding means UTF-8, as does one that is incompatible with ASCII,
+    since the declaration itself was read as ASCII.
+    """
     try:
         name = codecs.lookup(declared or "utf-8").name
         is_plausible = b"<meta>".decode(name) == "<meta>"

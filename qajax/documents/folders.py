@@ -1,4 +1,4 @@
-"""Reading every document under the files and folders that a user names."""
+"""Reads every document in the files and folders that a user names."""
 
 import logging
 import os
@@ -13,7 +13,10 @@ log = logging.getLogger(__name__)
 
 
 def read_documents(paths: Sequence[PathLike]) -> list[Document]:
-    """A file that cannot be read is skipped with a warning. It is an error if that leaves none."""
+    """Reads the given files, and all files under the given folders.
+
+    A file that cannot be read is skipped with a warning. It is an error if no document is left.
+    """
     roots = [local_path(path) for path in paths]
     for root in roots:
         if not os.path.exists(root):  # noqa: PTH110  (Path.exists raises on a name that is too long)

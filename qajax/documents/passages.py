@@ -1,4 +1,4 @@
-"""Cutting a document into passages of about a paragraph, and finding the sentence around a span."""
+"""Cuts a document into passages of about a paragraph, and finds the sentence around a span."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -9,7 +9,8 @@ import regex
 
 from qajax.documents.document import Document
 
-# In characters. SQuAD's paragraphs, which readers learn from, average 750, and few are under 500 or over 1,500.
+# These lengths are in characters. They suit readers trained on SQuAD, whose paragraphs average 750 characters and are
+# rarely under 500 or over 1,500.
 _SHORTEST, _LONGEST, _PIECE, _OVERLAP = 300, 1500, 1000, 250
 _SENTENCE_REACH = 400
 
@@ -20,7 +21,8 @@ _SENTENCE_END = regex.compile(
     rf"""|{_BLANK_LINE.pattern}|\n(?=[ \t]*(?:[-*+|#]|\d+\.)[ \t#])"""
 )
 _SPACE = re.compile(r"\s{2,}")
-# Only marks that come in pairs, so that 5*4 and *.txt keep their stars. Each `mark` group is hidden.
+# Emphasis is matched only where its marks come in pairs, so that 5*4 and *.txt keep their stars. `Passage.tidied`
+# removes the text of every `mark` group.
 _MARKUP = regex.compile(
     r"""(?P<mark>`+)[^`]{1,200}(?P<mark>`+)"""
     r"""|(?<![\w*])(?P<mark>(?P<open>\*{1,3}|_{1,3}))(?=[^\s*_])[^*_]{1,300}(?<=\S)(?P<mark>(?P=open))(?![\w*])"""
@@ -35,9 +37,10 @@ class Passage(NamedTuple):
     end: int
 
     def tidied(self) -> tuple[str, list[int]]:
-        """The text as a model should see it, and the offset in the document of each of its characters.
+        """Returns the passage's text as a model should see it, and each character's offset in the document.
 
-        Readers are trained on running text, and line breaks and Markdown's marks change how words are tokenized.
+        White space is collapsed and Markdown's marks are removed, because they change how words are tokenized and
+        readers are trained on running text.
         """
         text = self.document.text[self.start : self.end]
         marks = _MARKUP.finditer(text) if self.document.is_markdown else ()
@@ -48,7 +51,10 @@ class Passage(NamedTuple):
 
 
 def cut_passages(document: Document) -> list[Passage]:
-    """Every visible character is in one. A short paragraph, such as a heading, joins the next."""
+    """Cuts a document at blank lines into passages that together cover every visible character.
+
+    A short paragraph, such as a heading, is joined to the next. A long one is cut into overlapping pieces.
+    """
     text, spans = document.text, list[tuple[int, int]]()
     edges = [0, *(edge for gap in _BLANK_LINE.finditer(text) for edge in gap.span()), len(text)]
     for start, end in zip(edges[::2], edges[1::2], strict=True):
@@ -61,11 +67,11 @@ def cut_passages(document: Document) -> list[Passage]:
 
 
 def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """They overlap, so that an answer or its clue is not lost at a cut."""
+    """Yields the spans of a long paragraph's pieces. They overlap, so that no cut loses an answer or its clue."""
     sentences = [match.end() for match in _SENTENCE_END.finditer(text, start, end)]
 
     def cut_between(low: int, high: int) -> int:
-        """At the last sentence, or else the last word, that starts there."""
+        """Returns the last sentence start between `low` and `high`, or else the last word start, or else `high`."""
         latest = sentences[max(bisect_right(sentences, high) - 1, 0)] if sentences else low
         return latest if low < latest <= high else max(text.rfind(gap, low, high) for gap in " \n") + 1 or high
 
@@ -77,7 +83,10 @@ def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 
 def sentence_around(text: str, start: int, end: int) -> str:
-    """A slice of `text` that holds all of the span, and stays short where the text has no full stops."""
+    """Returns the sentence or sentences of `text` that contain the span from `start` to `end`.
+
+    The result extends at most `_SENTENCE_REACH` characters to each side, in case the text has no full stops.
+    """
     low, high = max(start - _SENTENCE_REACH, 0), min(end + _SENTENCE_REACH, len(text))
     edges = [0, *(match.end() for match in _SENTENCE_END.finditer(text[low:high])), high - low]
     first, last = edges[bisect_right(edges, start - low) - 1], edges[bisect_left(edges, end - low)]

@@ -1,1 +1,1 @@
-"""Scores and thresholds. No JAX."""
+"""Computes scores, intervals, thresholds and calibrations, without importing JAX."""

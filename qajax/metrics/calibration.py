@@ -1,4 +1,7 @@
-"""From a model's evidence for an answer to the probability that the answer is right, and how well the two agree."""
+"""Maps a model's evidence for an answer to the probability that the answer is right, and measures calibration.
+
+The evidence is the model's own, uncalibrated log-odds for its best span.
+"""
 
 from typing import Literal
 
@@ -11,7 +14,7 @@ from qajax.metrics.precision_bound import RISK
 
 Points = tuple[tuple[float, float], ...]
 
-_RIDGE = 0.01  # Keeps a fit to a handful of answers finite, and is lost among a hundred.
+_RIDGE = 0.01  # This L2 penalty keeps a fit to a handful of answers finite, and is negligible with a hundred.
 _BINS = 10
 _COVERAGE_POINTS = 100
 
@@ -25,26 +28,27 @@ def sigmoid(log_odds: Float[np.ndarray, "*answers"] | float) -> Float[np.ndarray
 
 
 class ConfidenceCurve(Config):
-    """Platt's sigmoid under a ceiling, since even the surest answers can miss the annotator's boundaries.
+    """The mapping from evidence to confidence: Platt scaling, multiplied by a ceiling.
 
-    It rises strictly, so it never reorders answers.
+    The ceiling is needed because even the most confident answers can miss the annotator's boundaries. The curve is
+    strictly increasing, so it never reorders answers.
     """
 
     slope: PositiveFloat = 1.0
     bend: NonNegativeFloat = 0.0
-    """Extra slope near 0, where a model's evidence says the most."""
+    """The weight of an arcsinh term, which adds slope near 0, where the evidence is most informative."""
     intercept: float = 0.0
     ceiling: float = Field(default=1.0, gt=0, le=1)
 
     def __call__(self, evidence: Float[np.ndarray, "*answers"] | float) -> Float[np.ndarray, "*answers"]:
-        bent = self.bend * np.arcsinh(evidence) if self.bend else 0  # The evidence may be infinite.
+        bent = self.bend * np.arcsinh(evidence) if self.bend else 0  # Evidence may be infinite, and 0 * inf is NaN.
         return self.ceiling * sigmoid(self.slope * evidence + bent + self.intercept)
 
     @classmethod
     def fit(cls, evidence: Float[np.ndarray, "answers"], is_right: Bool[np.ndarray, "answers"]) -> "ConfidenceCurve":
-        from scipy.optimize import minimize  # Takes a moment, and only fitting needs it.
+        from scipy.optimize import minimize  # This import is slow, and only fitting needs it.
 
-        # Platt's targets: no finite sample shows that an answer is certain.
+        # The labels are smoothed as in Platt's method, since no finite sample shows that an answer is certain.
         targets = np.where(is_right, 1 - 1 / (is_right.sum() + 2), 1 / ((~is_right).sum() + 2))
 
         def curve(free: np.ndarray) -> "ConfidenceCurve":
@@ -59,33 +63,40 @@ class ConfidenceCurve(Config):
 
 
 class Calibration(Config):
-    """What `calibrate` fits at one level. An export keeps it in its manifest."""
+    """The result of `calibrate` at one `Level`: a confidence curve, a cut-off, and statistics of the fit.
+
+    An export stores it in its manifest.
+    """
 
     curve: ConfidenceCurve
     least_evidence: float | None
-    """The model answers only with this much. None leaves that to its no-answer threshold."""
+    """The evidence that the model needs in order to answer. If None, its no-answer threshold decides."""
     precision: float | None = Field(gt=0, lt=1)
     """The share of right answers that `least_evidence` is certified for."""
     min_f1: float | None = Field(gt=0, le=1)
-    """What counts as right. None is an exact match."""
+    """The F1 from which an answer counts as right. If None, only an exact match does."""
     passages: PositiveInt | None
-    """How many were read for each question, at document level."""
+    """The number of passages read for each question at document level. None at paragraph level."""
     source: str
+    """The name of the calibration data."""
     questions: PositiveInt
     unanswerable: NonNegativeInt
-    """With those whose article was taken away."""
+    """The number of questions with no answer to find, including those whose article was withheld from the search."""
     by: Literal["paragraph", "article"]
+    """The unit by which questions are grouped. Certifying a precision assumes that the groups are independent."""
     groups: PositiveInt
     answered: NonNegativeInt
+    """The number of calibration questions that the model answers."""
     right: NonNegativeInt
-    """Like the figures around it, on the data that was fitted."""
+    """The number of those answers that are right."""
     calibration_error: float
+    """The expected calibration error. Like the two curves below, it is measured on the calibration data itself."""
     reliability: Points
     risk_coverage: Points
     left_out: NonNegativeInt = 0
-    """How many more questions the data had, on paragraphs that the model was trained on."""
+    """The number of questions left out of the fit because the model was trained on their paragraphs."""
     weights_sha256: str | None = None
-    """The fingerprint of the weights that it was fitted to. The first `Model` to hold it fills this in."""
+    """The fingerprint of the weights that were calibrated. The first `Model` to hold the calibration fills it in."""
 
     def describe(self) -> list[str]:
         right = "an exact match" if self.min_f1 is None else f"an F1 of at least {self.min_f1:g}"
@@ -112,17 +123,21 @@ class Calibration(Config):
 
 
 def reliability(confidence: Float[np.ndarray, "answers"], is_right: Bool[np.ndarray, "answers"]) -> Points:
-    """The mean confidence and the share of right answers, in ten bins of equal count."""
+    """Returns a reliability diagram: (mean confidence, share of right answers) for up to ten bins of equal count."""
     bins = np.array_split(np.argsort(confidence, kind="stable"), min(_BINS, len(confidence)))
     return tuple((float(confidence[each].mean()), float(is_right[each].mean())) for each in bins)
 
 
 def calibration_error(confidence: Float[np.ndarray, "answers"], is_right: Bool[np.ndarray, "answers"]) -> float:
+    """Returns the expected calibration error: the mean gap between confidence and accuracy in `reliability`'s bins."""
     return float(np.mean([abs(claimed - found) for claimed, found in reliability(confidence, is_right)]))
 
 
 def risk_coverage(evidence: Float[np.ndarray, "answers"], is_right: Bool[np.ndarray, "answers"]) -> Points:
-    """The share of questions answered, surest first, and the share of those answers that are wrong."""
+    """Returns a risk-coverage curve: (share of questions answered, share of those answers that are wrong).
+
+    Questions are answered in order of decreasing evidence.
+    """
     wrong = np.cumsum(~is_right[np.argsort(-evidence, kind="stable")])
     counts = np.unique(np.ceil(np.linspace(0, len(wrong), _COVERAGE_POINTS + 1)[1:]).astype(int))
     return tuple((float(count / len(wrong)), float(wrong[count - 1] / count)) for count in counts)

@@ -1,4 +1,4 @@
-"""How much a score that is no mean, such as a correlation, depends on the examples that it was measured on."""
+"""Estimates the sampling error of a score that is not a mean, such as a correlation, by the grouped jackknife."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,9 +14,10 @@ _GROUPS, _RUNS = 100, 20
 
 class Jackknife(NamedTuple):
     pseudo_values: list[float]
-    """One for each group of examples (Tukey 1958). Their mean is the score, and they vary as if independent."""
+    """One pseudo-value per group of examples (Tukey 1958). They average to the score, and vary as if independent."""
 
     def interval(self) -> list[float] | None:
+        """Returns the score's 95% Student's t interval, or None if there are fewer than two groups."""
         values = np.array(self.pseudo_values)
         if len(values) < 2:
             return None
@@ -26,7 +27,10 @@ class Jackknife(NamedTuple):
 
 
 def leave_groups_out(score: Callable[[Bool[np.ndarray, "examples"]], float], count: int, in_runs: bool) -> Jackknife:
-    """`score` takes the examples to keep. Where neighbours are alike, as in a book, groups are long runs of them."""
+    """Returns the jackknife of `score` over `count` examples. `score` takes a mask of the examples to keep.
+
+    Groups are random, or contiguous if `in_runs` is set. Set it where neighbouring examples are alike, as in a book.
+    """
     groups, whole = min(_RUNS if in_runs else _GROUPS, count), score(np.ones(count, bool))
     if groups < 2:
         return Jackknife([whole])

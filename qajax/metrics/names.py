@@ -1,4 +1,4 @@
-"""The scores that a run can be judged by, and how each is written."""
+"""Lists the metrics that a run can be evaluated by, with the label, format and direction of each."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ class Metric(NamedTuple):
     label: str
     digits: int = 4
     sign: int = 1
-    """-1 where lower is better. A holdout's `score` is the metric times this."""
+    """1 if higher is better, and -1 if lower is. A holdout's `score` is the metric times this sign."""
 
     @property
     def title(self) -> str:

@@ -1,4 +1,4 @@
-"""The difference between two variants that ran with the same seeds and answered the same questions."""
+"""Estimates the difference in score between two variants that ran with the same seeds on the same questions."""
 
 import math
 from dataclasses import dataclass
@@ -12,25 +12,29 @@ CONFIDENCE, POWER = 0.95, 0.8
 
 @dataclass(frozen=True)
 class Difference:
+    """The mean difference in score between two variants, with its confidence interval."""
+
     mean: float
     seeds: int
     articles: int
     low: float | None = None
     high: float | None = None
-    """One seed gives no interval: it says nothing of how seeds differ."""
+    """`low` and `high` bound the 95% interval. Both are None with one seed, which cannot show how seeds differ."""
     detectable: float | None = None
-    """The smallest true effect for which such an interval would exclude 0 four times in five."""
+    """The smallest true difference that such an interval would detect (by excluding 0) with 80% power."""
 
 
 def paired_difference(
     totals: Float[np.ndarray, "seeds articles"], questions: Int[np.ndarray, "articles"]
 ) -> Difference:
-    """`totals` sums the differences in score over each article's questions.
+    """Returns the mean difference in score per question, with an interval over both seeds and articles.
 
-    Seeds and articles are crossed random effects: a new study would draw both anew. The mean's variance is that
-    between seeds plus that between articles, less their interaction, which both of those include. Each part is widened
-    by Student's t for its own degrees of freedom. Pooling the degrees of freedom instead covers too little with two or
-    three seeds. With one article, this is the paired t interval over seeds.
+    `totals` sums the differences over each article's questions, and `questions` counts those questions.
+
+    Seeds and articles are crossed random effects: a new study would draw both anew. The variance of the mean is the
+    variance between seeds plus that between articles, less their interaction, which both include. Each part is widened
+    by Student's t for its own degrees of freedom, because pooling them gives too little coverage with two or three
+    seeds. With one article, this is the paired t interval over seeds.
     """
     seeds, articles = totals.shape
     by_seed = totals.sum(axis=1) / questions.sum()
@@ -41,11 +45,11 @@ def paired_difference(
     parts = [(by_seed.var(ddof=1) / seeds, seeds - 1)]
     if articles > 1:
         shares = questions / questions.sum()
-        # A large article pulls the mean towards itself, and so hides some of its own deviation.
+        # A large article pulls the mean towards itself, which shrinks its residual. The square root corrects that.
         deviations = (totals / questions.sum() - np.outer(by_seed, shares)) / np.sqrt(1 - shares)
         between_articles = np.square(deviations.mean(axis=0)).sum()
         interaction = deviations.var(axis=0, ddof=1).sum() / seeds
-        # Uneven articles carry the information of fewer even ones.
+        # Articles of unequal size carry less information, so their effective number sets the degrees of freedom.
         parts.append((max(between_articles - interaction, 0), max(1 / np.square(shares).sum() - 1, 1)))
 
     variances, freedoms = np.array(parts).T

@@ -1,13 +1,14 @@
-"""The most lenient cut-off at which a precision can be promised, from finite data.
+"""Finds the lowest evidence cut-off at which a target precision P can be guaranteed from finite data.
 
-It is Learn then Test (Angelopoulos et al. 2021) with a test by betting (Waudby-Smith and Ramdas 2024). At one cut-off,
-a group of questions gains 1 - P for each right answer and loses P for each wrong one, divided by its size. Its
-expected gain is positive only if the precision is above P. Otherwise a gambler who stakes a fixed share of their wealth
-on each group in turn cannot expect to profit, and ends with 1 / d times what they had with probability at most d. Only
-the groups need be independent.
+The method is Learn then Test (Angelopoulos et al. 2021) with a test by betting (Waudby-Smith and Ramdas 2024). At a
+given cut-off, a group of questions gains 1 - P for each right answer and loses P for each wrong one, divided by the
+group's size. The expected gain is positive only if the precision is above P. Otherwise a gambler who stakes a fixed
+share of their wealth on each group in turn cannot expect to profit, and multiplies that wealth by 1 / d with
+probability at most d. Only the groups need be independent.
 
-So the precision is that of a question drawn from a group drawn at random. Counting every question alike, a rare large
-group that is all wrong could never be ruled out, and half of SQuAD's dev set would certify nothing.
+The guaranteed precision therefore weights all groups equally: it is that of a random question from a random group. If
+all questions were weighted equally, a rare large group that is all wrong could never be ruled out, and half of SQuAD's
+dev set would certify nothing.
 """
 
 from statistics import NormalDist
@@ -16,12 +17,16 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 RISK = 0.05
+"""The probability with which the guarantee may fail."""
 
-# All of these are fixed before any data is seen, which is what keeps the search valid.
+# The cut-offs, starting points and stakes are fixed before any data is seen, which keeps the search valid.
 _CUTS = np.arange(240, -161, -1) / 20
 _STARTS = (12, 9, 7, 5.5, 4.5, 3.5, 2.5, 1.5, 0.5, -1)
 _STAKES = {0.95: 0.4, 0.5: 0.2, 0.25: 0.15, 0.12: 0.15, 0.06: 0.1}
-"""Shares of the largest stake that cannot ruin the gambler, and how the starting wealth is divided among them."""
+"""The bets. Each key is a share of the largest stake that cannot ruin the gambler.
+
+Its value is the share of the starting wealth that is bet in that way.
+"""
 
 
 def certified_cut(
@@ -30,9 +35,10 @@ def certified_cut(
     groups: Int[np.ndarray, "questions"],
     precision: float,
 ) -> float | None:
-    """The least evidence to answer with. With probability 1 - RISK, it is None or keeps `precision`.
+    """Returns the lowest cut-off on `evidence` that is certified for `precision`, or None if there is none.
 
-    `groups` numbers each question's paragraph from 0.
+    The probability of returning a cut-off whose true precision is lower is at most `RISK`. `groups` gives the index,
+    from 0, of each question's paragraph or article.
     """
     gains = np.zeros((groups.max() + 1, len(_CUTS) + 1))
     np.add.at(gains, (groups, np.searchsorted(-_CUTS, -evidence)), is_right - precision)
@@ -44,8 +50,8 @@ def certified_cut(
     # Large groups may fare worse than small ones. A second, approximate test counts every question alike.
     holds_pooled = gains.mean(axis=0) > NormalDist().inv_cdf(1 - RISK) * gains.std(axis=0) / np.sqrt(len(gains))
 
-    # From strict to lenient, a cut-off that passes hands its share of the risk on to the next (Wiens 2003). The
-    # strictest have too few answers to pass, so fresh shares enter along the way.
+    # Cut-offs are tested from strict to lenient, and one that passes hands its share of RISK on to the next (Wiens
+    # 2003). The strictest have too few answers to pass, so a fresh share is added at each of _STARTS.
     chosen, allowance = None, 0.0
     for cut, wealth, holds in zip(_CUTS.tolist(), log_wealth, holds_pooled, strict=True):
         allowance += RISK / len(_STARTS) if cut in _STARTS else 0

@@ -1,16 +1,19 @@
-"""Choosing between models on a holdout that may be too small to tell them apart."""
+"""Compares two models on a holdout that may be too small to tell them apart."""
 
 import numpy as np
 from jaxtyping import Float
 
 CLEAR_LEAD = 1.0
-"""In standard errors. `benchmarks/holdout_rules.py` compares it with other values."""
+"""The lead, in standard errors, that makes a model clearly better.
+
+`benchmarks/quality/holdout_rules.py` compares it with other values.
+"""
 
 
 def is_clearly_better(
     marks: Float[np.ndarray, "questions"], other: Float[np.ndarray, "questions"], clear_lead: float = CLEAR_LEAD
 ) -> bool:
-    """Says whether one model's marks beat another's, on the same questions, by more than luck would.
+    """Says whether the per-question scores `marks` beat `other` by more than `clear_lead` standard errors.
 
     The standard error is that of a sign test: it assumes that each difference could as well have had the other sign.
     The sample's own variance would be zero where a few questions all agree, and would make any such lead look certain.

@@ -1,4 +1,4 @@
-"""The usual scores for classes and for regression, with intervals."""
+"""Computes the usual classification and regression metrics, with confidence intervals."""
 
 from collections.abc import Callable
 
@@ -15,8 +15,8 @@ def accuracy(gold: Values, predicted: Values) -> float:
 
 
 def matthews(gold: Values, predicted: Values) -> float:
-    """0 where either side is constant."""
-    from sklearn.metrics import matthews_corrcoef  # Takes a second, as does scipy.stats below.
+    """Returns the Matthews correlation coefficient, or 0 if either array is constant."""
+    from sklearn.metrics import matthews_corrcoef  # Imported here since it takes a second, like scipy.stats.
 
     return float(matthews_corrcoef(gold, predicted)) if np.ptp(gold) and np.ptp(predicted) else 0.0
 
@@ -28,7 +28,7 @@ def macro_f1(gold: Values, predicted: Values) -> float:
 
 
 def pearson(gold: Values, predicted: Values) -> float:
-    """0 where either side is constant."""
+    """Returns the Pearson correlation, or 0 if either array is constant."""
     return float(np.corrcoef(gold, predicted)[0, 1]) if np.ptp(gold) and np.ptp(predicted) else 0.0
 
 
@@ -44,11 +44,15 @@ SCORERS: dict[str, Callable[[Values, Values], float]] = {
 
 
 def spread_of(metric: str, gold: Values, predicted: Values) -> Jackknife:
+    """Returns the jackknife estimate of how `metric` varies with the sample of examples."""
     return leave_groups_out(lambda kept: SCORERS[metric](gold[kept], predicted[kept]), len(gold), in_runs=False)
 
 
 def interval(metric: str, gold: Values, predicted: Values) -> list[float] | None:
-    """95%, over the choice of examples alone. Accuracy's is Wilson's, which holds up near 0 and 1."""
+    """Returns the 95% confidence interval of `metric`, which reflects only the sampling of examples.
+
+    Accuracy gets Wilson's interval, which stays valid near 0 and 1. Other metrics get a jackknife interval.
+    """
     if metric == "accuracy":
         from scipy.stats import binomtest
 

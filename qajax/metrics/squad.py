@@ -9,7 +9,7 @@ from typing import NamedTuple
 import regex
 
 Golds = Mapping[str, Sequence[str]]
-"""Question id to its gold answers; none means unanswerable."""
+"""A mapping from each question's id to its gold answers. An unanswerable question has none."""
 
 OFFICIAL_THRESHOLD = 1.0
 
@@ -18,10 +18,13 @@ _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi")
 _UNSPACED = regex.compile("[" + "".join(rf"\p{{sc={script}}}" for script in _UNSPACED_SCRIPTS) + "\u30fc]")
 _ANY_PUNCTUATION = regex.compile(r"\p{P}")
-_LEAST_UNSPACED_SHARE = 0.05  # English SQuAD has a few Chinese answers, which should not earn it another figure.
+# English SQuAD has a few Chinese answers, which are too few to justify reporting `character_f1`.
+_LEAST_UNSPACED_SHARE = 0.05
 
 
 class Marks(NamedTuple):
+    """The exact match and F1 of one answer."""
+
     exact: float
     f1: float
 
@@ -34,7 +37,7 @@ def normalized_words(text: str) -> list[str]:
 
 
 def score_answer(prediction: str, golds: Sequence[str], version: str = "") -> Marks:
-    """One prediction against its best-matching gold answer. The empty string abstains."""
+    """Scores one prediction against its best-matching gold answer. An empty prediction is an abstention."""
     predicted = normalized_words(prediction)
     references = [normalized_words(gold) for gold in golds]
     if version != "1.1":
@@ -54,10 +57,10 @@ def score(
     no_answer_scores: Mapping[str, float] | None = None,
     threshold: float = OFFICIAL_THRESHOLD,
 ) -> dict[str, float]:
-    """The official figures, in percent. A question without a prediction scores 0.
+    """Returns the official SQuAD metrics, in percent. A question without a prediction scores 0.
 
-    The official F1 counts words between spaces, so in a script that has none it gives no partial credit. For such
-    answers, `character_f1` is added.
+    The official F1 splits words at spaces, so it gives no partial credit in a script without spaces. If enough gold
+    answers are in such a script, `character_f1` is added.
     """
 
     def marked(question_id: str, spelled: Callable[[str], str] = str) -> Marks:
@@ -85,15 +88,15 @@ def score(
 def best_in_hindsight(
     golds: Golds, predictions: Mapping[str, str], no_answer_scores: Mapping[str, float]
 ) -> dict[str, float]:
-    """The official `best_*` figures, whose threshold is tuned on the very data they describe.
+    """Returns the official `best_*` metrics, whose threshold is tuned on the same data that they describe.
 
     The search can stop inside a run of tied scores, and reports 0.0 when nothing beats abstaining, so its
-    threshold is not one to deploy. `qajax.metrics.threshold` finds that one.
+    threshold should not be deployed. `qajax.metrics.threshold` finds a threshold for deployment.
     """
     scored = [question_id for question_id in no_answer_scores if question_id in golds and question_id in predictions]
     scored.sort(key=no_answer_scores.__getitem__)
     gains = [
-        # Any non-empty text forfeits an unanswerable question here, even one that normalizes to nothing.
+        # Any non-empty text is wrong for an unanswerable question here, even one that normalizes to nothing.
         score_answer(predictions[question_id], golds[question_id])
         if golds[question_id]
         else (Marks(-1.0, -1.0) if predictions[question_id] else _WRONG)
@@ -113,12 +116,13 @@ def best_in_hindsight(
 
 
 def _is_unspaced(golds: Golds) -> bool:
+    """Says whether enough gold answers are in scripts without spaces for `character_f1` to be reported."""
     unspaced = [any(map(_UNSPACED.search, answers)) for answers in golds.values() if answers]
     return sum(unspaced) > _LEAST_UNSPACED_SHARE * len(unspaced)
 
 
 def _spaced_out(text: str) -> str:
-    """Makes a word of each character of an unspaced script. Numbers and words in other scripts stay whole."""
+    """Removes punctuation and puts spaces around each character of an unspaced script. Other words stay whole."""
     return _UNSPACED.sub(r" \g<0> ", _ANY_PUNCTUATION.sub("", text))
 
 

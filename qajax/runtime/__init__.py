@@ -1,1 +1,1 @@
-"""The machine and the process that qajax runs in."""
+"""Inspects and configures the hardware and the process: compilation, memory, signals and multi-host runs."""

@@ -1,4 +1,4 @@
-"""Keeping compiled steps from one process to the next."""
+"""Enables JAX's persistent compilation cache, so that later processes reuse compiled steps."""
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
@@ -14,10 +14,10 @@ def enable_compilation_cache() -> None:
         return
     folder = cache_folder() / "compiled"
     try:
-        # Its entries are machine code, so no other user may write there.
+        # The cache holds machine code, so no other user may write to it.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:
-        return  # A read-only home costs compile time and nothing else.
+        return  # The cache only saves compile time, so a read-only home is not an error.
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_compilation_cache_max_size", _COMPILATION_CACHE_BYTES)
     compilation_cache.reset_cache()  # JAX decides at its first compilation whether there is a cache.

@@ -1,4 +1,4 @@
-"""What the hardware is, and what it can do."""
+"""Detects the hardware, chooses the compute dtype, and splits the CPU into JAX devices."""
 
 import os
 import platform
@@ -19,14 +19,15 @@ def on_cpu() -> bool:
 
 
 def usable_cores() -> int:
-    """A scheduler or `taskset` may allow fewer than the machine has."""
+    """Returns how many CPU cores this process may use. A scheduler or `taskset` may allow only some of them."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def divide_cpu(devices: int) -> None:
-    """Makes the CPU several devices, unless the user has chosen a number or JAX has already started.
+    """Splits the CPU into `devices` JAX devices for the rest of the process, so only entry points should call it.
 
-    It lasts as long as the process, so it is for entry points. It has no effect on an accelerator.
+    It does nothing if the user has chosen a number, if there are fewer cores than `devices`, or if JAX has already
+    started. It has no effect on an accelerator.
     """
     is_chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
     if not is_chosen and devices <= usable_cores():
@@ -35,7 +36,7 @@ def divide_cpu(devices: int) -> None:
 
 
 def has_bf16() -> bool:
-    """Whether bf16 products run in hardware. Emulated, they are slower than float32."""
+    """Says whether the device multiplies bfloat16 matrices natively. Emulated bfloat16 is slower than float32."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         return not _BF16_CPU_FLAGS.isdisjoint(_cpu_field("flags").split())

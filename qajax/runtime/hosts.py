@@ -1,7 +1,7 @@
-"""Several processes as one run, under `jax.distributed`. One process is no special case for the callers.
+"""Coordinates the processes of a multi-host run under `jax.distributed`. The same calls work with a single process.
 
-Process 0 leads: it alone touches the run folder, so the hosts need no shared file system. Every process must make the
-same calls here, in the same order.
+Process 0 is the leader. Only it touches the run folder, so the hosts need no shared file system. Every process must
+make the same calls to this module, in the same order.
 """
 
 import json
@@ -22,7 +22,7 @@ _SHUTDOWN_SECONDS = 60  # How long a process that has failed alone waits for the
 
 
 def join(coordinator: str | None, processes: int | None, process: int | None) -> None:
-    """JAX finds whatever is not given, on a TPU pod or under Slurm or Open MPI."""
+    """Connects this process to the others. On a TPU pod or under Slurm or Open MPI, JAX detects omitted arguments."""
     if coordinator is not None and not re.fullmatch(r".+:\d+", coordinator):
         raise QajaxError(f"--coordinator {coordinator}: expected HOST:PORT, where process 0 can be reached.")
     is_explicit = None not in (coordinator, processes, process)
@@ -32,7 +32,7 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
             processes,
             process,
             cluster_detection_method="deactivate" if is_explicit else None,
-            # JAX would listen on every interface.
+            # By default JAX listens on every interface, even if the coordinator's address is loopback.
             coordinator_bind_address=coordinator if _LOOPBACK.fullmatch(coordinator or "") else None,
             shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
         )
@@ -52,7 +52,10 @@ def is_alone() -> bool:
 
 
 def together(work: Callable[[], Result]) -> Result:
-    """Each process does the work for itself. If one finds a mistake, all raise it, and none is left waiting."""
+    """Runs `work` in every process and returns this process's result.
+
+    If `work` raises a `QajaxError` or an `OSError` in one process, all of them raise, so that none is left waiting.
+    """
     if is_alone():
         return work()
     try:
@@ -67,16 +70,17 @@ def together(work: Callable[[], Result]) -> Result:
 
 
 def by_leader(work: Callable[[], Any]) -> Any:
-    """Only the leader does the work. All get its result, which must be JSON, or its error."""
+    """Runs `work` in the leader only, and gives every process its error or its result, which must be JSON data."""
     return work() if is_alone() else _gather(together(lambda: work() if is_leader() else None))[0]
 
 
 def broadcast_from_leader(tree: Any) -> Any:
-    """The others need only give a tree of the same shapes."""
+    """Returns the leader's `tree` in every process. The other processes must pass a tree with the same shapes."""
     return tree if is_alone() else multihost_utils.broadcast_one_to_all(tree)
 
 
 def require_same(facts: Mapping[str, Any]) -> None:
+    """Raises an error that names the differences unless every process passes the same `facts`."""
     first, *others = [facts] if is_alone() else _gather(facts)
     for process, theirs in enumerate(others, start=1):
         if differences := [
@@ -88,8 +92,9 @@ def require_same(facts: Mapping[str, Any]) -> None:
 
 
 def _gather(value: Any) -> list[Any]:
+    """Returns every process's `value`, in process order. The values are exchanged as JSON."""
     text = json.dumps(value).encode()
     longest = int(multihost_utils.process_allgather(np.int32(len(text))).max())
-    # A power of two, since each length is compiled.
+    # The length is padded to a power of two, since each distinct length needs its own compilation.
     padded = np.frombuffer(text.ljust(1 << longest.bit_length()), np.uint8)
     return [json.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]

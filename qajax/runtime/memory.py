@@ -1,4 +1,7 @@
-"""Allocator settings that speed up JAX on a CPU, where a step's scratch memory runs to gigabytes; and running out."""
+"""Tunes glibc's allocator for JAX on a CPU, and explains out-of-memory errors.
+
+The tuning speeds up training, because on a CPU each step allocates gigabytes of scratch memory.
+"""
 
 import ctypes
 import gc
@@ -20,13 +23,13 @@ _MOST_HUGE_BYTES = 2**35
 _EXHAUSTED = re.compile("RESOURCE_EXHAUSTED|out of memory|bad_alloc", re.IGNORECASE)
 
 _libc: ctypes.CDLL | None = None
-"""Set once this process keeps what it frees."""
+"""The C library, once `keep_freed_memory` has changed its settings. None until then."""
 
 
 def keep_freed_memory() -> None:
     """Stops glibc from unmapping a step's scratch memory, only to fault it in again at the next step.
 
-    It lasts as long as the process and works best before any thread starts, so it is for entry points.
+    Only entry points should call it: it affects the whole process, and works best before any thread starts.
     """
     global _libc
     if _libc or platform.libc_ver()[0] != "glibc" or _expects_accelerator():
@@ -39,7 +42,7 @@ def keep_freed_memory() -> None:
 
 
 def release_if_crowded() -> None:
-    """Hands freed memory back once the process holds half of its limit, or more than the machine has left.
+    """Releases freed memory to the system if the process holds over half its limit, or more than is still available.
 
     Scratch buffers of several sizes leave holes in a heap that never shrinks, until it holds several times
     what any one step needs.
@@ -54,7 +57,10 @@ def release_if_crowded() -> None:
 
 @contextmanager
 def without_cycle_collection() -> Iterator[None]:
-    """A large data set makes millions of objects and no cycles, and Python would search them all again and again."""
+    """Pauses Python's cyclic garbage collector.
+
+    Loading a large data set creates millions of objects without cycles, which the collector would scan repeatedly.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -66,6 +72,7 @@ def without_cycle_collection() -> Iterator[None]:
 
 @contextmanager
 def explaining_exhaustion(remedy: str) -> Iterator[None]:
+    """Turns an out-of-memory error from Python or XLA into a `QajaxError` that ends with `remedy`."""
     try:
         yield
     except (MemoryError, RuntimeError, ValueError) as error:  # XLA raises either of the last two.
@@ -75,17 +82,20 @@ def explaining_exhaustion(remedy: str) -> Iterator[None]:
 
 
 def _expects_accelerator() -> bool:
-    """Judged without starting JAX. An accelerator's host gains nothing, and its many threads want many arenas."""
+    """Says whether JAX is likely to use an accelerator, without starting JAX.
+
+    An accelerator's host gains nothing from the allocator settings, and its many threads need many malloc arenas.
+    """
     has_plugin = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
     return has_plugin and os.environ.get("JAX_PLATFORMS") != "cpu"
 
 
 def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
-    """Grows the heap ahead of need, to mark it. Addresses that are never touched cost nothing."""
-    import resource  # Not on Windows, which never gets this far.
+    """Grows the heap in advance and marks it for transparent huge pages. Untouched addresses use no memory."""
+    import resource  # Windows lacks this module, but never calls this function.
 
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
-        return  # Under `ulimit -v` they do.
+        return  # Under `ulimit -v`, even untouched addresses count against the limit.
     size = ctypes.c_size_t(min(_memory_limit() * 3 // 4, _MOST_HUGE_BYTES))
     libc.malloc.restype = ctypes.c_void_p
     if block := libc.malloc(size):
@@ -94,14 +104,14 @@ def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
 
 
 def _available_memory() -> int:
-    """In bytes. Other jobs count here, such as a second training."""
+    """Returns the bytes of memory still available on the machine, after what other jobs are using too."""
     stated = re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text())
     return int(stated[1]) * 1024 if stated else _memory_limit()
 
 
 @cache
 def _memory_limit() -> int:
-    """The machine's memory in bytes, or less where a container or a job scheduler sets a limit."""
+    """Returns the machine's memory in bytes, or the lower limit that a container or a job scheduler sets."""
     files, membership = [], Path("/proc/self/cgroup")
     for line in membership.read_text().splitlines() if membership.exists() else []:
         group = Path(line.split(":", 2)[2].lstrip("/"))

@@ -1,6 +1,6 @@
-"""Length buckets: batches that are nearly all real tokens, in a handful of shapes.
+"""Groups examples of similar length into batches, which then need little padding and have only a few shapes.
 
-Every shape is compiled once, so padding trades against compile time.
+Each shape is compiled separately, so more buckets mean less padding but more compile time.
 """
 
 from collections.abc import Sequence
@@ -15,12 +15,17 @@ _WANTED_FILL = 0.91
 
 
 class Bucketed(NamedTuple):
+    """One batch: the indices of its examples, and the length that they are padded to."""
+
     indices: Int[np.ndarray, "examples"]
     length: int
 
 
 def fit_buckets(lengths: Int[np.ndarray, "examples"], max_length: int) -> list[int]:
-    """The fewest padded lengths that leave little padding, placed so as to leave the least."""
+    """Returns the bucket lengths, in ascending order, that minimize the padding of examples with these `lengths`.
+
+    Buckets are added until real tokens make up `_WANTED_FILL` of all positions, or there are `_MAX_BUCKETS`.
+    """
     edges, counts = np.unique(np.minimum(-(-lengths // _GRAIN) * _GRAIN, max_length), return_counts=True)
     below = np.cumsum(counts)
     # best[j]: the fewest padded tokens for the examples up to edges[j], and the buckets that achieve it.
@@ -41,10 +46,10 @@ def fit_buckets(lengths: Int[np.ndarray, "examples"], max_length: int) -> list[i
 def shuffled_batches(
     lengths: Int[np.ndarray, "examples"], buckets: Sequence[int], batch_size: int, rng: np.random.Generator
 ) -> list[Bucketed]:
-    """One epoch: every example once, in random batches of like length, in random order."""
+    """Returns one epoch's batches in random order. Each example appears once, among others of similar length."""
     order = rng.permutation(len(lengths))
-    # The one batch that may be short takes the longest examples, so that those left over at the end of a
-    # bucket only ever move up to the next.
+    # Examples are sorted by bucket, so those left over from one bucket share a batch with the next larger one. Only the
+    # last batch, which has the longest examples, can be incomplete.
     order = order[np.argsort(np.searchsorted(buckets, lengths[order]), kind="stable")]
     batches = _cut(order, lengths, buckets, batch_size)
     return [batches[index] for index in rng.permutation(len(batches))]
@@ -53,18 +58,23 @@ def shuffled_batches(
 def sorted_batches(
     lengths: Int[np.ndarray, "examples"], max_length: int, batch_size: int, shortest: int = 64
 ) -> list[Bucketed]:
-    """Batches for prediction. Their lengths depend on `max_length` alone, which bounds the number of shapes."""
+    """Returns batches for prediction, longest examples first.
+
+    The padded lengths come from a fixed list that does not depend on the data, which bounds the number of shapes.
+    """
     rungs = (16, *range(32, 256, 32), *range(256, max_length, 64))
     ladder = [length for length in rungs if shortest <= length < max_length]
-    # Longest first: the last batch is filled up with empty rows, which cost least when they are short.
+    # The last batch is filled up with padding rows, which cost least if that batch has the shortest examples.
     return _cut(np.argsort(-lengths, kind="stable"), lengths, [*ladder, max_length], batch_size)
 
 
 def real_token_share(lengths: Int[np.ndarray, "examples"], batches: Sequence[Bucketed], batch_size: int) -> float:
+    """Returns the share of all positions in `batches` that hold real tokens rather than padding."""
     real = sum(int(lengths[batch.indices].sum()) for batch in batches)
     return real / sum(batch_size * batch.length for batch in batches)
 
 
 def _cut(order: np.ndarray, lengths: np.ndarray, buckets: Sequence[int], batch_size: int) -> list[Bucketed]:
+    """Cuts `order` into consecutive batches, each with the smallest bucket that fits its longest example."""
     groups = (order[first : first + batch_size] for first in range(0, len(order), batch_size))
     return [Bucketed(group, buckets[int(np.searchsorted(buckets, lengths[group].max()))]) for group in groups]

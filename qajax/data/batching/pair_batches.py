@@ -1,4 +1,4 @@
-"""The arrays that a transformer takes: the question and the context as one sequence."""
+"""Builds the batches of transformer readers, in which the question and the context form one sequence."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,10 +14,11 @@ class PairBatch(NamedTuple):
     segment_ids: Int[np.ndarray, "batch length"]
     is_token: Bool[np.ndarray, "batch length"]
     can_point: Bool[np.ndarray, "batch length"]
-    """The context's positions and the null position."""
+    """True where an answer may start or end: at the context's tokens and at the null position."""
     answer: Int[np.ndarray, "batch 2"]
+    """The positions of the answer's first and last token. Both are `NULL_POSITION` if the row has no answer."""
     weight: Float[np.ndarray, "batch"]
-    """0 for the rows that only fill up a batch."""
+    """Each row's weight: 1 for a real row, and 0 for a padding row."""
 
     @property
     def inputs(self) -> tuple[np.ndarray, ...]:

@@ -1,7 +1,7 @@
-"""Which windows a reader trains on in each epoch (Clark and Gardner 2018).
+"""Chooses the windows that a reader trains on in each epoch (Clark and Gardner 2018).
 
-DocQA's confidence modes also show each question the paragraphs that its article's ranking would confuse with
-its own. Those are negatives, even where they hold the answer's text.
+DocQA's confidence modes also pair each question with distractors: the other paragraphs of its article that rank highest
+for it. A distractor is labelled as having no answer, even if it contains the answer's text.
 """
 
 import logging
@@ -23,20 +23,20 @@ from qajax.errors import QajaxError
 log = logging.getLogger(__name__)
 
 Sampling = Literal["own", "mixed", "merged", "grouped"]
-"""What an example is.
+"""What one training example consists of.
 
 own: a window of the question's own paragraph.
-mixed: a window of its own paragraph or of a distractor, with its own twice as likely as each of those.
+mixed: a window of its own paragraph or of a distractor, with its own drawn twice as often as each distractor.
 merged: its own paragraph and a distractor, joined in one row.
-grouped: the same two, as two rows that stay together.
+grouped: its own paragraph and a distractor, as two adjacent rows of one batch.
 """
 
 WindowIndices = Int[np.ndarray, "examples rows"]
-"""Window indices, with _NONE where an article has no second paragraph."""
+"""The indices of each example's windows. `_NONE` replaces the distractor if the article has no second paragraph."""
 
 _DISTRACTORS = 3
 _NONE = -1
-_STREAM = 1  # Keeps these draws apart from the ones that order an epoch's batches.
+_STREAM = 1  # This goes into the seed, so that sampling is independent of the shuffling of batches.
 
 
 def rows_per_example(sampling: Sampling) -> int:
@@ -45,6 +45,8 @@ def rows_per_example(sampling: Sampling) -> int:
 
 
 class Sampler:
+    """Cuts a data set into windows, draws each epoch's training examples from them, and builds their batches."""
+
     def __init__(
         self,
         data: QuestionSet,
@@ -55,7 +57,7 @@ class Sampler:
         abstains: bool,
         seed: int,
     ) -> None:
-        """A reader that never `abstains` has nothing to learn from an example without an answer."""
+        """Cuts the windows. Unless the reader `abstains`, unanswerable questions teach it nothing and are left out."""
         self.sampling, self._seed = sampling, seed
         questions = data.questions
         distractors = [] if sampling == "own" else _distractors(data)
@@ -66,7 +68,7 @@ class Sampler:
                 f"{data.source}: {unanswerable:,} unanswerable questions are left out of training, since this model "
                 "always answers. Set model.no_answer=true to learn from them."
             )
-        self._lengths = np.append(self.windows.lengths(), 0)  # _NONE indexes the last.
+        self._lengths = np.append(self.windows.lengths(), 0)  # `_NONE` indexes the appended 0.
 
         usable = self._usable_windows(len(questions), abstains)
         self._own = {index: usable[index] for index in range(len(questions)) if index in usable}
@@ -85,10 +87,12 @@ class Sampler:
             )
 
     def _usable_windows(self, own_paragraphs: int, abstains: bool) -> dict[int, list[int]]:
-        """The windows of each paragraph that may be drawn. Distractors are numbered after the `own_paragraphs`.
+        """Returns the indices of the windows that may be drawn, for each pair of a question and a paragraph.
 
-        A window that misses the answer teaches abstaining, but only beside one that holds it: alone, it would make an
-        answerable question look unanswerable.
+        The first `own_paragraphs` keys are the questions' own paragraphs, and the rest are distractors.
+
+        A window that misses its paragraph's answer teaches the model to abstain, but is kept only if the epoch also has
+        a window with that answer. Alone, it would make an answerable question look unanswerable.
         """
         usable: dict[int, list[int]] = defaultdict(list)
         unreachable = set(self.windows.unreachable)
@@ -101,6 +105,7 @@ class Sampler:
 
     @property
     def questions(self) -> int:
+        """The number of questions that are trained on."""
         return len(self._own)
 
     @property
@@ -108,10 +113,11 @@ class Sampler:
         return rows_per_example(self.sampling)
 
     def longest(self) -> int:
-        """No example of any epoch is longer."""
+        """Returns an upper bound on the length of any example in any epoch."""
         return self.windows.config.max_length * (2 if self.sampling == "merged" else 1)
 
     def draw(self, epoch: int) -> WindowIndices:
+        """Returns the examples of `epoch`, unshuffled. The same seed and epoch always give the same examples."""
         if self.sampling == "own":
             return np.concatenate(list(self._own.values()))[:, None]
         if self.sampling == "mixed":
@@ -122,14 +128,16 @@ class Sampler:
         return np.array([self._in_document_order(*pair) for pair in zip(own, other, strict=True)])
 
     def lengths(self, examples: WindowIndices) -> Int[np.ndarray, "examples"]:
+        """Returns the length of each example's longest row, which decides its bucket."""
         lengths = self._lengths[examples]
         return lengths.sum(axis=1) if self.sampling == "merged" else lengths.max(axis=1)
 
     def tokens(self, examples: WindowIndices) -> Int[np.ndarray, "examples"]:
+        """Returns the number of real tokens in each example, over all of its rows."""
         return self._lengths[examples].sum(axis=1)
 
     def batch(self, examples: WindowIndices, size: int, length: int) -> ReaderBatch:
-        """`size` examples, filled up with empty ones. A group's rows are neighbours."""
+        """Returns a batch of `examples`, padded to `size` examples. The rows of a grouped example are adjacent."""
         rows: list[InputRow | None] = []
         for example in examples.tolist():
             parts = [self.windows.row(index) for index in example if index != _NONE]
@@ -139,7 +147,11 @@ class Sampler:
         return self.windows.stack(rows, size * self.rows, length)
 
     def _cycle(self, choices: Sequence[Sequence[list[int]]], epoch: int) -> list[int]:
-        """A window for each question, which walks through its paragraphs in an order shuffled afresh each round."""
+        """Returns one window index per question. `choices` lists each question's paragraphs, as lists of windows.
+
+        Successive epochs go through a question's paragraphs in an order that is reshuffled after each full pass. The
+        window within the paragraph is drawn at random.
+        """
         orders = {}
         for count in set(map(len, choices)):
             rng = np.random.default_rng([self._seed, epoch // count, count, _STREAM])
@@ -154,13 +166,13 @@ class Sampler:
 
 
 def has_distractors(data: QuestionSet) -> bool:
-    """Says whether most questions come from an article with another paragraph, as the rows of a plain table do not."""
+    """Says whether most questions come from an article with several paragraphs. A plain table's rows do not."""
     served = sum(len(data.articles.get(question.article, ())) > 1 for question in data.questions)
     return served > len(data.questions) / 2
 
 
 def _preceding(data: QuestionSet, distractors: Sequence[tuple[int, Question]]) -> Iterator[int]:
-    """The numbers of the distractors that come before their question's own paragraph in its article."""
+    """Yields the indices of the distractors that come before their question's own paragraph in the article."""
     places = {(key, text): place for key, article in data.articles.items() for place, text in enumerate(article)}
     for number, (index, distractor) in enumerate(distractors):
         own = data.questions[index]
@@ -169,7 +181,10 @@ def _preceding(data: QuestionSet, distractors: Sequence[tuple[int, Question]]) -
 
 
 def _distractors(data: QuestionSet) -> list[tuple[int, Question]]:
-    """Each question's index, with the same question put to the best-ranked paragraphs other than its own."""
+    """Returns (question index, distractor) pairs, up to `_DISTRACTORS` for each question.
+
+    A distractor is a copy of the question with no answers, and another high-ranking paragraph as its context.
+    """
     ranked = ranked_paragraphs(data, _DISTRACTORS + 1)
     return [
         (index, replace(question, context=paragraph, answers=()))

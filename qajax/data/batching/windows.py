@@ -1,4 +1,4 @@
-"""Overlapping windows over tokenized contexts.
+"""Cuts tokenized contexts into overlapping windows that fit a model's input.
 
 Each context is tokenized once, however many questions it has. A window is only a range of its tokens.
 """
@@ -38,29 +38,35 @@ class WindowConfig(Config):
 
     @classmethod
     def within(cls, positions: int, source: str) -> Self:
-        """The defaults, shortened for a model with few positions."""
+        """Returns the default config, shortened if necessary to fit a model with `positions` input positions."""
         length = min(cls().max_length, positions)
         question_length = min(cls().max_question_length, length // 2)
         return validate(cls, {"max_length": length, "max_question_length": question_length}, source)
 
 
 class Window(NamedTuple):
+    """A range of one context's tokens, which becomes one row of a batch."""
+
     question: int
+    """The question's index in `Windows.questions`."""
     first: int
-    """The index, among the context's tokens, of the first one in the window."""
+    """The index of the window's first token among the context's tokens."""
     size: int
     offset: int
-    """The position of that token in the model's input."""
+    """The position of the window's first token in the model's input."""
     answer: tuple[int, int] | None
-    """The positions of the answer's first and last token, if the window holds all of it."""
+    """The input positions of the answer's first and last token, or None unless the window holds the whole answer."""
 
 
 @dataclass(frozen=True)
 class Windows:
+    """All the windows of some questions, with the tokens that are needed to build batches from them."""
+
     questions: Sequence[Question]
     question_ids: Sequence[np.ndarray]
+    """The token ids of each question, cut to `max_question_length`."""
     contexts: Sequence[Tokens]
-    """One entry per question; questions on the same context share it."""
+    """The tokens of each question's context. Questions with the same context share one object."""
     windows: Sequence[Window]
     layout: Layout
     config: WindowConfig
@@ -84,7 +90,10 @@ class Windows:
         return self.stack([self.row(index) for index in indices], rows, length)
 
     def warn_of_losses(self, source: str, fate: str) -> None:
-        """`fate` says what becomes of the questions whose answer no window holds."""
+        """Warns of truncated questions, and of answers that no window holds.
+
+        `fate` is a sentence that tells the user what happens to the questions with such answers.
+        """
         if self.shortened:
             log.warning(
                 f"{source}: questions cut to windows.max_question_length: {len(self.shortened):,} "
@@ -99,7 +108,10 @@ class Windows:
 
 
 def cut_windows(questions: Sequence[Question], tokenizer: Tokenizer, config: WindowConfig) -> Windows:
-    """Labels come from each question's first gold answer. A context without tokens gets no window."""
+    """Tokenizes the questions and cuts their contexts into labelled windows.
+
+    Labels come from each question's first gold answer. A context without tokens gets no window.
+    """
     texts = list(dict.fromkeys(text for question in questions for text in (question.context, question.text)))
     tokenized = dict(zip(texts, tokenizer.encode(texts), strict=True))
     contexts = [tokenized[question.context] for question in questions]
@@ -124,15 +136,15 @@ def cut_windows(questions: Sequence[Question], tokenizer: Tokenizer, config: Win
             windows.append(Window(index, first, size, offset, answer))
         if question.answers and not is_held:
             unreachable.append(question.id)
-    # A question that is put to several paragraphs is named once.
+    # A question that is paired with several paragraphs is listed only once in `shortened`.
     return Windows(questions, question_ids, contexts, windows, layout, config, [*dict.fromkeys(shortened)], unreachable)
 
 
 def token_ranges(tokens: int, room: int, overlap: int) -> list[tuple[int, int]]:
-    """The first token and the size of windows that together cover `tokens` tokens.
+    """Returns (first token, size) for windows of at most `room` tokens that together cover `tokens` tokens.
 
-    Neighbours share at most half a window, so a short window or a long question can neither stall the walk
-    nor multiply the work.
+    The overlap is capped at half a window. Otherwise a short window or a long question could shrink the stride to zero,
+    or multiply the number of windows.
     """
     if tokens == 0:
         return []
@@ -141,6 +153,6 @@ def token_ranges(tokens: int, room: int, overlap: int) -> list[tuple[int, int]]:
 
 
 def _token_span(context: Tokens, gold: Gold) -> tuple[int, int] | None:
-    """The first and last token that overlap the answer's characters."""
+    """Returns the indices of the first and last token that overlap the answer's characters, or None if none does."""
     (overlapping,) = np.nonzero((context.ends > gold.start) & (context.starts < gold.end))
     return (int(overlapping[0]), int(overlapping[-1])) if len(overlapping) else None

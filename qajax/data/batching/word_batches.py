@@ -1,4 +1,4 @@
-"""The arrays that a recurrent reader takes: the question and the context apart, word by word.
+"""Builds the batches of recurrent readers, in which the question and the context are separate word sequences.
 
 GloVe is frozen, so its vectors are inputs rather than parameters. They need no optimizer state, stay out of
 checkpoints, and may be looked up for any word at any time.
@@ -14,34 +14,35 @@ from jaxtyping import Bool, Float, Int
 from qajax.data.tokenizers.tokens import NULL_POSITION, InputRow
 
 MAX_CHARACTERS = 16
-# Among both learned words and characters, 0 means none.
+# Id 0 means "none", both for learned words and for characters. UNKNOWN applies to both, and SEPARATOR only to words.
 UNKNOWN, SEPARATOR = 1, 2
 RESERVED_CHARACTERS, RESERVED_WORDS = 2, 3
 
 WORD = np.dtype([("glove", np.int32), ("learned", np.int32), ("characters", np.uint16, MAX_CHARACTERS)])
-"""One word. `glove` counts rows from 1, so that a record of zeros is padding."""
+"""The record that encodes one word. `glove` is its GloVe row plus 1, so that a record of zeros is padding."""
 
 _SEPARATOR = np.array([(0, SEPARATOR, 0)], WORD)
 
 
 class Words(NamedTuple):
-    """The arrays are NumPy's in a batch, and JAX's inside a model."""
+    """A padded batch of word sequences. The arrays are NumPy arrays in a batch, and JAX arrays inside a model."""
 
     glove: Float[Any, "batch length width"]
-    """Zero for a word that GloVe lacks."""
+    """Each word's GloVe vector, or zeros if GloVe lacks the word."""
     learned_ids: Int[Any, "batch length"]
-    """Zero for a word that GloVe has."""
+    """Each word's id in the learned embedding table, or 0 if GloVe has the word."""
     character_ids: Int[Any, "batch length characters"]
     is_word: Bool[Any, "batch length"]
-    """False at padding and at separators."""
+    """True at words, and False at padding and separators."""
 
 
 class WordBatch(NamedTuple):
     context: Words
     question: Words
     answer: Int[np.ndarray, "batch 2"]
+    """The positions of the answer's first and last word. Both are `NULL_POSITION` if the row has no answer."""
     weight: Float[np.ndarray, "batch"]
-    """0 for the rows that only fill up a batch."""
+    """Each row's weight: 1 for a real row, and 0 for a padding row."""
 
     @property
     def inputs(self) -> tuple[Words, Words]:
@@ -49,12 +50,16 @@ class WordBatch(NamedTuple):
 
     @property
     def can_point(self) -> Bool[np.ndarray, "batch length"]:
+        """True where an answer may start or end: at the context's words and at the null position."""
         return self.context.is_word | (np.arange(self.context.is_word.shape[-1]) == NULL_POSITION)
 
 
 @dataclass(frozen=True, eq=False)
 class WordLayout:
-    """A separator goes before the context. It holds the null position, and only DocQA's merge mode reads it."""
+    """The `Layout` of recurrent readers, which puts a separator before the context.
+
+    The separator occupies the null position. Only DocQA's merge mode reads it as input.
+    """
 
     vectors: Float[np.ndarray, "words width"]
 
@@ -85,7 +90,7 @@ class WordLayout:
 
 
 def merged(first: InputRow, second: InputRow) -> InputRow:
-    """Two paragraphs of one question as one row, with a separator before each."""
+    """Joins two paragraphs of one question into one row, with a separator between them."""
     shift = len(first.context) + len(_SEPARATOR)
     answer = (second.answer[0] + shift, second.answer[1] + shift) if second.answer else first.answer
     return InputRow(first.question, np.concatenate([first.context, _SEPARATOR, second.context]), answer)

@@ -19,7 +19,7 @@ from qajax.outputs import write_text
 log = logging.getLogger(__name__)
 
 BytePairVariant = Literal["lowercase", "bytes"]
-"""GPT's, over the characters of lower-cased words; or GPT-2's, over bytes, which loses nothing."""
+"""The kind of BPE: `lowercase` is GPT's, over lower-cased words; `bytes` is GPT-2's lossless byte-level BPE."""
 
 _END_OF_TEXT, _END_OF_WORD, _UNKNOWN = "<|endoftext|>", "</w>", "<unk>"
 
@@ -30,20 +30,22 @@ class BytePairConfig(Config):
 
 
 class BytePairTokenizer:
+    """Converts between text and a language model's token ids."""
+
     def __init__(self, definition: str) -> None:
-        """`definition` is the text of a `tokenizer.json`."""
+        """Builds the tokenizer from `definition`, the text of a `tokenizer.json`."""
         self.definition = definition
         self._backend = backend = tokenizers.Tokenizer.from_str(definition)
         backend.no_truncation()
         backend.no_padding()
-        backend.encode_special_tokens = True  # "<|endoftext|>" in a document is text.
+        backend.encode_special_tokens = True  # A literal "<|endoftext|>" in a document is encoded as plain text.
         self.vocab_size: int = backend.get_vocab_size()
         self.is_lossless = backend.normalizer is None and isinstance(backend.pre_tokenizer, pre_tokenizers.ByteLevel)
         self.end_of_text: int | None = backend.token_to_id(_END_OF_TEXT)
-        # OpenAI's GPT has no token for the end of a text. A line break is the nearest.
+        # OpenAI's GPT has no end-of-text token, so its line-break token is the closest substitute.
         candidates = (self.end_of_text, backend.token_to_id(f"\n{_END_OF_WORD}"), 0)
         self.boundary: int = next(token for token in candidates if token is not None)
-        """Stands before each document."""
+        """The id of the token that is put before each document."""
 
     @classmethod
     def from_tables(cls, kind: BytePairVariant, vocabulary: dict[str, int], merges: Iterable[Sequence[str]]) -> Self:
@@ -63,11 +65,15 @@ class BytePairTokenizer:
 
 
 def train_tokenizer(kind: BytePairVariant, merges: int, read_texts: Callable[[], Iterable[str]]) -> BytePairTokenizer:
-    """The same text always gives the same ids. Memory grows with the number of distinct words, not with the text."""
+    """Learns up to `merges` BPE merges from the texts that `read_texts` yields.
+
+    The same texts always give the same ids. Memory grows with the number of distinct words, not with the corpus.
+    """
 
     def learn(symbols: Sequence[str], size: int) -> dict[str, Any]:
         backend = _pipeline(kind)
-        # As special tokens they are numbered in this order. The trainer's own order, which breaks ties, is random.
+        # Passing the symbols as special tokens fixes their ids. The trainer would number them in a random order, and it
+        # uses the ids to break ties between merges.
         trainer = trainers.BpeTrainer(
             vocab_size=size, special_tokens=list(symbols), show_progress=False, **_word_ending(kind)
         )
@@ -95,7 +101,7 @@ def _pipeline(kind: BytePairVariant, **tables: Any) -> tokenizers.Tokenizer:
         backend = tokenizers.Tokenizer(models.BPE(**tables))
         backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
         return backend
-    # transformers' stand-ins for the paper's ftfy and spaCy.
+    # As in transformers, BERT's normalizer and pre-tokenizer replace the ftfy and spaCy of the GPT paper.
     backend = tokenizers.Tokenizer(models.BPE(unk_token=_UNKNOWN, **_word_ending(kind), **tables))
     backend.normalizer = normalizers.BertNormalizer(lowercase=True)
     backend.pre_tokenizer, backend.decoder = pre_tokenizers.BertPreTokenizer(), decoders.BPEDecoder(_END_OF_WORD)

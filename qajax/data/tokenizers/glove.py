@@ -1,4 +1,4 @@
-"""Word vectors: finding them, keeping a parsed copy, and storing them with a model."""
+"""Finds or downloads word vectors, caches a parsed copy, and saves them with a model."""
 
 import hashlib
 import logging
@@ -38,7 +38,7 @@ class Glove:
 
 
 def open_saved_glove(folder: Path) -> Glove:
-    """The vectors are mapped rather than read, since a text touches few of them."""
+    """Opens the vectors that `Glove.save` wrote. They are memory-mapped, since a text needs few of them."""
     words, path = read_json(folder / WORDS_FILE), folder / VECTORS_FILE
     if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
         raise QajaxError(f"{folder / WORDS_FILE}: expected a list of words.")
@@ -52,7 +52,10 @@ def open_saved_glove(folder: Path) -> Glove:
 
 
 def read_glove(source: str) -> Glove:
-    """`source` is a file or `hf:OWNER/NAME/FILE[@REVISION]`, followed by `#MEMBER` to choose within a zip file."""
+    """Reads word vectors from `source`, and caches the parsed result for later runs.
+
+    `source` is a path or `hf:OWNER/NAME/FILE[@REVISION]`. Appending `#MEMBER` selects a file inside a zip archive.
+    """
     path, member = _locate(source)
     status = path.stat()
     identity = ascii([str(path.resolve()), member, status.st_size, status.st_mtime_ns])
@@ -73,6 +76,7 @@ def read_glove(source: str) -> Glove:
 
 
 def _locate(source: str) -> tuple[Path, str]:
+    """Returns the local path of `source`, downloading it if necessary, and its zip member ("" if it names none)."""
     name, member = source, ""
     if "#" in source and (source.startswith("hf:") or not local_path(source).exists()):
         name, _, member = source.rpartition("#")
@@ -90,7 +94,7 @@ def _download(name: str) -> Path:
     if not parts:
         raise QajaxError(f"{name}: expected hf:OWNER/NAME/FILE[@REVISION], as in hf:stanfordnlp/glove/glove.6B.zip.")
 
-    import huggingface_hub.utils  # Only vectors from the Hub need it.
+    import huggingface_hub.utils  # Imported here, since only vectors from the Hub need it.
 
     try:
         with hiding_download_bars(huggingface_hub.utils):

@@ -1,6 +1,6 @@
-"""GloVe's text format, plain, gzipped or zipped: on each line a token, then its vector.
+"""Parses GloVe's text format, plain, gzipped or zipped. Each line holds a token and then its vector.
 
-word2vec's and fastText's text files differ only by a header line, so they read too.
+The text files of word2vec and fastText differ only by a header line, so they are accepted too.
 """
 
 import gzip
@@ -35,7 +35,10 @@ class _Line(NamedTuple):
 
 
 def parse_vectors(path: Path, member: str, name: str) -> tuple[list[str], Float[np.ndarray, "words width"]]:
-    """`member` chooses within a zip file, and `name` is what messages call the source."""
+    """Returns the words in a vector file and their vectors.
+
+    `member` selects a file inside a zip archive, and `name` identifies the source in messages.
+    """
     try:
         with ExitStack() as opened:
             return _parse(_lines(_open(path, member, name, opened), name), name)
@@ -56,7 +59,7 @@ def _open(path: Path, member: str, name: str, opened: ExitStack) -> TextIOWrappe
 
 
 def _choose_member(archive: zipfile.ZipFile, member: str, name: str) -> str:
-    # macOS adds hidden companions to the files that it zips.
+    # Hidden files are ignored, because macOS adds them to the archives that it makes.
     files = [each for each in archive.namelist() if not each.endswith("/") and PurePosixPath(each).name[0] != "."]
     matches = [each for each in files if member in ("", each, PurePosixPath(each).name)]
     if len(matches) != 1:
@@ -70,7 +73,7 @@ def _lines(text: TextIOWrapper, name: str) -> Iterator[_Line]:
             raise QajaxError(f"{name}, line {number}: is longer than {_LONGEST_LINE:,} characters, so it is no vector.")
         if not line.isascii() and _UNDECODABLE.search(line):
             raise QajaxError(f"{name}, line {number}: is not UTF-8 text. Binary vector files cannot be read.")
-        # Not str.split(): some real tokens hold a no-break space.
+        # A bare str.split() would also split at no-break spaces, which some real tokens contain.
         unpadded = (line.removeprefix("\ufeff") if number == 1 else line).replace("\t", " ").strip(" \n")
         if unpadded:
             yield _Line(number, list(filter(None, unpadded.split(" "))))
@@ -107,13 +110,15 @@ def _is_header(fields: list[str]) -> bool:
 
 
 def _count_numbers(fields: list[str]) -> int:
-    """The first field belongs to the token, even if it is a number."""
+    """Counts the numbers at the end of a line. The first field belongs to the token, even if it is a number."""
     return len(list(takewhile(_NUMBER.fullmatch, reversed(fields[1:]))))
 
 
 def _entry(line: _Line, width: int, name: str) -> tuple[str, np.ndarray]:
+    """Returns the token and the vector on one line."""
     token, numbers = line.fields[:-width], line.fields[-width:]
-    # A token may hold spaces, and a number after one only if that looks unlike the vector's: "route 66 0.1 0.2".
+    # A token may contain spaces, as in "route 66 0.1 0.2". A number after a space belongs to the token only if it is an
+    # integer and all the vector's numbers have decimal points. Otherwise the vector has too many numbers.
     is_too_wide = any(
         _NUMBER.fullmatch(field) and not (field.isdecimal() and all("." in number for number in numbers))
         for field in token[1:]

@@ -1,4 +1,4 @@
-"""Subword tokens that remember exactly which characters they came from."""
+"""The subword tokenizer of transformer readers, which gives each token its exact character offsets."""
 
 import re
 import unicodedata
@@ -16,18 +16,22 @@ from qajax.outputs import write_text
 TOKENIZER_FILE = "tokenizer.json"
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-_TEXTS_PER_CALL = 1024  # The library's encodings are many times larger than our arrays.
-_OFFSET_RULES = 1  # Raise it when this module's tokens or offsets change, so that cached ones are passed over.
+_TEXTS_PER_CALL = 1024  # Texts go in chunks, since `Encoding` objects are many times larger than our arrays.
+# This version is part of the token cache's key. Raise it when this module's tokens or offsets change.
+_OFFSET_RULES = 1
 
 
 def without_lone_surrogates(text: str) -> str:
-    """JSON can hold half of a surrogate pair, which the library rejects. One stand-in keeps offsets."""
+    """Replaces each unpaired surrogate with one U+FFFD, so that character offsets stay the same.
+
+    JSON can hold half of a surrogate pair, but the `tokenizers` library rejects it.
+    """
     return _LONE_SURROGATE.sub("\ufffd", text)
 
 
 class SubwordTokenizer:
     def __init__(self, definition: str) -> None:
-        """`definition` is the text of a `tokenizer.json`."""
+        """Builds the tokenizer from `definition`, the text of a `tokenizer.json`."""
         self.definition = definition
         self._backend = tokenizers.Tokenizer.from_str(definition)
         self._backend.no_truncation()
@@ -57,6 +61,7 @@ class SubwordTokenizer:
         write_text(folder / TOKENIZER_FILE, self.definition)
 
     def _find_layout(self) -> PairLayout:
+        """Finds the special tokens around a question and its context by encoding a sample pair."""
         probe = self._backend.encode("a", "b")
         first = [index for index, part in enumerate(probe.sequence_ids) if part == 0]
         second = [index for index, part in enumerate(probe.sequence_ids) if part == 1]

@@ -1,4 +1,4 @@
-"""Keeping a large data set's tokens from one run to the next."""
+"""Caches a large data set's tokens on disk, so that later runs need not tokenize it again."""
 
 import hashlib
 import logging
@@ -17,14 +17,17 @@ from qajax.outputs import replacing
 
 log = logging.getLogger(__name__)
 
-_FEWEST_CHARACTERS = 5_000_000  # Fewer are tokenized within seconds.
+_FEWEST_CHARACTERS = 5_000_000  # Less text is tokenized within seconds, so it is not cached.
 _MOST_FILES = 8
 
 
 def cached_tokens(
     texts: Sequence[str], tokenizer: Sequence[str], encode: Callable[[Sequence[str]], list[Tokens]]
 ) -> list[Tokens]:
-    """`tokenizer` is texts that change whenever `encode` would give other tokens."""
+    """Returns `encode(texts)`, from the cache if the texts are long enough and have been encoded before.
+
+    `tokenizer` holds strings that identify the tokenizer. They must change whenever `encode` would give other tokens.
+    """
     if sum(map(len, texts)) < _FEWEST_CHARACTERS:
         return encode(texts)
     digest = hashlib.sha256()
@@ -38,7 +41,7 @@ def cached_tokens(
     except (BadZipFile, EOFError, KeyError, OSError, ValueError):
         log.warning(f"{path}: the cached tokens are damaged, and are being made again.")
     encoded = encode(texts)
-    with suppress(QajaxError, OSError):  # A read-only home costs time and nothing else.
+    with suppress(QajaxError, OSError):  # The cache only saves time, so failing to write it is not an error.
         _write(path, encoded)
         for oldest in sorted(path.parent.glob("*.npz"), key=lambda file: file.stat().st_mtime_ns)[:-_MOST_FILES]:
             oldest.unlink()

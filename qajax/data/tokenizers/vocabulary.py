@@ -1,4 +1,4 @@
-"""What a recurrent reader knows of words: their GloVe vectors, their characters, and a few learned entries."""
+"""The vocabulary of recurrent readers: GloVe's words, characters, and a few words with learned embeddings."""
 
 import unicodedata
 from collections import Counter
@@ -26,14 +26,14 @@ from qajax.outputs import write_json
 _LEARNED_FILE = "vocabulary.json"
 VOCABULARY_FILES = (_LEARNED_FILE, VECTORS_FILE, WORDS_FILE)
 
-# BiDAF's cut-offs. Rarer ones stay unknown, so that the entry for the unknown is trained too.
+# These are BiDAF's count thresholds. Rarer characters and words map to UNKNOWN, so that its embedding is trained too.
 _RARE_CHARACTER, _RARE_WORD = 50, 10
 _MOST_CHARACTERS = np.iinfo(WORD["characters"].base).max - RESERVED_CHARACTERS
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 class Vocabulary:
-    """It keeps all of GloVe, so a word that training never met still gets its vector."""
+    """The word tokenizer of recurrent readers. It keeps all of GloVe, so words unseen in training get vectors too."""
 
     def __init__(self, glove: Glove, characters: Sequence[str] = (), learned_words: Sequence[str] = ()) -> None:
         self.glove, self.characters, self.learned_words = glove, list(characters), list(learned_words)
@@ -53,6 +53,7 @@ class Vocabulary:
         return [Tokens(records[indices], starts, ends) for indices, starts, ends in split]
 
     def glove_row(self, word: str) -> int | None:
+        """Returns the word's row in GloVe, or None. Other cases and normalized spellings are tried as fallbacks."""
         for form in (word, unicodedata.normalize("NFC", word).translate(_STRAIGHT_QUOTES)):
             for spelling in (form, form.lower(), form.capitalize(), form.upper()):
                 if spelling in self._glove_rows:
@@ -64,6 +65,7 @@ class Vocabulary:
         write_json(folder / _LEARNED_FILE, {"characters": self.characters, "learned_words": self.learned_words})
 
     def _record(self, word: str) -> tuple[int, int, list[int]]:
+        """Returns the fields of the word's `WORD` record."""
         characters = [self._character_ids.get(character, UNKNOWN) for character in word[:MAX_CHARACTERS]]
         characters += [0] * (MAX_CHARACTERS - len(characters))
         if (row := self.glove_row(word)) is not None:
@@ -72,7 +74,10 @@ class Vocabulary:
 
 
 def build_vocabulary(questions: Iterable[Question], glove: Glove) -> Vocabulary:
-    """A paragraph counts once for each of its questions, since that is how often training reads it."""
+    """Builds a vocabulary with the questions' frequent characters, and their frequent words that GloVe lacks.
+
+    A paragraph counts once for each of its questions, since that is how often training reads it.
+    """
     words: Counter[str] = Counter()
     for text, times in Counter(text for question in questions for text in (question.context, question.text)).items():
         words.update(split_words(text).words * times)

@@ -1,4 +1,4 @@
-"""Splitting text into words, roughly as the corpus behind GloVe was split, with exact offsets."""
+"""Splits text into words with exact offsets, roughly as GloVe's training corpus was split."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 import regex
 from jaxtyping import Int
 
-# These scripts put no spaces between words, so each character stands alone and answers are never widened.
+# These scripts put no spaces between words. Each character is a token, so an answer is never widened to a whole phrase.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"(?:[\p{{L}}\p{{N}}--[{_UNSPACED}]]\p{{M}}*)"
 _APOSTROPHE = "['\u2019]"
@@ -28,7 +28,7 @@ class SplitText(NamedTuple):
     words: list[str]
     starts: Int[np.ndarray, "words"]
     ends: Int[np.ndarray, "words"]
-    """Exclusive, in code points."""
+    """Exclusive end offsets, in code points."""
 
 
 def split_words(text: str) -> SplitText:
