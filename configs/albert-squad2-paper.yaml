@@ -1,5 +1,6 @@
 # qajax train albert-squad2-paper --out runs/albert-paper
-# The length, rate and batch size from which "When to Fold'em" varies one at a time. The rest is the Retro-Reader's code.
+# The window length, learning rate and batch size are the baseline of "When to Fold'em", which varies each in turn.
+# The other settings come from the Retro-Reader's released code.
 description: ALBERT Retro-Reader on SQuAD 2.0, as published
 
 model:

@@ -1,6 +1,6 @@
 # qajax train albert-squad2 --out runs/albert
-# Batch size, rate and length are in the range of ALBERT's own SQuAD 2.0 settings, published at 79.3 EM and
-# 82.1 F1 on dev. docs/results.md has what has been measured here.
+# The batch size, learning rate and window length are in the range of ALBERT's own SQuAD 2.0 settings, published at
+# 79.3 EM and 82.1 F1 on dev. See docs/results.md for qajax's measurements.
 description: ALBERT Retro-Reader on SQuAD 2.0
 
 model:
@@ -11,7 +11,7 @@ data:
   train: hf:rajpurkar/squad_v2:train
   eval: hf:rajpurkar/squad_v2:validation
   holdout: 0.05
-  # This is 0.5 for SQuAD 2.0, whose dev set is half unanswerable and whose training set is only a third.
+  # `auto` means 0.5 for SQuAD 2.0, whose dev set is half unanswerable and whose training set is only a third.
   unanswerable_rate: auto
 
 train:

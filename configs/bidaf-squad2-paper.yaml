@@ -1,6 +1,7 @@
 # qajax train bidaf-squad2-paper --out runs/bidaf-squad2-paper
-# The settings of the no-answer variant that "When to Fold'em" ran, reported there at 61.2 F1 on dev. It abstains by
-# the probability of no answer alone. With model.no_answer=false, this is the always-answer original on SQuAD 2.0.
+# The settings of the no-answer variant that "When to Fold'em" ran, reported there at 61.2 F1 on dev. It decides
+# to abstain from the probability of no answer alone. With model.no_answer=false, this recipe trains the original
+# BiDAF, which never abstains, on SQuAD 2.0.
 description: BiDAF with no-answer on SQuAD 2.0, as published
 
 model:

@@ -1,6 +1,6 @@
 # qajax train bidaf-squad2 --out runs/bidaf-squad2
-# Adam with a decaying rate, which needs far fewer epochs than the paper's Adadelta. docs/results.md has what has been
-# measured here.
+# Uses Adam with a decaying learning rate, which needs far fewer epochs than the paper's Adadelta.
+# See docs/results.md for measurements.
 description: BiDAF with no-answer on SQuAD 2.0
 
 model:

@@ -1,6 +1,6 @@
 # qajax train docqa-shared-norm --out runs/docqa-shared-norm
-# Adam with a decaying rate, which needs far fewer epochs than the paper's Adadelta. docs/results.md has what has been
-# measured here.
+# Uses Adam with a decaying learning rate, which needs far fewer epochs than the paper's Adadelta.
+# See docs/results.md for measurements.
 description: DocQA with shared normalization on SQuAD 1.1, for whole documents
 
 model:

@@ -1,6 +1,6 @@
 # qajax train docqa-squad1 --out runs/docqa-squad1
-# Adam with a decaying rate, which needs far fewer epochs than the paper's Adadelta. docs/results.md has what has been
-# measured here.
+# Uses Adam with a decaying learning rate, which needs far fewer epochs than the paper's Adadelta.
+# See docs/results.md for measurements.
 description: DocQA in paragraph mode on SQuAD 1.1
 
 model:

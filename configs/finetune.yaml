@@ -17,5 +17,6 @@ train:
 
 optimizer:
   learning_rate: 3.0e-5
-  # At the full rate, the few updates that 30 rows get can cost a model ten points on unanswerable questions.
+  # Shorter runs get a lower learning rate. At the full rate, the few updates that 30 rows get can cost a model
+  # ten points on unanswerable questions.
   full_rate_steps: 100

@@ -1,12 +1,13 @@
 # qajax train gpt-cola --out runs/cola
-# The paper's fine-tuning settings (Radford et al. 2018, section 4.1). It reports 0.454 on the test set.
+# The paper's fine-tuning settings (Radford et al. 2018, section 4.1). It reports a Matthews correlation of 0.454
+# on the test set.
 description: "GPT on CoLA: is a sentence grammatical?"
 
 model:
   type: gpt
   pretrained: openai-community/openai-gpt
   task: classification
-  labels: [0, 1]  # 1 is acceptable.
+  labels: [0, 1]  # 1 means that the sentence is grammatical.
 
 data:
   train: hf:nyu-mll/glue:cola:train
@@ -15,7 +16,7 @@ data:
 
 sentences:
   texts: [sentence]
-  header: [source, label, mark, sentence]  # The original files have none.
+  header: [source, label, mark, sentence]  # The original files have no header.
   metric: matthews
 
 train:

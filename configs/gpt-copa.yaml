@@ -1,5 +1,5 @@
 # qajax train gpt-copa --out runs/copa
-# The paper's fine-tuning settings (Radford et al. 2018, section 4.1). It did not try COPA.
+# The paper's fine-tuning settings (Radford et al. 2018, section 4.1). The paper has no result on COPA.
 description: "GPT on COPA: which of two events is the cause, or the effect?"
 
 model:

@@ -1,5 +1,5 @@
 # qajax train gpt-rte --out runs/rte
-# The paper's fine-tuning settings (Radford et al. 2018, section 4.1). It reports 0.560 on the test set.
+# The paper's fine-tuning settings (Radford et al. 2018, section 4.1). It reports an accuracy of 0.560 on the test set.
 description: "GPT on RTE: does one text entail another?"
 
 model:

@@ -1,5 +1,6 @@
 # qajax train gpt-stsb --out runs/stsb
-# The paper's fine-tuning settings (Radford et al. 2018, section 4.1). It reports 0.820 on the test set.
+# The paper's fine-tuning settings (Radford et al. 2018, section 4.1). It reports a Pearson correlation of 0.820
+# on the test set.
 description: "GPT on STS-B: how alike are two sentences, from 0 to 5?"
 
 model:
@@ -15,7 +16,7 @@ data:
 
 sentences:
   texts: [sentence1, sentence2]
-  # The original files have no header, and only some of their rows name sources.
+  # The original files have no header, and only some of their rows have the two source columns.
   header: [genre, file, year, number, label, sentence1, sentence2, source1, source2]
   metric: pearson
 

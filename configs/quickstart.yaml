@@ -1,5 +1,5 @@
 # qajax train quickstart --out runs/quickstart
-# A smoke test that fits a laptop, not a result: the sample is small and model-written.
+# A smoke test that fits a laptop. Its scores are no benchmark: the sample data is small and model-written.
 description: ALBERT on the shipped sample, in a few minutes on a CPU
 
 model:

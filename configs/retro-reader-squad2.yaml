@@ -1,5 +1,6 @@
 # qajax train retro-reader-squad2 --out runs/retro-reader
-# Two encoders, so twice the time and memory of albert-squad2. Its authors' verifiers each gain well under one point.
+# It has two encoders, so it takes twice the time and memory of albert-squad2. In the original Retro-Reader, each
+# answerability classifier ("verifier") gains well under one point.
 description: The full Retro-Reader on SQuAD 2.0, with a sketchy reader and rear verification
 
 model:

@@ -1,5 +1,6 @@
 # qajax sweep docqa-modes --out studies/docqa-modes
-# It scores each question on its own paragraph. For the paper's figure 4, give the runs to `qajax eval --paragraphs 15`.
+# It scores each question on its own paragraph. To reproduce Figure 4 of "When to Fold'em", give the runs to
+# `qajax eval --paragraphs 15`.
 description: DocQA's training modes (the paper's table 1)
 paper: >-
   Given the right paragraph, four modes lie within 0.8 F1. Training took 5.6 hours (paragraph), 7.4 (no-answer),

@@ -1,5 +1,5 @@
 # qajax sweep reinit-tuning --out studies/reinit-tuning
-# It picks the fourth arm of the study reinit, and never sees dev.
+# Chooses the settings of the variant `partial` in the study `reinit`, without using the dev set.
 description: Gentler and better-tuned resets of the shared layer, judged on the holdout alone
 recipe: albert-squad2
 overrides:

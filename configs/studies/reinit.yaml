@@ -1,5 +1,5 @@
 # qajax sweep reinit --out studies/reinit
-# The fourth arm is the best reset of reinit-tuning, as run at the small size in docs/results.md.
+# The variant `partial` is the reset that scored best in the reduced run of `reinit-tuning` in docs/results.md.
 description: Re-initializing ALBERT's last linear layer, the paper's main claim
 paper: >-
   Resetting the shared layer gains about 2 F1 over the control from epoch 2 to epoch 4, on all of SQuAD 2.0. It gives no
