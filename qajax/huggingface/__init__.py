@@ -1,1 +1,1 @@
-"""Hugging Face configs, weights and tokenizers."""
+"""Reads and writes Hugging Face configs, weights and tokenizers."""

@@ -1,4 +1,4 @@
-"""Reads and checks a checkpoint's `config.json`. It imports no JAX."""
+"""Reads and checks a checkpoint's `config.json`. This module does not import JAX."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""GPT and GPT-2 checkpoints from transformers, as our config, our parameters and a tokenizer."""
+"""Reads transformers' GPT and GPT-2 checkpoints into qajax's config, parameters and tokenizer."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -45,7 +45,7 @@ _BLOCK = dict.fromkeys(_FUSED, "attn.c_attn") | {
     "ffn_output": "mlp.c_proj",
     "ffn_norm": "ln_2",
 }
-# The tied output, other tasks' heads, and buffers that older versions of transformers saved.
+# These tensors are ignored: the tied output layer, other tasks' heads, and buffers that older transformers saved.
 _NOT_NEEDED = ("lm_head.", "score.", "multiple_choice_head.", "position_ids")
 _MASKS = (".attn.bias", ".attn.masked_bias")
 
@@ -60,7 +60,7 @@ def read_decoder_config(snapshot: Snapshot) -> DecoderConfig:
         raise QajaxError(fault_list(source, faults))
     ours = {name: theirs[key] for name, key in _CONFIG_KEYS.items()}
     ours["ffn_width"] = theirs.get("n_inner") or (4 * ours["width"] if type(ours["width"]) is int else 1)
-    # The two have the same names and shapes, so only this tells where the norms stand.
+    # GPT and GPT-2 blocks have the same tensor names and shapes, so only `model_type` tells pre-norm from post-norm.
     if theirs["model_type"] == "gpt2":
         activation = str(theirs.get("activation_function", "gelu_new"))
         ours |= {"norm": "pre", "activation": ACTIVATIONS.get(activation, activation)}
@@ -71,7 +71,7 @@ def read_decoder_config(snapshot: Snapshot) -> DecoderConfig:
 
 
 def read_decoder_weights(snapshot: Snapshot, wanted: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """The checkpoint's weights by our paths. `wanted` gives each path's shape."""
+    """Returns the checkpoint's weights, keyed by qajax's parameter paths. `wanted` gives each path's shape."""
     model_type = _read_config(snapshot)["model_type"]
     tensors = {name.removeprefix("transformer."): tensor for name, tensor in read_tensors(snapshot).items()}
     weights, faults, used = {}, [], set()
@@ -86,7 +86,7 @@ def read_decoder_weights(snapshot: Snapshot, wanted: Mapping[str, Any]) -> dict[
         elif tensors[name].shape != shape:
             faults.append(f"{name} has the shape {tensors[name].shape}, but the config implies {shape}.")
         else:
-            # Unlike PyTorch's linear layers, these are stored as [inputs, outputs] already.
+            # Unlike PyTorch's linear layers, GPT's kernels are stored as [inputs, outputs] already.
             tensor = tensors[name] if third is None else np.split(tensors[name], 3, axis=-1)[third]
             weights[path] = np.array(tensor, np.float32, order="C")
     unused = [name for name in tensors if not (name in used or name.startswith(_NOT_NEEDED) or name.endswith(_MASKS))]
@@ -96,7 +96,7 @@ def read_decoder_weights(snapshot: Snapshot, wanted: Mapping[str, Any]) -> dict[
 
 
 def read_byte_pairs(folder: Path) -> BytePairTokenizer:
-    """From `tokenizer.json`, or from the `vocab.json` and `merges.txt` that older checkpoints have instead."""
+    """Reads a BPE tokenizer from `tokenizer.json`, or from the `vocab.json` and `merges.txt` of older checkpoints."""
     file = next((folder / name for name in (TOKENIZER_FILE, "merges.txt") if (folder / name).is_file()), None)
     if file is None:
         raise QajaxError(f"{folder}: holds no tokenizer: neither {TOKENIZER_FILE} nor merges.txt.")
@@ -124,7 +124,10 @@ def _read_config(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def _tensor_name(path: str, model_type: str) -> tuple[str | None, int | None]:
-    """None where transformers has no such weight. Queries, keys and values are each a third of one tensor."""
+    """Returns transformers' name for a parameter (None if it has none), and which third of that tensor to take.
+
+    Query, key and value are each a third of one fused tensor. For any other parameter, the third is None.
+    """
     *layer, leaf = path.split("/")
     suffix = "bias" if leaf == "bias" else "weight"
     match layer:

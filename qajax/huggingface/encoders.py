@@ -1,4 +1,4 @@
-"""ALBERT, BERT, RoBERTa and ELECTRA checkpoints from transformers, as our config and our parameters."""
+"""Reads transformers' ALBERT, BERT, RoBERTa and ELECTRA checkpoints into qajax's config and parameters."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,9 +25,10 @@ def read_encoder_config(snapshot: Snapshot) -> EncoderConfig:
 def read_encoder_weights(
     snapshot: Snapshot, encoder: EncoderConfig, wanted: Mapping[str, Any]
 ) -> dict[str, np.ndarray]:
-    """The checkpoint's weights by our paths. `wanted` gives each path's shape; only a whole head may be absent.
+    """Returns the checkpoint's weights, keyed by qajax's parameter paths. `wanted` gives each path's shape.
 
-    A second encoder, and a block that was untied from one of the checkpoint's, start as copies.
+    Only a whole head or the pooler may be absent from the checkpoint. The sketchy reader's encoder gets a copy of the
+    encoder's weights, and an untied block gets a copy of the block that it was untied from.
     """
     family, config = read_config(snapshot)
     stored = family.blocks(config)

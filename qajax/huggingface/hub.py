@@ -1,4 +1,4 @@
-"""Finding a Hugging Face checkpoint, on disk or on the Hub, and reading its tensors."""
+"""Finds a Hugging Face checkpoint, on disk or on the Hub, and reads its tensors."""
 
 import re
 from pathlib import Path
@@ -32,6 +32,8 @@ _WANTED = [
 
 
 class Snapshot(NamedTuple):
+    """A checkpoint's local folder, with the Hub name or path that it was requested by."""
+
     name: str
     folder: Path
     revision: str | None
@@ -39,13 +41,14 @@ class Snapshot(NamedTuple):
 
 
 class _TransientBar(huggingface_hub.utils.tqdm):
-    """Shows a download on a terminal, and leaves no line behind for a model that was cached all along."""
+    """A download progress bar that shows only on a terminal, and is erased so that a cached model leaves no line."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options | {"leave": False, "disable": None})
 
 
 def fetch(name: str, revision: str | None = None, weights: bool = True) -> Snapshot:
+    """Returns the checkpoint in the folder `name`, or else downloads it from the Hub, with or without its weights."""
     folder = local_path(name)
     if folder.is_dir():
         snapshot = Snapshot(name, folder, None)

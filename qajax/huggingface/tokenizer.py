@@ -1,4 +1,4 @@
-"""A checkpoint's tokenizer, from `tokenizer.json` or from the vocabulary files that older checkpoints have instead."""
+"""Reads a checkpoint's tokenizer, from `tokenizer.json` or from the vocabulary files of older checkpoints."""
 
 import json
 import logging
@@ -28,15 +28,16 @@ def read_tokenizer(folder: Path) -> SubwordTokenizer:
 
 
 def _convert(file: Path) -> str:
+    """Converts an older checkpoint's vocabulary files to the contents of a `tokenizer.json`."""
     logging.getLogger("transformers").addFilter(_is_not_about_pytorch)
-    import transformers  # Takes seconds, and only this conversion needs it.
+    import transformers  # The import takes seconds, and only this conversion needs it.
 
-    # A named class, since the automatic one would follow a folder's pointer to code of its own.
+    # The class is named explicitly, because `AutoTokenizer` could run custom code that the folder's config points to.
     converted = getattr(transformers, _CONVERTERS[file.name]).from_pretrained(file.parent).backend_tokenizer.to_str()
     if file.name != "spiece.model":
         return converted
     definition = json.loads(converted)
-    # ALBERT was trained with pieces like "1990," split before the comma. A low score has the same effect.
+    # ALBERT was trained with pieces like "1990," split before the comma. Penalizing them has the same effect.
     for entry in definition["model"]["vocab"]:
         if _NUMBER_AND_COMMA.search(entry[0]):
             entry[1] -= _PENALTY
@@ -44,5 +45,5 @@ def _convert(file: Path) -> str:
 
 
 def _is_not_about_pytorch(record: logging.LogRecord) -> bool:
-    """On import, transformers says that without PyTorch "models won't be available". qajax's will."""
+    """Filters out transformers' warning that without PyTorch "models won't be available", as qajax's still are."""
     return not record.getMessage().startswith("PyTorch was not found")

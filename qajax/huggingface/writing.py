@@ -1,4 +1,4 @@
-"""Our encoder, span head and tokenizer, as the files that transformers' `AutoModelForQuestionAnswering` loads."""
+"""Writes an encoder, span head and tokenizer as files that transformers' `AutoModelForQuestionAnswering` loads."""
 
 import re
 from pathlib import Path
@@ -60,7 +60,7 @@ def _tensors(encoder: EncoderConfig, params: Params, config: HubConfig) -> dict[
     for path, source in sources.items():
         if name := family.tensor_name(path, config):
             leaf = np.asarray(leaves[source], np.float32)
-            # safetensors writes a view's memory as it lies, which would scramble a transposed one.
+            # safetensors ignores an array's strides, so it would scramble a transposed view.
             tensor = np.ascontiguousarray(leaf.T if path.endswith("/kernel") else leaf)
             tensors[name if path.startswith("heads/") else f"{encoder.family}.{name}"] = tensor
     return tensors
@@ -68,7 +68,7 @@ def _tensors(encoder: EncoderConfig, params: Params, config: HubConfig) -> dict[
 
 def _special_tokens(backend: tokenizers.Tokenizer, tokenizer: SubwordTokenizer) -> dict[str, Any]:
     layout = tokenizer.layout
-    # Padding is masked, so any token will do where none is named for it.
+    # Padding is masked, so any token will do if the vocabulary has no padding token.
     tokens = {"cls": backend.id_to_token(layout.before[0]), "pad": backend.id_to_token(0)}
     for role in ("sep", "pad", "unk", "mask"):
         spellings = (f"<{role}>", f"[{role.upper()}]", *(["</s>"] if role == "sep" else []))

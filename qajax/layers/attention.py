@@ -26,14 +26,14 @@ class SelfAttention(nn.Module):
         train: bool,
         cached: Int[Array, ""] | None = None,
     ) -> Float[Array, "batch length width"]:
-        """`visible[b, i, j]` says whether position i may attend to position j.
+        """Applies self-attention, where `visible[b, i, j]` says whether position i may attend to position j.
 
-        With `cached`, the states follow that many earlier ones, whose keys and values are in the "cache" collection.
+        `cached`, if given, is the number of earlier positions whose keys and values are in the "cache" collection.
         """
         batch, length, width = states.shape
         head_width = width // self.heads
 
-        # Three layers in the parameter tree, one product on the device.
+        # Query, key and value are separate layers in the parameter tree, but are computed by one matrix product.
         kernels, biases = zip(
             *(Dense(width, self.init_std, name=name).weights(width) for name in ("query", "key", "value")),
             strict=True,
@@ -54,6 +54,7 @@ class SelfAttention(nn.Module):
     def _remember(
         self, name: str, new: Float[Array, "batch heads length head_width"], first: Int[Array, ""], capacity: int
     ) -> Float[Array, "batch heads capacity head_width"]:
+        """Writes `new` into the key or value cache from position `first` on, and returns the whole cache."""
         cache = self.variable("cache", name, jnp.zeros, (*new.shape[:2], capacity, new.shape[3]))
         cache.value = jax.lax.dynamic_update_slice_in_dim(cache.value, new, first, axis=2)
         return cache.value

@@ -11,11 +11,14 @@ from qajax.layers.masking import mask_logits, pool
 
 
 class Trilinear(nn.Module):
-    """w . [h; u; h * u] for every pair (Seo et al. 2017), with no array of pairs by width."""
+    """Computes the similarity w . [h; u; h * u] of every pair of positions (Seo et al. 2017).
+
+    No array of shape [left, right, width] is built.
+    """
 
     dtype: Any = jnp.float32
     product_init: float | None = None
-    """Where the weights of the product h * u all start, which makes it a dot product. Unset, they are random."""
+    """The initial value of every weight on h * u, which makes that term a dot product. If unset, they are random."""
 
     @nn.compact
     def __call__(
@@ -35,7 +38,7 @@ class Trilinear(nn.Module):
 
 
 class AttentionFlow(nn.Module):
-    """Context-to-question and question-to-context attention (Seo et al. 2017). The result is their G."""
+    """Context-to-question and question-to-context attention (Seo et al. 2017). The result is the paper's G."""
 
     dtype: Any = jnp.float32
     product_init: float | None = None
@@ -63,7 +66,7 @@ class AttentionFlow(nn.Module):
 
 
 class StaticSelfAttention(nn.Module):
-    """Each word attends to the other words, or to nothing (Clark and Gardner 2018)."""
+    """DocQA's self-attention, in which each word attends to the other words or to nothing (Clark and Gardner 2018)."""
 
     dtype: Any = jnp.float32
 
@@ -73,7 +76,8 @@ class StaticSelfAttention(nn.Module):
     ) -> Float[Array, "batch length 3*width"]:
         is_other = is_token[:, None] & ~jnp.eye(states.shape[1], dtype=bool)
         similarity = mask_logits(Trilinear(self.dtype, name="similarity")(states, states), is_other)
-        # One more term in the softmax's denominator. It also keeps a context of one word finite.
+        # The logit of attending to nothing adds a term to the softmax's denominator. That also keeps the result finite
+        # for a context of one word.
         nothing = self.param("nothing", nn.initializers.constant(-1.0), ())
         weights = jnp.exp(similarity - jnp.logaddexp(nn.logsumexp(similarity, axis=-1, keepdims=True), nothing))
         attended = batched_product("bij,bjw->biw", weights, states, self.dtype)

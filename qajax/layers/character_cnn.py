@@ -1,4 +1,4 @@
-"""A word's vector from its characters (Kim 2014)."""
+"""Computes a word's embedding from its characters, by convolution and max-pooling (Kim 2014)."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ class CharacterCNN(nn.Module):
         is_read = (character_ids > 0)[..., None] | (not self.masks_padding)
         embedded = Dropout(self.dropout, name="dropout")(table(character_ids) * is_read, train)
 
-        # The convolution as a plain product, whose kernels are the fast ones on every device.
+        # The convolution is written as a matrix product, because those have the fastest kernels on every device.
         count = character_ids.shape[-1] - _FILTER_WIDTH + 1
         windows = jnp.concatenate([embedded[:, :, shift : shift + count] for shift in range(_FILTER_WIDTH)], axis=-1)
         responses = Dense(self.filters, dtype=self.dtype, name="filters")(windows)

@@ -1,4 +1,4 @@
-"""Linear layers with float32 weights and a product in the compute dtype."""
+"""Linear layers that keep their weights in float32 and multiply in the compute dtype."""
 
 from typing import Any
 
@@ -12,13 +12,13 @@ from qajax.layers.kernels.matmul import linear
 class Dense(nn.Module):
     features: int
     init_std: float | None = None
-    """Of a normal distribution. Unset, the kernel is Glorot uniform."""
+    """The standard deviation of the kernel's normal initializer. If unset, the initializer is Glorot uniform."""
     dtype: Any = jnp.float32
     initial_bias: float = 0.0
 
     @nn.compact
     def weights(self, width: int) -> tuple[Float[Array, "width features"], Float[Array, "features"]]:
-        """The kernel and the bias, for callers that fuse several layers into one product."""
+        """Returns the kernel and the bias, for callers that fuse several layers into one product."""
         init = nn.initializers.glorot_uniform() if self.init_std is None else nn.initializers.normal(self.init_std)
         kernel = self.param("kernel", init, (width, self.features))
         return kernel, self.param("bias", nn.initializers.constant(self.initial_bias), (self.features,))
@@ -29,7 +29,10 @@ class Dense(nn.Module):
 
 
 class Logit(nn.Module):
-    """A linear layer with one output, always in float32. As a sum, it fuses with whatever comes before it."""
+    """A linear layer with one output, always in float32.
+
+    It is written as a multiply and a sum rather than a matrix product, so that XLA fuses it with the preceding code.
+    """
 
     use_bias: bool = True
 

@@ -1,4 +1,4 @@
-"""Dropout for the recurrent readers, which drop thousands of features per token."""
+"""Dropout for the recurrent readers, which apply it to thousands of features per token."""
 
 import math
 
@@ -11,11 +11,11 @@ _LEVELS = 256
 
 
 class Dropout(nn.Module):
-    """It spends a random byte on each decision where Flax's spends four, so the rate is rounded to 256ths."""
+    """Dropout that draws one random byte per element where Flax's draws four, so the rate is rounded to 256ths."""
 
     rate: float
     variational: bool = False
-    """One mask for all of a row's positions (Gal and Ghahramani 2016)."""
+    """Whether all of a row's positions share one mask (Gal and Ghahramani 2016)."""
 
     def __call__(self, inputs: Float[Array, "batch length *width"], train: bool) -> Float[Array, "batch length *width"]:
         dropped = min(round(self.rate * _LEVELS), _LEVELS - 1)

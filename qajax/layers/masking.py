@@ -1,10 +1,10 @@
-"""Taking positions out of a softmax."""
+"""Masks positions out of a softmax, and pools states with a masked softmax."""
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-# Finite, so that a row of nothing but padding gives a uniform softmax rather than NaN.
+# The value is finite, so that a row of nothing but padding gives a uniform softmax rather than NaN.
 MASKED = -1e9
 
 
@@ -15,5 +15,5 @@ def mask_logits(logits: Float[Array, "*shape"], keep: Bool[ArrayLike, "*#shape"]
 def pool(
     states: Float[Array, "batch length width"], logits: Float[Array, "batch length"], keep: Bool[Array, "batch length"]
 ) -> Float[Array, "batch width"]:
-    """The mean of the kept states, weighted by a softmax of their logits."""
+    """Returns the mean of the kept states, weighted by a softmax of their logits."""
     return (jax.nn.softmax(mask_logits(logits, keep))[..., None] * states).sum(axis=1)

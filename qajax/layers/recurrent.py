@@ -23,7 +23,7 @@ def _lstm(from_input: Gates, from_state: Gates, state: CellState) -> CellState:
 
 
 def _gru(from_input: Gates, from_state: Gates, state: CellState) -> CellState:
-    """cuDNN's GRU, whose reset gate acts after the recurrent product."""
+    """Computes one step of cuDNN's GRU variant, whose reset gate is applied after the recurrent product."""
     inputs, recurrent = jnp.split(from_input, 3, axis=-1), jnp.split(from_state, 3, axis=-1)
     reset, keep = nn.sigmoid(inputs[0] + recurrent[0]), nn.sigmoid(inputs[1] + recurrent[1])
     candidate = nn.tanh(inputs[2] + reset * recurrent[2])
@@ -34,7 +34,7 @@ _CELLS = {"lstm": CellStep(_lstm, state_parts=2), "gru": CellStep(_gru, state_pa
 
 
 class LSTMInit(NamedTuple):
-    """The defaults are those of the TensorFlow cell that BiDAF was trained with."""
+    """An LSTM's initialization settings. The defaults are those of the TensorFlow cell that BiDAF was trained with."""
 
     input_gain: float = 1.0
     forget_bias: float = 1.0
@@ -58,7 +58,7 @@ class _Direction(nn.Module):
             gates = 3 * units
             input_init = init = nn.initializers.truncated_normal(_GRU_INIT_STD)
             bias = self.param("bias", zeros, (gates,))
-            # Only under the reset gate does a second bias differ from the first.
+            # Only the candidate has a recurrent bias, which the reset gate scales. Elsewhere it would duplicate `bias`.
             recurrent_bias = jnp.pad(self.param("recurrent_bias", zeros, (units,)), (2 * units, 0))
         kernel = self.param("kernel", input_init, (width, gates))
         return CellWeights(kernel, bias, self.param("recurrent_kernel", init, (units, gates)), recurrent_bias)

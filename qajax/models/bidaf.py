@@ -26,6 +26,8 @@ _HIGHWAY_LAYERS = _MODELLING_LAYERS = 2
 
 
 class _Init(NamedTuple):
+    """The initialization settings that `layer_init` chooses between."""
+
     character_std: float
     gate_bias: float
     contextual: LSTMInit
@@ -33,9 +35,10 @@ class _Init(NamedTuple):
     dot_product: float
 
 
-# As published, the character filters' common output and the LSTM's long memory make all words look alike, so attention
-# finds no match, and the model ignores the question for many hundreds of steps. "sharp" starts with quiet characters, a
-# highway that carries, a contextual layer that holds little but its own word, and LSTMs that do not damp their input.
+# With the published initialization, the character filters' common output and the LSTM's long memory make all words
+# look alike. Attention then finds no match, and the model ignores the question for many hundreds of steps. "sharp"
+# starts with small character embeddings, highway gates that pass their input through, a low forget bias in the
+# contextual LSTM (so each state holds little but its own word), and larger input weights in all LSTMs.
 _INITS = {
     "published": _Init(1.0, 0.0, LSTMInit(), LSTMInit(), 1.0),
     "sharp": _Init(0.05, -3.0, LSTMInit(input_gain=4.0, forget_bias=-2.0), LSTMInit(input_gain=3.0), 2.0),
@@ -65,7 +68,7 @@ class BiDAFConfig(RecurrentReaderConfig):
 
 
 class BiDAFEmbeddings(nn.Module):
-    """Characters and words side by side, through a highway network (Srivastava et al. 2015)."""
+    """Concatenates character and word embeddings, and applies a highway network (Srivastava et al. 2015)."""
 
     config: BiDAFConfig
     dtype: Any
@@ -128,7 +131,7 @@ class BiDAF(nn.Module):
             return Logit(name=name)(drop(jnp.concatenate([states, flow], axis=-1)))
 
         def reread(name: str, states: Array, other_end: Array) -> Float[Array, "batch length width"]:
-            """The context again, in the light of where the span's other end is likely to be."""
+            """Encodes the context again, conditioned on `other_end`, the logits of the span's other boundary."""
             summary = jnp.broadcast_to(pool(states, other_end, is_word)[:, None], states.shape)
             return rnn(name=name)(drop(jnp.concatenate([flow, states, summary, states * summary], axis=-1)), is_word)
 
@@ -150,7 +153,11 @@ def _null_log_odds(
     end: Float[Array, "batch length"],
     is_word: Bool[Array, "batch length"],
 ) -> Float[Array, "batch"]:
-    """Of the probability that both ends choose no answer, which is what the original thresholds."""
-    # With odds of a and b against it at the two ends, the odds against it at both are a + b + ab.
+    """Returns the log-odds that both the start and the end choose no answer.
+
+    The original no-answer variant applies its threshold to the probability of that event.
+    """
+    # If the odds against no answer are A at the start and B at the end, the odds against it at both are A + B + AB.
+    # `a` and `b` are the logarithms of A and B.
     a, b = (nn.logsumexp(mask_logits(logits, is_word), axis=1) - null for logits in (start, end))
     return -nn.logsumexp(jnp.stack([a, b, a + b]), axis=0)

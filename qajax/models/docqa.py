@@ -80,7 +80,7 @@ def _small_uniform(key: PRNGKeyArray, shape: Any, dtype: Any = jnp.float32, out_
 
 
 class DocQAEmbeddings(nn.Module):
-    """A word that GloVe lacks has only its characters."""
+    """Concatenates character and GloVe embeddings. A word that GloVe lacks is represented by its characters alone."""
 
     config: DocQAConfig
     dtype: Any
@@ -105,7 +105,10 @@ class DocQAEmbeddings(nn.Module):
 
 
 class NoAnswer(nn.Module):
-    """The score z, from summaries at the likely start, at the likely end and by learned attention."""
+    """Computes the no-answer score, the paper's z.
+
+    Its inputs are the context's states pooled three ways: by the start logits, the end logits and learned attention.
+    """
 
     @nn.compact
     def __call__(
@@ -152,7 +155,7 @@ class DocQA(nn.Module):
             start_states = rnn(name="refined_start_encoder")(jnp.concatenate([states, end_states], axis=-1), is_read)
         start, end = Logit(name="start")(start_states), Logit(name="end")(end_states)
 
-        # A sigmoid's logits are absolute, so a low best score is its way to say no.
+        # Sigmoid logits are not normalized across positions, so a low best span score already signals no answer.
         if config.mode == "sigmoid" or not config.abstains:
             return without_null(start, end, is_word)
         at_start, at_end = pool(start_states, start, is_word), pool(end_states, end, is_word)

@@ -20,7 +20,7 @@ from qajax.models.transformer import Activation, Block, BlockConfig, layer_norm
 
 
 class DecoderConfig(BlockConfig):
-    """The defaults are the paper's (section 4.1)."""
+    """The sizes and settings of GPT's decoder. The defaults are the paper's (section 4.1)."""
 
     depth: PositiveInt = 12
     width: PositiveInt = 768
@@ -28,7 +28,7 @@ class DecoderConfig(BlockConfig):
     ffn_width: PositiveInt = 3072
     max_positions: int = Field(default=512, ge=8)
     vocab_size: PositiveInt | None = None
-    """Filled in from the tokenizer. It does not count the special tokens of fine-tuning."""
+    """The tokenizer's size, filled in when the model is loaded. It excludes the special tokens of fine-tuning."""
     norm: Literal["post", "pre"] = "post"
     activation: Activation = "gelu_tanh"
     norm_epsilon: PositiveFloat = 1e-5
@@ -39,7 +39,10 @@ class DecoderConfig(BlockConfig):
 
 
 class TargetScale(Config):
-    """A regression head predicts in standard deviations, so that one learning rate suits scores of any range."""
+    """The mean and standard deviation of a regression's training targets.
+
+    The head predicts standardized targets, so that one learning rate suits scores of any range.
+    """
 
     mean: float
     deviation: PositiveFloat
@@ -87,14 +90,14 @@ class GPTConfig(ModelConfig):
 
     @property
     def needs_data(self) -> bool:
-        """Whether its head is unknown until the training data has been read."""
+        """Whether the head's labels or target scale must still be filled in from the training data."""
         if self.regression:
             return self.target_scale is None
         return self.labels is None and self.task not in ("language_model", "multiple_choice")
 
     @property
     def sizes(self) -> DecoderConfig:
-        """The decoder as it is built."""
+        """The config that the decoder is built from: `decoder`, with its dropout rates replaced if `dropout` is set."""
         if self.decoder is None or self.decoder.vocab_size is None:
             raise QajaxError("model.decoder.vocab_size is not set. qajax.load fills it in from the tokenizer.")
         rates = () if self.dropout is None else ("dropout", "embedding_dropout", "attention_dropout")
@@ -120,7 +123,7 @@ class DecoderEmbeddings(nn.Module):
     def __call__(
         self, token_ids: Int[Array, "batch length"], positions: Int[Array, "length"], train: bool
     ) -> tuple[Float[Array, "batch length width"], Float[Array, "vocabulary width"]]:
-        """The first block's input, and the token table, which the output reuses."""
+        """Returns the first block's input, and the token embedding table, to which the output layer is tied."""
         config = self.config
 
         def table(rows: Any, name: str) -> Array:
@@ -129,14 +132,14 @@ class DecoderEmbeddings(nn.Module):
 
         tokens = table(config.vocab_size, "word")
         if self.special_tokens:
-            # A parameter of their own, so that they can learn while the words are frozen.
+            # The special tokens are a separate parameter, so that they can train while the word embeddings are frozen.
             tokens = jnp.concatenate([tokens, table(self.special_tokens, "special")])
         embedded = jnp.take(tokens, token_ids, 0) + jnp.take(table(config.max_positions, "position"), positions, 0)
         return nn.Dropout(config.embedding_dropout, name="dropout")(embedded, deterministic=not train), tokens
 
 
 class Decoder(nn.Module):
-    """Equation 2. Padding goes on the right, where causality already hides it."""
+    """The transformer decoder (the paper's equation 2). Padding goes on the right, where the causal mask hides it."""
 
     config: DecoderConfig
     dtype: Any = jnp.float32
@@ -147,7 +150,10 @@ class Decoder(nn.Module):
     def __call__(
         self, token_ids: Int[Array, "batch length"], train: bool, cached: Int[Array, ""] | None = None
     ) -> tuple[Float[Array, "batch length width"], Float[Array, "batch length vocabulary"]]:
-        """The last block's states, and the next token's logits. `cached` tokens precede these, in the cache."""
+        """Returns the final hidden states and the next-token logits.
+
+        `cached`, if given, is the number of earlier tokens whose keys and values are in the cache.
+        """
         config, length = self.config, token_ids.shape[1]
         positions = jnp.arange(length) + (0 if cached is None else cached)
         visible = jnp.arange(length if cached is None else config.max_positions) <= positions[None, :, None]
@@ -177,13 +183,16 @@ class GPT(nn.Module):
 
 class FineTunedOutput(NamedTuple):
     logits: Float[Array, "batch outputs"]
-    """One for each class or option, or a regression's one value."""
+    """A logit for each class or option, or a regression's single value."""
     token_logits: Float[Array, "batch sequences length vocabulary"]
-    """For the auxiliary loss. Compiled code that never reads them never computes them."""
+    """Next-token logits for the auxiliary language-model loss. Compiled code that does not read them skips them."""
 
 
 class TaskHead(nn.Module):
-    """Equation 3, and figure 1 for how an example's sequences are combined."""
+    """The linear head of a fine-tuning task (the paper's equation 3).
+
+    As in its figure 1, a multiple choice scores each sequence separately, and other tasks sum their sequences' states.
+    """
 
     config: DecoderConfig
     task: SentenceTaskName
@@ -193,7 +202,7 @@ class TaskHead(nn.Module):
     def __call__(self, extracted: Float[Array, "batch sequences width"], train: bool) -> Float[Array, "batch outputs"]:
         if self.task != "multiple_choice":
             extracted = extracted.sum(axis=1, keepdims=True)
-        # Options compete, so they lose the same features.
+        # An example's options are compared with each other, so they share one dropout mask.
         dropout = nn.Dropout(self.config.dropout, broadcast_dims=(1,), deterministic=not train, name="dropout")
         return Dense(self.outputs, self.config.init_std, name="task")(dropout(extracted)).reshape(len(extracted), -1)
 
@@ -212,7 +221,7 @@ class FineTunedGPT(nn.Module):
         lengths: Int[Array, "batch sequences"],
         train: bool = False,
     ) -> FineTunedOutput:
-        """Each sequence ends with the extract token. One of length 0 stands for an option that is not offered."""
+        """Predicts from each sequence's last token, the extract token. A length of 0 marks an absent option."""
         decoder = Decoder(self.config, self.dtype, self.remat, SPECIAL_TOKENS, name="decoder")
         states, token_logits = (
             each.reshape(*token_ids.shape, -1) for each in decoder(token_ids.reshape(-1, token_ids.shape[-1]), train)

@@ -30,9 +30,9 @@ class ModelConfig(Config):
         raise NotImplementedError
 
     def build(self, dtype: Any, remat: bool) -> nn.Module:
-        """Returns a module that takes a batch's inputs, and `train`."""
+        """Returns the model's Flax module, which is called with a batch's inputs and a `train` flag."""
         raise NotImplementedError
 
     def blank_inputs(self) -> tuple[Any, ...]:
-        """Returns small inputs of the right types, to initialize that module with."""
+        """Returns small inputs of the right types, with which to initialize the module from `build`."""
         raise NotImplementedError

@@ -19,7 +19,10 @@ def intensive_reader_loss(output: ReaderOutput, batch: ReaderBatch) -> Float[Arr
 
 
 def retro_reader_loss(output: TwiceVerifiedOutput, batch: ReaderBatch) -> Float[Array, "batch"]:
-    """Adds the sketchy reader's loss to the intensive reader's. They share no parameter, so each learns as if alone."""
+    """Returns the sum of the intensive and the sketchy reader's losses.
+
+    The two readers share no parameter, so each learns as if it were trained alone.
+    """
     intensive = ReaderOutput(output.start_logits, output.end_logits, output.internal_logit)
     return intensive_reader_loss(intensive, batch) + answerability_loss(output.unanswerable_logit, batch)
 
@@ -57,14 +60,14 @@ def span_loss(output: ReaderOutput, batch: ReaderBatch, *, abstains: bool, rows:
     if not abstains:
         return all_spans - gold
 
-    # As in decoding, a question is only as unanswerable as its most promising row.
+    # As in decoding, an example's null score is the lowest among its rows.
     null = output.start_logits[:, NULL_POSITION] + output.end_logits[:, NULL_POSITION]
     null = -mask_logits(-null, batch.weight > 0).reshape(-1, rows).max(axis=1)
     return jnp.logaddexp(all_spans, null) - jnp.where(has_answer.any(axis=1), gold, null)
 
 
 def sigmoid_loss(output: ReaderOutput, batch: ReaderBatch) -> Float[Array, "batch"]:
-    """Returns the loss of DocQA's sigmoid mode, where each word is a start or not, and an end or not, by itself."""
+    """Returns the loss of DocQA's sigmoid mode: a binary cross-entropy for each word as the start, and as the end."""
     positions = jnp.arange(output.start_logits.shape[1])
     start, end = (
         optax.sigmoid_binary_cross_entropy(logits, positions == batch.answer[:, side, None])

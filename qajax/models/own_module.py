@@ -1,4 +1,4 @@
-"""A user's own Flax module as a reader. Its fields become the keys of a recipe's `model` section."""
+"""Wraps a user's own Flax module as a reader. The module's fields become the keys of a recipe's `model` section."""
 
 import dataclasses
 from typing import Any, ClassVar, Literal, get_type_hints
@@ -12,6 +12,7 @@ from qajax.models.reader import Objective
 from qajax.models.transformer_reader import TransformerReaderConfig
 
 _SUPPLIED = ("encoder", "vocab_size", "dtype", "remat")
+"""The module fields that qajax fills in itself, which therefore do not become recipe keys."""
 
 
 class OwnModuleConfig(TransformerReaderConfig):
@@ -37,6 +38,7 @@ class OwnModuleConfig(TransformerReaderConfig):
 
 
 def config_class_for(name: str, module: type[nn.Module]) -> type[OwnModuleConfig]:
+    """Creates the config class for a user's module, with `name` as its `type` and the module's fields as keys."""
     if not (isinstance(module, type) and issubclass(module, nn.Module)):
         raise QajaxError(f"{name}: register a subclass of flax.linen.Module, not {module!r:.80}.")
     keys: dict[str, Any] = {"type": (Literal[name], name)}
@@ -58,7 +60,10 @@ def _own_fields(module: type[nn.Module]) -> list[dataclasses.Field[Any]]:
 
 
 def _as_key(name: str, module: type[nn.Module], field: dataclasses.Field[Any]) -> tuple[Any, Any]:
-    """The key's type and default. It must survive `config.yaml`, since no code is ever stored."""
+    """Returns the type and default of the recipe key for a module's field.
+
+    The value must be serializable to `config.yaml`, since a saved model never stores code.
+    """
     default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
     try:
         holder = type("Field", (), {"__annotations__": {"value": field.type}, "__module__": module.__module__})

@@ -1,4 +1,4 @@
-"""What every reader gives the rest of qajax: a config that builds it, an objective, and logits."""
+"""Defines the interface of a reader (a span QA model): its config, its objective and its output."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
@@ -13,30 +13,33 @@ from qajax.models.model_config import ModelConfig
 class ReaderOutput(NamedTuple):
     start_logits: Float[Array, "batch length"]
     end_logits: Float[Array, "batch length"]
-    """At the null position, the two add up to the score of giving no answer."""
+    """The start and end logits at the null position add up to the score of giving no answer."""
     unanswerable_logit: Float[Array, "batch"]
     """The log-odds that the row holds no answer."""
 
 
 class TwiceVerifiedOutput(NamedTuple):
-    """The full Retro-Reader's. It begins as a `ReaderOutput` does, with the sketchy reader's log-odds."""
+    """The output of the full Retro-Reader.
+
+    The first three fields match `ReaderOutput`, and `unanswerable_logit` comes from the sketchy reader.
+    """
 
     start_logits: Float[Array, "batch length"]
     end_logits: Float[Array, "batch length"]
     unanswerable_logit: Float[Array, "batch"]
     internal_logit: Float[Array, "batch"]
-    """The intensive reader's own log-odds, which only the loss reads."""
+    """The intensive reader's log-odds of no answer, which only the loss reads."""
 
 
 Objective = Callable[[Any, ReaderBatch], Float[Array, "examples"]]
-"""A function from a reader's output and its batch to one loss for each example. `objectives.py` has qajax's own."""
+"""A function from a reader's output and its batch to one loss for each example. See `objectives.py`."""
 
 
 class ReaderConfig(ModelConfig):
-    """Its module returns a `ReaderOutput`."""
+    """The base config of a reader, whose `build` makes a module that returns a `ReaderOutput`."""
 
     training_keys: ClassVar[tuple[str, ...]] = ("dropout",)
-    """The keys that say how to train, which a recipe still sets when it starts from a given model."""
+    """The keys that control training. They come from the recipe even when it starts from an existing model."""
 
     @property
     def unused_keys(self) -> tuple[str, ...]:

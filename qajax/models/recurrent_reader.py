@@ -1,4 +1,4 @@
-"""What BiDAF and DocQA share: their settings, and the place of the no-answer score among their logits."""
+"""Holds what BiDAF and DocQA share: their settings, and helpers that put the no-answer score among their logits."""
 
 from typing import Any, ClassVar, Literal
 
@@ -33,13 +33,13 @@ class RecurrentReaderConfig(ReaderConfig):
     attention_init: Literal["glorot", "dot"] = "glorot"
     refine_start: bool = False
     no_answer: bool | None = None
-    """Unset, it becomes whether the training data has unanswerable questions."""
+    """Whether the reader learns to abstain. If unset, it becomes true when training data has unanswerable questions."""
     vocabulary: VocabularySizes | None = None
-    """Filled in from the training data and GloVe when the model is loaded."""
+    """The vocabulary's sizes, filled in from the training data and GloVe when the model is loaded."""
 
     training_keys: ClassVar[tuple[str, ...]] = ("dropout", "no_answer", "mode")
     filled_keys: ClassVar[tuple[str, ...]] = ("no_answer", "vocabulary")
-    # A recurrence takes as many steps for one row as for many.
+    # An RNN takes as many sequential steps for one row as for many, so large micro-batches are cheaper.
     default_micro_batch_size: ClassVar[int | None] = 64
 
     @property
@@ -53,12 +53,13 @@ class RecurrentReaderConfig(ReaderConfig):
 
 
 def with_null(logits: Float[Array, "batch length"], null: Float[ArrayLike, "#batch 1"]) -> Float[Array, "batch length"]:
+    """Returns `logits` with the value at the null position replaced by `null`."""
     return jnp.where(jnp.arange(logits.shape[1]) == NULL_POSITION, null, logits)
 
 
 def without_null(
     start: Float[Array, "batch length"], end: Float[Array, "batch length"], is_word: Bool[Array, "batch length"]
 ) -> ReaderOutput:
-    """Returns the output of a reader that has no no-answer score. Minus its best span's score stands in for one."""
+    """Returns the output of a reader that lacks a no-answer score. The negated best span score stands in for it."""
     best = sum(mask_logits(logits, is_word).max(axis=1) for logits in (start, end))
     return ReaderOutput(with_null(start, 0), with_null(end, 0), -jnp.asarray(best))

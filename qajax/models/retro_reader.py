@@ -40,7 +40,7 @@ class RetroReaderConfig(TransformerReaderConfig):
 def _unanswerable_logit(
     summary: Float[Array, "batch width"], dropout: float, init_std: float, train: bool
 ) -> Float[Array, "batch"]:
-    """The paper's front verifier. It classifies one vector for each row, and returns the log-odds of no answer."""
+    """Returns the log-odds of no answer, from one vector for each row. This is the paper's front verifier."""
     summary = nn.Dropout(dropout, name="dropout")(summary, deterministic=not train)
     answerable, unanswerable = Dense(2, init_std, name="answerability")(summary).T
     return unanswerable - answerable

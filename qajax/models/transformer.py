@@ -47,13 +47,13 @@ def layer_norm(config: BlockConfig, name: str) -> nn.LayerNorm:
 
 
 class Block(nn.Module):
-    """Attention, then a feed-forward network, each normalized after its residual sum."""
+    """A transformer block: attention, then a feed-forward network, each with a layer norm after its residual sum."""
 
     config: BlockConfig
     dtype: Any
     train: bool
     pre_norm: bool = False
-    """Normalize each one's input instead, as GPT-2 does."""
+    """Whether to normalize each sublayer's input instead, as GPT-2 does."""
 
     @nn.compact
     def __call__(
@@ -64,7 +64,7 @@ class Block(nn.Module):
     ) -> Float[Array, "batch length width"]:
         config = self.config
         dense = partial(Dense, init_std=config.init_std, dtype=self.dtype)
-        # Google's ALBERT and BERT drop the feed-forward output too; transformers' ALBERT does not.
+        # Google's ALBERT and BERT apply dropout to the feed-forward output too; transformers' ALBERT does not.
         dropout = nn.Dropout(config.dropout, deterministic=not self.train, name="dropout")
         attention = SelfAttention(config.heads, config.attention_dropout, config.init_std, self.dtype, name="attention")
 

@@ -1,4 +1,4 @@
-"""What the readers that start from a Hugging Face checkpoint share: its name, its encoder and its kind of input."""
+"""Defines the base config of the readers that start from a Hugging Face encoder checkpoint."""
 
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ class TransformerReaderConfig(ReaderConfig):
     revision: str | None = None
     dropout: float | None = Field(default=None, ge=0, lt=1)
     encoder: EncoderConfig | None = None
-    """Filled in from the checkpoint when the model is loaded."""
+    """The encoder's config, filled in from the checkpoint when the model is loaded."""
 
     filled_keys: ClassVar[tuple[str, ...]] = ("revision", "encoder")
 
@@ -29,17 +29,17 @@ class TransformerReaderConfig(ReaderConfig):
 
     @property
     def has_encoder(self) -> bool:
-        """Whether it takes the checkpoint's encoder, and not just its tokenizer."""
+        """Whether the reader uses the checkpoint's encoder, and not just its tokenizer."""
         return True
 
     @property
     def has_sketchy_reader(self) -> bool:
-        """Whether it has a second encoder, which only judges answerability."""
+        """Whether the reader has a second encoder, which only judges answerability."""
         return False
 
     @property
     def sizes(self) -> EncoderConfig:
-        """The encoder as it is built."""
+        """The config that the encoder is built from: `encoder`, with its dropout rates replaced if `dropout` is set."""
         if self.encoder is None:
             raise QajaxError("model.encoder is not set. qajax.load fills it in from the checkpoint.")
         if self.dropout is None:

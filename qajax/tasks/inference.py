@@ -1,4 +1,4 @@
-"""Running a function of a batch on all devices, for one result per row."""
+"""Runs a function over batches on all devices, and collects one result for each row."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -16,13 +16,18 @@ from qajax.training.task import Batch
 
 
 class RowFunction:
+    """A function of parameters and a batch, with one result for each row, compiled to run on all devices."""
+
     def __init__(self, function: Callable[[Params, Batch], Array], rows_per_device: int | None) -> None:
         self._function = pmap_over_rows(function)
         self.rows = jax.device_count() * (rows_per_device or default_rows_per_device())
-        """In each batch."""
+        """The number of rows that each batch must have, over all devices."""
 
     def __call__(self, params: Params, batches: Iterable[tuple[Sequence[int], Batch]], total: int) -> np.ndarray:
-        """Each batch comes with the places, among the `total` results, of the rows that count."""
+        """Runs every batch, and returns the `total` results as one array.
+
+        Each batch is paired with the result indices of its leading rows. Any further rows are padding, and are dropped.
+        """
         replicated = replicate(params)
         results: list[Any] = [None] * total
         done = 0

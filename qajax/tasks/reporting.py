@@ -1,4 +1,4 @@
-"""What a run folder needs of a task, beyond what the loop does."""
+"""Extends the training loop's `Task` with what a run needs to describe its data and report its results."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
@@ -10,20 +10,20 @@ from qajax.training.task import Task
 class Evaluation(NamedTuple):
     metrics: dict[str, Any]
     rows: list[dict[str, Any]]
-    """A line of `predictions.jsonl` each."""
+    """The per-example records, each of which becomes a line of `predictions.jsonl`."""
     pseudo_values: list[float] | None = None
-    """From a jackknife of the metric. Without them, a comparison of runs reads the rows."""
+    """The metric's jackknife pseudo-values. If they are None, runs are compared by `rows` instead."""
 
 
 class ReportingTask(Task, Protocol):
     metric: str
-    """A key of `metrics.names.METRICS`, and of every validation's and evaluation's figures."""
+    """The name of the main metric: a key of `metrics.names.METRICS`, and of the validation and evaluation metrics."""
 
     def training_paragraphs(self) -> frozenset[str]:
         """Returns the hashes of the paragraphs that a reader trains on. Other models have none."""
 
     def describe(self) -> dict[str, Any]:
-        """An epoch's `examples`, their `unit`, their `bucket_lengths` and the `real_token_share`, at least."""
+        """Returns a summary of one epoch, with at least `examples`, `unit`, `bucket_lengths` and `real_token_share`."""
 
     def evaluate(self, params: Params, holdout: Mapping[str, Any]) -> Evaluation:
-        """Scores `data.eval`, with whatever the validation that gave `holdout` fitted."""
+        """Scores `data.eval`. `holdout` is a validation's figures, and supplies fitted values such as the threshold."""

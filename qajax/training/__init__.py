@@ -1,1 +1,1 @@
-"""One loop for every model. Nothing here knows a model or a task."""
+"""The training loop that every model shares. Nothing in this package depends on a particular model or task."""

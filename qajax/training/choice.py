@@ -1,7 +1,7 @@
-"""Which checkpoint is a run's result.
+"""Chooses the checkpoint that is a run's result.
 
-It is the latest, unless the holdout shows that an earlier one is clearly better. The highest score alone would
-be luck on a small holdout.
+The latest checkpoint is chosen, unless the holdout shows that an earlier one is clearly better. On a small holdout,
+taking the highest score alone would select for noise.
 """
 
 from typing import Any
@@ -10,14 +10,14 @@ from qajax.metrics.selection import is_clearly_better
 from qajax.training.task import Validation
 
 Rival = dict[str, Any]
-"""The `step`, `score` and `marks` of a validation, as JSON."""
+"""A validation that later ones are compared with: its `step`, `score` and per-example `marks`, as JSON values."""
 
 
 def choose_checkpoint(rivals: list[Rival], step: int, validation: Validation) -> tuple[int, list[Rival]]:
-    """Returns the step to use after `validation`, and the rivals that later steps must face.
+    """Returns the step that is the run's result after `validation`, and the rivals to keep for later comparisons.
 
-    Those are the starting model, if it was scored, and the highest score so far. If the latest loses clearly to
-    either, the highest score is taken.
+    The rivals are the starting model, if it was scored, and the highest-scoring step so far. If either is clearly
+    better than `step`, the highest-scoring step is chosen.
     """
     assert validation.marks is not None
     latest = {"step": step, "score": validation.score, "marks": validation.marks.tolist()}

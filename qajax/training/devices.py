@@ -1,6 +1,6 @@
-"""Data parallelism: the only module that calls `jax.pmap`. One device is no special case.
+"""Implements data parallelism. Only this module calls `jax.pmap`, and a single device uses the same code.
 
-Every host builds the whole of a batch, which is cheap, and gives its own devices only their share.
+Every host builds the whole batch, which is cheap, and sends only its own devices' shards to them.
 """
 
 from collections.abc import Callable
@@ -23,10 +23,10 @@ def pmap(function: Callable[..., Any], *, donate_first: bool = False) -> Callabl
 
 
 def pmap_over_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Callable[[], Any]]:
-    """`function` takes parameters and a batch, and has a result for each row.
+    """Compiles `function(params, batch)`, which has one result for each row, to run on all devices.
 
-    The compiled one takes replicated parameters and a batch that the devices divide evenly. It returns at once,
-    with a function that waits for every host's rows.
+    The compiled function takes replicated parameters and a batch whose size is a multiple of the device count. It does
+    not block: it returns a callable that waits for the results, which cover the rows of every host.
     """
     compiled = pmap(lambda *arguments: jax.lax.all_gather(function(*arguments), AXIS, tiled=True))
 
@@ -38,7 +38,11 @@ def pmap_over_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
 
 
 def replicate(tree: Any) -> Any:
-    """Placed by `pmap` itself, exactly as its results are. Otherwise a step's second call would compile again."""
+    """Returns `tree` with a copy on each local device, along a new leading axis.
+
+    The copies go through `pmap`, so that they have the same sharding as its results. Otherwise the training step would
+    be compiled again on its second call.
+    """
     devices = jax.local_device_count()
     return pmap(_unchanged)(jax.tree.map(lambda leaf: np.broadcast_to(leaf, (devices, *leaf.shape)), tree))
 
@@ -48,29 +52,30 @@ def _unchanged(tree: Any) -> Any:
 
 
 def unreplicate(tree: Any) -> Any:
-    """A copy in host memory, which stays valid when the devices' buffers are donated."""
+    """Returns one replica of `tree` as a copy in host memory, which stays valid when the device buffers are donated."""
     return jax.tree.map(lambda leaf: np.array(np.asarray(leaf.addressable_shards[0].data)[0]), tree)
 
 
 def default_rows_per_device() -> int:
-    """A CPU gains nothing from more rows a pass, and pays for them in memory."""
+    """Returns the default micro-batch size for one device. On a CPU, a larger one costs memory and is no faster."""
     return 8 if on_cpu() else 32
 
 
 def calls_ahead() -> int:
-    """How many calls the host launches before it waits for a result, so that the devices never idle.
+    """Returns how many steps the host dispatches ahead before it waits for a result, so that the devices never idle.
 
-    This is the prefetching: those calls' batches are built and sent while an earlier one runs.
-    A CPU has no idle time to hide, and overlapping calls would each hold their own scratch memory.
+    This serves as prefetching: those steps' batches are built and transferred while an earlier step runs.
+    A CPU has no idle time to hide, and overlapping steps would each hold their own scratch memory.
     """
     return 0 if on_cpu() else 2
 
 
 def shard_batch(batch: Any, micro_batch_size: int | None) -> Any:
-    """Reshapes [examples, ...] to [local devices, passes, rows, ...], filling up with examples of all zeros."""
+    """Reshapes [examples, ...] to [local devices, micro-batches, rows, ...], padding with all-zero examples."""
     devices, leaves = jax.device_count(), jax.tree.leaves(batch)
     per_device, tokens = -(-len(leaves[0]) // devices), max(leaf[0].size for leaf in leaves)
-    # Every pass reads all the weights and adds to all the gradients, which would dwarf a few short sentences.
+    # Each micro-batch reads all the weights and adds to all the gradients. That cost would dwarf the work on a few
+    # short sentences, so short rows get larger micro-batches by default.
     most_rows = micro_batch_size or max(default_rows_per_device(), _FEWEST_TOKENS_PER_PASS // tokens)
     passes = -(-per_device // most_rows)
     rows = -(-per_device // passes)
@@ -83,4 +88,5 @@ def shard_batch(batch: Any, micro_batch_size: int | None) -> Any:
 
 
 def _own_share(by_device: np.ndarray) -> np.ndarray:
+    """Returns this host's part of an array whose first axis covers the devices of all hosts."""
     return np.split(by_device, jax.process_count())[jax.process_index()]

@@ -31,7 +31,7 @@ from qajax.training.task import Batch, Task, Validation
 log = logging.getLogger(__name__)
 
 _RECENT_STEPS = 50
-# A small data set gets more passes to reach this many updates, but not so many that it is learned by heart.
+# With `epochs: auto`, a small data set gets extra epochs to approach this many steps, but too few to memorize it.
 _WANTED_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 300, 2, 3
 
 
@@ -63,24 +63,26 @@ class TrainConfig(Config):
 
 @dataclass
 class TrainRecord:
-    """What a checkpoint holds besides the arrays."""
+    """The loop's progress and bookkeeping, which a checkpoint stores alongside the arrays."""
 
     step: int = 0
     seconds: float = 0.0
-    """Spent on training steps, compilation included and validation not."""
+    """The time spent on training steps, including compilation but not validation."""
     compile_seconds: float = 0.0
     logged_step: int = 0
     logged_seconds: float = 0.0
     unlogged_loss: float = 0.0
+    """The sum of the losses of the steps since `logged_step`."""
     validation: dict[str, Any] | None = None
-    """The figures of the last validation, and its step."""
+    """The metrics of the last validation, and its step."""
     start: dict[str, Any] | None = None
-    """The figures of the starting model's validation, if it had one."""
+    """The metrics of the starting model's validation, if it had one."""
     rivals: list[Rival] = field(default_factory=list)
     """The earlier validations that a later one is compared with."""
     choice: int | None = None
     """The step that is the run's result so far. While it is None, the best score decides."""
     recent_loss: float = 0.0
+    """A moving average of the training loss, over about the last `_RECENT_STEPS` steps."""
     symptoms: list[str] = field(default_factory=list)
     """Signs that the model was not learning, as of the last validation."""
 
@@ -90,7 +92,7 @@ def fit(
 ) -> TrainRecord:
     """Trains to the last step, starting from the latest checkpoint in `folder` if there is one.
 
-    Ctrl-C and SIGTERM take effect once the step that they fell in is saved.
+    Ctrl-C and SIGTERM take effect only after the current step has finished and been checkpointed.
     """
     with closing(SharedCheckpoints(folder)) as checkpoints:
         loop = _Loop(task, params, config, optimizer, seed, folder, checkpoints)
@@ -118,7 +120,7 @@ class _Loop:
         self.task, self.config, self.checkpoints = task, config, checkpoints
         self.total_steps = total = config.total_steps(task.steps_per_epoch)
         self.validated = config.validated_steps(total) | ({0} if task.validate_start else set())
-        # All at once: computed between steps, a rate would queue behind them on the device.
+        # The rates to log are computed up front. Between steps, computing one would queue behind them on the device.
         self.rates = np.broadcast_to(make_schedule(optimizer_config, total)(np.arange(total)), total)
         optimizer = make_optimizer(optimizer_config, total)
         factors = rate_factors(optimizer_config, params)
@@ -140,9 +142,11 @@ class _Loop:
 
     @property
     def owes_validation(self) -> bool:
+        """Whether the current step is due a validation that has not run yet."""
         return self.record.step in self.validated and self.record.step != self.logged_until()["holdout"]
 
     def logged_until(self) -> dict[str, int]:
+        """Returns, for each split of the metric log, the last step that the record accounts for."""
         return {"train": self.record.step, "holdout": (self.record.validation or {"step": -1})["step"]}
 
     def run(self, metrics: MetricLog, stop: StopRequest) -> None:
@@ -159,13 +163,14 @@ class _Loop:
                 must_save = step in self.validated or self.is_due(step, config.checkpoint_every)
                 while len(in_flight) > (0 if must_save or self.is_stopping else calls_ahead()):
                     self.take_in(unreplicate(in_flight.pop(0)), metrics, progress)
-                    # Hosts must stop at the same step, so they go by the votes that the step counted.
+                    # Several hosts must stop at the same step, so they use `stop_votes` and not their own signal.
                     self.is_stopping |= bool(stop.signal) and hosts.is_alone()
                 if must_save or self.is_stopping:
                     self.save(metrics, stop)
                 release_if_crowded()
 
     def launch(self, batch: Batch, step: int, wants_stop: bool) -> StepMetrics:
+        """Dispatches a training step without waiting for it, and returns its metrics, which are still on device."""
         started, shapes = time.monotonic(), tuple(leaf.shape for leaf in jax.tree.leaves(batch))
         number, vote = (np.full(jax.local_device_count(), value, np.int32) for value in (step, wants_stop))
         self.state, figures = self.step(self.state, batch, number, vote)
@@ -178,6 +183,7 @@ class _Loop:
         return step % interval == 0 or step == self.total_steps
 
     def take_in(self, figures: StepMetrics, metrics: MetricLog, progress: ProgressReporter) -> None:
+        """Records a finished step's metrics, checks that they are finite, and logs them if that is due."""
         record, task = self.record, self.task
         record.step += 1
         self.is_stopping |= bool(figures.stop_votes)
@@ -208,7 +214,10 @@ class _Loop:
             record.logged_step, record.logged_seconds, record.unlogged_loss = record.step, record.seconds, 0.0
 
     def save(self, metrics: MetricLog, stop: StopRequest) -> None:
-        """A stop does not wait for a validation, which can take minutes. The resumed run begins with it."""
+        """Runs the validation if one is due, and saves a checkpoint.
+
+        A stop request does not wait for a validation, which can take minutes. The resumed run does it first instead.
+        """
         record, trees = self.record, unreplicate(self.state).to_trees()
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)):
             raise self.diverged("update")
@@ -226,7 +235,7 @@ class _Loop:
 
     def take_in_validation(self, validation: Validation, metrics: MetricLog) -> None:
         record = self.record
-        # A run that began in format 1 has scored checkpoints without marks, so their scores must go on deciding.
+        # A run begun in format 1 has checkpoints with a score but no marks, so the best score still decides for it.
         if validation.marks is not None and (record.rivals or not record.validation):
             record.choice, record.rivals = choose_checkpoint(record.rivals, record.step, validation)
         record.validation = {"step": record.step, **validation.figures}
@@ -246,6 +255,7 @@ class _Loop:
             raise self.diverged("model's output") from None
 
     def examine(self, params: Params) -> None:
+        """Asks the task for signs that the model is not learning, and records and logs them."""
         record = self.record
         record.symptoms = self.task.symptoms(params, record.recent_loss if record.step >= _RECENT_STEPS else None)
         for symptom in record.symptoms:

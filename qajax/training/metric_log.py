@@ -1,4 +1,4 @@
-"""`metrics.jsonl`, and TensorBoard on request."""
+"""Writes a run's metrics to `metrics.jsonl`, and optionally to TensorBoard."""
 
 import importlib.util
 import json
@@ -37,9 +37,9 @@ def read_rows(path: Path) -> Iterator[dict[str, Any]]:
 
 class MetricLog:
     def __init__(self, run_folder: Path, kept_until: Mapping[str, int], tensorboard: bool) -> None:
-        """Forgets each split's lines past its step in `kept_until`, since the run is about to repeat them.
+        """Opens the log, and drops each split's lines after its step in `kept_until`, which the run will repeat.
 
-        Among several hosts, only the leader's writes anything.
+        With several hosts, only the leader writes.
         """
         self._path, self._board = run_folder / METRICS_FILE, None
         hosts.together(lambda: self._open(kept_until, tensorboard) if hosts.is_leader() else None)

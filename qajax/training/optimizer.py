@@ -1,4 +1,4 @@
-"""AdamW or Adadelta, with clipping, warm-up and decay."""
+"""Builds the optimizer: AdamW or Adadelta, with gradient clipping, warm-up and decay."""
 
 import logging
 from typing import Literal
@@ -35,7 +35,7 @@ class OptimizerConfig(Config):
 
 
 def rate_factors(config: OptimizerConfig, params: Params) -> Params | None:
-    """Each parameter's multiple of the learning rate, and 0 for a frozen one. None if no pattern is set."""
+    """Returns each parameter's learning-rate multiplier (0 if frozen), or None if no parameter is frozen or scaled."""
     if not config.freeze and not config.rate_scale:
         return None
     factors = dict.fromkeys(by_path(params), 1.0)
@@ -49,15 +49,19 @@ def rate_factors(config: OptimizerConfig, params: Params) -> Params | None:
 
 
 def warn_of_misfit_rate(config: OptimizerConfig) -> None:
-    """The two optimizers' rates lie orders of magnitude apart, and a change of type easily keeps the other's."""
+    """Warns if the learning rate looks meant for the other optimizer.
+
+    AdamW's and Adadelta's rates are orders of magnitude apart, and it is easy to change the type but not the rate.
+    """
     if (config.type == "adamw") == (config.learning_rate >= _LOWEST_ADADELTA_RATE):
         usual = "1e-5 to 3e-3" if config.type == "adamw" else "0.5 to 1"
         log.warning(f"optimizer.learning_rate is {config.learning_rate:g}, but {config.type} usually takes {usual}.")
 
 
 def make_schedule(config: OptimizerConfig, total_steps: int) -> optax.Schedule:
-    """The rate by the number of updates already made. It is above zero at the first update and the last."""
-    # Adam's first updates move every weight by the whole rate, however weak the evidence of a few rows.
+    """Returns the learning rate as a function of the updates already made. Even the first and last are above zero."""
+    # A run shorter than `full_rate_steps` gets a lower peak, because Adam's first updates move every weight by the full
+    # learning rate, however noisy the gradient of a few rows is.
     peak = config.learning_rate * min(total_steps / (config.full_rate_steps or 1), 1)
     warmup_steps = int(config.warmup * total_steps) if config.warmup_steps is None else config.warmup_steps
     decay_steps = max(total_steps - warmup_steps, 1)
@@ -86,5 +90,5 @@ def make_optimizer(config: OptimizerConfig, total_steps: int) -> optax.GradientT
 
 
 def _is_matrix(params: Params) -> Params:
-    """Biases and norm gains are not decayed."""
+    """Returns the weight-decay mask, which leaves out biases and norm scales."""
     return jax.tree.map(lambda leaf: leaf.ndim >= 2, params)

@@ -1,4 +1,4 @@
-"""A run's checkpoints as every host sees them. The leader does the reading and writing."""
+"""Gives every host the same view of a run's checkpoints. Only the leader (process 0) reads and writes them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +18,7 @@ class SharedCheckpoints:
         self._writer = hosts.together(lambda: CheckpointWriter(self._folder) if hosts.is_leader() else None)
 
     def latest_step(self) -> int | None:
-        """Of those that are complete, once the save in progress is."""
+        """Waits for any save in progress, and returns the step of the latest complete checkpoint."""
         hosts.together(self.close)
         return hosts.by_leader(lambda: max(Checkpoints(self._folder).steps(), default=None))
 
@@ -35,10 +35,12 @@ class SharedCheckpoints:
 
 
 def restore(run_folder: Path, step: int, like: Trees) -> tuple[Trees, dict[str, Any]]:
+    """Returns a checkpoint's trees and record on every host. `like` gives the trees' names and shapes."""
     checkpoints = Checkpoints(run_folder / CHECKPOINTS)
     trees, record = hosts.together(lambda: checkpoints.restore(step, like) if hosts.is_leader() else (like, None))
     return hosts.broadcast_from_leader(trees), hosts.by_leader(lambda: record)
 
 
 def best_step(run_folder: Path) -> int:
+    """Returns the step of the checkpoint that is the run's result, which need not have the highest score."""
     return hosts.by_leader(lambda: Checkpoints(run_folder / CHECKPOINTS).ranked_steps()[0])

@@ -1,4 +1,4 @@
-"""One update, as each device computes it."""
+"""Defines the training step: one optimizer update, as each device computes it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
@@ -22,7 +22,7 @@ class TrainState(NamedTuple):
     average: Params | None = None
 
     def to_trees(self) -> dict[str, Any]:
-        """As a checkpoint holds it, where `params` is always the model to use."""
+        """Returns the state as a checkpoint's named trees. "params" is the moving average, if one is kept."""
         if self.average is None:
             return {"params": self.params, "optimizer": self.optimizer}
         return {"params": self.average, "unaveraged": self.params, "optimizer": self.optimizer}
@@ -38,7 +38,7 @@ class StepMetrics(NamedTuple):
     loss: Float[Array, ""]
     gradient_norm: Float[Array, ""]
     stop_votes: Int[Array, ""]
-    """How many devices' hosts have been asked to stop. It rides along, to spare the hosts an exchange of their own."""
+    """The number of devices whose host was asked to stop. Summing it in the step saves a separate collective."""
 
 
 Step = Callable[..., tuple[TrainState, StepMetrics]]
@@ -51,10 +51,14 @@ def make_step(
     average_decay: float | None = None,
     rate_factors: Params | None = None,
 ) -> Step:
-    """The compiled step. It takes a replicated state, which it consumes, a dealt batch, its number and a vote."""
+    """Returns the compiled `step(state, batch, step_number, wants_stop)`, which gives the new state and the metrics.
+
+    `state` is replicated and donated, and `batch` comes from `shard_batch`. `step_number`, which counts from 1, and
+    `wants_stop`, which is 0 or 1, have one entry for each local device.
+    """
 
     def loss_of_unfrozen(params: Params, batch: Batch, key: PRNGKeyArray) -> LossSum:
-        """A frozen parameter's gradient is neither computed nor counted in clipping."""
+        """Returns the loss, with frozen parameters' gradients neither computed nor counted in clipping."""
         if rate_factors:
             params = jax.tree.map(
                 lambda leaf, rate: leaf if rate else jax.lax.stop_gradient(leaf), params, rate_factors
@@ -64,7 +68,7 @@ def make_step(
     def step(
         state: TrainState, passes: Batch, number: Int[Array, ""], stop_vote: Any = 0
     ) -> tuple[TrainState, StepMetrics]:
-        # Derived rather than carried, so that a checkpoint needs no random state.
+        # The key is derived from the seed and the step number, so that a checkpoint needs no random state.
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), jax.lax.axis_index(AXIS))
         sums, gradient = jax.lax.psum(_accumulate(loss_of_unfrozen, state.params, passes, key), AXIS)
         gradient = jax.tree.map(lambda leaf: leaf / sums.weight, gradient)
@@ -81,7 +85,7 @@ def make_step(
 
 
 def _accumulate(loss: Loss, params: Params, passes: Batch, key: PRNGKeyArray) -> tuple[LossSum, Params]:
-    """The loss and its gradient, summed over the micro-batches along the first axis of `passes`."""
+    """Returns the loss and its gradient, summed over the micro-batches along the first axis of `passes`."""
     count = len(jax.tree.leaves(passes)[0])
 
     def one_pass(index: int | Array) -> tuple[LossSum, Params]:

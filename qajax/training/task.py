@@ -1,4 +1,4 @@
-"""All that the loop knows of what it trains."""
+"""Defines `Task`, the interface through which the training loop gets batches, losses and validation scores."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -13,7 +13,7 @@ Batch = Any
 
 
 class LossSum(NamedTuple):
-    """A sum and its weight, rather than a mean, so that uneven shares of a batch add up exactly."""
+    """A summed loss and its total weight. Unlike means, these add up exactly over uneven shards and micro-batches."""
 
     total: Float[Array, ""]
     weight: Float[Array, ""]
@@ -21,11 +21,11 @@ class LossSum(NamedTuple):
 
 class Validation(NamedTuple):
     score: float | None
-    """Higher is better. It is None for a run without a holdout."""
+    """The holdout score, where higher is better, or None for a run without a holdout."""
     figures: dict[str, Any]
-    """Logged, and kept with the checkpoint."""
+    """The metrics to log and to store with the checkpoint."""
     marks: Float[np.ndarray, "examples"] | None = None
-    """Each example's share of the score. With them, only a clear lead makes an earlier checkpoint the best."""
+    """Each example's contribution to `score`. If given, an earlier checkpoint is chosen only when clearly better."""
 
 
 class Task(Protocol):
@@ -35,7 +35,7 @@ class Task(Protocol):
     steps_per_epoch: int
 
     def batch(self, step: int) -> Batch:
-        """The same step always gets the same batch, which is what makes resuming exact."""
+        """Returns the batch for `step`, counting from 0. It must depend only on the step, so that resuming is exact."""
 
     def loss(self, params: Params, batch: Batch, key: PRNGKeyArray) -> LossSum: ...
 
@@ -43,7 +43,10 @@ class Task(Protocol):
 
     @property
     def validate_start(self) -> Callable[[Params], Validation] | None:
-        """Scores the starting model as step 0. It is None where that model is no rival to a trained one."""
+        """A function that scores the starting model as step 0, or None if that model cannot be the run's result."""
 
     def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
-        """A sentence for each sign that the model is not learning. There is no loss until enough steps have run."""
+        """Returns a sentence for each sign that the model is not learning.
+
+        `recent_loss` is None until enough steps have run to average it.
+        """

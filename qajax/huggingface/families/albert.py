@@ -30,7 +30,7 @@ class Albert(Bert):
     }
 
     def blocks(self, config: HubConfig) -> list[int]:
-        """Step i runs group floor(i * groups / steps)."""
+        """Returns the block that runs at each depth. Step i runs the blocks of group floor(i * groups / steps)."""
         steps, groups, per_group = (config[key] for key in _DEPTH_KEYS)
         return [step * groups // steps * per_group + inner for step in range(steps) for inner in range(per_group)]
 

@@ -1,4 +1,4 @@
-"""How transformers spells BERT's config and tensor names. The other encoder families say how they differ from this."""
+"""Maps BERT's config keys and tensor names between transformers and qajax. Other families subclass `Bert`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -12,7 +12,7 @@ _LEAVES = {"kernel": "weight", "embedding": "weight", "scale": "weight", "bias":
 class Bert:
     model_type = "bert"
     class_prefix = "Bert"
-    """transformers' classes begin with this, as `BertForQuestionAnswering` does."""
+    """The prefix of the family's class names in transformers, as in `BertForQuestionAnswering`."""
 
     config_keys: ClassVar[dict[str, str]] = {
         "vocab_size": "vocab_size",
@@ -29,9 +29,9 @@ class Bert:
     }
     """The key in `config.json` for each field of `EncoderConfig` that is copied as it is."""
     defaults: ClassVar[dict[str, Any]] = {"layer_norm_eps": 1e-12}
-    """Values for keys that a config may lack. Google's own configs are older than this key."""
+    """Values for keys that a config may lack. Google's own configs predate `layer_norm_eps`."""
     minimums: ClassVar[dict[str, int]] = {"max_position_embeddings": 1, "hidden_size": 1, "num_hidden_layers": 1}
-    """The whole numbers that qajax computes with before it validates the rest, and the lowest value of each."""
+    """The lowest value of each integer key that qajax computes with before the rest of the config is validated."""
 
     layers: ClassVar[dict[str, str]] = {
         "encoder/embeddings/word": "embeddings.word_embeddings",

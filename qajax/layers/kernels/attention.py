@@ -1,4 +1,4 @@
-"""Scaled dot-product attention, written out or as cuDNN's one kernel, which never stores the weights."""
+"""Scaled dot-product attention, in plain JAX or with cuDNN's fused kernel, which never stores the weights."""
 
 import logging
 import math
@@ -51,8 +51,8 @@ def plain_attention(
     dropout: Callable[[Array], Array] | None = None,
 ) -> PerHead:
     scores = batched_product("bhqd,bhkd->bhqk", query / math.sqrt(query.shape[-1]), key, dtype)
-    # A softmax in two halves. Adding the mask, and dividing the small result instead of the large weights, each
-    # spare a pass over the weights.
+    # The softmax is split around the product with `value`. Adding the mask, and normalizing the small result instead
+    # of the large weights, each save a pass over the weights.
     scores += jnp.where(visible[:, None], 0.0, MASKED)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
     attended = batched_product("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value, dtype)
@@ -69,18 +69,23 @@ def fused_attention(query: PerHead, key: PerHead, value: PerHead, visible: Visib
 
 
 def can_fuse(length: int, head_width: int, dtype: Any) -> bool:
+    """Says whether cuDNN's fused kernel supports these sizes and this dtype, and works on this machine."""
     fits = dtype == jnp.bfloat16 and length % _GRAIN == head_width % _GRAIN == 0 and head_width <= _WIDEST_HEAD
     return fits and jax.default_backend() == _PLATFORM and _passes_trial(head_width)
 
 
 @cache
 def _passes_trial(head_width: int) -> bool:
-    """Whether the kernel works depends on the card, the driver and cuDNN's version, so it is tried once."""
+    """Says whether cuDNN's kernel runs and agrees with plain attention, and logs a warning if not.
+
+    That depends on the GPU, the driver and cuDNN's version, so the kernel is tried once for each head width.
+    """
     try:
-        with ThreadPoolExecutor(1) as thread:  # The caller is being traced, and another thread is not.
+        # The caller is inside a JAX trace. The trial needs concrete values, so it runs in another thread.
+        with ThreadPoolExecutor(1) as thread:
             error = thread.submit(_trial_error, head_width).result()
         fault = None if error < _TOLERANCE else f"it is off by {error:.0%}"
-    except Exception as error:  # JAX, XLA and cuDNN each refuse in their own way.
+    except Exception as error:  # JAX, XLA and cuDNN each raise their own exception types.
         fault = first_line(error).rstrip(".")
     if fault:
         log.warning(f"cuDNN's attention cannot be used here ({fault}), so a slower one is.")
@@ -88,7 +93,10 @@ def _passes_trial(head_width: int) -> bool:
 
 
 def _trial_error(head_width: int) -> float:
-    """Of the output and the gradients, for a full row, a padded one, and an empty one such as fills up a batch."""
+    """Returns the fused kernel's relative error against plain attention, over the output and the gradients.
+
+    The trial batch has a full row, a padded row, and an empty row like those that pad a batch.
+    """
     *inputs, cotangent = np.random.default_rng(0).standard_normal((4, 3, 2, _TRIAL_LENGTH, head_width), np.float32)
     visible: Any = np.arange(_TRIAL_LENGTH) < np.array([_TRIAL_LENGTH, 11, 0])[:, None, None]
     cotangent[2] = 0

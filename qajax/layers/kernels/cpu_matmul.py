@@ -68,7 +68,7 @@ def _dot(left: Float[Array, "rows inner"], right: Float[Array, "inner columns"])
 
 
 def _transposed(matrix: Float[Array, "rows columns"]) -> Float[Array, "columns rows"]:
-    """Forces a real copy. Otherwise XLA folds the transpose into the product, and then picks a slower kernel."""
+    """Returns the transpose as a real copy. Otherwise XLA folds it into the product, and picks a slower kernel."""
     # A function that is traced on a CPU can still be exported for another platform, which must not get the constraint.
     return jax.lax.platform_dependent(
         jnp.asarray(matrix),  # Outside `jit`, the constraint refuses a NumPy array.

@@ -43,7 +43,7 @@ def weight_gradient(
 
 
 def batched_product(subscripts: str, left: Array, right: Array, dtype: Any) -> Array:
-    """Returns an einsum with a batch axis, as in attention. A CPU keeps it in float32: bf16 is no faster there."""
+    """Returns an einsum with a batch axis, as in attention. A CPU uses float32, as bf16 is no faster there."""
     return _einsum(subscripts, left, right, jnp.float32 if hardware.on_cpu() else dtype)
 
 

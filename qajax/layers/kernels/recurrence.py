@@ -2,7 +2,8 @@
 
 The input products of all steps are one product before the loop, both directions advance in one loop, and the
 recurrent weights' gradient is one product after the backward loop. The last of these needs a custom gradient, since
-JAX would add to that gradient at every step. Small products in a loop are slow on every platform, so all use it.
+JAX would add to that gradient at every step. Small products in a loop are slow everywhere, so every platform uses
+this code.
 """
 
 from collections.abc import Callable
@@ -16,15 +17,15 @@ from jaxtyping import Array, Bool, Float, Int
 from qajax.layers.kernels.matmul import batched_product, linear, weight_gradient
 
 TwoWay = Float[Array, "batch length 2*width"]
-"""The forward direction's features, then the backward one's, both in the order of the text."""
+"""A sequence with the forward direction's features, then the backward direction's, both in the order of the text."""
 Gates = Float[Array, "directions batch gates"]
 CellState = tuple[Float[Array, "directions batch units"], ...]
-"""The output, then any further memory."""
+"""A cell's state: its output, then any further memory, such as an LSTM's cell state."""
 
 
 class CellStep(NamedTuple):
     advance: Callable[[Gates, Gates, CellState], CellState]
-    """Returns the next state, given the gates' terms from the input and from the last output, and the last state."""
+    """A function from the gates' input terms, their recurrent terms and the current state to the next state."""
     state_parts: int
     """How many arrays a state has."""
 
@@ -44,7 +45,10 @@ def bidirectional_scan(
     is_token: Bool[Array, "batch length"],
     dtype: Any,
 ) -> Float[Array, "batch length 2*units"]:
-    """Returns both directions' outputs. The state is zero at padding, so each starts afresh at its first real token."""
+    """Returns both directions' outputs, concatenated.
+
+    The state is zeroed at padding, so each direction starts from a zero state at its first real token.
+    """
     kernels, biases, recurrent_kernels, recurrent_biases = zip(forward, backward, strict=True)
     return _recur(
         cell,
@@ -58,7 +62,10 @@ def bidirectional_scan(
 
 
 def _corners(sequence: TwoWay, time: Int[Array, ""]) -> list[tuple[Array | int, ...]]:
-    """Where each direction is at `time`. Indexing in the loop spares reversed and stacked copies of a sequence."""
+    """Returns the start indices of each direction's slice of `sequence` at step `time`.
+
+    Indexing inside the loop avoids making reversed and stacked copies of the sequence.
+    """
     _, length, width = sequence.shape
     return [(0, time, 0), (0, length - 1 - time, width // 2)]
 
@@ -89,6 +96,7 @@ def _recur(
     kernel: Float[Array, "directions units gates"],
     recurrent_bias: Float[Array, "directions 1 gates"],
 ) -> TwoWay:
+    """Runs the loop over time, on inputs that have already been multiplied by the input kernels."""
     return _forward(cell, dtype, projected, is_live, bias, kernel, recurrent_bias)[0]
 
 
@@ -108,6 +116,7 @@ def _forward(
 
 
 def _backward(cell: CellStep, dtype: Any, saved: Any, to_outputs: TwoWay) -> tuple[TwoWay, None, Array, Array, Array]:
+    """Computes the backward pass of `_recur`. A name `to_x` is the cotangent of `x`."""
     projected, is_live, bias, kernel, from_states, states = saved
     transposed = kernel.swapaxes(1, 2)
 
@@ -117,7 +126,8 @@ def _backward(cell: CellStep, dtype: Any, saved: Any, to_outputs: TwoWay) -> tup
         to_input, to_product, to_state = pull_back((later[0] + _read(to_outputs, time), *later[1:]))
         to_output = to_state[0] + batched_product("dbg,dgu->dbu", to_product, transposed, dtype)
         carried = (to_output, *to_state[1:]), _write(to_projected, time, to_input), to_bias + to_input
-        return carried, tuple(to_product)  # Apart, since each direction's is about to enter a product of its own.
+        # The directions are returned separately, since each one's cotangent goes into its own matrix product.
+        return carried, tuple(to_product)
 
     blank = jax.tree.map(jnp.zeros_like, (tuple(part[0] for part in states), projected, from_states[0]))
     (_, to_projected, to_bias), to_products = jax.lax.scan(

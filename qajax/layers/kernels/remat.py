@@ -30,7 +30,7 @@ def apply_layers(
 
     for _, group in groupby(layers, key=id):
         uses = list(group)
-        # A loop would change the dropout masks, and it runs slower than unrolled code, so it is only for saving memory.
+        # A scan would change the dropout masks and is slower than unrolled code, so it is used only to save memory.
         if remat and len(uses) > 1 and not has_dropout and _is_training(uses[0], train):
             states = _in_a_loop(forward, uses[0], states, len(uses))
         else:
@@ -47,7 +47,7 @@ def apply_layer(
         return forward(layer, states)
     if not (hardware.on_cpu() and _is_training(layer, train)):
         return nn.remat(forward)(layer, states)
-    # XLA's CPU compiler merges a recomputation back into the forward pass, unless it is in a branch of its own.
+    # XLA's CPU compiler merges a recomputation back into the forward pass, unless it is in a `cond` branch.
     # On an accelerator, such a branch would make the host wait for the device.
     always = jax.lax.optimization_barrier(jnp.array(True))
     never = jnp.zeros((*states.shape[:-1], width or states.shape[-1]), states.dtype)
@@ -55,7 +55,10 @@ def apply_layer(
 
 
 def _in_a_loop(forward: Forward, layer: nn.Module, states: States, times: int) -> States:
-    """Unrolled, a shared layer would keep a copy of its weights' gradient for each use. A loop keeps one."""
+    """Applies a shared layer `times` times in a scan, with remat.
+
+    Unrolled code would keep a copy of the weights' gradient for each use of the layer. A scan keeps only one.
+    """
 
     def once(layer: nn.Module, states: States, _: None) -> tuple[States, None]:
         return nn.remat(forward, prevent_cse=False)(layer, states), None
@@ -64,5 +67,8 @@ def _in_a_loop(forward: Forward, layer: nn.Module, states: States, times: int) -
 
 
 def _is_training(layer: nn.Module, train: bool) -> bool:
-    """Outside training, a loop or a branch would slow prediction down, and could not write to a key-value cache."""
+    """Says whether this is a training call, rather than initialization or prediction.
+
+    Outside training, a scan or a `cond` would slow prediction down, and could not write to a key-value cache.
+    """
     return train and not layer.is_initializing()

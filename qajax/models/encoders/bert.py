@@ -1,7 +1,7 @@
 """The transformer encoder, as in ALBERT (Lan et al. 2020, section 3.1).
 
 ALBERT is BERT with two savings: a narrow embedding that is projected up to the hidden width, and one block
-applied at every depth. Both are settings here, so this is BERT, RoBERTa and ELECTRA too.
+applied at every depth. Both are settings here, so this module also implements BERT, RoBERTa and ELECTRA.
 """
 
 from functools import partial
@@ -24,7 +24,7 @@ class EncoderConfig(BlockConfig):
     vocab_size: PositiveInt
     max_positions: PositiveInt
     first_position: NonNegativeInt = 0
-    """RoBERTa numbers its tokens from 2, and never reads the rows before."""
+    """The first token's row in the position table. RoBERTa starts at 2, and never reads the rows before that."""
     segment_types: PositiveInt
     embedding_width: PositiveInt
     blocks: tuple[NonNegativeInt, ...] = Field(min_length=1)
@@ -64,7 +64,7 @@ class Encoder(nn.Module):
     config: EncoderConfig
     dtype: Any = jnp.float32
     remat: bool = False
-    """Recompute each block in the backward pass instead of keeping its activations."""
+    """Whether to recompute each block in the backward pass instead of keeping its activations."""
 
     @nn.compact
     def __call__(

@@ -1,4 +1,4 @@
-"""Continuing a sequence one token at a time, with a cache of keys and values."""
+"""Continues a sequence one token at a time, with a cache of keys and values."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -44,10 +44,14 @@ class Generator:
     def tokens_after(
         self, prompt: Sequence[int], temperature: float, top_k: int | None, rng: np.random.Generator
     ) -> Iterator[int]:
-        """Endless. Positions are absolute, so a full cache cannot slide: it starts again from its later half."""
+        """Yields sampled tokens that continue `prompt`, without end.
+
+        Position embeddings are absolute, so a full cache cannot slide. It is rebuilt from the context's later half.
+        """
         context = list(prompt[-self._positions :])
         while True:
-            # Padded to a few lengths. The padding's keys are overwritten before any token can see them.
+            # Padding to a power of two limits recompilation. The padding's cached keys are overwritten before any
+            # token can attend to them.
             padded = min(max(_SHORTEST_PROMPT, 1 << (len(context) - 1).bit_length()), self._positions)
             token_ids = np.pad(np.array(context, np.int32), (0, padded - len(context)))
             logits, cache = self._read({}, token_ids, 0, len(context) - 1)

@@ -1,4 +1,4 @@
-"""How well a language model predicts a corpus."""
+"""Scores a language model on a corpus, in bits per byte and perplexity."""
 
 import math
 from typing import Any
@@ -23,7 +23,7 @@ _LARGEST_EXPONENT = 700
 def sequence_losses(
     module: nn.Module, params: Params, batch: TokenBatch, key: PRNGKeyArray | None = None
 ) -> Float[Array, "batch"]:
-    """A key turns dropout on."""
+    """Returns each sequence's summed next-token loss, in nats. If `key` is given, dropout is on."""
     rngs = None if key is None else {"dropout": key}
     logits: Any = module.apply({"params": params}, batch.token_ids[:, :-1], train=key is not None, rngs=rngs)
     return next_token_loss(logits, batch.token_ids[:, 1:], batch.targets)
@@ -41,14 +41,17 @@ class CorpusScorer:
         return stream
 
     def score(self, params: Params, corpus: Corpus, limit: int | None) -> Evaluation:
-        """Sequences do not overlap, so the first tokens of each are predicted from little."""
+        """Scores the whole corpus, or `limit` evenly spaced sequences of it.
+
+        Sequences do not overlap, so the first tokens of each are predicted from little context.
+        """
         stream, length, rows = self.tokens(corpus), self._length, self._losses.rows
         starts = sequence_starts(len(stream), length, limit)
         groups = (range(first, min(first + rows, len(starts))) for first in range(0, len(starts), rows))
         batches = ((group, sequences_at(stream, starts[group].tolist(), rows, length)) for group in groups)
         nats, targets = self._losses(params, batches, len(starts)), np.minimum(length, len(stream) - 1 - starts)
 
-        # Exact for the whole corpus. A sample is taken to have the whole's tokens per byte.
+        # This factor is exact for the whole corpus. A sample is assumed to have the same number of tokens per byte.
         bits_per_byte_per_nat = (len(stream) - 1) / corpus.summary()["bytes"] / math.log(2)
         loss = float(nats.sum() / targets.sum())
         spread = leave_groups_out(

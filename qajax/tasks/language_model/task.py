@@ -1,4 +1,4 @@
-"""Pre-training, as the training loop sees it."""
+"""Implements the training loop's `Task` for language-model pre-training."""
 
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -82,7 +82,10 @@ class LanguageModelTask:
 
     @cached_property
     def _chance_loss(self) -> float:
-        """A little under the tokens' entropy, which a model that reads nothing approaches from above."""
+        """The loss that counts as chance: just under the tokens' unigram entropy.
+
+        A model that ignores the context approaches that entropy from above.
+        """
         counts = np.bincount(self._stream[:: 1 + len(self._stream) // _CHANCE_SAMPLE])
         return 0.99 * float(special.entr(counts / counts.sum()).sum())
 
@@ -99,7 +102,11 @@ class LanguageModelTask:
         }
 
     def _shuffle(self, epoch: int) -> Int[np.ndarray, "sequences"]:
-        """Each epoch cuts the text at other places. A sample keeps its own, or it would grow from epoch to epoch."""
+        """Returns the start offsets of an epoch's sequences, shuffled.
+
+        Each epoch shifts the offsets by a random amount, so the text is cut at different places. A `train_limit` sample
+        is not shifted, or it would cover more text with every epoch.
+        """
         rng = np.random.default_rng([self._seed, epoch])
         shift = 0 if self._data.train_limit else rng.integers(self._length)
         return rng.permutation(np.minimum(self._starts + shift, len(self._stream) - 1 - self._length))

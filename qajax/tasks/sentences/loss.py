@@ -16,7 +16,7 @@ from qajax.tasks.language_model.loss import next_token_loss
 def apply_model(
     module: nn.Module, params: Params, batch: SentenceBatch, key: PRNGKeyArray | None = None
 ) -> FineTunedOutput:
-    """A key turns dropout on."""
+    """Applies a fine-tuned GPT to a batch. If `key` is given, the module runs in training mode, with dropout."""
     rngs = None if key is None else {"dropout": key}
     output: Any = module.apply({"params": params}, batch.token_ids, batch.lengths, train=key is not None, rngs=rngs)
     return output
@@ -29,7 +29,8 @@ def fine_tuning_loss(output: FineTunedOutput, batch: SentenceBatch, config: GPTC
         loss = optax.softmax_cross_entropy_with_integer_labels(output.logits, batch.target.astype(jnp.int32))
     if not config.lm_weight:
         return loss
-    # As in OpenAI's code: a mean within each sequence, then over an example's sequences, wrong options included.
+    # As in OpenAI's code, the language-model loss is averaged within each sequence, and then over an example's
+    # sequences, wrong options included.
     targets = jnp.maximum(batch.lengths - 1, 0)
     nats = next_token_loss(output.token_logits, jnp.roll(batch.token_ids, -1, axis=-1), targets)
     per_sequence = nats / jnp.maximum(targets, 1)

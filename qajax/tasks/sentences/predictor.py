@@ -1,4 +1,4 @@
-"""A fine-tuned GPT's predictions, and their scores."""
+"""Predicts with a fine-tuned GPT, and scores its predictions."""
 
 from typing import Any, NamedTuple
 
@@ -26,9 +26,9 @@ _SHORTEST_BATCH = 16
 
 class SentencePredictions(NamedTuple):
     values: Float[np.ndarray, "examples"]
-    """A class's or an option's number, or a score."""
+    """The index of the predicted class or option, or a regression's predicted score."""
     chances: Float[np.ndarray, "examples"] | None = None
-    """The model's own, uncalibrated probability for its choice."""
+    """The uncalibrated probability of the predicted class or option. It is None for a regression."""
 
 
 class SentencePredictor:

@@ -1,4 +1,4 @@
-"""Which columns and metrics suit which task."""
+"""Says which metrics a sentence task offers, and checks a recipe's `sentences` section against the task."""
 
 from qajax.data.sentences.sources import SentencesConfig
 from qajax.errors import quoted
@@ -8,14 +8,14 @@ _TEXTS = {"classification": 1, "entailment": 2, "similarity": 2}
 
 
 def metrics_for(model: GPTConfig) -> tuple[str, ...]:
-    """The first is the default."""
+    """Returns the names of the metrics that suit the model's task, with the default first."""
     if model.regression:
         return "pearson", "spearman"
     return ("accuracy",) if model.task == "multiple_choice" else ("accuracy", "matthews", "macro_f1")
 
 
 def check_settings(model: GPTConfig, config: SentencesConfig) -> None:
-    """Raises ValueError, as a recipe's validators do."""
+    """Checks that the columns and metric suit the model's task. Raises ValueError, as a recipe's validators do."""
     if len(config.texts) != (wanted := _TEXTS.get(model.task, len(config.texts))):
         raise ValueError(f"sentences.texts must name {wanted} for {model.task}, but names {len(config.texts)} columns")
     if bool(config.options) != (model.task == "multiple_choice"):

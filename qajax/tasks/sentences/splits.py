@@ -1,4 +1,4 @@
-"""Training, holdout and evaluation examples for a run, and what the model's head must know of them."""
+"""Loads a run's training, holdout and evaluation examples, and derives the head's labels or target scale."""
 
 import logging
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ _FEW_EXAMPLES_PER_CLASS = 5
 class LabelledSplits(NamedTuple):
     splits: Splits[ExampleSet]
     head: dict[str, Any]
-    """The keys of the recipe's model that only the data can fill in."""
+    """Values for the recipe's `model` keys that depend on the data: `labels`, and `target_scale` if it was unset."""
 
 
 def load_examples(data: DataConfig, config: SentencesConfig, model: GPTConfig) -> LabelledSplits:

@@ -1,4 +1,4 @@
-"""Fine-tuning, as the training loop sees it."""
+"""Implements the training loop's `Task` for fine-tuning GPT on a sentence task."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -69,7 +69,10 @@ class SentenceTask:
         return self._predictor.evaluate(params, self._splits.eval)
 
     def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
-        """As of the last validation. The loss says little, since most of it may be the language model's."""
+        """Reports if the last validation predicted the same value for every example, although the targets differ.
+
+        `recent_loss` is ignored, since most of it may be the auxiliary language-model loss.
+        """
         return ["it gives every example of the holdout the same answer."] if self._is_constant else []
 
     def training_paragraphs(self) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""From each window's logits to scored spans of the original text and one no-answer score.
+"""Decodes the logits of a question's windows into scored spans of the original text and one no-answer score.
 
 Training, `eval`, `predict` and `Reader` all decode here, so they cannot disagree.
 """
@@ -34,10 +34,10 @@ class WindowLogits(NamedTuple):
 
 
 def decode(windows: Windows, logits: Iterable[WindowLogits], config: DecodingConfig) -> list[Prediction]:
-    """One prediction per question. The windows' logits may come in any order."""
+    """Returns one prediction per question. The windows' logits may come in any order."""
     count = len(windows.questions)
     spans: list[list[Span]] = [[] for _ in range(count)]
-    # A question is only as unanswerable as its most promising window.
+    # Each no-answer score is the minimum over the question's windows, since one window with an answer is enough.
     null_scores, head_scores = [math.inf] * count, [math.inf] * count
     for each in logits:
         window = windows.windows[each.window]
@@ -63,7 +63,7 @@ def _ranked_spans(window: Window, logits: WindowLogits, text: str, tokens: Token
     context = slice(window.offset, window.offset + window.size)
     longest = min(longest, window.size)
     end_logits = np.concatenate([logits.end[context], np.full(longest - 1, -np.inf)])
-    # scores[i, k] is the span from token i to token i + k.
+    # Before flattening, scores[i, k] is the score of the span from token i to token i + k.
     scores = (logits.start[context, None] + sliding_window_view(end_logits, longest)).ravel()
     for index in _descending(scores):
         if scores[index] == -np.inf:
@@ -79,14 +79,17 @@ def _ranked_spans(window: Window, logits: WindowLogits, text: str, tokens: Token
 
 
 def _descending(scores: Float[np.ndarray, "spans"], head: int = 64) -> Iterator[int]:
-    """Indices by falling score, earliest first among equals. Few are ever read, so the rest sort lazily."""
+    """Yields the indices of `scores` from highest to lowest, with ties in index order.
+
+    Callers usually read only a few, so everything below the top `head` is sorted only if it is reached.
+    """
     cut = np.partition(scores, -head)[-head] if len(scores) > head else -np.inf
     for (part,) in (np.nonzero(scores >= cut), np.nonzero(scores < cut)):
         yield from part[np.argsort(-scores[part], kind="stable")].tolist()
 
 
 def _distinct(ranked: Iterable[Span], limit: int) -> list[Span]:
-    """Different tokens, and different windows, can name the same characters."""
+    """Returns the first `limit` spans with distinct offsets. Different tokens or windows can give the same offsets."""
     kept: dict[tuple[int, int], Span] = {}
     for span in ranked:
         kept.setdefault((span.start, span.end), span)

@@ -1,4 +1,4 @@
-"""How strongly a model prefers its answer to every other, and to none, over one passage or several."""
+"""Measures how strongly a model prefers its answer to other spans and to no answer, over one or more passages."""
 
 import math
 from collections.abc import Sequence
@@ -12,17 +12,17 @@ _CERTAIN = 30.0
 
 
 def support(span: Span, prediction: Prediction, abstains: bool) -> float:
-    """A span's lead over giving no answer. Unlike its own score, that compares across passages.
+    """Returns a span's margin over giving no answer, which unlike its raw score is comparable across passages.
 
-    A model that always answers has no such score to lead, and its spans' own must do.
+    A model that never abstains has no trained no-answer score, so the span's raw score is returned instead.
     """
     return span.score - prediction.spans[0].score - prediction.no_answer_score if abstains else span.score
 
 
 def evidence(predictions: Sequence[Prediction], abstains: bool) -> float:
-    """The model's own log-odds for its best span. Spans that would be scored as the same answer count for it.
+    """Returns the model's uncalibrated log-odds for its best span, pooled with spans of the same normalized text.
 
-    Nothing in it is fitted, so the data that calibrates it can also certify a cut-off on it.
+    The value has no fitted parameter, so the data that calibrates it can also certify a cut-off on it.
     """
     spans = [(support(span, each, abstains), span.text) for each in predictions for span in each.spans]
     if not spans:

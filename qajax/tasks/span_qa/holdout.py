@@ -1,4 +1,4 @@
-"""What a reader's holdout decides: the threshold, the answerability weight, and each question's mark."""
+"""Fits a reader's no-answer threshold and answerability weight on the holdout, and scores each question."""
 
 import math
 from collections.abc import Sequence
@@ -17,19 +17,23 @@ from qajax.tasks.span_qa.prediction import Prediction
 class Holdout(NamedTuple):
     data: QuestionSet
     unanswerable_rate: float | None
-    """The share of unanswerable questions that the marks are reweighted to."""
+    """The share of unanswerable questions that the holdout is reweighted to, or None to weight all equally."""
 
     def marks(self, predictions: Sequence[Prediction], threshold: float) -> Float[np.ndarray, "questions"]:
         """Returns each question's share of the F1 at `threshold`, in percent."""
         return 100 * question_weights(self._is_answerable(), self.unanswerable_rate) * self._f1(predictions, threshold)
 
     def threshold(self, predictions: Sequence[Prediction], start: float) -> float:
+        """Returns the no-answer threshold, moved from `start` only as far as the holdout supports."""
         scores = np.array([prediction.no_answer_score for prediction in predictions])
         f1_if_answered = self._f1(predictions, math.inf)
         return adjust_threshold(start, scores, f1_if_answered, self._is_answerable(), self.unanswerable_rate)
 
     def answerability_weight(self, predictions: Sequence[Prediction], start: float, preferred: float) -> float:
-        """Returns the weight, in tenths, with the best F1 at its own threshold, if it clearly beats `preferred`."""
+        """Returns the answerability weight with the best F1 if it clearly beats `preferred`, and otherwise `preferred`.
+
+        Weights from 0 to 1 are tried in steps of 0.1, each with its own threshold fitted from `start`.
+        """
         marks = {}
         for weight in (preferred, *(tenths / 10 for tenths in range(11))):
             weighted = [each.weighted(weight) for each in predictions]

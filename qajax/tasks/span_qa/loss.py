@@ -15,7 +15,10 @@ from qajax.training.task import LossSum
 def summed_loss(
     module: nn.Module, objective: Objective, params: Params, batch: ReaderBatch, key: PRNGKeyArray
 ) -> LossSum:
-    """The batch's arrays are examples by rows. Only shared normalization has more than one row to an example."""
+    """Returns the batch's weighted sum of losses, and its total weight.
+
+    The batch's arrays are [examples, rows, ...]. Only DocQA's shared-norm mode has more than one row per example.
+    """
     flat = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch)
     losses = objective(apply_reader(module, params, flat, key), flat)
     weight = batch.weight.max(axis=1)

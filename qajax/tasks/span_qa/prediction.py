@@ -1,4 +1,4 @@
-"""What a reader makes of a question, and the one interface through which everything above it asks. It uses no JAX."""
+"""Defines a reader's `Prediction`, and the `Predictor` interface that higher layers call. It imports no JAX."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,13 +12,13 @@ class Span:
     text: str
     start: int
     end: int
-    """Exclusive. Offsets count code points."""
+    """The exclusive end offset. Both offsets count code points."""
     score: float
     """The start logit plus the end logit. It ranks spans, and is not a probability."""
 
 
 class NoAnswerScores(NamedTuple):
-    """The two signs that a question has no answer. Higher means less answerable in both."""
+    """The two scores that indicate that a question has no answer. In both, higher means less answerable."""
 
     score_diff: float
     """The null position's score, minus the best span's."""
@@ -31,7 +31,7 @@ class Prediction:
     spans: tuple[Span, ...]
     """The best spans, best first. No two cover the same characters, and none is empty."""
     no_answer_score: float
-    """Higher means less answerable. It is infinite when the context offers no span."""
+    """The score that is compared with the threshold: higher is less answerable, and infinite if there is no span."""
     no_answer_parts: NoAnswerScores | None = None
     """The scores that `no_answer_score` is a weighted mean of. A context that offers no span has none."""
     is_gold_unreachable: bool = False
@@ -55,7 +55,7 @@ class Prediction:
 
 
 class Predictor(Protocol):
-    """Turns questions into predictions. `Reader` and `calibrate` know no more than this of how a model reads."""
+    """Turns questions into predictions. `Reader` and `calibrate` run a model only through this interface."""
 
     abstains: bool
     """Whether the no-answer scores were trained. If not, they only rank the questions."""

@@ -1,4 +1,4 @@
-"""Running a reader over windows, on all devices and in a fixed set of shapes."""
+"""Runs a reader over windows on all devices, with batches padded to a fixed set of shapes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -22,6 +22,8 @@ from qajax.training.devices import default_rows_per_device, pmap_over_rows, repl
 
 
 class WindowPredictor:
+    """Runs a reader module on windows that are already cut, with any parameters, and decodes its logits."""
+
     def __init__(
         self, module: nn.Module, max_length: int, decoding: DecodingConfig, rows_per_device: int | None = None
     ) -> None:
@@ -38,7 +40,7 @@ class WindowPredictor:
 
     def _logits(self, params: Params, windows: Windows) -> Iterator[WindowLogits]:
         devices, total = jax.device_count(), len(windows.windows)
-        # A single question should not pay for a whole batch.
+        # With less than one full batch of windows, each device gets one row, so little time is spent on padding.
         rows = self._rows_per_device if total >= devices * self._rows_per_device else 1
         in_flight: list[tuple[Bucketed, Callable[[], ReaderOutput]]] = []
         done = 0
@@ -47,7 +49,7 @@ class WindowPredictor:
                 batch = windows.batch(bucketed.indices, devices * rows, bucketed.length)
                 in_flight.append((bucketed, self._forward(params, batch)))
                 done += len(bucketed.indices)
-                # The host decodes one batch while the devices read the next.
+                # The host decodes one batch while the devices compute the next.
                 while len(in_flight) > (0 if done == total else 1):
                     yield from _unbatch(*in_flight.pop(0))
                 progress.update(done)
@@ -78,7 +80,7 @@ class ModelPredictor:
 def apply_reader(
     module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None
 ) -> ReaderOutput | TwiceVerifiedOutput:
-    """A key turns dropout on."""
+    """Applies a reader module to a batch. If `key` is given, the module runs in training mode, with dropout."""
     rngs = None if key is None else {"dropout": key}
     output: Any = module.apply({"params": params}, *batch.inputs, train=key is not None, rngs=rngs)
     # A user's own module returns a plain tuple.

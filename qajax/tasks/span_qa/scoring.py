@@ -1,4 +1,4 @@
-"""Decoded predictions against gold answers: the figures and the per-question record."""
+"""Scores decoded predictions against gold answers, as overall metrics and as a record for each question."""
 
 import math
 from collections.abc import Sequence
@@ -16,12 +16,12 @@ _NO_SPAN_SCORE = 1e9
 
 
 def storable(no_answer_score: float) -> float:
-    """JSON has no infinity, so a context with no span to offer gets a very high score instead."""
+    """Caps a no-answer score, which is infinite for a context with no span, because JSON has no infinity."""
     return min(no_answer_score, _NO_SPAN_SCORE)
 
 
 def squad_metrics(data: QuestionSet, predictions: Sequence[Prediction], threshold: float) -> dict[str, Any]:
-    """The official metrics at `threshold`, the official `best_*`, and what always abstaining would score."""
+    """Returns the official SQuAD metrics at `threshold`, the official `best_*`, and the F1 of always abstaining."""
     golds = data.golds()
     by_id = dict(zip(golds, predictions, strict=True))
 
@@ -30,7 +30,7 @@ def squad_metrics(data: QuestionSet, predictions: Sequence[Prediction], threshol
 
     result: dict[str, Any] = squad.score(golds, texts_at(threshold), data.version)
     if data.version != "1.1":
-        # That search can only turn answers into abstentions, so it starts from every question's best span.
+        # The `best_*` search can only turn answers into abstentions, so it starts from every question's best span.
         scores = {question_id: storable(prediction.no_answer_score) for question_id, prediction in by_id.items()}
         result |= squad.best_in_hindsight(golds, texts_at(math.inf), scores)
     result["threshold"] = to_json(threshold)
@@ -42,6 +42,7 @@ def squad_metrics(data: QuestionSet, predictions: Sequence[Prediction], threshol
 def per_question(
     data: QuestionSet, predictions: Sequence[Prediction], threshold: float, abstains: bool
 ) -> list[dict[str, Any]]:
+    """Returns a JSON record for each question, with its gold answers, the prediction and its scores."""
     rows = []
     for question, golds, prediction in zip(data.questions, data.golds().values(), predictions, strict=True):
         best, answer = prediction.span_at(math.inf), prediction.text_at(threshold)

@@ -1,4 +1,4 @@
-"""Signs that a reader is not learning."""
+"""Detects signs that a reader is not learning: a collapsed encoder, or a loss at chance level."""
 
 from collections.abc import Callable
 
@@ -14,12 +14,19 @@ from qajax.models.reader import Objective, TwiceVerifiedOutput
 from qajax.params import Params
 
 COLLAPSED_SPREAD = 0.01
-"""A cosine of 0.9999 between tokens. A working ALBERT lies ten times above it, and a collapsed one ten times below."""
+"""The `token_spread` below which an encoder counts as collapsed, equal to a cosine of 0.9999 between tokens.
+
+A working ALBERT's spread is ten times higher, and a collapsed one's is ten times lower.
+"""
 NEAR_CHANCE = 0.95
+"""A training loss above this fraction of `chance_loss` counts as being at chance."""
 
 
 def token_spread(module: nn.Module, batch: ReaderBatch) -> Callable[[Params], float]:
-    """A measure of how far the encoder's outputs lie from their row's mean, as a share of their size."""
+    """Returns a function of the parameters that measures how much the encoder's outputs differ between tokens.
+
+    The measure is the outputs' root-mean-square deviation from their row's mean, divided by their root mean square.
+    """
 
     @jax.jit
     def measure(params: Params) -> Float[Array, ""]:
@@ -39,7 +46,7 @@ def token_spread(module: nn.Module, batch: ReaderBatch) -> Callable[[Params], fl
 
 
 def chance_loss(batch: ReaderBatch, objective: Objective) -> float:
-    """The lowest loss that a reader can reach without reading, by learning only how often there is no answer."""
+    """Returns the lowest loss that a reader can reach from the rate of unanswerable rows alone, ignoring the text."""
     is_null = np.arange(batch.can_point.shape[1]) == NULL_POSITION
 
     @jax.jit

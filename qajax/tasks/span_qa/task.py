@@ -1,4 +1,4 @@
-"""Span question answering, as the training loop sees it."""
+"""Implements the training loop's `Task` for span question answering."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -56,9 +56,10 @@ class SpanTask:
         trained_on: frozenset[str],
         seed: int,
     ) -> None:
-        """`start_threshold` is the starting model's own, or None if that model cannot answer yet.
+        """Prepares the training batches and the holdout's windows.
 
-        `trained_on` has the hashes of the paragraphs that it has been trained on already.
+        `start_threshold` is the starting model's no-answer threshold, or None if that model cannot answer yet.
+        `trained_on` has the hashes of the paragraphs that the starting model has already been trained on.
         """
         self._module, self._reader, self._predictor = module, reader, predictor
         self._batch_size, self._seed = batch_size, seed
@@ -180,7 +181,11 @@ class SpanTask:
 
 
 def _threshold_before_tuning(reader: ReaderConfig, start: float | None, splits: Splits[QuestionSet]) -> float:
-    """A model that could abstain keeps its threshold. Any other starts from 0 if the data can teach it to abstain."""
+    """Returns the no-answer threshold that tuning on the holdout starts from. Infinity means never abstaining.
+
+    A starting model that could already abstain keeps its threshold. Any other reader that is trained to abstain starts
+    from 0, provided that the data has unanswerable questions.
+    """
     if not reader.abstains:
         return math.inf
     if start is not None and start < math.inf:
@@ -200,5 +205,8 @@ def _scored(
 
 
 def by_example(batch: ReaderBatch, rows: int = 1) -> ReaderBatch:
-    """Gives each example's rows an axis of their own. Devices and passes split only the first, so none is torn."""
+    """Reshapes [examples * rows, ...] to [examples, rows, ...].
+
+    Shards and micro-batches split only the first axis, so an example's rows always stay together.
+    """
     return jax.tree.map(lambda leaf: leaf.reshape(-1, rows, *leaf.shape[1:]), batch)
