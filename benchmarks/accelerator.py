@@ -35,7 +35,7 @@ from qajax.tasks.language_model.loss import next_token_loss
 from qajax.tasks.span_qa.predictor import apply_reader
 from qajax.training.devices import default_rows_per_device
 
-# The relative error allowed in the logits and in the gradient.
+# Each pair is the relative error allowed in the logits and in the gradient.
 TOLERANCES = {jnp.float32: (1e-4, 1e-3), jnp.bfloat16: (5e-2, 1e-1)}
 
 
@@ -54,7 +54,7 @@ def logits_and_gradient(config: ModelConfig, params: Params, dtype: Any, device:
 
 
 def check_parity(config: ModelConfig, params: Params) -> dict[str, Any]:
-    """Against float32 on the CPU. Where the device is that CPU, only bf16 is left to check."""
+    """Compares the device's logits and gradient with float32 on the CPU. On a CPU, only bf16 is left to check."""
     reference = logits_and_gradient(config, params, jnp.float32, jax.devices("cpu")[0])
     checks = {}
     for dtype in [jnp.bfloat16] if on_cpu() else TOLERANCES:
@@ -66,7 +66,7 @@ def check_parity(config: ModelConfig, params: Params) -> dict[str, Any]:
 
 
 def pytorch_rival(config: ModelConfig, bf16: bool) -> Callable[[list[Any]], None] | str:
-    """A trainer on the same device, or the reason why there is none."""
+    """Returns a PyTorch training function for the same model and device, or the reason why there is none."""
     if not importlib.util.find_spec("torch"):
         return "torch is not installed"
     import torch
@@ -101,7 +101,7 @@ def flops_per_token(config: ModelConfig, length: int) -> float | None:
 
 
 def time_steps(config: ModelConfig, params: Params, rows: int, length: int) -> dict[str, Any]:
-    """Rates are per device: qajax runs `rows` on each of them, and PyTorch on the first."""
+    """Times training steps in qajax and PyTorch. Rates are per device: qajax uses every device, and PyTorch one."""
     dtype, steps = compute_dtype("auto"), 1 if on_cpu() else 30
     figures: dict[str, Any] = {"precision": jnp.dtype(dtype).name, "rows_per_device": rows, "length": length}
     ours = qajax_trainer(config, dtype, params)

@@ -1,4 +1,4 @@
-"""Each model at its published size, with batches of random tokens, for checks that need no network and no data."""
+"""Makes configs at each model's published size and batches of random tokens, for checks without network or data."""
 
 from typing import Any
 
@@ -48,7 +48,7 @@ def full_size_models(depth: int) -> dict[str, ModelConfig]:
 
 
 def random_batch(config: ModelConfig, rows: int, length: int) -> Any:
-    """A reader's rows are nearly full, and a third of them have no answer."""
+    """Returns a batch of random tokens. For a reader, the rows are nearly full and a third of them have no answer."""
     rng = np.random.default_rng(0)
     if isinstance(config, GPTConfig):
         token_ids = rng.integers(_GPT_VOCABULARY, size=(rows, length + 1), dtype=np.int32)

@@ -1,4 +1,4 @@
-"""A model as a value: the module, its parameters, and all that is needed to feed and decode it."""
+"""Defines `Model`, which holds a model's recipe, parameters and tokenizer, and builds a recipe's Flax module."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -23,19 +23,26 @@ TokenizerT = TypeVar("TokenizerT", covariant=True)
 
 @dataclass(frozen=True, eq=False)
 class Model(Generic[TokenizerT]):
+    """An immutable model: its recipe, parameters, tokenizer and abstention threshold.
+
+    `qajax.load` returns one. Pass it to `Reader` to ask questions, or to `train` as `init`. To change it, make a copy
+    with `dataclasses.replace`.
+    """
+
     config: Recipe
-    """With all that loading fills in, such as the encoder's sizes and the Hub revision."""
+    """The model's recipe, including what loading fills in, such as the encoder's sizes and the Hub revision."""
     params: Params = field(repr=False)
+    """The Flax parameter tree, as in `model.module.apply({"params": model.params}, ...)`."""
     tokenizer: TokenizerT = field(repr=False)
-    """Its class depends on the kind of model."""
+    """The tokenizer, whose class depends on the kind of model."""
     threshold: float = 0.0
     """The model abstains when its no-answer score is above this."""
     calibrations: Mapping[Level, Calibration] = field(default_factory=dict, repr=False)
-    """Each holds only for the weights that it was fitted to, so a copy with other `params` has none."""
+    """The fitted calibrations, by level. A copy with other `params` drops them, since they fit only these weights."""
     can_answer: bool = True
-    """False for a reader whose span head is still random."""
+    """Whether the span head has been trained. It is False for a reader whose span head is still random."""
     trained_on: frozenset[str] | None = field(default=frozenset(), repr=False)
-    """The hashes of the paragraphs that qajax trained it on. None for a model saved in format 1, which kept none."""
+    """The hashes of the paragraphs that qajax trained the model on, or None if it was saved without them (format 1)."""
 
     def __post_init__(self) -> None:
         if not self.calibrations:
@@ -52,6 +59,7 @@ class Model(Generic[TokenizerT]):
 
     @property
     def module(self) -> nn.Module:
+        """The Flax Linen module that the recipe describes, in the recipe's `train.precision`."""
         return build_module(self.config)
 
 
@@ -60,7 +68,7 @@ def build_module(config: Recipe) -> nn.Module:
 
 
 def init_params(config: Recipe, paths: Collection[str], key: PRNGKeyArray) -> dict[str, np.ndarray]:
-    """Fresh values from the model's own initializers. Each depends only on the key and its path."""
+    """Returns fresh values for `paths`, from the model's own initializers. Each depends only on `key` and its path."""
     if not paths:
         return {}
 

@@ -1,4 +1,4 @@
-"""The recipe: everything that decides a run. `docs/recipes.md` describes each key."""
+"""Defines, finds and loads recipes, which hold all the settings of a run. `docs/recipes.md` describes each key."""
 
 import os
 from collections.abc import Mapping
@@ -46,7 +46,12 @@ MODELS: dict[str, type[ModelConfig]] = {
 
 
 def register_model(name: str, module: type[nn.Module]) -> None:
-    """Lets recipes in this process train `module` as `model.type: name`. `docs/surgery.md` has its contract."""
+    """Registers a Flax module class, so that recipes in this process can train it as `model.type: name`.
+
+    The module is called as `(token_ids, segment_ids, is_token, train=...)`, and returns start logits, end logits and
+    the log-odds of no answer. `docs/surgery.md` has the full contract. No code is saved with a run, so register the
+    module again before you open one.
+    """
     if not isinstance(name, str) or not name.strip():
         raise QajaxError(f"register_model: the name must be a string with some text in it, not {quoted(name)}.")
     if name in MODELS and not issubclass(MODELS[name], OwnModuleConfig):
@@ -55,6 +60,8 @@ def register_model(name: str, module: type[nn.Module]) -> None:
 
 
 class SurgeryConfig(Config):
+    """The recipe's `surgery` section: which blocks to untie and which parameters to reset before training."""
+
     untie: NonNegativeInt = 0
     reinit: Patterns = ()
     scope: Literal["shared", "last"] = "shared"
@@ -71,10 +78,16 @@ class SurgeryConfig(Config):
 
     @property
     def untied_steps(self) -> int:
+        """The number of final encoder steps to untie, for `untie` and for the scope "last" together."""
         return max(self.untie, self.steps if self.scope == "last" else 0)
 
 
 class Recipe(Config):
+    """The validated, immutable settings of a run: its model, data, training and optimizer.
+
+    `load_config` makes a recipe from a shipped name or a YAML file. `docs/recipes.md` describes each key.
+    """
+
     description: str = ""
     seed: int = Field(default=0, ge=0, lt=2**32)
     model: SerializeAsAny[ModelConfig] = RetroReaderConfig()
@@ -97,7 +110,7 @@ class Recipe(Config):
 
     @model_validator(mode="after")
     def _keys_suit_the_model(self) -> Self:
-        # A key at its default is let through, so that an old run's config.yaml, which lists them all, is a recipe.
+        # An unused key is accepted at its default, so that an old run's config.yaml, which lists every key, is valid.
         for key in self.model.unused_keys:
             section, _, leaf = key.partition(".")
             owner, name = (getattr(self, section), leaf) if leaf else (self, section)
@@ -115,28 +128,30 @@ class Recipe(Config):
 
     @property
     def reader(self) -> ReaderConfig:
-        """The model, for code that needs it to answer questions."""
+        """The `model` section as a reader's. It raises `QajaxError` if the model does not answer questions."""
         if not isinstance(self.model, ReaderConfig):
             raise self.not_a_reader()
         return self.model
 
     def not_a_reader(self, name: str | None = None) -> QajaxError:
+        """Returns the error to raise when a model that is not a reader is asked a question."""
         return QajaxError(f"{name or self.model.name}: is a {self.model.type} model, which does not answer questions.")
 
     @property
     def gpt(self) -> GPTConfig:
-        """The model, for code that needs it to be a GPT."""
+        """The `model` section as a GPT's. It raises `QajaxError` for any other model."""
         if not isinstance(self.model, GPTConfig):
             raise QajaxError(f"{self.model.name}: answers questions, and is not a GPT. Use `qajax ask`.")
         return self.model
 
     @property
     def revision(self) -> str | None:
-        """The Hub revision of `model.pretrained`. A model that cannot start from the Hub has no such key."""
+        """The Hub revision of `model.pretrained`. It is None if unset, or if the model cannot start from the Hub."""
         return getattr(self.model, "revision", None)
 
     @property
     def micro_batch_size(self) -> int | None:
+        """`train.micro_batch_size` if it is set, and otherwise the model's default, if the model has one."""
         return self.train.micro_batch_size or self.model.default_micro_batch_size
 
 
@@ -175,18 +190,21 @@ def shipped_studies() -> dict[str, Path]:
 
 def _shipped(pattern: str) -> dict[str, Path]:
     package = Path(__file__).parent
-    # Inside the package in a wheel, beside it in a checkout.
+    # The configs folder is inside the package in a wheel, and beside it in a checkout.
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
     return dict(sorted((path.stem, path) for path in folder.glob(pattern)))
 
 
 def load_config(recipe: PathLike | Recipe, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """A recipe from a shipped name, a YAML file or another recipe, with dotted keys overridden."""
+    """Returns a validated `Recipe` from a shipped recipe's name, a YAML file or another recipe.
+
+    `overrides` maps dotted keys to new values, as in `{"train.epochs": 3}`.
+    """
     if isinstance(recipe, Recipe):
         # Keys that were never set stay unset, so that the model that the recipe starts from can still fill them in.
         source, values = "the recipe", recipe.model_dump(exclude_unset=True)
         if flatten(overrides or {}).get("model.type", recipe.model.type) != recipe.model.type:
-            # One type's defaults mean nothing to another.
+            # The model's type is changing, and the old type's defaults do not apply to the new one.
             values["model"] = recipe.model.model_dump(exclude_defaults=True)
         elif not isinstance(recipe.model, RetroReaderConfig):
             values["model"] |= {"type": recipe.model.type}
@@ -198,6 +216,7 @@ def load_config(recipe: PathLike | Recipe, overrides: Mapping[str, Any] | None =
 
 
 def find_file(name: PathLike, kind: Literal["recipe", "study"]) -> Path:
+    """Returns the YAML file of a recipe or study. A local file takes precedence over a shipped name."""
     path, shipped = local_path(name), shipped_recipes() if kind == "recipe" else shipped_studies()
     if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on an overlong name)
         return path

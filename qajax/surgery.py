@@ -1,4 +1,4 @@
-"""Changing a model's parameters by path. Each operation is pure, and returns a new model."""
+"""Reinitializes parameters by path and unties shared blocks. No operation changes the model that it is given."""
 
 import logging
 import re
@@ -20,13 +20,14 @@ from qajax.recipe import SurgeryConfig
 log = logging.getLogger(__name__)
 
 _BLOCK = re.compile(r"(?<=(?:en|de)coder/block_)\d+(?=/)")
-_STREAM = 1  # Keeps a recipe's fresh values apart from the heads', which the same seed draws.
+_STREAM = 1  # Folded into the seed, so that surgery's random values differ from those that initialized the heads.
 
 
 def untie(model: Model, steps: int = 1) -> Model:
-    """Gives each of the encoder's last `steps` steps a block of its own, copied from the one that it shared.
+    """Returns a model in which each of the encoder's last `steps` steps has a block of its own.
 
-    The copies take the next free numbers, from the bottom up. No output changes.
+    A step is one application of a transformer block, and ALBERT shares one block among all of its steps. Each new block
+    is a copy of the shared one, so no output changes. The copies take the next free block numbers, from the bottom up.
     """
     blocks, origins = list(_blocks(model, steps)), {}
     for depth in range(len(blocks) - steps, len(blocks)):
@@ -55,10 +56,13 @@ def reinit(
     scope: Literal["shared", "last"] = "shared",
     steps: int = 1,
 ) -> Model:
-    """Redraws the parameters whose paths match, with the model's own initializers.
+    """Returns a model in which the parameters that match `patterns` are redrawn from the model's own initializers.
 
-    `strength` blends the old values (0) with the fresh ones (1). With the scope "last", the encoder's last `steps`
-    steps are untied and only their blocks are reset: a pattern then names layers within a block, under any number.
+    A pattern is a glob over a whole path, such as "encoder/block_0/ffn_output/*". `key` is a JAX key or a seed.
+    `strength` blends the old values (0) with the fresh ones (1). Calibrations are dropped.
+
+    With the scope "last", the encoder's last `steps` steps are untied and only their blocks are reset. A pattern then
+    selects layers within a block, whichever block number it names.
     """
     asked = {"reinit": patterns, "strength": strength, "scope": scope, "steps": steps}
     surgery = validate(SurgeryConfig, asked, "reinit")
@@ -68,13 +72,18 @@ def reinit(
 
 
 def recipe_key(seed: int) -> PRNGKeyArray:
+    """Returns the random key that a recipe with this seed uses for its surgery."""
     return jax.random.fold_in(jax.random.key(seed), _STREAM)
 
 
 def apply_surgery(
     model: Model, surgery: SurgeryConfig, key: PRNGKeyArray | None, source: str = "surgery.reinit"
 ) -> Model:
-    """Without a key, only the shapes change. That is all that a run needs to take its values from a checkpoint."""
+    """Returns `model` after the untying and resetting that `surgery` describes. Errors name `source`.
+
+    Without a key, blocks are untied but nothing is reset. That is enough for a run that takes its values from a
+    checkpoint, and so needs only the shapes.
+    """
     if surgery.untied_steps:
         model = untie(model, surgery.untied_steps)
     if key is None or not surgery.reinit:
@@ -100,6 +109,7 @@ def apply_surgery(
 
 
 def _blocks(model: Model, steps: int) -> tuple[int, ...]:
+    """Returns the block number of each encoder step, after checking that the encoder has at least `steps` steps."""
     name, blocks = model.config.model.name, kind_of(model.config).blocks(model.config)
     if not blocks:
         raise QajaxError(f"{name}: has no transformer encoder, so it has no steps to untie.")
@@ -109,9 +119,11 @@ def _blocks(model: Model, steps: int) -> tuple[int, ...]:
 
 
 def _block(path: str) -> int | None:
+    """Returns the block number in a parameter's path, or None if the parameter is in no block."""
     found = _BLOCK.search(path)
     return int(found[0]) if found else None
 
 
 def _moved(path: str, block: int) -> str:
+    """Returns `path` with its block number replaced by `block`."""
     return _BLOCK.sub(str(block), path)

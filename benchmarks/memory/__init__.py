@@ -1,1 +1,1 @@
-"""Measures memory, and how it and time grow with the input."""
+"""Measures memory use, and how memory and time grow with the input."""

@@ -1,4 +1,4 @@
-"""The time and memory that preparing a corpus takes, at its own size and at a multiple of it.
+"""Measures the time and memory that preparing a corpus takes, at its own size and at a multiple of it.
 
 Preparing is reading the text, learning a vocabulary and writing the token file. Each size has a process of its own.
 The larger corpus repeats the text, so it has no new words, which are what the vocabulary's memory grows with.

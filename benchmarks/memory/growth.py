@@ -1,6 +1,6 @@
-"""How time and memory grow with the input: a data set at ten times its size, and a document of 1 and 10 MB.
+"""Measures how time and memory grow with the input: a data set at 1 and 10 times its size, a document of 1 and 10 MB.
 
-Each command runs in a process of its own. The times are of the CPU, which other jobs disturb least.
+Each command runs in a process of its own. The times are CPU times, which other jobs disturb least.
 """
 
 import argparse
@@ -23,7 +23,7 @@ def measure(label: str, *arguments: object) -> None:
 
 
 def repeated(data: QuestionSet, copies: int) -> QuestionSet:
-    """No two copies share a text, or it would be tokenized once."""
+    """Returns `data` repeated `copies` times. Each copy's texts are numbered, since equal texts are tokenized once."""
     questions = [
         Question(f"{q.id}-{n}", f"{q.text} {n}", f"{q.context} {n}", q.answers, f"{q.title} {n}", f"{q.title} {n}")
         for n in range(copies)

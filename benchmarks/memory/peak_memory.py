@@ -1,4 +1,4 @@
-"""As a script, `qajax` with the same arguments, which ends by printing its CPU time and peak memory."""
+"""Runs `qajax` with this script's arguments, and then prints its CPU time and peak memory."""
 
 import re
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def peak_gigabytes(process: int | str = "self") -> float:
-    """On Linux. `getrusage` would count the parent's memory too."""
+    """Returns a process's peak resident memory, on Linux only. `getrusage` would count the parent's memory too."""
     return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0]) * 1024 / 1e9
 
 

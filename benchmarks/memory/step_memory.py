@@ -1,4 +1,4 @@
-"""The memory that the compiler sets aside for one training step of albert-xxlarge-v2, with and without remat.
+"""Measures the memory that the compiler reserves for one training step of albert-xxlarge-v2, with and without remat.
 
 Nothing is run and no weights are made, so it needs neither that memory nor the network.
 """
@@ -24,7 +24,7 @@ ALBERT_XXLARGE = ALBERT_BASE.model_copy(update={"width": 4096, "heads": 64, "ffn
 
 
 def step_gigabytes(config: RetroReaderConfig, dtype: Any, remat: bool, rows: int, length: int) -> float:
-    """On each device: the state, which the step overwrites, and the step's working memory."""
+    """Returns the memory per device for the training state, which the step overwrites, and the step's temporaries."""
     module, optimizer = config.build(dtype, remat), make_optimizer(OptimizerConfig(), total_steps=10_000)
     devices = jax.local_device_count()
 

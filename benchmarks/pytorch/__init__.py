@@ -1,1 +1,1 @@
-"""The same models in PyTorch. They are the peers in the benchmarks and the references in the parity tests."""
+"""qajax's models in PyTorch. They are the peers in the benchmarks and the references in the parity tests."""

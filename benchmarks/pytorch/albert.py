@@ -1,4 +1,4 @@
-"""The same reader on a transformers encoder: the peer in the benchmarks and the reference in the parity tests."""
+"""qajax's transformer reader in PyTorch: the peer in the benchmarks and the reference in the parity tests."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""GPT's pre-training loss on transformers' class, with random weights."""
+"""Computes GPT's pre-training loss in PyTorch, with a randomly initialized model from transformers."""
 
 from typing import Any
 

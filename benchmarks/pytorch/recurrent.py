@@ -30,7 +30,10 @@ def joined(*parts: Tensor) -> Tensor:
 
 
 class BiRNN(nn.Module):
-    """Two one-way layers on padded rows. Packed sequences would halve PyTorch's speed on a CPU, or worse."""
+    """A bidirectional RNN made of two one-way layers on padded rows.
+
+    Packed sequences would halve PyTorch's speed on a CPU, or worse.
+    """
 
     def __init__(self, config: RecurrentReaderConfig, width: int) -> None:
         super().__init__()
@@ -39,7 +42,7 @@ class BiRNN(nn.Module):
 
     def forward(self, inputs: Tensor, is_token: Tensor) -> Tensor:
         rows, length = is_token.shape
-        # Each row's tokens in reverse, with its padding still last.
+        # These indices reverse each row's tokens, and leave its padding at the end.
         mirrored = (is_token.sum(1, keepdim=True) - 1 - torch.arange(length, device=inputs.device)) % length
         order = (mirrored + length * torch.arange(rows, device=inputs.device)[:, None]).flatten()
 
@@ -117,7 +120,7 @@ class TorchBiDAF(nn.Module):
         return self.contextual(self.drop(states), words.is_word)
 
     def logits(self, batch: Any) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The start and end logits of the context's words, and the log-odds of no answer."""
+        """Returns the start and end logits of the context's words, and the log-odds of no answer."""
         context, drop = _without_separator(batch.context), self.drop
         keep = context.is_word
         flow = self.attention(self.encode(context), self.encode(batch.question), keep, batch.question.is_word)
@@ -175,7 +178,7 @@ class TorchDocQA(nn.Module):
         return self.drop(self.contextual(self.drop(embedded), keep))
 
     def logits(self, batch: Any) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The start and end logits of the context's words, and the log-odds of no answer."""
+        """Returns the start and end logits of the context's words, and the log-odds of no answer."""
         merges = self.config.mode == "merge"
         context, question = batch.context if merges else _without_separator(batch.context), batch.question
         keep = context.is_word | (context.learned_ids == SEPARATOR)
@@ -202,7 +205,7 @@ class TorchDocQA(nn.Module):
         return start[:, int(merges) :], end[:, int(merges) :], odds
 
     def forward(self, batch: Any) -> Tensor:
-        """The loss of the modes that have one softmax per row."""
+        """Returns the training loss. It is right only for the modes that have one softmax per row."""
         start, end, odds = self.logits(batch)
         targets = batch.answer.T - 1
         spans = sum(
@@ -226,7 +229,7 @@ def recurrent_reader(config: RecurrentReaderConfig) -> nn.Module:
 
 
 def as_state_dict(reader: nn.Module, by_path: Mapping[str, Any]) -> dict[str, Tensor]:
-    """qajax's parameters, or their gradients, under PyTorch's names and in its shapes."""
+    """Converts qajax's parameters, or their gradients, to PyTorch's names and shapes."""
     state = {}
     for path, leaf in by_path.items():
         *owners, name = path.split("/")

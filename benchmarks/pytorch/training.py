@@ -1,4 +1,4 @@
-"""Training any of the PyTorch readers on qajax's batches."""
+"""Trains any of the PyTorch models on qajax's batches."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ def to_torch(batch: ReaderBatch, device: str = "cpu") -> Any:
 
 
 def torch_trainer(reader: torch.nn.Module, device: str, bf16: bool) -> Callable[[list[ReaderBatch]], None]:
-    """A function that makes one update per batch, with clipping and fused AdamW, and waits for the last."""
+    """Returns a function that makes one update per batch, with clipping and fused AdamW, and waits for the last."""
     reader.to(device).train()
     optimizer = torch.optim.AdamW(reader.parameters(), lr=3e-5, eps=1e-6, fused=True)
 

@@ -1,4 +1,4 @@
-"""How often calibrating on half of a data set keeps its promise on all of it, and what the promise costs.
+"""Measures how often a precision certified on half of a data set holds on all of it, and how many answers it costs.
 
 The model reads DATA once. Each trial then calibrates on a random half of the paragraphs, or of the articles.
 """
@@ -30,6 +30,7 @@ def numbered(keys: list[str]) -> np.ndarray:
 def trials(
     scores: np.ndarray, is_right: np.ndarray, paragraphs: np.ndarray, split_by: np.ndarray, count: int
 ) -> list[list[str]]:
+    """Calibrates on `count` random halves of the units in `split_by`, and returns a table row for each precision."""
     rng, units = np.random.default_rng(0), split_by.max() + 1
     halves = [rng.permutation(units)[split_by] < units // 2 for _ in range(count)]
     has_span = np.isfinite(scores)

@@ -1,6 +1,6 @@
-"""`ask` over a data set's articles as files: its F1, its speed, and its false answers once an article is gone.
+"""Measures `ask` on a data set's articles as files: its F1, its speed, and its false answers without the right article.
 
-The questions are a sample of the answerable ones. Calibration takes its own from other paragraphs.
+The questions are a sample of the answerable ones. Calibration uses questions on other paragraphs.
 """
 
 import argparse
@@ -31,7 +31,7 @@ def f1(readings: Sequence[RankedSpans], questions: Sequence[Question], rule: Abs
 
 
 def is_retrieved(question: Question, collection: Collection, passages: int) -> bool:
-    """Whether a passage that is read holds the first gold answer, in its own paragraph."""
+    """Says whether a retrieved passage holds the first gold answer, at its place in the question's own paragraph."""
     gold = (question.answers or ())[0]
     return any(
         (start := passage.document.text.find(question.context)) >= 0
@@ -63,7 +63,7 @@ def main() -> None:
     predictor, questions = kind_of(model.config).make_predictor(model, "auto"), asked.questions
 
     def ask(question: Question, is_absent: bool) -> RankedSpans:
-        """One at a time, as `Reader.ask` does it, but kept so that either rule can judge it."""
+        """Reads one question as `Reader.ask` does, but returns the ranked spans so that either rule can be applied."""
         passages = collection.best(question.text, options.passages, str(files[question.article]) if is_absent else None)
         return next(
             read_excerpts(predictor, [(question.text, [*map(Excerpt.of, passages)])], model.config.decoding.n_best)

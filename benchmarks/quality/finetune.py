@@ -1,4 +1,4 @@
-"""What the `finetune` recipe does to a model that already answers, given a few rows of labels.
+"""Measures what the `finetune` recipe does to a trained reader, given only a few labelled questions.
 
     python -m benchmarks.quality.finetune squad --out runs/bench --squad-train TRAIN --squad-dev DEV
     python -m benchmarks.quality.finetune policy --out runs/bench --squad-train TRAIN --squad-dev DEV --policy POLICYQA
@@ -27,12 +27,14 @@ from qajax.terminal import columns
 
 
 def squad_job(train: QuestionSet, dev: QuestionSet) -> tuple[QuestionSet, int, QuestionSet, None]:
+    """Returns the training pool, the number of questions to draw from it, and the questions to score."""
     return train.with_questions([q for q in train.questions if q.answers]), 30, sample(dev, 500, seed=0), None
 
 
 def policy_job(
     policy: QuestionSet, dev: QuestionSet, tuning: bool
 ) -> tuple[QuestionSet, int, QuestionSet, QuestionSet]:
+    """Returns what `squad_job` does, and the scored questions moved to SQuAD paragraphs, where they have no answer."""
     titles = sorted(policy.articles)
     titles = titles[: len(titles) // 2] if tuning else titles
     first_half = titles[: len(titles) // 2]

@@ -45,7 +45,7 @@ class Predictions(NamedTuple):
 
 
 def shrunk(holdout: Predictions, half_way: int) -> float:
-    """Moves from 0 towards the best threshold, half of the way on a holdout of `half_way` questions."""
+    """Returns the best threshold shrunk towards 0. It is halved on a holdout of `half_way` questions."""
     best, size = tune_threshold(*holdout).threshold, len(holdout.is_answerable)
     return 0.0 if best == math.inf else best * size / (size + half_way)
 
@@ -100,6 +100,7 @@ def real_predictions(out: Path, start: str, train: QuestionSet, policy: Question
 
 
 def halves(total: int, size: int, rng: np.random.Generator) -> tuple[Questions, Questions]:
+    """Returns a holdout of `size` indices drawn with replacement from a random half, and the other half."""
     order = rng.permutation(total)
     return rng.choice(order[: total // 2], size), order[total // 2 :]
 

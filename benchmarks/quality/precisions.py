@@ -1,4 +1,4 @@
-"""What lower precision costs a trained model: F1 in qajax and ONNX Runtime, on the same questions. Nothing is timed."""
+"""Measures the F1 that lower numeric precision costs a trained model, in qajax and ONNX Runtime. Nothing is timed."""
 
 import argparse
 import tempfile

@@ -28,13 +28,16 @@ def shortest(data: QuestionSet, count: int, tokenizer: Tokenizer) -> list[Questi
 
 
 def one_window(question: Question, tokens: int, tokenizer: Tokenizer, rng: np.random.Generator) -> Question:
-    """The first or the last window, at random among those that hold the answer. If neither does, the whole."""
+    """Returns `question` with its context cut to the first or the last window of `tokens` tokens.
+
+    The window is chosen at random among those that hold the answer. If neither does, the context stays whole.
+    """
     asked, context = tokenizer.encode([question.text, question.context])
     room = tokens - tokenizer.layout.overhead(len(asked.ids))
     if not 0 < room < len(context.ids):
         return question
     golds = question.answers or ()
-    # From the start of a word, since the tail of one is tokenized anew, and into more pieces.
+    # The last window starts at a word's start, since the tail of a word would be tokenized into more pieces.
     last_start = question.context.find(" ", int(context.ends[-room - 1])) + 1
     windows = [(0, int(context.ends[room - 1])), (last_start, len(question.context))]
     for start, end in rng.permutation(windows).tolist():

@@ -1,4 +1,4 @@
-"""qajax and its peers, each as a function that trains on, or answers, the same real questions."""
+"""Wraps qajax and its peers as functions that train on, or answer, the same real questions."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,9 +27,11 @@ _PEER_ROWS = 16
 
 @dataclass(frozen=True)
 class Contest:
+    """The model and the data that every contender is given."""
+
     model: qajax.Model
     export: Path
-    """The same model for transformers."""
+    """The folder of the model's export for transformers."""
     precision: Precision
     batches: dict[str, list[ReaderBatch]]
     """The training windows, by the way that they are grouped and padded."""
@@ -41,13 +43,19 @@ class Contest:
 
 
 class Contender(NamedTuple):
+    """One library with one choice of settings, to be timed."""
+
     settings: str
     prepare: Callable[[Contest], Callable[[], Any]]
-    """Loads, and gives the work. All but the cold ones compile and warm up first, so that the work can be timed."""
+    """A function that loads the model and returns the work to time. It also warms up, except in `COLD_PREDICTION`."""
 
 
 def training_batches(model: qajax.Model, data: QuestionSet, size: int, count: int) -> dict[str, list[ReaderBatch]]:
-    """Runs of like length, evenly spaced through the data's lengths, so that a few batches stand for an epoch."""
+    """Returns `count` batches of the same windows for each way of grouping and padding them.
+
+    The windows are groups of similar length, evenly spaced through the data's lengths, so that a few batches represent
+    an epoch.
+    """
     windows = cut_windows(data.questions, model.tokenizer, model.config.windows)
     lengths, longest = windows.lengths(), windows.config.max_length
     order, buckets = np.argsort(lengths, kind="stable"), np.array(fit_buckets(lengths, longest))
@@ -102,7 +110,7 @@ def _pytorch_prediction(contest: Contest) -> Callable[[], list[Prediction]]:
     import torch
     from transformers import AutoModelForQuestionAnswering
 
-    # Whole in bf16, which spares it autocast's conversions.
+    # The whole network is cast to bf16, which spares it autocast's conversions.
     dtype = torch.bfloat16 if contest.dtype == jnp.bfloat16 else torch.float32
     network = AutoModelForQuestionAnswering.from_pretrained(contest.export, dtype=dtype).to(_torch_device()).eval()
 
@@ -131,7 +139,7 @@ def _onnx_prediction(contest: Contest, is_quantized: bool) -> Callable[[], list[
 
 
 def _answers(contest: Contest, logits: Callable[[dict[str, np.ndarray]], list[np.ndarray]]) -> list[Prediction]:
-    """transformers has no pipeline for this any more, so a peer borrows qajax's windows and decoder."""
+    """Answers with a peer's `logits` and qajax's windows and decoder, since transformers has no QA pipeline now."""
     config = contest.model.config
     windows = cut_windows(contest.asked.questions, contest.model.tokenizer, config.windows)
     lengths = windows.lengths()

@@ -1,6 +1,6 @@
-"""The seconds from `qajax train` to its first step, with empty caches and then with full ones.
+"""Measures the seconds from `qajax train` to its first step, with empty caches and then with full ones.
 
-A model that must be downloaded counts too, so run this twice. The arguments are those of `qajax train`, less --out.
+The time includes any download of the model, so run this twice. The arguments are those of `qajax train`, less --out.
 """
 
 import os
@@ -25,7 +25,7 @@ def start(arguments: list[str], folder: Path, cache: Path) -> str:
             seconds = time.monotonic() - started
             if line.startswith("devices"):
                 planned = f"planned after {seconds:.1f} s, in {peak_gigabytes(run.pid):.2f} GB"
-            elif "Finished XLA compilation" in line:  # The last of these before a step's end is the step's own.
+            elif "Finished XLA compilation" in line:  # The last compilation before training is the step's.
                 began = seconds
             elif line.startswith("training"):
                 run.kill()

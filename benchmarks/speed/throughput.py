@@ -1,4 +1,4 @@
-"""Training and prediction speed of qajax and its peers, in turn, on the same real questions.
+"""Measures the training and prediction speed of qajax and its peers, in turn, on the same real questions.
 
 Each contender has a process of its own, and uses bf16 if the hardware has it, unless its settings say otherwise.
 Loading and compiling are not timed. F1 means something only for a trained --model.
@@ -40,7 +40,7 @@ RECURRENT_RECIPES = {"bidaf": "bidaf-squad1", "docqa": "docqa-squad1"}
 COLUMNS = {"questions_per_second": ".2f", "ratio": ".2f", "peak_gb": ".1f", "share_of_product_rate": ".0%", "f1": ".2f"}
 
 _work: list[Callable[[], Any]] = []
-"""In a contender's process, what it has prepared."""
+"""The function that `prepare` made, kept in a contender's own process for `work` to call."""
 
 
 def parse_options() -> argparse.Namespace:
@@ -62,13 +62,13 @@ def parse_options() -> argparse.Namespace:
 
 def set_up_process(cpu_devices: int) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    keep_freed_memory()  # It serves every library.
+    keep_freed_memory()  # This tunes the allocator, so the peers gain from it too.
     enable_compilation_cache()
     divide_cpu(cpu_devices)
 
 
 def prepare(contender: Contender, contest: Contest) -> None:
-    os.dup2(2, 1)  # Peers print.
+    os.dup2(2, 1)  # Peers print to standard output, which is reserved for the results.
     _work.append(contender.prepare(contest))
 
 
@@ -78,7 +78,7 @@ def work() -> tuple[Any, float]:
 
 @contextmanager
 def prepared(contender: Contender, contest: Contest, figures: dict[str, Any]) -> Iterator[Callable[[], None]]:
-    """Gives a function that has the contender take one turn in its own process, and notes what it finds."""
+    """Yields a function that runs the contender once in its own process, and records its memory and F1 in `figures`."""
 
     def take_turn() -> None:
         predictions, figures["peak_gb"] = process.submit(work).result()
@@ -94,9 +94,10 @@ def prepared(contender: Contender, contest: Contest, figures: dict[str, Any]) ->
 def race(
     contenders: dict[str, Contender], contest: Contest, questions: int, rounds: int, rates: list[float]
 ) -> dict[str, dict[str, Any]]:
-    """qajax meets one peer at a time, because all of them together would fill the machine's memory.
+    """Times qajax against each peer, and returns every contender's figures.
 
-    The machine's product rate drifts too, so it is added to `rates` after each.
+    Only one peer is loaded at a time, because all of them together would fill the machine's memory. The machine's
+    matmul rate drifts, so it is measured again after each peer and appended to `rates`.
     """
     figures: dict[str, dict[str, Any]] = {name: {"settings": each.settings} for name, each in contenders.items()}
     own_seconds = []
@@ -119,7 +120,7 @@ def race(
 
 
 def add_shares(figures: dict[str, dict[str, Any]], contest: Contest, passes: int, rate: float) -> None:
-    """Only real tokens count, so padding lowers the share."""
+    """Adds each contender's FLOP rate to `figures` as a share of `rate`. Only real tokens count, not padding."""
     if sizes := getattr(contest.model.config.model, "encoder", None):
         model, questions = contest.model, contest.asked.questions
         lengths = cut_windows(questions, model.tokenizer, model.config.windows).lengths().tolist()
@@ -169,7 +170,7 @@ def main() -> None:
         for phase, figures in report.items():
             add_shares(figures, contest, 3 if phase == "train" else 1, rate)
 
-    ratios = {  # Against PyTorch at its best.
+    ratios = {  # Each ratio is against the fastest PyTorch setting.
         f"{phase}_ratio": min(each["ratio"] for name, each in figures.items() if "pytorch" in name and "ratio" in each)
         for phase, figures in report.items()
     }

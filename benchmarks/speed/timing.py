@@ -1,4 +1,4 @@
-"""What the benchmarks share: qajax's real training step, and timing rivals in turn."""
+"""Helpers that the benchmarks share: qajax's real training step, FLOP counts, and timing of rivals in turn."""
 
 import statistics
 import sys
@@ -28,7 +28,7 @@ from qajax.training.task import LossSum
 
 
 def qajax_trainer(config: ModelConfig, dtype: Any, params: Params) -> Callable[[list[Any]], None]:
-    """A function that makes one update per batch, as the training loop does, and waits for the last."""
+    """Returns a function that makes one update per batch, as the training loop does, and waits for the last."""
     module, optimizer = config.build(dtype, remat=False), make_optimizer(OptimizerConfig(), total_steps=10_000)
 
     def loss(params: Params, batch: Any, key: jax.Array) -> LossSum:
@@ -57,12 +57,15 @@ def one_of_each_shape(batches: list[ReaderBatch]) -> list[ReaderBatch]:
 
 
 def forward_flops(sizes: BlockConfig, depth: int, length: float) -> float:
-    """For one token among `length`, at two for a multiply-add. The backward pass takes twice as many again."""
+    """Returns the forward FLOPs per token in a sequence of `length`, counting a multiply-add as two.
+
+    The backward pass takes twice as many.
+    """
     return 2 * depth * sizes.width * (4 * sizes.width + 2 * sizes.ffn_width + 2 * length)
 
 
 def product_rate(dtype: Any) -> float:
-    """Operations a second that one device reaches on a feed-forward layer's product and nothing else."""
+    """Returns the FLOPs per second that one device reaches on a feed-forward layer's matrix product alone."""
     rows, calls = (2048, 3) if on_cpu() else (32_768, 50)
     inputs, kernel = jnp.ones((rows, 768), dtype), jnp.ones((768, 3072), dtype)
     multiply = jax.jit(partial(jnp.dot, preferred_element_type=jnp.float32 if on_cpu() else dtype))
@@ -76,7 +79,7 @@ def product_rate(dtype: Any) -> float:
 
 
 def median_seconds(rivals: Mapping[str, Callable[[], None]], rounds: int) -> dict[str, float]:
-    """Rivals take turns, so that a machine whose speed drifts treats them alike."""
+    """Returns each rival's median time. Rivals take turns, so that drift in the machine's speed affects all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for index in range(rounds):
         for name, work in rivals.items():

@@ -22,7 +22,10 @@ class _MessageHandler(logging.Handler):
 
 
 def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
-    """After one of a checkpoint's writes has failed, each of the others finds Orbax's loop gone, and says so."""
+    """Reports an unraisable exception as usual, unless it is "Event loop is closed".
+
+    After one write of a checkpoint has failed, Orbax raises that error for each of the other writes.
+    """
     if str(unraisable.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(unraisable)
 
@@ -42,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except QajaxError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(_DIVERGED if isinstance(error, DivergedError) else _USER_ERROR)
-    except OSError as error:  # A full disk, a forbidden folder, an overlong name: anywhere, and not our bug.
+    except OSError as error:  # A full disk, a forbidden folder or an overlong name can occur anywhere, and is no bug.
         if error.errno is None or isinstance(error, BrokenPipeError):
             raise
         place = shortened(str(error.filename or "the system says"), 300)

@@ -1,4 +1,4 @@
-"""The list of commands, and the options that they all share.
+"""Registers the commands, and the options that they all share.
 
 Each command imports what it needs when it runs, so that `--help`, `check` and `score` never load JAX.
 """

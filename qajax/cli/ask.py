@@ -1,4 +1,4 @@
-"""`qajax ask`."""
+"""The `qajax ask` command, which answers a question from files and folders."""
 
 import logging
 from collections.abc import Mapping

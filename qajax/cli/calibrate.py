@@ -1,4 +1,4 @@
-"""`qajax calibrate`."""
+"""The `qajax calibrate` command, which fits a model's confidence and writes a new export."""
 
 import logging
 from typing import Annotated, Any, Literal

@@ -1,4 +1,4 @@
-"""`qajax check`."""
+"""The `qajax check` command, which validates, repairs and splits a data file."""
 
 import logging
 import sys

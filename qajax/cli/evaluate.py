@@ -1,4 +1,4 @@
-"""`qajax eval` and `qajax score`."""
+"""The `qajax eval` and `qajax score` commands, which score a model and a predictions file."""
 
 import logging
 from typing import Annotated
@@ -47,7 +47,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data.
 
-    A reader gets the official SQuAD metrics, on paragraphs or whole articles. A GPT gets its task's.
+    A reader gets the official SQuAD metrics, on paragraphs or whole articles. A GPT gets the metrics of its task.
     """
     from qajax.data.qa.sources import read_questions
     from qajax.data.qa.splits import sample

@@ -1,4 +1,4 @@
-"""`qajax export`."""
+"""The `qajax export` command, which writes a model as a self-contained folder."""
 
 import logging
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""`qajax generate`."""
+"""The `qajax generate` command, which continues a text with a language model."""
 
 from typing import Annotated
 

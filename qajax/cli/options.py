@@ -38,6 +38,7 @@ Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...",
 
 
 def check_outputs(paths: Sequence[Path], sources: Sequence[str], overwrite: bool) -> None:
+    """Checks that each output path is writable, differs from the inputs and other outputs, and may be replaced."""
     taken = {(Path(data) if data.startswith("hf:") else local_path(data)).resolve() for data in sources}
     for path in paths:
         if path.resolve() in taken:
@@ -51,7 +52,7 @@ def check_outputs(paths: Sequence[Path], sources: Sequence[str], overwrite: bool
 
 
 def refuse_reader_options(model: str, options: Mapping[str, Any]) -> None:
-    """Refuses any of these options that was given, for a model that does not answer questions."""
+    """Raises an error if any of these reader-only options was given. It is called when `model` is a GPT."""
     for flag, value in options.items():
         if value is not None:
             raise QajaxError(f"{flag} is for question answering, and {model} is a GPT.")

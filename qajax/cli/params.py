@@ -1,4 +1,4 @@
-"""`qajax params`."""
+"""The `qajax params` command, which lists a model's parameters."""
 
 import re
 from typing import Annotated
@@ -31,7 +31,7 @@ def params(
     is_recipe = path.suffix in (".yaml", ".yml") or (model in shipped_recipes() and not path.exists())
     leaves = by_path(qajax.load(qajax.load_config(model) if is_recipe else model, checkpoint).params)
     chosen = select(leaves, patterns or ["*"], model)
-    # Block 2 before block 10.
+    # Numbers are padded with zeros, so that block 2 sorts before block 10.
     chosen.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(9), path))
     listed = {path: {"shape": list(leaves[path].shape), "count": int(leaves[path].size)} for path in chosen}
     total = sum(int(leaves[path].size) for path in chosen)

@@ -1,4 +1,4 @@
-"""`qajax predict`."""
+"""The `qajax predict` command, which writes a model's answers or labels for a data file."""
 
 import logging
 from dataclasses import asdict

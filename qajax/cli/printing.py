@@ -1,4 +1,4 @@
-"""Results as text for standard output."""
+"""Prints a command's result as text or JSON, and a hint on resuming after an interrupt."""
 
 import json
 import logging
@@ -18,7 +18,10 @@ def show(document: Mapping[str, Any], text: str, as_json: bool) -> None:
 
 
 def reserve_standard_output() -> None:
-    """For Python alone. The library that connects CPU hosts prints there, which would spoil `--json`."""
+    """Redirects native code's standard output to standard error, and keeps the real one for `sys.stdout`.
+
+    The library that connects CPU hosts prints to standard output, which would spoil `--json`.
+    """
     sys.stdout.flush()
     sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
     os.dup2(2, 1)

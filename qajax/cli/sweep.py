@@ -1,4 +1,4 @@
-"""`qajax sweep` and `qajax report`."""
+"""The `qajax sweep` and `qajax report` commands, which run a study and write a report."""
 
 import logging
 import re

@@ -1,4 +1,4 @@
-"""`qajax train` and `qajax recipes`."""
+"""The `qajax train` and `qajax recipes` commands, which train a recipe and list the shipped ones."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -56,7 +56,7 @@ def train(
         return
     if distributed or (coordinator, processes, process_id) != (None, None, None):
         printing.reserve_standard_output()
-        with exiting_on_sigterm():  # On leaving, it takes SIGTERM back from JAX, which would only make a note of it.
+        with exiting_on_sigterm():  # On exit, this restores our SIGTERM handler. JAX's own only notes the signal.
             hosts.join(coordinator, processes, process_id)
         console.quiet = not hosts.is_leader()
     with printing.hint_on_interrupt(overwrite):
@@ -97,6 +97,7 @@ def _run_summary(result: Mapping[str, Any], folder: Path) -> str:
 
 
 def _abstaining(holdout: Mapping[str, Any], start: Mapping[str, Any] | None) -> str:
+    """Returns a phrase that says at which threshold the model abstains, and where that threshold came from."""
     if holdout["threshold"] is None:
         return "never abstains"
     text = f"abstains above {holdout['threshold']:.2f}"
@@ -108,7 +109,7 @@ def _abstaining(holdout: Mapping[str, Any], start: Mapping[str, Any] | None) -> 
 
 
 def _beside_the_start(result: Mapping[str, Any]) -> str:
-    """Returns a table of F1 before and after training. Where the start was kept, the last step shows why."""
+    """Returns a table of F1 before and after training. If the run kept its starting model, "after" is the last step."""
     start, is_kept = result["start"], result["best_step"] == 0
     after = result["last_holdout"] if is_kept else result["holdout"]
     rows = [("F1 on", "questions", "start", f"step {after['step']:,}")]

@@ -1,1 +1,1 @@
-"""Using a trained model: answers, scores and exports."""
+"""Uses trained models to answer questions, classify and generate text, and scores and calibrates them."""

@@ -1,4 +1,4 @@
-"""What a reader returns, and the rule by which it answers or declines."""
+"""Ranks a model's spans across passages, decides whether to answer or abstain, and builds the `Answer`."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,11 @@ from qajax.tasks.span_qa.scoring import storable
 
 @dataclass(frozen=True, slots=True)
 class Candidate(Span):
-    """Its score is its lead over giving no answer, which compares across passages."""
+    """A span with its place in a document.
+
+    Its score is its margin over giving no answer, so that scores from different passages can be compared. For a model
+    that never abstains, it is the span's own score.
+    """
 
     source: str | None
     page: int | None
@@ -24,37 +28,49 @@ class Candidate(Span):
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
+    """A reader's answer to one question, or its abstention, with the answer's place in the text and a confidence.
+
+    `answer` is the slice `text[start:end]` of the document. If the model abstains, `answer`, `source`, `start`, `end`,
+    `page` and `sentence` are None. `confidence` is a fitted probability only if `calibrated` is true.
+    """
+
     answer: str | None
-    """`text[start:end]`. It is None when the model abstains, and so are the five fields after it."""
+    """The answer, which is the slice `text[start:end]` of the document, or None if the model abstains."""
     source: str | None = None
+    """The file or name of the document that holds the answer, if it has one."""
     start: int | None
     end: int | None
     page: int | None = None
+    """The page on which the answer starts, counted from 1, if the document has pages."""
     sentence: str | None = None
+    """The sentence around the answer."""
     confidence: float
-    """In the best span, whether or not the model abstains."""
+    """The confidence that the best span is right, from 0 to 1, whether or not the model abstains."""
     calibrated: bool
-    """Whether `confidence` is a probability fitted to this kind of reading. If not, it only ranks answers."""
+    """Whether `confidence` is a probability fitted at this level and passage count. If not, it only ranks answers."""
     no_answer_score: float
-    """Higher means less answerable. It is a difference of logits, not a probability."""
+    """The model's score for abstaining. Higher means less answerable. It is a logit difference, not a probability."""
     candidates: tuple[Span, ...] = field(repr=False)
     """The best distinct spans, best first, whether or not the model abstains."""
 
 
 class AbstentionRule(NamedTuple):
+    """The cut-off that decides whether to answer, and the calibrated confidence curve, if one applies."""
+
     threshold: float
     least_evidence: float | None = None
-    """Where set, it decides in place of the threshold."""
+    """The lowest evidence at which to answer. If set, it decides in place of `threshold`."""
     curve: ConfidenceCurve | None = None
 
 
 class RankedSpans(NamedTuple):
-    """What a model made of one question, before any rule is applied."""
+    """A model's best spans and scores for one question, before an `AbstentionRule` is applied."""
 
     candidates: tuple[Span, ...]
     best: Candidate | None
     no_answer_score: float
     evidence: float
+    """The model's own log-odds that the best span is right."""
 
     def is_answered(self, rule: AbstentionRule) -> bool:
         if rule.least_evidence is None:
@@ -78,12 +94,12 @@ class RankedSpans(NamedTuple):
 
 
 class Excerpt(NamedTuple):
-    """A piece of a document, as a model reads it."""
+    """A piece of a document, with its text in the form that a model is given."""
 
     document: Document
     text: str
     offsets: Sequence[int]
-    """In the document, of each character."""
+    """The offset in the document of each character of `text`."""
 
     @classmethod
     def whole(cls, text: str) -> Self:
@@ -97,7 +113,11 @@ class Excerpt(NamedTuple):
 def rank_spans(
     excerpts: Sequence[Excerpt], predictions: Sequence[Prediction], abstains: bool, top_k: int, n_best: int
 ) -> RankedSpans:
-    """The predictions may hold more than `n_best` spans each, for `top_k`. Those beyond it change no confidence."""
+    """Merges one question's predictions, one for each excerpt, into its best `top_k` distinct spans.
+
+    Only the first `n_best` spans of each prediction count towards the evidence, so a larger `top_k` does not change the
+    confidence.
+    """
     spans = [
         (support(span, prediction, abstains), prediction, excerpt, span)
         for excerpt, prediction in zip(excerpts, predictions, strict=True)
@@ -107,7 +127,7 @@ def rank_spans(
     found: dict[tuple[Document, int, int], Candidate] = {}
     for score, _, (document, _, offsets), span in spans:
         start, end = offsets[span.start], offsets[span.end - 1] + 1
-        if len(found) < top_k and (document, start, end) not in found:  # Passages overlap.
+        if len(found) < top_k and (document, start, end) not in found:  # Overlapping passages repeat spans.
             place = document.source, document.page_at(start), sentence_around(document.text, start, end)
             found[document, start, end] = Candidate(document.text[start:end], start, end, score, *place)
     candidates = tuple(found.values())

@@ -1,4 +1,4 @@
-"""Fitting a model's confidence, and the point at which it folds, to labelled questions that it has not seen."""
+"""Fits a model's confidence and its abstention cut-off to labelled questions that it was not trained on."""
 
 import logging
 import math
@@ -56,7 +56,16 @@ def calibrate(
     passages: int = DEFAULT_PASSAGES,
     absent: float = 0.5,
 ) -> Model:
-    """The same model, with a calibration for `level`. `docs/calibration.md` has the settings and the assumptions."""
+    """Returns a copy of `model` whose confidence is a probability, fitted to the labelled questions in `data`.
+
+    With `precision`, the model also abstains often enough that, with 95% confidence, at least that share of its answers
+    are right. Right means an exact match, or an F1 of at least `min_f1`. `by` names the units that this bound takes to
+    be independent. Paragraphs that the model was trained on are left out of `data`.
+
+    The level "paragraph" is for a given context, and "document" for `Reader.ask` over many passages. At document level,
+    the model reads `passages` passages, and the share `absent` of the questions are asked without their own article.
+    `docs/calibration.md` has the assumptions.
+    """
     given = dict(precision=precision, level=level, min_f1=min_f1, by=by, passages=passages, absent=absent)  # noqa: C408
     settings, data = validate(_Settings, given, "calibrate"), as_questions(data).require_labels()
     if by == "article" and not all(question.article for question in data.questions):
@@ -80,7 +89,7 @@ def calibrate(
 def _in_documents(
     predictor: Predictor, data: QuestionSet, is_absent: Sequence[bool], passages: int
 ) -> list[RankedSpans]:
-    """Every question is put to all the articles, or to all but its own."""
+    """Reads each question against all of the articles, or against all but its own where `is_absent` is true."""
     paragraphs: dict[str, dict[str, None]] = defaultdict(dict)
     for key, article in data.articles.items():
         paragraphs[comparable(key)] |= dict.fromkeys(article)
@@ -155,6 +164,7 @@ def _fit(
 
 
 def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, settings: _Settings) -> str:
+    """Returns the message that explains why no cut-off can guarantee the requested precision."""
     surest = is_right[np.argsort(-evidence)[: -(-len(evidence) // 10)]]
     remedy = f"more {settings.by}s" if surest.mean() > (settings.precision or 0) else "a better model or --min-f1"
     return (
@@ -165,6 +175,7 @@ def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, 
 
 
 def _new_to(model: Model, data: QuestionSet) -> QuestionSet:
+    """Returns `data` without the paragraphs that `model` was trained on. It is an error if none is left."""
     is_unrecorded_source = model.trained_on is None and data.source == model.config.data.train
     seen = (
         set(map(text_hash, data.contexts()))

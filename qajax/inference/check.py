@@ -1,4 +1,4 @@
-"""What `qajax check` finds in a data file. It loads no weights and no JAX."""
+"""Computes what `qajax check` reports on a data file. It loads no weights and no JAX."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,6 +16,7 @@ from qajax.storage.peek import peek, task_in
 
 
 def contents(data: QuestionSet) -> dict[str, Any]:
+    """Returns the counts of a data set's questions, paragraphs and documents, with its repairs and faults."""
     questions = data.questions
     return {
         "source": data.source,
@@ -36,6 +37,7 @@ def _distinct(texts: Iterable[str]) -> int:
 
 
 def overlap(data: QuestionSet, other: QuestionSet) -> dict[str, Any]:
+    """Returns the number of contexts that `data` shares with `other`, and the ids of its questions on them."""
     theirs = set(map(comparable, other.contexts()))
     shared = {context for context in data.contexts() if comparable(context) in theirs}
     ids = [question.id for question in data.questions if question.context in shared]
@@ -43,7 +45,10 @@ def overlap(data: QuestionSet, other: QuestionSet) -> dict[str, Any]:
 
 
 def losses(data: QuestionSet, model: str) -> dict[str, list[str]]:
-    """Ids by what the model's tokenizer and windows do to a question, or to its first answer."""
+    """Returns the ids of the questions that the model's tokenizer and windows shorten, or whose first answer they lose.
+
+    An answer is lost if no window holds it, or if the text of its tokens is not an exact match.
+    """
     windows = cut_windows(data.questions, *_reading_of(model))
     inexact: dict[str, None] = {}
     for index, first, _, offset, answer in windows.windows:

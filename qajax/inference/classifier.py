@@ -1,4 +1,4 @@
-"""Using a GPT that was fine-tuned on labelled sentences."""
+"""Predicts labels and scores with a GPT that was fine-tuned on labelled sentences."""
 
 from typing import Any, NamedTuple, Self
 
@@ -18,13 +18,21 @@ from qajax.tasks.sentences.predictor import SentencePredictor
 
 
 class LabelPrediction(NamedTuple):
+    """A classifier's prediction for one example."""
+
     label: str | int | float
-    """A class, an option's number or name, or a score."""
+    """The predicted class, the chosen option's number or name, or a regression's score."""
     confidence: float | None
-    """The model's own, uncalibrated probability for it. A score has none."""
+    """The model's own, uncalibrated probability for `label`. It is None for a regression."""
 
 
 class Classifier:
+    """Predicts a class, an option or a score for each example, with a GPT that was fine-tuned on a sentence task.
+
+    Make one with `Classifier.load(folder)` or `Classifier(model)`. `precision` is the floating-point type to compute
+    in, and "auto" chooses it for this machine.
+    """
+
     def __init__(self, model: Model[BytePairTokenizer], *, precision: Precision = "auto") -> None:
         config = load_config(model.config, {"train.precision": precision})
         if config.gpt.task == "language_model":
@@ -39,16 +47,23 @@ class Classifier:
 
     @property
     def has_confidence(self) -> bool:
-        """Whether its predictions come with a confidence. A regression's do not."""
+        """Whether predictions come with a confidence, which is true for every task but regression."""
         return not self.model.config.gpt.regression
 
     @classmethod
     def load(cls, model: PathLike, checkpoint: str | int = "best", *, precision: Precision = "auto") -> Self:
-        """From a run folder or an export."""
+        """Loads a classifier from a run folder or an export.
+
+        `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step.
+        """
         return cls(open_model(model, checkpoint), precision=precision)
 
     def predict(self, data: DataSource, *, skip_bad: bool = False) -> dict[str, LabelPrediction]:
-        """By id, for a file, a Hub data set or rows from Python, with the columns that the model was trained on."""
+        """Returns a label and a confidence for each example id in `data`.
+
+        `data` is a file, a Hub data set or rows from Python, with the columns that the model was trained on. `skip_bad`
+        leaves out faulty rows with a warning.
+        """
         examples, predictor = self._read(data, False, skip_bad), self._predictor
         values, chances = predictor.predict(self.model.params, predictor.transform(examples))
         return {
@@ -59,7 +74,7 @@ class Classifier:
         }
 
     def evaluate(self, data: DataSource, *, limit: int | None = None, skip_bad: bool = False) -> dict[str, Any]:
-        """Every metric that suits the task, on all of `data` or on a fixed sample of `limit` examples."""
+        """Returns every metric that suits the task, on all of labelled `data` or a fixed sample of `limit` examples."""
         if limit is not None and (type(limit) is not int or limit < 1):
             raise QajaxError(f"limit must be a whole number above 0, not {quoted(limit)}.")
         examples = self._predictor.targets.checked(self._read(data, True, skip_bad), skip_bad)

@@ -1,4 +1,4 @@
-"""Drawing document-level curves, one line per model."""
+"""Plots exact match and F1 against the number of paragraphs read, with one line per model."""
 
 from collections.abc import Mapping
 from itertools import cycle

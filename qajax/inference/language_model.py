@@ -1,4 +1,4 @@
-"""Using a GPT as a language model."""
+"""Generates text and measures perplexity with a GPT."""
 
 import logging
 from functools import cached_property
@@ -40,8 +40,16 @@ class _Scoring(Config):
 
 
 class LanguageModel:
+    """Continues a text, or measures perplexity on a corpus, with a GPT.
+
+    Make one with `LanguageModel.load(name)` or `LanguageModel(model)`.
+    """
+
     def __init__(self, model: Model[BytePairTokenizer], *, precision: Precision = "auto") -> None:
-        """A fine-tuned GPT is read without its head and its special tokens. `precision` is that of `evaluate`."""
+        """Makes a language model from a GPT `Model`, leaving out any fine-tuned head and its special tokens.
+
+        `precision` is the floating-point type that `evaluate` computes in. `generate` always uses float32.
+        """
         self._sizes, self._precision = model.config.gpt.sizes, precision
         kind_of(model.config).check_fits(model)
         enable_compilation_cache()
@@ -51,13 +59,20 @@ class LanguageModel:
 
     @classmethod
     def load(cls, model: PathLike, checkpoint: str | int = "best", *, precision: Precision = "auto") -> Self:
-        """From a run folder, an export, or a Hugging Face folder or Hub name."""
+        """Loads a language model from a run folder, an export, or a Hugging Face folder or Hub name.
+
+        `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step.
+        """
         return cls(open_model(model, checkpoint), precision=precision)
 
     def generate(
         self, prompt: str, *, max_tokens: int = 50, temperature: float = 1.0, top_k: int | None = 40, seed: int = 0
     ) -> str:
-        """What follows `prompt`, up to the end of a document. A temperature of 0 always takes the likeliest token."""
+        """Returns a sampled continuation of `prompt`, without the prompt itself.
+
+        It stops after `max_tokens` tokens, or at the end-of-text token. Each token is drawn from the `top_k` likeliest,
+        or from all if `top_k` is None. A temperature of 0 always takes the likeliest token.
+        """
         given = {"prompt": prompt, "max_tokens": max_tokens, "temperature": temperature, "top_k": top_k, "seed": seed}
         asked, tokenizer = validate(_Sampling, given, "generate"), self.model.tokenizer
         token_ids = tokenizer.encode([prompt])[0].tolist()
@@ -66,11 +81,14 @@ class LanguageModel:
         rng = np.random.default_rng(asked.seed)
         endless = self._generator.tokens_after(token_ids or [tokenizer.boundary], asked.temperature, asked.top_k, rng)
         new = takewhile(lambda token: token != tokenizer.end_of_text, islice(endless, asked.max_tokens))
-        # Decoded with the prompt, since a token may spell the space that follows it.
+        # The new tokens are decoded with the prompt, since a token may include the space that follows it.
         return tokenizer.decode([*token_ids, *new])[len(tokenizer.decode(token_ids)) :]
 
     def evaluate(self, corpus: DataSource, *, limit: int | None = None) -> dict[str, Any]:
-        """Bits per byte and perplexity on a file, a folder or a table of texts; or on `limit` sequences of it."""
+        """Returns bits per byte and perplexity on `corpus`, which is a file, a folder or a table of texts.
+
+        With `limit`, only that many sequences are scored.
+        """
         config, limit = self.model.config, validate(_Scoring, {"limit": limit}, "evaluate").limit
         module = GPT(self._sizes, compute_dtype(self._precision))
         scorer = CorpusScorer(

@@ -1,4 +1,4 @@
-"""Document-level evaluation: scores against the number of top-ranked paragraphs read.
+"""Scores a reader on whole articles, against the number of top-ranked paragraphs that it reads.
 
 It is the experiment of Clark and Gardner (2018) and Figure 4 of "When to Fold'em".
 """
@@ -12,16 +12,22 @@ from qajax.data.qa.ranking import ranked_paragraphs
 from qajax.metrics import squad
 from qajax.tasks.span_qa.prediction import Prediction
 
-_QUESTIONS_AT_ONCE = 2048  # Each becomes a prediction per paragraph, n-best lists and all.
+_QUESTIONS_AT_ONCE = 2048  # This bounds memory, since each question has an n-best list for every paragraph.
 
 ParagraphCurve = list[dict[str, float]]
-"""For 1, 2, ... paragraphs: `paragraphs`, the official metrics, and `own_paragraph_read` in percent."""
+"""One row for each number of paragraphs read, with `paragraphs`, the official metrics and `own_paragraph_read`.
+
+The last is the percentage of questions whose own paragraph was among those read.
+"""
 
 
 def paragraph_curve(
     read: Callable[[Sequence[Question]], list[Prediction]], data: QuestionSet, most: int, threshold: float
 ) -> ParagraphCurve:
-    """Each paragraph is read alone. The one with the highest-scoring span answers, or abstains."""
+    """Returns the metrics for reading the best 1, 2, ... `most` paragraphs of each question's article.
+
+    Each paragraph is read alone. The paragraph with the highest-scoring span then answers or abstains.
+    """
     ranked = list(zip(data.questions, ranked_paragraphs(data, most), strict=True))
     answers: dict[str, list[str]] = {}
     for first in range(0, len(ranked), _QUESTIONS_AT_ONCE):
@@ -44,7 +50,7 @@ def paragraph_curve(
 
 
 def _running_answers(predictions: Sequence[Prediction], threshold: float) -> list[str]:
-    """The answer after each further paragraph. The better-ranked one wins a tie."""
+    """Returns the answer after reading the first 1, 2, ... paragraphs. The better-ranked paragraph wins a tie."""
     answers, best = [], predictions[0]
     for prediction in predictions:
         if prediction.spans and (not best.spans or prediction.spans[0].score > best.spans[0].score):

@@ -1,4 +1,4 @@
-"""Asking a trained model."""
+"""Defines `Reader`, which answers questions with a trained model and scores the model on labelled data."""
 
 import math
 import os
@@ -32,10 +32,18 @@ Texts = str | os.PathLike[str] | Sequence[os.PathLike[str]] | Mapping[str, str] 
 
 
 class Reader:
-    def __init__(self, model: Model, *, threshold: float | None = None, precision: Precision = "auto") -> None:
-        """`threshold` replaces the model's own, and any calibrated cut-off; `math.inf` never abstains.
+    """Answers questions with spans of your own text, or abstains where the text has no answer.
 
-        `precision` is chosen for this machine, whatever the model was trained in.
+    Make one with `Reader.load(name)` or `Reader(model)`. `ask` answers from texts and files, `predict` answers every
+    question of a data set, and `evaluate` scores the model on a labelled one.
+    """
+
+    def __init__(self, model: Model, *, threshold: float | None = None, precision: Precision = "auto") -> None:
+        """Makes a reader from a `Model`.
+
+        `threshold` replaces the model's own threshold and any calibrated cut-off; `math.inf` never abstains.
+        `precision` is the floating-point type to compute in. "auto" chooses it for this machine, whatever the model was
+        trained in.
         """
         if threshold is not None and not threshold > -math.inf:
             raise QajaxError(f"The threshold must be a number or inf, not {threshold}.")
@@ -53,12 +61,20 @@ class Reader:
         threshold: float | None = None,
         precision: Precision = "auto",
     ) -> Self:
-        """From a run folder, an export, or a fine-tuned Hugging Face folder or Hub name."""
+        """Loads a reader from a run folder, an export, or a fine-tuned Hugging Face folder or Hub name.
+
+        `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step. `threshold` and
+        `precision` are as for the constructor.
+        """
         return cls(load_trained(model, checkpoint), threshold=threshold, precision=precision)
 
     @staticmethod
     def index(text: Texts) -> Collection:
-        """Reads documents once, for many questions. A str is text, a Path a file or folder, a dict texts by name."""
+        """Reads and indexes documents once, and returns a collection that `ask` can reuse for many questions.
+
+        A str is the text itself, never a file name. A `pathlib.Path`, or a list of them, names files or folders. A dict
+        maps names to texts.
+        """
         if isinstance(text, Collection):
             return text
         if isinstance(text, str):
@@ -84,7 +100,12 @@ class Reader:
     def ask(
         self, question: str | list[str], text: Texts, *, passages: int | None = None, top_k: int | None = None
     ) -> Answer | list[Answer]:
-        """Answers from the best `passages` of texts of any length, or abstains. A list of questions gives a list."""
+        """Returns the `Answer` to a question about `text`, or a list of answers for a list of questions.
+
+        `text` is anything that `index` takes or returns, and may be of any length. The model reads only the `passages`
+        passages that best match the question: 3 by default, or as many as it was calibrated with. `top_k` limits
+        `Answer.candidates`. If the model abstains, `Answer.answer` is None.
+        """
         questions = question if isinstance(question, list | tuple) else [question]
         if not all(isinstance(each, str) and each.strip() for each in questions):
             raise QajaxError("The question must be a string with some text in it, or a list of such.")
@@ -104,19 +125,28 @@ class Reader:
         return answers if questions is question else answers[0]
 
     def predict(self, data: DataSource | QuestionSet) -> dict[str, Answer]:
-        """An answer for every question id in a data file or Hub data set, labelled or not."""
+        """Returns an `Answer` for each question id in `data`, reading each question's own context.
+
+        `data` is a file, a Hub data set or rows from Python, and needs no labels.
+        """
         data, rule = as_questions(data), self._rule("paragraph")
         readings = read_contexts(self._predictor, data)
         return {question.id: each.answer(rule) for question, each in zip(data.questions, readings, strict=True)}
 
     def evaluate(self, data: DataSource | QuestionSet) -> dict[str, Any]:
-        """The official metrics at this reader's threshold. The `best_*` ones are tuned on `data` itself."""
+        """Returns the official SQuAD metrics on labelled `data`, at this reader's threshold.
+
+        A calibrated cut-off is not applied. The `best_*` metrics use thresholds that are tuned on `data` itself.
+        """
         data = as_questions(data).require_labels()
         predictions = self._predictor.predict(data.questions, data.source)
         return scoring.squad_metrics(data, predictions, self.threshold) | self._count_trained_on(data)
 
     def evaluate_documents(self, data: DataSource | QuestionSet, paragraphs: int = 15) -> ParagraphCurve:
-        """The official metrics when reading the best 1, 2, ... `paragraphs` of each question's article."""
+        """Returns the official SQuAD metrics for reading the best 1, 2, ... `paragraphs` of each question's article.
+
+        The result has one dict of metrics for each number of paragraphs.
+        """
         if type(paragraphs) is not int or paragraphs < 1:
             raise QajaxError(f"The number of paragraphs must be a whole number above 0, not {quoted(paragraphs)}.")
         labelled = as_questions(data).require_labels()
@@ -129,12 +159,12 @@ class Reader:
         return count_trained_on(data, kind_of(self.model.config).training_paragraphs(self.model))
 
     def _rule(self, level: Level, passages: int | None = None) -> AbstentionRule:
-        """`passages` is None where there was no choice of passages, as in `predict`."""
+        """Returns the abstention rule for `level`. `passages` is None if none are retrieved, as in `predict`."""
         calibrations = self.model.calibrations
         fitted = calibrations.get(level)
         is_apt = fitted is not None and (level == "paragraph" or fitted.passages == passages)
         if fitted is None and passages:
-            # The other level's cut-off promises nothing here, but it is the caution that the user asked for.
+            # The other level's cut-off guarantees nothing here, but it is applied since the user asked for caution.
             fitted = next(iter(calibrations.values()), None)
         if fitted is None:
             return AbstentionRule(self.threshold)

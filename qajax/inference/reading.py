@@ -7,13 +7,12 @@ from qajax.data.qa.questions import Question, QuestionSet
 from qajax.inference.answers import Excerpt, RankedSpans, rank_spans
 from qajax.tasks.span_qa.prediction import Predictor
 
-_QUESTIONS_AT_ONCE = (
-    1024  # This bounds memory, since a question holds its passages' offsets and spans until it is done.
-)
+# This bounds memory, since a question holds its passages' offsets and spans until it is done.
+_QUESTIONS_AT_ONCE = 1024
 
 
 def read_contexts(predictor: Predictor, data: QuestionSet) -> Iterator[RankedSpans]:
-    """Reads each question on its own context."""
+    """Yields the ranked spans for each question, read against its own context."""
     for question, prediction in zip(data.questions, predictor.predict(data.questions, data.source), strict=True):
         ranked = rank_spans([Excerpt.whole(question.context)], [prediction], predictor.abstains, 1, predictor.n_best)
         yield ranked._replace(candidates=prediction.spans)
@@ -22,7 +21,7 @@ def read_contexts(predictor: Predictor, data: QuestionSet) -> Iterator[RankedSpa
 def read_excerpts(
     predictor: Predictor, asked: Iterable[tuple[str, Sequence[Excerpt]]], top_k: int
 ) -> Iterator[RankedSpans]:
-    """Reads each question on each of its excerpts, and keeps the best `top_k` spans among them all."""
+    """Yields each question's best `top_k` spans across all of its excerpts."""
     asked = iter(asked)
     while chunk := list(islice(asked, _QUESTIONS_AT_ONCE)):
         pairs = [

@@ -1,4 +1,4 @@
-"""Scoring a predictions file against a data set. Imports no JAX."""
+"""Scores a predictions file against a labelled data set. It imports no JAX."""
 
 import logging
 import math
@@ -54,7 +54,7 @@ def _read_answers(path: PathLike, data: QuestionSet) -> dict[str, str]:
         log.warning(f"{path}: {len(missing):,} questions have no prediction and score 0 ({first_few(missing)}).")
     if extra := [key for key in answers if key not in contexts]:
         log.warning(f"{path}: {len(extra):,} ids are not in {source} and are ignored ({first_few(extra)}).")
-    # A model that was trained on a sentinel declines by answering with it.
+    # A model that was trained with a sentinel text for "no answer" abstains by answering with that text.
     return {key: "" if is_sentinel(text, contexts[key]) else text for key, text in answers.items() if key in contexts}
 
 

@@ -1,4 +1,4 @@
-"""The kinds of model. Code above this package calls `kind_of(recipe)` and asks the kind, so it needs no branches."""
+"""Registers the kinds of model. Upper layers call `kind_of(recipe)` instead of branching on a model's type."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from qajax.models.model_config import ModelConfig
 from qajax.recipe import Recipe
 
 KINDS: tuple[Kind[Any, Any], ...] = (OwnModuleKind(), TransformerReaderKind(), RecurrentReaderKind(), GPTKind())
-"""A kind stands before any kind that it derives from, because the first match is taken."""
+"""One instance of each kind. A subclass comes before its base class, because `kind_of` takes the first match."""
 
 
 def kind_of(config: Recipe | ModelConfig) -> Kind[Any, Any]:

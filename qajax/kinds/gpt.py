@@ -1,4 +1,4 @@
-"""GPT, as a language model or with a head for a sentence task."""
+"""The kind for GPT, as a language model or with a head for a sentence task."""
 
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -72,7 +72,7 @@ class GPTKind(Kind[BytePairTokenizer, Corpus | ExampleSet]):
         return model
 
     def with_model_of(self, given: Recipe, config: Recipe) -> Recipe:
-        """The task stays the recipe's, so that a given language model can be fine-tuned."""
+        """Returns `config` with the decoder of `given`. It keeps its task, so a language model can be fine-tuned."""
         if not isinstance(config.model, GPTConfig):
             raise QajaxError(f"init: is a gpt model, but the recipe's model.type is {config.model.type}.")
         return load_config(config, {"model": given.model.model_dump(include={"pretrained", "revision", "decoder"})})
@@ -88,7 +88,7 @@ class GPTKind(Kind[BytePairTokenizer, Corpus | ExampleSet]):
         return Model(config, _completed(_reusable(given, config), own, config), given.tokenizer)
 
     def _with_head(self, config: Recipe) -> Recipe:
-        """Reads the training data if the head's labels or target scale are not known yet."""
+        """Returns `config` with the head's labels or target scale, reading the data if they are not known yet."""
         return self.load_data(config)[0] if config.gpt.needs_data else config
 
     def _check_tables(self, model: Model[BytePairTokenizer]) -> None:
@@ -128,15 +128,17 @@ def _reusable(source: Model[Any], config: Recipe) -> dict[str, Any]:
 
 
 def _completed(weights: Mapping[str, Any], paths: Iterable[str], config: Recipe) -> Params:
+    """Returns a parameter tree of `weights`, with fresh values for those of `paths` that it lacks."""
     leaves = with_random_rest(weights, paths, config)
     if _SPECIAL in leaves and _SPECIAL not in weights and _WORDS in weights:
-        # GPT-2's logits lie near -100. Rows drawn around 0 would score about 0, and take all of the probability.
+        # GPT-2's logits lie near -100. Special tokens with embeddings drawn around 0 would score about 0 and take all
+        # of the probability, so they start around the mean word embedding.
         leaves[_SPECIAL] = leaves[_SPECIAL] + np.mean(weights[_WORDS], axis=0)
     return from_paths(leaves)
 
 
 def _with_sizes(config: Recipe, sizes: DecoderConfig) -> Recipe:
-    """Fills in `model.decoder`. Sizes that the recipe gives itself must agree."""
+    """Returns `config` with `sizes` as its `model.decoder`. Any size that the recipe sets itself must agree."""
     found, gpt = sizes.model_dump(), config.gpt
     asked = gpt.decoder.model_dump(exclude_none=True) if gpt.decoder else {}
     if changes := [

@@ -1,4 +1,4 @@
-"""The questions that the upper layers ask of a kind of model."""
+"""Defines `Kind`, the interface through which the upper layers load, train and save any kind of model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -32,7 +32,7 @@ DataT = TypeVar("DataT")
 
 
 class Kind(ABC, Generic[TokenizerT, DataT]):
-    """Everything that differs between kinds of model, apart from the network itself. A kind has no state."""
+    """The operations that differ between kinds of model, apart from the network itself. A kind has no state."""
 
     config_class: type[ModelConfig]
     """The base class of the `model` sections that are of this kind."""
@@ -42,12 +42,12 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
     starts_from_hub = True
     """Whether `model.pretrained` may name a Hugging Face checkpoint. It may always name a run or an export."""
     cpu_devices = 1
-    """Into how many JAX devices the command line divides a CPU for training."""
+    """The number of JAX devices into which the command line divides a CPU for training."""
 
     def takes_key(self, model: ModelConfig, key: str) -> bool:
-        """Says whether a dotted key that a study sets for all of its variants is meant for one with this model."""
+        """Says whether a dotted key that a study sets for all of its variants applies to a variant with this model."""
         if key == "model.pretrained" and not self.starts_from_hub:
-            # Beside a transformer, the key names that one's encoder, which this model could not start from.
+            # In a study that also has a transformer, the key names a Hub encoder, which this model cannot start from.
             return bool(model.pretrained)
         section, _, inside = key.partition(".")
         is_known = section != "model" or inside.partition(".")[0] in type(model).model_fields
@@ -57,7 +57,7 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
 
     @abstractmethod
     def load_data(self, config: Recipe) -> tuple[Recipe, Splits[DataT]]:
-        """Reads the recipe's data. The recipe comes back with what only the data can fill in, such as labels."""
+        """Reads the recipe's data. Returns the recipe, completed from the data (such as its labels), and the splits."""
 
     @abstractmethod
     def read_tokenizer(self, folder: Path) -> TokenizerT: ...
@@ -73,7 +73,7 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
         """Returns the hashes of the paragraphs that qajax has trained `model` on. Only readers keep them."""
         return frozenset()
 
-    # The starting model. A resumed run passes its own `tokenizer`, because the source of that may have changed.
+    # The starting model. A resumed run passes its saved `tokenizer`, because the tokenizer's source may have changed.
 
     def from_scratch(self, config: Recipe, train: DataT | None, tokenizer: TokenizerT | None) -> Model[TokenizerT]:
         """Returns a model with random weights. `train` is the training data, if the caller has read it already."""
@@ -89,10 +89,10 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
 
     @abstractmethod
     def with_model_of(self, given: Recipe, config: Recipe) -> Recipe:
-        """Returns `config` with the architecture of a given model of this kind. `config` still says how to train."""
+        """Returns `config` with the model architecture of the recipe `given`, keeping its own training settings."""
 
     def adopt(self, given: Model[Any], config: Recipe) -> Model[TokenizerT]:
-        """Returns `given` as the start of a run of `config`, once its parameters are found to fit the module."""
+        """Returns `given` as the starting model for a run of `config`, after checking its parameters' shapes."""
         model = self._adapt(given, config)
         self.check_fits(model)
         found = {path: leaf.shape for path, leaf in by_path(model.params).items()}
@@ -108,17 +108,17 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
 
     @abstractmethod
     def _adapt(self, given: Model[Any], config: Recipe) -> Model[TokenizerT]:
-        """Returns `given` under the recipe `config`, with whatever that recipe's task adds or makes invalid."""
+        """Returns `given` with the recipe `config`, adding what the new task needs and dropping what it invalidates."""
 
     # Parameters
 
     def param_shapes(self, config: Recipe) -> Params:
-        """Returns the shape and type of every parameter, without making any."""
+        """Returns the shape and dtype of every parameter, without allocating any."""
         module, inputs = build_module(config), config.model.blank_inputs()
         return jax.eval_shape(lambda: module.init(jax.random.key(0), *inputs, train=False))["params"]
 
     def check_fits(self, model: Model[Any]) -> None:
-        """Checks that no token or position lies past the end of its table. JAX itself does not check indices."""
+        """Checks that the embedding tables cover every token and position. JAX itself does not check indices."""
         if not isinstance(model.tokenizer, self.tokenizer_class):
             raise QajaxError(f"{model.config.model.name}: has the tokenizer of another kind of model.")
         self._check_tables(model)
@@ -131,7 +131,7 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
         return ()
 
     def with_blocks(self, config: Recipe, blocks: Iterable[int]) -> Recipe:
-        """Returns the recipe of the same model with these blocks."""
+        """Returns `config` with `blocks` as the block number at each depth."""
         raise NotImplementedError  # It is called only for a kind whose blocks can be shared.
 
     # Training and use
@@ -141,7 +141,7 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
         """Returns the task that trains and scores `model` on this data."""
 
     def scores_start(self, model: Model[TokenizerT]) -> bool:
-        """Says whether a run scores its starting model beside its result."""
+        """Says whether a run also scores its starting model, to compare the result with it."""
         return False
 
     def with_validation(
@@ -151,7 +151,7 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
         return model
 
     def make_predictor(self, model: Model[TokenizerT], precision: Precision) -> Predictor:
-        """Returns what answers questions with `model`."""
+        """Returns a predictor that answers questions with `model`. It is an error if the model is not a reader."""
         raise model.config.not_a_reader()
 
     # Exports for transformers
@@ -161,7 +161,7 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
         return "has no class in transformers"
 
     def write_for_transformers(self, model: Model[TokenizerT], folder: Path) -> None:
-        raise NotImplementedError  # It is called only where the method above has given no reason.
+        raise NotImplementedError  # It is called only if `why_transformers_cannot_load` returns None.
 
 
 def with_random_rest(weights: Mapping[str, Any], paths: Iterable[str], config: Recipe) -> dict[str, Any]:
@@ -171,7 +171,7 @@ def with_random_rest(weights: Mapping[str, Any], paths: Iterable[str], config: R
 
 
 def check_table_sizes(name: str, lengths: Mapping[str, int | None], positions: int, tokens: int, rows: int) -> None:
-    """Checks each recipe key in `lengths` against `positions`, and `tokens` against the table's `rows`."""
+    """Checks that no length in `lengths` exceeds `positions`, and that `tokens` fit the embedding table's `rows`."""
     for key, length in lengths.items():
         if length and length > positions:
             raise QajaxError(f"{key} is {length}, but {name} has only {positions} positions.")

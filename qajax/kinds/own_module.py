@@ -1,4 +1,4 @@
-"""A user's own Flax module. It is loaded like a transformer reader, but nothing is taken on trust about its output."""
+"""The kind for a user's own Flax module, which loads like a transformer reader but has its output checked."""
 
 import jax
 
@@ -14,7 +14,7 @@ class OwnModuleKind(TransformerReaderKind):
     config_class = OwnModuleConfig
 
     def param_shapes(self, config: Recipe) -> Params:
-        """It also checks the module against the contract in `docs/surgery.md`, before anything is built on it."""
+        """Returns the parameters' shapes, after checking the module against the contract in `docs/surgery.md`."""
         name, module, inputs = config.model.name, build_module(config), config.model.blank_inputs()
         output, variables = jax.eval_shape(lambda: module.init_with_output(jax.random.key(0), *inputs, train=False))
         found = jax.tree.map(lambda leaf: leaf.shape, output)

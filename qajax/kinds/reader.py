@@ -1,4 +1,4 @@
-"""What all kinds of reader share: they train on questions, predict spans, and abstain above a threshold."""
+"""The base kind for readers, which train on questions, predict spans, and abstain above a threshold."""
 
 import logging
 import math
@@ -43,9 +43,10 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
         return windows.batch([0], 1, int(windows.lengths()[0]))
 
     def training_paragraphs(self, model: Model[TokenizerT], whole_file: bool = False) -> frozenset[str]:
-        """A model that was saved in format 1 has no record of them, so its training file is read and split again.
+        """Returns the hashes of the paragraphs that qajax has trained `model` on.
 
-        An edit of that file since then would have changed the split. To be safe, `whole_file` counts the holdout too.
+        A model saved in format 1 has no record of them, so its training file is read and split again. An edit of that
+        file since then would have changed the split, so `whole_file` counts the holdout too, to be safe.
         """
         if model.trained_on is not None:
             return model.trained_on
@@ -65,7 +66,10 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
         return frozenset()
 
     def inherit(self, config: Recipe, start: Recipe) -> Recipe:
-        """The start may be any kind of reader. A key of the model that the recipe sets must agree with it."""
+        """Completes `config` from `start`, the recipe of the run or export that its `model.pretrained` names.
+
+        `start` may be for any kind of reader. Any architecture key that `config` sets must agree with it.
+        """
         name = config.model.pretrained
         if not isinstance(start.model, ReaderConfig):
             raise start.not_a_reader(name)
@@ -132,6 +136,7 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
 
 
 def untuned_threshold(config: Recipe) -> float:
+    """Returns the threshold to use before any is tuned: 0, or infinity for a reader that never abstains."""
     return 0.0 if config.reader.abstains else math.inf
 
 

@@ -1,4 +1,4 @@
-"""BiDAF and DocQA, which start from random weights and read words through GloVe."""
+"""The kind for BiDAF and DocQA, which start from random weights and embed words with GloVe."""
 
 from pathlib import Path
 from typing import cast
@@ -21,7 +21,7 @@ class RecurrentReaderKind(ReaderKind[Vocabulary]):
     tokenizer_class = Vocabulary
     tokenizer_files = VOCABULARY_FILES
     starts_from_hub = False
-    # One time step is too little work for cores to share, so two devices with half a batch each are faster.
+    # One RNN time step is too little work to split across cores, so two devices with half a batch each are faster.
     cpu_devices = 2
 
     def read_tokenizer(self, folder: Path) -> Vocabulary:

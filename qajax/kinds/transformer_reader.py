@@ -1,4 +1,4 @@
-"""Readers that start from a pretrained transformer encoder, such as the ALBERT Retro-Reader."""
+"""The kind for readers that start from a pretrained transformer encoder, such as the ALBERT Retro-Reader."""
 
 import logging
 from collections.abc import Iterable

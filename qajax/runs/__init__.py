@@ -1,1 +1,1 @@
-"""From a recipe to a run folder."""
+"""Trains a recipe into a run folder, and resumes interrupted runs."""

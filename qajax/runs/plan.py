@@ -1,4 +1,4 @@
-"""Everything a run needs, loaded and checked before its folder is touched."""
+"""Loads and checks everything that a run needs, before anything is written to its folder."""
 
 import logging
 from dataclasses import dataclass, field
@@ -30,13 +30,15 @@ _PATH_KEYS = ("model.pretrained", "data.train", "data.holdout", "data.eval", "da
 
 @dataclass(frozen=True)
 class Plan:
+    """A run that is ready to train: its starting model, its task, and the summary that `--dry-run` prints."""
+
     model: Model
     task: ReportingTask
     summary: dict[str, Any]
     start_fingerprints: dict[str, str | None] = field(default_factory=dict)
 
     def facts_to_share(self) -> dict[str, Any]:
-        """What all hosts must have alike. Their files may lie at other paths, so the contents stand for those."""
+        """Returns the values that must be equal on all hosts. Hashes replace paths, which may differ by host."""
         recipe = flatten(self.model.config.model_dump(mode="json"))
         facts = {key: value for key, value in recipe.items() if key not in _PATH_KEYS}
         facts |= {f"the hash of data.{split}": data["sha256"][:12] for split, data in self.summary["data"].items()}
@@ -55,9 +57,9 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
     kind = kind_of(config)
     config, splits = kind.load_data(config)
     model = starting_model(config, init, splits.train, tokenizer)
-    # A model that `qajax.load` or a run made from the same surgery has had it already.
+    # If the recipe of `init` records the same surgery, `qajax.load` or an earlier run has applied it already.
     if init is None or init.config.surgery != config.surgery:
-        # A resumed run takes its weights from its checkpoint, and needs the start's only to score it at the end.
+        # A resumed run restores a checkpoint, so it needs the starting weights only if it scores them at the end.
         needs_weights = not has_checkpoint or kind.scores_start(model)
         model = apply_surgery(model, config.surgery, recipe_key(config.seed) if needs_weights else None)
     config, task = model.config, kind.make_task(model, splits)
@@ -85,6 +87,7 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
 
 
 def _warn_of_moved_patterns(config: Recipe) -> None:
+    """Warns of a pattern that the optimizer and surgery share, if the scope "last" applies it to other blocks."""
     surgery, optimizer = config.surgery, config.optimizer
     if surgery.scope == "last":
         for pattern in sorted({*surgery.reinit} & {*optimizer.freeze, *(optimizer.rate_scale or ())}):
@@ -95,6 +98,7 @@ def _warn_of_moved_patterns(config: Recipe) -> None:
 
 
 def describe(summary: dict[str, Any]) -> str:
+    """Formats a plan's summary for the terminal."""
     batches, hardware = summary["batches"], summary["hardware"]
     lines = {"model": f"{summary['model']}, {summary['parameters']:,} parameters"}
     for key, state in (("frozen_parameters", "frozen"), ("rescaled_parameters", "at another rate")):

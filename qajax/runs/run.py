@@ -1,4 +1,4 @@
-"""Training a recipe into a run folder."""
+"""Trains a recipe into a run folder, and scores the best checkpoint."""
 
 import logging
 import platform
@@ -37,18 +37,22 @@ _LENGTH_KEYS = ("windows.max_length", "corpus.sequence_length", "sentences.max_l
 
 @dataclass(frozen=True)
 class Run:
+    """A finished training run, as `train` returns it: its folder and its results."""
+
     folder: Path
     metrics: dict[str, Any]
-    """The best checkpoint's figures on `data.eval`; empty if the recipe has none."""
+    """The best checkpoint's metrics on `data.eval`. It is empty if the recipe has no `data.eval`."""
     result: dict[str, Any] = field(repr=False)
     """The whole of `result.json`."""
 
 
 def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None, overwrite: bool = False) -> Run:
-    """Trains `config` into the folder `out`, starting from `init` if given and else from the recipe's model.
+    """Trains a recipe into the folder `out`, and returns the finished `Run`.
 
-    The same call again resumes an unfinished run, and returns a finished one as it is. After
-    `jax.distributed.initialize`, every process makes the call, and process 0 writes the folder.
+    `config` is a `Recipe`, a shipped recipe's name or a YAML file. Training starts from `init` if given, and otherwise
+    from the recipe's model. The same call again resumes an unfinished run, and returns a finished one as it is, unless
+    `overwrite` is set. After `jax.distributed.initialize`, every process makes the call, and process 0 writes the
+    folder.
     """
     started = time.monotonic()
     asked, folder = load_config(config), local_path(out)
@@ -83,7 +87,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
 
 
 def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan:
-    """Makes every check and writes nothing."""
+    """Returns the plan for a run, after checking it against any run that is already in `folder`. It writes nothing."""
     if folder and not init:
         run_folder.check_start_is_elsewhere(folder, config)
     resumed = folder if folder and run_folder.can_resume(folder, overwrite) else None
@@ -95,15 +99,16 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
     verify_files(resumed, read_manifest(resumed / RUN_MANIFEST))
     plan = make_plan(config, init, kind_of(config).read_tokenizer(resumed), run_folder.has_checkpoint(resumed))
     run_folder.check_same_data(resumed, plan.summary["data"])
-    run_folder.recipe_to_resume(resumed, plan.model.config)  # Now with what only loading could fill in.
+    run_folder.recipe_to_resume(resumed, plan.model.config)  # This time, the keys that loading fills in count too.
     return replace(plan, start_fingerprints=fingerprints)
 
 
 def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:
+    """Writes a new run's description into `folder`, or checks a resumed run again and updates its recipe."""
     if overwrite:
         run_folder.clear(folder)
     elif run_folder.can_resume(folder, overwrite):
-        # Again under the lock: another process may have begun here while this one was preparing.
+        # The checks are repeated under the lock, since another process may have begun a run here in the meantime.
         run_folder.recipe_to_resume(folder, plan.model.config)
         run_folder.check_same_start(folder, plan.model.config, plan.start_fingerprints)
         run_folder.check_same_data(folder, plan.summary["data"])
@@ -118,6 +123,7 @@ def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:
 
 
 def _memory_remedies(plan: Plan) -> str:
+    """Returns the advice to show if this run exhausts its memory."""
     config = plan.model.config
     rows = min(config.micro_batch_size or default_rows_per_device(), -(-config.train.batch_size // jax.device_count()))
     free = [f"train.micro_batch_size={rows // 2}"] * (rows > 1) + ["train.remat=true"] * (not config.train.remat)

@@ -1,4 +1,4 @@
-"""The rules for a run's folder: when it may be started, resumed or replaced."""
+"""Decides whether a run may be started, resumed or replaced in a folder."""
 
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from qajax.training.saving import CHECKPOINTS
 
 RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
 
-# These leave the mathematics alone.
+# These keys may change when a run resumes, because they do not change what training computes.
 _FREE_ON_RESUME = {
     "description",
     "train.micro_batch_size",
@@ -42,7 +42,7 @@ _CONTENTS = (
 
 
 def can_resume(folder: Path, overwrite: bool) -> bool:
-    """Whether `folder` holds a run to go on with. An error if it holds anything else that would be lost."""
+    """Says whether `folder` holds a run to resume. It is an error if it holds anything else that would be lost."""
     if not holds(folder, RUN_MANIFEST, "run") or overwrite:
         return False
     if (folder / "config.yaml").is_file():
@@ -71,13 +71,14 @@ def completed_recipe(config: Recipe, init: Model | None, resumed: Path | None = 
 
 
 def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Recipe:
-    """`config` pinned to the commit that the run began with. An error if it is not the run's recipe.
+    """Returns `config` pinned to the Hub commit that the run in `folder` began with.
 
-    Until its model `is_loaded`, the keys that loading fills in are not compared.
+    It is an error if `config` differs from that run's recipe. Unless `is_loaded` says that the model has been loaded,
+    the keys that loading fills in are not compared.
     """
     stored = read_recipe(folder)
     asked, began = config.model, stored.model
-    # Loading may still change a section that the recipe gives: surgery adds blocks, and a tokenizer its size.
+    # Loading may still change a section that the recipe gives: surgery adds blocks, and a tokenizer sets its size.
     unsettled = [key for key in asked.filled_keys if isinstance(getattr(asked, key), Config | None)]
     ignored = () if is_loaded else [f"model.{key}" for key in unsettled]
     # A branch or a tag was stored as the commit that it pointed to.
@@ -103,7 +104,7 @@ def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Re
 
 
 def start_fingerprints(config: Recipe, init: Model | None) -> dict[str, str | None]:
-    """Returns what tells the weights that a run begins from, for its manifest."""
+    """Returns the hashes that identify a run's starting weights, for its manifest."""
     return {
         "init_sha256": fingerprint(init.params) if init else None,
         "pretrained_sha256": None if init else pretrained_fingerprint(config),

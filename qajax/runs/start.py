@@ -1,4 +1,4 @@
-"""The model that a recipe starts from: random weights, a Hugging Face checkpoint, or an earlier run or export."""
+"""Makes a recipe's starting model from random weights, a Hugging Face checkpoint, or an earlier run or export."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,9 +20,10 @@ from qajax.surgery import apply_surgery, recipe_key
 
 
 def load(source: Recipe | PathLike, checkpoint: str | int = "best") -> Model:
-    """Returns the model that a recipe starts from, after its surgery, or the one saved in a folder or on the Hub.
+    """Returns a `Model` from a run folder, an export, a Hugging Face folder, a Hub name or a `Recipe`.
 
-    `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step.
+    For a `Recipe`, that is the model that training would start from, after the recipe's surgery. `checkpoint` chooses
+    within a run folder: "best" on the holdout, "latest", or a step.
     """
     if isinstance(source, Recipe):
         return apply_surgery(starting_model(completed_from_start(source)), source.surgery, recipe_key(source.seed))
@@ -48,7 +49,7 @@ def completed_from_start(config: Recipe, init: Model | None = None) -> Recipe:
 
 
 def starting_model(config: Recipe, init: Model | None = None, train: Any = None, tokenizer: Any = None) -> Model:
-    """Returns the model as it is before the recipe's surgery. `config` must have been completed from its start.
+    """Returns the model as it is before the recipe's surgery. `config` must come from `completed_from_start`.
 
     `train` is the training data, if the caller has read it already. A resumed run passes its own `tokenizer`, because
     the files that the tokenizer was made from may have changed.

@@ -1,4 +1,4 @@
-"""Writing a self-contained model."""
+"""Writes a model as a self-contained export, for qajax or for transformers."""
 
 import logging
 import tempfile
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 Format = Literal["orbax", "hf"]
 
-# The manifest comes last.
+# Each format lists its manifest last, which `check_destination` and `_swap_in` rely on.
 _CONTENTS = {
     "orbax": ("params", "config.yaml", *DESCRIPTION_FILES, EXPORT_MANIFEST),
     "hf": transformers_export.CONTENTS,
@@ -38,7 +38,7 @@ _CONTENTS = {
 
 
 _EXAMPLE = "When was it built?", "The caf\u00e9's mill (No. 2) was built in 1841, by Ada."
-"""An export is checked by reading this question and context."""
+"""The question and context on which an export is compared with its source model."""
 
 
 def export(
@@ -49,10 +49,13 @@ def export(
     overwrite: bool = False,
     format: Format = "orbax",  # noqa: A002
 ) -> Path:
-    """Writes a folder that needs nothing outside it, for qajax ("orbax") or transformers ("hf"), and returns it.
+    """Writes a model into the self-contained folder `out`, and returns that folder.
 
-    The export is built in a hidden folder, and read back and compared with its source, before it is moved into
-    place. Files of the user's own beside an earlier export are left alone.
+    `model` is a `Model`, a run folder, an export, or a Hugging Face folder or Hub name. `checkpoint` chooses within a
+    run folder. The format is "orbax" for qajax, or "hf" for transformers.
+
+    The export is built in a hidden folder, and read back and compared with its source, before it is moved into place.
+    An earlier export is replaced only with `overwrite`, and the user's own files beside it are left alone.
     """
     folder = check_destination(out, overwrite, format)
     # A copy checks its calibrations again, in case the weights were changed in place.
@@ -77,6 +80,7 @@ def export(
 
 
 def check_destination(out: PathLike, overwrite: bool, export_format: Format = "orbax") -> Path:
+    """Returns `out` as a path, after checking that an export in this format may be written there."""
     if export_format not in _CONTENTS:
         raise QajaxError(f"The format must be {' or '.join(_CONTENTS)}, not {quoted(export_format)}.")
     folder = local_path(out)
@@ -97,7 +101,11 @@ def _write_orbax(folder: Path, model: Model) -> None:
 
 
 def _difference(source: Model, copy: Model, export_format: Format) -> str | None:
-    """An Orbax export must be the same value. One for transformers is laid out anew, and must compute the same."""
+    """Returns the name of what differs between a model and its export as read back, or None if nothing does.
+
+    An Orbax export must have identical parameters and settings. An export for transformers has another parameter
+    layout, so it must give the same logits instead.
+    """
     models = source, copy
     batches = [kind_of(model.config).encode_example(model, *_EXAMPLE) for model in models]
     if not all(jax.tree.leaves(jax.tree.map(np.array_equal, *batches))):
@@ -117,7 +125,11 @@ def _span_logits(model: Model, batch: Any) -> np.ndarray:
 
 
 def _swap_in(staged: Path, folder: Path, contents: Sequence[str]) -> None:
-    """The manifest leaves first and arrives last, so that no mix of old and new passes for an export."""
+    """Moves a staged export into `folder` in place of any earlier one, and undoes the moves if one fails.
+
+    The old manifest is moved out first and the new one in last, so that a mix of old and new files never looks like an
+    export.
+    """
     moves = [(folder / name, staged / f"old-{name}") for name in reversed(contents) if (folder / name).exists()]
     moves += [(staged / name, folder / name) for name in contents if (staged / name).exists()]
     done = []

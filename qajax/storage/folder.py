@@ -1,4 +1,4 @@
-"""What run folders and exports have in common: a manifest, the recipe and the tokenizer."""
+"""Reads and writes what run folders and exports share (manifest, recipe, tokenizer), and locks such folders."""
 
 import shutil
 from collections.abc import Collection, Iterator
@@ -19,7 +19,7 @@ from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_1_DATA_KEYS, FORMAT_
 from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on
 
 DESCRIPTION_FILES = (*dict.fromkeys(name for kind in KINDS for name in kind.tokenizer_files), TRAINED_ON_FILE)
-"""What `write_description` writes, besides the manifest and the recipe."""
+"""The files that `write_description` may write, besides the manifest and the recipe."""
 REPORT_FILES = ("report.html", "report.md", "report.csv")
 
 _LOCK = ".lock"
@@ -29,9 +29,10 @@ _REPORT_SIGNATURE = b'<meta name="generator" content="qajax">'
 def write_description(
     folder: Path, model: Model, manifest_name: str, manifest: dict[str, Any], upcoming: Collection[str] = ()
 ) -> None:
-    """Writes all but the weights, which an export must have already.
+    """Writes a model's manifest, tokenizer, training-paragraph hashes and recipe, but not its weights.
 
-    `upcoming` has the hashes of the paragraphs that a run is about to train on.
+    An export's weights must be in `folder` already, since the manifest has their checksums. `upcoming` has the hashes
+    of the paragraphs that a run is about to train on.
     """
     manifest = {"format_version": FORMAT_VERSION, **manifest, "can_answer": model.can_answer}
     # The manifest goes first: it marks the folder as ours, even if the process dies right after.
@@ -61,7 +62,10 @@ def read_recipe(folder: Path) -> Recipe:
 
 
 def holds(folder: Path, manifest_name: str, kind: str) -> bool:
-    """Whether `folder` holds a `kind` of ours. False if it is new or empty; an error if it holds anything else."""
+    """Says whether `folder` holds qajax's manifest `manifest_name`. `kind` names such a folder in errors.
+
+    The answer is False for a folder that is missing or empty. A folder with any other contents is an error.
+    """
     check_writable(folder)
     if (folder / manifest_name).is_file():
         read_manifest(folder / manifest_name)
@@ -78,7 +82,7 @@ def holds(folder: Path, manifest_name: str, kind: str) -> bool:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keeps other processes from writing `folder`, and clears away what killed ones left half-written."""
+    """Locks `folder` against other processes, and removes the partial files that killed processes left in it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(folder / _LOCK, blocking=False).acquire()
@@ -103,7 +107,7 @@ def has_report(folder: Path) -> bool:
 
 
 def remove_report(folder: Path) -> None:
-    """Removes a report whose subject is being replaced. An export's is the page alone."""
+    """Removes qajax's report from a folder whose contents are being replaced. An export has only the HTML page."""
     if has_report(folder):
         for name in REPORT_FILES[:1] if (folder / EXPORT_MANIFEST).is_file() else reversed(REPORT_FILES):
             remove(folder / name)
@@ -117,5 +121,6 @@ def remove(path: Path) -> None:
 
 
 def _is_scratch(entry: Path) -> bool:
+    """Says whether `entry` is a lock, a partial file or the system's own, so that its folder still counts as empty."""
     is_ours = entry.name.startswith(".") and entry.name.endswith((_LOCK, ".partial"))
     return is_ours or entry.name in (".DS_Store", "lost+found")

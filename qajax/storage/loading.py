@@ -16,7 +16,10 @@ from qajax.storage.trained_on import read_trained_on
 
 
 def open_model(source: PathLike, checkpoint: str | int = "best", *, must_answer: bool = False) -> Model:
-    """`checkpoint` chooses within a run folder. `must_answer` refuses a Hugging Face encoder without a span head."""
+    """Opens the model in a run folder, an export, a Hugging Face folder or a Hub repository.
+
+    `checkpoint` chooses within a run folder. `must_answer` refuses a Hugging Face encoder without a span head.
+    """
     folder = local_path(source)
     if checkpoint != "best" and not (folder / RUN_MANIFEST).is_file():
         raise QajaxError(f"{source}: is not a run folder, so it has no checkpoint {quoted(checkpoint)} to choose.")
@@ -45,5 +48,5 @@ def open_checkpoint(config: Recipe, snapshot: Snapshot, tokenizer: Any = None, m
 
 
 def load_trained(source: PathLike, checkpoint: str | int = "best") -> Model:
-    """Opens a model that is about to answer questions or be exported."""
+    """Opens a model like `open_model`, but refuses a Hugging Face encoder that has no span head."""
     return open_model(source, checkpoint, must_answer=True)

@@ -1,4 +1,4 @@
-"""The small files that say what a folder is and how its model reads. They open without JAX."""
+"""Reads the JSON manifests that mark a folder as a run or an export and hold its settings. It imports no JAX."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,10 +12,10 @@ from qajax.metrics.calibration import Calibration, Level
 
 FORMAT_VERSION = 2
 FORMAT_1_DATA_KEYS = {"min_unanswerable": 0.0, "same_text": "exact"}
-"""The recipe keys that format 2 added, with the values under which a run of format 1 goes on as it began."""
+"""The `data` keys that format 2 added, with the values that reproduce the behaviour of a format 1 run."""
 RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
 SETTINGS_FILE = "qajax.json"
-"""Marks an export in transformers' format, and holds what that format has no place for."""
+"""The file that marks an export for transformers, and holds the settings that its format has no place for."""
 
 
 class _Calibrated(Config):
@@ -54,10 +54,10 @@ def read_calibrations(export: Path) -> dict[Level, Calibration]:
 
 
 def read_export_settings(folder: Path) -> dict[str, Any]:
-    """Returns what qajax stored beside a checkpoint that it exported for transformers. Any other folder has nothing."""
+    """Returns the settings that qajax stored in an export for transformers, or {} for any other folder."""
     return read_manifest(folder / SETTINGS_FILE) if (folder / SETTINGS_FILE).is_file() else {}
 
 
 def reading_sections(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns those of an export's settings that are sections of a recipe."""
+    """Returns the recipe sections, `windows` and `decoding`, that an export's settings include."""
     return {name: settings[name] for name in ("windows", "decoding") if isinstance(settings.get(name), dict)}

@@ -1,4 +1,4 @@
-"""Finds out what a model is for and how it reads, without loading its weights or importing JAX."""
+"""Reads a saved or pretrained model's task and settings, without loading its weights or importing JAX."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +23,7 @@ def peek(source: str) -> tuple[Path, dict[str, Any]]:
 
 
 def checkpoint_recipe(snapshot: Snapshot) -> dict[str, Any]:
+    """Returns the recipe values for a Hugging Face checkpoint, with any that qajax stored when it exported it."""
     return recipe_values(snapshot) | reading_sections(read_export_settings(snapshot.folder))
 
 
@@ -34,5 +35,5 @@ def task_of(source: str) -> TaskName:
 
 
 def task_in(recipe: Mapping[str, Any]) -> TaskName:
-    """A stored recipe shows its model's task, because it has only the sections that the task uses."""
+    """Returns the task of a stored recipe. Such a recipe has only the sections that its task uses, so they show it."""
     return "language_model" if "corpus" in recipe else "sentences" if "sentences" in recipe else "span_qa"

@@ -1,4 +1,4 @@
-"""Opening what qajax itself wrote: a run folder or an export."""
+"""Opens the model in a run folder or an Orbax export."""
 
 import logging
 from pathlib import Path
@@ -58,7 +58,7 @@ def _from_run(folder: Path, checkpoint: str) -> Model:
 
 
 def _choose_steps(folder: Path, checkpoints: Checkpoints, checkpoint: str) -> list[int]:
-    """In order of preference."""
+    """Returns the steps to try for `checkpoint`. The first is preferred, and the rest stand in if it is damaged."""
     steps = checkpoints.steps()
     if not steps:
         raise QajaxError(f"{folder}: the run has no checkpoint yet.")

@@ -1,4 +1,4 @@
-"""What a model remembers of its training data: a hash of each paragraph, and none of the text."""
+"""Reads and writes the record of a model's training data, which has a hash of each paragraph and no text."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -12,12 +12,16 @@ TRAINED_ON_FILE = "trained_on.json"
 
 
 def write_trained_on(folder: Path, model: Model, upcoming: Collection[str] = ()) -> None:
-    """A run also lists the paragraphs that it is about to train on. They do not count for its step 0."""
+    """Writes the hashes of the model's training paragraphs, unless the model has no record of them.
+
+    `upcoming` has those that a run is about to train on. They are listed apart, because its step 0 has not seen them.
+    """
     if model.trained_on is not None:
         write_json(folder / TRAINED_ON_FILE, {"paragraphs": sorted(model.trained_on), "this_run": sorted(upcoming)})
 
 
 def read_trained_on(folder: Path, has_trained: bool = True) -> frozenset[str] | None:
+    """Returns the stored hashes, or None if there is no record. A run's own paragraphs count only if `has_trained`."""
     path = folder / TRAINED_ON_FILE
     if not path.is_file():
         return None

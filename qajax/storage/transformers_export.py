@@ -1,4 +1,4 @@
-"""What an export for transformers can hold, what it leaves out, and its model card."""
+"""Writes an export for transformers, with a model card that says what the format leaves out."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -65,6 +65,7 @@ def check_exportable(model: Model) -> None:
 
 
 def left_out(model: Model) -> list[str]:
+    """Returns a note on each feature of `model` that `AutoModelForQuestionAnswering` does not have."""
     weight = model.config.decoding.answerability_weight
     notes = [
         f"The answerability head, which has a weight of {weight:g} in this model's no-answer score. The spans are the "
@@ -82,7 +83,7 @@ def write(folder: Path, model: Model) -> None:
     kind, config = kind_of(model.config), model.config
     threshold = 0.0 if config.decoding.answerability_weight else model.threshold
     kind.write_for_transformers(model, folder)
-    # This format does not keep the recipe, from which a missing record could be rebuilt later.
+    # A missing record of training paragraphs is rebuilt now, since that needs the recipe, which this format drops.
     write_trained_on(folder, replace(model, trained_on=kind.training_paragraphs(model)))
     settings = {
         "format_version": FORMAT_VERSION,

@@ -1,1 +1,1 @@
-"""Variants times seeds: running them, comparing them and reporting on them."""
+"""Runs a study's variants with several seeds each, compares them, and writes the report."""

@@ -1,4 +1,4 @@
-"""Where a run's score comes from: kinds of question, the threshold, and its worst errors."""
+"""Breaks a run's F1 down by kind of question and by threshold, and finds its worst errors."""
 
 import itertools
 import re
@@ -18,6 +18,8 @@ _MARGIN = 400
 
 
 class Piece(NamedTuple):
+    """A stretch of a passage, marked if it lies in a gold answer or in the model's answer."""
+
     text: str
     is_gold: bool = False
     is_chosen: bool = False
@@ -34,13 +36,13 @@ def answerability(row: JsonObject) -> str:
 
 
 def question_type(row: JsonObject) -> str:
-    """Its first English question word."""
+    """Returns the first English question word in a row's question, or "other"."""
     found = _QUESTION_WORD.search(row["question"].lower())
     return found[1].replace("much", "many") if found else "other"
 
 
 def f1_by(records: Records, title: str, kind_of: Callable[[JsonObject], str]) -> Table:
-    """Means over seeds, for the commonest kinds first."""
+    """Returns a table of each variant's F1 by kind of question, averaged over seeds, with the commonest kind first."""
     cells: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
     for variant in records.runs:
         for run in records.finished(variant).values():
@@ -56,6 +58,7 @@ def f1_by(records: Records, title: str, kind_of: Callable[[JsonObject], str]) ->
 
 
 def f1_at(rows: Sequence[JsonObject], thresholds: Float[np.ndarray, "points"]) -> Float[np.ndarray, "points"]:
+    """Returns the F1, in percent, that the predictions would get at each of the thresholds."""
     scores, answered, declined = np.array(
         [(row["no_answer_score"], row["best_span_f1"], not row["golds"]) for row in rows], float
     ).T
@@ -63,7 +66,7 @@ def f1_at(rows: Sequence[JsonObject], thresholds: Float[np.ndarray, "points"]) -
 
 
 def worst_mistakes(rows: Sequence[JsonObject], each: int) -> list[Mistake]:
-    """Of each kind, the ones that the model was surest of."""
+    """Returns the mistakes that the model was surest of, up to `each` of every kind."""
     wrong = sorted((row for row in rows if row["f1"] == 0), key=lambda row: row["no_answer_score"])
     kinds = {
         "Wrong answer": [row for row in wrong if row["answer"] and row["golds"]],
@@ -74,7 +77,7 @@ def worst_mistakes(rows: Sequence[JsonObject], each: int) -> list[Mistake]:
 
 
 def _passage(row: JsonObject) -> list[Piece]:
-    """The text around the gold and the chosen span, cut wherever either begins or ends."""
+    """Returns a row's context, cut at the edges of the gold and chosen spans. Long unmarked pieces are shortened."""
     context = row.get("context", "")
     golds = [(start, start + len(text)) for start, text in zip(row.get("gold_starts", []), row["golds"], strict=False)]
     chosen = [(row["best_span"]["start"], row["best_span"]["end"])] if row["answer"] and context else []

@@ -1,4 +1,4 @@
-"""What a study's runs say about its variants."""
+"""Compares a study's variants with its baseline, from their finished runs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,12 @@ def compare(
     baseline: str | None = None,
     target_f1: float | None = None,
 ) -> Comparison:
-    """Compares a study's folder, or runs by variant name. Runs pair by seed, and the first variant is the baseline."""
+    """Returns a `Comparison` of variants with a baseline, in which runs are paired by seed.
+
+    `runs` is a study's or a run's folder, or maps each variant's name to its runs, as `Run`s or folders. `baseline`
+    defaults to the study's own, and otherwise to the first variant. `target_f1` is the holdout score that runs are
+    timed to. It defaults to the study's own, and otherwise to the best score that all of the baseline's seeds reach.
+    """
     return compare_records(
         read_named_runs(runs) if isinstance(runs, Mapping) else read_folder(runs), baseline, target_f1
     )
@@ -41,7 +46,7 @@ def compare_records(records: Records, baseline: str | None = None, target_f1: fl
     measure = _Measure("eval" if has_eval else "holdout", records.metric)
     if target_f1 is None:
         target_f1 = outline.target_f1
-    if target_f1 is None:  # The best that all of the baseline's seeds reach.
+    if target_f1 is None:  # The default is the best holdout score that all of the baseline's seeds reach.
         curves = [run.rows("holdout") for run in finished[baseline].values()]
         reached_by_all = min((max(row["score"] for row in rows) for rows in curves if rows), default=None)
         target_f1 = reached_by_all and measure.sign * reached_by_all
@@ -72,7 +77,7 @@ def compare_records(records: Records, baseline: str | None = None, target_f1: fl
 
 @dataclass(frozen=True)
 class _Measure:
-    """The metric on `data.eval`; or, in a study that must not see it, on the holdout."""
+    """The metric that runs are compared by, and its split: `data.eval` if every run has it, or else the holdout."""
 
     split: str
     metric: str
@@ -96,7 +101,7 @@ class _Measure:
             return _over_seeds([self.score(run) - self.score(other) for run, other in pairs])
         if self.metric != "f1":
             values = [[_result(run)["pseudo_values"] for run in pair] for pair in pairs]
-            if len({len(each) for pair in values for each in pair}) > 1:  # Sequences of another length.
+            if len({len(each) for pair in values for each in pair}) > 1:  # The runs differ in sequence length.
                 return _over_seeds([self.score(run) - self.score(other) for run, other in pairs])
             differences = np.array([np.subtract(*pair) for pair in values])
             return paired_difference(differences, np.ones(differences.shape[1], int))
@@ -112,7 +117,11 @@ class _Measure:
 
 
 def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]], sign: int) -> list[HoldoutComparison]:
-    """By their place in the run where both have as many, since another batch size means other steps; else by step."""
+    """Returns the difference from the baseline at each holdout evaluation.
+
+    Two runs with equally many evaluations are matched in order, since another batch size gives other step numbers.
+    Otherwise they are matched by step.
+    """
     if not _share_questions(pairs, "holdout"):
         return []
     differences: dict[tuple[int, int], list[float]] = {}
@@ -128,6 +137,7 @@ def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]], sign: int) -> lis
 
 
 def _symptoms(result: JsonObject) -> list[str]:
+    """Returns the signs that a run collapsed: those that training recorded, and those that its final scores show."""
     found, metrics = list(result.get("symptoms", [])), result["metrics"]
     if result["best_step"] == 0:
         found.append("training made it worse on the holdout, so its scores are the starting model's.")
@@ -144,6 +154,7 @@ def _share_questions(pairs: Sequence[tuple[RunRecord, RunRecord]], split: str) -
 
 
 def _first_at(run: RunRecord, target: float | None) -> JsonObject | None:
+    """Returns the run's first holdout row whose score reaches `target`, if there is one."""
     return next((row for row in run.rows("holdout") if target is not None and row["score"] >= target), None)
 
 

@@ -1,4 +1,4 @@
-"""A report's plots, as SVG. Each has a line per variant: the mean over its seeds, in a band from lowest to highest."""
+"""Draws a report's plots as SVG. Each variant is a line at its mean over seeds, in a band from lowest to highest."""
 
 import io
 from collections import defaultdict
@@ -18,7 +18,7 @@ from qajax.terminal import printable
 Line = Iterable[tuple[float, float]]
 Lines = Mapping[str, Sequence[Line]]
 
-# Okabe and Ito's, which colour-blind readers can tell apart.
+# This is Okabe and Ito's palette, whose colours colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _FEW_POINTS = 20
 
@@ -30,7 +30,7 @@ class Plot(NamedTuple):
 
 
 def plots(records: Records) -> list[Plot]:
-    """Those for which there is something to draw."""
+    """Returns the plots for these runs, leaving out any that has no data."""
 
     def curves(points: Callable[[RunRecord], Line]) -> dict[str, list[list[tuple[float, float]]]]:
         return {name: [list(points(run)) for run in runs.values()] for name, runs in records.runs.items()}
@@ -66,10 +66,11 @@ def plots(records: Records) -> list[Plot]:
 
 
 def confidence_plots(reliable: Lines, risky: Lines, note: str) -> list[Plot]:
+    """Returns the reliability and risk-coverage plots, or nothing if there are no confidences to draw."""
     if not any(map(any, reliable.values())):
         return []
-    # Bins of equal count lie elsewhere for every seed, so a variant's seeds are averaged bin by bin.
-    # A variant with nothing to draw keeps its place, since colours go by place.
+    # Bins of equal count have different edges for each seed, so a variant's seeds are averaged bin by bin.
+    # A variant with nothing to draw keeps its entry, since colours are assigned in order.
     means = {
         name: [np.array(kept).mean(axis=0).tolist()] if (kept := [*filter(None, runs)]) else []
         for name, runs in reliable.items()
@@ -141,7 +142,7 @@ def _draw(lines: Lines, x_label: str, y_label: str, crosses: Lines, is_square: b
     for text in legend.get_texts():
         text.set_parse_math(False)  # A run's name is a path, and may hold dollar signs.
     svg = io.BytesIO()
-    # Text stays text, so that the browser's fonts cover any script. The salt makes the same plot the same bytes.
+    # Text stays text, so that the browser's fonts cover any script. A fixed salt makes the bytes repeatable.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "qajax"}):
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return svg.getvalue()

@@ -1,4 +1,4 @@
-"""Reading what runs and studies left on disk. No model is loaded."""
+"""Reads the results, logs and predictions that runs and studies left on disk. It loads no model."""
 
 import json
 import os
@@ -31,15 +31,17 @@ def run_path(study: Path, variant: str, seed: int) -> Path:
 
 
 def error_file(run: Path) -> Path:
-    """Beside the run's folder, which a run that fails early never gets."""
+    """Returns the path of a failed run's error message. It is beside the run's folder, which may never be created."""
     return run.with_name(f"{run.name}.error.txt")
 
 
 @dataclass(frozen=True)
 class RunRecord:
+    """The result and the metric log of one run, finished or not."""
+
     folder: Path
     result: JsonObject | None
-    """None until the run has finished."""
+    """The contents of `result.json`, or None until the run has finished."""
     log: list[JsonObject]
 
     def rows(self, split: str) -> list[JsonObject]:
@@ -47,14 +49,14 @@ class RunRecord:
 
     @property
     def metric(self) -> str | None:
-        """None until the run has been scored."""
+        """The name of the metric that the run is judged by, or None until the run has been scored."""
         if self.result:
             return self.result.get("metric", "f1")
         return next((row.get("metric", "f1") for row in self.rows("holdout")), None)
 
     @cached_property
     def predictions(self) -> list[JsonObject]:
-        """Of a reader. Any other model has none that the report can show."""
+        """A finished reader's rows of `predictions.jsonl`. It is empty for other models, or without `data.eval`."""
         if not self.result or not self.result["metrics"] or self.metric != "f1":
             return []
         path, rows = self.folder / PREDICTIONS, []
@@ -79,9 +81,11 @@ class RunRecord:
 
 @dataclass(frozen=True)
 class Records:
+    """The runs of a study or a comparison."""
+
     name: str
     runs: dict[str, dict[int, RunRecord]]
-    """By variant, then by seed."""
+    """The runs by variant name, and then by seed."""
     outline: Outline = field(default_factory=Outline)
 
     @cached_property
@@ -96,7 +100,7 @@ class Records:
 
 
 def read_folder(source: PathLike) -> Records:
-    """A study, or one run as a study of one variant."""
+    """Reads a study's folder, or a run's folder as a study with one variant."""
     folder = local_path(source)
     name = folder.resolve().name
     if (folder / RUN_MANIFEST).is_file():
@@ -130,7 +134,7 @@ def _by_seed(variant: str, folders: Sequence[Path]) -> dict[int, RunRecord]:
     for folder in folders:
         if not (folder / RUN_MANIFEST).is_file():
             raise QajaxError(f"{folder}: is not a run folder.")
-        # Not as a recipe, which a user's own model would have to be registered for.
+        # The file is read as plain YAML, since validating it as a recipe would need a user's own model registered.
         seed = _with_keys(read_yaml(folder / "config.yaml"), {"seed"}, str(folder / "config.yaml"))["seed"]
         if seed in runs:
             raise QajaxError(f"{variant}: {runs[seed].folder} and {folder} both have seed {seed}. Runs pair by seed.")

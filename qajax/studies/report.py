@@ -1,4 +1,4 @@
-"""One self-contained page for a run or a study, and its table as Markdown and CSV."""
+"""Writes a run's or a study's report as one self-contained HTML page, with its tables as Markdown and CSV."""
 
 import base64
 from importlib import resources
@@ -29,8 +29,8 @@ def report(
 ) -> Path:
     """Writes `report.html`, `report.md` and `report.csv` into a run's or a study's folder, and returns the first.
 
-    A calibrated export gets the page alone. An earlier report is replaced. Other files of those names are not,
-    without `overwrite`.
+    A calibrated export gets only `report.html`. An earlier report is replaced, but other files of those names are
+    replaced only with `overwrite`. `baseline` and `target_f1` are as for `compare`.
     """
     is_export = (local_path(source) / EXPORT_MANIFEST).is_file()
     records = None if is_export else read_folder(source)
@@ -91,7 +91,7 @@ def _template() -> jinja2.Template:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
-        # A passage's own line ends are no control characters to spell out.
+        # Windows line ends are converted first, or `printable` would escape them as control characters.
         finalize=lambda value: printable(value.replace("\r\n", "\n")) if type(value) is str else value,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
@@ -105,7 +105,7 @@ def _hardware_in_words(hardware: JsonObject) -> str:
 
 
 def _settings(records: Records) -> list[str]:
-    """What the figures were measured on: a sentence for each distinct setting."""
+    """Returns a sentence for each distinct combination of model, data and hardware that the runs used."""
     variants: dict[str, dict[str, None]] = {}
     for name in records.runs:
         for result in (run.result for run in records.runs[name].values() if run.result):
@@ -123,7 +123,7 @@ def _settings(records: Records) -> list[str]:
 
 
 def _mistakes(records: Records) -> list[dict[str, Any]]:
-    """From each variant's first finished seed."""
+    """Returns the worst mistakes of each variant's first finished seed."""
     sections = []
     for name in records.runs:
         for seed, run in list(records.finished(name).items())[:1]:

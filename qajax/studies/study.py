@@ -1,4 +1,4 @@
-"""The study file, and the recipes that it expands to. `docs/studies.md` describes each key."""
+"""Reads a study file and expands it into one recipe per variant. `docs/studies.md` describes each key."""
 
 import itertools
 import logging
@@ -24,7 +24,7 @@ Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32, strict=True)], ...]
 
 
 class Outline(Config):
-    """What a study's folder remembers of it."""
+    """The part of a study's settings that its folder stores in `study.json`."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -60,6 +60,8 @@ class Outline(Config):
 
 
 class Study(Outline):
+    """The contents of a study file: a base recipe, and the variants and grid that change it."""
+
     recipe: str
     overrides: dict[str, Any] = Field(default_factory=dict)
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
@@ -78,7 +80,7 @@ class Study(Outline):
         return self
 
     def cells(self) -> list[tuple[str, dict[str, Any]]]:
-        """Every named variant at every point of the grid, with its dotted keys."""
+        """Returns a name and the dotted-key overrides for every named variant at every point of the grid."""
         leaves = [key.rpartition(".")[2] for key in self.grid]
         labels = leaves if len(set(leaves)) == len(leaves) else list(self.grid)
         cells = []
@@ -101,7 +103,10 @@ def read_study(name: PathLike, seeds: Sequence[int] | None = None) -> Study:
 
 
 def variant_recipes(study: Study, source: str, overrides: Mapping[str, Any]) -> dict[str, Recipe]:
-    """The study's overrides, then the variant's, then the caller's, which therefore reach every run."""
+    """Returns each variant's recipe, by name.
+
+    The study's overrides are applied first, then the variant's, and last the caller's, which therefore reach every run.
+    """
     overrides, shared, values, models = flatten(overrides), flatten(study.overrides), {}, {}
     cells = dict(study.cells())
     for name, own in cells.items():
@@ -116,12 +121,12 @@ def variant_recipes(study: Study, source: str, overrides: Mapping[str, Any]) -> 
         models[name] = model_of(values[name])
 
     def takes(name: str, key: str) -> bool:
-        """A variant whose model is not valid takes every key, and is refused below."""
+        """Says whether `key` applies to a variant. Any key applies to an invalid model, which is refused below."""
         return (model := models[name]) is None or kind_of(model).takes_key(model, key)
 
     recipes = {}
     for name in cells:
-        # A key for all variants skips those that have no use for it. If none has, it stays, and is refused.
+        # A shared key skips the variants that do not use it. If no variant uses it, it stays, and validation fails.
         skipped = {
             key for key in shared | overrides if not takes(name, key) and any(takes(each, key) for each in cells)
         }

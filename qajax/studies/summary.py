@@ -1,4 +1,4 @@
-"""A comparison as a value, and in words and tables."""
+"""Defines `Comparison`, the result of comparing variants, and describes it in sentences and tables."""
 
 from dataclasses import asdict, dataclass
 from datetime import timedelta
@@ -12,46 +12,61 @@ from qajax.terminal import printable
 
 @dataclass(frozen=True)
 class HoldoutComparison:
+    """A variant's difference from the baseline at one holdout evaluation."""
+
     step: int
     baseline_step: int
     difference: Difference
-    """In the holdout's score, with an interval over seeds alone."""
+    """The difference in holdout score, with an interval that covers only the variation between seeds."""
 
 
 @dataclass(frozen=True)
 class Variant:
+    """One variant's results over its seeds."""
+
     scores: dict[int, float]
-    """The metric, by seed. This and the means cover every finished run, collapsed or not."""
+    """The metric by seed. These scores and the means cover every finished run, collapsed or not."""
     mean: float | None
     exact: float | None
     best_f1: float | None
     published: float | None
+    """The score that the paper reports, if the study gives one."""
     difference: Difference | None
-    """From the baseline. None without runs that share a seed and their questions."""
+    """The paired difference from the baseline. It is None unless their runs share a seed and their questions."""
     evaluations: list[HoldoutComparison]
     training_seconds: float | None
     reached_target: int
+    """The number of runs that reached the target score on the holdout."""
     seconds_to_target: float | None
     steps_to_target: float | None
     collapsed: dict[int, list[str]]
+    """The signs of collapse, by seed, for the runs that show any."""
     missing: dict[int, str]
+    """The reason why each unfinished run has no result, by seed."""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The scores of several variants and their differences from a baseline, as `compare` and `sweep` return them.
+
+    Print it for tables and verdicts. `variants` has each variant's figures, by name.
+    """
+
     variants: dict[str, Variant]
     baseline: str
     split: str
-    """What the scores are of: "eval", or "holdout" where a run has no `data.eval`."""
+    """The data that the scores are measured on: "eval", or "holdout" if any run has no `data.eval`."""
     target_f1: float | None
-    """In the metric's own units, whichever that is."""
+    """The holdout score that runs are timed to. It is in the units of `metric`, even if that is not F1."""
     metric: str = "f1"
 
     @property
     def verdicts(self) -> dict[str, str]:
+        """A conclusion in words for each variant but the baseline: better, worse, or not distinguishable from it."""
         return {name: _verdict(self, name) for name in self.variants if name != self.baseline}
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the comparison and its verdicts as a dict that `json.dumps` accepts."""
         return asdict(self) | {"verdicts": self.verdicts}
 
     def __str__(self) -> str:
@@ -60,6 +75,7 @@ class Comparison:
 
 
 def flags(comparison: Comparison) -> list[str]:
+    """Returns a line for each run that collapsed or did not finish."""
     lines = []
     for name, variant in comparison.variants.items():
         lines += [f"{name}, seed {seed}, collapsed: {' Also, '.join(why)}" for seed, why in variant.collapsed.items()]

@@ -1,4 +1,4 @@
-"""Running a study: every variant with every seed, each in a run folder of its own."""
+"""Runs a study: every variant with every seed, each in a run folder of its own."""
 
 import gc
 import logging
@@ -39,13 +39,18 @@ class Job(NamedTuple):
 
 @dataclass(frozen=True)
 class Sweep:
+    """A checked study that is ready to run. `jobs` has only the runs of this shard."""
+
     folder: Path
     outline: Outline
     jobs: list[Job]
     overwrite: bool
 
     def run(self) -> dict[str, Exception]:
-        """The failures, by job. One never stops the rest."""
+        """Trains every unfinished job, and returns the exceptions of those that failed, by label.
+
+        A failure does not stop the other jobs. If every job fails with the same `QajaxError`, that error is raised.
+        """
         if self.overwrite and (self.folder / STUDY_MANIFEST).is_file():
             self._clear()
         outline = self.outline.model_dump(mode="json")
@@ -64,15 +69,15 @@ class Sweep:
                 cause = str(error) if is_explained else f"{type(error).__name__}: {first_line(error)}"
                 log.warning(f"{job.label} failed: {cause}")
                 write_text(error_file(job.folder), f"{cause}\n" + ("" if is_explained else traceback.format_exc()))
-                traceback.clear_frames(error.__traceback__)  # They hold the run's arrays.
+                traceback.clear_frames(error.__traceback__)  # The frames would keep the run's arrays alive.
                 failures[job.label] = error
-            # No run shares a compiled function with the next in memory, and a long study would hoard them all.
+            # No run reuses another's compiled functions in memory, and a long study would accumulate them all.
             jax.clear_caches()
             gc.collect()
 
         errors = list(failures.values())
         if len(errors) == len(self.jobs) and all(type(e) is QajaxError and e.args == errors[0].args for e in errors):
-            raise errors[0]  # One mistake, such as a missing file, and not a result.
+            raise errors[0]  # This is one mistake in the input, such as a missing file, and not a study's result.
         return failures
 
     def check_inputs(self) -> None:
@@ -86,8 +91,8 @@ class Sweep:
                 run_folder.check_start_is_elsewhere(other.folder, job.config)
 
     def _clear(self) -> None:
-        """All at once, so that a sweep that is cut short leaves no old run to be compared with a new one."""
-        self.check_inputs()  # A mistyped file name must not cost a study.
+        """Clears all of the jobs' old runs at once, so that an interrupted sweep never compares old runs with new."""
+        self.check_inputs()  # This comes first, so that a mistyped file name cannot delete a study's runs.
         remove_report(self.folder)
         for job in (job for job in self.jobs if (job.folder / RUN_MANIFEST).is_file()):
             with locked(job.folder):
@@ -102,10 +107,10 @@ def plan_sweep(
     shard: tuple[int, int] = (0, 1),
     overwrite: bool = False,
 ) -> Sweep:
-    """Checks every recipe, against any run that is already in its place, and writes nothing."""
+    """Returns the sweep to run, after checking each recipe against any run already in its folder. Writes nothing."""
     parsed, folder = read_study(study, seeds), local_path(out)
     recipes = variant_recipes(parsed, str(study), overrides or {})
-    # Seed by seed, so that a study that is cut short has whole pairs.
+    # The jobs are ordered by seed, so that an interrupted study has complete pairs to compare.
     jobs = [
         Job(variant, load_config(recipe, {"seed": seed}), run_path(folder, variant, seed))
         for seed in parsed.seeds
@@ -127,7 +132,7 @@ def plan_sweep(
         log.warning(
             f"{folder}: runs outside this study are kept, but not compared: {first_few(sorted(map(str, strays)))}."
         )
-    # In blocks. Dealt in turn, a variant could get a machine to itself, and the machine's quirks with it.
+    # Shards are contiguous. Round-robin could put a variant alone on one machine, and confound it with that machine.
     own = jobs[index * len(jobs) // count : (index + 1) * len(jobs) // count]
     return Sweep(folder, parsed.outline(), own, overwrite)
 
@@ -155,9 +160,13 @@ def sweep(
     shard: tuple[int, int] = (0, 1),
     overwrite: bool = False,
 ) -> Comparison:
-    """Runs a shipped study or a YAML file into `out`. The same call again does only what is left.
+    """Trains every variant of a study with every seed into the folder `out`, and returns their `Comparison`.
 
-    `shard=(i, n)` takes the i-th of n equal shares of the runs, counted from 0.
+    `study` is a shipped study's name or a YAML file. `overrides` maps dotted recipe keys to values for all variants,
+    and `seeds` replaces the study's own. `shard=(i, n)` takes the i-th of n equal shares of the runs, counted from 0.
+
+    The same call again does only what is left. A failed run is listed in the comparison and not raised, unless every
+    run fails with the same `QajaxError`.
     """
     planned = plan_sweep(study, out, overrides, seeds, shard, overwrite)
     planned.run()

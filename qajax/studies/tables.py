@@ -1,4 +1,4 @@
-"""One table as plain text, Markdown or CSV. Whatever a cell holds, it stays text."""
+"""Formats a table as plain text, Markdown or CSV. Cells are escaped, so that none acts as markup or a formula."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 class Number(str):
-    """A figure that qajax formatted, whose sign is no formula."""
+    """A number that qajax formatted. CSV output does not escape its leading sign as it would a formula's."""
 
 
 def number(value: float | None, form: str = "{:.2f}") -> str:
@@ -24,12 +24,12 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
-    """The first cell names the row. The rest align right."""
+    """The rows of cells. The first cell of a row is its label, and the rest are aligned right."""
     note: str = ""
 
     @classmethod
     def of(cls, title: str, rows: Sequence[Mapping[str, str]], note: str = "") -> Self:
-        """Leaves out the columns that are empty."""
+        """Builds a table from rows that map column names to cells, leaving out the columns that are empty."""
         header = [key for key in dict.fromkeys(key for row in rows for key in row) if any(row.get(key) for row in rows)]
         return cls(title, header, [[row.get(key, "") for key in header] for row in rows], note)
 
