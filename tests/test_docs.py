@@ -50,12 +50,19 @@ def test_the_example_file_reads(tmp_path):
     assert read_questions(tmp_path / "d.json").golds() == {"1": ["1841"], "2": []}
 
 
-def test_the_readmes_python_runs_at_toy_size(recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr(qajax, "load_config", lambda *_: recipe, raising=False)
+def test_the_library_pages_progress_example_runs_at_toy_size(recipe, tmp_path, monkeypatch, capsys):
+    train, short = qajax.train, qajax.load_config(recipe, {"train.max_steps": 2})
+    monkeypatch.setattr(qajax, "train", lambda _, out: train(short, out), raising=False)
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(block("README.md", "python"), names)
-    assert names["run"].metrics["f1"] > 90
+    exec(block("docs/library.md", "python"), {})
+    out, err = capsys.readouterr()
+    assert "training 2/2" in err
+    assert out.startswith("reading 0 {}")
+
+
+def test_the_library_page_names_the_whole_public_api():
+    page = (ROOT / "docs/library.md").read_text(encoding="utf-8")
+    assert [name for name in qajax.__all__ if not re.search(rf"`{name}\b", page) or not getattr(qajax, name)] == []
 
 
 @pytest.mark.slow

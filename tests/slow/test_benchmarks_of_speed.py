@@ -27,7 +27,10 @@ def test_throughput(recipe, run):
 
 def test_throughput_of_a_recurrent_reader(recipe, glove_file):
     options = ["--model=docqa", f"--glove={glove_file}", "--batch-size=4", *QUICK]
-    assert report("-m", "benchmarks.speed.throughput", recipe.data.train, *options)["train_ratio"] > 0
+    figures = report("-m", "benchmarks.speed.throughput", recipe.data.train, *options)
+    ours, theirs = (figures["train"][name]["questions_per_second"] for name in ("qajax", "pytorch"))
+    assert figures["train_ratio"] == pytest.approx(ours / theirs)
+    assert "predict" not in figures  # The model is untrained, and PyTorch's version of it only trains.
 
 
 @pytest.mark.parametrize("name", ["albert", "bidaf", "docqa", "gpt"])

@@ -49,7 +49,7 @@ def workspace(tmp_path, monkeypatch, word_recipes, glove_file):
     for name in ("train.tsv", "dev.tsv"):
         rows = [(f"{who} sells {what}.", n % 2) for who in toy.NAMES for n, what in enumerate(toy.THINGS)]
         write_table(name, [("sentence", "label"), *rows], "\t")
-    for folder in ("notes", "books", "docs"):
+    for folder in ("notes", "books"):
         toy.write_corpus(Path(folder), 6)
     Path("mill.txt").write_text("The mill was built in 1841.")
     Path("survey.pdf").write_bytes(toy.pdf(["The mill was built in 1841."]))
@@ -74,7 +74,6 @@ def at_toy_size(command, checkpoint, run):
     stand_ins = {
         "albert/albert-base-v2": checkpoint,
         "hf:rajpurkar/squad_v2:validation": "dev.json",
-        "docs/*.md": "docs",
     }
     command = [stand_ins.get(word, word) for word in command]
     if command[0] in ("train", "sweep"):
