@@ -24,7 +24,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yields a hidden temporary path to write to, which replaces `path` atomically if the block succeeds."""
     # Runs that start together fill the same cache, so each process has a file of its own.
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
@@ -50,7 +50,7 @@ def _clear_abandoned(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         # A lone surrogate can only occur inside a JSON string, where `backslashreplace` gives its valid JSON escape.
         partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 

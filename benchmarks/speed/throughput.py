@@ -31,7 +31,7 @@ from qajax.errors import first_line
 from qajax.kinds import kind_of
 from qajax.runs.start import starting_model
 from qajax.runtime.compilation import enable_compilation_cache
-from qajax.runtime.hardware import describe_hardware, divide_cpu, on_cpu
+from qajax.runtime.hardware import describe_hardware, on_cpu, set_cpu_device_count
 from qajax.runtime.memory import keep_freed_memory
 from qajax.tasks.span_qa import scoring
 from qajax.terminal import columns
@@ -64,7 +64,7 @@ def set_up_process(cpu_devices: int) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     keep_freed_memory()  # This tunes the allocator, so the peers gain from it too.
     enable_compilation_cache()
-    divide_cpu(cpu_devices)
+    set_cpu_device_count(cpu_devices)
 
 
 def prepare(contender: Contender, contest: Contest) -> None:

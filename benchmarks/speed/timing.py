@@ -41,10 +41,10 @@ def qajax_trainer(config: ModelConfig, dtype: Any, params: Params) -> Callable[[
     def train(batches: list[Any]) -> None:
         nonlocal state
         for number, batch in enumerate(batches):
-            dealt = shard_batch(
+            sharded = shard_batch(
                 by_example(batch) if isinstance(config, ReaderConfig) else batch, config.default_micro_batch_size
             )
-            state, _ = step(state, dealt, np.full(jax.local_device_count(), number))
+            state, _ = step(state, sharded, np.full(jax.local_device_count(), number))
             if not calls_ahead():
                 jax.block_until_ready(state)
         jax.block_until_ready(state)

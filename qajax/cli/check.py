@@ -47,7 +47,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Validate and repair a data file, without loading a model. It exits with 0 if every row can be used."""
-    from qajax.data.qa.sources import read_all, settle_faults
+    from qajax.data.qa.sources import read_all, report_faults
     from qajax.data.qa.splits import split_by_document
     from qajax.data.qa.squad import in_squad_layout
     from qajax.inference import check as checking
@@ -62,14 +62,14 @@ def check(
     report = checking.contents(questions)
     if as_json and questions.faults and not (skip_bad and questions.questions):
         printing.show(report, "", as_json)
-    settle_faults(questions, skip_bad, limit=sys.maxsize)
+    report_faults(questions, skip_bad, limit=sys.maxsize)
     if against:
         others = [read_all(other) for other in against]
         for other in others:
-            settle_faults(other, skip_bad)
+            report_faults(other, skip_bad)
         report["shared"] = [checking.overlap(questions, other) for other in others]
     if model is not None:
-        report["losses"] = checking.losses(questions, model)
+        report["losses"] = checking.lost_to_tokenization(questions, model)
     outputs = [questions] * len(whole) + (list(split_by_document(questions, split)) if split else [])
     for path, part in zip(whole + parts, outputs, strict=True):
         write_json(path, in_squad_layout(part))

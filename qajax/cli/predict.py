@@ -1,8 +1,9 @@
 """The `qajax predict` command, which writes a model's answers or labels for a data file."""
 
 import logging
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,6 +26,19 @@ from qajax.outputs import write_json
 log = logging.getLogger(__name__)
 
 
+# What each output file holds for one of a reader's answers, and for one of a classifier's predictions.
+_ANSWER_FILES: dict[str, Callable[[Any], Any]] = {
+    "answers": lambda answer: answer.answer or "",
+    "na_probs": lambda answer: answer.no_answer_score,
+    "n_best": lambda answer: [asdict(span) for span in answer.candidates],
+    "confidences": lambda answer: {"confidence": answer.confidence, "calibrated": answer.calibrated},
+}
+_LABEL_FILES: dict[str, Callable[[Any], Any]] = {
+    "answers": lambda prediction: prediction.label,
+    "confidences": lambda prediction: {"confidence": prediction.confidence, "calibrated": False},
+}
+
+
 def predict(
     model: ModelArgument,
     data: DataArgument,
@@ -42,44 +56,26 @@ def predict(
     from qajax.data.qa.sources import read_questions
     from qajax.storage.peek import task_of
 
-    outputs = [local_path(name) for name in (out, na_probs, n_best, confidences) if name is not None]
-    check_outputs(outputs, [data], overwrite)
-    if task_of(model) != "span_qa":
+    names = {"answers": out, "na_probs": na_probs, "n_best": n_best, "confidences": confidences}
+    outputs = {content: local_path(name) for content, name in names.items() if name is not None}
+    check_outputs([*outputs.values()], [data], overwrite)
+    predictions: Mapping[str, Any]
+    if task_of(model) == "span_qa":
+        questions = read_questions(data, skip_bad)
+        answers = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision).predict(questions)
+        declined = sum(answer.answer is None for answer in answers.values())
+        predictions, contents = answers, _ANSWER_FILES
+        summary = f"{len(answers) - declined:,} questions answered, {declined:,} declined"
+    else:
         refuse_reader_options(model, {"--threshold": threshold, "--na-probs": na_probs, "--n-best": n_best})
-        _predict_labels(model, data, out, confidences, checkpoint, precision, skip_bad)
-        return
-    questions = read_questions(data, skip_bad)
-    answers = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision).predict(questions)
+        classifier = qajax.Classifier.load(model, checkpoint, precision=precision)
+        if confidences and not classifier.has_confidence:
+            raise QajaxError(f"--confidences: {model} predicts scores, which have none.")
+        predictions, contents = classifier.predict(data, skip_bad=skip_bad), _LABEL_FILES
+        summary = f"{len(predictions):,} predictions"
 
-    check_outputs(outputs, [data], overwrite)  # Another command may have written them while the model was reading.
-    write_json(local_path(out), {key: answer.answer or "" for key, answer in answers.items()})
-    if na_probs:
-        write_json(local_path(na_probs), {key: answer.no_answer_score for key, answer in answers.items()})
-    if n_best:
-        spans = {key: [asdict(span) for span in answer.candidates] for key, answer in answers.items()}
-        write_json(local_path(n_best), spans)
-    if confidences:
-        rated = {key: {"confidence": each.confidence, "calibrated": each.calibrated} for key, each in answers.items()}
-        write_json(local_path(confidences), rated)
-    declined = sum(answer.answer is None for answer in answers.values())
-    log.info(f"Wrote {out}: {len(answers) - declined:,} questions answered, {declined:,} declined.")
-
-
-def _predict_labels(
-    model: str,
-    data: str,
-    out: str,
-    confidences: str | None,
-    checkpoint: str,
-    precision: PrecisionOption,
-    skip_bad: bool,
-) -> None:
-    classifier = qajax.Classifier.load(model, checkpoint, precision=precision)
-    if confidences and not classifier.has_confidence:
-        raise QajaxError(f"--confidences: {model} predicts scores, which have none.")
-    predictions = classifier.predict(data, skip_bad=skip_bad)
-    write_json(local_path(out), {key: each.label for key, each in predictions.items()})
-    if confidences:
-        rated = {key: {"confidence": each.confidence, "calibrated": False} for key, each in predictions.items()}
-        write_json(local_path(confidences), rated)
-    log.info(f"Wrote {out}: {len(predictions):,} predictions.")
+    # Another command may have written these files while the model was reading.
+    check_outputs([*outputs.values()], [data], overwrite)
+    for content, path in outputs.items():
+        write_json(path, {key: contents[content](each) for key, each in predictions.items()})
+    log.info(f"Wrote {out}: {summary}.")

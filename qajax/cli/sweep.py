@@ -42,7 +42,7 @@ def sweep(
 
     from qajax.config import parse_overrides
     from qajax.kinds import kind_of
-    from qajax.runtime.hardware import divide_cpu
+    from qajax.runtime.hardware import set_cpu_device_count
     from qajax.studies.sweep import plan_sweep
 
     index, count = map(int, shard.split("/"))
@@ -53,7 +53,7 @@ def sweep(
         runs = [{"variant": job.variant, "seed": job.config.seed, "folder": str(job.folder)} for job in planned.jobs]
         printing.show({"runs": runs}, columns([(job.label, str(job.folder)) for job in planned.jobs]), as_json)
         return
-    divide_cpu(min(kind_of(job.config).cpu_devices for job in planned.jobs))
+    set_cpu_device_count(min(kind_of(job.config).cpu_devices for job in planned.jobs))
     with printing.hint_on_interrupt(overwrite):
         failures = planned.run()
     comparison = qajax.compare(planned.folder)

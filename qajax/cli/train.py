@@ -46,10 +46,10 @@ def train(
     from qajax.runs.plan import describe
     from qajax.runs.run import prepare
     from qajax.runtime import hosts
-    from qajax.runtime.hardware import divide_cpu
+    from qajax.runtime.hardware import set_cpu_device_count
 
     config = qajax.load_config(recipe, parse_overrides(overrides or []))
-    divide_cpu(kind_of(config).cpu_devices)
+    set_cpu_device_count(kind_of(config).cpu_devices)
     if dry_run or out is None:
         plan = prepare(config, local_path(out) if out else None, None, overwrite)
         printing.show(plan.summary, describe(plan.summary), as_json)

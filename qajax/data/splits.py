@@ -33,7 +33,7 @@ class DataConfig(Config):
     @field_validator("train", "eval", mode="before")
     @classmethod
     def _name_of_rows(cls, value: Any) -> Any:
-        return in_memory.keep(value) if in_memory.is_table(value) else value
+        return in_memory.register_rows(value) if in_memory.is_table(value) else value
 
     @field_validator("holdout", mode="before")
     @classmethod
@@ -41,7 +41,7 @@ class DataConfig(Config):
         if value is None:
             return None
         if in_memory.is_table(value):
-            return in_memory.keep(value)
+            return in_memory.register_rows(value)
         try:
             fraction = float(value)
         except (TypeError, ValueError, OverflowError):
@@ -76,7 +76,7 @@ class Splits(NamedTuple, Generic[Part]):
         return {name: part.summary() for name, part in self._asdict().items() if part}
 
 
-def in_words(summary: Mapping[str, Any]) -> str:
+def describe_size(summary: Mapping[str, Any]) -> str:
     """Returns the size of one split as a phrase, such as "1,200 questions", given the split's `summary()`."""
     if "bytes" in summary:
         return f"{summary['bytes']:,} bytes in {summary['documents']:,} document{'s' * (summary['documents'] != 1)}"

@@ -40,7 +40,7 @@ class Snapshot(NamedTuple):
     """The Hub commit; None for a local folder."""
 
 
-class _TransientBar(huggingface_hub.utils.tqdm):
+class _DownloadBar(huggingface_hub.utils.tqdm):
     """A download progress bar that shows only on a terminal, and is erased so that a cached model leaves no line."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -62,7 +62,7 @@ def fetch(name: str, revision: str | None = None, weights: bool = True) -> Snaps
             with hiding_download_bars(huggingface_hub.utils):
                 folder = Path(
                     huggingface_hub.snapshot_download(
-                        name, revision=revision, allow_patterns=wanted, tqdm_class=_TransientBar
+                        name, revision=revision, allow_patterns=wanted, tqdm_class=_DownloadBar
                     )
                 )
         except Exception as error:  # HTTP, offline and cache errors share no narrower base.

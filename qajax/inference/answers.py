@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 from qajax.documents.document import Document
 from qajax.documents.passages import Passage, sentence_around
 from qajax.metrics.calibration import ConfidenceCurve
-from qajax.tasks.span_qa.evidence import evidence, support
+from qajax.tasks.span_qa.evidence import evidence, margin_over_null
 from qajax.tasks.span_qa.prediction import Prediction, Span
-from qajax.tasks.span_qa.scoring import storable
+from qajax.tasks.span_qa.scoring import finite_score
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +84,7 @@ class RankedSpans(NamedTuple):
             end=None,
             confidence=float((rule.curve or ConfidenceCurve())(self.evidence)),
             calibrated=rule.curve is not None,
-            no_answer_score=storable(self.no_answer_score),
+            no_answer_score=finite_score(self.no_answer_score),
             candidates=self.candidates,
         )
         if not (best := self.best) or not self.is_answered(rule):
@@ -119,7 +119,7 @@ def rank_spans(
     confidence.
     """
     spans = [
-        (support(span, prediction, abstains), prediction, excerpt, span)
+        (margin_over_null(span, prediction, abstains), prediction, excerpt, span)
         for excerpt, prediction in zip(excerpts, predictions, strict=True)
         for span in prediction.spans
     ]

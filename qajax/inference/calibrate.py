@@ -71,7 +71,7 @@ def calibrate(
     if by == "article" and not all(question.article for question in data.questions):
         raise QajaxError(f"{data.source}: has paragraphs with no title, so it cannot be grouped by article.")
     model = model if isinstance(model, Model) else load_trained(model)
-    total, data = len(data.questions), _new_to(model, data)
+    total, data = len(data.questions), _without_training_paragraphs(model, data)
 
     golds = list(data.golds().values())
     if level == "paragraph":
@@ -174,7 +174,7 @@ def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, 
     )
 
 
-def _new_to(model: Model, data: QuestionSet) -> QuestionSet:
+def _without_training_paragraphs(model: Model, data: QuestionSet) -> QuestionSet:
     """Returns `data` without the paragraphs that `model` was trained on. It is an error if none is left."""
     is_unrecorded_source = model.trained_on is None and data.source == model.config.data.train
     seen = (

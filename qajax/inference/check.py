@@ -44,7 +44,7 @@ def overlap(data: QuestionSet, other: QuestionSet) -> dict[str, Any]:
     return {"source": other.source, "contexts": _distinct(shared), "questions": ids}
 
 
-def losses(data: QuestionSet, model: str) -> dict[str, list[str]]:
+def lost_to_tokenization(data: QuestionSet, model: str) -> dict[str, list[str]]:
     """Returns the ids of the questions that the model's tokenizer and windows shorten, or whose first answer they lose.
 
     An answer is lost if no window holds it, or if the text of its tokens is not an exact match.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qajax.errors import QajaxError
 from qajax.inference.paragraph_curve import ParagraphCurve
-from qajax.outputs import replacing
+from qajax.outputs import atomic_write
 from qajax.terminal import printable
 
 _FORMATS = (".png", ".svg", ".pdf")
@@ -34,5 +34,5 @@ def plot_curves(curves: Mapping[str, ParagraphCurve], path: Path) -> None:
     legend = figure.legend(lines, map(printable, curves), loc="outside upper center", ncols=2, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)  # A model's name is a path, and may hold dollar signs.
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         figure.savefig(partial, format=path.suffix[1:].lower(), dpi=130)

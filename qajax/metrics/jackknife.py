@@ -26,14 +26,18 @@ class Jackknife(NamedTuple):
         return [float(values.mean()) - half_width, float(values.mean()) + half_width]
 
 
-def leave_groups_out(score: Callable[[Bool[np.ndarray, "examples"]], float], count: int, in_runs: bool) -> Jackknife:
+def grouped_jackknife(
+    score: Callable[[Bool[np.ndarray, "examples"]], float], count: int, contiguous: bool
+) -> Jackknife:
     """Returns the jackknife of `score` over `count` examples. `score` takes a mask of the examples to keep.
 
-    Groups are random, or contiguous if `in_runs` is set. Set it where neighbouring examples are alike, as in a book.
+    Groups are random, or contiguous if `contiguous` is set. Set it where neighbouring examples are alike, as in a book.
     """
-    groups, whole = min(_RUNS if in_runs else _GROUPS, count), score(np.ones(count, bool))
+    groups, whole = min(_RUNS if contiguous else _GROUPS, count), score(np.ones(count, bool))
     if groups < 2:
         return Jackknife([whole])
-    group_of = np.arange(count) * groups // count if in_runs else np.random.default_rng(0).permutation(count) % groups
+    group_of = (
+        np.arange(count) * groups // count if contiguous else np.random.default_rng(0).permutation(count) % groups
+    )
     without = np.array([score(group_of != group) for group in range(groups)])
     return Jackknife((whole - (groups - 1) * (without - without.mean())).tolist())

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Float
 
-from qajax.metrics.jackknife import Jackknife, leave_groups_out
+from qajax.metrics.jackknife import Jackknife, grouped_jackknife
 
 Values = Float[np.ndarray, "examples"]
 
@@ -45,7 +45,7 @@ SCORERS: dict[str, Callable[[Values, Values], float]] = {
 
 def spread_of(metric: str, gold: Values, predicted: Values) -> Jackknife:
     """Returns the jackknife estimate of how `metric` varies with the sample of examples."""
-    return leave_groups_out(lambda kept: SCORERS[metric](gold[kept], predicted[kept]), len(gold), in_runs=False)
+    return grouped_jackknife(lambda kept: SCORERS[metric](gold[kept], predicted[kept]), len(gold), contiguous=False)
 
 
 def interval(metric: str, gold: Values, predicted: Values) -> list[float] | None:
@@ -58,4 +58,4 @@ def interval(metric: str, gold: Values, predicted: Values) -> list[float] | None
 
         return [*map(float, binomtest(int(np.sum(gold == predicted)), len(gold)).proportion_ci(method="wilson"))]
     found = spread_of(metric, gold, predicted).interval()
-    return found and np.clip(found, -1, 1).tolist()
+    return found and np.clip(found, 0 if metric == "macro_f1" else -1, 1).tolist()

@@ -22,21 +22,21 @@ _ANY_PUNCTUATION = regex.compile(r"\p{P}")
 _LEAST_UNSPACED_SHARE = 0.05
 
 
-class Marks(NamedTuple):
+class AnswerScores(NamedTuple):
     """The exact match and F1 of one answer."""
 
     exact: float
     f1: float
 
 
-_RIGHT, _WRONG = Marks(1.0, 1.0), Marks(0.0, 0.0)
+_RIGHT, _WRONG = AnswerScores(1.0, 1.0), AnswerScores(0.0, 0.0)
 
 
 def normalized_words(text: str) -> list[str]:
     return _ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
 
 
-def score_answer(prediction: str, golds: Sequence[str], version: str = "") -> Marks:
+def score_answer(prediction: str, golds: Sequence[str], version: str = "") -> AnswerScores:
     """Scores one prediction against its best-matching gold answer. An empty prediction is an abstention."""
     predicted = normalized_words(prediction)
     references = [normalized_words(gold) for gold in golds]
@@ -44,7 +44,7 @@ def score_answer(prediction: str, golds: Sequence[str], version: str = "") -> Ma
         references = [words for words in references if words]
         if not references:
             return _WRONG if predicted else _RIGHT
-    return Marks(
+    return AnswerScores(
         exact=float(predicted in references),
         f1=max((_word_f1(predicted, words) for words in references), default=0.0),
     )
@@ -63,22 +63,22 @@ def score(
     answers are in such a script, `character_f1` is added.
     """
 
-    def marked(question_id: str, spelled: Callable[[str], str] = str) -> Marks:
+    def score_question(question_id: str, spelled: Callable[[str], str] = str) -> AnswerScores:
         if question_id not in predictions:
             return _WRONG
         if no_answer_scores is not None and no_answer_scores[question_id] > threshold:
             return _WRONG if golds[question_id] else _RIGHT
         return score_answer(spelled(predictions[question_id]), [*map(spelled, golds[question_id])], version)
 
-    marks = {question_id: marked(question_id) for question_id in golds}
-    figures = _averages(list(marks.values()))
+    answer_scores = {question_id: score_question(question_id) for question_id in golds}
+    figures = _averages(list(answer_scores.values()))
     figures = {"exact_match": figures["exact"], **figures}
     if _is_unspaced(golds):
-        figures["character_f1"] = _averages([marked(question_id, _spaced_out) for question_id in golds])["f1"]
+        figures["character_f1"] = _averages([score_question(question_id, _spaced_out) for question_id in golds])["f1"]
     if version == "1.1":
         return figures
     for prefix, answerable in (("HasAns_", True), ("NoAns_", False)):
-        if group := [marks[question_id] for question_id in golds if bool(golds[question_id]) == answerable]:
+        if group := [answer_scores[question_id] for question_id in golds if bool(golds[question_id]) == answerable]:
             figures |= {prefix + name: value for name, value in _averages(group).items()}
     if no_answer_scores is not None:
         figures |= best_in_hindsight(golds, predictions, no_answer_scores)
@@ -99,11 +99,11 @@ def best_in_hindsight(
         # Any non-empty text is wrong for an unanswerable question here, even one that normalizes to nothing.
         score_answer(predictions[question_id], golds[question_id])
         if golds[question_id]
-        else (Marks(-1.0, -1.0) if predictions[question_id] else _WRONG)
+        else (AnswerScores(-1.0, -1.0) if predictions[question_id] else _WRONG)
         for question_id in scored
     ]
     figures = {}
-    for name in Marks._fields:
+    for name in AnswerScores._fields:
         running = best = float(sum(not golds[question_id] for question_id in scored))
         best_threshold = 0.0
         for question_id, gain in zip(scored, gains, strict=True):
@@ -134,9 +134,9 @@ def _word_f1(predicted: list[str], reference: list[str]) -> float:
     return 2 * precision * recall / (precision + recall)
 
 
-def _averages(marks: Sequence[Marks]) -> dict[str, float]:
+def _averages(answer_scores: Sequence[AnswerScores]) -> dict[str, float]:
     return {
-        "exact": 100.0 * sum(each.exact for each in marks) / len(marks),
-        "f1": 100.0 * sum(each.f1 for each in marks) / len(marks),
-        "total": len(marks),
+        "exact": 100.0 * sum(each.exact for each in answer_scores) / len(answer_scores),
+        "f1": 100.0 * sum(each.f1 for each in answer_scores) / len(answer_scores),
+        "total": len(answer_scores),
     }

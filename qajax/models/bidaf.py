@@ -76,7 +76,7 @@ class BiDAFEmbeddings(nn.Module):
     @nn.compact
     def __call__(self, words: Words, train: bool) -> Float[Array, "batch length width"]:
         config, sizes, init = self.config, self.config.sizes, _INITS[self.config.layer_init]
-        spelling = CharacterCNN(
+        character_embedding = CharacterCNN(
             RESERVED_CHARACTERS + sizes.characters,
             config.character_width,
             nn.initializers.normal(init.character_std),
@@ -92,9 +92,9 @@ class BiDAFEmbeddings(nn.Module):
             embedding_init=nn.initializers.normal(1.0),
             name="learned",
         )(words.learned_ids)
-        meaning = jnp.where(words.learned_ids[..., None] > 0, learned, words.glove)
+        word_embedding = jnp.where(words.learned_ids[..., None] > 0, learned, words.glove)
 
-        states = jnp.concatenate([spelling, meaning], axis=-1)
+        states = jnp.concatenate([character_embedding, word_embedding], axis=-1)
         dense = partial(Dense, states.shape[-1], dtype=self.dtype)
         for layer in range(_HIGHWAY_LAYERS):
             gate = nn.sigmoid(dense(initial_bias=init.gate_bias, name=f"gate_{layer}")(states))

@@ -87,8 +87,8 @@ class DocQAEmbeddings(nn.Module):
 
     @nn.compact
     def __call__(self, words: Words, train: bool) -> Float[Array, "batch length width"]:
-        config, meaning = self.config, words.glove
-        spelling = CharacterCNN(
+        config, word_embedding = self.config, words.glove
+        character_embedding = CharacterCNN(
             RESERVED_CHARACTERS + config.sizes.characters,
             config.character_width,
             _small_uniform,
@@ -99,9 +99,9 @@ class DocQAEmbeddings(nn.Module):
             name="characters",
         )(words.character_ids[..., :_WORD_LENGTH], train)
         if config.mode == "merge":
-            separator = self.param("separator", nn.initializers.zeros, meaning.shape[-1:])
-            meaning = jnp.where(words.learned_ids[..., None] == SEPARATOR, separator, meaning)
-        return jnp.concatenate([spelling, meaning], axis=-1)
+            separator = self.param("separator", nn.initializers.zeros, word_embedding.shape[-1:])
+            word_embedding = jnp.where(words.learned_ids[..., None] == SEPARATOR, separator, word_embedding)
+        return jnp.concatenate([character_embedding, word_embedding], axis=-1)
 
 
 class NoAnswer(nn.Module):

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from qajax.data.tokenizers.tokens import NULL_POSITION, ReaderBatch
 from qajax.layers.masking import mask_logits
-from qajax.models.reader import ReaderOutput, TwiceVerifiedOutput
+from qajax.models.reader import ReaderOutput, RetroReaderOutput
 
 
 def intensive_reader_loss(output: ReaderOutput, batch: ReaderBatch) -> Float[Array, "batch"]:
@@ -18,7 +18,7 @@ def intensive_reader_loss(output: ReaderOutput, batch: ReaderBatch) -> Float[Arr
     return (boundary_loss(output, batch, abstains=True) + answerability_loss(output.unanswerable_logit, batch)) / 3
 
 
-def retro_reader_loss(output: TwiceVerifiedOutput, batch: ReaderBatch) -> Float[Array, "batch"]:
+def retro_reader_loss(output: RetroReaderOutput, batch: ReaderBatch) -> Float[Array, "batch"]:
     """Returns the sum of the intensive and the sketchy reader's losses.
 
     The two readers share no parameter, so each learns as if it were trained alone.

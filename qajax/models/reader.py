@@ -18,7 +18,7 @@ class ReaderOutput(NamedTuple):
     """The log-odds that the row holds no answer."""
 
 
-class TwiceVerifiedOutput(NamedTuple):
+class RetroReaderOutput(NamedTuple):
     """The output of the full Retro-Reader.
 
     The first three fields match `ReaderOutput`, and `unanswerable_logit` comes from the sketchy reader.

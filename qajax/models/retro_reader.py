@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.dense import Dense
 from qajax.models.objectives import intensive_reader_loss, retro_reader_loss
-from qajax.models.reader import Objective, ReaderOutput, TwiceVerifiedOutput
+from qajax.models.reader import Objective, ReaderOutput, RetroReaderOutput
 from qajax.models.transformer_reader import TransformerReaderConfig
 
 
@@ -86,11 +86,11 @@ class RetroReader(nn.Module):
         segment_ids: Int[Array, "batch length"],
         is_token: Bool[Array, "batch length"],
         train: bool = False,
-    ) -> ReaderOutput | TwiceVerifiedOutput:
+    ) -> ReaderOutput | RetroReaderOutput:
         inputs = token_ids, segment_ids, is_token
         intensive = self.heads(self.encoder(*inputs, train), train)
         if self.sketchy is None:
             return intensive
         # The paper's rear verification weighs this logit against the span scores. That is done in decoding.
         external = self.sketchy(inputs, train)
-        return TwiceVerifiedOutput(intensive.start_logits, intensive.end_logits, external, intensive.unanswerable_logit)
+        return RetroReaderOutput(intensive.start_logits, intensive.end_logits, external, intensive.unanswerable_logit)

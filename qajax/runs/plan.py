@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from qajax import params
 from qajax.config import flatten
-from qajax.data.splits import in_words
+from qajax.data.splits import describe_size
 from qajax.errors import quoted
 from qajax.kinds import kind_of
 from qajax.model import Model
@@ -37,7 +37,7 @@ class Plan:
     summary: dict[str, Any]
     start_fingerprints: dict[str, str | None] = field(default_factory=dict)
 
-    def facts_to_share(self) -> dict[str, Any]:
+    def host_invariants(self) -> dict[str, Any]:
         """Returns the values that must be equal on all hosts. Hashes replace paths, which may differ by host."""
         recipe = flatten(self.model.config.model_dump(mode="json"))
         facts = {key: value for key, value in recipe.items() if key not in _PATH_KEYS}
@@ -105,7 +105,7 @@ def describe(summary: dict[str, Any]) -> str:
         lines["model"] += f", {summary[key]:,} {state}" if summary[key] else ""
     for split, data in summary["data"].items():
         unanswerable = f" ({data['unanswerable']:,} unanswerable)" if "unanswerable" in data else ""
-        lines[split] = f"{in_words(data)}{unanswerable} from {data['source']}"
+        lines[split] = f"{describe_size(data)}{unanswerable} from {data['source']}"
     if negatives := batches.get("negatives"):
         lines["train"] += f", and {negatives:,} added unanswerable ones"
     examples = batches["unit"]

@@ -22,7 +22,7 @@ from qajax.runs.plan import Plan, describe, make_plan
 from qajax.runtime import hosts
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.memory import explaining_exhaustion
-from qajax.storage.folder import locked, write_description, write_recipe
+from qajax.storage.folder import locked, write_metadata, write_recipe
 from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST, read_manifest, verify_files
 from qajax.tasks.reporting import Evaluation
 from qajax.training.devices import default_rows_per_device
@@ -57,9 +57,9 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
     started = time.monotonic()
     asked, folder = load_config(config), local_path(out)
     enable_compilation_cache()
-    plan = hosts.together(lambda: prepare(asked, folder if hosts.is_leader() else None, init, overwrite))
-    if not hosts.is_alone():
-        hosts.require_same(plan.facts_to_share())
+    plan = hosts.on_all_hosts(lambda: prepare(asked, folder if hosts.is_leader() else None, init, overwrite))
+    if not hosts.is_single_process():
+        hosts.require_same(plan.host_invariants())
     if not overwrite and hosts.by_leader((folder / run_folder.RESULT).is_file):
         log.info(f"{folder} is already finished.")
         return _finished(folder)
@@ -119,7 +119,7 @@ def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:
         **plan.start_fingerprints,
         "data": plan.summary["data"],
     }
-    write_description(folder, plan.model, RUN_MANIFEST, manifest, plan.task.training_paragraphs())
+    write_metadata(folder, plan.model, RUN_MANIFEST, manifest, plan.task.training_paragraphs())
 
 
 def _memory_remedies(plan: Plan) -> str:

@@ -12,7 +12,7 @@ from qajax.model import Model
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
 from qajax.runs.start import completed_from_start, pretrained_fingerprint
-from qajax.storage.folder import DESCRIPTION_FILES, holds, read_recipe, remove, remove_report
+from qajax.storage.folder import METADATA_FILES, has_manifest, read_recipe, remove, remove_report
 from qajax.storage.manifests import FORMAT_1_DATA_KEYS, RUN_MANIFEST, read_manifest
 from qajax.training.metric_log import METRICS_FILE
 from qajax.training.saving import CHECKPOINTS
@@ -37,13 +37,13 @@ _CONTENTS = (
     PREDICTIONS,
     METRICS_FILE,
     "tensorboard",
-    *DESCRIPTION_FILES,
+    *METADATA_FILES,
 )
 
 
 def can_resume(folder: Path, overwrite: bool) -> bool:
     """Says whether `folder` holds a run to resume. It is an error if it holds anything else that would be lost."""
-    if not holds(folder, RUN_MANIFEST, "run") or overwrite:
+    if not has_manifest(folder, RUN_MANIFEST, "run") or overwrite:
         return False
     if (folder / "config.yaml").is_file():
         return True

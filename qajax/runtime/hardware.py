@@ -23,7 +23,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def divide_cpu(devices: int) -> None:
+def set_cpu_device_count(devices: int) -> None:
     """Splits the CPU into `devices` JAX devices for the rest of the process, so only entry points should call it.
 
     It does nothing if the user has chosen a number, if there are fewer cores than `devices`, or if JAX has already

@@ -47,16 +47,16 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def is_alone() -> bool:
+def is_single_process() -> bool:
     return jax.process_count() == 1
 
 
-def together(work: Callable[[], Result]) -> Result:
+def on_all_hosts(work: Callable[[], Result]) -> Result:
     """Runs `work` in every process and returns this process's result.
 
     If `work` raises a `QajaxError` or an `OSError` in one process, all of them raise, so that none is left waiting.
     """
-    if is_alone():
+    if is_single_process():
         return work()
     try:
         result = work()
@@ -71,17 +71,17 @@ def together(work: Callable[[], Result]) -> Result:
 
 def by_leader(work: Callable[[], Any]) -> Any:
     """Runs `work` in the leader only, and gives every process its error or its result, which must be JSON data."""
-    return work() if is_alone() else _gather(together(lambda: work() if is_leader() else None))[0]
+    return work() if is_single_process() else _gather(on_all_hosts(lambda: work() if is_leader() else None))[0]
 
 
 def broadcast_from_leader(tree: Any) -> Any:
     """Returns the leader's `tree` in every process. The other processes must pass a tree with the same shapes."""
-    return tree if is_alone() else multihost_utils.broadcast_one_to_all(tree)
+    return tree if is_single_process() else multihost_utils.broadcast_one_to_all(tree)
 
 
 def require_same(facts: Mapping[str, Any]) -> None:
     """Raises an error that names the differences unless every process passes the same `facts`."""
-    first, *others = [facts] if is_alone() else _gather(facts)
+    first, *others = [facts] if is_single_process() else _gather(facts)
     for process, theirs in enumerate(others, start=1):
         if differences := [
             f"{key} is {first.get(key)} in process 0 and {theirs.get(key)} in process {process}"

@@ -44,7 +44,7 @@ class StopRequest:
         finally:
             self._cancels = False
 
-    def obey(self) -> NoReturn:
+    def exit_by_signal(self) -> NoReturn:
         """Stops the process by raising the recorded signal again, and exits if its handler returns.
 
         If no signal was recorded, another host was asked to stop, and this process exits as if by SIGTERM.

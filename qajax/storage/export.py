@@ -21,7 +21,7 @@ from qajax.model import Model, build_module
 from qajax.params import fingerprint
 from qajax.recipe import load_config
 from qajax.storage import transformers_export
-from qajax.storage.folder import DESCRIPTION_FILES, holds, locked, remove_report, write_description
+from qajax.storage.folder import METADATA_FILES, has_manifest, locked, remove_report, write_metadata
 from qajax.storage.loading import load_trained, open_model
 from qajax.storage.manifests import EXPORT_MANIFEST
 from qajax.tasks.span_qa.predictor import apply_reader
@@ -32,7 +32,7 @@ Format = Literal["orbax", "hf"]
 
 # Each format lists its manifest last, which `check_destination` and `_swap_in` rely on.
 _CONTENTS = {
-    "orbax": ("params", "config.yaml", *DESCRIPTION_FILES, EXPORT_MANIFEST),
+    "orbax": ("params", "config.yaml", *METADATA_FILES, EXPORT_MANIFEST),
     "hf": transformers_export.CONTENTS,
 }
 
@@ -85,7 +85,9 @@ def check_destination(out: PathLike, overwrite: bool, export_format: Format = "o
         raise QajaxError(f"The format must be {' or '.join(_CONTENTS)}, not {quoted(export_format)}.")
     folder = local_path(out)
     if (
-        holds(folder, _CONTENTS[export_format][-1], "export" if export_format == "orbax" else "export for transformers")
+        has_manifest(
+            folder, _CONTENTS[export_format][-1], "export" if export_format == "orbax" else "export for transformers"
+        )
         and not overwrite
     ):
         raise QajaxError(f"{folder}: already holds an export. Pass --overwrite to replace it.")
@@ -97,7 +99,7 @@ def _write_orbax(folder: Path, model: Model) -> None:
     if model.calibrations:
         manifest["calibrations"] = {level: each.model_dump() for level, each in model.calibrations.items()}
     save_tree(folder / "params", model.params)
-    write_description(folder, model, EXPORT_MANIFEST, manifest)
+    write_metadata(folder, model, EXPORT_MANIFEST, manifest)
 
 
 def _difference(source: Model, copy: Model, export_format: Format) -> str | None:

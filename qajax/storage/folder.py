@@ -18,15 +18,15 @@ from qajax.recipe import Recipe, model_of
 from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_1_DATA_KEYS, FORMAT_VERSION, read_manifest
 from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on
 
-DESCRIPTION_FILES = (*dict.fromkeys(name for kind in KINDS for name in kind.tokenizer_files), TRAINED_ON_FILE)
-"""The files that `write_description` may write, besides the manifest and the recipe."""
+METADATA_FILES = (*dict.fromkeys(name for kind in KINDS for name in kind.tokenizer_files), TRAINED_ON_FILE)
+"""The files that `write_metadata` may write, besides the manifest and the recipe."""
 REPORT_FILES = ("report.html", "report.md", "report.csv")
 
 _LOCK = ".lock"
 _REPORT_SIGNATURE = b'<meta name="generator" content="qajax">'
 
 
-def write_description(
+def write_metadata(
     folder: Path, model: Model, manifest_name: str, manifest: dict[str, Any], upcoming: Collection[str] = ()
 ) -> None:
     """Writes a model's manifest, tokenizer, training-paragraph hashes and recipe, but not its weights.
@@ -40,7 +40,7 @@ def write_description(
     kind_of(model.config).write_tokenizer(model, folder)
     write_trained_on(folder, model, upcoming)
     # The recipe has no checksum, since its keys for speed and memory are there to be edited.
-    names = [*DESCRIPTION_FILES, *(["params"] if manifest_name == EXPORT_MANIFEST else [])]
+    names = [*METADATA_FILES, *(["params"] if manifest_name == EXPORT_MANIFEST else [])]
     write_json(folder / manifest_name, manifest | {"sha256": checksums_of(folder, names)})
     write_recipe(folder, model.config)
 
@@ -61,7 +61,7 @@ def read_recipe(folder: Path) -> Recipe:
     return validate(Recipe, values, str(path))
 
 
-def holds(folder: Path, manifest_name: str, kind: str) -> bool:
+def has_manifest(folder: Path, manifest_name: str, kind: str) -> bool:
     """Says whether `folder` holds qajax's manifest `manifest_name`. `kind` names such a folder in errors.
 
     The answer is False for a folder that is missing or empty. A folder with any other contents is an error.

@@ -15,7 +15,7 @@ from qajax.metrics import names, squad
 from qajax.runs.run import Run
 from qajax.runs.run_folder import PREDICTIONS, RESULT
 from qajax.storage.manifests import RUN_MANIFEST, read_manifest
-from qajax.studies.study import Outline
+from qajax.studies.study import StudyManifest
 from qajax.training.metric_log import METRICS_FILE, read_rows
 
 STUDY_MANIFEST = "study.json"
@@ -86,7 +86,7 @@ class Records:
     name: str
     runs: dict[str, dict[int, RunRecord]]
     """The runs by variant name, and then by seed."""
-    outline: Outline = field(default_factory=Outline)
+    outline: StudyManifest = field(default_factory=StudyManifest)
 
     @cached_property
     def metric(self) -> str:
@@ -110,7 +110,7 @@ def read_folder(source: PathLike) -> Records:
         raise QajaxError(f"{source}: {cause}, so it is neither a study nor a run.")
     manifest = read_manifest(folder / STUDY_MANIFEST)
     del manifest["format_version"]
-    outline = validate(Outline, manifest, str(folder / STUDY_MANIFEST))
+    outline = validate(StudyManifest, manifest, str(folder / STUDY_MANIFEST))
     if not outline.variants:
         raise QajaxError(f"{folder / STUDY_MANIFEST}: lists no variants.")
     runs = {

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from qajax.data.splits import in_words
+from qajax.data.splits import describe_size
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.outputs import write_text
@@ -17,7 +17,7 @@ from qajax.studies import breakdown, summary
 from qajax.studies.comparison import compare_records
 from qajax.studies.plots import Lines, confidence_plots, plots
 from qajax.studies.records import JsonObject, Records, read_folder
-from qajax.studies.study import Outline
+from qajax.studies.study import StudyManifest
 from qajax.studies.tables import as_csv, as_markdown, markdown_text
 from qajax.terminal import printable
 
@@ -78,7 +78,7 @@ def _calibration_page(export: Path) -> str:
     risky: Lines = {f"{level} level": [each.risk_coverage] for level, each in fitted.items()}
     return _template().render(
         name=export.resolve().name,
-        outline=Outline(),
+        outline=StudyManifest(),
         verdicts=[" ".join(each.describe()) for each in fitted.values()],
         plots=confidence_plots(reliable, risky, "On the data that the confidence was fitted to."),
         has_bands=False,
@@ -113,8 +113,8 @@ def _settings(records: Records) -> list[str]:
             scored = data.get("eval") or data["holdout"]
             sentence = (
                 f"{result['model']}, trained for {result['steps']:,} steps of {result['batch_size']} on "
-                f"{in_words(data['train'])} from {Path(data['train']['source']).name}, and scored on "
-                f"{in_words(scored)} from {Path(scored['source']).name}; {hardware}, {result['precision']}."
+                f"{describe_size(data['train'])} from {Path(data['train']['source']).name}, and scored on "
+                f"{describe_size(scored)} from {Path(scored['source']).name}; {hardware}, {result['precision']}."
             )
             variants.setdefault(sentence, {})[name] = None
     if len(variants) == 1:

@@ -23,7 +23,7 @@ _RESERVED_NAMES = re.compile(r"study\.json|report\.\w+", re.IGNORECASE)
 Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32, strict=True)], ...], Field(min_length=1)]
 
 
-class Outline(Config):
+class StudyManifest(Config):
     """The part of a study's settings that its folder stores in `study.json`."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -59,7 +59,7 @@ class Outline(Config):
         return variants
 
 
-class Study(Outline):
+class Study(StudyManifest):
     """The contents of a study file: a base recipe, and the variants and grid that change it."""
 
     recipe: str
@@ -90,9 +90,9 @@ class Study(Outline):
             cells.append((_NOT_IN_A_NAME.sub("_", ",".join(filter(None, parts))), changes))
         return cells
 
-    def outline(self) -> Outline:
-        kept = self.model_dump(include=set(Outline.model_fields))
-        return Outline.model_validate(kept | {"variants": dict(self.cells())})
+    def outline(self) -> StudyManifest:
+        kept = self.model_dump(include=set(StudyManifest.model_fields))
+        return StudyManifest.model_validate(kept | {"variants": dict(self.cells())})
 
 
 def read_study(name: PathLike, seeds: Sequence[int] | None = None) -> Study:

@@ -17,11 +17,11 @@ from qajax.outputs import write_json, write_text
 from qajax.recipe import Recipe, load_config
 from qajax.runs import run_folder
 from qajax.runs.run import prepare, train
-from qajax.storage.folder import holds, locked, remove_report
+from qajax.storage.folder import has_manifest, locked, remove_report
 from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST
 from qajax.studies.comparison import compare
 from qajax.studies.records import STUDY_MANIFEST, error_file, run_path
-from qajax.studies.study import Outline, read_study, variant_recipes
+from qajax.studies.study import StudyManifest, read_study, variant_recipes
 from qajax.studies.summary import Comparison
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Sweep:
     """A checked study that is ready to run. `jobs` has only the runs of this shard."""
 
     folder: Path
-    outline: Outline
+    outline: StudyManifest
     jobs: list[Job]
     overwrite: bool
 
@@ -121,7 +121,7 @@ def plan_sweep(
         raise QajaxError(
             f"There is no shard {index}/{count} of {len(jobs)} runs. Shards count from 0, and each needs a run."
         )
-    holds(folder, STUDY_MANIFEST, "study")
+    has_manifest(folder, STUDY_MANIFEST, "study")
     for variant, recipe in recipes.items():
         if recipe.data.holdout is None and recipe.data.eval is None:
             raise QajaxError(

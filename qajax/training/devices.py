@@ -31,8 +31,8 @@ def pmap_over_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
     compiled = pmap(lambda *arguments: jax.lax.all_gather(function(*arguments), AXIS, tiled=True))
 
     def launch(params: Any, batch: Any) -> Callable[[], Any]:
-        dealt = jax.tree.map(lambda leaf: _own_share(leaf.reshape(jax.device_count(), -1, *leaf.shape[1:])), batch)
-        return partial(unreplicate, compiled(params, dealt))
+        sharded = jax.tree.map(lambda leaf: _own_share(leaf.reshape(jax.device_count(), -1, *leaf.shape[1:])), batch)
+        return partial(unreplicate, compiled(params, sharded))
 
     return launch
 
@@ -77,12 +77,12 @@ def shard_batch(batch: Any, micro_batch_size: int | None) -> Any:
     # Each micro-batch reads all the weights and adds to all the gradients. That cost would dwarf the work on a few
     # short sentences, so short rows get larger micro-batches by default.
     most_rows = micro_batch_size or max(default_rows_per_device(), _FEWEST_TOKENS_PER_PASS // tokens)
-    passes = -(-per_device // most_rows)
-    rows = -(-per_device // passes)
+    micro_batches = -(-per_device // most_rows)
+    rows = -(-per_device // micro_batches)
 
     def reshape(leaf: np.ndarray) -> np.ndarray:
-        filler = np.zeros((devices * passes * rows - len(leaf), *leaf.shape[1:]), leaf.dtype)
-        return _own_share(np.concatenate([leaf, filler]).reshape(devices, passes, rows, *leaf.shape[1:]))
+        filler = np.zeros((devices * micro_batches * rows - len(leaf), *leaf.shape[1:]), leaf.dtype)
+        return _own_share(np.concatenate([leaf, filler]).reshape(devices, micro_batches, rows, *leaf.shape[1:]))
 
     return jax.tree.map(reshape, batch)
 

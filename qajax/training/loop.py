@@ -99,9 +99,9 @@ def fit(
         with closing(MetricLog(folder, loop.logged_until(), config.tensorboard)) as metrics, deferring_stops() as stop:
             loop.run(metrics, stop)
             saved = checkpoints.latest_step()
-        if loop.is_stopping or (stop.signal and hosts.is_alone()):
+        if loop.is_stopping or (stop.signal and hosts.is_single_process()):
             log.info(f"Saved step {saved} of {loop.total_steps}.")
-            stop.obey()
+            stop.exit_by_signal()
         checkpoints.prune()
     return loop.record
 
@@ -134,7 +134,7 @@ class _Loop:
             state, self.record = TrainState.from_trees(trees), TrainRecord(**saved)
             log.info(f"Resuming from step {latest} of {total}.")
         else:
-            self.examine(params)
+            self.check_symptoms(params)
         self.state = replicate(state)
         self.compiled_shapes: set[Any] = set()
         self.is_stopping = False
@@ -162,9 +162,9 @@ class _Loop:
 
                 must_save = step in self.validated or self.is_due(step, config.checkpoint_every)
                 while len(in_flight) > (0 if must_save or self.is_stopping else calls_ahead()):
-                    self.take_in(unreplicate(in_flight.pop(0)), metrics, progress)
+                    self.record_step(unreplicate(in_flight.pop(0)), metrics, progress)
                     # Several hosts must stop at the same step, so they use `stop_votes` and not their own signal.
-                    self.is_stopping |= bool(stop.signal) and hosts.is_alone()
+                    self.is_stopping |= bool(stop.signal) and hosts.is_single_process()
                 if must_save or self.is_stopping:
                     self.save(metrics, stop)
                 release_if_crowded()
@@ -182,7 +182,7 @@ class _Loop:
     def is_due(self, step: int, interval: int) -> bool:
         return step % interval == 0 or step == self.total_steps
 
-    def take_in(self, figures: StepMetrics, metrics: MetricLog, progress: ProgressReporter) -> None:
+    def record_step(self, figures: StepMetrics, metrics: MetricLog, progress: ProgressReporter) -> None:
         """Records a finished step's metrics, checks that they are finite, and logs them if that is due."""
         record, task = self.record, self.task
         record.step += 1
@@ -223,20 +223,20 @@ class _Loop:
             raise self.diverged("update")
         validation = None
         if self.owes_validation and not self.is_stopping:
-            with suppress(Cancelled), stop.cancelling() if hosts.is_alone() else nullcontext():
+            with suppress(Cancelled), stop.cancelling() if hosts.is_single_process() else nullcontext():
                 validation = self.validate(trees["params"])
             self.is_stopping = validation is None
         if validation:
-            self.take_in_validation(validation, metrics)
+            self.record_validation(validation, metrics)
         if validation and record.step:
-            self.examine(trees["params"])
+            self.check_symptoms(trees["params"])
         self.checkpoints.save(record.step, trees, asdict(record), validation and validation.score, record.choice)
         self.clock = time.monotonic()
 
-    def take_in_validation(self, validation: Validation, metrics: MetricLog) -> None:
+    def record_validation(self, validation: Validation, metrics: MetricLog) -> None:
         record = self.record
-        # A run begun in format 1 has checkpoints with a score but no marks, so the best score still decides for it.
-        if validation.marks is not None and (record.rivals or not record.validation):
+        # A run begun in format 1 has checkpoints without example scores, so the best score still decides for it.
+        if validation.example_scores is not None and (record.rivals or not record.validation):
             record.choice, record.rivals = choose_checkpoint(record.rivals, record.step, validation)
         record.validation = {"step": record.step, **validation.figures}
         if record.step == 0:
@@ -254,7 +254,7 @@ class _Loop:
         except DivergedError:
             raise self.diverged("model's output") from None
 
-    def examine(self, params: Params) -> None:
+    def check_symptoms(self, params: Params) -> None:
         """Asks the task for signs that the model is not learning, and records and logs them."""
         record = self.record
         record.symptoms = self.task.symptoms(params, record.recent_loss if record.step >= _RECENT_STEPS else None)

@@ -42,7 +42,7 @@ class MetricLog:
         With several hosts, only the leader writes.
         """
         self._path, self._board = run_folder / METRICS_FILE, None
-        hosts.together(lambda: self._open(kept_until, tensorboard) if hosts.is_leader() else None)
+        hosts.on_all_hosts(lambda: self._open(kept_until, tensorboard) if hosts.is_leader() else None)
 
     def _open(self, kept_until: Mapping[str, int], tensorboard: bool) -> None:
         rows = [row for row in read_rows(self._path) if row["step"] <= kept_until.get(row["split"], 0)]

@@ -15,18 +15,18 @@ Trees = Mapping[str, Any]
 class SharedCheckpoints:
     def __init__(self, run_folder: Path) -> None:
         self._folder = run_folder / CHECKPOINTS
-        self._writer = hosts.together(lambda: CheckpointWriter(self._folder) if hosts.is_leader() else None)
+        self._writer = hosts.on_all_hosts(lambda: CheckpointWriter(self._folder) if hosts.is_leader() else None)
 
     def latest_step(self) -> int | None:
         """Waits for any save in progress, and returns the step of the latest complete checkpoint."""
-        hosts.together(self.close)
+        hosts.on_all_hosts(self.close)
         return hosts.by_leader(lambda: max(Checkpoints(self._folder).steps(), default=None))
 
     def save(self, step: int, trees: Trees, record: dict[str, Any], score: float | None, choice: int | None) -> None:
-        hosts.together(lambda: self._writer.save(step, trees, record, score, choice) if self._writer else None)
+        hosts.on_all_hosts(lambda: self._writer.save(step, trees, record, score, choice) if self._writer else None)
 
     def prune(self) -> None:
-        hosts.together(lambda: self._writer.prune(is_final=True) if self._writer else None)
+        hosts.on_all_hosts(lambda: self._writer.prune(is_final=True) if self._writer else None)
 
     def close(self) -> None:
         """Waits for the save in progress, but not for the other hosts, which may have failed."""
@@ -37,7 +37,7 @@ class SharedCheckpoints:
 def restore(run_folder: Path, step: int, like: Trees) -> tuple[Trees, dict[str, Any]]:
     """Returns a checkpoint's trees and record on every host. `like` gives the trees' names and shapes."""
     checkpoints = Checkpoints(run_folder / CHECKPOINTS)
-    trees, record = hosts.together(lambda: checkpoints.restore(step, like) if hosts.is_leader() else (like, None))
+    trees, record = hosts.on_all_hosts(lambda: checkpoints.restore(step, like) if hosts.is_leader() else (like, None))
     return hosts.broadcast_from_leader(trees), hosts.by_leader(lambda: record)
 
 

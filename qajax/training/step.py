@@ -66,11 +66,11 @@ def make_step(
         return loss(params, batch, key)
 
     def step(
-        state: TrainState, passes: Batch, number: Int[Array, ""], stop_vote: Any = 0
+        state: TrainState, micro_batches: Batch, number: Int[Array, ""], stop_vote: Any = 0
     ) -> tuple[TrainState, StepMetrics]:
         # The key is derived from the seed and the step number, so that a checkpoint needs no random state.
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), jax.lax.axis_index(AXIS))
-        sums, gradient = jax.lax.psum(_accumulate(loss_of_unfrozen, state.params, passes, key), AXIS)
+        sums, gradient = jax.lax.psum(_accumulate(loss_of_unfrozen, state.params, micro_batches, key), AXIS)
         gradient = jax.tree.map(lambda leaf: leaf / sums.weight, gradient)
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
         if rate_factors:
@@ -84,17 +84,19 @@ def make_step(
     return pmap(step, donate_first=True)
 
 
-def _accumulate(loss: Loss, params: Params, passes: Batch, key: PRNGKeyArray) -> tuple[LossSum, Params]:
-    """Returns the loss and its gradient, summed over the micro-batches along the first axis of `passes`."""
-    count = len(jax.tree.leaves(passes)[0])
+def _accumulate(loss: Loss, params: Params, micro_batches: Batch, key: PRNGKeyArray) -> tuple[LossSum, Params]:
+    """Returns the loss and its gradient, summed over the micro-batches along the first axis of `micro_batches`."""
+    count = len(jax.tree.leaves(micro_batches)[0])
 
-    def one_pass(index: int | Array) -> tuple[LossSum, Params]:
-        batch = jax.tree.map(lambda leaf: leaf[index], passes)
+    def micro_batch_gradient(index: int | Array) -> tuple[LossSum, Params]:
+        batch = jax.tree.map(lambda leaf: leaf[index], micro_batches)
         differentiate = jax.value_and_grad(loss, has_aux=True)
         (total, weight), gradient = differentiate(params, batch, jax.random.fold_in(key, index))
         return LossSum(total, weight), gradient
 
     if count == 1:
-        return one_pass(0)
+        return micro_batch_gradient(0)
     zeros = LossSum(jnp.zeros(()), jnp.zeros(())), jax.tree.map(jnp.zeros_like, params)
-    return jax.lax.fori_loop(0, count, lambda index, sums: jax.tree.map(jnp.add, sums, one_pass(index)), zeros)
+    return jax.lax.fori_loop(
+        0, count, lambda index, sums: jax.tree.map(jnp.add, sums, micro_batch_gradient(index)), zeros
+    )

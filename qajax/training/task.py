@@ -24,7 +24,7 @@ class Validation(NamedTuple):
     """The holdout score, where higher is better, or None for a run without a holdout."""
     figures: dict[str, Any]
     """The metrics to log and to store with the checkpoint."""
-    marks: Float[np.ndarray, "examples"] | None = None
+    example_scores: Float[np.ndarray, "examples"] | None = None
     """Each example's contribution to `score`. If given, an earlier checkpoint is chosen only when clearly better."""
 
 

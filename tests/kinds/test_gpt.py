@@ -120,6 +120,20 @@ def test_each_family_learns_and_then_exports_scores_and_predicts(cli, tuning, tu
     assert qajax.train(tuning(task), run.folder).metrics == run.metrics
 
 
+def test_predict_spares_a_file_that_appeared_while_the_classifier_was_reading(
+    cli, tuning, tuned, tmp_path, monkeypatch
+):
+    out = tmp_path / "labels.json"
+
+    def overtaken(*_, **__):
+        out.write_text("mine")
+        return {}
+
+    monkeypatch.setattr(qajax.Classifier, "predict", overtaken)
+    assert "already exists" in cli("predict", tuned("cola").folder, tuning("cola").data.eval, "--out", out).err
+    assert out.read_text() == "mine"
+
+
 def test_a_regression_predicts_in_the_scores_own_units(tuned):
     rows = [*map(json.loads, (tuned("stsb").folder / "predictions.jsonl").read_text().splitlines())]
     assert np.mean([abs(row["gold"] - row["prediction"]) for row in rows]) < 3 < np.std([row["gold"] for row in rows])

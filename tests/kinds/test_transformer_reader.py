@@ -36,10 +36,10 @@ def test_both_encoders_start_from_the_checkpoint_and_the_intensive_reader_learns
         loss = jax.grad(lambda params: plan.task.loss(params, plan.task.batch(0), jax.random.key(0)).total)
         return by_path(jax.jit(loss)(plan.model.params))
 
-    together = gradient(both)
+    on_all_hosts = gradient(both)
     for path, leaf in gradient(alone).items():
-        np.testing.assert_allclose(together[path], leaf, atol=1e-5)
-    assert together["sketchy/encoder/block_0/ffn/kernel"].any()
+        np.testing.assert_allclose(on_all_hosts[path], leaf, atol=1e-5)
+    assert on_all_hosts["sketchy/encoder/block_0/ffn/kernel"].any()
 
 
 @pytest.mark.parametrize(("informative", "expected"), [(0, 0.0), (1, 1.0), (None, 0.5)])

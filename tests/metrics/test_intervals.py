@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from qajax.metrics import sentences
-from qajax.metrics.jackknife import leave_groups_out
+from qajax.metrics.jackknife import grouped_jackknife
 
 
 def test_a_means_pseudo_values_are_its_groups_means():
     values = np.random.default_rng(0).random(60)
-    found = leave_groups_out(lambda kept: values[kept].mean(), 60, in_runs=True)
+    found = grouped_jackknife(lambda kept: values[kept].mean(), 60, contiguous=True)
     assert found.pseudo_values == pytest.approx(values.reshape(20, 3).mean(axis=1))
 
 
@@ -26,3 +26,9 @@ def test_scores_agree_with_values_worked_out_from_their_definitions():
     assert sentences.spearman(np.arange(4.0), np.exp(np.arange(4.0))) == pytest.approx(1)
     assert sentences.interval("accuracy", gold, predicted) == pytest.approx([0.4093, 0.9285], abs=1e-4)
     assert sentences.matthews(gold, 0 * gold) == sentences.pearson(gold, 0 * gold) == 0
+
+
+def test_an_interval_stays_within_its_metrics_range():
+    gold, predicted = np.array([[0.0, 1, 2, 0, 1, 2], [0, 2, 0, 1, 2, 1]])
+    assert sentences.interval("macro_f1", gold, predicted)[0] == 0
+    assert -1 <= sentences.interval("matthews", gold, predicted)[0] < 0

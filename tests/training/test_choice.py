@@ -7,8 +7,10 @@ from qajax.training.task import Validation
 
 def chosen(*marks_by_step):
     rivals = []
-    for step, marks in enumerate(marks_by_step):
-        choice, rivals = choose_checkpoint(rivals, step, Validation(float(np.sum(marks)), {}, np.array(marks, float)))
+    for step, example_scores in enumerate(marks_by_step):
+        choice, rivals = choose_checkpoint(
+            rivals, step, Validation(float(np.sum(example_scores)), {}, np.array(example_scores, float))
+        )
     return choice
 
 

@@ -57,8 +57,8 @@ def test_the_step_applies_the_mean_gradient(task, model, plain_gradient, rows, m
 def test_short_examples_share_a_pass_unless_the_user_limits_it(monkeypatch, length, micro_batch_size, passes):
     monkeypatch.setattr("qajax.training.devices.on_cpu", lambda: True)
     examples = 32 * jax.device_count()
-    dealt = shard_batch({"label": np.ones(examples), "tokens": np.ones((examples, length))}, micro_batch_size)
-    assert dealt["tokens"].shape[1:] == (passes, 32 // passes, length)
+    sharded = shard_batch({"label": np.ones(examples), "tokens": np.ones((examples, length))}, micro_batch_size)
+    assert sharded["tokens"].shape[1:] == (passes, 32 // passes, length)
 
 
 def test_four_devices_apply_the_same_gradient(four_devices, plain_gradient):

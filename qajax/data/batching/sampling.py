@@ -62,7 +62,7 @@ class Sampler:
         questions = data.questions
         distractors = [] if sampling == "own" else _distractors(data)
         self.windows = cut_windows([*questions, *(question for _, question in distractors)], tokenizer, config)
-        self.windows.warn_of_losses(data.source, "They are left out of training.")
+        self.windows.warn_of_truncation(data.source, "They are left out of training.")
         if not abstains and (unanswerable := sum(not question.answers for question in questions)):
             log.warning(
                 f"{data.source}: {unanswerable:,} unanswerable questions are left out of training, since this model "

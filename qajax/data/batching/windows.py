@@ -63,7 +63,7 @@ class Windows:
     """All the windows of some questions, with the tokens that are needed to build batches from them."""
 
     questions: Sequence[Question]
-    question_ids: Sequence[np.ndarray]
+    question_token_ids: Sequence[np.ndarray]
     """The token ids of each question, cut to `max_question_length`."""
     contexts: Sequence[Tokens]
     """The tokens of each question's context. Questions with the same context share one object."""
@@ -76,12 +76,12 @@ class Windows:
     """Ids of the answerable questions whose answer no window holds."""
 
     def lengths(self) -> Int[np.ndarray, "windows"]:
-        overheads = [self.layout.overhead(len(ids)) for ids in self.question_ids]
+        overheads = [self.layout.overhead(len(ids)) for ids in self.question_token_ids]
         return np.array([overheads[window.question] + window.size for window in self.windows], np.int64)
 
     def row(self, index: int) -> InputRow:
         question, first, size, _, answer = self.windows[index]
-        return InputRow(self.question_ids[question], self.contexts[question].ids[first : first + size], answer)
+        return InputRow(self.question_token_ids[question], self.contexts[question].ids[first : first + size], answer)
 
     def stack(self, rows: Sequence[InputRow | None], count: int, length: int) -> ReaderBatch:
         return self.layout.stack([*rows, *[None] * (count - len(rows))], length, self.config.max_question_length)
@@ -89,10 +89,10 @@ class Windows:
     def batch(self, indices: Sequence[int] | np.ndarray, rows: int, length: int) -> ReaderBatch:
         return self.stack([self.row(index) for index in indices], rows, length)
 
-    def warn_of_losses(self, source: str, fate: str) -> None:
+    def warn_of_truncation(self, source: str, consequence: str) -> None:
         """Warns of truncated questions, and of answers that no window holds.
 
-        `fate` is a sentence that tells the user what happens to the questions with such answers.
+        `consequence` is a sentence that tells the user what happens to the questions with such answers.
         """
         if self.shortened:
             log.warning(
@@ -102,7 +102,7 @@ class Windows:
         if self.unreachable:
             log.warning(
                 f"{source}: answers that no window holds: {len(self.unreachable):,} "
-                f"({first_few(self.unreachable)}). {fate} "
+                f"({first_few(self.unreachable)}). {consequence} "
                 "Raise windows.max_length, and windows.overlap up to half of it."
             )
 
@@ -118,11 +118,11 @@ def cut_windows(questions: Sequence[Question], tokenizer: Tokenizer, config: Win
     layout = tokenizer.layout
 
     windows: list[Window] = []
-    question_ids, shortened, unreachable = [], [], []
+    question_token_ids, shortened, unreachable = [], [], []
     asked = [tokenized[question.text] for question in questions]
     for index, (question, tokens, context) in enumerate(zip(questions, asked, contexts, strict=True)):
         ids = tokens.ids[: config.max_question_length]
-        question_ids.append(ids)
+        question_token_ids.append(ids)
         if len(ids) < len(tokens.ids):
             shortened.append(question.id)
 
@@ -137,7 +137,9 @@ def cut_windows(questions: Sequence[Question], tokenizer: Tokenizer, config: Win
         if question.answers and not is_held:
             unreachable.append(question.id)
     # A question that is paired with several paragraphs is listed only once in `shortened`.
-    return Windows(questions, question_ids, contexts, windows, layout, config, [*dict.fromkeys(shortened)], unreachable)
+    return Windows(
+        questions, question_token_ids, contexts, windows, layout, config, [*dict.fromkeys(shortened)], unreachable
+    )
 
 
 def token_ranges(tokens: int, room: int, overlap: int) -> list[tuple[int, int]]:

@@ -12,7 +12,7 @@ from jaxtyping import Int
 from qajax.data.corpus.sources import Corpus
 from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.files import cache_folder
-from qajax.outputs import replacing
+from qajax.outputs import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def token_stream(corpus: Corpus, tokenizer: BytePairTokenizer) -> Int[np.ndarray
     if not (count := _stored_count(path, dtype)):
         if path.exists():
             log.warning(f"{path}: the cached tokens are cut short, and are being made again.")
-        with replacing(path) as partial, partial.open("wb") as file:
+        with atomic_write(path) as partial, partial.open("wb") as file:
             for tokens in _encoded(corpus, tokenizer):
                 file.write(tokens.astype(dtype).tobytes())
                 count += len(tokens)

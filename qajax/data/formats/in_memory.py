@@ -89,7 +89,7 @@ def is_table(value: Any) -> bool:
     return _is_a(value, "pandas", "DataFrame") or _is_a(value, "datasets", "Dataset")
 
 
-def keep(source: DataSource) -> str:
+def register_rows(source: DataSource) -> str:
     """Stores a copy of the rows for the life of the process, and returns a name that `open_table` accepts."""
     table = _as_table(source)
     digest = hashlib.sha256(json.dumps(table.class_names()).encode())

@@ -36,7 +36,7 @@ def read_flag(fields: Mapping[str, Any]) -> Flag | None:
     return flags[0] if flags else None
 
 
-class Bookkeeping(NamedTuple):
+class AnnotationConventions(NamedTuple):
     """How a file as a whole records which of its rows have been annotated.
 
     An annotation tool exports the same empty cell for a question without an answer and for one that nobody has
@@ -56,7 +56,7 @@ class Bookkeeping(NamedTuple):
             as_flag(row[field]) is (not ANSWERABLE_IF[field]) for row in rows for field in row.keys() & ANSWERABLE_IF
         )
         # An annotator column that is blank even in the rows with answers is unused, so its blanks mean nothing.
-        return cls(any(map(is_signed, rows)) or not has_answers, has_answers, flags_unanswerable)
+        return cls(any(map(has_annotator, rows)) or not has_answers, has_answers, flags_unanswerable)
 
     def is_unannotated(self, fields: Mapping[str, Any]) -> bool:
         """Says whether a row that has no flag filled in is still waiting for its label."""
@@ -70,7 +70,7 @@ class Bookkeeping(NamedTuple):
         if isinstance(status := fields.get("status"), str) and plain_name(status) in _UNFINISHED:
             return True
         has_column = "annotator" in fields or "annotation_id" in fields
-        return self.names_annotators and has_column and not is_signed(fields)
+        return self.names_annotators and has_column and not has_annotator(fields)
 
     def found_no_answer(self, fields: Mapping[str, Any]) -> bool:
         """Says whether a row without an answer field was annotated as unanswerable.
@@ -80,7 +80,7 @@ class Bookkeeping(NamedTuple):
         return self.has_answers and not is_blank(fields.get("annotation_id"))
 
 
-def is_signed(fields: Mapping[str, Any]) -> bool:
+def has_annotator(fields: Mapping[str, Any]) -> bool:
     """Says whether the row names its annotator or its annotation."""
     return not (is_blank(fields.get("annotator")) and is_blank(fields.get("annotation_id")))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from qajax.data.formats.cells import as_list, as_text, is_blank, is_missing, parsed_cell
 from qajax.data.formats.columns import RowError
-from qajax.data.qa.annotations import Bookkeeping, read_flag
+from qajax.data.qa.annotations import AnnotationConventions, read_flag
 from qajax.data.qa.field_names import named_fields
 from qajax.data.qa.sentinels import is_sentinel
 from qajax.errors import first_few, quoted
@@ -27,42 +27,47 @@ class RawAnswer(NamedTuple):
 class Label(NamedTuple):
     """A question's gold answers as the file gives them."""
 
-    claims: list[RawAnswer] | None
+    raw_answers: list[RawAnswer] | None
     """The answers. The list is empty for an unanswerable question, and None for an unlabelled one."""
     has_sentinel: bool = False
-    """Whether the file gave a sentinel such as CANNOTANSWER as an answer. Sentinels are left out of `claims`."""
+    """Whether the file gave a sentinel such as CANNOTANSWER as an answer. Sentinels are left out of `raw_answers`."""
 
 
-def read_label(fields: Mapping[str, Any], context: str, bookkeeping: Bookkeeping) -> Label:
+def read_label(fields: Mapping[str, Any], context: str, conventions: AnnotationConventions) -> Label:
     flag = read_flag(fields)
-    if flag is None and bookkeeping.is_unannotated(fields):
+    if flag is None and conventions.is_unannotated(fields):
         return Label(None)
     if fields.get("detected_answers") is not None:
-        claims = _detected(fields["detected_answers"], context)
-        claims += _undetected(fields.get("answers"), claims)
+        raw_answers = _detected(fields["detected_answers"], context)
+        raw_answers += _undetected(fields.get("answers"), raw_answers)
     elif "answer" in fields or fields.get("answers") is not None:
         starts = parsed_cell(fields.get("answer_start"))
-        claims = _claims(_answer_cell(fields.get("answer", fields.get("answers")), starts, context), starts)
+        raw_answers = _raw_answers(_answer_cell(fields.get("answer", fields.get("answers")), starts, context), starts)
     else:
-        has_none = not flag.is_answerable if flag else bookkeeping.found_no_answer(fields)
+        has_none = not flag.is_answerable if flag else conventions.found_no_answer(fields)
         return Label([] if has_none else None)
 
     # Some tools give an unanswerable question a single answer with empty text, at offset 0 or with no offset.
-    if len(claims) == 1 and not claims[0].text.strip() and not claims[0].start and not claims[0].fault:
-        claims = []
-    real = [claim for claim in claims if not is_sentinel(claim.text, context)]
+    if (
+        len(raw_answers) == 1
+        and not raw_answers[0].text.strip()
+        and not raw_answers[0].start
+        and not raw_answers[0].fault
+    ):
+        raw_answers = []
+    real = [raw_answer for raw_answer in raw_answers if not is_sentinel(raw_answer.text, context)]
     if flag and not flag.is_answerable and real:
         raise RowError(f"{flag}, yet it has an answer")
     # A sentinel counts as an answer here, because a converter that mistakes it for a span flags the row as answerable.
-    if flag and flag.is_answerable and not claims:
+    if flag and flag.is_answerable and not raw_answers:
         raise RowError(f"{flag}, yet it has no answer")
-    return Label(real, has_sentinel=len(real) < len(claims))
+    return Label(real, has_sentinel=len(real) < len(raw_answers))
 
 
-def _claims(answers: Any, starts: Any) -> list[RawAnswer]:
+def _raw_answers(answers: Any, starts: Any) -> list[RawAnswer]:
     """Returns the answers in a text, a dict, or a list of either, each paired with its start offset."""
     if isinstance(answers, list) and all(isinstance(answer, dict) for answer in answers) and starts is None:
-        return [claim for answer in answers for claim in _claims(answer, None)]
+        return [raw_answer for answer in answers for raw_answer in _raw_answers(answer, None)]
     if isinstance(answers, dict):
         fields = named_fields(answers)
         if not fields.keys() & {"answer", "answers"}:
@@ -73,23 +78,23 @@ def _claims(answers: Any, starts: Any) -> list[RawAnswer]:
     answers, starts = as_list(answers), as_list(starts)
     mismatch = ""
     if len(answers) != len(starts):
-        if not all(_claim("", start) == RawAnswer("", None) for start in starts):
+        if not all(_raw_answer("", start) == RawAnswer("", None) for start in starts):
             mismatch = f'it has {len(answers)} answers, but {len(starts)} values of "answer_start"'
         if mismatch and not answers:
             raise RowError(mismatch)
         starts = [None] * len(answers)
-    claims = []
+    raw_answers = []
     for answer, start in zip(answers, starts, strict=True):
         if isinstance(answer, dict):
-            claims += _claims(answer, None)
+            raw_answers += _raw_answers(answer, None)
         elif (text := "" if is_missing(answer) else as_text(answer)) is None:
             raise RowError(f"an answer is not text, but {type(answer).__name__}")
         else:
-            claims.append(RawAnswer(text, None, mismatch) if mismatch else _claim(text, start))
-    return claims
+            raw_answers.append(RawAnswer(text, None, mismatch) if mismatch else _raw_answer(text, start))
+    return raw_answers
 
 
-def _claim(text: str, start: Any) -> RawAnswer:
+def _raw_answer(text: str, start: Any) -> RawAnswer:
     try:
         return RawAnswer(text, _offset(start))
     except RowError as fault:
@@ -108,21 +113,21 @@ def _detected(answers: Any, context: str) -> list[RawAnswer]:
             pairs = [(entry.get("text"), entry.get("char_spans")) for entry in entries]
         case _:
             raise RowError('"detected_answers" must list answers with "text" and "char_spans"')
-    claims = []
+    raw_answers = []
     for text, spans in pairs:
         match text, spans:
             case str(), [[int(start), int(last)], *_] | {"start": [int(start), *_], "end": [int(last), *_]}:
                 spanned = context[start : last + 1]
                 is_same = "".join(spanned.casefold().split()) == "".join(text.casefold().split())
-                claims.append(RawAnswer(spanned if is_same else text, _offset(start)))
+                raw_answers.append(RawAnswer(spanned if is_same else text, _offset(start)))
             case _:
                 raise RowError('each of "detected_answers" needs "text", and "char_spans" like [[4, 9]]')
-    return claims
+    return raw_answers
 
 
 def _undetected(accepted: Any, detected: list[RawAnswer]) -> list[RawAnswer]:
     """Returns the answers that MRQA accepts but gives no span for, each marked with a fault."""
-    texts, listed = {claim.text for claim in detected}, parsed_cell(accepted) or []
+    texts, listed = {raw_answer.text for raw_answer in detected}, parsed_cell(accepted) or []
     return [
         RawAnswer(text, None, 'it has "answers", but none of them is among its "detected_answers"')
         for text in map(as_text, as_list(listed))

@@ -72,7 +72,7 @@ def known_keys(keys: tuple[Any, ...]) -> dict[str, Any]:
     return found
 
 
-def may_name_its_context(record: Mapping[Any, Any]) -> bool:
+def context_may_be_a_name(record: Mapping[Any, Any]) -> bool:
     """Says whether `text` may be the context, with a field such as `document` holding only the document's name.
 
     The keys alone cannot settle this, so `layouts.py` decides from the values.

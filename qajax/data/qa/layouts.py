@@ -8,7 +8,7 @@ from typing import Any
 from qajax.data.formats.cells import as_text
 from qajax.data.formats.columns import RowError
 from qajax.data.qa import dpr, label_studio
-from qajax.data.qa.field_names import may_name_its_context, named_fields
+from qajax.data.qa.field_names import context_may_be_a_name, named_fields
 from qajax.data.qa.rows import QuestionRow
 from qajax.errors import first_few, quoted
 
@@ -49,7 +49,7 @@ def _rows_in_record(record: Mapping[str, Any], parent: QuestionRow, depth: int) 
     nested = max(present, key=lambda name: isinstance(fields[name], list), default=None)
     if "question" in fields:
         notes += _unread(tuple(record))
-        yield row._replace(fields=fields, repairs=notes, may_name_its_context=may_name_its_context(record))
+        yield row._replace(fields=fields, repairs=notes, context_may_be_a_name=context_may_be_a_name(record))
     elif nested:
         if not isinstance(fields[nested], list):
             raise RowError(f'"{nested}" is not a list')
@@ -57,7 +57,7 @@ def _rows_in_record(record: Mapping[str, Any], parent: QuestionRow, depth: int) 
             row = row._replace(title=None)  # A title beside "data" names the data set, not an article.
         if nested == "paragraphs":
             row = row._replace(untitled_article=row.place or "the file")
-        if nested == "qas" and may_name_its_context(record):
+        if nested == "qas" and context_may_be_a_name(record):
             row = _with_context_settled(row, fields["answer"])
         if nested == "qas" and not fields[nested]:
             yield row
@@ -108,7 +108,7 @@ def with_contexts_settled(rows: list[QuestionRow]) -> list[QuestionRow]:
     pairs = [
         (as_text(row.context) or "", (as_text(row.fields["answer"]) or "").strip())
         for row in rows
-        if row.may_name_its_context and row.fields
+        if row.context_may_be_a_name and row.fields
     ]
     pairs = [(name, text) for name, text in pairs if text]
     are_names = (
@@ -122,7 +122,7 @@ def with_contexts_settled(rows: list[QuestionRow]) -> list[QuestionRow]:
             title=row.title or row.context,
             fields={name: value for name, value in row.fields.items() if name != "answer"},
         )
-        if row.may_name_its_context and row.fields
+        if row.context_may_be_a_name and row.fields
         else row
         for row in rows
     ]

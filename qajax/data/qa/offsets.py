@@ -66,45 +66,45 @@ class SpanAligner:
     gets the offset unit that fits most of its answers, and the counts over the whole file break a tie.
     """
 
-    def __init__(self, claims: Mapping[str, Sequence[RawAnswer]]) -> None:
-        """Infers offset units and shifts from `claims`, which has every answer of the file, by context."""
-        claims = {context: [c for c in claimed if c.text.strip()] for context, claimed in claims.items()}
+    def __init__(self, raw_answers: Mapping[str, Sequence[RawAnswer]]) -> None:
+        """Infers offset units and shifts from `raw_answers`, which has every answer of the file, by context."""
+        raw_answers = {context: [c for c in unaligned if c.text.strip()] for context, unaligned in raw_answers.items()}
         self._units: dict[str, tuple[OffsetUnit, np.ndarray]] = {}
         misplaced = {
             context: wrong
-            for context, claimed in claims.items()
-            if (wrong := [c for c in claimed if c.start is not None and not context.startswith(c.text, c.start)])
+            for context, unaligned in raw_answers.items()
+            if (wrong := [c for c in unaligned if c.start is not None and not context.startswith(c.text, c.start)])
         }
         if misplaced:
-            self._infer_units(claims)
+            self._infer_units(raw_answers)
         self._shifts = {context: _shifts(context, wrong) for context, wrong in misplaced.items()}
         self._file_shifts = Counter(shift for shifts in self._shifts.values() for shift in shifts.elements())
 
-    def place(self, claim: RawAnswer, context: str) -> AlignedAnswer:
+    def place(self, raw_answer: RawAnswer, context: str) -> AlignedAnswer:
         """Returns the answer as a span of `context`, or raises `RowError` if it cannot be one."""
-        text = claim.text.strip()
+        text = raw_answer.text.strip()
         if not text:
             raise RowError('an answer is blank; an unanswerable question has "answers": []')
-        if claim.fault:
-            raise RowError(claim.fault)
-        if text == claim.text and context not in self._units and _is_at(claim.start, text, context):
-            return AlignedAnswer(Gold(text, claim.start or 0))
+        if raw_answer.fault:
+            raise RowError(raw_answer.fault)
+        if text == raw_answer.text and context not in self._units and _is_at(raw_answer.start, text, context):
+            return AlignedAnswer(Gold(text, raw_answer.start or 0))
         found = _occurrences(text, context)
         if not found:
             hint = ", except in another letter case" if text.casefold() in context.casefold() else ""
-            raise RowError(f"the answer {quoted(claim.text)} does not occur in the context{hint}")
-        start, how = self._choose(claim, context, list(found))
-        changes = {how: bool(how), "spaces trimmed": text != claim.text, "text respelled": found[start] != text}
+            raise RowError(f"the answer {quoted(raw_answer.text)} does not occur in the context{hint}")
+        start, how = self._choose(raw_answer, context, list(found))
+        changes = {how: bool(how), "spaces trimmed": text != raw_answer.text, "text respelled": found[start] != text}
         return AlignedAnswer(Gold(found[start], start), [change for change, is_made in changes.items() if is_made])
 
-    def _infer_units(self, claims: Mapping[str, Sequence[RawAnswer]]) -> None:
+    def _infer_units(self, raw_answers: Mapping[str, Sequence[RawAnswer]]) -> None:
         votes: dict[str, Counter[OffsetUnit]] = {}
-        for context, claimed in claims.items():
+        for context, unaligned in raw_answers.items():
             has_lines = bool(_LINE_BREAK.search(context))
             if context.isascii() and not has_lines:
                 continue  # Every unit gives the same offsets in this context.
             answers = [
-                (c.start, _lead(c), _occurrences(c.text.strip(), context)) for c in claimed if c.start is not None
+                (c.start, _lead(c), _occurrences(c.text.strip(), context)) for c in unaligned if c.start is not None
             ]
             explained = votes[context] = Counter[OffsetUnit]()
             for unit in _UNITS:
@@ -119,21 +119,21 @@ class SpanAligner:
             if unit != OffsetUnit():
                 self._units[context] = unit, unit.offsets(context)
 
-    def _choose(self, claim: RawAnswer, context: str, starts: Sequence[int]) -> tuple[int, str]:
+    def _choose(self, raw_answer: RawAnswer, context: str, starts: Sequence[int]) -> tuple[int, str]:
         """Returns which of the occurrences at `starts` the answer means, and a description of the repair or ""."""
-        if claim.start is None:
-            if not (words := whole_occurrences(claim.text.strip(), context)):
-                raise _inside_a_word(claim)
+        if raw_answer.start is None:
+            if not (words := whole_occurrences(raw_answer.text.strip(), context)):
+                raise _inside_a_word(raw_answer)
             return words[0], "no offset: found" if len(words) == 1 else "no offset: first of several occurrences taken"
-        stated = converted = claim.start + _lead(claim)
+        stated = converted = raw_answer.start + _lead(raw_answer)
         if context in self._units:
             unit, offsets = self._units[context]
-            converted = _position(offsets, claim.start) + _lead(claim)
+            converted = _position(offsets, raw_answer.start) + _lead(raw_answer)
             if converted != stated and converted in starts:
                 return converted, str(unit)
         if stated in starts:
             return stated, ""
-        words = whole_occurrences(claim.text.strip(), context)
+        words = whole_occurrences(raw_answer.text.strip(), context)
         # A shift that several answers share, as when a heading was removed, is better evidence than nearness.
         for shifts in (self._shifts.get(context, Counter()), self._file_shifts):
             for shift, count in shifts.most_common(1) if len(starts) > 1 or not words else ():
@@ -141,15 +141,15 @@ class SpanAligner:
                     return stated + shift, "offset shifted"
         # An occurrence inside a word counts only if the offset is off by at most one, as when a tool counts from 1.
         if not (starts := sorted({*words, *(start for start in starts if abs(start - converted) <= 1)})):
-            raise _inside_a_word(claim)
+            raise _inside_a_word(raw_answer)
         nearest = min(starts, key=lambda start: abs(start - converted))
         is_tie = 2 * converted - nearest in starts and nearest != converted
         return nearest, "offset shifted: first of two equally near occurrences taken" if is_tie else "offset shifted"
 
 
-def _inside_a_word(claim: RawAnswer) -> RowError:
+def _inside_a_word(raw_answer: RawAnswer) -> RowError:
     return RowError(
-        f"the answer {quoted(claim.text)} occurs only inside a word or a number, and no offset confirms that"
+        f"the answer {quoted(raw_answer.text)} occurs only inside a word or a number, and no offset confirms that"
     )
 
 
@@ -157,9 +157,9 @@ def _is_at(start: int | None, text: str, context: str) -> bool:
     return start is not None and context.startswith(text, start)
 
 
-def _lead(claim: RawAnswer) -> int:
+def _lead(raw_answer: RawAnswer) -> int:
     """Returns the number of white-space characters at the start of the answer's text."""
-    return len(claim.text) - len(claim.text.lstrip())
+    return len(raw_answer.text) - len(raw_answer.text.lstrip())
 
 
 def _position(offsets: Int[np.ndarray, "characters"], offset: int) -> int:
@@ -187,8 +187,10 @@ def _occurrences(text: str, context: str) -> dict[int, str]:
 
 def _shifts(context: str, misplaced: Iterable[RawAnswer]) -> Counter[int]:
     """Counts the shifts from stated to actual offset, among the misplaced answers whose text occurs only once."""
-    occurrences = ((claim, _occurrences(claim.text.strip(), context)) for claim in misplaced)
-    return Counter(min(found) - (claim.start or 0) - _lead(claim) for claim, found in occurrences if len(found) == 1)
+    occurrences = ((raw_answer, _occurrences(raw_answer.text.strip(), context)) for raw_answer in misplaced)
+    return Counter(
+        min(found) - (raw_answer.start or 0) - _lead(raw_answer) for raw_answer, found in occurrences if len(found) == 1
+    )
 
 
 def whole_occurrences(text: str, context: str) -> list[int]:

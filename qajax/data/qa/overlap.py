@@ -14,7 +14,7 @@ def without_trained_on(data: QuestionSet, trained_on: Collection[str], purpose: 
 
     A model does better on those paragraphs than it will in use. Returns None if no question is left.
     """
-    new = data.without_paragraphs(_met(data, trained_on))
+    new = data.without_paragraphs(_trained_on_contexts(data, trained_on))
     if left_out := len(data.questions) - len(new.questions):
         log.warning(
             f"{data.source}: {left_out:,} of {len(data.questions):,} questions are left out of {purpose}, since the "
@@ -25,7 +25,7 @@ def without_trained_on(data: QuestionSet, trained_on: Collection[str], purpose: 
 
 def count_trained_on(data: QuestionSet, trained_on: Collection[str]) -> dict[str, int]:
     """Returns how many of the paragraphs and questions in `data` the model was trained on, and warns if any were."""
-    met = _met(data, trained_on)
+    met = _trained_on_contexts(data, trained_on)
     paragraphs, questions = len(set(map(text_hash, met))), sum(question.context in met for question in data.questions)
     if met:
         log.warning(
@@ -35,6 +35,6 @@ def count_trained_on(data: QuestionSet, trained_on: Collection[str]) -> dict[str
     return {"trained_on_paragraphs": paragraphs, "trained_on_questions": questions}
 
 
-def _met(data: QuestionSet, trained_on: Collection[str]) -> set[str]:
+def _trained_on_contexts(data: QuestionSet, trained_on: Collection[str]) -> set[str]:
     """Returns the contexts in `data` whose hashes are in `trained_on`."""
     return {context for context in data.contexts() if text_hash(context) in trained_on} if trained_on else set()

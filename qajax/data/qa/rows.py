@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from qajax.data.formats.cells import as_text
 from qajax.data.formats.columns import RowError
-from qajax.data.qa.annotations import Bookkeeping, is_signed
+from qajax.data.qa.annotations import AnnotationConventions, has_annotator
 from qajax.data.qa.answer_cells import Label, RawAnswer, read_label
 from qajax.data.qa.offsets import AlignedAnswer, SpanAligner
 from qajax.data.qa.questions import LONGEST_QUESTION, Question, QuestionSet
@@ -29,7 +29,7 @@ class QuestionRow(NamedTuple):
     fault: str = ""
     """Why the row could not be read, or "" if it could."""
     repairs: tuple[str, ...] = ()
-    may_name_its_context: bool = False
+    context_may_be_a_name: bool = False
     """Whether `context` may be only a document's name, with the document's text in the field read as the answer."""
 
     @property
@@ -37,7 +37,7 @@ class QuestionRow(NamedTuple):
         return as_text(self.title) or self.untitled_article
 
 
-class _Claimed(NamedTuple):
+class _UnalignedQuestion(NamedTuple):
     """A question and its label as the file gives it, before the answers are found in the context."""
 
     position: int
@@ -53,21 +53,21 @@ def collect(source: str, rows: Iterable[QuestionRow], version: str = "", for_tra
     A bad label drops a question only with `for_training`, which also drops one whose answers include no span.
     """
     rows = list(rows)
-    claimed, faults = _claimed(rows, for_training)
+    unaligned, faults = _unaligned_questions(rows, for_training)
     # Sentinels are removed from the contexts, since a model should neither learn from one nor answer with one.
     # They stay as ordinary text if every question is labelled and no label uses a sentinel.
-    has_sentinels = any(entry.label.has_sentinel or entry.label.claims is None for entry in claimed)
+    has_sentinels = any(entry.label.has_sentinel or entry.label.raw_answers is None for entry in unaligned)
     cleaned = cache(without_sentinel if has_sentinels else str)
-    if version == "1.1" and any(entry.label.has_sentinel for entry in claimed):
+    if version == "1.1" and any(entry.label.has_sentinel for entry in unaligned):
         version = "v2.0"  # The file used sentinels because SQuAD 1.1 has no unanswerable questions.
 
     by_context: dict[str, list[RawAnswer]] = defaultdict(list)
-    for entry in claimed:
-        by_context[cleaned(entry.question.context)] += entry.label.claims or ()
-    placer, questions, repairs, label_faults = SpanAligner(by_context), [], defaultdict(list), {}
-    for entry in claimed:
+    for entry in unaligned:
+        by_context[cleaned(entry.question.context)] += entry.label.raw_answers or ()
+    aligner, questions, repairs, label_faults = SpanAligner(by_context), [], defaultdict(list), {}
+    for entry in unaligned:
         try:
-            question, kinds = _placed(entry, cleaned(entry.question.context), placer, for_training)
+            question, kinds = _aligned(entry, cleaned(entry.question.context), aligner, for_training)
         except RowError as fault:
             faults[entry.position] = _described(entry.row, fault)
             continue
@@ -86,11 +86,13 @@ def collect(source: str, rows: Iterable[QuestionRow], version: str = "", for_tra
     return QuestionSet(source, questions, version, paragraphs, dict(repairs), in_order, label_faults)
 
 
-def _claimed(rows: Sequence[QuestionRow], for_training: bool) -> tuple[list[_Claimed], dict[int, str]]:
+def _unaligned_questions(
+    rows: Sequence[QuestionRow], for_training: bool
+) -> tuple[list[_UnalignedQuestion], dict[int, str]]:
     """Returns each question with its label as the file has it, and the faults by position."""
     has_ids = any(row.fields and row.fields.get("id") not in (None, "") for row in rows)
-    bookkeeping = Bookkeeping.of(row.fields for row in rows if row.fields)
-    claimed: dict[str, _Claimed] = {}
+    conventions = AnnotationConventions.of(row.fields for row in rows if row.fields)
+    unaligned: dict[str, _UnalignedQuestion] = {}
     faults: dict[int, str] = {}
     for position, row in enumerate(rows):
         try:
@@ -98,39 +100,45 @@ def _claimed(rows: Sequence[QuestionRow], for_training: bool) -> tuple[list[_Cla
                 raise RowError(row.fault)
             if row.fields is None:
                 continue
-            question = _question(row, row.fields, None if has_ids else len(claimed) + len(faults) + 1)
+            question = _question(row, row.fields, None if has_ids else len(unaligned) + len(faults) + 1)
             try:
-                entry = _Claimed(position, row, question, read_label(row.fields, question.context, bookkeeping))
+                entry = _UnalignedQuestion(
+                    position, row, question, read_label(row.fields, question.context, conventions)
+                )
             except RowError as fault:
                 if for_training:
                     raise
-                entry = _Claimed(position, row, question, Label(None), _described(row, fault))
-            claimed[question.id] = _merged(claimed[question.id], entry) if question.id in claimed else entry
+                entry = _UnalignedQuestion(position, row, question, Label(None), _described(row, fault))
+            unaligned[question.id] = _merged(unaligned[question.id], entry) if question.id in unaligned else entry
         except RowError as fault:
             faults[position] = _described(row, fault)
-    return list(claimed.values()), faults
+    return list(unaligned.values()), faults
 
 
-def _placed(entry: _Claimed, context: str, placer: SpanAligner, for_training: bool) -> tuple[Question, list[str]]:
+def _aligned(
+    entry: _UnalignedQuestion, context: str, aligner: SpanAligner, for_training: bool
+) -> tuple[Question, list[str]]:
     """Returns the question with its answers placed in `context`, and the kinds of repair that it needed."""
     spans: list[AlignedAnswer] = []
     others: list[tuple[str, RowError]] = []
-    for claim in entry.label.claims or ():
+    for raw_answer in entry.label.raw_answers or ():
         try:
-            spans.append(placer.place(claim, context))
+            spans.append(aligner.place(raw_answer, context))
         except RowError as fault:
-            others.append((claim.text, fault))
+            others.append((raw_answer.text, fault))
     if for_training and others and not spans:
         raise others[0][1]
     repairs = [*entry.row.repairs, *(kind for span in spans for kind in span.repairs)]
     if others:
         repairs.append("an answer is not a span, and counts only in scores")
     if entry.label.has_sentinel:
-        repairs.append("sentinel left out beside real answers" if entry.label.claims else "sentinel read as no answer")
+        repairs.append(
+            "sentinel left out beside real answers" if entry.label.raw_answers else "sentinel read as no answer"
+        )
     question = replace(
         entry.question,
         context=context,  # Flat rows each have their own copy of a context, so use the shared string instead.
-        answers=None if entry.label.claims is None else tuple(span.gold for span in spans),
+        answers=None if entry.label.raw_answers is None else tuple(span.gold for span in spans),
         other_answers=tuple(text for text, _ in others),
     )
     return question, repairs
@@ -151,7 +159,7 @@ def _question(row: QuestionRow, fields: Mapping[str, Any], number: int | None) -
     return Question(question_id, " ".join(text.split()), row.context, None, as_text(row.title) or "", row.article)
 
 
-def _merged(earlier: _Claimed, later: _Claimed) -> _Claimed:
+def _merged(earlier: _UnalignedQuestion, later: _UnalignedQuestion) -> _UnalignedQuestion:
     """Merges two rows with the same id into one question, or raises `RowError` if the id is a real duplicate.
 
     A table with one answer per row repeats the question for each of its answers.
@@ -161,19 +169,19 @@ def _merged(earlier: _Claimed, later: _Claimed) -> _Claimed:
     row = earlier.row._replace(repairs=(*earlier.row.repairs, "rows merged into one question"))
     if fault := earlier.label_fault or later.label_fault:
         return earlier._replace(row=row, label=Label(None), label_fault=fault)
-    claims = [*(earlier.label.claims or ()), *(later.label.claims or ())]
-    return earlier._replace(row=row, label=Label(claims, earlier.label.has_sentinel or later.label.has_sentinel))
+    raw_answers = [*(earlier.label.raw_answers or ()), *(later.label.raw_answers or ())]
+    return earlier._replace(row=row, label=Label(raw_answers, earlier.label.has_sentinel or later.label.has_sentinel))
 
 
-def _is_one_of_several(entry: _Claimed) -> bool:
+def _is_one_of_several(entry: _UnalignedQuestion) -> bool:
     """Says whether the row may be merged with others of the same id, as one of a question's several answers.
 
     An empty answer beside a real one is a contradiction, unless the row names its annotator or its annotation.
     """
     fields, label = entry.row.fields or {}, entry.label
-    if is_signed(fields) and label.claims is not None:
+    if has_annotator(fields) and label.raw_answers is not None:
         return True
-    return "answer" in fields and bool(label.claims or label.has_sentinel or entry.label_fault)
+    return "answer" in fields and bool(label.raw_answers or label.has_sentinel or entry.label_fault)
 
 
 def _described(row: QuestionRow, fault: RowError) -> str:

@@ -30,13 +30,13 @@ def read_questions(source: DataSource, skip_bad: bool = False, *, for_training: 
     span.
     """
     data = replace(read_all(source, for_training), skip_bad=skip_bad)
-    settle_faults(data, skip_bad)
+    report_faults(data, skip_bad)
     for kind, ids in data.repairs.items():
         log.warning(f"{data.source}: repaired {len(ids):,} of {len(data.questions):,}: {kind} ({first_few(ids)}).")
     return data
 
 
-def settle_faults(data: QuestionSet, skip_bad: bool, limit: int = 50) -> None:
+def report_faults(data: QuestionSet, skip_bad: bool, limit: int = 50) -> None:
     """Raises an error if `data` has faulty rows or no questions. With `skip_bad`, faulty rows are only a warning.
 
     Blank contexts get a warning too. A message lists at most `limit` faults.

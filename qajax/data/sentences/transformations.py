@@ -55,7 +55,7 @@ def joined(parts: Sequence[TokenIds], vocab_size: int, max_length: int) -> Token
     return np.concatenate([start, first[:kept], delimiter, second[:kept], extract]).astype(np.int32)
 
 
-class Transformed:
+class TokenizedExamples:
     """A set of examples as token sequences, ready to batch. `shortened` has the ids of the truncated examples."""
 
     def __init__(

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from qajax.data.tokenizers.glove_text import parse_vectors
 from qajax.errors import QajaxError, first_line
 from qajax.files import cache_folder, local_path, read_json
-from qajax.outputs import replacing, write_json
+from qajax.outputs import atomic_write, write_json
 from qajax.progress_bars import hiding_download_bars
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class Glove:
         return self.vectors.shape[1]
 
     def save(self, folder: Path) -> None:
-        with replacing(folder / VECTORS_FILE) as partial, partial.open("wb") as file:
+        with atomic_write(folder / VECTORS_FILE) as partial, partial.open("wb") as file:
             np.save(file, self.vectors, allow_pickle=False)
         write_json(folder / WORDS_FILE, self.words)
 

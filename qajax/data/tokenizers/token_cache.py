@@ -13,7 +13,7 @@ import numpy as np
 from qajax.data.tokenizers.tokens import Tokens
 from qajax.errors import QajaxError
 from qajax.files import cache_folder
-from qajax.outputs import replacing
+from qajax.outputs import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -57,5 +57,5 @@ def _read(path: Path) -> list[Tokens]:
 def _write(path: Path, encoded: list[Tokens]) -> None:
     ids, starts, ends = map(np.concatenate, zip(*encoded, strict=True))
     bounds = np.cumsum([0, *(len(tokens.ids) for tokens in encoded)])
-    with replacing(path) as partial, partial.open("wb") as file:
+    with atomic_write(path) as partial, partial.open("wb") as file:
         np.savez(file, bounds=bounds, ids=ids, starts=starts, ends=ends)

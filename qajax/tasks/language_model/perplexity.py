@@ -11,7 +11,7 @@ from qajax.data.corpus.sources import Corpus
 from qajax.data.corpus.token_stream import TokenBatch, sequence_starts, sequences_at, token_stream
 from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.errors import QajaxError
-from qajax.metrics.jackknife import leave_groups_out
+from qajax.metrics.jackknife import grouped_jackknife
 from qajax.params import Params
 from qajax.tasks.inference import RowFunction
 from qajax.tasks.language_model.loss import next_token_loss
@@ -54,8 +54,8 @@ class CorpusScorer:
         # This factor is exact for the whole corpus. A sample is assumed to have the same number of tokens per byte.
         bits_per_byte_per_nat = (len(stream) - 1) / corpus.summary()["bytes"] / math.log(2)
         loss = float(nats.sum() / targets.sum())
-        spread = leave_groups_out(
-            lambda kept: bits_per_byte_per_nat * nats[kept].sum() / targets[kept].sum(), len(starts), in_runs=True
+        spread = grouped_jackknife(
+            lambda kept: bits_per_byte_per_nat * nats[kept].sum() / targets[kept].sum(), len(starts), contiguous=True
         )
         metrics = {
             "metric": "bits_per_byte",

@@ -11,7 +11,7 @@ from qajax.data.batching.buckets import sorted_batches
 from qajax.data.sentences.examples import ExampleSet
 from qajax.data.sentences.sources import SentencesConfig
 from qajax.data.sentences.targets import Targets
-from qajax.data.sentences.transformations import Transformed
+from qajax.data.sentences.transformations import TokenizedExamples
 from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.metrics import sentences
 from qajax.models.gpt import GPTConfig
@@ -46,13 +46,13 @@ class SentencePredictor:
         self.targets = Targets(model.labels, model.regression, config.options)
         self.metric = config.metric or metrics_for(model)[0]
 
-    def transform(self, data: ExampleSet) -> Transformed:
+    def transform(self, data: ExampleSet) -> TokenizedExamples:
         family, vocab_size = self._model.task, self._model.sizes.vocab_size
         assert family != "language_model"
         assert vocab_size
-        return Transformed(data, family, self._tokenizer, vocab_size, self.max_length)
+        return TokenizedExamples(data, family, self._tokenizer, vocab_size, self.max_length)
 
-    def predict(self, params: Params, inputs: Transformed) -> SentencePredictions:
+    def predict(self, params: Params, inputs: TokenizedExamples) -> SentencePredictions:
         rows = self._logits.rows
         batches = (
             (indices.tolist(), inputs.batch(indices.tolist(), rows, length))

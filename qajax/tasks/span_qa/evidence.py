@@ -11,7 +11,7 @@ from qajax.tasks.span_qa.prediction import Prediction, Span
 _CERTAIN = 30.0
 
 
-def support(span: Span, prediction: Prediction, abstains: bool) -> float:
+def margin_over_null(span: Span, prediction: Prediction, abstains: bool) -> float:
     """Returns a span's margin over giving no answer, which unlike its raw score is comparable across passages.
 
     A model that never abstains has no trained no-answer score, so the span's raw score is returned instead.
@@ -24,7 +24,7 @@ def evidence(predictions: Sequence[Prediction], abstains: bool) -> float:
 
     The value has no fitted parameter, so the data that calibrates it can also certify a cut-off on it.
     """
-    spans = [(support(span, each, abstains), span.text) for each in predictions for span in each.spans]
+    spans = [(margin_over_null(span, each, abstains), span.text) for each in predictions for span in each.spans]
     if not spans:
         return -math.inf
     best = normalized_words(max(spans, key=lambda pair: pair[0])[1])

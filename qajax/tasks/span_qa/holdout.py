@@ -19,7 +19,7 @@ class Holdout(NamedTuple):
     unanswerable_rate: float | None
     """The share of unanswerable questions that the holdout is reweighted to, or None to weight all equally."""
 
-    def marks(self, predictions: Sequence[Prediction], threshold: float) -> Float[np.ndarray, "questions"]:
+    def example_scores(self, predictions: Sequence[Prediction], threshold: float) -> Float[np.ndarray, "questions"]:
         """Returns each question's share of the F1 at `threshold`, in percent."""
         return 100 * question_weights(self._is_answerable(), self.unanswerable_rate) * self._f1(predictions, threshold)
 
@@ -34,12 +34,14 @@ class Holdout(NamedTuple):
 
         Weights from 0 to 1 are tried in steps of 0.1, each with its own threshold fitted from `start`.
         """
-        marks = {}
+        example_scores = {}
         for weight in (preferred, *(tenths / 10 for tenths in range(11))):
             weighted = [each.weighted(weight) for each in predictions]
-            marks[weight] = self.marks(weighted, self.threshold(weighted, start))
-        best = max(marks, key=lambda weight: (round(marks[weight].sum(), 9), -abs(weight - preferred)))
-        return best if is_clearly_better(marks[best], marks[preferred]) else preferred
+            example_scores[weight] = self.example_scores(weighted, self.threshold(weighted, start))
+        best = max(
+            example_scores, key=lambda weight: (round(example_scores[weight].sum(), 9), -abs(weight - preferred))
+        )
+        return best if is_clearly_better(example_scores[best], example_scores[preferred]) else preferred
 
     def _is_answerable(self) -> np.ndarray:
         return np.array([question.is_answerable for question in self.data.questions])

@@ -12,7 +12,7 @@ from qajax.data.batching.windows import WindowConfig, Windows, cut_windows
 from qajax.data.qa.questions import Question
 from qajax.data.tokenizers.tokens import ReaderBatch, Tokenizer
 from qajax.errors import DivergedError
-from qajax.models.reader import ReaderOutput, TwiceVerifiedOutput
+from qajax.models.reader import ReaderOutput, RetroReaderOutput
 from qajax.params import Params
 from qajax.progress import ProgressReporter
 from qajax.runtime.memory import release_if_crowded
@@ -73,18 +73,18 @@ class ModelPredictor:
 
     def predict(self, questions: Sequence[Question], source: str, n_best: int | None = None) -> list[Prediction]:
         windows = cut_windows(questions, self._tokenizer, self._window_config)
-        windows.warn_of_losses(source, "They still count.")
+        windows.warn_of_truncation(source, "They still count.")
         return self._window_predictor.predict(self._params, windows, n_best)
 
 
 def apply_reader(
     module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None
-) -> ReaderOutput | TwiceVerifiedOutput:
+) -> ReaderOutput | RetroReaderOutput:
     """Applies a reader module to a batch. If `key` is given, the module runs in training mode, with dropout."""
     rngs = None if key is None else {"dropout": key}
     output: Any = module.apply({"params": params}, *batch.inputs, train=key is not None, rngs=rngs)
     # A user's own module returns a plain tuple.
-    return output if isinstance(output, TwiceVerifiedOutput) else ReaderOutput(*output)
+    return output if isinstance(output, RetroReaderOutput) else ReaderOutput(*output)
 
 
 def _unbatch(bucketed: Bucketed, wait_for_output: Callable[[], ReaderOutput]) -> Iterator[WindowLogits]:

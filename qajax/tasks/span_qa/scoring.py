@@ -15,7 +15,7 @@ from qajax.tasks.span_qa.prediction import Prediction
 _NO_SPAN_SCORE = 1e9
 
 
-def storable(no_answer_score: float) -> float:
+def finite_score(no_answer_score: float) -> float:
     """Caps a no-answer score, which is infinite for a context with no span, because JSON has no infinity."""
     return min(no_answer_score, _NO_SPAN_SCORE)
 
@@ -31,7 +31,7 @@ def squad_metrics(data: QuestionSet, predictions: Sequence[Prediction], threshol
     result: dict[str, Any] = squad.score(golds, texts_at(threshold), data.version)
     if data.version != "1.1":
         # The `best_*` search can only turn answers into abstentions, so it starts from every question's best span.
-        scores = {question_id: storable(prediction.no_answer_score) for question_id, prediction in by_id.items()}
+        scores = {question_id: finite_score(prediction.no_answer_score) for question_id, prediction in by_id.items()}
         result |= squad.best_in_hindsight(golds, texts_at(math.inf), scores)
     result["threshold"] = to_json(threshold)
     result["always_abstain_f1"] = squad.score(golds, dict.fromkeys(golds, ""), data.version)["f1"]
@@ -60,7 +60,7 @@ def per_question(
                 "best_span_exact": if_answered.exact,
                 "best_span_f1": if_answered.f1,
                 "confidence": float(sigmoid(evidence([prediction], abstains))),
-                "no_answer_score": storable(prediction.no_answer_score),
+                "no_answer_score": finite_score(prediction.no_answer_score),
                 **squad.score_answer(answer, golds, data.version)._asdict(),
             }
         )

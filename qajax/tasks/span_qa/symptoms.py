@@ -10,7 +10,7 @@ import scipy.optimize
 from jaxtyping import Array, Float
 
 from qajax.data.tokenizers.tokens import NULL_POSITION, ReaderBatch
-from qajax.models.reader import Objective, TwiceVerifiedOutput
+from qajax.models.reader import Objective, RetroReaderOutput
 from qajax.params import Params
 
 COLLAPSED_SPREAD = 0.01
@@ -54,7 +54,7 @@ def chance_loss(batch: ReaderBatch, objective: Objective) -> float:
     def loss(levels: Float[Array, "3"], batch: ReaderBatch) -> Float[Array, ""]:
         logits = jnp.broadcast_to(jnp.where(is_null, levels[0], levels[1]), batch.can_point.shape)
         unanswerable = jnp.full(len(logits), levels[2])
-        output = TwiceVerifiedOutput(logits, logits, unanswerable, unanswerable)
+        output = RetroReaderOutput(logits, logits, unanswerable, unanswerable)
         return objective(output, batch).mean()
 
     def in_float64(levels: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -70,7 +70,7 @@ class SpanTask:
         self._holdout = Holdout(holdout, data.unanswerable_rate) if holdout else None
         if holdout:
             self._holdout_windows = cut_windows(holdout.questions, tokenizer, windows)
-            self._holdout_windows.warn_of_losses(f"{holdout.source} (holdout)", "They still count.")
+            self._holdout_windows.warn_of_truncation(f"{holdout.source} (holdout)", "They still count.")
 
         self._start_threshold, train = start_threshold, splits.train
         self.validate_start = None if start_threshold is None else self._validate_start
@@ -197,11 +197,16 @@ def _threshold_before_tuning(reader: ReaderConfig, start: float | None, splits: 
 def _scored(
     holdout: Holdout, predictions: Sequence[Prediction], threshold: float, fitted: Mapping[str, float]
 ) -> Validation:
-    figures, marks = scoring.squad_metrics(holdout.data, predictions, threshold), holdout.marks(predictions, threshold)
+    figures, example_scores = (
+        scoring.squad_metrics(holdout.data, predictions, threshold),
+        holdout.example_scores(predictions, threshold),
+    )
     kept = {name: figures[name] for name in _VALIDATION_FIGURES if name in figures}
     # Rounding keeps the order of summation from breaking a tie.
-    score = round(float(marks.sum()), 9)
-    return Validation(score, {**kept, **fitted, "threshold": to_json(threshold), "total": len(marks)}, marks)
+    score = round(float(example_scores.sum()), 9)
+    return Validation(
+        score, {**kept, **fitted, "threshold": to_json(threshold), "total": len(example_scores)}, example_scores
+    )
 
 
 def by_example(batch: ReaderBatch, rows: int = 1) -> ReaderBatch:

@@ -46,7 +46,7 @@ def test_only_a_window_that_holds_the_whole_answer_is_labelled(tokenizer):
 
 def test_an_answer_that_no_window_holds_is_reported(tokenizer, caplog):
     windows = cut_windows([ask("shop " * 10 + "eggs " * 25, "eggs " * 24 + "eggs")], tokenizer, SMALL)
-    windows.warn_of_losses("d.json", "They still count.")
+    windows.warn_of_truncation("d.json", "They still count.")
     assert windows.unreachable == ["q"]
     assert "d.json: answers that no window holds: 1 (q)" in caplog.text
 

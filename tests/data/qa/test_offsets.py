@@ -30,10 +30,10 @@ def test_offsets_in_any_unit_find_the_very_occurrence_that_was_meant(pieces, uni
     pieces = [*pieces, "é毎毎毎毎毎🦊\r\n", "end"]
     golds = [Gold(text, len("".join(pieces[:index]))) for index, text in enumerate(pieces) if text in ("ab", "end")]
     context = "".join(pieces)
-    claimed = [(text, COUNTERS[unit](context[:start].replace("\r\n", line_end))) for text, start in golds]
-    found, repairs = placed(context, *claimed)
+    unaligned = [(text, COUNTERS[unit](context[:start].replace("\r\n", line_end))) for text, start in golds]
+    found, repairs = placed(context, *unaligned)
     assert found == golds
-    assert bool(repairs) == (claimed != golds)
+    assert bool(repairs) == (unaligned != golds)
 
 
 @pytest.mark.parametrize(
