@@ -45,6 +45,9 @@ MODELS: dict[str, type[ModelConfig]] = {
 }
 
 
+_DEFAULT_TYPE = "retro_reader"
+
+
 def register_model(name: str, module: type[nn.Module]) -> None:
     """Registers a Flax module class, so that recipes in this process can train it as `model.type: name`.
 
@@ -106,7 +109,13 @@ class Recipe(Config):
     def _schema_of_its_type(cls, section: Any) -> Any:
         if not isinstance(section, dict):
             return section
-        return _model_config(section)
+        name = str(section.get("type", _DEFAULT_TYPE))
+        if name not in MODELS:
+            raise ValueError(
+                f"its type is {quoted(name)}, but must be one of {', '.join(MODELS)}. "
+                "A module of your own needs qajax.register_model first, in the same Python process"
+            )
+        return MODELS[name].model_validate(section)
 
     @model_validator(mode="after")
     def _keys_suit_the_model(self) -> Self:
@@ -155,23 +164,18 @@ class Recipe(Config):
         return self.train.micro_batch_size or self.model.default_micro_batch_size
 
 
-def _model_config(section: Mapping[str, Any]) -> ModelConfig:
-    name = str(section.get("type", "retro_reader"))
-    if name not in MODELS:
-        raise ValueError(
-            f"its type is {quoted(name)}, but must be one of {', '.join(MODELS)}. "
-            "A module of your own needs qajax.register_model first, in the same Python process"
-        )
-    return MODELS[name].model_validate(section)
+def unchecked_model(values: Mapping[str, Any]) -> ModelConfig | None:
+    """Returns the model of a recipe's raw `values`, or None if its type is unknown.
 
-
-def model_of(values: Mapping[str, Any]) -> ModelConfig | None:
-    """Returns the model of a recipe that has not been validated yet, or None if its `model` section is not valid."""
+    Nothing is validated, so the result is only good for asking which keys the model uses.
+    """
     section = values.get("model", {})
-    try:
-        return _model_config(section) if isinstance(section, dict) else None
-    except ValueError:
-        return None
+    schema = MODELS.get(str(section.get("type", _DEFAULT_TYPE))) if isinstance(section, dict) else None
+    return (
+        schema.model_construct(**{key: section[key] for key in schema.model_fields if key in section})
+        if schema
+        else None
+    )
 
 
 def with_defaults(config: Recipe, sections: Mapping[str, Mapping[str, Any]]) -> Recipe:

@@ -33,11 +33,11 @@ def escape_what_cannot_be_encoded() -> None:
 def columns(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> str:
     """Returns the rows as a table without borders. The columns whose indices are in `numeric` align right."""
     table = Table(box=None, show_header=False, pad_edge=False)
-    for index in range(len(rows[0])):
+    for index in range(max(map(len, rows), default=0)):
         table.add_column(justify="right" if index in numeric else "left")
     for row in rows:
         # As `Text`, a cell is never taken for markup.
         table.add_row(*(Text(printable(cell)) for cell in row))
     # The console is so wide that no cell is ever wrapped or cut.
-    lines = Console(width=sys.maxsize).render_lines(table, pad=False)
+    lines = Console(width=sys.maxsize, force_terminal=False).render_lines(table, pad=False)
     return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)

@@ -49,6 +49,19 @@ def test_a_stage_that_fails_still_ends_and_a_callback_ends_with_its_block():
     assert [each.event for each in events] == ["start", "end"]
 
 
+def test_reading_ends_at_once_when_decoding_is_interrupted(model, monkeypatch):
+    def interrupted(windows, logits, config):
+        next(logits)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("qajax.tasks.span_qa.predictor.decode", interrupted)
+    events = []
+    # The exception is held, as a notebook holds it, so garbage collection cannot end the stage.
+    with qajax.on_progress(events.append), pytest.raises(KeyboardInterrupt) as held:
+        qajax.Reader(model).ask("What does Ada sell?", "Ada sells eggs.")
+    assert (held.type, events[-1].event) == (KeyboardInterrupt, "end")
+
+
 def test_download_bars_show_only_beside_qajaxs_own_and_the_setting_is_put_back():
     with hiding_download_bars(datasets.utils):
         assert datasets.utils.are_progress_bars_disabled()

@@ -14,7 +14,7 @@ from qajax.errors import QajaxError
 from qajax.kinds import KINDS, kind_of
 from qajax.model import Model
 from qajax.outputs import check_writable, write_json, write_text
-from qajax.recipe import Recipe, model_of
+from qajax.recipe import Recipe, unchecked_model
 from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_1_DATA_KEYS, FORMAT_VERSION, read_manifest
 from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on
 
@@ -56,7 +56,7 @@ def read_recipe(folder: Path) -> Recipe:
     if isinstance(data := values.get("data"), dict):
         values["data"] = FORMAT_1_DATA_KEYS | data
     # Format 1 accepted and stored keys that have no effect on the model, which a recipe now refuses.
-    if model := model_of(values):
+    if model := unchecked_model(values):
         values = without_keys(values, model.unused_keys)
     return validate(Recipe, values, str(path))
 

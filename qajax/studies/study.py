@@ -4,16 +4,16 @@ import itertools
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from qajax.config import Config, apply_overrides, flatten, read_yaml, validate, without_keys
+from qajax.config import Config, apply_overrides, flatten, read_yaml, validate
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
 from qajax.kinds import kind_of
-from qajax.recipe import Recipe, find_file, model_of
+from qajax.recipe import Recipe, find_file, unchecked_model
 
 log = logging.getLogger(__name__)
 
@@ -105,34 +105,39 @@ def read_study(name: PathLike, seeds: Sequence[int] | None = None) -> Study:
 def variant_recipes(study: Study, source: str, overrides: Mapping[str, Any]) -> dict[str, Recipe]:
     """Returns each variant's recipe, by name.
 
-    The study's overrides are applied first, then the variant's, and last the caller's, which therefore reach every run.
+    The study's overrides are applied first, then the variant's, and last the caller's. The first and the last skip any
+    variant whose model does not use a key.
     """
-    overrides, shared, values, models = flatten(overrides), flatten(study.overrides), {}, {}
-    cells = dict(study.cells())
+    overrides, shared, cells = flatten(overrides), flatten(study.overrides), dict(study.cells())
+    shared_recipe, bases, models = shared.pop("recipe", study.recipe), {}, {}
     for name, own in cells.items():
-        changes = shared | own
-        if "seed" in changes | overrides or "seeds" in overrides:
+        if "seed" in shared | own | overrides or "seeds" in overrides:
             raise QajaxError(f"{source}: a study sets each run's seed itself. List them in `seeds`, or pass --seeds.")
         try:
-            base = read_yaml(find_file(str(changes.pop("recipe", study.recipe)), "recipe"))
+            bases[name] = read_yaml(find_file(str(own.pop("recipe", shared_recipe)), "recipe"))
         except QajaxError as error:
             raise QajaxError(f"{source}, variant {name}: {error}") from None
-        values[name] = apply_overrides(base, changes)
-        models[name] = model_of(values[name])
+        choosing = {key: value for key, value in shared.items() if key in ("model.type", "model.task")}
+        models[name] = unchecked_model(apply_overrides(bases[name], choosing | own))
 
     def takes(name: str, key: str) -> bool:
-        """Says whether `key` applies to a variant. Any key applies to an invalid model, which is refused below."""
+        """Says whether `key` applies to a variant. Any key applies to an unknown model, which is refused below."""
         return (model := models[name]) is None or kind_of(model).takes_key(model, key)
 
+    def applies(name: str, key: str, receivers: Iterable[str]) -> bool:
+        """A key that none of its `receivers` uses still applies, so that validation refuses it."""
+        return takes(name, key) or not any(takes(each, key) for each in receivers)
+
     recipes = {}
-    for name in cells:
-        # A shared key skips the variants that do not use it. If no variant uses it, it stays, and validation fails.
-        skipped = {
-            key for key in shared | overrides if not takes(name, key) and any(takes(each, key) for each in cells)
+    for name, own in cells.items():
+        inherited = {
+            key: value
+            for key, value in shared.items()
+            if applies(name, key, (each for each in cells if key not in cells[each]))
         }
-        inherited = without_keys(values[name], skipped & (shared.keys() - cells[name].keys()))
-        meant = {key: value for key, value in overrides.items() if key not in skipped}
-        recipes[name] = validate(Recipe, apply_overrides(inherited, meant), f"{source}, variant {name}")
+        given = {key: value for key, value in overrides.items() if applies(name, key, cells)}
+        values = apply_overrides(apply_overrides(bases[name], inherited | own), given)
+        recipes[name] = validate(Recipe, values, f"{source}, variant {name}")
     for (first, one), (second, other) in itertools.combinations(recipes.items(), 2):
         if one == other:
             log.warning(f"{source}: the variants {first} and {second} have the same recipe.")

@@ -1,9 +1,11 @@
+import flax.linen as nn
 import pytest
 
 import qajax
 from qajax import QajaxError
-from qajax.recipe import shipped_studies
-from qajax.studies.study import read_study, variant_recipes
+from qajax.models.own_module import config_class_for
+from qajax.recipe import MODELS, shipped_studies
+from qajax.studies.study import Study, read_study, variant_recipes
 from qajax.studies.sweep import plan_sweep
 
 
@@ -103,3 +105,26 @@ def test_word_vectors_for_all_variants_reach_only_those_that_read_them(is_in_the
     assert [recipe.data.glove == "words.txt" for recipe in recipes.values()] == [True, True, False]
     with pytest.raises(qajax.QajaxError, match=r"data\.glove has no effect"):
         variant_recipes(read_study("reinit"), "study", {"data.glove": "words.txt"})
+
+
+def test_a_studys_own_model_keys_reach_only_the_variants_that_have_them():
+    shared = {"model.units": 8, "model.pretrained": "a/b", "model.sketchy": True}
+    study = read_study("three-models").model_copy(update={"overrides": shared})
+    bidaf, _, albert = (recipe.model for recipe in variant_recipes(study, "study", {}).values())
+    assert (bidaf.units, bidaf.pretrained, albert.pretrained, albert.sketchy) == (8, None, "a/b", True)
+
+
+def test_a_variants_own_start_does_not_keep_the_shared_one_from_another():
+    variants = {"own": {"model.pretrained": "runs/a"}, "shared": {}}
+    study = Study(recipe="bidaf-squad1", overrides={"model.pretrained": "runs/b"}, variants=variants)
+    assert [recipe.model.pretrained for recipe in variant_recipes(study, "study", {}).values()] == ["runs/a", "runs/b"]
+
+
+def test_an_override_may_complete_one_variants_model_and_skip_it_with_another_key(monkeypatch):
+    class Wide(nn.Module):
+        width: int
+
+    monkeypatch.setitem(MODELS, "wide", config_class_for("wide", Wide))
+    study = Study(recipe="quickstart", variants={"albert": {}, "wide": {"model.type": "wide"}})
+    albert, wide = variant_recipes(study, "study", {"model.width": 8, "model.sketchy": True}).values()
+    assert (albert.model.sketchy, wide.model.width) == (True, 8)

@@ -1,6 +1,7 @@
 """Runs a reader over windows on all devices, with batches padded to a fixed set of shapes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import flax.linen as nn
@@ -36,9 +37,11 @@ class WindowPredictor:
 
     def predict(self, replicated_params: Params, windows: Windows, n_best: int | None = None) -> list[Prediction]:
         decoding = self.decoding.model_copy(update={"n_best": n_best or self.decoding.n_best})
-        return decode(windows, self._logits(replicated_params, windows), decoding)
+        # Closing the generator ends its progress report at once, even if decoding is interrupted.
+        with closing(self._logits(replicated_params, windows)) as logits:
+            return decode(windows, logits, decoding)
 
-    def _logits(self, params: Params, windows: Windows) -> Iterator[WindowLogits]:
+    def _logits(self, params: Params, windows: Windows) -> Generator[WindowLogits, None, None]:
         devices, total = jax.device_count(), len(windows.windows)
         # With less than one full batch of windows, each device gets one row, so little time is spent on padding.
         rows = self._rows_per_device if total >= devices * self._rows_per_device else 1
