@@ -1,9 +1,12 @@
+from itertools import compress
+
 import pytest
 from oracle import decode_gold_labels
 
 import qajax
 from qajax.data.batching.windows import cut_windows
 from qajax.data.qa.sources import read_questions
+from qajax.data.qa.word_edges import is_whole
 from qajax.data.tokenizers.glove import read_glove
 from qajax.data.tokenizers.vocabulary import Vocabulary
 from qajax.runs.plan import make_plan
@@ -34,6 +37,11 @@ def test_all_of_squad_1_is_sampled_without_losing_an_answer(squad_folder, glove_
 def test_gold_spans_survive_word_windows_on_all_of_dev(squad_folder, glove_file):
     dev, config = read_questions(squad_folder / "dev-v1.1.json.gz"), qajax.load_config("bidaf-squad1-paper")
     windows = cut_windows(dev.questions, Vocabulary(read_glove(str(glove_file))), config.windows)
-    figures = scoring.squad_metrics(dev, decode_gold_labels(windows, config.decoding), threshold=0)
-    print(figures)
-    assert figures["f1"] >= 99.8
+    predictions = decode_gold_labels(windows, config.decoding)
+    print(scoring.squad_metrics(dev, predictions, threshold=0))
+    # An answer is never part of a word, and 34 offsets point inside one, such as to the "28" in "11:28".
+    whole = [is_whole(each.context, each.answers[0].start, each.answers[0].end) for each in dev.questions]
+    figures = scoring.squad_metrics(
+        dev.with_questions([*compress(dev.questions, whole)]), [*compress(predictions, whole)], threshold=0
+    )
+    assert (figures["exact"], len(whole) - figures["total"]) == (100, 34)

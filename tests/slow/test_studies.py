@@ -18,9 +18,10 @@ def toy_size(name, checkpoint, data):
     recipes = variant_recipes(read_study(name), name, {}).values()
     keys = {key for each in recipes for key in each.model.model_dump(exclude_none=True)}
     model = {"pretrained": checkpoint, "units": 4, "character_filters": 4}
+    glove = {"glove": data.glove} if "units" in keys else {}
     return {
         "model": {key: value for key, value in model.items() if key in keys},
-        "data": {"train": data.train, "eval": data.eval, "glove": data.glove, "holdout": 0.2},
+        "data": {"train": data.train, "eval": data.eval, "holdout": 0.2, **glove},
         "train": {"max_steps": 2, "evaluations": 1},
     }
 
