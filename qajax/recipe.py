@@ -171,11 +171,9 @@ def unchecked_model(values: Mapping[str, Any]) -> ModelConfig | None:
     """
     section = values.get("model", {})
     schema = MODELS.get(str(section.get("type", _DEFAULT_TYPE))) if isinstance(section, dict) else None
-    return (
-        schema.model_construct(**{key: section[key] for key in schema.model_fields if key in section})
-        if schema
-        else None
-    )
+    if schema is None:
+        return None
+    return schema.model_construct(**{key: section[key] for key in schema.model_fields if key in section})
 
 
 def with_defaults(config: Recipe, sections: Mapping[str, Mapping[str, Any]]) -> Recipe:

@@ -82,10 +82,11 @@ def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Re
     unsettled = [key for key in asked.filled_keys if isinstance(getattr(asked, key), Config | None)]
     ignored = () if is_loaded else [f"model.{key}" for key in unsettled]
     # A branch or a tag was stored as the commit that it pointed to.
-    is_same_source = (asked.type, asked.pretrained) == (began.type, began.pretrained) and kind_of(
-        config
-    ).starts_from_hub
-    if is_same_source and config.revision in (None, read_manifest(folder / RUN_MANIFEST)["requested_revision"]):
+    if (
+        kind_of(config).starts_from_hub
+        and (asked.type, asked.pretrained) == (began.type, began.pretrained)
+        and config.revision in (None, read_manifest(folder / RUN_MANIFEST)["requested_revision"])
+    ):
         config = load_config(config, {"model.revision": stored.revision})
     if config.data.unanswerable_rate == "auto":
         config = load_config(config, {"data.unanswerable_rate": stored.data.unanswerable_rate})

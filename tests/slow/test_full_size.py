@@ -38,7 +38,7 @@ def test_gold_spans_survive_word_windows_on_all_of_dev(squad_folder, glove_file)
     dev, config = read_questions(squad_folder / "dev-v1.1.json.gz"), qajax.load_config("bidaf-squad1-paper")
     windows = cut_windows(dev.questions, Vocabulary(read_glove(str(glove_file))), config.windows)
     predictions = decode_gold_labels(windows, config.decoding)
-    print(scoring.squad_metrics(dev, predictions, threshold=0))
+    assert scoring.squad_metrics(dev, predictions, threshold=0)["f1"] == pytest.approx(99.7929, abs=1e-4)
     # An answer is never part of a word, and 34 offsets point inside one, such as to the "28" in "11:28".
     whole = [is_whole(each.context, each.answers[0].start, each.answers[0].end) for each in dev.questions]
     figures = scoring.squad_metrics(
