@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tests mostly trace and compile, which takes one core. A file's tests share their compilations.
 IN_PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: install quickstart test test-parity test-slow lint format bench
+.PHONY: install quickstart test test-parity test-slow gpu-compiler test-gpu-compile lint format bench
 
 install: $(VENV)/.installed-test
 
@@ -21,6 +21,11 @@ test-parity: $(VENV)/.installed-test $(VENV)/.installed-parity
 
 test-slow: $(VENV)/.installed-test $(VENV)/.installed-parity
 	$(BIN)/pytest -m slow
+
+gpu-compiler: $(VENV)/gpu-compiler/.installed
+
+test-gpu-compile: $(VENV)/gpu-compiler/.installed
+	$(BIN)/pytest --numprocesses 2 -m gpu_compile
 
 DATA ?= $(if $(QAJAX_DATA),$(QAJAX_DATA)/squad/dev-v2.0.json.gz,hf:rajpurkar/squad_v2:validation)
 bench: $(VENV)/.installed-bench
@@ -39,6 +44,13 @@ format: $(VENV)/.installed-lint
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("qajax needs Python 3.11 or later: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
+
+# XLA's CUDA compiler at JAX's version, without the gigabytes of libraries that only a running program needs.
+$(VENV)/gpu-compiler/.installed: $(VENV)/.installed-test
+	jax=$$($(BIN)/python -c 'import jax; print(jax.__version__)') && \
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) \
+		jax-cuda13-pjrt==$$jax jax-cuda13-plugin==$$jax 'nvidia-cudnn-cu13==9.*' 'nvidia-cuda-nvcc==13.0.*'
+	@touch $@
 
 # One marker per extra in pyproject.toml. Byte-compiling every dependency up front would double the wait.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip

@@ -31,6 +31,22 @@ ALBERT_BASE = EncoderConfig(
     attention_dropout=0,
     init_std=0.02,
 )
+BASE_DEPTH = len(ALBERT_BASE.blocks)
+_BERT_BASE = {
+    "family": "bert",
+    "vocab_size": 30_522,
+    "embedding_width": 768,
+    "activation": "gelu",
+    "dropout": 0.1,
+    "attention_dropout": 0.1,
+}
+_ROBERTA_BASE = _BERT_BASE | {
+    "family": "roberta",
+    "vocab_size": 50_265,
+    "first_position": 2,
+    "segment_types": 1,
+    "norm_epsilon": 1e-5,
+}
 _SIZES = VocabularySizes(glove_width=100, characters=200, learned_words=1000)
 _WORDS, _MAX_QUESTION_LENGTH = 1000, 32
 _GPT_VOCABULARY = 40_478
@@ -38,9 +54,14 @@ _GPT_VOCABULARY = 40_478
 
 def full_size_models(depth: int) -> dict[str, ModelConfig]:
     encoder = ALBERT_BASE.model_copy(update={"blocks": (0,) * depth})
+    bert, roberta = (
+        encoder.model_copy(update={**sizes, "blocks": tuple(range(depth))}) for sizes in (_BERT_BASE, _ROBERTA_BASE)
+    )
     return {
         "albert": RetroReaderConfig(encoder=encoder),
         "retro_reader": RetroReaderConfig(encoder=encoder, sketchy=True),
+        "bert": RetroReaderConfig(encoder=bert),
+        "roberta": RetroReaderConfig(encoder=roberta),
         "bidaf": BiDAFConfig(vocabulary=_SIZES, no_answer=True),
         "docqa": DocQAConfig(vocabulary=_SIZES, no_answer=True),
         "gpt": GPTConfig(decoder=DecoderConfig(depth=depth, vocab_size=_GPT_VOCABULARY)),
@@ -53,7 +74,8 @@ def random_batch(config: ModelConfig, rows: int, length: int) -> Any:
     if isinstance(config, GPTConfig):
         token_ids = rng.integers(_GPT_VOCABULARY, size=(rows, length + 1), dtype=np.int32)
         return TokenBatch(token_ids, np.full(rows, length, np.int32))
-    layout: PairLayout | WordLayout = PairLayout(before=[2], between=[3], after=[3], context_segment=1)
+    segment = config.sizes.segment_types - 1 if isinstance(config, RetroReaderConfig) else 0
+    layout: PairLayout | WordLayout = PairLayout(before=[2], between=[3], after=[3], context_segment=segment)
     tokens: np.ndarray = np.arange(5, ALBERT_BASE.vocab_size)
     if isinstance(config, RecurrentReaderConfig):
         layout = WordLayout(rng.standard_normal((_WORDS, _SIZES.glove_width), np.float32) / 2)

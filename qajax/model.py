@@ -13,7 +13,7 @@ from jaxtyping import PRNGKeyArray
 from qajax.metrics.calibration import Calibration, Level
 from qajax.params import Params, by_path, fingerprint
 from qajax.recipe import Recipe
-from qajax.runtime.hardware import compute_dtype
+from qajax.runtime.target import local_target
 
 log = logging.getLogger(__name__)
 
@@ -60,11 +60,13 @@ class Model(Generic[TokenizerT]):
     @property
     def module(self) -> nn.Module:
         """The Flax Linen module that the recipe describes, in the recipe's `train.precision`."""
-        return build_module(self.config)
+        train = self.config.train
+        return self.config.model.build(local_target(train.precision).plain(), train.remat)
 
 
 def build_module(config: Recipe) -> nn.Module:
-    return config.model.build(compute_dtype(config.train.precision), config.train.remat)
+    """Returns the module that qajax itself trains and predicts with on this machine."""
+    return config.model.build(local_target(config.train.precision), config.train.remat)
 
 
 def init_params(config: Recipe, paths: Collection[str], key: PRNGKeyArray) -> dict[str, np.ndarray]:

@@ -1,6 +1,9 @@
 """Wraps qajax and its peers as functions that train on, or answer, the same real questions."""
 
-from collections.abc import Callable, Iterator
+import gc
+import statistics
+import timeit
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,15 +17,18 @@ from benchmarks.speed.timing import one_of_each_shape, qajax_trainer
 from qajax.data.batching.buckets import fit_buckets
 from qajax.data.batching.windows import cut_windows
 from qajax.data.batching.word_batches import WordBatch, Words
-from qajax.data.qa.questions import QuestionSet
+from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.tokenizers.tokens import ReaderBatch
 from qajax.kinds import kind_of
 from qajax.models.recurrent_reader import RecurrentReaderConfig
 from qajax.runtime.hardware import Precision, compute_dtype, on_cpu
+from qajax.runtime.target import local_target
 from qajax.tasks.span_qa.decoding import WindowLogits, decode
 from qajax.tasks.span_qa.prediction import Prediction
 
-_PEER_ROWS = 16
+_PEER_ROWS, _SINGLE_QUESTIONS = 16, 25
+
+PeerLogits = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ def _with_shortest_questions(batch: ReaderBatch) -> ReaderBatch:
 
 
 def _qajax_training(contest: Contest) -> Callable[[], None]:
-    train = qajax_trainer(contest.model.config.reader, contest.dtype, contest.model.params)
+    train = qajax_trainer(contest.model.config.reader, local_target(contest.precision), contest.model.params)
     train(one_of_each_shape(contest.batches["buckets"]))
     return partial(train, contest.batches["buckets"])
 
@@ -107,6 +113,25 @@ def _qajax_prediction(contest: Contest, precision: Precision | None = None) -> C
 
 
 def _pytorch_prediction(contest: Contest) -> Callable[[], list[Prediction]]:
+    return partial(_answers, contest, _pytorch_logits(contest), contest.asked.questions)
+
+
+def _qajax_latency(contest: Contest) -> Callable[[], float]:
+    reader = qajax.Reader(contest.model, precision=contest.precision)
+    return partial(_median_seconds_each, contest, lambda question: reader.ask(question.text, question.context))
+
+
+def _pytorch_latency(contest: Contest) -> Callable[[], float]:
+    logits = _pytorch_logits(contest)
+    return partial(_median_seconds_each, contest, lambda question: _answers(contest, logits, [question]))
+
+
+def _median_seconds_each(contest: Contest, ask: Callable[[Question], Any]) -> float:
+    questions = contest.asked.questions[:_SINGLE_QUESTIONS]
+    return statistics.median(timeit.timeit(partial(ask, question), gc.enable, number=1) for question in questions)
+
+
+def _pytorch_logits(contest: Contest) -> PeerLogits:
     import torch
     from transformers import AutoModelForQuestionAnswering
 
@@ -119,7 +144,7 @@ def _pytorch_prediction(contest: Contest) -> Callable[[], list[Prediction]]:
         output = network(**{name: torch.from_numpy(array).to(network.device) for name, array in inputs.items()})
         return [each.float().cpu().numpy() for each in (output.start_logits, output.end_logits)]
 
-    return partial(_answers, contest, logits)
+    return logits
 
 
 def _onnx_prediction(contest: Contest, is_quantized: bool) -> Callable[[], list[Prediction]]:
@@ -135,13 +160,13 @@ def _onnx_prediction(contest: Contest, is_quantized: bool) -> Callable[[], list[
     if is_quantized:
         quantize_dynamic(path, path, per_channel=True, reduce_range=True)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return partial(_answers, contest, partial(session.run, None))
+    return partial(_answers, contest, partial(session.run, None), contest.asked.questions)
 
 
-def _answers(contest: Contest, logits: Callable[[dict[str, np.ndarray]], list[np.ndarray]]) -> list[Prediction]:
+def _answers(contest: Contest, logits: PeerLogits, questions: Sequence[Question]) -> list[Prediction]:
     """Answers with a peer's `logits` and qajax's windows and decoder, since transformers has no QA pipeline now."""
     config = contest.model.config
-    windows = cut_windows(contest.asked.questions, contest.model.tokenizer, config.windows)
+    windows = cut_windows(questions, contest.model.tokenizer, config.windows)
     lengths = windows.lengths()
 
     def by_window() -> Iterator[WindowLogits]:
@@ -186,3 +211,7 @@ COLD_PREDICTION = {
     "onnx int8": Contender("the same with dynamic int8 by channel", partial(_onnx_prediction, is_quantized=True)),
 }
 PREDICTION = {name: each._replace(prepare=partial(_warmed, each.prepare)) for name, each in COLD_PREDICTION.items()}
+LATENCY = {
+    "qajax": Contender("Reader.ask", partial(_warmed, _qajax_latency)),
+    "pytorch": Contender("one unpadded row, inference mode", partial(_warmed, _pytorch_latency)),
+}

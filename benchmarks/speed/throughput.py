@@ -1,7 +1,8 @@
 """Measures the training and prediction speed of qajax and its peers, in turn, on the same real questions.
 
 Each contender has a process of its own, and uses bf16 if the hardware has it, unless its settings say otherwise.
-Loading and compiling are not timed. F1 means something only for a trained --model.
+Latency is the median time of one question on its own paragraph. Loading and compiling are not timed.
+ F1 means something only for a trained --model.
 """
 
 import argparse
@@ -22,7 +23,7 @@ import jax.numpy as jnp
 
 import qajax
 from benchmarks.memory.peak_memory import peak_gigabytes
-from benchmarks.speed.contenders import PREDICTION, TRAINING, Contender, Contest, training_batches
+from benchmarks.speed.contenders import LATENCY, PREDICTION, TRAINING, Contender, Contest, training_batches
 from benchmarks.speed.timing import forward_flops, median_seconds, product_rate
 from qajax.data.batching.windows import cut_windows
 from qajax.data.qa.sources import read_questions
@@ -53,16 +54,17 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--batches", type=int, default=6, help="to train on")
     parser.add_argument("--questions", type=int, default=160, help="to answer")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["train", "predict"])
+    parser.add_argument("--only", choices=["train", "predict", "latency"])
     parser.add_argument("--all-peers", action="store_true", help="also PyTorch's usual settings, and ONNX Runtime")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes")
     parser.add_argument("--json", action="store_true")
     return parser.parse_args()
 
 
-def set_up_process(cpu_devices: int) -> None:
+def set_up_process(cpu_devices: int, as_command: bool = True) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    keep_freed_memory()  # This tunes the allocator, so the peers gain from it too.
+    if as_command:
+        keep_freed_memory()  # This tunes the allocator, so the peers gain from it too.
     enable_compilation_cache()
     set_cpu_device_count(cpu_devices)
 
@@ -77,16 +79,18 @@ def work() -> tuple[Any, float]:
 
 
 @contextmanager
-def prepared(contender: Contender, contest: Contest, figures: dict[str, Any]) -> Iterator[Callable[[], None]]:
+def prepared(contender: Contender, contest: Contest, figures: dict[str, Any]) -> Iterator[Callable[[], float | None]]:
     """Yields a function that runs the contender once in its own process, and records its memory and F1 in `figures`."""
 
-    def take_turn() -> None:
-        predictions, figures["peak_gb"] = process.submit(work).result()
-        if predictions:
-            figures["f1"] = scoring.squad_metrics(contest.asked, predictions, contest.model.threshold)["f1"]
+    def take_turn() -> float | None:
+        result, figures["peak_gb"] = process.submit(work).result()
+        if isinstance(result, list):
+            figures["f1"] = scoring.squad_metrics(contest.asked, result, contest.model.threshold)["f1"]
+        return result if isinstance(result, float) else None
 
-    devices = kind_of(contest.model.config).cpu_devices
-    with ProcessPoolExecutor(1, get_context("spawn"), set_up_process, (devices,)) as process:
+    # Single questions come from a user's own program, whose allocator the library leaves alone.
+    setting = kind_of(contest.model.config).cpu_devices, contender not in LATENCY.values()
+    with ProcessPoolExecutor(1, get_context("spawn"), set_up_process, setting) as process:
         process.submit(prepare, contender, contest).result()
         yield take_turn
 
@@ -159,7 +163,7 @@ def main() -> None:
         contest = Contest(model, export, options.precision, batches, sample(data, options.questions, seed=0))
         names -= {"qajax float32"} if contest.dtype == jnp.float32 else set()
         phases = {"train": (TRAINING, size * options.batches)}
-        phases |= {} if recipe else {"predict": (PREDICTION, len(contest.asked.questions))}
+        phases |= {} if recipe else {"predict": (PREDICTION, len(contest.asked.questions)), "latency": (LATENCY, 1)}
         rates, report = [product_rate(contest.dtype)], {}
         for phase, (contenders, questions) in phases.items():
             if options.only not in (None, phase):
@@ -167,8 +171,8 @@ def main() -> None:
             chosen = {name: each for name, each in contenders.items() if name in names}
             report[phase] = race(chosen, contest, questions, options.rounds, rates)
         rate = max(rates)
-        for phase, figures in report.items():
-            add_shares(figures, contest, 3 if phase == "train" else 1, rate)
+        for phase in report.keys() - {"latency"}:
+            add_shares(report[phase], contest, 3 if phase == "train" else 1, rate)
 
     ratios = {  # Each ratio is against the fastest PyTorch setting.
         f"{phase}_ratio": min(each["ratio"] for name, each in figures.items() if "pytorch" in name and "ratio" in each)

@@ -12,38 +12,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from benchmarks import programs
 from qajax.data.tokenizers.tokens import ReaderBatch
 from qajax.models.model_config import ModelConfig
-from qajax.models.reader import ReaderConfig
 from qajax.models.transformer import BlockConfig
 from qajax.params import Params
 from qajax.runtime.hardware import on_cpu
-from qajax.tasks.language_model.perplexity import sequence_losses
-from qajax.tasks.span_qa.loss import summed_loss
-from qajax.tasks.span_qa.task import by_example
+from qajax.runtime.target import Target
 from qajax.training.devices import calls_ahead, replicate, shard_batch
-from qajax.training.optimizer import OptimizerConfig, make_optimizer
-from qajax.training.step import TrainState, make_step
-from qajax.training.task import LossSum
+from qajax.training.step import TrainState
 
 
-def qajax_trainer(config: ModelConfig, dtype: Any, params: Params) -> Callable[[list[Any]], None]:
+def qajax_trainer(config: ModelConfig, target: Target, params: Params) -> Callable[[list[Any]], None]:
     """Returns a function that makes one update per batch, as the training loop does, and waits for the last."""
-    module, optimizer = config.build(dtype, remat=False), make_optimizer(OptimizerConfig(), total_steps=10_000)
-
-    def loss(params: Params, batch: Any, key: jax.Array) -> LossSum:
-        if isinstance(config, ReaderConfig):
-            return summed_loss(module, config.objective, params, batch, key)
-        return LossSum(sequence_losses(module, params, batch, key).sum(), batch.targets.sum().astype(float))
-
-    step, state = make_step(loss, optimizer, seed=0), replicate(TrainState(params, optimizer.init(params)))
+    step = programs.training_step(config, config.build(target, remat=False))
+    state = replicate(TrainState(params, jax.jit(programs.default_optimizer().init)(params)))
 
     def train(batches: list[Any]) -> None:
         nonlocal state
         for number, batch in enumerate(batches):
-            sharded = shard_batch(
-                by_example(batch) if isinstance(config, ReaderConfig) else batch, config.default_micro_batch_size
-            )
+            sharded = shard_batch(programs.as_examples(config, batch), config.default_micro_batch_size)
             state, _ = step(state, sharded, np.full(jax.local_device_count(), number))
             if not calls_ahead():
                 jax.block_until_ready(state)
@@ -78,13 +66,15 @@ def product_rate(dtype: Any) -> float:
     return calls * 2 * rows * kernel.size / min(timeit.repeat(work, number=1, repeat=6))
 
 
-def median_seconds(rivals: Mapping[str, Callable[[], None]], rounds: int) -> dict[str, float]:
-    """Returns each rival's median time. Rivals take turns, so that drift in the machine's speed affects all alike."""
+def median_seconds(rivals: Mapping[str, Callable[[], float | None]], rounds: int) -> dict[str, float]:
+    """Returns each rival's median time. Rivals take turns, so that drift in the machine's speed affects all alike.
+
+    A rival that times itself returns its seconds.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for index in range(rounds):
         for name, work in rivals.items():
             started = time.perf_counter()
-            work()
-            seconds[name].append(time.perf_counter() - started)
-            print(f"round {index + 1}/{rounds}: {name} {seconds[name][-1]:.2f} s", file=sys.stderr)
+            seconds[name].append(work() or time.perf_counter() - started)
+            print(f"round {index + 1}/{rounds}: {name} {seconds[name][-1]:.3f} s", file=sys.stderr)
     return {name: statistics.median(times) for name, times in seconds.items()}

@@ -1,5 +1,7 @@
 """The command line: argument parsing and printing. The work is done by the library's own functions."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -32,6 +34,7 @@ def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     escape_what_cannot_be_encoded()
+    atexit.register(gc.freeze)  # Otherwise Python scans all of JAX's objects several times as it exits.
     if sys.unraisablehook is sys.__unraisablehook__:
         sys.unraisablehook = _report_unraisable
     log, handler = logging.getLogger("qajax"), _MessageHandler()

@@ -17,11 +17,13 @@ from qajax.cli.options import (
     Threshold,
 )
 from qajax.files import local_path
+from qajax.runtime.memory import without_cycle_collection
 from qajax.terminal import columns
 
 log = logging.getLogger(__name__)
 
 
+@without_cycle_collection()
 def ask(
     question: Annotated[str, typer.Argument(metavar="QUESTION")],
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Text, Markdown, HTML or PDF; or folders.")],

@@ -5,7 +5,6 @@ from functools import cached_property
 from itertools import islice, takewhile
 from typing import Any, Self
 
-import jax.numpy as jnp
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
@@ -19,7 +18,8 @@ from qajax.model import Model
 from qajax.models.gpt import GPT
 from qajax.params import by_path, from_paths
 from qajax.runtime.compilation import enable_compilation_cache
-from qajax.runtime.hardware import Precision, compute_dtype
+from qajax.runtime.hardware import Precision
+from qajax.runtime.target import local_target
 from qajax.storage.loading import open_model
 from qajax.tasks.language_model.generation import Generator
 from qajax.tasks.language_model.perplexity import CorpusScorer
@@ -90,7 +90,7 @@ class LanguageModel:
         With `limit`, only that many sequences are scored.
         """
         config, limit = self.model.config, validate(_Scoring, {"limit": limit}, "evaluate").limit
-        module = GPT(self._sizes, compute_dtype(self._precision))
+        module = GPT(self._sizes, local_target(self._precision))
         scorer = CorpusScorer(
             module, self.model.tokenizer, config.corpus.sequence_length or self._sizes.max_positions, None
         )
@@ -99,4 +99,4 @@ class LanguageModel:
     @cached_property
     def _generator(self) -> Generator:
         # For one token at a time, rounding the weights to bf16 would cost more than the products it speeds up.
-        return Generator(GPT(self._sizes, jnp.float32), self._params)
+        return Generator(GPT(self._sizes, local_target("float32")), self._params)

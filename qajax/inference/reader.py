@@ -21,6 +21,7 @@ from qajax.inference.reading import read_contexts, read_excerpts
 from qajax.kinds import kind_of
 from qajax.metrics.calibration import Level
 from qajax.model import Model
+from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
 from qajax.storage.loading import load_trained
 from qajax.tasks.span_qa import scoring
@@ -66,7 +67,16 @@ class Reader:
         `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step. `threshold` and
         `precision` are as for the constructor.
         """
+        enable_compilation_cache()  # Loading compiles too, if it has to draw a head that the checkpoint lacks.
         return cls(load_trained(model, checkpoint), threshold=threshold, precision=precision)
+
+    def warm_up(self, *, batches: bool = True) -> None:
+        """Runs the model once on every shape of input, so that no later call waits for a compilation.
+
+        With `batches=False` it covers only the shapes of a single question, which is much quicker on a CPU.
+        """
+        self._predictor.warm_up(batches)
+        self.index({"one": "Some text.", "other": "More text."}).best("Which text?", 1)  # This imports the search.
 
     @staticmethod
     def index(text: Texts) -> Collection:

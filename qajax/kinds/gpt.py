@@ -16,7 +16,7 @@ from qajax.errors import QajaxError, first_few
 from qajax.huggingface.decoders import read_byte_pairs, read_decoder_config, read_decoder_weights
 from qajax.huggingface.hub import Snapshot
 from qajax.kinds.kind import Kind, check_table_sizes, with_random_rest
-from qajax.model import Model
+from qajax.model import Model, build_module
 from qajax.models.gpt import DecoderConfig, GPTConfig
 from qajax.params import Params, by_path, from_paths
 from qajax.recipe import Recipe, load_config
@@ -104,7 +104,7 @@ class GPTKind(Kind[BytePairTokenizer, Corpus | ExampleSet]):
         return tuple(range(config.gpt.sizes.depth))
 
     def make_task(self, model: Model[BytePairTokenizer], splits: Splits[Any]) -> ReportingTask:
-        config, module, rows = model.config, model.module, model.config.micro_batch_size
+        config, module, rows = model.config, build_module(model.config), model.config.micro_batch_size
         order = {"batch_size": config.train.batch_size, "seed": config.seed}
         if config.gpt.task == "language_model":
             length = config.corpus.sequence_length or config.gpt.sizes.max_positions

@@ -22,6 +22,7 @@ from qajax.models.reader import ReaderConfig
 from qajax.recipe import Recipe, load_config, with_defaults
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
+from qajax.runtime.target import local_target
 from qajax.tasks.span_qa.prediction import Predictor
 from qajax.tasks.span_qa.predictor import ModelPredictor, WindowPredictor
 from qajax.tasks.span_qa.task import SpanTask
@@ -96,7 +97,7 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
     def make_task(self, model: Model[TokenizerT], splits: Splits[QuestionSet]) -> SpanTask:
         config = model.config
         return SpanTask(
-            model.module,
+            build_module(config),
             config.reader,
             model.tokenizer,
             _window_predictor(config, config.micro_batch_size),
@@ -132,7 +133,8 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
         enable_compilation_cache()
         config = load_config(model.config, {"train.precision": precision})
         window_predictor = _window_predictor(config, config.model.default_micro_batch_size)
-        return ModelPredictor(window_predictor, model.params, model.tokenizer, config.windows, config.reader.abstains)
+        params = config.model.for_prediction(model.params, local_target(precision))
+        return ModelPredictor(window_predictor, params, model.tokenizer, config.windows, config.reader.abstains)
 
 
 def untuned_threshold(config: Recipe) -> float:

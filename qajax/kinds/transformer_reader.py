@@ -17,7 +17,7 @@ from qajax.kinds.kind import check_table_sizes, with_random_rest
 from qajax.kinds.reader import ReaderKind
 from qajax.model import Model
 from qajax.models.transformer_reader import TransformerReaderConfig
-from qajax.params import by_path, from_paths
+from qajax.params import Params, by_path, from_paths
 from qajax.recipe import Recipe, load_config
 from qajax.tasks.span_qa.task import SpanTask
 
@@ -42,12 +42,27 @@ class TransformerReaderKind(ReaderKind[SubwordTokenizer]):
         weights = read_encoder_weights(snapshot, encoder, shapes) if reader.has_encoder else {}
         model = Model(
             config,
-            from_paths(with_random_rest(weights, shapes, config)),
+            from_paths(with_random_rest(weights, shapes, self._one_block_deep(config))),
             tokenizer or self.read_tokenizer(snapshot.folder),
             can_answer=any(path.startswith("heads/span/") for path in weights),
         )
         self.check_fits(model)
         return model
+
+    def param_shapes(self, config: Recipe) -> Params:
+        shapes = by_path(super().param_shapes(self._one_block_deep(config)))
+        numbers = sorted(set(self.blocks(config)))
+        return from_paths(
+            {
+                path.replace("/block_0/", f"/block_{number}/"): shape
+                for path, shape in shapes.items()
+                for number in numbers
+            }
+        )
+
+    def _one_block_deep(self, config: Recipe) -> Recipe:
+        """Returns a recipe that is much quicker to trace, and has the same parameters outside its blocks."""
+        return self.with_blocks(config, [0])
 
     def _check_tables(self, model: Model[SubwordTokenizer]) -> None:
         name, encoder, tokenizer = model.config.model.name, _reader(model.config).sizes, model.tokenizer

@@ -1,13 +1,12 @@
 """Computes a word's embedding from its characters, by convolution and max-pooling (Kim 2014)."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from qajax.layers.dense import Dense
 from qajax.layers.dropout import Dropout
+from qajax.runtime.target import Target
 
 _FILTER_WIDTH = 5
 
@@ -20,7 +19,7 @@ class CharacterCNN(nn.Module):
     dropout: float
     masks_padding: bool
     """Whether padding is a zero vector at which no window starts. Otherwise it is one more character."""
-    dtype: Any = jnp.float32
+    target: Target
 
     @nn.compact
     def __call__(
@@ -33,6 +32,6 @@ class CharacterCNN(nn.Module):
         # The convolution is written as a matrix product, because those have the fastest kernels on every device.
         count = character_ids.shape[-1] - _FILTER_WIDTH + 1
         windows = jnp.concatenate([embedded[:, :, shift : shift + count] for shift in range(_FILTER_WIDTH)], axis=-1)
-        responses = Dense(self.filters, dtype=self.dtype, name="filters")(windows)
+        responses = Dense(self.filters, target=self.target, name="filters")(windows)
         # ReLU commutes with the maximum, and costs less after it.
         return nn.relu(jnp.where(is_read[:, :, :count], responses, 0).max(axis=2))

@@ -1,19 +1,20 @@
 """Linear layers that keep their weights in float32 and multiply in the compute dtype."""
 
-from typing import Any
-
 import flax.linen as nn
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from qajax.layers.kernels.matmul import linear
+from qajax.runtime.target import Target
+
+_FLOAT32 = Target("any")
+"""The target of the small layers that compute logits. They are plain float32 on every platform."""
 
 
 class Dense(nn.Module):
     features: int
     init_std: float | None = None
     """The standard deviation of the kernel's normal initializer. If unset, the initializer is Glorot uniform."""
-    dtype: Any = jnp.float32
+    target: Target = _FLOAT32
     initial_bias: float = 0.0
 
     @nn.compact
@@ -25,7 +26,7 @@ class Dense(nn.Module):
 
     def __call__(self, inputs: Float[Array, "*batch width"]) -> Float[Array, "*batch features"]:
         kernel, bias = self.weights(inputs.shape[-1])
-        return linear(inputs, kernel, self.dtype) + bias
+        return linear(inputs, kernel, self.target, bias)
 
 
 class Logit(nn.Module):

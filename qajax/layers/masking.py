@@ -2,10 +2,27 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float
+from flax import struct
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 # The value is finite, so that a row of nothing but padding gives a uniform softmax rather than NaN.
 MASKED = -1e9
+
+
+@struct.dataclass
+class AttentionMask:
+    """Says which keys each position may attend to. Make one with `padding_mask` or `causal_mask`."""
+
+    visible: Bool[Array, "#batch #length keys"]
+    is_causal: bool = struct.field(pytree_node=False)
+
+
+def padding_mask(is_token: Bool[Array, "batch length"]) -> AttentionMask:
+    return AttentionMask(is_token[:, None], is_causal=False)
+
+
+def causal_mask(positions: Int[Array, "length"], keys: int) -> AttentionMask:
+    return AttentionMask(jnp.arange(keys) <= positions[None, :, None], is_causal=True)
 
 
 def mask_logits(logits: Float[Array, "*shape"], keep: Bool[ArrayLike, "*#shape"]) -> Float[Array, "*shape"]:

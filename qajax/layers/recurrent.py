@@ -1,14 +1,16 @@
 """Bidirectional LSTMs and GRUs."""
 
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from qajax.layers.kernels.recurrence import CellState, CellStep, CellWeights, Gates, bidirectional_scan
+from qajax.layers.kernels.cell import CellState, CellStep, CellWeights, Gates
+from qajax.layers.kernels.recurrence import bidirectional_scan
 from qajax.layers.kernels.remat import apply_layer
+from qajax.runtime.target import Target
 
 Cell = Literal["lstm", "gru"]
 
@@ -67,7 +69,7 @@ class _Direction(nn.Module):
 class BiRNN(nn.Module):
     cell: Cell
     units: int
-    dtype: Any = jnp.float32
+    target: Target
     remat: bool = False
     lstm_init: LSTMInit = LSTMInit()
 
@@ -79,6 +81,6 @@ class BiRNN(nn.Module):
         weights = direction(name="forward")(inputs.shape[-1]), direction(name="backward")(inputs.shape[-1])
 
         def forward(_: nn.Module, inputs: Array) -> Array:
-            return bidirectional_scan(_CELLS[self.cell], *weights, inputs, is_token, self.dtype)
+            return bidirectional_scan(_CELLS[self.cell], *weights, inputs, is_token, self.target)
 
-        return apply_layer(forward, self, inputs, remat=self.remat, width=2 * self.units)
+        return apply_layer(forward, self, inputs, target=self.target, remat=self.remat, width=2 * self.units)

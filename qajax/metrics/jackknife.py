@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Bool
-from scipy import special
 
 from qajax.metrics.paired import CONFIDENCE
 
@@ -22,7 +22,7 @@ class Jackknife(NamedTuple):
         if len(values) < 2:
             return None
         error = values.std(ddof=1) / np.sqrt(len(values))
-        half_width = float(special.stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * error)
+        half_width = float(scipy.special.stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * error)
         return [float(values.mean()) - half_width, float(values.mean()) + half_width]
 
 

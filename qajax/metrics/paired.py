@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy import special
 
 CONFIDENCE, POWER = 0.95, 0.8
 
@@ -53,7 +53,7 @@ def paired_difference(
         parts.append((max(between_articles - interaction, 0), max(1 / np.square(shares).sum() - 1, 1)))
 
     variances, freedoms = np.array(parts).T
-    critical = special.stdtrit(freedoms, (1 + CONFIDENCE) / 2)
+    critical = scipy.special.stdtrit(freedoms, (1 + CONFIDENCE) / 2)
     half_width = math.sqrt(variances @ critical**2)
-    detectable = math.sqrt(variances @ special.nctdtrinc(freedoms, 1 - POWER, critical) ** 2)
+    detectable = math.sqrt(variances @ scipy.special.nctdtrinc(freedoms, 1 - POWER, critical) ** 2)
     return Difference(mean, seeds, articles, mean - half_width, mean + half_width, detectable)

@@ -4,7 +4,7 @@ Where the paper and its released code differ, this follows the code.
 """
 
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ from qajax.layers.recurrent import BiRNN, Cell, LSTMInit
 from qajax.models.objectives import boundary_loss
 from qajax.models.reader import Objective, ReaderOutput
 from qajax.models.recurrent_reader import RecurrentReaderConfig, with_null, without_null
+from qajax.runtime.target import Target
 
 _HIGHWAY_LAYERS = _MODELLING_LAYERS = 2
 
@@ -63,15 +64,15 @@ class BiDAFConfig(RecurrentReaderConfig):
     def abstains(self) -> bool:
         return bool(self.no_answer)
 
-    def build(self, dtype: Any, remat: bool) -> nn.Module:
-        return BiDAF(self, dtype, remat)
+    def build(self, target: Target, remat: bool) -> nn.Module:
+        return BiDAF(self, target, remat)
 
 
 class BiDAFEmbeddings(nn.Module):
     """Concatenates character and word embeddings, and applies a highway network (Srivastava et al. 2015)."""
 
     config: BiDAFConfig
-    dtype: Any
+    target: Target
 
     @nn.compact
     def __call__(self, words: Words, train: bool) -> Float[Array, "batch length width"]:
@@ -83,7 +84,7 @@ class BiDAFEmbeddings(nn.Module):
             config.character_filters,
             config.dropout,
             masks_padding=False,
-            dtype=self.dtype,
+            target=self.target,
             name="characters",
         )(words.character_ids, train)
         learned = nn.Embed(
@@ -95,7 +96,7 @@ class BiDAFEmbeddings(nn.Module):
         word_embedding = jnp.where(words.learned_ids[..., None] > 0, learned, words.glove)
 
         states = jnp.concatenate([character_embedding, word_embedding], axis=-1)
-        dense = partial(Dense, states.shape[-1], dtype=self.dtype)
+        dense = partial(Dense, states.shape[-1], target=self.target)
         for layer in range(_HIGHWAY_LAYERS):
             gate = nn.sigmoid(dense(initial_bias=init.gate_bias, name=f"gate_{layer}")(states))
             states = gate * nn.relu(dense(name=f"transform_{layer}")(states)) + (1 - gate) * states
@@ -104,22 +105,22 @@ class BiDAFEmbeddings(nn.Module):
 
 class BiDAF(nn.Module):
     config: BiDAFConfig
-    dtype: Any = jnp.float32
+    target: Target
     remat: bool = False
 
     @nn.compact
     def __call__(self, context: Words, question: Words, train: bool = False) -> ReaderOutput:
         config, init, is_word = self.config, _INITS[self.config.layer_init], context.is_word
-        rnn = partial(BiRNN, config.cell, config.units, self.dtype, self.remat, lstm_init=init.modelling)
+        rnn = partial(BiRNN, config.cell, config.units, self.target, self.remat, lstm_init=init.modelling)
         drop = partial(Dropout(config.dropout, name="dropout"), train=train)
 
-        embed = BiDAFEmbeddings(config, self.dtype, name="embeddings")
+        embed = BiDAFEmbeddings(config, self.target, name="embeddings")
         contextual = rnn(lstm_init=init.contextual, name="contextual")
         read_context, read_question = (
             contextual(drop(embed(words, train)), words.is_word) for words in (context, question)
         )
         attend = AttentionFlow(
-            self.dtype, init.dot_product if config.attention_init == "dot" else None, name="attention"
+            self.target, init.dot_product if config.attention_init == "dot" else None, name="attention"
         )
         flow = attend(read_context, read_question, is_word, question.is_word)
 

@@ -24,6 +24,7 @@ from qajax.layers.recurrent import BiRNN, Cell
 from qajax.models.objectives import sigmoid_loss, span_loss
 from qajax.models.reader import Objective, ReaderOutput
 from qajax.models.recurrent_reader import RecurrentReaderConfig, with_null, without_null
+from qajax.runtime.target import Target
 
 _SAMPLING: dict[str, Sampling] = {
     "paragraph": "own",
@@ -71,8 +72,8 @@ class DocQAConfig(RecurrentReaderConfig):
     def paragraph_sampling(self) -> Sampling:
         return _SAMPLING[self.mode]
 
-    def build(self, dtype: Any, remat: bool) -> nn.Module:
-        return DocQA(self, dtype, remat)
+    def build(self, target: Target, remat: bool) -> nn.Module:
+        return DocQA(self, target, remat)
 
 
 def _small_uniform(key: PRNGKeyArray, shape: Any, dtype: Any = jnp.float32, out_sharding: Any = None) -> Array:
@@ -83,7 +84,7 @@ class DocQAEmbeddings(nn.Module):
     """Concatenates character and GloVe embeddings. A word that GloVe lacks is represented by its characters alone."""
 
     config: DocQAConfig
-    dtype: Any
+    target: Target
 
     @nn.compact
     def __call__(self, words: Words, train: bool) -> Float[Array, "batch length width"]:
@@ -95,7 +96,7 @@ class DocQAEmbeddings(nn.Module):
             config.character_filters,
             config.dropout,
             masks_padding=True,
-            dtype=self.dtype,
+            target=self.target,
             name="characters",
         )(words.character_ids[..., :_WORD_LENGTH], train)
         if config.mode == "merge":
@@ -125,28 +126,28 @@ class NoAnswer(nn.Module):
 
 class DocQA(nn.Module):
     config: DocQAConfig
-    dtype: Any = jnp.float32
+    target: Target
     remat: bool = False
 
     @nn.compact
     def __call__(self, context: Words, question: Words, train: bool = False) -> ReaderOutput:
         config, is_word = self.config, context.is_word
         is_read = is_word | (context.learned_ids == SEPARATOR) if config.mode == "merge" else is_word
-        rnn = partial(BiRNN, config.cell, config.units, self.dtype, self.remat)
-        dense = partial(Dense, 2 * config.units, dtype=self.dtype)
+        rnn = partial(BiRNN, config.cell, config.units, self.target, self.remat)
+        dense = partial(Dense, 2 * config.units, target=self.target)
         drop = partial(Dropout(config.dropout, variational=True, name="dropout"), train=train)
 
-        embed, contextual = DocQAEmbeddings(config, self.dtype, name="embeddings"), rnn(name="contextual")
+        embed, contextual = DocQAEmbeddings(config, self.target, name="embeddings"), rnn(name="contextual")
         read_context, read_question = (
             drop(contextual(drop(embed(words, train)), is_token))
             for words, is_token in ((context, is_read), (question, question.is_word))
         )
-        attend = AttentionFlow(self.dtype, 1.0 if config.attention_init == "dot" else None, name="attention")
+        attend = AttentionFlow(self.target, 1.0 if config.attention_init == "dot" else None, name="attention")
         flow = attend(read_context, read_question, is_read, question.is_word)
         states = nn.relu(dense(name="attention_output")(flow))
 
         reread = drop(rnn(name="self_attention_encoder")(drop(states), is_read))
-        attended = StaticSelfAttention(self.dtype, name="self_attention")(reread, is_read)
+        attended = StaticSelfAttention(self.target, name="self_attention")(reread, is_read)
         states = drop(states + nn.relu(dense(name="self_attention_output")(attended)))
 
         start_states = rnn(name="start_encoder")(states, is_read)

@@ -14,9 +14,11 @@ from qajax.errors import QajaxError
 from qajax.layers.dense import Dense
 from qajax.layers.kernels.matmul import tied_linear
 from qajax.layers.kernels.remat import apply_layers
-from qajax.layers.masking import mask_logits
+from qajax.layers.masking import causal_mask, mask_logits
+from qajax.layers.norm import LayerNorm
 from qajax.models.model_config import ModelConfig
-from qajax.models.transformer import Activation, Block, BlockConfig, layer_norm
+from qajax.models.transformer import Activation, Block, BlockConfig
+from qajax.runtime.target import Target
 
 
 class DecoderConfig(BlockConfig):
@@ -103,11 +105,11 @@ class GPTConfig(ModelConfig):
         rates = () if self.dropout is None else ("dropout", "embedding_dropout", "attention_dropout")
         return self.decoder.model_copy(update=dict.fromkeys(rates, self.dropout))
 
-    def build(self, dtype: Any, remat: bool) -> nn.Module:
+    def build(self, target: Target, remat: bool) -> nn.Module:
         if self.task == "language_model":
-            return GPT(self.sizes, dtype, remat)
+            return GPT(self.sizes, target, remat)
         outputs = 1 if self.regression or self.task == "multiple_choice" else len(self.labels or ())
-        return FineTunedGPT(self.sizes, self.task, outputs, dtype, remat)
+        return FineTunedGPT(self.sizes, self.task, outputs, target, remat)
 
     def blank_inputs(self) -> tuple[Any, ...]:
         if self.task == "language_model":
@@ -142,7 +144,7 @@ class Decoder(nn.Module):
     """The transformer decoder (the paper's equation 2). Padding goes on the right, where the causal mask hides it."""
 
     config: DecoderConfig
-    dtype: Any = jnp.float32
+    target: Target
     remat: bool = False
     special_tokens: int = 0
 
@@ -156,29 +158,36 @@ class Decoder(nn.Module):
         """
         config, length = self.config, token_ids.shape[1]
         positions = jnp.arange(length) + (0 if cached is None else cached)
-        visible = jnp.arange(length if cached is None else config.max_positions) <= positions[None, :, None]
+        mask = causal_mask(positions, length if cached is None else config.max_positions)
 
         states, tokens = DecoderEmbeddings(config, self.special_tokens, name="embeddings")(token_ids, positions, train)
-        block = partial(Block, config, self.dtype, train, pre_norm=config.norm == "pre")
+        block = partial(Block, config, self.target, train, pre_norm=config.norm == "pre")
         blocks = [block(name=f"block_{index}") for index in range(config.depth)]
         states = apply_layers(
-            blocks, states, visible, cached, remat=self.remat, train=train, has_dropout=config.has_dropout
+            blocks,
+            states.astype(self.target.activations),
+            mask,
+            cached,
+            target=self.target,
+            remat=self.remat,
+            train=train,
+            has_dropout=config.has_dropout,
         )
         if config.norm == "pre":
-            states = layer_norm(config, "norm")(states)
-        return states, tied_linear(states, tokens, self.dtype)
+            states = LayerNorm(config.norm_epsilon, self.target, name="norm")(states)
+        return states.astype(jnp.float32), tied_linear(states, tokens, self.target)
 
 
 class GPT(nn.Module):
     config: DecoderConfig
-    dtype: Any = jnp.float32
+    target: Target
     remat: bool = False
 
     @nn.compact
     def __call__(
         self, token_ids: Int[Array, "batch length"], train: bool = False, cached: Int[Array, ""] | None = None
     ) -> Float[Array, "batch length vocabulary"]:
-        return Decoder(self.config, self.dtype, self.remat, name="decoder")(token_ids, train, cached)[1]
+        return Decoder(self.config, self.target, self.remat, name="decoder")(token_ids, train, cached)[1]
 
 
 class FineTunedOutput(NamedTuple):
@@ -211,7 +220,7 @@ class FineTunedGPT(nn.Module):
     config: DecoderConfig
     task: SentenceTaskName
     outputs: int
-    dtype: Any = jnp.float32
+    target: Target
     remat: bool = False
 
     @nn.compact
@@ -222,7 +231,7 @@ class FineTunedGPT(nn.Module):
         train: bool = False,
     ) -> FineTunedOutput:
         """Predicts from each sequence's last token, the extract token. A length of 0 marks an absent option."""
-        decoder = Decoder(self.config, self.dtype, self.remat, SPECIAL_TOKENS, name="decoder")
+        decoder = Decoder(self.config, self.target, self.remat, SPECIAL_TOKENS, name="decoder")
         states, token_logits = (
             each.reshape(*token_ids.shape, -1) for each in decoder(token_ids.reshape(-1, token_ids.shape[-1]), train)
         )

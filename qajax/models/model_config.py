@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 import flax.linen as nn
 
 from qajax.config import Config
+from qajax.params import Params
+from qajax.runtime.target import Target
 
 
 class ModelConfig(Config):
@@ -29,9 +31,13 @@ class ModelConfig(Config):
         """The sections and dotted keys of a recipe that have no effect on this model. A recipe refuses them."""
         raise NotImplementedError
 
-    def build(self, dtype: Any, remat: bool) -> nn.Module:
+    def build(self, target: Target, remat: bool) -> nn.Module:
         """Returns the model's Flax module, which is called with a batch's inputs and a `train` flag."""
         raise NotImplementedError
+
+    def for_prediction(self, params: Params, target: Target) -> Params:
+        """Returns `params` with any rounding done that the module would otherwise repeat in every call."""
+        return params
 
     def blank_inputs(self) -> tuple[Any, ...]:
         """Returns small inputs of the right types, with which to initialize the module from `build`."""

@@ -10,6 +10,7 @@ from qajax.errors import QajaxError, first_line
 from qajax.models.objectives import intensive_reader_loss
 from qajax.models.reader import Objective
 from qajax.models.transformer_reader import TransformerReaderConfig
+from qajax.runtime.target import Target
 
 _SUPPLIED = ("encoder", "vocab_size", "dtype", "remat")
 """The module fields that qajax fills in itself, which therefore do not become recipe keys."""
@@ -30,9 +31,11 @@ class OwnModuleConfig(TransformerReaderConfig):
     def has_encoder(self) -> bool:
         return any(field.name == "encoder" for field in _own_fields(self.module_class))
 
-    def build(self, dtype: Any, remat: bool) -> nn.Module:
+    def build(self, target: Target, remat: bool) -> nn.Module:
         sizes = self.sizes
-        supplied = zip(_SUPPLIED, (sizes.build(dtype, remat), sizes.vocab_size, dtype, remat), strict=True)
+        supplied = zip(
+            _SUPPLIED, (sizes.build(target.plain(), remat), sizes.vocab_size, target.dtype, remat), strict=True
+        )
         values = dict(self) | dict(supplied)
         return self.module_class(**{field.name: values[field.name] for field in _own_fields(self.module_class)})
 

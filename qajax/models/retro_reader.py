@@ -4,15 +4,19 @@
 and an answerability head. The full model adds a sketchy reader, a second encoder that only judges answerability.
 """
 
-from typing import Any, Literal
+import re
+from typing import Literal
 
 import flax.linen as nn
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.dense import Dense
 from qajax.models.objectives import intensive_reader_loss, retro_reader_loss
 from qajax.models.reader import Objective, ReaderOutput, RetroReaderOutput
 from qajax.models.transformer_reader import TransformerReaderConfig
+from qajax.params import Params, by_path, from_paths
+from qajax.runtime.target import Target
 
 
 class RetroReaderConfig(TransformerReaderConfig):
@@ -31,10 +35,19 @@ class RetroReaderConfig(TransformerReaderConfig):
     def objective(self) -> Objective:
         return retro_reader_loss if self.sketchy else intensive_reader_loss
 
-    def build(self, dtype: Any, remat: bool) -> nn.Module:
+    def for_prediction(self, params: Params, target: Target) -> Params:
+        kernels = re.compile(r"(sketchy/)?encoder/.*/kernel")
+        return from_paths(
+            {
+                path: np.asarray(leaf, target.dtype) if kernels.fullmatch(path) else leaf
+                for path, leaf in by_path(params).items()
+            }
+        )
+
+    def build(self, target: Target, remat: bool) -> nn.Module:
         sizes = self.sizes
-        sketchy = SketchyReader(sizes.build(dtype, remat), sizes.dropout, sizes.init_std) if self.sketchy else None
-        return RetroReader(sizes.build(dtype, remat), ReaderHeads(sizes.dropout, sizes.init_std), sketchy)
+        sketchy = SketchyReader(sizes.build(target, remat), sizes.dropout, sizes.init_std) if self.sketchy else None
+        return RetroReader(sizes.build(target, remat), ReaderHeads(sizes.dropout, sizes.init_std), sketchy)
 
 
 def _unanswerable_logit(

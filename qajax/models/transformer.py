@@ -1,21 +1,28 @@
 """The transformer block (Vaswani et al. 2017, section 3.1), which the encoder and GPT's decoder share."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import flax.linen as nn
-from jaxtyping import Array, Bool, Float, Int
+import jax
+from jaxtyping import Array, Float, Int
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from qajax.config import Config
 from qajax.layers.attention import SelfAttention
 from qajax.layers.dense import Dense
+from qajax.layers.kernels.elementwise import in_float32
+from qajax.layers.masking import AttentionMask
+from qajax.layers.norm import LayerNorm
+from qajax.runtime.target import Target
 
 Activation = Literal["gelu", "gelu_tanh", "relu"]
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "gelu": partial(nn.gelu, approximate=False),
+    # Flax's exact GELU uses erfc, which takes several times the arithmetic of erf.
+    "gelu": lambda inputs: inputs * (1 + jax.lax.erf(inputs * math.sqrt(0.5))) / 2,
     "gelu_tanh": partial(nn.gelu, approximate=True),
     "relu": nn.relu,
 }
@@ -42,15 +49,11 @@ class BlockConfig(Config):
         return bool(self.dropout or self.attention_dropout)
 
 
-def layer_norm(config: BlockConfig, name: str) -> nn.LayerNorm:
-    return nn.LayerNorm(epsilon=config.norm_epsilon, name=name)
-
-
 class Block(nn.Module):
     """A transformer block: attention, then a feed-forward network, each with a layer norm after its residual sum."""
 
     config: BlockConfig
-    dtype: Any
+    target: Target
     train: bool
     pre_norm: bool = False
     """Whether to normalize each sublayer's input instead, as GPT-2 does."""
@@ -59,23 +62,27 @@ class Block(nn.Module):
     def __call__(
         self,
         states: Float[Array, "batch length width"],
-        visible: Bool[Array, "#batch #length keys"],
+        mask: AttentionMask,
         cached: Int[Array, ""] | None = None,
     ) -> Float[Array, "batch length width"]:
         config = self.config
-        dense = partial(Dense, init_std=config.init_std, dtype=self.dtype)
+        dense = partial(Dense, init_std=config.init_std, target=self.target)
         # Google's ALBERT and BERT apply dropout to the feed-forward output too; transformers' ALBERT does not.
         dropout = nn.Dropout(config.dropout, deterministic=not self.train, name="dropout")
-        attention = SelfAttention(config.heads, config.attention_dropout, config.init_std, self.dtype, name="attention")
+        attention = SelfAttention(
+            config.heads, config.attention_dropout, config.init_std, self.target, name="attention"
+        )
 
         def attend(states: Array) -> Array:
-            return attention(states, visible, self.train, cached)
+            return attention(states, mask, self.train, cached)
 
         def feed_forward(states: Array) -> Array:
-            expanded = _ACTIVATIONS[config.activation](dense(config.ffn_width, name="ffn")(states))
-            return dense(config.width, name="ffn_output")(expanded)
+            expanded = dense(config.ffn_width, name="ffn")(states)
+            return dense(config.width, name="ffn_output")(
+                in_float32(_ACTIVATIONS[config.activation], expanded, self.target)
+            )
 
         for layer, name in ((attend, "attention_norm"), (feed_forward, "ffn_norm")):
-            norm = layer_norm(config, name)
+            norm = LayerNorm(config.norm_epsilon, self.target, name=name)
             states = states + dropout(layer(norm(states))) if self.pre_norm else norm(states + dropout(layer(states)))
         return states

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-import jax.numpy as jnp
+import numpy as np
 from pydantic import Field
 
 from qajax.errors import QajaxError
@@ -47,5 +47,5 @@ class TransformerReaderConfig(ReaderConfig):
         return self.encoder.model_copy(update={"dropout": self.dropout, "attention_dropout": self.dropout})
 
     def blank_inputs(self) -> tuple[Any, ...]:
-        tokens = jnp.zeros((1, 2), jnp.int32)
+        tokens = np.zeros((1, 2), np.int32)
         return tokens, tokens, tokens == 0

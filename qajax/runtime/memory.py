@@ -59,7 +59,7 @@ def release_if_crowded() -> None:
 def without_cycle_collection() -> Iterator[None]:
     """Pauses Python's cyclic garbage collector.
 
-    Loading a large data set creates millions of objects without cycles, which the collector would scan repeatedly.
+    Importing JAX and loading a large data set create millions of lasting objects, which it would scan repeatedly.
     """
     was_enabled = gc.isenabled()
     gc.disable()

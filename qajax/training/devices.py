@@ -3,23 +3,31 @@
 Every host builds the whole batch, which is cheap, and sends only its own devices' shards to them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from qajax.runtime.hardware import on_cpu
 
 AXIS = "devices"
+Devices = Sequence[Any] | None
+"""The devices to compile for. None means all that JAX has found."""
 
 _FEWEST_TOKENS_PER_PASS = 1024
 
 
-def pmap(function: Callable[..., Any], *, donate_first: bool = False) -> Callable[..., Any]:
+def pmap(function: Callable[..., Any], devices: Devices = None, *, donate_first: bool = False) -> Callable[..., Any]:
     """Compiles `function` to run on all devices. Every argument and result has a leading device axis."""
-    return jax.pmap(function, AXIS, donate_argnums=(0,) if donate_first else ())
+    return jax.pmap(function, AXIS, devices=devices, donate_argnums=(0,) if donate_first else ())
+
+
+def gathering_pmap(function: Callable[..., Any], devices: Devices = None) -> Callable[..., Any]:
+    """Compiles `function`, which has one result for each row, so that every device gets all the devices' rows."""
+    return pmap(lambda *arguments: jax.lax.all_gather(function(*arguments), AXIS, tiled=True), devices)
 
 
 def pmap_over_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Callable[[], Any]]:
@@ -28,7 +36,7 @@ def pmap_over_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
     The compiled function takes replicated parameters and a batch whose size is a multiple of the device count. It does
     not block: it returns a callable that waits for the results, which cover the rows of every host.
     """
-    compiled = pmap(lambda *arguments: jax.lax.all_gather(function(*arguments), AXIS, tiled=True))
+    compiled = gathering_pmap(function)
 
     def launch(params: Any, batch: Any) -> Callable[[], Any]:
         sharded = jax.tree.map(lambda leaf: _own_share(leaf.reshape(jax.device_count(), -1, *leaf.shape[1:])), batch)
@@ -40,15 +48,12 @@ def pmap_over_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
 def replicate(tree: Any) -> Any:
     """Returns `tree` with a copy on each local device, along a new leading axis.
 
-    The copies go through `pmap`, so that they have the same sharding as its results. Otherwise the training step would
-    be compiled again on its second call.
+    The copies are sharded as `pmap`'s results are. Otherwise the training step would be compiled again on its second
+    call.
     """
-    devices = jax.local_device_count()
-    return pmap(_unchanged)(jax.tree.map(lambda leaf: np.broadcast_to(leaf, (devices, *leaf.shape)), tree))
-
-
-def _unchanged(tree: Any) -> Any:
-    return tree
+    devices = jax.local_devices()
+    stacked = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(devices), *leaf.shape)), tree)
+    return jax.device_put(stacked, NamedSharding(Mesh(devices, (AXIS,)), PartitionSpec(AXIS)), may_alias=False)
 
 
 def unreplicate(tree: Any) -> Any:

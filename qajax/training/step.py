@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from qajax.params import Params
 from qajax.training.averaging import update_average
-from qajax.training.devices import AXIS, pmap
+from qajax.training.devices import AXIS, Devices, pmap
 from qajax.training.task import Batch, LossSum
 
 Loss = Callable[[Params, Batch, PRNGKeyArray], LossSum]
@@ -50,6 +50,7 @@ def make_step(
     seed: int,
     average_decay: float | None = None,
     rate_factors: Params | None = None,
+    devices: Devices = None,
 ) -> Step:
     """Returns the compiled `step(state, batch, step_number, wants_stop)`, which gives the new state and the metrics.
 
@@ -81,7 +82,7 @@ def make_step(
             average = update_average(average, params, average_decay, number)
         return TrainState(params, optimizer_state, average), figures
 
-    return pmap(step, donate_first=True)
+    return pmap(step, devices, donate_first=True)
 
 
 def _accumulate(loss: Loss, params: Params, micro_batches: Batch, key: PRNGKeyArray) -> tuple[LossSum, Params]:

@@ -13,11 +13,13 @@ from qajax import params
 from qajax.data.sentences.transformations import SentenceBatch, joined, transform
 from qajax.kinds.gpt import GPTKind
 from qajax.models.gpt import GPT, DecoderConfig, FineTunedGPT, FineTunedOutput, GPTConfig
+from qajax.runtime.target import Target
 from qajax.tasks.language_model.generation import Generator, sample_token
 from qajax.tasks.sentences.loss import fine_tuning_loss
 
 VOCABULARY = 40
 START, DELIMITER, EXTRACT = range(VOCABULARY, VOCABULARY + 3)
+CPU = Target("cpu")
 SIZES = DecoderConfig(**toy.DECODER | {"depth": 2, "init_std": 0.3}, vocab_size=VOCABULARY)
 
 
@@ -28,7 +30,7 @@ def built(module, *inputs):
 
 @pytest.fixture(scope="module", params=["post", "pre"])
 def decoder(request):
-    module = GPT(SIZES.model_copy(update={"norm": request.param}))
+    module = GPT(SIZES.model_copy(update={"norm": request.param}), CPU)
     return module, *built(module, np.zeros((1, 2), int))
 
 
@@ -43,18 +45,20 @@ def test_the_default_is_the_papers_model():
     assert {"decoder/block_11/attention/query", "decoder/block_11/ffn_output", "decoder/block_0/ffn_norm"} < paths
 
 
-@pytest.mark.parametrize("task", ["language_model", "similarity"])
-def test_bf16_gives_nearly_the_float32_gradient(task):
+@pytest.mark.parametrize(
+    ("task", "platform"), [("language_model", "cpu"), ("similarity", "cpu"), ("similarity", "tpu")]
+)
+def test_bf16_gives_nearly_the_float32_gradient(task, platform):
     """With enough words that a CPU which has a bf16 kernel uses it for the tied output."""
     sizes = SIZES.model_copy(update={"depth": 1, "vocab_size": 301, "init_std": 0.05})
     config = GPTConfig(task=task, decoder=sizes, regression=task == "similarity")
     tokens = np.random.default_rng(0).integers(301, size=(4, 2, 16))
     inputs = (tokens[:, 0],) if task == "language_model" else (tokens, np.full((4, 2), 16))
-    weights, _ = built(config.build(jnp.float32, remat=False), *inputs)
+    weights, _ = built(config.build(CPU, remat=False), *inputs)
 
     def gradient(dtype):
         def loss(weights):
-            outputs = config.build(dtype, remat=False).apply({"params": weights}, *inputs)
+            outputs = config.build(Target(platform, dtype), remat=False).apply({"params": weights}, *inputs)
             return sum(jnp.square(each).mean() for each in jax.tree.leaves(outputs))
 
         return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(jax.jit(jax.grad(loss))(weights))])
@@ -124,14 +128,14 @@ def test_truncation_keeps_the_special_tokens_and_as_much_as_fits(lengths, max_le
 def test_similarity_is_symmetric_and_entailment_is_not():
     first, second = range(1, 12), range(20, 29)
     for family, is_symmetric in (("similarity", True), ("entailment", False)):
-        _, apply = built(FineTunedGPT(SIZES, family, 2), *inputs_for(family, first, second))
+        _, apply = built(FineTunedGPT(SIZES, family, 2, CPU), *inputs_for(family, first, second))
         one, other = (apply(*inputs_for(family, *parts)).logits for parts in ((first, second), (second, first)))
         assert np.allclose(one, other, atol=1e-5) == is_symmetric
 
 
 def test_an_options_score_ignores_padding_and_the_other_options():
     inputs = inputs_for("multiple_choice", [1, 2], [3], [4, 5, 6])
-    _, apply = built(FineTunedGPT(SIZES, "multiple_choice", 1), *inputs)
+    _, apply = built(FineTunedGPT(SIZES, "multiple_choice", 1, CPU), *inputs)
     both = apply(*inputs).logits[0]
     token_ids, lengths = stacked([joined([[1, 2], [4, 5, 6]], VOCABULARY, 16), []], length=9)
     alone = apply(token_ids, lengths).logits[0]

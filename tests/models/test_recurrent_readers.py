@@ -14,6 +14,7 @@ from qajax.layers.attention_flow import Trilinear
 from qajax.layers.dropout import Dropout
 from qajax.layers.recurrent import BiRNN
 from qajax.models.recurrent_reader import without_null
+from qajax.runtime.target import Target
 from qajax.tasks.span_qa.predictor import apply_reader
 
 SIZES = {"glove_width": 100, "characters": 5, "learned_words": 7}
@@ -82,7 +83,7 @@ def test_padding_and_neighbours_change_nothing_even_for_the_barest_input(word_ru
 
 @pytest.mark.parametrize(("cell", "remat"), [("lstm", False), ("gru", True)])
 def test_the_recurrences_own_gradient_matches_finite_differences(cell, remat):
-    rng, layer = np.random.default_rng(0), BiRNN(cell, 3, remat=remat)
+    rng, layer = np.random.default_rng(0), BiRNN(cell, 3, Target("cpu"), remat=remat)
     inputs, is_token = rng.standard_normal((2, 5, 4), "f"), np.array([[0, 1, 1, 1, 0], [1, 1, 1, 1, 1]], bool)
     weights = jax.eval_shape(layer.init, jax.random.key(0), inputs, is_token)
     point, nudge = (
@@ -99,7 +100,7 @@ def test_the_recurrences_own_gradient_matches_finite_differences(cell, remat):
 
 
 def test_attention_that_starts_as_a_dot_product_matches_like_words_at_once():
-    words, layer = np.random.default_rng(0).standard_normal((1, 6, 64), "f"), Trilinear(product_init=1.0)
+    words, layer = np.random.default_rng(0).standard_normal((1, 6, 64), "f"), Trilinear(Target("cpu"), product_init=1.0)
     similarity, _ = jax.jit(layer.init_with_output)(jax.random.key(0), words, words[:, ::-1])
     assert similarity[0].argmax(axis=1).tolist() == [5, 4, 3, 2, 1, 0]
 

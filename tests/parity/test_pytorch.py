@@ -18,6 +18,7 @@ from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.models.encoders.bert import Encoder
 from qajax.models.objectives import intensive_reader_loss
 from qajax.params import by_path
+from qajax.runtime.target import Target
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.predictor import apply_reader
 from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, token_spread
@@ -61,7 +62,9 @@ def compare(model, questions, per_group=1):
         name.removeprefix("body."): p.grad.numpy() for name, p in reference.named_parameters() if "pooler" not in name
     }
 
-    states = jax.jit(Encoder(model.config.model.encoder).apply)({"params": model.params["encoder"]}, *batch[:3])
+    states = jax.jit(Encoder(model.config.model.encoder, Target("cpu")).apply)(
+        {"params": model.params["encoder"]}, *batch[:3]
+    )
     gradients = jax.jit(jax.grad(lambda p: intensive_reader_loss(apply_reader(model.module, p, batch), batch).mean()))(
         model.params
     )

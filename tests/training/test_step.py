@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import qajax
+from benchmarks.quality.gpu_arithmetic import as_on
 from qajax.checkpoint import Checkpoints
 from qajax.runs.plan import make_plan
 from qajax.training.averaging import update_average
@@ -92,11 +93,11 @@ def test_every_device_pass_and_step_has_its_own_dropout_key(four_devices):
 
 
 @pytest.mark.parametrize("kind", ["albert", "bidaf", "docqa", "gpt"])
-def test_the_step_lowers_for_accelerators(recipe, word_recipes, gpt_recipe, kind, monkeypatch):
-    monkeypatch.setattr("qajax.runtime.hardware.on_cpu", lambda: False)
+def test_the_step_lowers_for_accelerators(recipe, word_recipes, gpt_recipe, kind):
     recipe = (word_recipes | {"albert": recipe, "gpt": gpt_recipe})[kind]
     overrides = {"train.precision": "bfloat16", "train.remat": True, "model.dropout": 0.1}
-    plan = make_plan(qajax.load_config(recipe, overrides))
+    with as_on("tpu"):
+        plan = make_plan(qajax.load_config(recipe, overrides))
     optimizer = make_optimizer(recipe.optimizer, total_steps=10)
     state = TrainState(plan.model.params, jax.eval_shape(optimizer.init, plan.model.params))
     state = jax.tree.map(lambda leaf: np.zeros((jax.device_count(), *leaf.shape), leaf.dtype), state)
@@ -111,9 +112,9 @@ def test_the_step_lowers_for_accelerators(recipe, word_recipes, gpt_recipe, kind
     )
 
 
-def test_an_accelerators_bf16_arithmetic_gives_nearly_the_float32_gradient(recipe, model, plain_gradient, monkeypatch):
-    monkeypatch.setattr("qajax.runtime.hardware.on_cpu", lambda: False)
-    task = make_plan(qajax.load_config(recipe, {"train.precision": "bfloat16"})).task
+def test_an_accelerators_bf16_arithmetic_gives_nearly_the_float32_gradient(recipe, model, plain_gradient):
+    with as_on("gpu"):
+        task = make_plan(qajax.load_config(recipe, {"train.precision": "bfloat16"})).task
     gradient = probe.step_gradient(task.loss, model.params, probe.five_windows(model, 5), None)
     assert 1e-4 < np.linalg.norm(gradient - plain_gradient) / np.linalg.norm(plain_gradient) < 0.03
 
@@ -190,3 +191,17 @@ def test_a_short_run_peaks_lower(steps, peak):
 @pytest.mark.parametrize(("steps_per_epoch", "steps"), [(5, 15), (120, 300), (4000, 8000)])
 def test_automatic_epochs_suit_the_size_of_the_data(steps_per_epoch, steps):
     assert TrainConfig(epochs="auto").total_steps(steps_per_epoch) == steps
+
+
+def test_forward_mode_works_through_a_users_module_on_a_gpu(recipe, model):
+    batch = jax.tree.map(lambda leaf: leaf[:, 0], probe.five_windows(model, 5))
+    with as_on("gpu"):
+        module = qajax.load(qajax.load_config(recipe, {"train.precision": "bfloat16"})).module
+
+    def measure(params):
+        return module.apply({"params": params}, *batch.inputs).start_logits.sum()
+
+    gradient = jax.jit(jax.grad(measure))(model.params)
+    _, slope = jax.jit(lambda params: jax.jvp(measure, (params,), (gradient,)))(model.params)
+    assert slope == pytest.approx(np.square(probe.flat(gradient)).sum(), rel=0.03)
+    assert module.encoder.target.fused_attention is None  # cuDNN's kernel has no forward mode.

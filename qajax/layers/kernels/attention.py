@@ -4,86 +4,95 @@ import logging
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from qajax.errors import first_line
-from qajax.layers.kernels.matmul import batched_product
-from qajax.layers.masking import MASKED
+from qajax.layers.kernels.matmul import einsum
+from qajax.layers.masking import MASKED, AttentionMask, causal_mask, padding_mask
+from qajax.runtime.target import Target
 
 log = logging.getLogger(__name__)
 
 PerHead = Float[Array, "batch heads length head_width"]
-Visible = Bool[Array, "#batch #length keys"]
+Dropout = Callable[[Array], Array]
 
-_PLATFORM, _IMPLEMENTATION = "gpu", "cudnn"
 _GRAIN, _WIDEST_HEAD = 8, 128
-_TRIAL_LENGTH, _TOLERANCE = 40, 0.05
+# The trial's rows span several of the kernel's tiles, so that a padded row has a tile with no visible key.
+_TRIAL_LENGTH, _TOLERANCE = 264, 0.05
 
 
 def attention(
-    query: PerHead,
-    key: PerHead,
-    value: PerHead,
-    visible: Visible,
-    dtype: Any,
-    dropout: Callable[[Array], Array] | None = None,
+    query: PerHead, key: PerHead, value: PerHead, mask: AttentionMask, target: Target, dropout: Dropout | None = None
 ) -> PerHead:
     """Returns softmax(query . key / sqrt(head_width)) . value over the visible keys, with `dropout` on the weights."""
     _, _, length, head_width = query.shape
-    # cuDNN's kernel, as JAX offers it, has no dropout. It has not been tried with a cache of earlier keys.
-    if dropout is None and key.shape == query.shape and can_fuse(length, head_width, dtype):
-        return fused_attention(query, key, value, visible)
-    return plain_attention(query, key, value, visible, dtype, dropout)
+    # The fused kernel has not been tried with a cache of earlier keys.
+    if key.shape == query.shape and can_fuse(length, head_width, mask.is_causal, target):
+        return fused_attention(query, key, value, mask, target, dropout)
+    return plain_attention(query, key, value, mask, target, dropout)
 
 
 def plain_attention(
-    query: PerHead,
-    key: PerHead,
-    value: PerHead,
-    visible: Visible,
-    dtype: Any,
-    dropout: Callable[[Array], Array] | None = None,
+    query: PerHead, key: PerHead, value: PerHead, mask: AttentionMask, target: Target, dropout: Dropout | None = None
 ) -> PerHead:
-    scores = batched_product("bhqd,bhkd->bhqk", query / math.sqrt(query.shape[-1]), key, dtype)
+    scores = einsum("bhqd,bhkd->bhqk", query / np.float32(math.sqrt(query.shape[-1])), key, target)
     # The softmax is split around the product with `value`. Adding the mask, and normalizing the small result instead
     # of the large weights, each save a pass over the weights.
-    scores += jnp.where(visible[:, None], 0.0, MASKED)
+    scores += jnp.where(mask.visible[:, None], 0.0, MASKED)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-    attended = batched_product("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value, dtype)
-    return attended / weights.sum(axis=-1, keepdims=True)
+    attended = einsum("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value, target)
+    return (attended / weights.sum(axis=-1, keepdims=True)).astype(target.activations)
 
 
-def fused_attention(query: PerHead, key: PerHead, value: PerHead, visible: Visible) -> PerHead:
-    batch, _, length, _ = query.shape
-    query, key, value = (each.swapaxes(1, 2).astype(jnp.bfloat16) for each in (query, key, value))
-    mask = jnp.broadcast_to(visible[:, None], (batch, 1, length, length)).astype(bool)
-    implementation: Any = _IMPLEMENTATION
-    attended = jax.nn.dot_product_attention(query, key, value, mask=mask, implementation=implementation)
-    return attended.swapaxes(1, 2).astype(jnp.float32)
+def fused_attention(
+    query: PerHead, key: PerHead, value: PerHead, mask: AttentionMask, target: Target, dropout: Dropout | None = None
+) -> PerHead:
+    """Returns attention from one kernel. Any padding must be on the right, as it is in all of qajax's batches.
+
+    The kernel's own dropout is seeded when it is compiled, so it could not follow the step number or resume exactly.
+    Instead, all the queries of a row's head drop the same keys, as in T5, and that is the same as dropping those
+    keys' values. Each query's output has the distribution that it has with a mask of its own.
+    """
+    query, key, value = (each.swapaxes(1, 2) for each in (query, key, value))
+    if dropout:
+        value = (value * dropout(jnp.ones((*value.shape[:-1], 1)))).astype(value.dtype)
+    # A mask would become a bias, which the kernel reads and differentiates. With lengths, it skips the padding.
+    lengths = None if mask.is_causal else jnp.maximum(mask.visible[:, 0].sum(axis=-1, dtype=jnp.int32), 1)
+    attended = jax.nn.dot_product_attention(
+        query,
+        key,
+        value,
+        is_causal=mask.is_causal,
+        key_value_seq_lengths=lengths,
+        implementation=target.fused_attention,
+    )
+    return attended.swapaxes(1, 2)
 
 
-def can_fuse(length: int, head_width: int, dtype: Any) -> bool:
-    """Says whether cuDNN's fused kernel supports these sizes and this dtype, and works on this machine."""
-    fits = dtype == jnp.bfloat16 and length % _GRAIN == head_width % _GRAIN == 0 and head_width <= _WIDEST_HEAD
-    return fits and jax.default_backend() == _PLATFORM and _passes_trial(head_width)
+def can_fuse(length: int, head_width: int, is_causal: bool, target: Target) -> bool:
+    """Says whether the target has a fused kernel that supports these sizes, and that works on its device."""
+    fits = length % _GRAIN == head_width % _GRAIN == 0 and head_width <= _WIDEST_HEAD
+    if not (fits and target.fused_attention and target.activations == jnp.bfloat16):
+        return False
+    return not target.tries_kernels or _passes_trial(head_width, is_causal, target)
 
 
 @cache
-def _passes_trial(head_width: int) -> bool:
+def _passes_trial(head_width: int, is_causal: bool, target: Target) -> bool:
     """Says whether cuDNN's kernel runs and agrees with plain attention, and logs a warning if not.
 
-    That depends on the GPU, the driver and cuDNN's version, so the kernel is tried once for each head width.
+    That depends on the GPU, the driver and cuDNN's version, so it is tried once for each head width and kind of mask.
     """
     try:
         # The caller is inside a JAX trace. The trial needs concrete values, so it runs in another thread.
         with ThreadPoolExecutor(1) as thread:
-            error = thread.submit(_trial_error, head_width).result()
+            error = thread.submit(_trial_error, head_width, is_causal, target).result()
         fault = None if error < _TOLERANCE else f"it is off by {error:.0%}"
     except Exception as error:  # JAX, XLA and cuDNN each raise their own exception types.
         fault = first_line(error).rstrip(".")
@@ -92,22 +101,25 @@ def _passes_trial(head_width: int) -> bool:
     return not fault
 
 
-def _trial_error(head_width: int) -> float:
-    """Returns the fused kernel's relative error against plain attention, over the output and the gradients.
+def _trial_error(head_width: int, is_causal: bool, target: Target) -> float:
+    """Returns the fused kernel's largest relative error against plain attention, in the output or in a gradient.
 
     The trial batch has a full row, a padded row, and an empty row like those that pad a batch.
     """
     *inputs, cotangent = np.random.default_rng(0).standard_normal((4, 3, 2, _TRIAL_LENGTH, head_width), np.float32)
-    visible: Any = np.arange(_TRIAL_LENGTH) < np.array([_TRIAL_LENGTH, 11, 0])[:, None, None]
     cotangent[2] = 0
 
-    def results(attend: Callable[..., PerHead], *inputs: PerHead) -> Array:
-        output, backward = jax.vjp(partial(attend, visible=visible), *inputs)
+    def results(attend: Callable[..., PerHead], target: Target, *inputs: PerHead) -> Array:
+        positions = jnp.arange(_TRIAL_LENGTH)
+        is_token = positions < jnp.array([_TRIAL_LENGTH, 11, 0])[:, None]
+        mask = causal_mask(positions, _TRIAL_LENGTH) if is_causal else padding_mask(is_token)
+        rounded = (each.astype(target.dtype) for each in inputs)
+        output, backward = jax.vjp(partial(attend, mask=mask, target=target), *rounded)
         # The empty row's output may be anything finite.
-        return jnp.stack([output * cotangent, *backward(cotangent)])
+        return jnp.stack([output * cotangent, *backward(cotangent.astype(output.dtype))]).reshape(4, -1)
 
     fused, plain = (
-        np.asarray(jax.jit(partial(results, attend))(*inputs))
-        for attend in (fused_attention, partial(plain_attention, dtype=jnp.float32))
+        np.asarray(jax.jit(partial(results, *each))(*inputs))
+        for each in ((fused_attention, target), (plain_attention, replace(target, dtype=jnp.float32)))
     )
-    return float(np.linalg.norm(fused - plain) / np.linalg.norm(plain))
+    return float(np.max(np.linalg.norm(fused - plain, axis=1) / np.linalg.norm(plain, axis=1)))

@@ -56,9 +56,9 @@ tied_matmul.defvjp(_tied_forward, _tied_backward)
 
 
 def weight_gradient(
-    rows: Float[Array, "rows inputs"], cotangent: Float[Array, "rows outputs"], dtype: Any
+    rows: Float[Array, "*rows inputs"], cotangent: Float[Array, "*rows outputs"], dtype: Any
 ) -> Float[Array, "inputs outputs"]:
-    rows, cotangent = rows.astype(dtype), cotangent.astype(dtype)
+    rows, cotangent = (each.reshape(-1, each.shape[-1]).astype(dtype) for each in (rows, cotangent))
     return _dot(_transposed(rows), cotangent)
 
 

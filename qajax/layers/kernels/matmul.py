@@ -1,55 +1,97 @@
-"""Matrix products in mixed precision. They take and return float32, and multiply in `dtype`.
+"""Matrix products in mixed precision. They multiply in the target's `dtype`, and add up in float32.
 
-Keeping float32 between the products leaves norms, softmaxes and residual sums exact. On a GPU or TPU, a product is a
-plain `jnp.dot` that JAX differentiates by itself. A CPU gets the same product from `cpu_matmul.py`.
+On a GPU or TPU, a product is a plain `jnp.dot` that JAX differentiates by itself. A CPU gets the same product from
+`cpu_matmul.py`.
 """
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from qajax.layers.kernels import cpu_matmul
-from qajax.runtime import hardware
+from qajax.runtime.target import Target
+
+Weights = tuple[Float[Array, "inputs outputs"], Float[Array, "outputs"]]
+"""A linear layer's kernel and bias."""
 
 
 def linear(
-    inputs: Float[Array, "*batch inputs"], kernel: Float[Array, "inputs outputs"], dtype: Any
+    inputs: Float[Array, "*batch inputs"],
+    kernel: Float[Array, "inputs outputs"],
+    target: Target,
+    bias: Float[Array, "outputs"] | None = None,
 ) -> Float[Array, "*batch outputs"]:
-    """Returns `inputs @ kernel`."""
-    rows = inputs.reshape(-1, inputs.shape[-1])
-    product = cpu_matmul.matmul(rows, kernel, dtype) if hardware.on_cpu() else _einsum("ri,io->ro", rows, kernel, dtype)
+    """Returns `inputs @ kernel + bias`, in the dtype of the target's activations."""
+    rows, dtype = inputs.reshape(-1, inputs.shape[-1]), target.dtype
+    if target.is_cpu:
+        product = cpu_matmul.matmul(rows, kernel, dtype)
+    else:
+        product = jnp.dot(rows.astype(dtype), kernel.astype(dtype), precision=precision_for(dtype))
+    if bias is not None:
+        product += bias.astype(product.dtype)
     return product.reshape(*inputs.shape[:-1], kernel.shape[-1])
 
 
+def linear_layers(
+    inputs: Float[Array, "*batch inputs"], layers: Sequence[Weights], target: Target, train: bool = True
+) -> list[Float[Array, "*batch outputs"]]:
+    """Returns the outputs of several linear layers of one size that read the same inputs.
+
+    A CPU trains faster with one wide product. Otherwise, joining the kernels and slicing the result cost more than
+    that saves.
+    """
+    if not (target.is_cpu and train):
+        # Without the barriers, XLA would merge the products.
+        return [
+            linear(*jax.lax.optimization_barrier((inputs, kernel.astype(target.dtype))), target, bias)
+            for kernel, bias in layers
+        ]
+    kernel, bias = (jnp.concatenate(parts, axis=-1) for parts in zip(*layers, strict=True))
+    return jnp.split(linear(inputs, kernel, target, bias), len(layers), axis=-1)
+
+
 def tied_linear(
-    inputs: Float[Array, "*batch width"], table: Float[Array, "entries width"], dtype: Any
+    inputs: Float[Array, "*batch width"], table: Float[Array, "entries width"], target: Target
 ) -> Float[Array, "*batch entries"]:
-    """Returns `inputs @ table.T`, for an output layer that reuses an embedding table."""
-    if not (hardware.on_cpu() and dtype == jnp.bfloat16):
-        return linear(inputs, table.T, dtype)
-    product = cpu_matmul.tied_matmul(inputs.reshape(-1, inputs.shape[-1]), table)
+    """Returns `inputs @ table.T` in float32, for an output layer that reuses an embedding table."""
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    if not target.is_cpu:
+        product = einsum("rw,ew->re", rows, table, target)
+    elif target.dtype == jnp.bfloat16:
+        product = cpu_matmul.tied_matmul(rows, table)
+    else:
+        product = linear(rows, table.T, target)
     return product.reshape(*inputs.shape[:-1], len(table))
 
 
-def weight_gradient(
-    inputs: Float[Array, "*batch inputs"], cotangent: Float[Array, "*batch outputs"], dtype: Any
-) -> Float[Array, "inputs outputs"]:
-    """Returns the gradient of `linear` with respect to its kernel."""
-    inputs, cotangent = (each.reshape(-1, each.shape[-1]) for each in (inputs, cotangent))
-    if hardware.on_cpu():
-        return cpu_matmul.weight_gradient(inputs, cotangent, dtype)
-    return _einsum("ri,ro->io", inputs, cotangent, dtype)
+def einsum(subscripts: str, left: Array, right: Array, target: Target) -> Array:
+    """Returns a product of two arrays in float32, as logits and attention scores need.
+
+    A CPU also multiplies in float32, since bf16 is no faster there once a product has a batch axis.
+    """
+    if target.activations != jnp.bfloat16:
+        return jnp.einsum(subscripts, left, right, precision=precision_for(jnp.float32))
+    return _unrounded_einsum(subscripts, left.astype(jnp.bfloat16), right.astype(jnp.bfloat16))
 
 
-def batched_product(subscripts: str, left: Array, right: Array, dtype: Any) -> Array:
-    """Returns an einsum with a batch axis, as in attention. A CPU uses float32, as bf16 is no faster there."""
-    return _einsum(subscripts, left, right, jnp.float32 if hardware.on_cpu() else dtype)
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _unrounded_einsum(subscripts: str, left: Array, right: Array) -> Array:
+    return jnp.einsum(subscripts, left, right, preferred_element_type=jnp.float32)
 
 
-def _einsum(subscripts: str, left: Array, right: Array, dtype: Any) -> Array:
-    if dtype != jnp.bfloat16:
-        # Without `highest`, GPUs and TPUs round float32 operands to fewer bits.
-        return jnp.einsum(subscripts, left, right, precision="highest")
-    # The result is bf16 before it is widened, so that the backward pass multiplies in bf16 too.
-    return jnp.einsum(subscripts, left.astype(dtype), right.astype(dtype)).astype(jnp.float32)
+@_unrounded_einsum.defjvp
+def _rounded_tangent(
+    subscripts: str, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """Rounds the derivative to bf16. Otherwise the backward pass would multiply a float32 cotangent, at half speed."""
+    _, tangent = jax.jvp(partial(jnp.einsum, subscripts), primals, tangents)
+    return _unrounded_einsum(subscripts, *primals), tangent.astype(jnp.float32)
+
+
+def precision_for(dtype: Any) -> str | None:
+    """Returns a product's `precision`. Without "highest", GPUs and TPUs round float32 operands to fewer bits."""
+    return "highest" if dtype == jnp.float32 else None

@@ -1,40 +1,24 @@
 """Runs a recurrent cell over a sequence in both directions, with as little work as possible inside the loop over time.
 
-The input products of all steps are one product before the loop, both directions advance in one loop, and the
-recurrent weights' gradient is one product after the backward loop. The last of these needs a custom gradient, since
-JAX would add to that gradient at every step. Small products in a loop are slow everywhere, so every platform uses
-this code.
+The input products of all steps are one product before the loop, and both directions advance together. An accelerator's
+time goes to launching the loop's small kernels, so a step has two in each pass: the recurrent product, and the gates.
+A CPU gets its loop from `cpu_recurrence.py`.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
-from qajax.layers.kernels.matmul import batched_product, linear, weight_gradient
+from qajax.layers.kernels import cpu_recurrence
+from qajax.layers.kernels.cell import CellState, CellStep, CellWeights
+from qajax.layers.kernels.matmul import einsum, linear, linear_layers, precision_for
+from qajax.runtime.target import Target
 
-TwoWay = Float[Array, "batch length 2*width"]
-"""A sequence with the forward direction's features, then the backward direction's, both in the order of the text."""
-Gates = Float[Array, "directions batch gates"]
-CellState = tuple[Float[Array, "directions batch units"], ...]
-"""A cell's state: its output, then any further memory, such as an LSTM's cell state."""
-
-
-class CellStep(NamedTuple):
-    advance: Callable[[Gates, Gates, CellState], CellState]
-    """A function from the gates' input terms, their recurrent terms and the current state to the next state."""
-    state_parts: int
-    """How many arrays a state has."""
-
-
-class CellWeights(NamedTuple):
-    kernel: Float[Array, "width gates"]
-    bias: Float[Array, "gates"]
-    recurrent_kernel: Float[Array, "units gates"]
-    recurrent_bias: Float[Array, "gates"]
+# Each turn of a loop launches a few kernels of its own, so it makes several steps. More would take longer to compile.
+_STEPS_PER_TURN = 8
 
 
 def bidirectional_scan(
@@ -43,99 +27,71 @@ def bidirectional_scan(
     backward: CellWeights,
     inputs: Float[Array, "batch length width"],
     is_token: Bool[Array, "batch length"],
-    dtype: Any,
+    target: Target,
 ) -> Float[Array, "batch length 2*units"]:
     """Returns both directions' outputs, concatenated.
 
     The state is zeroed at padding, so each direction starts from a zero state at its first real token.
     """
     kernels, biases, recurrent_kernels, recurrent_biases = zip(forward, backward, strict=True)
-    return _recur(
-        cell,
-        dtype,
-        linear(inputs, jnp.concatenate(kernels, axis=1), dtype),
-        jnp.stack([is_token.T, is_token.T[::-1]], axis=1)[..., None],
-        jnp.stack(biases)[:, None],
-        jnp.stack(recurrent_kernels),
-        jnp.stack(recurrent_biases)[:, None],
-    )
+    is_live = jnp.stack([is_token.T, is_token.T[::-1]], axis=1)[..., None]
+    recurrent = jnp.stack(recurrent_kernels), jnp.stack(recurrent_biases)[:, None]
+    if target.is_cpu:
+        projected = linear(inputs, jnp.concatenate(kernels, axis=1), target)
+        return cpu_recurrence.recur(cell, target, projected, is_live, jnp.stack(biases)[:, None], *recurrent)
+    ahead, behind = linear_layers(inputs.swapaxes(0, 1), [*zip(kernels, biases, strict=True)], target)
+    outputs = _recur(cell, target, is_live, jnp.stack([ahead, behind[::-1]], axis=1), *recurrent)[0]
+    return jnp.concatenate([outputs[:, 0], outputs[::-1, 1]], axis=-1, dtype=target.activations).swapaxes(0, 1)
 
 
-def _corners(sequence: TwoWay, time: Int[Array, ""]) -> list[tuple[Array | int, ...]]:
-    """Returns the start indices of each direction's slice of `sequence` at step `time`.
-
-    Indexing inside the loop avoids making reversed and stacked copies of the sequence.
-    """
-    _, length, width = sequence.shape
-    return [(0, time, 0), (0, length - 1 - time, width // 2)]
-
-
-def _read(sequence: TwoWay, time: Int[Array, ""]) -> Float[Array, "directions batch width"]:
-    size = (len(sequence), 1, sequence.shape[2] // 2)
-    return jnp.stack([jax.lax.dynamic_slice(sequence, corner, size)[:, 0] for corner in _corners(sequence, time)])
-
-
-def _write(sequence: TwoWay, time: Int[Array, ""], values: Float[Array, "directions batch width"]) -> TwoWay:
-    for corner, value in zip(_corners(sequence, time), values, strict=True):
-        sequence = jax.lax.dynamic_update_slice(sequence, value[:, None], corner)
-    return sequence
-
-
-def _update(cell: CellStep, is_live: Array, from_input: Gates, from_state: Gates, state: CellState) -> CellState:
-    updated = cell.advance(from_input, from_state, state)
-    return tuple(jnp.where(is_live, part, 0) for part in updated)
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def _recur(
     cell: CellStep,
-    dtype: Any,
-    projected: TwoWay,
+    target: Target,
     is_live: Bool[Array, "time directions batch 1"],
-    bias: Float[Array, "directions 1 gates"],
+    from_input: Float[Array, "time directions batch gates"],
     kernel: Float[Array, "directions units gates"],
-    recurrent_bias: Float[Array, "directions 1 gates"],
-) -> TwoWay:
-    """Runs the loop over time, on inputs that have already been multiplied by the input kernels."""
-    return _forward(cell, dtype, projected, is_live, bias, kernel, recurrent_bias)[0]
+    bias: Float[Array, "directions 1 gates"],
+) -> CellState:
+    """Returns the float32 state after every step."""
+    rounded = kernel.astype(target.dtype)
+
+    def step(state: CellState, now: tuple[Array, Array]) -> tuple[CellState, CellState]:
+        state = cell.update(*now, einsum("dbu,dug->dbg", state[0], rounded, target) + bias, state)
+        return state, state
+
+    blank = (jnp.zeros((*from_input.shape[1:3], kernel.shape[1])),) * cell.state_parts
+    return jax.lax.scan(step, blank, (is_live, from_input), unroll=_STEPS_PER_TURN)[1]
 
 
-def _forward(
-    cell: CellStep, dtype: Any, projected: TwoWay, is_live: Array, bias: Array, kernel: Array, recurrent_bias: Array
-) -> tuple[TwoWay, Any]:
-    def step(carried: tuple[CellState, TwoWay], now: tuple[Array, Array]) -> tuple[Any, Any]:
-        (state, outputs), (time, is_live) = carried, now
-        from_state = batched_product("dbu,dug->dbg", state[0], kernel, dtype) + recurrent_bias
-        updated = _update(cell, is_live, _read(projected, time) + bias, from_state, state)
-        return (updated, _write(outputs, time, updated[0])), (from_state, state)
+@_recur.defjvp
+def _recur_jvp(cell: CellStep, target: Target, primals: Any, tangents: Any) -> tuple[CellState, CellState]:
+    """Differentiates the loop so that the weights' tangents stay outside it. JAX transposes this for the gradient.
 
-    (batch, length, _), units = projected.shape, kernel.shape[1]
-    blank = (jnp.zeros((2, batch, units)),) * cell.state_parts, jnp.zeros((batch, length, 2 * units))
-    (_, outputs), (from_states, states) = jax.lax.scan(step, blank, (jnp.arange(length), is_live))
-    return outputs, (projected, is_live, bias, kernel, from_states, states)
+    JAX's own derivative would store every gate, and would add to the weights' gradient at every step.
+    """
+    is_live, from_input, kernel, _ = primals
+    states = _recur(cell, target, *primals)
+    before = tuple(jnp.concatenate([jnp.zeros_like(part[:1]), part[:-1]]) for part in states)
 
+    def all_steps(from_input: Array, kernel: Array, bias: Array) -> tuple[CellState, Array]:
+        from_state = einsum("tdbu,dug->tdbg", before[0], kernel, target) + bias
+        return cell.update(is_live, from_input, from_state, before), from_state
 
-def _backward(cell: CellStep, dtype: Any, saved: Any, to_outputs: TwoWay) -> tuple[TwoWay, None, Array, Array, Array]:
-    """Computes the backward pass of `_recur`. A name `to_x` is the cotangent of `x`."""
-    projected, is_live, bias, kernel, from_states, states = saved
-    transposed = kernel.swapaxes(1, 2)
+    # This is how each state changes if the state before it is held still. The loop adds what that one passes on.
+    _, direct, from_state = jax.jvp(jax.checkpoint(all_steps), primals[1:], tangents[1:], has_aux=True)
+    rounded = kernel.astype(target.dtype)
 
-    def step(carried: tuple[CellState, TwoWay, Gates], now: Any) -> tuple[Any, Any]:
-        (later, to_projected, to_bias), (time, is_live, from_state, state) = carried, now
-        _, pull_back = jax.vjp(partial(_update, cell, is_live), _read(projected, time) + bias, from_state, state)
-        to_input, to_product, to_state = pull_back((later[0] + _read(to_outputs, time), *later[1:]))
-        to_output = to_state[0] + batched_product("dbg,dgu->dbu", to_product, transposed, dtype)
-        carried = (to_output, *to_state[1:]), _write(to_projected, time, to_input), to_bias + to_input
-        # The directions are returned separately, since each one's cotangent goes into its own matrix product.
-        return carried, tuple(to_product)
+    @partial(jax.checkpoint, prevent_cse=False)
+    def step(change: CellState, now: Any) -> tuple[CellState, CellState]:
+        is_live, from_input, from_state, before, direct = now
+        output = change[0].astype(target.dtype)
+        product = jnp.matmul(output, rounded, precision=precision_for(target.dtype)).astype(jnp.float32)
+        _, passed_on = jax.jvp(partial(cell.update, is_live, from_input), (from_state, before), (product, change))
+        change = jax.tree.map(jnp.add, passed_on, direct)
+        return change, change
 
-    blank = jax.tree.map(jnp.zeros_like, (tuple(part[0] for part in states), projected, from_states[0]))
-    (_, to_projected, to_bias), to_products = jax.lax.scan(
-        step, blank, (jnp.arange(len(is_live)), is_live, from_states, states), reverse=True
-    )
-    to_kernel = jnp.stack([weight_gradient(states[0][:, each], to_products[each], dtype) for each in range(2)])
-    to_recurrent_bias = jnp.stack([each.sum(axis=(0, 1)) for each in to_products])[:, None]
-    return to_projected, None, to_bias.sum(axis=1, keepdims=True), to_kernel, to_recurrent_bias
-
-
-_recur.defvjp(_forward, _backward)
+    blank = tuple(jnp.zeros_like(part[0]) for part in states)
+    return states, jax.lax.scan(step, blank, (is_live, from_input, from_state, before, direct), unroll=_STEPS_PER_TURN)[
+        1
+    ]

@@ -4,21 +4,33 @@ The backward pass runs a layer again, so the forward pass keeps only the layer's
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import groupby
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from qajax.runtime import hardware
+from qajax.runtime.target import Target
 
 States = Float[Array, "batch length width"]
 Forward = Callable[[nn.Module, States], States]
 
 
+_WRITTEN = ("params", "cache", "intermediates")
+"""The collections that a call may write to: in initialization, in generation, and when states are captured."""
+
+
 def apply_layers(
-    layers: Sequence[nn.Module], states: States, *arguments: Array | None, remat: bool, train: bool, has_dropout: bool
+    layers: Sequence[nn.Module],
+    states: States,
+    *arguments: Any,
+    target: Target,
+    remat: bool,
+    train: bool,
+    has_dropout: bool,
 ) -> States:
     """Computes `states = layer(states, *arguments)` for each layer in turn. A layer may be listed several times.
 
@@ -28,6 +40,11 @@ def apply_layers(
     def forward(layer: nn.Module, states: States) -> States:
         return layer(states, *arguments)
 
+    if target.shares_traces and not train and not any(map(layers[0].is_mutable_collection, _WRITTEN)):
+        for layer in layers:
+            states = _traced_once(layer.clone(parent=None, name=None), layer.variables, states, *arguments)
+        return states
+
     for _, group in groupby(layers, key=id):
         uses = list(group)
         # A scan would change the dropout masks and is slower than unrolled code, so it is used only to save memory.
@@ -35,23 +52,36 @@ def apply_layers(
             states = _in_a_loop(forward, uses[0], states, len(uses))
         else:
             for layer in uses:
-                states = apply_layer(forward, layer, states, remat=remat, train=train)
+                states = apply_layer(forward, layer, states, target=target, remat=remat, train=train)
     return states
 
 
 def apply_layer(
-    forward: Forward, layer: nn.Module, states: States, *, remat: bool, train: bool = True, width: int | None = None
+    forward: Forward,
+    layer: nn.Module,
+    states: States,
+    *,
+    target: Target,
+    remat: bool,
+    train: bool = True,
+    width: int | None = None,
 ) -> States:
     """Returns `forward(layer, states)`. `width` is that of the result, if it differs from that of `states`."""
     if not remat:
         return forward(layer, states)
-    if not (hardware.on_cpu() and _is_training(layer, train)):
+    if not (target.is_cpu and _is_training(layer, train)):
         return nn.remat(forward)(layer, states)
     # XLA's CPU compiler merges a recomputation back into the forward pass, unless it is in a `cond` branch.
     # On an accelerator, such a branch would make the host wait for the device.
     always = jax.lax.optimization_barrier(jnp.array(True))
     never = jnp.zeros((*states.shape[:-1], width or states.shape[-1]), states.dtype)
     return nn.cond(always, nn.remat(forward), lambda *_: never, layer, states)
+
+
+@partial(jax.jit, static_argnums=0)
+def _traced_once(layer: nn.Module, variables: Any, states: States, *arguments: Any) -> Any:
+    """Applies a layer to its own variables. JAX reuses the trace for equal layers, so a new shape is ready sooner."""
+    return layer.apply(variables, states, *arguments)
 
 
 def _in_a_loop(forward: Forward, layer: nn.Module, states: States, times: int) -> States:

@@ -5,7 +5,7 @@ applied at every depth. Both are settings here, so this module also implements B
 """
 
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -14,7 +14,10 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qajax.layers.dense import Dense
 from qajax.layers.kernels.remat import apply_layers
-from qajax.models.transformer import Block, BlockConfig, layer_norm
+from qajax.layers.masking import padding_mask
+from qajax.layers.norm import LayerNorm
+from qajax.models.transformer import Block, BlockConfig
+from qajax.runtime.target import Target
 
 FamilyName = Literal["albert", "bert", "roberta", "electra"]
 
@@ -30,14 +33,14 @@ class EncoderConfig(BlockConfig):
     blocks: tuple[NonNegativeInt, ...] = Field(min_length=1)
     """The block that runs at each depth. albert-base-v2 runs block 0 twelve times."""
 
-    def build(self, dtype: Any, remat: bool) -> nn.Module:
+    def build(self, target: Target, remat: bool) -> nn.Module:
         """Returns a module from `(token_ids, segment_ids, is_token, train)` to one vector for each token."""
-        return Encoder(self, dtype, remat)
+        return Encoder(self, target, remat)
 
 
 class EncoderEmbeddings(nn.Module):
     config: EncoderConfig
-    dtype: Any
+    target: Target
 
     @nn.compact
     def __call__(
@@ -53,16 +56,16 @@ class EncoderEmbeddings(nn.Module):
             + table(config.first_position + config.max_positions, name="position")(positions)
             + table(config.segment_types, name="segment")(segment_ids)
         )
-        embedded = layer_norm(config, "norm")(embedded)
+        embedded = LayerNorm(config.norm_epsilon, self.target, name="norm")(embedded)
         embedded = nn.Dropout(config.dropout, name="dropout")(embedded, deterministic=not train)
         if config.family != "albert" and config.embedding_width == config.width:
             return embedded
-        return Dense(config.width, config.init_std, self.dtype, name="projection")(embedded)
+        return Dense(config.width, config.init_std, self.target, name="projection")(embedded)
 
 
 class Encoder(nn.Module):
     config: EncoderConfig
-    dtype: Any = jnp.float32
+    target: Target
     remat: bool = False
     """Whether to recompute each block in the backward pass instead of keeping its activations."""
 
@@ -75,7 +78,10 @@ class Encoder(nn.Module):
         train: bool = False,
     ) -> Float[Array, "batch length width"]:
         config = self.config
-        blocks = {index: Block(config, self.dtype, train, name=f"block_{index}") for index in sorted({*config.blocks})}
-        states = EncoderEmbeddings(config, self.dtype, name="embeddings")(token_ids, segment_ids, train)
-        layers, visible = [blocks[index] for index in config.blocks], is_token[:, None, :]
-        return apply_layers(layers, states, visible, remat=self.remat, train=train, has_dropout=config.has_dropout)
+        blocks = {index: Block(config, self.target, train, name=f"block_{index}") for index in sorted({*config.blocks})}
+        states = EncoderEmbeddings(config, self.target, name="embeddings")(token_ids, segment_ids, train)
+        layers, mask = [blocks[index] for index in config.blocks], padding_mask(is_token)
+        states = apply_layers(
+            layers, states, mask, target=self.target, remat=self.remat, train=train, has_dropout=config.has_dropout
+        )
+        return states.astype(jnp.float32)

@@ -6,8 +6,8 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy
 from jaxtyping import Array, Float, Int
-from scipy import special
 
 from qajax.errors import DivergedError
 from qajax.models.gpt import GPT
@@ -25,7 +25,7 @@ def sample_token(
         return int(logits.argmax())
     best = np.argsort(-logits, kind="stable")[:top_k]
     with np.errstate(over="ignore"):  # At a tiny temperature, all but the best become -inf, as they should.
-        chances = special.softmax((logits[best].astype(np.float64) - logits.max()) / temperature)
+        chances = scipy.special.softmax((logits[best].astype(np.float64) - logits.max()) / temperature)
     return int(rng.choice(best, p=chances))
 
 

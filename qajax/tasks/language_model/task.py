@@ -6,8 +6,8 @@ from typing import Any
 
 import flax.linen as nn
 import numpy as np
+import scipy
 from jaxtyping import Int, PRNGKeyArray
-from scipy import special
 
 from qajax.data.corpus.sources import Corpus
 from qajax.data.corpus.token_stream import TokenBatch, sequence_starts, sequences_at
@@ -57,8 +57,7 @@ class LanguageModelTask:
         return sequences_at(self._stream, starts.tolist(), self._batch_size, self._length)
 
     def loss(self, params: Params, batch: TokenBatch, key: PRNGKeyArray) -> LossSum:
-        total = sequence_losses(self._module, params, batch, key).sum()
-        return LossSum(total, batch.targets.sum().astype(total.dtype))
+        return summed_token_loss(self._module, params, batch, key)
 
     def validate(self, params: Params) -> Validation:
         if not self._splits.holdout:
@@ -87,7 +86,7 @@ class LanguageModelTask:
         A model that ignores the context approaches that entropy from above.
         """
         counts = np.bincount(self._stream[:: 1 + len(self._stream) // _CHANCE_SAMPLE])
-        return 0.99 * float(special.entr(counts / counts.sum()).sum())
+        return 0.99 * float(scipy.special.entr(counts / counts.sum()).sum())
 
     def training_paragraphs(self) -> frozenset[str]:
         return frozenset()
@@ -110,3 +109,8 @@ class LanguageModelTask:
         rng = np.random.default_rng([self._seed, epoch])
         shift = 0 if self._data.train_limit else rng.integers(self._length)
         return rng.permutation(np.minimum(self._starts + shift, len(self._stream) - 1 - self._length))
+
+
+def summed_token_loss(module: nn.Module, params: Params, batch: TokenBatch, key: PRNGKeyArray) -> LossSum:
+    total = sequence_losses(module, params, batch, key).sum()
+    return LossSum(total, batch.targets.sum().astype(total.dtype))

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import flax.linen as nn
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy import special
 
 from qajax.data.batching.buckets import sorted_batches
 from qajax.data.sentences.examples import ExampleSet
@@ -61,7 +61,9 @@ class SentencePredictor:
         logits = self._logits(params, batches, len(inputs.lengths))
         if scale := self._model.target_scale:
             return SentencePredictions(scale.mean + scale.deviation * logits[:, 0])
-        return SentencePredictions(logits.argmax(axis=1).astype(float), special.softmax(logits, axis=1).max(axis=1))
+        return SentencePredictions(
+            logits.argmax(axis=1).astype(float), scipy.special.softmax(logits, axis=1).max(axis=1)
+        )
 
     def figures(self, data: ExampleSet, predictions: SentencePredictions) -> dict[str, float]:
         gold = self.targets.of(data)

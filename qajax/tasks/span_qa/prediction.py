@@ -64,3 +64,6 @@ class Predictor(Protocol):
 
     def predict(self, questions: Sequence[Question], source: str, n_best: int | None = None) -> list[Prediction]:
         """Returns a prediction for each question, in order. Warnings name `source` as where the questions are from."""
+
+    def warm_up(self, batches: bool) -> None:
+        """Compiles and runs every shape that one question can need, and with `batches` those that many can."""

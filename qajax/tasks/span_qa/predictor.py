@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
+from itertools import product
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
 
-from qajax.data.batching.buckets import Bucketed, sorted_batches
+from qajax.data.batching.buckets import Bucketed, prediction_lengths, sorted_batches
 from qajax.data.batching.windows import WindowConfig, Windows, cut_windows
 from qajax.data.qa.questions import Question
 from qajax.data.tokenizers.tokens import ReaderBatch, Tokenizer
@@ -28,10 +30,7 @@ class WindowPredictor:
     def __init__(
         self, module: nn.Module, max_length: int, decoding: DecodingConfig, rows_per_device: int | None = None
     ) -> None:
-        def forward(params: Params, batch: ReaderBatch) -> ReaderOutput:
-            return ReaderOutput(*apply_reader(module, params, batch)[:3])
-
-        self._forward = pmap_over_rows(forward)
+        self._forward = pmap_over_rows(partial(reader_logits, module))
         self._max_length, self.decoding = max_length, decoding
         self._rows_per_device = rows_per_device or default_rows_per_device()
 
@@ -40,6 +39,11 @@ class WindowPredictor:
         # Closing the generator ends its progress report at once, even if decoding is interrupted.
         with closing(self._logits(replicated_params, windows)) as logits:
             return decode(windows, logits, decoding)
+
+    def warm_up(self, replicated_params: Params, windows: Windows, batches: bool) -> None:
+        """Runs a batch of nothing but padding in every shape. `windows` supplies only the layout."""
+        for rows, length in product({1, self._rows_per_device if batches else 1}, prediction_lengths(self._max_length)):
+            self._forward(replicated_params, windows.batch([], jax.device_count() * rows, length))()
 
     def _logits(self, params: Params, windows: Windows) -> Generator[WindowLogits, None, None]:
         devices, total = jax.device_count(), len(windows.windows)
@@ -79,6 +83,9 @@ class ModelPredictor:
         windows.warn_of_truncation(source, "They still count.")
         return self._window_predictor.predict(self._params, windows, n_best)
 
+    def warm_up(self, batches: bool) -> None:
+        self._window_predictor.warm_up(self._params, cut_windows([], self._tokenizer, self._window_config), batches)
+
 
 def apply_reader(
     module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None
@@ -88,6 +95,11 @@ def apply_reader(
     output: Any = module.apply({"params": params}, *batch.inputs, train=key is not None, rngs=rngs)
     # A user's own module returns a plain tuple.
     return output if isinstance(output, RetroReaderOutput) else ReaderOutput(*output)
+
+
+def reader_logits(module: nn.Module, params: Params, batch: ReaderBatch) -> ReaderOutput:
+    """Returns the part of a reader's output that decoding reads."""
+    return ReaderOutput(*apply_reader(module, params, batch)[:3])
 
 
 def _unbatch(bucketed: Bucketed, wait_for_output: Callable[[], ReaderOutput]) -> Iterator[WindowLogits]:

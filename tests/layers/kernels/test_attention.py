@@ -1,5 +1,8 @@
 """XLA's own implementation stands in for cuDNN's, which takes the same arguments."""
 
+from dataclasses import replace
+
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,53 +10,66 @@ import pytest
 
 from qajax.layers.attention import SelfAttention
 from qajax.layers.kernels import attention as kernels
+from qajax.layers.masking import causal_mask, padding_mask
+from qajax.runtime.target import Target
 
 STATES = np.random.default_rng(0).standard_normal((2, 16, 16), np.float32)
-PADDED, CAUSAL = np.arange(16) < np.array([16, 5])[:, None, None], np.tri(16, dtype=bool)[None]
+PADDED, CAUSAL = padding_mask(np.arange(16) < np.array([[16], [5]])), causal_mask(np.arange(16), 16)
+FUSED = Target("gpu", jnp.bfloat16, "xla", tries_kernels=True)
 
 
 @pytest.fixture(autouse=True)
-def _as_on_a_gpu(monkeypatch):
-    monkeypatch.setattr(kernels, "_PLATFORM", jax.default_backend())
-    monkeypatch.setattr(kernels, "_IMPLEMENTATION", "xla")
-    kernels._passes_trial.cache_clear()
+def _new_trials():
     yield
     kernels._passes_trial.cache_clear()
 
 
-def attended(visible, dtype=jnp.bfloat16, dropout=0):
-    module, key = SelfAttention(2, dropout, 0.3, dtype), jax.random.key(0)
-    return jax.jit(lambda: module.init_with_output({"params": key, "dropout": key}, STATES, visible, True)[0])()
+def attended(mask, target):
+    module = SelfAttention(2, 0, 0.3, target)
+    return np.float32(jax.jit(lambda: module.init_with_output(jax.random.key(0), STATES, mask, True)[0])())
 
 
-@pytest.mark.parametrize("visible", [PADDED, CAUSAL], ids=["padded", "causal"])
-def test_the_fused_kernel_is_used_and_agrees(visible, monkeypatch):
-    fused = attended(visible)
-    monkeypatch.setattr(kernels, "_PLATFORM", "none")
-    plain = attended(visible)
-    # Only the fused kernel rounds the attention weights' operands to bf16, so the two cannot be equal.
+@pytest.mark.parametrize("mask", [PADDED, CAUSAL], ids=["padded", "causal"])
+def test_the_fused_kernel_is_used_and_agrees(mask):
+    fused, plain = attended(mask, FUSED), attended(mask, FUSED.plain())
+    # They round the attention weights at different points, so the two cannot be equal.
     assert not np.array_equal(fused, plain)
     assert np.linalg.norm(fused - plain) < 0.02 * np.linalg.norm(plain)
 
 
-def test_it_is_passed_over_where_it_does_not_apply(monkeypatch):
-    cases = [(16, 8, jnp.bfloat16), (15, 8, jnp.bfloat16), (16, 12, jnp.bfloat16), (16, 8, jnp.float32)]
-    assert [kernels.can_fuse(*case) for case in cases] == [True, False, False, False]
-    with_dropout = attended(PADDED, dropout=0.5)
-    monkeypatch.setattr(kernels, "_PLATFORM", "none")
-    assert np.array_equal(with_dropout, attended(PADDED, dropout=0.5))
+def test_it_is_passed_over_where_it_does_not_apply():
+    trusted = replace(FUSED, tries_kernels=False)
+    cases = [(16, 8, trusted), (15, 8, trusted), (16, 12, trusted), (16, 8, replace(trusted, dtype=jnp.float32))]
+    assert [kernels.can_fuse(length, width, False, target) for length, width, target in cases] == [True, *3 * [False]]
+
+
+def test_its_dropout_gives_each_query_the_usual_mean_and_variance():
+    inputs = np.random.default_rng(0).standard_normal((3, 2, 2, 16, 8)).astype(jnp.bfloat16)
+
+    def draws(attend):
+        def draw(key):
+            dropout = nn.Dropout(0.3, deterministic=False).bind({}, rngs={"dropout": key})
+            return attend(*inputs, PADDED, FUSED, dropout).astype(jnp.float32)
+
+        return np.asarray(jax.jit(jax.vmap(draw))(jax.random.split(jax.random.key(0), 2000)))
+
+    fused, plain = draws(kernels.fused_attention), draws(kernels.plain_attention)
+    for statistic in (np.mean, np.std):
+        ours, usual = statistic(fused, axis=0), statistic(plain, axis=0)
+        assert np.linalg.norm(ours - usual) < 0.04 * np.linalg.norm(usual)
+    # Rows and heads have masks of their own.
+    assert np.abs(np.corrcoef(fused[..., 0, 0].reshape(-1, 4).T) - np.eye(4)).max() < 0.1
 
 
 @pytest.mark.parametrize("fault", ["refuses", "wrong", "not finite"])
 def test_a_kernel_that_fails_its_trial_gives_way_with_a_warning(monkeypatch, caplog, fault):
     real = kernels.fused_attention
     stand_ins = {
-        "refuses": lambda *_, visible: 1 / 0,
-        "wrong": lambda *inputs, visible: real(*inputs, np.ones_like(visible)),
-        "not finite": lambda *inputs, visible: real(*inputs, visible).at[2].set(jnp.nan),
+        "refuses": lambda *_, mask, target: 1 / 0,
+        "wrong": lambda *inputs, mask, target: real(*inputs, mask.replace(visible=mask.visible | True), target),
+        "not finite": lambda *inputs, mask, target: real(*inputs, mask, target).at[2].set(jnp.nan),
     }
     monkeypatch.setattr(kernels, "fused_attention", stand_ins[fault])
-    found = attended(PADDED)
-    assert "cuDNN's attention cannot be used here" in caplog.text
-    monkeypatch.setattr(kernels, "_PLATFORM", "none")
-    assert np.array_equal(found, attended(PADDED))
+    found = attended(PADDED, FUSED)
+    assert ("division by zero" if fault == "refuses" else "it is off by") in caplog.text
+    assert np.array_equal(found, attended(PADDED, FUSED.plain()))

@@ -7,20 +7,21 @@ import pytest
 from qajax.layers.recurrent import BiRNN
 from qajax.models.encoders.bert import Encoder, EncoderConfig
 from qajax.models.gpt import GPT, DecoderConfig
+from qajax.runtime.target import Target
 
 SIZES = {"width": 16, "heads": 2, "ffn_width": 64, "vocab_size": 20, "max_positions": 64, "init_std": 0.2}
 IDS = np.random.default_rng(0).integers(20, size=(4, 64))
 
 
 class Recurrences(nn.Module):
-    dtype: object
+    target: Target
     remat: bool
 
     @nn.compact
     def __call__(self, token_ids, train):
         states = nn.Embed(20, 8)(token_ids)
         for _ in range(4):
-            states = BiRNN("lstm", 8, self.dtype, self.remat)(states, token_ids > 0)
+            states = BiRNN("lstm", 8, self.target, self.remat)(states, token_ids > 0)
         return states
 
 
@@ -35,13 +36,13 @@ def encoder(blocks, dropout):
         embedding_width=8,
         blocks=blocks,
     )
-    return lambda dtype, remat: Encoder(config, dtype, remat), (IDS, 0 * IDS, IDS > 0)
+    return lambda target, remat: Encoder(config, target, remat), (IDS, 0 * IDS, IDS > 0)
 
 
 MODELS = {
     "shared, with the last untied": encoder((0, 0, 0, 1), dropout=0),
     "shared, with dropout": encoder((0, 0, 0, 0), dropout=0.1),
-    "gpt": (lambda dtype, remat: GPT(DecoderConfig(**SIZES, depth=4), dtype, remat), (IDS,)),
+    "gpt": (lambda target, remat: GPT(DecoderConfig(**SIZES, depth=4), target, remat), (IDS,)),
     "recurrent": (Recurrences, (IDS,)),
 }
 
@@ -56,8 +57,8 @@ def gradient_of(module, inputs):
 @pytest.mark.parametrize("name", MODELS)
 def test_remat_gives_the_same_gradient_in_less_memory(name):
     build, inputs = MODELS[name]
-    weights = jax.jit(lambda: build(jnp.float32, True).init(jax.random.key(0), *inputs, False))()
-    steps = [gradient_of(build(jnp.float32, remat), inputs).lower(weights).compile() for remat in (False, True)]
+    weights = jax.jit(lambda: build(Target("cpu"), True).init(jax.random.key(0), *inputs, False))()
+    steps = [gradient_of(build(Target("cpu"), remat), inputs).lower(weights).compile() for remat in (False, True)]
     plain, recomputed = (np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(step(weights))]) for step in steps)
     assert np.linalg.norm(recomputed - plain) < 1e-5 * np.linalg.norm(plain)
     before, after = (step.memory_analysis().temp_size_in_bytes for step in steps)
@@ -74,10 +75,20 @@ def bytes_kept_for_the_backward_pass(module, inputs, train):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize(("on_cpu", "train"), [(False, True), (False, False), (True, False)])
-def test_remat_keeps_less_on_an_accelerator_and_outside_training(name, on_cpu, train, monkeypatch):
+@pytest.mark.parametrize(("platform", "train"), [("gpu", True), ("gpu", False), ("cpu", False)])
+def test_remat_keeps_less_on_an_accelerator_and_outside_training(name, platform, train):
     """A user's module may run the encoder without dropout, and still train it."""
-    monkeypatch.setattr("qajax.runtime.hardware.on_cpu", lambda: on_cpu)
+    target = Target(platform, jnp.bfloat16)
     build, inputs = MODELS[name]
-    plain, kept = (bytes_kept_for_the_backward_pass(build(jnp.bfloat16, each), inputs, train) for each in (False, True))
+    plain, kept = (bytes_kept_for_the_backward_pass(build(target, each), inputs, train) for each in (False, True))
     assert kept < 0.3 * plain
+
+
+@pytest.mark.parametrize("name", ["shared, with the last untied", "gpt"])
+def test_blocks_that_share_a_trace_keep_their_own_weights(name):
+    build, inputs = MODELS[name]
+    plain, shared = (build(Target("cpu", shares_traces=each), False) for each in (False, True))
+    weights = jax.jit(shared.init)(jax.random.key(0), *inputs)
+    np.testing.assert_allclose(*(jax.jit(each.apply)(weights, *inputs) for each in (shared, plain)), atol=1e-5)
+    sizes = [len(jax.make_jaxpr(each.apply)(weights, *inputs).eqns) for each in (shared, plain)]
+    assert sizes[0] < sizes[1] / 3

@@ -1,0 +1,121 @@
+"""Runs a GPU's bf16 arithmetic on the CPU, and measures what it costs against float32. Nothing is timed.
+
+The modules are those that a GPU gets, with XLA's attention in place of cuDNN's.
+"""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+import qajax
+from qajax.config import parse_overrides
+from qajax.data.batching.windows import cut_windows
+from qajax.data.qa.questions import QuestionSet
+from qajax.data.qa.sources import read_questions
+from qajax.data.qa.splits import sample
+from qajax.kinds import kind_of
+from qajax.model import build_module
+from qajax.params import Params
+from qajax.runtime.hardware import Precision, compute_dtype
+from qajax.runtime.memory import keep_freed_memory
+from qajax.runtime.target import Target, target_for
+from qajax.tasks.span_qa import scoring
+from qajax.tasks.span_qa.predictor import apply_reader
+
+_ROWS = 8
+
+
+@contextmanager
+def as_on(platform: str) -> Iterator[None]:
+    """Makes qajax build its modules for `platform`, while they go on running here."""
+
+    def emulated(precision: Precision) -> Target:
+        target = target_for(platform, compute_dtype(precision), is_present=False)
+        return replace(target, fused_attention="xla") if target.fused_attention else target
+
+    with mock.patch("qajax.model.local_target", emulated):
+        yield
+
+
+def compare_answers(model: qajax.Model, asked: QuestionSet) -> None:
+    reference = None
+    settings: list[tuple[str, Precision]] = [("cpu", "float32"), ("gpu", "bfloat16")]
+    for platform, precision in settings:
+        with as_on(platform):
+            predictions = kind_of(model.config).make_predictor(model, precision).predict(asked.questions, asked.source)
+        answers = [each.text_at(model.threshold) for each in predictions]
+        reference = reference or answers
+        changed = sum(own != other for own, other in zip(answers, reference, strict=True))
+        f1 = scoring.squad_metrics(asked, predictions, model.threshold)["f1"]
+        print(f"{platform} {precision}: F1 {f1:.2f}, {changed} of {len(answers)} answers differ", flush=True)
+
+
+def gradient_function(model: qajax.Model, platform: str, precision: Precision) -> Any:
+    with as_on(platform):
+        module = build_module(qajax.load_config(model.config, {"train.precision": precision}))
+
+    def loss(params: Params, batch: Any) -> jax.Array:
+        return model.config.reader.objective(apply_reader(module, params, batch), batch).sum()
+
+    return jax.jit(lambda *arguments: ravel_pytree(jax.grad(loss)(*arguments))[0])
+
+
+def compare_gradients(model: qajax.Model, asked: QuestionSet) -> None:
+    """Prints the relative error of the gradient over all the windows, and that of each batch of them."""
+    windows = cut_windows(asked.questions, model.tokenizer, model.config.windows)
+    length, count = -(-int(windows.lengths().max()) // 8) * 8, len(windows.windows)
+    batches = [
+        windows.batch(range(count)[first:][:_ROWS], _ROWS, length) for first in range(0, count - _ROWS + 1, _ROWS)
+    ]
+
+    def gradients(platform: str, precision: Precision) -> np.ndarray:
+        function = gradient_function(model, platform, precision)
+        return np.array([function(model.params, batch) for batch in batches], np.float64)
+
+    exact = gradients("cpu", "float32")
+    for platform in ("cpu", "gpu"):
+        error = gradients(platform, "bfloat16") - exact
+        whole = np.linalg.norm(error.sum(axis=0)) / np.linalg.norm(exact.sum(axis=0))
+        by_batch = ", ".join(f"{each:.1%}" for each in np.linalg.norm(error, axis=1) / np.linalg.norm(exact, axis=1))
+        print(f"{platform} bfloat16: {whole:.1%} over {len(batches) * _ROWS} windows; by batch, {by_batch}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    checks = parser.add_subparsers(dest="check", required=True)
+    for name, model, questions in (
+        ("answers", "deepset/roberta-base-squad2", 1000),
+        ("gradient", "albert/albert-base-v2", 32),
+    ):
+        check = checks.add_parser(name)
+        check.add_argument("data", help="SQuAD JSON or hf:NAME:SPLIT")
+        check.add_argument("--model", default=model, help="a checkpoint or a run")
+        check.add_argument("--questions", type=int, default=questions)
+    check = checks.add_parser("training")
+    check.add_argument("recipe")
+    check.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    options = parser.parse_args()
+    # Otherwise XLA may skip a rounding that lies between two operations, which a GPU does only within one kernel.
+    os.environ["XLA_FLAGS"] = f"--xla_allow_excess_precision=false {os.environ.get('XLA_FLAGS', '')}"
+    keep_freed_memory()
+
+    if options.check == "training":
+        recipe = qajax.load_config(options.recipe, parse_overrides(options.overrides) | {"train.precision": "bfloat16"})
+        with as_on("gpu"), qajax.show_progress(), tempfile.TemporaryDirectory() as folder:
+            print(qajax.train(recipe, folder).metrics)
+        return
+    compare = compare_answers if options.check == "answers" else compare_gradients
+    compare(qajax.load(options.model), sample(read_questions(options.data), options.questions, seed=0))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+"""Layer normalization (Ba, Kiros and Hinton 2016)."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from qajax.layers.kernels.elementwise import in_float32
+from qajax.runtime.target import Target
+
+
+class LayerNorm(nn.Module):
+    """A layer norm with the parameters of Flax's, whose statistics are float32 whatever the activations are."""
+
+    epsilon: float
+    target: Target
+
+    @nn.compact
+    def __call__(self, states: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+        def normalize(states: Array, scale: Array, bias: Array) -> Array:
+            mean = states.mean(axis=-1, keepdims=True)
+            variance = jnp.maximum(0, jnp.square(states).mean(axis=-1, keepdims=True) - jnp.square(mean))
+            return (states - mean) * (jax.lax.rsqrt(variance + self.epsilon) * scale) + bias
+
+        scale = self.param("scale", nn.initializers.ones, states.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, states.shape[-1:])
+        return in_float32(normalize, states, self.target, scale, bias)

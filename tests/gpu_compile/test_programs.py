@@ -1,0 +1,57 @@
+"""Every model's training and prediction, at its published size, through XLA's CUDA compiler for an H100."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.random_models import full_size_models
+
+pytestmark = pytest.mark.gpu_compile
+
+SCRIPT = Path(__file__).parents[2] / "benchmarks/compile_for_gpu.py"
+# Blocks are all alike and each adds to the time, so two stand for twelve wherever no figure is checked.
+DEPTH = 2
+ENCODERS = {"retro_reader": 2, "bidaf": 0, "docqa": 0}
+
+
+def compiled(model, **options):
+    flags = [f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}") for key, value in options.items()]
+    return json.loads(subprocess.check_output([sys.executable, SCRIPT, model, *flags]))
+
+
+@pytest.fixture(autouse=True)
+def _optimized(monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS")
+
+
+@pytest.mark.parametrize("devices", [1, 8])
+@pytest.mark.parametrize("model", full_size_models(DEPTH))
+def test_training(model, devices):
+    is_recurrent = ENCODERS.get(model) == 0
+    figures = compiled(model, devices=devices, depth=DEPTH, **{"rows": 64, "length": 160} if is_recurrent else {})
+    assert figures["cudnn_attention_kernels"] == 2 * DEPTH * ENCODERS.get(model, 1)
+    assert figures["kernels_in_loops"] <= (5000 if is_recurrent else 0)
+    assert figures["all_reduced_bytes"] == (pytest.approx(4 * figures["parameters"], rel=1e-4) if devices > 1 else 0)
+
+
+@pytest.mark.parametrize("devices", [1, 8])
+@pytest.mark.parametrize("model", full_size_models(DEPTH))
+def test_prediction(model, devices):
+    figures = compiled(model, devices=devices, depth=DEPTH, predict=True)
+    assert figures["cudnn_attention_kernels"] == DEPTH * ENCODERS.get(model, 1)
+    assert figures["all_reduces"] == 0
+
+
+def test_micro_batches_and_remat_still_reduce_the_gradient_once():
+    figures = compiled("albert", devices=8, depth=DEPTH, micro_batches=3, remat=True)
+    assert figures["cudnn_attention_kernels"] == 3 * 3 * DEPTH
+    assert figures["all_reduced_bytes"] == pytest.approx(4 * figures["parameters"], rel=1e-4)
+
+
+def test_alberts_step_stays_lean():
+    figures = compiled("albert", rows=32, length=192)
+    assert 10 < figures["gigabytes_moved"] <= 16
+    assert figures["scratch_gigabytes"] <= 2
