@@ -1,152 +1,137 @@
 """Checks the device that JAX finds against the CPU, and times each model's training step on it beside PyTorch.
 
-It needs no network and no data: the models have their published sizes with random weights, and read random
-tokens. It exits with status 1 if a parity check fails.
+It needs no network and no data: the models have their published sizes with random weights, and read random tokens.
+Each result goes to standard error as soon as it is known, and the whole report to standard output at the end. Checks
+that the time limit cuts off are listed under `not_run`. It exits with status 1 if qajax fails one.
 """
 
 import argparse
-import importlib.util
 import json
 import os
+import signal
 import sys
+import time
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
 # This script is often copied to a machine where the checkout is not installed.
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks.random_models import ALBERT_BASE, full_size_models, random_batch
-from benchmarks.speed.timing import forward_flops, median_seconds, product_rate, qajax_trainer
-from qajax.models.gpt import GPTConfig
-from qajax.models.model_config import ModelConfig
-from qajax.models.reader import ReaderConfig
-from qajax.models.recurrent_reader import RecurrentReaderConfig
-from qajax.models.retro_reader import RetroReaderConfig
-from qajax.params import Params
-from qajax.runtime.hardware import compute_dtype, describe_hardware, on_cpu
+from benchmarks.device_checks import check_parity, time_pytorch, time_qajax
+from benchmarks.random_models import BASE_DEPTH, full_size_models
+from qajax.errors import first_line
+from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.hardware import describe_hardware
 from qajax.runtime.memory import keep_freed_memory
-from qajax.tasks.language_model.loss import next_token_loss
-from qajax.tasks.span_qa.predictor import apply_reader
-from qajax.training.devices import default_rows_per_device
 
-# Each pair is the relative error allowed in the logits and in the gradient.
-TOLERANCES = {jnp.float32: (1e-4, 1e-3), jnp.bfloat16: (5e-2, 1e-1)}
-
-
-def logits_and_gradient(config: ModelConfig, params: Params, dtype: Any, device: Any) -> list[np.ndarray]:
-    def loss(params: Params, batch: Any) -> tuple[jax.Array, Any]:
-        module = config.build(dtype, remat=False)
-        if not isinstance(config, ReaderConfig):
-            logits: Any = module.apply({"params": params}, batch.token_ids[:, :-1])
-            return next_token_loss(logits, batch.token_ids[:, 1:], batch.targets).mean(), logits
-        output = apply_reader(module, params, batch)
-        return config.objective(output, batch).mean(), output
-
-    placed = jax.device_put((params, random_batch(config, 3, 64)), device)
-    gradient, output = jax.jit(jax.grad(loss, has_aux=True))(*placed)
-    return [np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)]) for tree in (output, gradient)]
+_PEERS = ("pytorch", "pytorch_compiled")
+_START_AND_EXIT_SECONDS = 15
+# Blocks with their own weights are slow to compile, and two show any fault that twelve would.
+_PARITY_DEPTH = 2
 
 
-def check_parity(config: ModelConfig, params: Params) -> dict[str, Any]:
-    """Compares the device's logits and gradient with float32 on the CPU. On a CPU, only bf16 is left to check."""
-    reference = logits_and_gradient(config, params, jnp.float32, jax.devices("cpu")[0])
-    checks = {}
-    for dtype in [jnp.bfloat16] if on_cpu() else TOLERANCES:
-        found = logits_and_gradient(config, params, dtype, jax.devices()[0])
-        errors = [float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in zip(found, reference, strict=True)]
-        passed = all(error < limit for error, limit in zip(errors, TOLERANCES[dtype], strict=True))
-        checks[jnp.dtype(dtype).name] = {"logits_error": errors[0], "gradient_error": errors[1], "passed": passed}
-    return checks
+class Worker:
+    """A process that holds the device, so that a check which hangs or crashes loses no earlier result."""
+
+    def __init__(self, deadline: float) -> None:
+        self._deadline = deadline
+        self._pool: ProcessPoolExecutor | None = None
+
+    def run(self, check: Callable[[], Any]) -> Any:
+        if time.monotonic() >= self._deadline:
+            raise TimeoutError
+        if self._pool is None:
+            self._pool = ProcessPoolExecutor(1, get_context("spawn"), _set_up_process)
+            self._pid = self._pool.submit(os.getpid).result()
+        try:
+            return self._pool.submit(check).result(self._deadline - time.monotonic())
+        except BrokenExecutor:
+            self._pool = None
+            raise
+
+    def close(self) -> None:
+        if self._pool:
+            os.kill(self._pid, signal.SIGKILL)
+            self._pool.shutdown()
 
 
-def pytorch_rival(config: ModelConfig, bf16: bool) -> Callable[[list[Any]], None] | str:
-    """Returns a PyTorch training function for the same model and device, or the reason why there is none."""
-    if not importlib.util.find_spec("torch"):
-        return "torch is not installed"
-    import torch
-
-    from benchmarks.pytorch.albert import random_albert_reader
-    from benchmarks.pytorch.gpt import TorchLanguageModel
-    from benchmarks.pytorch.recurrent import recurrent_reader
-    from benchmarks.pytorch.training import torch_trainer
-
-    if not on_cpu() and not (jax.default_backend() == "gpu" and torch.cuda.is_available()):
-        return "this PyTorch cannot use the device"
-    if isinstance(config, RecurrentReaderConfig):
-        reader = recurrent_reader(config)
-    elif not importlib.util.find_spec("transformers"):
-        return "transformers is not installed"
-    elif isinstance(config, GPTConfig):
-        reader = TorchLanguageModel(config.sizes)
-    elif isinstance(config, RetroReaderConfig) and config.encoder and not config.sketchy:
-        reader = random_albert_reader(config.encoder)
-    else:
-        return "this model has no PyTorch version here"
-    return torch_trainer(reader, "cpu" if on_cpu() else "cuda", bf16)
+def _set_up_process() -> None:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs some of the GPU too.
+    os.dup2(2, 1)  # Peers print to standard output, which is reserved for the report.
+    keep_freed_memory()
+    enable_compilation_cache()
 
 
-def flops_per_token(config: ModelConfig, length: int) -> float | None:
-    if isinstance(config, GPTConfig):
-        sizes = config.sizes
-        return forward_flops(sizes, sizes.depth, length) + 2 * sizes.width * (sizes.vocab_size or 0)
-    if isinstance(config, RetroReaderConfig) and config.encoder:
-        return (1 + config.sketchy) * forward_flops(config.encoder, len(config.encoder.blocks), length)
-    return None
+def planned_checks(options: argparse.Namespace) -> list[tuple[str, str, Callable[[], Any]]]:
+    """Returns each model's checks, by model and name. `torch.compile` takes longest, so it waits but for the first."""
+    models, shallow = full_size_models(options.depth), full_size_models(min(options.depth, _PARITY_DEPTH))
+    names, checks = options.models or list(models), []
+    for name in names:
+        sizes = models[name], options.rows, options.length
+        checks += [
+            (name, "parity", partial(check_parity, (models if name == "albert" else shallow)[name])),
+            (name, "qajax", partial(time_qajax, *sizes)),
+            (name, "pytorch", partial(time_pytorch, *sizes, compiled=False)),
+        ]
+        if not options.no_compile:
+            checks.append((name, "pytorch_compiled", partial(time_pytorch, *sizes, compiled=True)))
+    return sorted(checks, key=lambda check: check[1] == "pytorch_compiled" and check[0] != names[0])
 
 
-def time_steps(config: ModelConfig, params: Params, rows: int, length: int) -> dict[str, Any]:
-    """Times training steps in qajax and PyTorch. Rates are per device: qajax uses every device, and PyTorch one."""
-    dtype, steps = compute_dtype("auto"), 1 if on_cpu() else 30
-    figures: dict[str, Any] = {"precision": jnp.dtype(dtype).name, "rows_per_device": rows, "length": length}
-    ours = qajax_trainer(config, dtype, params)
-    rivals = {"qajax": partial(ours, [random_batch(config, rows * jax.local_device_count(), length)] * steps)}
-    theirs = pytorch_rival(config, bf16=dtype == jnp.bfloat16)
-    if isinstance(theirs, str):
-        figures["pytorch_not_timed"] = theirs
-    else:
-        rivals["pytorch"] = partial(theirs, [random_batch(config, rows, length)] * steps)
-
-    for warm_up in rivals.values():
-        warm_up()
-    rates = {name: steps * rows * length / seconds for name, seconds in median_seconds(rivals, rounds=3).items()}
-    figures["tokens_per_second"] = rates
-    if flops := flops_per_token(config, length):
-        figures["qajax_tflops"] = 3 * flops * rates["qajax"] / 1e12
-        figures["share_of_product_rate"] = 3 * flops * rates["qajax"] / product_rate(dtype)
-    if "pytorch" in rates:
-        figures["train_ratio"] = rates["qajax"] / rates["pytorch"]
-    return figures
+def add_result(figures: dict[str, Any], check: str, result: dict[str, Any]) -> None:
+    """Adds a check's result to its model's `figures`. `train_ratio` is the lead over the fastest peer so far."""
+    if check == "parity":
+        figures["parity"] = result
+        return
+    speed = figures.setdefault("speed", {"tokens_per_second": {}})
+    rates = speed["tokens_per_second"]
+    rates[check] = result.pop("rate")
+    speed |= result
+    if "qajax" in rates and (peers := [peer for peer in _PEERS if peer in rates]):
+        speed["best_peer"] = max(peers, key=rates.get)
+        speed["train_ratio"] = rates["qajax"] / rates[speed["best_peer"]]
 
 
-def main() -> None:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, help="per device; by default, each model's micro-batch size")
     parser.add_argument("--length", type=int, default=192)
-    parser.add_argument("--depth", type=int, default=len(ALBERT_BASE.blocks), help="ALBERT's and GPT's")
+    parser.add_argument("--depth", type=int, default=BASE_DEPTH, help="a transformer's")
     parser.add_argument("--models", nargs="+", choices=full_size_models(depth=1), help="by default, all")
-    options = parser.parse_args()
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs some of the GPU too.
-    keep_freed_memory()
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    parser.add_argument("--minutes", type=float, default=8, help="the time limit")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="also write the report there after every check")
+    return parser.parse_args()
 
-    report: dict[str, Any] = {}
-    models = full_size_models(options.depth)
-    for name in options.models or models:
-        config = models[name]
-        initialize = jax.jit(config.build(jnp.float32, remat=False).init)
-        params = jax.device_get(initialize(jax.random.key(0), *config.blank_inputs())["params"])
-        rows = options.rows or config.default_micro_batch_size or default_rows_per_device()
-        report[name] = {
-            "parity": check_parity(config, params),
-            "speed": time_steps(config, params, rows, options.length),
-        }
-    print(json.dumps({"hardware": describe_hardware(), "jax": jax.__version__, **report}, indent=2))
-    sys.exit(0 if all(check["passed"] for model in report.values() for check in model["parity"].values()) else 1)
+
+def main() -> None:
+    options = parse_options()
+    worker, has_failed = Worker(time.monotonic() + 60 * options.minutes - _START_AND_EXIT_SECONDS), False
+    try:
+        report: dict[str, Any] = {"hardware": worker.run(describe_hardware), "jax": jax.__version__}
+        for model, check, work in planned_checks(options):
+            figures = report.setdefault(model, {})
+            try:
+                result = worker.run(work)
+                has_failed |= check == "parity" and not all(each["passed"] for each in result.values())
+                add_result(figures, check, dict(result))
+            except Exception as error:  # A peer's failure must not cost the other results.
+                is_late = isinstance(error, TimeoutError)
+                has_failed |= not is_late and check not in _PEERS
+                result = figures.setdefault("not_run", {})[check] = "out of time" if is_late else first_line(error)
+            print(json.dumps({"model": model, check: result}), file=sys.stderr, flush=True)
+            if options.out:
+                options.out.write_text(json.dumps(report, indent=2))
+    finally:
+        worker.close()
+    print(json.dumps(report, indent=2))
+    sys.exit(int(has_failed))
 
 
 if __name__ == "__main__":

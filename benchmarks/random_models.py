@@ -59,12 +59,12 @@ def full_size_models(depth: int) -> dict[str, ModelConfig]:
     )
     return {
         "albert": RetroReaderConfig(encoder=encoder),
-        "retro_reader": RetroReaderConfig(encoder=encoder, sketchy=True),
-        "bert": RetroReaderConfig(encoder=bert),
-        "roberta": RetroReaderConfig(encoder=roberta),
         "bidaf": BiDAFConfig(vocabulary=_SIZES, no_answer=True),
         "docqa": DocQAConfig(vocabulary=_SIZES, no_answer=True),
         "gpt": GPTConfig(decoder=DecoderConfig(depth=depth, vocab_size=_GPT_VOCABULARY)),
+        "bert": RetroReaderConfig(encoder=bert),
+        "roberta": RetroReaderConfig(encoder=roberta),
+        "retro_reader": RetroReaderConfig(encoder=encoder, sketchy=True),
     }
 
 

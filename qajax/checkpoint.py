@@ -4,6 +4,7 @@ Trees are saved from host memory and restored to an explicit target, so a checkp
 wrote it. Orbax refuses relative paths, so all paths are resolved here.
 """
 
+import importlib
 import logging
 import math
 import os
@@ -12,13 +13,13 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import wait as wait_for_all
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from qajax.checksums import checksums_of, verify
 from qajax.errors import QajaxError, first_line
@@ -120,25 +121,40 @@ class CheckpointWriter(Checkpoints):
                     f"The checkpoint of step {step} is damaged, so the run goes on without it. "
                     f"It is now {aside}, which can be deleted. {damage}"
                 )
-        self._saving: Future[None] | None = None
+        self._worker = ThreadPoolExecutor(max_workers=1)
+        self._saves: list[Future[None]] = []
+        self._replaceable: Future[None] | None = None
 
     def save(
         self, step: int, trees: Mapping[str, Any], record: dict[str, Any], score: float | None, choice: int | None
     ) -> None:
-        """Starts saving a checkpoint in the background. The previous one is kept as a fallback until the next save.
+        """Saves a checkpoint in the background. The previous one is kept as a fallback until the next save.
 
         `choice` is the step that is the run's result so far. Where no checkpoint names one, the best score decides.
+        One checkpoint can wait while another is being written. If it has no score, a newer one without a score takes
+        its place, so a slow disk does not hold training up.
         """
-        self.wait()
+        if score is None and self._replaceable and self._replaceable.cancel():
+            self._saves.remove(self._replaceable)
+        while self._saves and (len(self._saves) > 1 or self._saves[0].done()):
+            self._finish_oldest()
+        self._saves.append(
+            self._worker.submit(self._replace_oldest, step, trees, record, {"score": score, "choice": choice})
+        )
+        self._replaceable = self._saves[-1] if score is None else None
+
+    def _replace_oldest(self, step: int, *contents: Any) -> None:
         self._discard({step} & set(self.steps()))
-        self.prune()
-        worker = ThreadPoolExecutor(max_workers=1)
-        self._saving = worker.submit(self._write, step, trees, record, {"score": score, "choice": choice})
-        worker.shutdown(wait=False)
+        self._prune(is_final=False)
+        try:
+            with _failing(self.folder, "written"):
+                self._write(step, *contents)
+        finally:
+            self._sweep()  # A failed save's files are removed, since the disk may be full.
 
     def _write(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], standing: dict[str, Any]) -> None:
         """Writes a checkpoint in a hidden folder and then renames it, so that it never appears without checksums."""
-        alone, staging = _alone(), self.folder.resolve() / _STAGING
+        ocp, alone, staging = _orbax(), _alone(), self.folder.resolve() / _STAGING
         handlers = {name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in trees}
         handlers["record"] = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
         items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
@@ -151,25 +167,32 @@ class CheckpointWriter(Checkpoints):
         written = staging / str(step)
         write_json(written / _CHECKSUMS, checksums_of(written, ["."]))
         written.rename(self.folder / str(step))
-        staging.rmdir()
 
     def wait(self) -> None:
-        """Waits for the save in progress, and raises its error if it failed."""
-        saving, self._saving = self._saving, None
-        if saving:
-            try:
-                with _failing(self.folder, "written"):
-                    saving.result()
-            except QajaxError:
-                self._sweep()  # The partial files are removed, since the disk may be full.
-                raise
+        """Waits for the saves in progress, and raises the error of one that failed."""
+        while self._saves:
+            self._finish_oldest()
 
-    def prune(self, is_final: bool = False) -> None:
+    def _finish_oldest(self) -> None:
+        try:
+            self._saves[0].result()
+        except QajaxError:
+            self._replaceable = None
+            wait_for_all([save for save in self._saves if not save.cancel()])
+            self._saves.clear()
+            raise
+        del self._saves[0]
+
+    def finish(self) -> None:
+        """Waits for the saves in progress, and deletes the checkpoints that a finished run does not need."""
+        self.wait()
+        self._prune(is_final=True)
+
+    def _prune(self, is_final: bool) -> None:
         """Deletes all checkpoints but the latest and the one that the run has chosen as its result.
 
         Unless `is_final`, the best-scoring checkpoint is kept too, since the run may still choose it.
         """
-        self.wait()
         steps = self.steps()
         best_scored = sorted(steps, key=lambda step: self._standing(step)[0])[-1:]
         self._discard(set(steps[:-1]) - {*self.ranked_steps()[:1], *([] if is_final else best_scored)})
@@ -197,14 +220,19 @@ def _verify(folder: Path, *parts: str) -> bool:
     return True
 
 
+def _orbax() -> Any:
+    """Imports Orbax, which takes a noticeable time and is not needed to ask a Hugging Face checkpoint."""
+    return importlib.import_module("orbax.checkpoint")
+
+
 def _alone() -> Any:
     """Returns options that make Orbax act for this host alone. By default it would wait for all hosts."""
     host = jax.process_index()
-    return ocp.options.MultiprocessingOptions(host, active_processes={host}, barrier_sync_key_prefix=f"host{host}")
+    return _orbax().options.MultiprocessingOptions(host, active_processes={host}, barrier_sync_key_prefix=f"host{host}")
 
 
 def _tree_checkpointer() -> Any:
-    return ocp.StandardCheckpointer(multiprocessing_options=_alone())
+    return _orbax().StandardCheckpointer(multiprocessing_options=_alone())
 
 
 def _host_target(like: Any) -> Any:

@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -70,3 +71,22 @@ def check_writable(path: Path) -> None:
         raise QajaxError(f"{path}: cannot be written: {folder} is not a folder.")
     if not os.access(path if path.is_dir() else folder, os.W_OK):
         raise QajaxError(f"{path}: cannot be written: permission denied.")
+
+
+def check_renames(folder: Path) -> None:
+    """Raises an error unless a folder inside `folder` can be renamed, which is how a checkpoint is saved atomically."""
+    before, after = folder / ".probe.partial", folder / ".renamed.partial"
+    try:
+        with writing(folder):
+            before.mkdir()
+            (before / "file").write_text("Some file systems rename only empty folders.")
+        before.rename(after)
+    except OSError as error:
+        raise QajaxError(
+            f"{folder}: its file system cannot rename a folder ({error.strerror}), which saving a checkpoint needs. "
+            "Choose an --out on a disk, and copy the run afterwards. A Cloud Storage bucket works if it has a "
+            "hierarchical namespace, or if gcsfuse is given --rename-dir-limit=10000."
+        ) from None
+    finally:
+        for path in (before, after):
+            shutil.rmtree(path, ignore_errors=True)

@@ -14,7 +14,7 @@ import rich.progress
 from qajax.progress import Progress, current_callback, on_progress
 from qajax.terminal import console
 
-_SECONDS_BETWEEN_LINES = 20.0
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_FRAMES = 20.0, 0.1
 
 
 def show_progress() -> AbstractContextManager[None]:
@@ -54,7 +54,7 @@ class _Bars:
 class _Bar:
     def __init__(self, start: Progress) -> None:
         self.stage, self._done = start.stage, start.done
-        self._last_update = self._last_line = time.monotonic()
+        self._last_update = self._last_shown = time.monotonic()
         self._seconds_per_unit: deque[float] = deque(maxlen=100)
         self._bar = rich.progress.Progress(
             rich.progress.TextColumn(start.stage),
@@ -80,12 +80,18 @@ class _Bar:
         now = time.monotonic()
         self._seconds_per_unit.append((now - self._last_update) / (progress.done - self._done))
         self._last_update, self._done = now, progress.done
+        if self._is_live:
+            is_due = now - self._last_shown >= _SECONDS_BETWEEN_FRAMES
+        else:
+            is_due = not console.quiet and (progress.is_logged or now - self._last_shown >= _SECONDS_BETWEEN_LINES)
+        if not is_due:
+            return
+        self._last_shown = now
         metrics = [_spelled(name, value) for name, value in progress.metrics.items()]
         status = "  ".join([*metrics, self._time_left(progress.total - progress.done)])
         if self._is_live:
             self._bar.update(self._task, completed=progress.done, description=status)
-        elif not console.quiet and (progress.is_logged or now - self._last_line >= _SECONDS_BETWEEN_LINES):
-            self._last_line = now
+        else:
             print(f"{self.stage} {progress.done}/{progress.total}  {status}", file=sys.stderr, flush=True)
 
     def _time_left(self, units_left: int) -> str:

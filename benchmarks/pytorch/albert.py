@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.nn.functional import cross_entropy
 
+from qajax.huggingface.families import FAMILIES
 from qajax.models.encoders.bert import EncoderConfig
 
 
@@ -37,13 +38,10 @@ class TorchReader(torch.nn.Module):
         ) / 3
 
 
-def random_albert_reader(sizes: EncoderConfig) -> TorchReader:
-    from transformers import AlbertConfig, AlbertModel
+def random_reader(sizes: EncoderConfig) -> TorchReader:
+    from transformers import AutoConfig, AutoModel
 
-    config = AlbertConfig(
-        hidden_size=sizes.width,
-        num_attention_heads=sizes.heads,
-        intermediate_size=sizes.ffn_width,
-        num_hidden_layers=len(sizes.blocks),
-    )
-    return TorchReader(AlbertModel(config, add_pooling_layer=False))
+    keys = {theirs: getattr(sizes, ours) for ours, theirs in FAMILIES[sizes.family].config_keys.items()}
+    keys["max_position_embeddings"] += sizes.first_position
+    config = AutoConfig.for_model(sizes.family, num_hidden_layers=len(sizes.blocks), **keys)
+    return TorchReader(AutoModel.from_config(config, add_pooling_layer=False))

@@ -12,7 +12,9 @@ from qajax.data.tokenizers.tokens import ReaderBatch
 
 def to_torch(batch: ReaderBatch, device: str = "cpu") -> Any:
     def convert(array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array.astype(np.int64) if array.dtype == np.int32 else array).to(device)
+        return torch.from_numpy(array.astype(np.int64) if array.dtype == np.int32 else array).to(
+            device, non_blocking=True
+        )
 
     return jax.tree.map(convert, batch)
 
@@ -24,9 +26,10 @@ def torch_trainer(reader: torch.nn.Module, device: str, bf16: bool) -> Callable[
 
     def train(batches: list[ReaderBatch]) -> None:
         for batch in batches:
+            optimizer.zero_grad()
+            torch.compiler.cudagraph_mark_step_begin()
             with torch.autocast(device, torch.bfloat16, enabled=bf16):
                 loss = reader(to_torch(batch, device))
-            optimizer.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(reader.parameters(), 1.0)
             optimizer.step()

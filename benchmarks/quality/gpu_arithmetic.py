@@ -4,6 +4,7 @@ The modules are those that a GPU gets, with XLA's attention in place of cuDNN's.
 """
 
 import argparse
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from typing import Any
 from unittest import mock
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
@@ -31,7 +33,7 @@ from qajax.runtime.target import Target, target_for
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.predictor import apply_reader
 
-_ROWS = 8
+_ROWS, _LENGTH = 8, 160
 
 
 @contextmanager
@@ -70,23 +72,30 @@ def gradient_function(model: qajax.Model, platform: str, precision: Precision) -
 
 
 def compare_gradients(model: qajax.Model, asked: QuestionSet) -> None:
-    """Prints the relative error of the gradient over all the windows, and that of each batch of them."""
+    """Prints the relative error of the gradient of all the short windows, and the median error of its batches."""
     windows = cut_windows(asked.questions, model.tokenizer, model.config.windows)
-    length, count = -(-int(windows.lengths().max()) // 8) * 8, len(windows.windows)
-    batches = [
-        windows.batch(range(count)[first:][:_ROWS], _ROWS, length) for first in range(0, count - _ROWS + 1, _ROWS)
-    ]
+    (short,) = np.nonzero(windows.lengths() <= _LENGTH)
+    batches = [windows.batch(short[first : first + _ROWS], _ROWS, _LENGTH) for first in range(0, len(short), _ROWS)]
 
-    def gradients(platform: str, precision: Precision) -> np.ndarray:
-        function = gradient_function(model, platform, precision)
-        return np.array([function(model.params, batch) for batch in batches], np.float64)
+    def gradients(function: Any, params: Params) -> np.ndarray:
+        return np.array([function(params, batch) for batch in batches])
 
-    exact = gradients("cpu", "float32")
-    for platform in ("cpu", "gpu"):
-        error = gradients(platform, "bfloat16") - exact
+    in_float32 = gradient_function(model, "cpu", "float32")
+    exact = gradients(in_float32, model.params)
+    rounded = model.config.model.for_prediction(model.params, Target("cpu", jnp.bfloat16))
+    settings = {
+        "float32 with only the kernels rounded": (
+            in_float32,
+            jax.tree.map(lambda leaf: leaf.astype(np.float32), rounded),
+        ),
+        "cpu bfloat16": (gradient_function(model, "cpu", "bfloat16"), model.params),
+        "gpu bfloat16": (gradient_function(model, "gpu", "bfloat16"), model.params),
+    }
+    for name, setting in settings.items():
+        error = gradients(*setting) - exact
         whole = np.linalg.norm(error.sum(axis=0)) / np.linalg.norm(exact.sum(axis=0))
-        by_batch = ", ".join(f"{each:.1%}" for each in np.linalg.norm(error, axis=1) / np.linalg.norm(exact, axis=1))
-        print(f"{platform} bfloat16: {whole:.1%} over {len(batches) * _ROWS} windows; by batch, {by_batch}", flush=True)
+        median = np.median(np.linalg.norm(error, axis=1) / np.linalg.norm(exact, axis=1))
+        print(f"{name}: {whole:.1%} over {len(short)} windows, and {median:.1%} in the median batch", flush=True)
 
 
 def main() -> None:
@@ -94,7 +103,7 @@ def main() -> None:
     checks = parser.add_subparsers(dest="check", required=True)
     for name, model, questions in (
         ("answers", "deepset/roberta-base-squad2", 1000),
-        ("gradient", "albert/albert-base-v2", 32),
+        ("gradient", "albert/albert-base-v2", 128),
     ):
         check = checks.add_parser(name)
         check.add_argument("data", help="SQuAD JSON or hf:NAME:SPLIT")
@@ -111,7 +120,7 @@ def main() -> None:
     if options.check == "training":
         recipe = qajax.load_config(options.recipe, parse_overrides(options.overrides) | {"train.precision": "bfloat16"})
         with as_on("gpu"), qajax.show_progress(), tempfile.TemporaryDirectory() as folder:
-            print(qajax.train(recipe, folder).metrics)
+            print(json.dumps(qajax.train(recipe, folder).metrics))
         return
     compare = compare_answers if options.check == "answers" else compare_gradients
     compare(qajax.load(options.model), sample(read_questions(options.data), options.questions, seed=0))

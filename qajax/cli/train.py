@@ -44,7 +44,7 @@ def train(
     from qajax.config import parse_overrides
     from qajax.kinds import kind_of
     from qajax.runs.plan import describe
-    from qajax.runs.run import prepare
+    from qajax.runs.run import elect_leader, prepare
     from qajax.runtime import hosts
     from qajax.runtime.hardware import set_cpu_device_count
 
@@ -58,6 +58,7 @@ def train(
         printing.reserve_standard_output()
         with exiting_on_sigterm():  # On exit, this restores our SIGTERM handler. JAX's own only notes the signal.
             hosts.join(coordinator, processes, process_id)
+        elect_leader(local_path(out))
         console.quiet = not hosts.is_leader()
     with printing.hint_on_interrupt(overwrite):
         run = qajax.train(config, out, overwrite=overwrite)

@@ -13,8 +13,10 @@ Golds = Mapping[str, Sequence[str]]
 
 OFFICIAL_THRESHOLD = 1.0
 
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+_PUNCTUATION = string.punctuation.encode()
+_MAY_BE_REMOVED = bytes(set(range(256)) - set((string.ascii_lowercase + string.digits).encode()) | set(b"anthe"))
+"""Every byte that normalization may remove. Texts whose other bytes differ cannot have the same words."""
+_ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 _UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi")
 _UNSPACED = regex.compile("[" + "".join(rf"\p{{sc={script}}}" for script in _UNSPACED_SCRIPTS) + "\u30fc]")
 _ANY_PUNCTUATION = regex.compile(r"\p{P}")
@@ -33,13 +35,27 @@ _RIGHT, _WRONG = AnswerScores(1.0, 1.0), AnswerScores(0.0, 0.0)
 
 
 def normalized_words(text: str) -> list[str]:
-    return _ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
+    # Bytes are quicker to filter than characters, and in UTF-8 an ASCII byte is never part of another character.
+    bare = text.lower().encode(errors="surrogatepass").translate(None, _PUNCTUATION).decode(errors="surrogatepass")
+    return _ARTICLE.sub(" ", bare).split()
+
+
+def same_words(text: str, others: Sequence[str]) -> list[bool]:
+    """Says for each of `others` whether its normalized words are those of `text`. Few have to be normalized."""
+    words, (skeleton, *skeletons) = (
+        normalized_words(text),
+        [each.lower().encode(errors="ignore").translate(None, _MAY_BE_REMOVED) for each in (text, *others)],
+    )
+    return [
+        each == skeleton and (other == text or normalized_words(other) == words)
+        for other, each in zip(others, skeletons, strict=True)
+    ]
 
 
 def score_answer(prediction: str, golds: Sequence[str], version: str = "") -> AnswerScores:
     """Scores one prediction against its best-matching gold answer. An empty prediction is an abstention."""
-    predicted = normalized_words(prediction)
-    references = [normalized_words(gold) for gold in golds]
+    predicted = normalized_words(prediction) if prediction else []
+    references = [normalized_words(gold) for gold in set(golds)]
     if version != "1.1":
         references = [words for words in references if words]
         if not references:
@@ -127,7 +143,9 @@ def _spaced_out(text: str) -> str:
 
 
 def _word_f1(predicted: list[str], reference: list[str]) -> float:
-    shared = (Counter(predicted) & Counter(reference)).total()
+    distinct = set(predicted)
+    has_repeats = len(distinct) < len(predicted)  # Without any, the far quicker set gives the same count.
+    shared = (Counter(predicted) & Counter(reference)).total() if has_repeats else len(distinct.intersection(reference))
     if not shared:
         return 0.0
     precision, recall = shared / len(predicted), shared / len(reference)

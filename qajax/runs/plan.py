@@ -17,6 +17,7 @@ from qajax.recipe import Recipe
 from qajax.runs.start import completed_from_start, starting_model
 from qajax.runtime.hardware import compute_dtype, describe_hardware
 from qajax.runtime.memory import without_cycle_collection
+from qajax.runtime.nvidia import why_gpu_is_unused
 from qajax.surgery import apply_surgery, recipe_key
 from qajax.tasks.reporting import ReportingTask
 from qajax.terminal import columns
@@ -51,6 +52,8 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
     """Loads the data and the starting model. A resumed run passes its own `tokenizer`, as `starting_model` explains."""
     if config.train.tensorboard:
         require_tensorboard()
+    if message := why_gpu_is_unused():
+        log.warning(message)
     warn_of_misfit_rate(config.optimizer)
     _warn_of_moved_patterns(config)
     config = completed_from_start(config, init) if init else config

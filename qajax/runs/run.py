@@ -12,15 +12,16 @@ from typing import Any
 import jax
 
 from qajax.config import covers
+from qajax.errors import first_few
 from qajax.files import PathLike, local_path, read_json
 from qajax.kinds import kind_of
 from qajax.model import Model
-from qajax.outputs import write_json, write_json_lines
+from qajax.outputs import check_renames, write_json, write_json_lines
 from qajax.recipe import Recipe, load_config
 from qajax.runs import run_folder
 from qajax.runs.plan import Plan, describe, make_plan
 from qajax.runtime import hosts
-from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.compilation import disable_unshared_cache, enable_compilation_cache
 from qajax.runtime.memory import explaining_exhaustion
 from qajax.storage.folder import locked, write_metadata, write_recipe
 from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST, read_manifest, verify_files
@@ -51,12 +52,15 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
 
     `config` is a `Recipe`, a shipped recipe's name or a YAML file. Training starts from `init` if given, and otherwise
     from the recipe's model. The same call again resumes an unfinished run, and returns a finished one as it is, unless
-    `overwrite` is set. After `jax.distributed.initialize`, every process makes the call, and process 0 writes the
+    `overwrite` is set. After `jax.distributed.initialize`, every process makes the call, and one host keeps the
     folder.
     """
     started = time.monotonic()
     asked, folder = load_config(config), local_path(out)
     enable_compilation_cache()
+    if not hosts.is_single_process():
+        _report_leader(folder, elect_leader(folder))
+        disable_unshared_cache()
     plan = hosts.on_all_hosts(lambda: prepare(asked, folder if hosts.is_leader() else None, init, overwrite))
     if not hosts.is_single_process():
         hosts.require_same(plan.host_invariants())
@@ -86,6 +90,18 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
     return _finished(folder)
 
 
+def elect_leader(folder: Path) -> list[tuple[str, Any]]:
+    """Makes the host that holds the run lead it, since after a restart it may have another process number."""
+    return hosts.elect_leader(hosts.on_all_hosts(lambda: run_folder.progress_in(folder)))
+
+
+def _report_leader(folder: Path, claims: list[tuple[str, Any]]) -> None:
+    (leader, furthest), *others = claims
+    log.info(f"{leader} leads, and {'holds' if furthest[0] else 'starts'} the run in {folder.absolute()}.")
+    if behind := [name for name, progress in others if progress[0] and progress != furthest]:
+        log.warning(f"An earlier state of a run is ignored in the run folder of {first_few(behind)}.")
+
+
 def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan:
     """Returns the plan for a run, after checking it against any run that is already in `folder`. It writes nothing."""
     if folder and not init:
@@ -105,6 +121,7 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
 
 def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:
     """Writes a new run's description into `folder`, or checks a resumed run again and updates its recipe."""
+    check_renames(folder)
     if overwrite:
         run_folder.clear(folder)
     elif run_folder.can_resume(folder, overwrite):

@@ -52,6 +52,12 @@ def can_resume(folder: Path, overwrite: bool) -> bool:
     return False
 
 
+def progress_in(folder: Path) -> tuple[bool, bool, int]:
+    """Returns whether `folder` holds a run, whether that is finished, and its latest saved step. Later is higher."""
+    steps = Checkpoints(folder / CHECKPOINTS).steps()
+    return (folder / RUN_MANIFEST).is_file(), (folder / RESULT).is_file(), max(steps, default=-1)
+
+
 def has_checkpoint(folder: Path) -> bool:
     checkpoints = Checkpoints(folder / CHECKPOINTS)
     return any(not checkpoints.damage(step) for step in reversed(checkpoints.steps()))

@@ -1,12 +1,17 @@
 """Coordinates the processes of a multi-host run under `jax.distributed`. The same calls work with a single process.
 
-Process 0 is the leader. Only it touches the run folder, so the hosts need no shared file system. Every process must
+One process is the leader. Only it writes the run folder, so the hosts need no shared file system. Every process must
 make the same calls to this module, in the same order.
 """
 
 import json
+import os
 import re
+import socket
+import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -14,11 +19,14 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from qajax.errors import QajaxError, first_few, first_line
+from qajax.runtime.nvidia import gpus_of_task
 
 Result = TypeVar("Result")
 
 _LOOPBACK = re.compile(r"(localhost|127\.[\d.]+|\[::1\]):\d+")
 _SHUTDOWN_SECONDS = 60  # How long a process that has failed alone waits for the others.
+
+_leader = 0
 
 
 def join(coordinator: str | None, processes: int | None, process: int | None) -> None:
@@ -39,12 +47,45 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
     except (ValueError, RuntimeError) as error:
         hint = "" if is_explicit else " Outside a TPU pod or Slurm, give --coordinator, --processes and --process-id."
         raise QajaxError(f"The processes cannot be joined: {first_line(error).rstrip('.')}.{hint}") from None
+    if not is_explicit and (gpus := gpus_of_task(os.environ)):
+        jax.config.update("jax_cuda_visible_devices", gpus)
     # The first exchange opens the connections, which time out if the processes arrive far apart.
     require_same({"the number of devices": jax.local_device_count()})
 
 
+def elect_leader(claim: Any) -> list[tuple[str, Any]]:
+    """Makes the process with the highest `claim` the leader, and returns every process's name and claim, its first.
+
+    A claim is JSON data. The lowest-numbered process wins a tie.
+    """
+    global _leader
+    claims = _gather([f"{socket.gethostname()} (process {jax.process_index()})", claim])
+    order = sorted(range(len(claims)), key=lambda process: claims[process][1], reverse=True)
+    _leader = order[0]
+    return [tuple(claims[process]) for process in order]
+
+
 def is_leader() -> bool:
-    return jax.process_index() == 0
+    return jax.process_index() == _leader
+
+
+def all_agree(is_true_here: bool) -> bool:
+    return all(_gather(is_true_here))
+
+
+def is_shared(folder: Path) -> bool:
+    """Says whether every host sees the same files in `folder`, by having the leader leave one there for a moment."""
+    token = folder / by_leader(lambda: f".{uuid.uuid4().hex}.partial")
+    with suppress(OSError):
+        if is_leader():
+            folder.mkdir(parents=True, exist_ok=True)
+            token.touch()
+    _gather(None)  # The others wait here until the file exists.
+    is_seen = all_agree(os.access(token, os.R_OK))
+    if is_leader():
+        with suppress(OSError):
+            token.unlink()
+    return is_seen
 
 
 def is_single_process() -> bool:
@@ -71,12 +112,12 @@ def on_all_hosts(work: Callable[[], Result]) -> Result:
 
 def by_leader(work: Callable[[], Any]) -> Any:
     """Runs `work` in the leader only, and gives every process its error or its result, which must be JSON data."""
-    return work() if is_single_process() else _gather(on_all_hosts(lambda: work() if is_leader() else None))[0]
+    return work() if is_single_process() else _gather(on_all_hosts(lambda: work() if is_leader() else None))[_leader]
 
 
 def broadcast_from_leader(tree: Any) -> Any:
     """Returns the leader's `tree` in every process. The other processes must pass a tree with the same shapes."""
-    return tree if is_single_process() else multihost_utils.broadcast_one_to_all(tree)
+    return tree if is_single_process() else multihost_utils.broadcast_one_to_all(tree, is_source=is_leader())
 
 
 def require_same(facts: Mapping[str, Any]) -> None:

@@ -58,7 +58,10 @@ def replicate(tree: Any) -> Any:
 
 def unreplicate(tree: Any) -> Any:
     """Returns one replica of `tree` as a copy in host memory, which stays valid when the device buffers are donated."""
-    return jax.tree.map(lambda leaf: np.array(np.asarray(leaf.addressable_shards[0].data)[0]), tree)
+    # `device_get` starts all the transfers before it waits for any.
+    return jax.tree.map(
+        lambda leaf: np.array(leaf[0]), jax.device_get(jax.tree.map(lambda leaf: leaf.addressable_data(0), tree))
+    )
 
 
 def default_rows_per_device() -> int:
@@ -86,12 +89,13 @@ def shard_batch(batch: Any, micro_batch_size: int | None) -> Any:
     rows = -(-per_device // micro_batches)
 
     def reshape(leaf: np.ndarray) -> np.ndarray:
-        filler = np.zeros((devices * micro_batches * rows - len(leaf), *leaf.shape[1:]), leaf.dtype)
-        return _own_share(np.concatenate([leaf, filler]).reshape(devices, micro_batches, rows, *leaf.shape[1:]))
+        if missing := devices * micro_batches * rows - len(leaf):
+            leaf = np.concatenate([leaf, np.zeros((missing, *leaf.shape[1:]), leaf.dtype)])
+        return _own_share(leaf.reshape(devices, micro_batches, rows, *leaf.shape[1:]))
 
     return jax.tree.map(reshape, batch)
 
 
 def _own_share(by_device: np.ndarray) -> np.ndarray:
     """Returns this host's part of an array whose first axis covers the devices of all hosts."""
-    return np.split(by_device, jax.process_count())[jax.process_index()]
+    return by_device.reshape(jax.process_count(), -1, *by_device.shape[1:])[jax.process_index()]

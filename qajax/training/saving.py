@@ -1,4 +1,4 @@
-"""Gives every host the same view of a run's checkpoints. Only the leader (process 0) reads and writes them."""
+"""Gives every host the same view of a run's checkpoints. Only the leader reads and writes them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +26,7 @@ class SharedCheckpoints:
         hosts.on_all_hosts(lambda: self._writer.save(step, trees, record, score, choice) if self._writer else None)
 
     def prune(self) -> None:
-        hosts.on_all_hosts(lambda: self._writer.prune(is_final=True) if self._writer else None)
+        hosts.on_all_hosts(lambda: self._writer.finish() if self._writer else None)
 
     def close(self) -> None:
         """Waits for the save in progress, but not for the other hosts, which may have failed."""

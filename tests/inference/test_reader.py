@@ -1,11 +1,18 @@
 import logging
 import math
+from dataclasses import replace
+from functools import partial
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import qajax
 from qajax import QajaxError
+from qajax.kinds import kind_of
+from qajax.runtime.target import local_target
+from qajax.tasks.span_qa.predictor import apply_reader
 
 TEXT = "Shop 12 is open. Flo sells Drums."
 
@@ -49,3 +56,21 @@ def test_the_length_of_a_text_adds_no_shapes(run, caplog):
 
 def test_evaluate_agrees_with_the_run(reader, run, recipe):
     assert reader.evaluate(recipe.data.eval) == pytest.approx(run.metrics, abs=0.1)
+
+
+def test_after_warming_up_nothing_is_compiled(run, caplog):
+    reader = qajax.Reader.load(run.folder)
+    reader.warm_up()
+    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        for sentences in (1, 12, 300):
+            reader.ask("What does Flo sell?", "Shop is open. " * sentences)
+    assert [message for message in caplog.messages if message.startswith("Compiling")] == []
+
+
+def test_weights_that_are_rounded_on_loading_give_the_modules_own_logits(reader):
+    model = replace(reader.model, config=qajax.load_config(reader.model.config, {"train.precision": "bfloat16"}))
+    prepared = model.config.model.for_prediction(model.params, local_target("bfloat16"))
+    assert prepared["encoder"]["block_0"]["ffn"]["kernel"].dtype == jnp.bfloat16
+    batch = kind_of(model.config).encode_example(model, "What does Flo sell?", TEXT)
+    apply = jax.jit(partial(apply_reader, model.module))
+    np.testing.assert_equal(*(jax.device_get(apply(params, batch)) for params in (prepared, model.params)))

@@ -1,8 +1,12 @@
 import json
+import re
+import string
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from qajax.metrics.squad import best_in_hindsight, normalized_words, score, score_answer
+from qajax.metrics.squad import best_in_hindsight, normalized_words, same_words, score, score_answer
 
 
 @pytest.mark.parametrize(
@@ -85,3 +89,16 @@ def test_published_predictions_score_as_the_official_scripts_scored_them(squad_f
         data = squad_folder / f"dev-{predictions[:4]}.json.gz"
         figures = json.loads(cli("score", data, folder / f"{predictions}.json.gz", "--json", *options).out)
         assert {key: figures[key] for key in expected} == pytest.approx(expected, rel=0, abs=1e-9)
+
+
+PIECES = st.sampled_from(
+    ["a", "An", "the", "mill", "M", "7", " ", "\u00a0", ".", "-", "\u2013", "\u0130", "\u212a", "k", "\u00e9", "\ud83d"]
+)
+
+
+@given(st.lists(st.lists(PIECES, max_size=4).map("".join), min_size=1, max_size=30))
+def test_the_quick_comparison_agrees_with_normalizing_every_text(texts):
+    without_punctuation = ["".join(c for c in text.lower() if c not in string.punctuation) for text in texts]
+    words = [re.sub(r"\b(a|an|the)\b", " ", text).split() for text in without_punctuation]
+    assert [*map(normalized_words, texts)] == words
+    assert same_words(texts[0], texts) == [each == words[0] for each in words]

@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 from dataclasses import replace
@@ -162,3 +163,20 @@ def test_a_run_whose_latest_checkpoint_is_cut_short_opens_at_the_one_before(run,
     assert "step 125 is damaged, so step 120's is used" in caplog.text
     with pytest.raises(QajaxError, match=r"125/params/.*: is damaged"):
         qajax.load(folder, 125)
+
+
+def test_a_file_system_that_cannot_rename_folders_is_refused_before_anything_is_lost(
+    run, recipe, tmp_path, monkeypatch
+):
+    folder, rename = shutil.copytree(run.folder, tmp_path / "run"), Path.rename
+
+    def as_on_a_bucket(path, target):
+        if path.is_dir() and any(path.iterdir()):
+            raise OSError(errno.EMFILE, "Too many open files")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", as_on_a_bucket)
+    before = sorted(folder.rglob("*"))
+    with pytest.raises(qajax.QajaxError, match=r"cannot rename a folder .* Choose an --out on a disk"):
+        qajax.train(recipe, folder, overwrite=True)
+    assert sorted(folder.rglob("*")) == before

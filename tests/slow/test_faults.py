@@ -28,9 +28,9 @@ _FULL_DISK = (
 
 
 @contextmanager
-def started(*arguments, devices=1, prelude=""):
+def started(*arguments, devices=1, prelude="", variables=None):
     command = [sys.executable, "-c", prelude + _MAIN, *map(str, arguments)]
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | (variables or {})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=environment, **pipes) as process:
         try:
@@ -118,19 +118,31 @@ def test_a_full_disk_is_one_error_and_costs_nothing_that_was_saved(run, recipe, 
 
 
 @contextmanager
-def two_hosts(*arguments, folder, second=(), devices=1):
+def two_hosts(*arguments, folder, second=(), devices=1, ranks=(0, 1), variables=({}, {})):
     with socket.create_server(("127.0.0.1", 0)) as free:
         place = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2]
     with ExitStack() as stack:
         # The second has a folder of its own, as a host with no shared disk would.
         own = [("--out", folder), ("--out", folder.with_name("untouched"), *second)]
         yield [
-            stack.enter_context(started("train", *arguments, *own[i], *place, "--process-id", i, devices=devices))
+            stack.enter_context(
+                started(
+                    "train",
+                    *arguments,
+                    *own[i],
+                    *place,
+                    "--process-id",
+                    ranks[i],
+                    devices=devices,
+                    variables=variables[i],
+                )
+            )
             for i in (0, 1)
         ]
 
 
-def test_two_hosts_stop_together_resume_and_match_one_process(recipe_file, tmp_path):
+@pytest.mark.parametrize("ranks", [(0, 1), (1, 0)], ids=["same ranks", "swapped ranks"])
+def test_two_hosts_stop_together_resume_and_match_one_process(recipe_file, tmp_path, ranks):
     with started("train", recipe_file, "--out", tmp_path / "one", devices=2) as process:
         assert ended(process)[0] == 0
     with two_hosts(recipe_file, "train.checkpoint_every=2", folder=tmp_path / "two") as (leader, other):
@@ -139,13 +151,47 @@ def test_two_hosts_stop_together_resume_and_match_one_process(recipe_file, tmp_p
         stopped = ended(leader), ended(other)
     assert [status for status, _, _ in stopped] == [143, 143], stopped
     assert "Saved step" in stopped[0][2]
-    with two_hosts(recipe_file, "--json", folder=tmp_path / "two") as (leader, other):
+    with two_hosts(recipe_file, "--json", folder=tmp_path / "two", ranks=ranks) as (leader, other):
         (status, out, err), (other_status, other_out, other_err) = ended(leader), ended(other)
     assert (status, other_status, other_out, "training" in other_err) == (0, 0, "", False), err + other_err
+    assert f"{socket.gethostname()} (process {ranks[0]}) leads, and holds the run" in err
+    assert "Resuming from step" in err
     assert json.loads(out)["hardware"]["processes"] == 2
     assert not (tmp_path / "untouched").exists()
     assert_identical(tmp_path / "two", tmp_path / "one")
     assert len({(tmp_path / name / "predictions.jsonl").read_text() for name in ("one", "two")}) == 1
+
+
+@pytest.mark.parametrize("cache", ["default", "own", "shared"])
+def test_hosts_use_a_compilation_cache_only_if_they_share_it(recipe_file, tmp_path, monkeypatch, cache):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    variables = [{"XDG_CACHE_HOME": str(tmp_path / f"home{host}")} for host in (0, 1)]
+    if cache != "default":
+        variables = [
+            {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / f"cache{host * (cache == 'own')}")} for host in (0, 1)
+        ]
+    with two_hosts(recipe_file, "train.max_steps=2", folder=tmp_path / "run", variables=variables) as processes:
+        (status, _, err), (other_status, _, _) = map(ended, processes)
+    assert (status, other_status, "compilation cache is off" in err) == (0, 0, cache == "own"), err
+    assert any("step" in path.name for path in tmp_path.rglob("*-cache")) == (cache == "shared")
+
+
+def test_one_slurm_task_on_a_node_gets_all_its_gpus():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        join = f"hosts.join('127.0.0.1:{free.getsockname()[1]}', None, None)"
+    script = (
+        f"import jax; from qajax.runtime import hosts; {join}; print(jax.config.values['jax_cuda_visible_devices'])"
+    )
+    slurm = {
+        "JOB_ID": "1",
+        "STEP_NODELIST": "localhost",
+        "NTASKS": "1",
+        "STEP_NUM_NODES": "1",
+        "PROCID": "0",
+        "LOCALID": "0",
+    }
+    environment = os.environ | {f"SLURM_{name}": value for name, value in slurm.items()}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()[-1] == "all"
 
 
 def test_hosts_that_disagree_both_say_so(recipe_file, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import threading
 
 import jax
 import numpy as np
@@ -10,7 +11,7 @@ import orbax.checkpoint as ocp
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from qajax.checkpoint import Checkpoints
+from qajax.checkpoint import Checkpoints, CheckpointWriter
 from qajax.errors import DivergedError
 from qajax.progress_bars import show_progress
 from qajax.runtime.signals import exiting_on_sigterm
@@ -191,3 +192,23 @@ def test_progress_is_plain_lines_off_a_terminal(tmp_path, capsys):
     assert out == ""
     assert "\x1b" not in err
     assert all(part in err for part in ("training 3/3", "loss", "points/s", "0:00:00 left"))
+
+
+def test_a_slow_disk_skips_routine_checkpoints_and_never_a_scored_one(tmp_path, monkeypatch):
+    written, write, may_write = [], CheckpointWriter._write, threading.Event()
+
+    def slowly(writer, step, *contents):
+        assert may_write.wait(60), "training waited for the disk"
+        written.append(step)
+        write(writer, step, *contents)
+
+    class Opening(Line):
+        def validate(self, params):
+            may_write.set()
+            return super().validate(params)
+
+    monkeypatch.setattr(CheckpointWriter, "_write", slowly)
+    train(tmp_path, Opening(), CONFIG.model_copy(update={"checkpoint_every": 1, "eval_every": 10}))
+    assert {9, 10, 19, 20} <= set(written)
+    assert written == sorted(written)
+    assert len([step for step in written if step < 9]) <= 1

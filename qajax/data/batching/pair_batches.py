@@ -40,24 +40,29 @@ class PairLayout(NamedTuple):
         return self.context_offset(question_length) + len(self.after)
 
     def stack(self, rows: Sequence[InputRow | None], length: int, max_question_length: int) -> PairBatch:
-        shape = len(rows), length
-        batch = PairBatch(
-            token_ids=np.zeros(shape, np.int32),
-            segment_ids=np.zeros(shape, np.int32),
-            is_token=np.zeros(shape, bool),
-            can_point=np.zeros(shape, bool),
-            answer=np.full((len(rows), 2), NULL_POSITION, np.int32),
-            weight=np.zeros(len(rows), np.float32),
+        # An accelerator waits for this, so it works on whole arrays and not row by row.
+        real = [row for row in rows if row]
+        sizes = [(len(row.question), len(row.context), 1) if row else (0, 0, 0) for row in rows]
+        questions, contexts, is_real = np.array(sizes, np.int32).reshape(-1, 3).T[..., None]
+        offsets = (questions + self.context_offset(0)) * is_real
+        positions = np.arange(length, dtype=np.int32)
+        is_question, is_before_end = positions < offsets, positions < offsets + contexts
+        is_token = positions < offsets + contexts + len(self.after) * is_real
+
+        token_ids = np.zeros(is_token.shape, np.int32)
+        before, between, after = (np.array(ids, np.int32) for ids in (self.before, self.between, self.after))
+        if real:
+            token_ids[is_token] = np.concatenate(
+                [part for row in real for part in (before, row.question, between, row.context, after)]
+            )
+        can_point = is_before_end & ~is_question
+        can_point[:, NULL_POSITION] = is_token[:, NULL_POSITION]
+        answer = [(row and row.answer) or (NULL_POSITION, NULL_POSITION) for row in rows]
+        return PairBatch(
+            token_ids=token_ids,
+            segment_ids=(is_token & ~is_question) * np.int32(self.context_segment),
+            is_token=is_token,
+            can_point=can_point,
+            answer=np.array(answer, np.int32).reshape(-1, 2),
+            weight=is_real[:, 0].astype(np.float32),
         )
-        for index, row in enumerate(rows):
-            if not row:
-                continue
-            ids = np.concatenate([self.before, row.question, self.between, row.context, self.after])
-            offset = self.context_offset(len(row.question))
-            batch.token_ids[index, : len(ids)] = ids
-            batch.segment_ids[index, offset : len(ids)] = self.context_segment
-            batch.is_token[index, : len(ids)] = True
-            batch.can_point[index, offset : offset + len(row.context)] = batch.can_point[index, NULL_POSITION] = True
-            batch.answer[index] = row.answer or NULL_POSITION
-            batch.weight[index] = 1
-        return batch

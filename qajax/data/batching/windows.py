@@ -156,5 +156,5 @@ def token_ranges(tokens: int, room: int, overlap: int) -> list[tuple[int, int]]:
 
 def _token_span(context: Tokens, gold: Gold) -> tuple[int, int] | None:
     """Returns the indices of the first and last token that overlap the answer's characters, or None if none does."""
-    (overlapping,) = np.nonzero((context.ends > gold.start) & (context.starts < gold.end))
+    (overlapping,) = ((context.ends > gold.start) & (context.starts < gold.end)).nonzero()
     return (int(overlapping[0]), int(overlapping[-1])) if len(overlapping) else None

@@ -52,8 +52,16 @@ def is_whole(text: str, start: int, end: int) -> bool:
 
 def widened(text: str, start: int, end: int) -> tuple[int, int]:
     """Returns the smallest span around `text[start:end]` that cuts no word or number."""
-    starts, ends = range(start, start - _LONGEST_WORD, -1), range(end, end + _LONGEST_WORD)
-    return (
-        next((edge for edge in starts if not _BAD_START.match(text, edge)), start),
-        next((edge for edge in ends if not _BAD_END.match(text, edge)), end),
-    )
+    return whole_start(text, start), whole_end(text, end)
+
+
+def whole_start(text: str, start: int) -> int:
+    if text[start - 1 : start] == " ":  # This is the usual case, and is much quicker to see than to match.
+        return start
+    return next((edge for edge in range(start, start - _LONGEST_WORD, -1) if not _BAD_START.match(text, edge)), start)
+
+
+def whole_end(text: str, end: int) -> int:
+    if text[end : end + 1] == " ":
+        return end
+    return next((edge for edge in range(end, end + _LONGEST_WORD) if not _BAD_END.match(text, edge)), end)

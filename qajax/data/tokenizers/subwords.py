@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -51,10 +52,7 @@ class SubwordTokenizer:
         for first in range(0, len(texts), _TEXTS_PER_CALL):
             chunk = [without_lone_surrogates(text) for text in texts[first : first + _TEXTS_PER_CALL]]
             encodings = self._backend.encode_batch(chunk, add_special_tokens=False)
-            for text, encoding in zip(chunk, encodings, strict=True):
-                starts, ends = np.array(encoding.offsets, np.int32).reshape(-1, 2).T
-                _claim_dropped_characters(text, starts, ends)
-                encoded.append(Tokens(np.array(encoding.ids, np.int32), starts, ends))
+            encoded += _as_tokens(chunk, encodings)
         return encoded
 
     def save(self, folder: Path) -> None:
@@ -73,6 +71,25 @@ class SubwordTokenizer:
             after=probe.ids[second[-1] + 1 :],
             context_segment=probe.type_ids[second[0]],
         )
+
+
+def _as_tokens(texts: Sequence[str], encodings: Sequence[tokenizers.Encoding]) -> list[Tokens]:
+    """Returns the texts' tokens as slices of shared arrays, since NumPy is slow on many short arrays."""
+    bounds = np.cumsum([0, *map(len, encodings)])
+    ids = np.fromiter(chain.from_iterable(each.ids for each in encodings), np.int32)
+    offsets = chain.from_iterable(pair for each in encodings for pair in each.offsets)
+    starts, ends = np.fromiter(offsets, np.int32).reshape(-1, 2).T
+    # This marks the characters that no token covers, in all the texts laid end to end.
+    firsts = np.cumsum([0, *map(len, texts)])
+    shifts, size = np.repeat(firsts[:-1], np.diff(bounds)), firsts[-1] + 1
+    coverage = np.cumsum(np.bincount(starts + shifts, minlength=size) - np.bincount(ends + shifts, minlength=size))
+    is_space = np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32) == ord(" ")
+    (dropped,) = np.nonzero((coverage[:-1] == 0) & ~is_space)
+
+    tokens = [Tokens(ids[first:end], starts[first:end], ends[first:end]) for first, end in pairwise(bounds.tolist())]
+    for index in np.unique(np.searchsorted(firsts, dropped, side="right") - 1):
+        _claim_dropped_characters(texts[index], tokens[index].starts, tokens[index].ends)
+    return tokens
 
 
 def _claim_dropped_characters(text: str, starts: np.ndarray, ends: np.ndarray) -> None:

@@ -17,8 +17,8 @@ from qajax.outputs import atomic_write
 
 log = logging.getLogger(__name__)
 
-_FEWEST_CHARACTERS = 5_000_000  # Less text is tokenized within seconds, so it is not cached.
-_MOST_FILES = 8
+_FEWEST_CHARACTERS = 1_000_000  # Less text is tokenized within about a second, so it is not cached.
+_MOST_FILES = 24
 
 
 def cached_tokens(
@@ -57,5 +57,6 @@ def _read(path: Path) -> list[Tokens]:
 def _write(path: Path, encoded: list[Tokens]) -> None:
     ids, starts, ends = map(np.concatenate, zip(*encoded, strict=True))
     bounds = np.cumsum([0, *(len(tokens.ids) for tokens in encoded)])
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # The tokens spell out the user's text.
     with atomic_write(path) as partial, partial.open("wb") as file:
         np.savez(file, bounds=bounds, ids=ids, starts=starts, ends=ends)

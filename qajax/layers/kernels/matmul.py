@@ -46,10 +46,8 @@ def linear_layers(
     """
     if not (target.is_cpu and train):
         # Without the barriers, XLA would merge the products.
-        return [
-            linear(*jax.lax.optimization_barrier((inputs, kernel.astype(target.dtype))), target, bias)
-            for kernel, bias in layers
-        ]
+        apart = [jax.lax.optimization_barrier((inputs, kernel.astype(target.dtype))) for kernel, _ in layers]
+        return [linear(inputs, kernel, target, bias) for (inputs, kernel), (_, bias) in zip(apart, layers, strict=True)]
     kernel, bias = (jnp.concatenate(parts, axis=-1) for parts in zip(*layers, strict=True))
     return jnp.split(linear(inputs, kernel, target, bias), len(layers), axis=-1)
 

@@ -4,18 +4,20 @@ Training, `eval`, `predict` and `Reader` all decode here, so they cannot disagre
 """
 
 import math
+import sys
 from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, PositiveInt
 
 from qajax.config import Config
 from qajax.data.batching.windows import Window, Windows
-from qajax.data.qa.word_edges import widened
+from qajax.data.qa.word_edges import whole_end, whole_start
 from qajax.data.tokenizers.tokens import NULL_POSITION, Tokens
+from qajax.runtime.memory import without_cycle_collection
 from qajax.tasks.span_qa.prediction import NoAnswerScores, Prediction, Span
 
 
@@ -33,66 +35,104 @@ class WindowLogits(NamedTuple):
     unanswerable: float
 
 
+_REMEMBERED_TEXTS = 2048
+
+_Scores = dict[tuple[int, int], float]
+"""The score of each span, best first, by its offsets. Different tokens or windows can give the same offsets."""
+
+
 def decode(windows: Windows, logits: Iterable[WindowLogits], config: DecodingConfig) -> list[Prediction]:
     """Returns one prediction per question. The windows' logits may come in any order."""
     count = len(windows.questions)
-    spans: list[list[Span]] = [[] for _ in range(count)]
+    spans: list[_Scores] = [{} for _ in range(count)]
     # Each no-answer score is the minimum over the question's windows, since one window with an answer is enough.
     null_scores, head_scores = [math.inf] * count, [math.inf] * count
+    edges_of = lru_cache(_REMEMBERED_TEXTS)(_Edges)
     for each in logits:
         window = windows.windows[each.window]
         question = window.question
-        text, tokens = windows.questions[question].context, windows.contexts[question]
-        found = _distinct(_ranked_spans(window, each, text, tokens, config.max_answer_length), config.n_best)
-        ranked = sorted([*spans[question], *found], key=lambda span: (-span.score, span.start, span.end))
-        spans[question] = _distinct(ranked, config.n_best)
+        edges = edges_of(windows.questions[question].context)
+        found = _best_spans(window, each, windows.contexts[question], edges, config)
+        spans[question] = _merged(spans[question], found, config.n_best) if spans[question] else found
         null_score = float(each.start[NULL_POSITION]) + float(each.end[NULL_POSITION])
         null_scores[question] = min(null_scores[question], null_score)
         head_scores[question] = min(head_scores[question], each.unanswerable)
 
+    return _predictions(windows, spans, null_scores, head_scores, config)
+
+
+@without_cycle_collection()
+def _predictions(
+    windows: Windows, spans: list[_Scores], null_scores: list[float], head_scores: list[float], config: DecodingConfig
+) -> list[Prediction]:
     predictions, unreachable = [], set(windows.unreachable)
-    for asked, best, null, head in zip(windows.questions, spans, null_scores, head_scores, strict=True):
+    for asked, found, null, head in zip(windows.questions, spans, null_scores, head_scores, strict=True):
+        text = asked.context
+        best = tuple([Span(text[start:end], start, end, score) for (start, end), score in found.items()])
         parts = NoAnswerScores(null - best[0].score, head) if best else None
-        prediction = Prediction(tuple(best), math.inf, parts, is_gold_unreachable=asked.id in unreachable)
-        predictions.append(prediction.weighted(config.answerability_weight))
+        score = parts.weighted(config.answerability_weight) if parts else math.inf
+        predictions.append(Prediction(best, score, parts, is_gold_unreachable=asked.id in unreachable))
     return predictions
 
 
-def _ranked_spans(window: Window, logits: WindowLogits, text: str, tokens: Tokens, longest: int) -> Iterator[Span]:
-    """Yields every span of the window's context that is short enough, best first, widened to whole words."""
-    context = slice(window.offset, window.offset + window.size)
-    longest = min(longest, window.size)
-    end_logits = np.concatenate([logits.end[context], np.full(longest - 1, -np.inf)])
-    # Before flattening, scores[i, k] is the score of the span from token i to token i + k.
-    scores = (logits.start[context, None] + sliding_window_view(end_logits, longest)).ravel()
-    for index in _descending(scores):
-        if scores[index] == -np.inf:
-            return
-        first, extra = divmod(index, longest)
-        start, end = int(tokens.starts[window.first + first]), int(tokens.ends[window.first + first + extra])
+def _merged(spans: _Scores, others: _Scores, limit: int) -> _Scores:
+    """Returns the best `limit` spans of two windows. The earlier span wins a tie."""
+    both = spans | {offsets: max(score, spans.get(offsets, score)) for offsets, score in others.items()}
+    return dict(sorted(both.items(), key=lambda span: (-span[1], span[0]))[:limit])
+
+
+class _Edges:
+    """Moves a text's token offsets to where an answer may start or end. Its questions ask for the same ones again."""
+
+    def __init__(self, text: str) -> None:
         # Some tokenizers count the space before a word as part of it.
-        unpadded = text[start:end].lstrip()
-        if answer := unpadded.rstrip():
-            start = end - len(unpadded)
-            start, end = widened(text, start, start + len(answer))
-            yield Span(text[start:end], start, end, float(scores[index]))
+        @cache
+        def start_at(offset: int) -> int:
+            while text[offset : offset + 1].isspace():
+                offset += 1
+            return whole_start(text, offset)
+
+        @cache
+        def end_at(offset: int) -> int:
+            while text[offset - 1 : offset].isspace():
+                offset -= 1
+            return whole_end(text, offset)
+
+        self.start_at, self.end_at = start_at, end_at
 
 
-def _descending(scores: Float[np.ndarray, "spans"], head: int = 64) -> Iterator[int]:
-    """Yields the indices of `scores` from highest to lowest, with ties in index order.
+def _best_spans(window: Window, logits: WindowLogits, tokens: Tokens, edges: _Edges, config: DecodingConfig) -> _Scores:
+    """Returns the window's best `n_best` distinct spans that are short enough, widened to whole words."""
+    context, held = (slice(first, first + window.size) for first in (window.offset, window.first))
+    found: _Scores = {}
+    for firsts, lasts, scores in _token_spans(logits.start[context], logits.end[context], config):
+        starts = map(edges.start_at, tokens.starts[held][firsts].tolist())
+        ends = map(edges.end_at, tokens.ends[held][lasts].tolist())
+        for offsets, score in zip(zip(starts, ends, strict=True), scores.tolist(), strict=True):
+            if offsets[0] < offsets[1] and offsets not in found:
+                found[offsets] = score
+                if len(found) == config.n_best:
+                    return found
+    return found
 
-    Callers usually read only a few, so everything below the top `head` is sorted only if it is reached.
+
+def _token_spans(
+    start: Float[np.ndarray, "tokens"], end: Float[np.ndarray, "tokens"], config: DecodingConfig
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yields the first tokens, last tokens and scores of all spans that are short enough, best first, in two groups.
+
+    The first group is small and nearly always enough, so the others are sorted only if they are reached.
     """
-    cut = np.partition(scores, -head)[-head] if len(scores) > head else -np.inf
-    for (part,) in (np.nonzero(scores >= cut), np.nonzero(scores < cut)):
-        yield from part[np.argsort(-scores[part], kind="stable")].tolist()
-
-
-def _distinct(ranked: Iterable[Span], limit: int) -> list[Span]:
-    """Returns the first `limit` spans with distinct offsets. Different tokens or windows can give the same offsets."""
-    kept: dict[tuple[int, int], Span] = {}
-    for span in ranked:
-        kept.setdefault((span.start, span.end), span)
-        if len(kept) == limit:
-            break
-    return list(kept.values())
+    longest = min(config.max_answer_length, len(start))
+    padded = np.full(len(end) + longest - 1, -np.inf)
+    padded[: len(end)] = end
+    # Before flattening, scores[i, k] is the score of the span from token i to token i + k.
+    following = np.ndarray((len(start), longest), padded.dtype, padded, strides=2 * padded.strides)
+    scores = (start.astype(padded.dtype)[:, None] + following).ravel()
+    head = min(2 * config.n_best, len(scores))
+    cut = max(np.partition(scores, -head)[-head], -sys.float_info.max)
+    for is_first in (True, False):
+        (group,) = (scores >= cut if is_first else (scores < cut) & (scores > -np.inf)).nonzero()
+        group = group[(-scores[group]).argsort(kind="stable")]
+        firsts, extras = np.divmod(group, longest)
+        yield firsts, firsts + extras, scores[group]

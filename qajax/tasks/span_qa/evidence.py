@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
+from operator import not_
 
-import numpy as np
-
-from qajax.metrics.squad import normalized_words
+from qajax.metrics.squad import same_words
 from qajax.tasks.span_qa.prediction import Prediction, Span
 
 _CERTAIN = 30.0
@@ -24,12 +24,17 @@ def evidence(predictions: Sequence[Prediction], abstains: bool) -> float:
 
     The value has no fitted parameter, so the data that calibrates it can also certify a cut-off on it.
     """
-    spans = [(margin_over_null(span, each, abstains), span.text) for each in predictions for span in each.spans]
-    if not spans:
+    scores = [margin_over_null(span, each, abstains) for each in predictions for span in each.spans]
+    if not scores:
         return -math.inf
-    best = normalized_words(max(spans, key=lambda pair: pair[0])[1])
-    agreeing: list[float] = []
-    others = [0.0 if abstains else -math.inf]
-    for score, text in spans:
-        (agreeing if normalized_words(text) == best else others).append(score)
-    return float(np.clip(np.logaddexp.reduce(agreeing) - np.logaddexp.reduce(others), -_CERTAIN, _CERTAIN))
+    texts = [span.text for each in predictions for span in each.spans]
+    agrees = same_words(texts[scores.index(max(scores))], texts)
+    agreeing, others = [*compress(scores, agrees)], [*compress(scores, map(not_, agrees)), *[0.0] * abstains]
+    return min(max(_log_sum_exp(agreeing) - _log_sum_exp(others), -_CERTAIN), _CERTAIN)
+
+
+def _log_sum_exp(scores: Sequence[float]) -> float:
+    highest = max(scores, default=-math.inf)
+    return (
+        highest + math.log(sum([math.exp(score - highest) for score in scores])) if math.isfinite(highest) else highest
+    )

@@ -25,6 +25,9 @@ class NoAnswerScores(NamedTuple):
     unanswerable_logit: float
     """The answerability head's log-odds that there is no answer."""
 
+    def weighted(self, answerability_weight: float) -> float:
+        return (1 - answerability_weight) * self.score_diff + answerability_weight * self.unanswerable_logit
+
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
@@ -41,9 +44,7 @@ class Prediction:
         """Recomputes the no-answer score with this weight on the answerability head, as the Retro-Reader does."""
         if self.no_answer_parts is None:
             return self
-        score_diff, unanswerable_logit = self.no_answer_parts
-        score = (1 - answerability_weight) * score_diff + answerability_weight * unanswerable_logit
-        return replace(self, no_answer_score=score)
+        return replace(self, no_answer_score=self.no_answer_parts.weighted(answerability_weight))
 
     def span_at(self, threshold: float) -> Span | None:
         """Returns the best span, or None if the reader abstains at this threshold."""

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any
 
 from qajax.data.qa.questions import QuestionSet
 from qajax.metrics import squad
 from qajax.metrics.calibration import sigmoid
 from qajax.metrics.threshold import to_json
+from qajax.runtime.memory import without_cycle_collection
 from qajax.tasks.span_qa.evidence import evidence
-from qajax.tasks.span_qa.prediction import Prediction
+from qajax.tasks.span_qa.prediction import Prediction, Span
 
 _NO_SPAN_SCORE = 1e9
+_SPAN_FIELDS = [field.name for field in fields(Span)]
 
 
 def finite_score(no_answer_score: float) -> float:
@@ -20,6 +22,7 @@ def finite_score(no_answer_score: float) -> float:
     return min(no_answer_score, _NO_SPAN_SCORE)
 
 
+@without_cycle_collection()
 def squad_metrics(data: QuestionSet, predictions: Sequence[Prediction], threshold: float) -> dict[str, Any]:
     """Returns the official SQuAD metrics at `threshold`, the official `best_*`, and the F1 of always abstaining."""
     golds = data.golds()
@@ -39,6 +42,7 @@ def squad_metrics(data: QuestionSet, predictions: Sequence[Prediction], threshol
     return result
 
 
+@without_cycle_collection()
 def per_question(
     data: QuestionSet, predictions: Sequence[Prediction], threshold: float, abstains: bool
 ) -> list[dict[str, Any]]:
@@ -56,12 +60,12 @@ def per_question(
                 "golds": golds,
                 "gold_starts": [gold.start for gold in question.answers or ()],
                 "answer": answer or None,
-                "best_span": asdict(best) if best else None,
+                "best_span": {name: getattr(best, name) for name in _SPAN_FIELDS} if best else None,
                 "best_span_exact": if_answered.exact,
                 "best_span_f1": if_answered.f1,
                 "confidence": float(sigmoid(evidence([prediction], abstains))),
                 "no_answer_score": finite_score(prediction.no_answer_score),
-                **squad.score_answer(answer, golds, data.version)._asdict(),
+                **(if_answered if answer else squad.score_answer(answer, golds, data.version))._asdict(),
             }
         )
     return rows

@@ -39,7 +39,8 @@ def test_a_damaged_entry_is_made_again(folder, tokenizer, caplog, damage):
     assert caplog.text.count("the cached tokens are damaged") == 1
 
 
-def test_only_the_latest_entries_stay(folder, tokenizer):
+def test_only_the_latest_entries_stay(folder, tokenizer, monkeypatch):
+    monkeypatch.setattr(token_cache, "_MOST_FILES", 8)
     for number in range(11):
         tokenizer.encode([str(number)])
     assert len([*folder.iterdir()]) == 8
