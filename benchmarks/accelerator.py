@@ -12,7 +12,8 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -23,7 +24,7 @@ import jax
 # This script is often copied to a machine where the checkout is not installed.
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks.device_checks import check_parity, time_pytorch, time_qajax
+from benchmarks.device_checks import NoPeerError, check_parity, time_pytorch, time_qajax
 from benchmarks.random_models import BASE_DEPTH, full_size_models
 from qajax.errors import first_line
 from qajax.runtime.compilation import enable_compilation_cache
@@ -31,13 +32,17 @@ from qajax.runtime.hardware import describe_hardware
 from qajax.runtime.memory import keep_freed_memory
 
 _PEERS = ("pytorch", "pytorch_compiled")
-_START_AND_EXIT_SECONDS = 15
+_START_AND_EXIT_SECONDS, _LONGEST_CHECK_SECONDS = 15, 200
 # Blocks with their own weights are slow to compile, and two show any fault that twelve would.
 _PARITY_DEPTH = 2
 
 
+class OutOfTimeError(Exception):
+    """Says that the whole run's time limit came before a check could finish."""
+
+
 class Worker:
-    """A process that holds the device, so that a check which hangs or crashes loses no earlier result."""
+    """A process that holds the device, so that a check which hangs or crashes costs no other result."""
 
     def __init__(self, deadline: float) -> None:
         self._deadline = deadline
@@ -45,20 +50,29 @@ class Worker:
 
     def run(self, check: Callable[[], Any]) -> Any:
         if time.monotonic() >= self._deadline:
-            raise TimeoutError
+            raise OutOfTimeError("out of time")
         if self._pool is None:
             self._pool = ProcessPoolExecutor(1, get_context("spawn"), _set_up_process)
             self._pid = self._pool.submit(os.getpid).result()
+        left = self._deadline - time.monotonic()
         try:
-            return self._pool.submit(check).result(self._deadline - time.monotonic())
-        except BrokenExecutor:
-            self._pool = None
+            return self._pool.submit(check).result(min(left, _LONGEST_CHECK_SECONDS))
+        except NoPeerError:
             raise
+        except Exception as error:
+            self.close()  # A CUDA error can spoil everything that the same process does afterwards.
+            if not isinstance(error, TimeoutError):
+                raise
+            if left < _LONGEST_CHECK_SECONDS:
+                raise OutOfTimeError("out of time") from None
+            raise TimeoutError(f"it did not finish in {_LONGEST_CHECK_SECONDS} seconds") from None
 
     def close(self) -> None:
         if self._pool:
-            os.kill(self._pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
             self._pool.shutdown()
+        self._pool = None
 
 
 def _set_up_process() -> None:
@@ -122,9 +136,8 @@ def main() -> None:
                 has_failed |= check == "parity" and not all(each["passed"] for each in result.values())
                 add_result(figures, check, dict(result))
             except Exception as error:  # A peer's failure must not cost the other results.
-                is_late = isinstance(error, TimeoutError)
-                has_failed |= not is_late and check not in _PEERS
-                result = figures.setdefault("not_run", {})[check] = "out of time" if is_late else first_line(error)
+                has_failed |= check not in _PEERS and not isinstance(error, OutOfTimeError)
+                result = figures.setdefault("not_run", {})[check] = first_line(error)
             print(json.dumps({"model": model, check: result}), file=sys.stderr, flush=True)
             if options.out:
                 options.out.write_text(json.dumps(report, indent=2))

@@ -132,7 +132,7 @@ class CheckpointWriter(Checkpoints):
 
         `choice` is the step that is the run's result so far. Where no checkpoint names one, the best score decides.
         One checkpoint can wait while another is being written. If it has no score, a newer one without a score takes
-        its place, so a slow disk does not hold training up.
+        its place, so a slow disk holds training up only around a validation.
         """
         if score is None and self._replaceable and self._replaceable.cancel():
             self._saves.remove(self._replaceable)

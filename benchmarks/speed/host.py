@@ -83,6 +83,15 @@ def time_loop(plan: Plan, steps: int) -> None:
     )
 
 
+def time_save(plan: Plan) -> None:
+    """Prints how long training waits at a save of the model's real state, while the checkpoint is handed over."""
+    config, task, ends = plan.model.config, Trivial(plan), []
+    settings = {"max_steps": 2, "checkpoint_every": 1, "eval_every": 2, "evaluations": None}
+    with tempfile.TemporaryDirectory() as folder, qajax.on_progress(lambda _: ends.append(time.perf_counter())):
+        loop.fit(task, plan.model.params, config.train.model_copy(update=settings), config.optimizer, 0, Path(folder))
+    print(f"save: training waits {1000 * (task.times[1] - ends[1]):.0f} ms at full size")
+
+
 def plausible_logits(windows: Windows) -> list[WindowLogits]:
     rng, found = np.random.default_rng(0), []
     for index, (window, length) in enumerate(zip(windows.windows, windows.lengths(), strict=True)):
@@ -133,6 +142,7 @@ def main() -> None:
                 print(f"scoring, with {tokens} tokens: {time_scoring(plan.model)}")
     if options.only != "scoring":
         time_loop(plan, options.steps)
+        time_save(plan)
 
 
 if __name__ == "__main__":

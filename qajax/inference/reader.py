@@ -73,7 +73,8 @@ class Reader:
     def warm_up(self, *, batches: bool = True) -> None:
         """Runs the model once on every shape of input, so that no later call waits for a compilation.
 
-        With `batches=False` it covers only the shapes of a single question, which is much quicker on a CPU.
+        With `batches=False` it covers only calls that read a few windows, as one question usually does. That is much
+        quicker on a CPU.
         """
         self._predictor.warm_up(batches)
         self.index({"one": "Some text.", "other": "More text."}).best("Which text?", 1)  # This imports the search.

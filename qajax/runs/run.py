@@ -12,7 +12,7 @@ from typing import Any
 import jax
 
 from qajax.config import covers
-from qajax.errors import first_few
+from qajax.errors import QajaxError, first_few
 from qajax.files import PathLike, local_path, read_json
 from qajax.kinds import kind_of
 from qajax.model import Model
@@ -59,7 +59,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
     asked, folder = load_config(config), local_path(out)
     enable_compilation_cache()
     if not hosts.is_single_process():
-        _report_leader(folder, elect_leader(folder))
+        log.info(elect_leader(folder))
         disable_unshared_cache()
     plan = hosts.on_all_hosts(lambda: prepare(asked, folder if hosts.is_leader() else None, init, overwrite))
     if not hosts.is_single_process():
@@ -90,16 +90,18 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
     return _finished(folder)
 
 
-def elect_leader(folder: Path) -> list[tuple[str, Any]]:
-    """Makes the host that holds the run lead it, since after a restart it may have another process number."""
-    return hosts.elect_leader(hosts.on_all_hosts(lambda: run_folder.progress_in(folder)))
-
-
-def _report_leader(folder: Path, claims: list[tuple[str, Any]]) -> None:
-    (leader, furthest), *others = claims
-    log.info(f"{leader} leads, and {'holds' if furthest[0] else 'starts'} the run in {folder.absolute()}.")
-    if behind := [name for name, progress in others if progress[0] and progress != furthest]:
-        log.warning(f"An earlier state of a run is ignored in the run folder of {first_few(behind)}.")
+def elect_leader(folder: Path) -> str:
+    """Makes the host that holds the run lead it, and returns a line for the log. A restart may renumber the hosts."""
+    claims = hosts.elect_leader(hosts.on_all_hosts(lambda: run_folder.progress_in(folder)))
+    holders = {name: progress for name, progress in claims if progress}
+    if len(set(map(tuple, holders.values()))) > 1:
+        states = [
+            f"{name} has {'a finished run' if done else f'step {step}'}" for name, (step, done) in holders.items()
+        ]
+        raise QajaxError(
+            f"{folder}: holds different runs on several hosts: {first_few(states)}. Move all but one away."
+        )
+    return f"{claims[0][0]} leads, and {'holds' if holders else 'starts'} the run in {folder.absolute()}."
 
 
 def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan:

@@ -52,10 +52,11 @@ def can_resume(folder: Path, overwrite: bool) -> bool:
     return False
 
 
-def progress_in(folder: Path) -> tuple[bool, bool, int]:
-    """Returns whether `folder` holds a run, whether that is finished, and its latest saved step. Later is higher."""
-    steps = Checkpoints(folder / CHECKPOINTS).steps()
-    return (folder / RUN_MANIFEST).is_file(), (folder / RESULT).is_file(), max(steps, default=-1)
+def progress_in(folder: Path) -> list[int]:
+    """Returns the latest saved step of the run in `folder` and whether it is finished, or [] without a run."""
+    if not (folder / RUN_MANIFEST).is_file():
+        return []
+    return [max(Checkpoints(folder / CHECKPOINTS).steps(), default=0), (folder / RESULT).is_file()]
 
 
 def has_checkpoint(folder: Path) -> bool:

@@ -54,7 +54,7 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
 
 
 def elect_leader(claim: Any) -> list[tuple[str, Any]]:
-    """Makes the process with the highest `claim` the leader, and returns every process's name and claim, its first.
+    """Makes the process with the highest `claim` the leader. Returns each process's name and claim, leader first.
 
     A claim is JSON data. The lowest-numbered process wins a tie.
     """

@@ -23,18 +23,22 @@ def gpus_of_task(environment: Mapping[str, str]) -> str | None:
     """
     if "JAX_LOCAL_DEVICE_IDS" in environment:
         return None
+    visible = len(environment["CUDA_VISIBLE_DEVICES"].split(",")) if "CUDA_VISIBLE_DEVICES" in environment else 0
     if "OMPI_COMM_WORLD_LOCAL_SIZE" in environment:
         tasks, task = (int(environment[f"OMPI_COMM_WORLD_LOCAL_{name}"]) for name in ("SIZE", "RANK"))
     elif {"SLURM_NTASKS", "SLURM_STEP_NUM_NODES", "SLURM_LOCALID"} <= environment.keys():
-        if "SLURM_GPUS_PER_TASK" in environment:
-            return "all"  # Slurm shows such a task only its own.
-        tasks = -(-int(environment["SLURM_NTASKS"]) // int(environment["SLURM_STEP_NUM_NODES"]))
+        if environment.get("SLURM_GPUS_PER_TASK", "").rpartition(":")[2] == str(visible):
+            return "all"  # Slurm shows this task only its own.
+        # The layout reads like "8(x2)" or "3,1". Every task needs the same share, so the busiest node sets it.
+        even = -(-int(environment["SLURM_NTASKS"]) // int(environment["SLURM_STEP_NUM_NODES"]))
+        layout = environment.get("SLURM_STEP_TASKS_PER_NODE", str(even))
+        tasks = max(int(node.partition("(")[0]) for node in layout.split(","))
         task = int(environment["SLURM_LOCALID"])
     else:
         return None
     if tasks == 1:
         return "all"
-    share = len(environment.get("CUDA_VISIBLE_DEVICES", "").split(",")) // tasks
+    share = visible // tasks
     return ",".join(map(str, range(task * share, (task + 1) * share))) or None
 
 

@@ -13,7 +13,7 @@ from qajax.runtime.hardware import Precision, compute_dtype
 class Target:
     """The platform and precision that a module is built for.
 
-    No layer asks JAX which device is present. So a GPU's program can be compiled, or its arithmetic run, on a CPU.
+    Layers choose their code by this alone, so a GPU's program can be compiled, or its arithmetic run, on a CPU.
     """
 
     platform: str

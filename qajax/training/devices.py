@@ -52,8 +52,14 @@ def replicate(tree: Any) -> Any:
     call.
     """
     devices = jax.local_devices()
-    stacked = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(devices), *leaf.shape)), tree)
-    return jax.device_put(stacked, NamedSharding(Mesh(devices, (AXIS,)), PartitionSpec(AXIS)), may_alias=False)
+    sharding = NamedSharding(Mesh(devices, (AXIS,)), PartitionSpec(AXIS))
+
+    def place(leaf: Any) -> jax.Array:
+        # A CPU device may adopt an array's memory, and would then see whatever the caller later writes there.
+        own = np.array(leaf) if on_cpu() else leaf
+        return jax.device_put(np.broadcast_to(own, (len(devices), *leaf.shape)), sharding)
+
+    return jax.tree.map(place, tree)
 
 
 def unreplicate(tree: Any) -> Any:

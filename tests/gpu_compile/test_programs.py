@@ -33,7 +33,8 @@ def test_training(model, devices):
     is_recurrent = ENCODERS.get(model) == 0
     figures = compiled(model, devices=devices, depth=DEPTH, **{"rows": 64, "length": 160} if is_recurrent else {})
     assert figures["cudnn_attention_kernels"] == 2 * DEPTH * ENCODERS.get(model, 1)
-    assert figures["kernels_in_loops"] <= (5000 if is_recurrent else 0)
+    # Five scans over 672 steps in all need a product and the gates at each step of both passes.
+    assert figures["kernels_in_loops"] in (range(4 * 672, 5001) if is_recurrent else [0])
     assert figures["all_reduced_bytes"] == (pytest.approx(4 * figures["parameters"], rel=1e-4) if devices > 1 else 0)
 
 

@@ -17,6 +17,8 @@ def slurm(tasks, task):
         (slurm(2, 1) | EIGHT, "4,5,6,7"),
         (slurm(8, 5) | EIGHT, "5"),
         (slurm(8, 5) | {"SLURM_GPUS_PER_TASK": "1", "CUDA_VISIBLE_DEVICES": "0"}, "all"),
+        (slurm(8, 5) | {"SLURM_GPUS_PER_TASK": "1"} | EIGHT, "5"),
+        (slurm(2, 2) | {"SLURM_STEP_TASKS_PER_NODE": "3,1"} | EIGHT, "4,5"),
         (slurm(8, 5), None),
         (slurm(1, 0) | {"JAX_LOCAL_DEVICE_IDS": "3"}, None),
         ({"OMPI_COMM_WORLD_LOCAL_SIZE": "1", "OMPI_COMM_WORLD_LOCAL_RANK": "0"}, "all"),

@@ -64,7 +64,12 @@ def test_accelerator_stops_at_its_time_limit_and_says_what_it_left_out(tmp_path)
 
 def test_the_hosts_work_and_the_first_answer(recipe_file, run):
     host = printed("-m", "benchmarks.speed.host", recipe_file, "--steps=60")
-    assert [line.split(":")[0] for line in host] == ["scoring, with new tokens", "scoring, with cached tokens", "loop"]
+    assert [line.split(":")[0] for line in host] == [
+        "scoring, with new tokens",
+        "scoring, with cached tokens",
+        "loop",
+        "save",
+    ]
     waits = printed("-m", "benchmarks.speed.first_answer", "--model", run.folder, "--rounds=1")
     assert [line.split(":")[0] for line in waits] == ["qajax ask", "empty cache", "full cache", "full cache"]
 

@@ -194,6 +194,19 @@ def test_one_slurm_task_on_a_node_gets_all_its_gpus():
     assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()[-1] == "all"
 
 
+def test_hosts_that_hold_different_runs_are_refused(run, recipe_file, tmp_path):
+    for name in ("run", "untouched"):
+        shutil.copytree(run.folder, tmp_path / name)
+    (tmp_path / "run/result.json").unlink()
+    with two_hosts(recipe_file, "--overwrite", folder=tmp_path / "run") as processes:
+        for status, _, err in map(ended, processes):
+            assert (status, "(process 1) has a finished run" in err, "(process 0) has step 120" in err) == (
+                2,
+                True,
+                True,
+            ), err
+
+
 def test_hosts_that_disagree_both_say_so(recipe_file, tmp_path):
     with two_hosts(recipe_file, folder=tmp_path / "run", second=["seed=1"]) as processes:
         for status, _, err in map(ended, processes):

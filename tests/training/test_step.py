@@ -13,7 +13,7 @@ from benchmarks.quality.gpu_arithmetic import as_on
 from qajax.checkpoint import Checkpoints
 from qajax.runs.plan import make_plan
 from qajax.training.averaging import update_average
-from qajax.training.devices import shard_batch
+from qajax.training.devices import replicate, shard_batch, unreplicate
 from qajax.training.loop import TrainConfig
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, warn_of_misfit_rate
 from qajax.training.step import TrainState, make_step
@@ -205,3 +205,11 @@ def test_forward_mode_works_through_a_users_module_on_a_gpu(recipe, model):
     _, slope = jax.jit(lambda params: jax.jvp(measure, (params,), (gradient,)))(model.params)
     assert slope == pytest.approx(np.square(probe.flat(gradient)).sum(), rel=0.03)
     assert module.encoder.target.fused_attention is None  # cuDNN's kernel has no forward mode.
+
+
+def test_a_replica_keeps_its_values_when_the_source_is_edited():
+    memory = np.ones(4096, np.float32)
+    views = [memory[first : first + 1024] for first in range(16)]  # One of them has any alignment that XLA wants.
+    replicas = jax.block_until_ready(replicate(views))
+    memory[:] = 0
+    assert np.all(unreplicate(replicas))

@@ -32,8 +32,21 @@ def linear(
     else:
         product = jnp.dot(rows.astype(dtype), kernel.astype(dtype), precision=precision_for(dtype))
     if bias is not None:
-        product += bias.astype(product.dtype)
+        product = product + bias if product.dtype == jnp.float32 else _add_rounded(product, bias)
     return product.reshape(*inputs.shape[:-1], kernel.shape[-1])
+
+
+@jax.custom_jvp
+def _add_rounded(product: Float[Array, "rows outputs"], bias: Float[Array, "outputs"]) -> Float[Array, "rows outputs"]:
+    return product + bias.astype(product.dtype)
+
+
+@_add_rounded.defjvp
+def _spread_then_round(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Makes the bias's gradient a float32 sum over the rows. Without the barrier, XLA would store them in float32."""
+    product, bias = tangents
+    spread = jnp.broadcast_to(bias, product.shape).astype(product.dtype)
+    return _add_rounded(*primals), product + jax.lax.optimization_barrier(spread)
 
 
 def linear_layers(

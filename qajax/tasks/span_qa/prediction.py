@@ -67,4 +67,4 @@ class Predictor(Protocol):
         """Returns a prediction for each question, in order. Warnings name `source` as where the questions are from."""
 
     def warm_up(self, batches: bool) -> None:
-        """Compiles and runs every shape that one question can need, and with `batches` those that many can."""
+        """Compiles and runs every shape that a few windows can need, and with `batches` those that many can."""
