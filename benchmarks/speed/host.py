@@ -19,7 +19,7 @@ import numpy as np
 
 import qajax
 from qajax.config import parse_overrides
-from qajax.data.batching.buckets import sorted_batches
+from qajax.data.batching.buckets import prediction_lengths, sorted_batches
 from qajax.data.batching.windows import Windows, cut_windows
 from qajax.data.qa.sources import read_questions
 from qajax.data.tokenizers.tokens import NULL_POSITION
@@ -114,7 +114,7 @@ def time_scoring(model: qajax.Model) -> str:
     with timed("windows"):
         windows = cut_windows(data.questions, model.tokenizer, model.config.windows)
     with timed("batches"):
-        for indices, length in sorted_batches(windows.lengths(), windows.config.max_length, _ROWS):
+        for indices, length in sorted_batches(windows.lengths(), prediction_lengths(windows.config.max_length), _ROWS):
             windows.batch(indices, _ROWS, length)
     logits = plausible_logits(windows)
     with timed("decoding"):

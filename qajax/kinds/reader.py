@@ -143,4 +143,6 @@ def untuned_threshold(config: Recipe) -> float:
 
 
 def _window_predictor(config: Recipe, rows_per_device: int | None) -> WindowPredictor:
-    return WindowPredictor(build_module(config), config.windows.max_length, config.decoding, rows_per_device)
+    target = local_target(config.train.precision)
+    stages = config.reader.prediction_stages(target) if target.is_cpu else []
+    return WindowPredictor(build_module(config), config.windows.max_length, config.decoding, rows_per_device, stages)

@@ -7,7 +7,9 @@ from jaxtyping import Array, Float
 
 from qajax.data.batching.sampling import Sampling
 from qajax.data.tokenizers.tokens import ReaderBatch
+from qajax.layers.kernels.stages import Stage
 from qajax.models.model_config import ModelConfig
+from qajax.runtime.target import Target
 
 
 class ReaderOutput(NamedTuple):
@@ -58,3 +60,7 @@ class ReaderConfig(ModelConfig):
     def paragraph_sampling(self) -> Sampling:
         """Which paragraphs each question is shown with in training."""
         return "own"
+
+    def prediction_stages(self, target: Target) -> list[Stage]:
+        """Returns the module's prediction as a chain of stages, or nothing if the reader is always run whole."""
+        return []

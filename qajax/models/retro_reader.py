@@ -5,13 +5,14 @@ and an answerability head. The full model adds a sketchy reader, a second encode
 """
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
 import flax.linen as nn
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.dense import Dense
+from qajax.layers.kernels.stages import Stage
 from qajax.models.objectives import intensive_reader_loss, retro_reader_loss
 from qajax.models.reader import Objective, ReaderOutput, RetroReaderOutput
 from qajax.models.transformer_reader import TransformerReaderConfig
@@ -43,6 +44,19 @@ class RetroReaderConfig(TransformerReaderConfig):
                 for path, leaf in by_path(params).items()
             }
         )
+
+    def prediction_stages(self, target: Target) -> list[Stage]:
+        sizes = self.sizes
+        if self.sketchy:
+            return []
+
+        def heads(params: Params, states: Array, *inputs: Array) -> Any:
+            return ReaderHeads(sizes.dropout, sizes.init_std).apply({"params": params}, states, train=False)
+
+        return [
+            *(Stage(("encoder", *path), function) for path, function in sizes.prediction_stages(target)),
+            Stage(("heads",), heads),
+        ]
 
     def build(self, target: Target, remat: bool) -> nn.Module:
         sizes = self.sizes

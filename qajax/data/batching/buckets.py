@@ -12,7 +12,6 @@ from jaxtyping import Int
 _GRAIN = 8  # Tensor cores work in multiples of 8.
 _MAX_BUCKETS = 8
 _WANTED_FILL = 0.91
-_SHORTEST = 64
 
 
 class Bucketed(NamedTuple):
@@ -56,18 +55,16 @@ def shuffled_batches(
     return [batches[index] for index in rng.permutation(len(batches))]
 
 
-def prediction_lengths(max_length: int, shortest: int = _SHORTEST) -> list[int]:
+def prediction_lengths(max_length: int, shortest: int = 64) -> list[int]:
     """Returns the lengths that prediction pads to. They do not depend on the data, which bounds their number."""
     rungs = (16, *range(32, 256, 32), *range(256, max_length, 64))
     return [*(length for length in rungs if shortest <= length < max_length), max_length]
 
 
-def sorted_batches(
-    lengths: Int[np.ndarray, "examples"], max_length: int, batch_size: int, shortest: int = _SHORTEST
-) -> list[Bucketed]:
+def sorted_batches(lengths: Int[np.ndarray, "examples"], buckets: Sequence[int], batch_size: int) -> list[Bucketed]:
     """Returns batches for prediction, longest examples first."""
     # The last batch is filled up with padding rows, which cost least if that batch has the shortest examples.
-    return _cut(np.argsort(-lengths, kind="stable"), lengths, prediction_lengths(max_length, shortest), batch_size)
+    return _cut(np.argsort(-lengths, kind="stable"), lengths, buckets, batch_size)
 
 
 def real_token_share(lengths: Int[np.ndarray, "examples"], batches: Sequence[Bucketed], batch_size: int) -> float:

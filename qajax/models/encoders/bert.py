@@ -5,7 +5,7 @@ applied at every depth. Both are settings here, so this module also implements B
 """
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -14,9 +14,11 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qajax.layers.dense import Dense
 from qajax.layers.kernels.remat import apply_layers
+from qajax.layers.kernels.stages import Stage
 from qajax.layers.masking import padding_mask
 from qajax.layers.norm import LayerNorm
 from qajax.models.transformer import Block, BlockConfig
+from qajax.params import Params
 from qajax.runtime.target import Target
 
 FamilyName = Literal["albert", "bert", "roberta", "electra"]
@@ -36,6 +38,17 @@ class EncoderConfig(BlockConfig):
     def build(self, target: Target, remat: bool) -> nn.Module:
         """Returns a module from `(token_ids, segment_ids, is_token, train)` to one vector for each token."""
         return Encoder(self, target, remat)
+
+    def prediction_stages(self, target: Target) -> list[Stage]:
+        """Returns the encoder's prediction as a chain: the embeddings, and then each block."""
+
+        def embed(params: Params, _: None, token_ids: Array, segment_ids: Array, is_token: Array) -> Any:
+            return EncoderEmbeddings(self, target).apply({"params": params}, token_ids, segment_ids, train=False)
+
+        def block(params: Params, states: Array, token_ids: Array, segment_ids: Array, is_token: Array) -> Any:
+            return Block(self, target, train=False).apply({"params": params}, states, padding_mask(is_token))
+
+        return [Stage(("embeddings",), embed), *(Stage((f"block_{index}",), block) for index in self.blocks)]
 
 
 class EncoderEmbeddings(nn.Module):

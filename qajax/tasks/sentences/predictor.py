@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from jaxtyping import Float
 
-from qajax.data.batching.buckets import sorted_batches
+from qajax.data.batching.buckets import prediction_lengths, sorted_batches
 from qajax.data.sentences.examples import ExampleSet
 from qajax.data.sentences.sources import SentencesConfig
 from qajax.data.sentences.targets import Targets
@@ -56,7 +56,9 @@ class SentencePredictor:
         rows = self._logits.rows
         batches = (
             (indices.tolist(), inputs.batch(indices.tolist(), rows, length))
-            for indices, length in sorted_batches(inputs.lengths, self.max_length, rows, _SHORTEST_BATCH)
+            for indices, length in sorted_batches(
+                inputs.lengths, prediction_lengths(self.max_length, _SHORTEST_BATCH), rows
+            )
         )
         logits = self._logits(params, batches, len(inputs.lengths))
         if scale := self._model.target_scale:

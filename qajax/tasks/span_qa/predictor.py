@@ -3,8 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -15,6 +14,7 @@ from qajax.data.batching.windows import WindowConfig, Windows, cut_windows
 from qajax.data.qa.questions import Question
 from qajax.data.tokenizers.tokens import ReaderBatch, Tokenizer
 from qajax.errors import DivergedError
+from qajax.layers.kernels.stages import Stage, chained
 from qajax.models.reader import ReaderOutput, RetroReaderOutput
 from qajax.params import Params
 from qajax.progress import ProgressReporter
@@ -23,16 +23,43 @@ from qajax.tasks.span_qa.decoding import DecodingConfig, WindowLogits, decode
 from qajax.tasks.span_qa.prediction import Prediction
 from qajax.training.devices import default_rows_per_device, pmap_over_rows, replicate
 
+# A chain of stages compiles so quickly that it can afford more lengths, and so less padding.
+_CHAIN_GRAIN, _SHORTEST_CHAIN = 16, 32
+
+
+class _Program(NamedTuple):
+    """A compiled reader, with the batch shapes that it is given."""
+
+    launch: Callable[[Params, ReaderBatch], Callable[[], ReaderOutput]]
+    """A function that starts the reader, and returns one that waits for its output."""
+    rows: int
+    lengths: list[int]
+
 
 class WindowPredictor:
     """Runs a reader module on windows that are already cut, with any parameters, and decodes its logits."""
 
     def __init__(
-        self, module: nn.Module, max_length: int, decoding: DecodingConfig, rows_per_device: int | None = None
+        self,
+        module: nn.Module,
+        max_length: int,
+        decoding: DecodingConfig,
+        rows_per_device: int | None = None,
+        stages: Sequence[Stage] = (),
     ) -> None:
-        self._forward = pmap_over_rows(partial(reader_logits, module))
-        self._max_length, self.decoding = max_length, decoding
-        self._rows_per_device = rows_per_device or default_rows_per_device()
+        """`stages`, if given, compute the same as `module`. One device uses them for a few windows."""
+        self.decoding, devices = decoding, jax.device_count()
+        whole, lengths = pmap_over_rows(partial(reader_logits, module)), prediction_lengths(max_length)
+        self._for_many = _Program(whole, devices * (rows_per_device or default_rows_per_device()), lengths)
+        # With less than one full batch of windows, each device gets one row, so little time is spent on padding.
+        self._for_few = _Program(whole, devices, lengths)
+        if stages and devices == 1:
+            chain = chained(stages)
+            self._for_few = _Program(
+                lambda params, batch: partial(jax.device_get, chain(params, *batch.inputs)),
+                rows=1,
+                lengths=[*range(_SHORTEST_CHAIN, max_length, _CHAIN_GRAIN), max_length],
+            )
 
     def predict(self, replicated_params: Params, windows: Windows, n_best: int | None = None) -> list[Prediction]:
         decoding = self.decoding.model_copy(update={"n_best": n_best or self.decoding.n_best})
@@ -42,19 +69,18 @@ class WindowPredictor:
 
     def warm_up(self, replicated_params: Params, windows: Windows, batches: bool) -> None:
         """Runs a batch of nothing but padding in every shape. `windows` supplies only the layout."""
-        for rows, length in product({1, self._rows_per_device if batches else 1}, prediction_lengths(self._max_length)):
-            self._forward(replicated_params, windows.batch([], jax.device_count() * rows, length))()
+        for launch, rows, lengths in (self._for_few, self._for_many) if batches else (self._for_few,):
+            for length in lengths:
+                launch(replicated_params, windows.batch([], rows, length))()
 
     def _logits(self, params: Params, windows: Windows) -> Generator[WindowLogits, None, None]:
-        devices, total = jax.device_count(), len(windows.windows)
-        # With less than one full batch of windows, each device gets one row, so little time is spent on padding.
-        rows = self._rows_per_device if total >= devices * self._rows_per_device else 1
+        total = len(windows.windows)
+        launch, rows, lengths = self._for_many if total >= self._for_many.rows else self._for_few
         in_flight: list[tuple[Bucketed, Callable[[], ReaderOutput]]] = []
         done = 0
         with ProgressReporter("reading", total) as progress:
-            for bucketed in sorted_batches(windows.lengths(), self._max_length, devices * rows):
-                batch = windows.batch(bucketed.indices, devices * rows, bucketed.length)
-                in_flight.append((bucketed, self._forward(params, batch)))
+            for bucketed in sorted_batches(windows.lengths(), lengths, rows):
+                in_flight.append((bucketed, launch(params, windows.batch(bucketed.indices, rows, bucketed.length))))
                 done += len(bucketed.indices)
                 # The host decodes one batch while the devices compute the next.
                 while len(in_flight) > (0 if done == total else 1):

@@ -4,7 +4,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qajax.data.batching.buckets import fit_buckets, real_token_share, shuffled_batches, sorted_batches
+from qajax.data.batching.buckets import (
+    fit_buckets,
+    prediction_lengths,
+    real_token_share,
+    shuffled_batches,
+    sorted_batches,
+)
 
 LENGTHS = st.lists(st.integers(4, 300), min_size=1, max_size=80).map(np.array)
 
@@ -24,13 +30,13 @@ def test_an_epoch_holds_each_example_once_in_few_shapes(lengths, batch_size):
 
 @given(LENGTHS, st.integers(1, 9))
 def test_prediction_uses_fixed_lengths(lengths, batch_size):
-    batches = sorted_batches(lengths, 300, batch_size)
+    batches = sorted_batches(lengths, prediction_lengths(300), batch_size)
     assert_each_example_fits_once(lengths, batches)
     assert {batch.length for batch in batches} <= {64, 96, 128, 160, 192, 224, 256, 300}
 
 
 def test_prediction_fills_up_its_shortest_batch():
-    batches = sorted_batches(np.array([50, 300, 60, 290, 40]), 300, 2)
+    batches = sorted_batches(np.array([50, 300, 60, 290, 40]), prediction_lengths(300), 2)
     assert [(batch.indices.tolist(), batch.length) for batch in batches] == [([1, 3], 300), ([2, 0], 64), ([4], 64)]
 
 
