@@ -25,7 +25,7 @@ from qajax.training.devices import calls_ahead, replicate, shard_batch, unreplic
 from qajax.training.metric_log import MetricLog
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, rate_factors
 from qajax.training.saving import SharedCheckpoints, restore
-from qajax.training.step import StepMetrics, TrainState, make_step
+from qajax.training.step import PackedMetrics, StepMetrics, TrainState, make_step
 from qajax.training.task import Batch, Task, Validation
 
 log = logging.getLogger(__name__)
@@ -153,7 +153,7 @@ class _Loop:
         config, step = self.config, self.record.step
         if self.owes_validation:
             self.save(metrics, stop)
-        in_flight: list[StepMetrics] = []
+        in_flight: list[PackedMetrics] = []
         with ProgressReporter("training", self.total_steps, step) as progress:
             while step < self.total_steps and not self.is_stopping:
                 batch = shard_batch(self.task.batch(step), config.micro_batch_size)
@@ -162,14 +162,14 @@ class _Loop:
 
                 must_save = step in self.validated or self.is_due(step, config.checkpoint_every)
                 while len(in_flight) > (0 if must_save or self.is_stopping else calls_ahead()):
-                    self.record_step(unreplicate(in_flight.pop(0)), metrics, progress)
+                    self.record_step(StepMetrics(*unreplicate(in_flight.pop(0))), metrics, progress)
                     # Several hosts must stop at the same step, so they use `stop_votes` and not their own signal.
                     self.is_stopping |= bool(stop.signal) and hosts.is_single_process()
                 if must_save or self.is_stopping:
                     self.save(metrics, stop)
                 release_if_crowded()
 
-    def launch(self, batch: Batch, step: int, wants_stop: bool) -> StepMetrics:
+    def launch(self, batch: Batch, step: int, wants_stop: bool) -> PackedMetrics:
         """Dispatches a training step without waiting for it, and returns its metrics, which are still on device."""
         started, shapes = time.monotonic(), tuple(leaf.shape for leaf in jax.tree.leaves(batch))
         number, vote = (np.full(jax.local_device_count(), value, np.int32) for value in (step, wants_stop))

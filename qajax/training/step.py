@@ -37,11 +37,14 @@ class TrainState(NamedTuple):
 class StepMetrics(NamedTuple):
     loss: Float[Array, ""]
     gradient_norm: Float[Array, ""]
-    stop_votes: Int[Array, ""]
+    stop_votes: Float[Array, ""]
     """The number of devices whose host was asked to stop. Summing it in the step saves a separate collective."""
 
 
-Step = Callable[..., tuple[TrainState, StepMetrics]]
+PackedMetrics = Float[Array, "3"]
+"""The `StepMetrics` as one array, since the host pays for each array that it fetches."""
+
+Step = Callable[..., tuple[TrainState, PackedMetrics]]
 
 
 def make_step(
@@ -68,7 +71,7 @@ def make_step(
 
     def step(
         state: TrainState, micro_batches: Batch, number: Int[Array, ""], stop_vote: Any = 0
-    ) -> tuple[TrainState, StepMetrics]:
+    ) -> tuple[TrainState, PackedMetrics]:
         # The key is derived from the seed and the step number, so that a checkpoint needs no random state.
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), jax.lax.axis_index(AXIS))
         sums, gradient = jax.lax.psum(_accumulate(loss_of_unfrozen, state.params, micro_batches, key), AXIS)
@@ -80,7 +83,7 @@ def make_step(
         params, average = optax.apply_updates(state.params, updates), state.average
         if average is not None and average_decay:
             average = update_average(average, params, average_decay, number)
-        return TrainState(params, optimizer_state, average), figures
+        return TrainState(params, optimizer_state, average), jnp.array(figures, jnp.float32)
 
     return pmap(step, devices, donate_first=True)
 
