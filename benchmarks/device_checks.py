@@ -86,7 +86,9 @@ def time_pytorch(config: ModelConfig, rows: int | None, length: int, compiled: b
 def _random_params(config: ModelConfig) -> Params:
     # They are drawn on the CPU, where the initializers compile soonest.
     with jax.default_device(jax.devices("cpu")[0]):
-        return jax.device_get(programs.initial_params(config, config.build(Target("cpu"), remat=False)))
+        return jax.device_get(
+            jax.jit(partial(programs.initial_params, config, config.build(Target("cpu"), remat=False)))()
+        )
 
 
 def _logits_and_gradient(config: ModelConfig, params: Params, target: Target, device: Any) -> list[np.ndarray]:

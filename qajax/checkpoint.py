@@ -15,8 +15,10 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from concurrent.futures import wait as wait_for_all
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
@@ -27,18 +29,17 @@ from qajax.files import read_json
 from qajax.outputs import write_json
 
 log = logging.getLogger(__name__)
-# Each of Orbax's threads logs a failed save with a traceback. Those logs are dropped, since the error is also raised.
-logging.getLogger("absl").addFilter(lambda record: not (record.exc_info and "orbax" in record.pathname))
 
 # These files are read directly, because Orbax's CheckpointManager opens no step if any step is damaged, and deletes old
 # steps in place.
 _RECORD, _SCORE, _METADATA = Path("record/metadata"), Path("metrics/metrics"), Path("_CHECKPOINT_METADATA")
+_MULTIHOST = "orbax.checkpoint._src.multihost.multihost"
 _CHECKSUMS = "checksums.json"
 _STAGING, _DISCARDED = ".saving.partial", ".discarded"
 
 
 def save_tree(folder: Path, tree: Any) -> None:
-    with _failing(folder, "written"), _tree_checkpointer() as checkpointer:
+    with _failing(folder, "written"), _as_process_zero(), _tree_checkpointer() as checkpointer:
         checkpointer.save(folder.resolve(), jax.device_get(tree))
 
 
@@ -147,7 +148,7 @@ class CheckpointWriter(Checkpoints):
         self._discard({step} & set(self.steps()))
         self._prune(is_final=False)
         try:
-            with _failing(self.folder, "written"):
+            with _failing(self.folder, "written"), _as_process_zero():
                 self._write(step, *contents)
         finally:
             self._sweep()  # A failed save's files are removed, since the disk may be full.
@@ -165,6 +166,8 @@ class CheckpointWriter(Checkpoints):
             contents = ocp.args.Composite(record=ocp.args.JsonSave(record), **items)
             manager.save(step, args=contents, metrics=standing, force=True)
         written = staging / str(step)
+        if jax.process_index():
+            restore_tree(written / "params")  # This fails if `_as_process_zero` has no effect on another Orbax.
         write_json(written / _CHECKSUMS, checksums_of(written, ["."]))
         written.rename(self.folder / str(step))
 
@@ -220,15 +223,29 @@ def _verify(folder: Path, *parts: str) -> bool:
     return True
 
 
+@cache
 def _orbax() -> Any:
     """Imports Orbax, which takes a noticeable time and is not needed to ask a Hugging Face checkpoint."""
-    return importlib.import_module("orbax.checkpoint")
+    orbax = importlib.import_module("orbax.checkpoint")
+    # Each of Orbax's threads logs a failed save with a traceback. Those are dropped, since the error is also raised.
+    logging.getLogger("absl").addFilter(lambda record: not (record.exc_info and "orbax" in record.pathname))
+    return orbax
 
 
 def _alone() -> Any:
     """Returns options that make Orbax act for this host alone. By default it would wait for all hosts."""
-    host = jax.process_index()
-    return _orbax().options.MultiprocessingOptions(host, active_processes={host}, barrier_sync_key_prefix=f"host{host}")
+    options, host = _orbax().options, importlib.import_module(_MULTIHOST).process_index()
+    return options.MultiprocessingOptions(host, active_processes={host}, barrier_sync_key_prefix=f"host{host}")
+
+
+@contextmanager
+def _as_process_zero() -> Iterator[None]:
+    """Makes Orbax take this process for process 0. In any other, it silently writes no NumPy array."""
+    if jax.process_index() == 0:
+        yield
+        return
+    with mock.patch(f"{_MULTIHOST}.process_index", return_value=0):
+        yield
 
 
 def _tree_checkpointer() -> Any:

@@ -173,7 +173,7 @@ def test_hosts_use_a_compilation_cache_only_if_they_share_it(recipe_file, tmp_pa
     with two_hosts(recipe_file, "train.max_steps=2", folder=tmp_path / "run", variables=variables) as processes:
         (status, _, err), (other_status, _, _) = map(ended, processes)
     assert (status, other_status, "compilation cache is off" in err) == (0, 0, cache == "own"), err
-    assert any("step" in path.name for path in tmp_path.rglob("*-cache")) == (cache == "shared")
+    assert any(tmp_path.rglob("jit_init_fn*-cache")) == (cache == "shared")
 
 
 def test_one_slurm_task_on_a_node_gets_all_its_gpus():

@@ -91,7 +91,13 @@ def einsum(subscripts: str, left: Array, right: Array, target: Target) -> Array:
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _unrounded_einsum(subscripts: str, left: Array, right: Array) -> Array:
-    return jnp.einsum(subscripts, left, right, preferred_element_type=jnp.float32)
+    multiply = partial(jnp.einsum, subscripts, preferred_element_type=jnp.float32)
+
+    def emulate(*operands: Array) -> Array:
+        """Gives the same result on a CPU, which cannot run every product of this kind."""
+        return multiply(*jax.lax.optimization_barrier([each.astype(jnp.float32) for each in operands]))
+
+    return jax.lax.platform_dependent(left, right, cpu=emulate, default=multiply)
 
 
 @_unrounded_einsum.defjvp
