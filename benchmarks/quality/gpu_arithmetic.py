@@ -112,7 +112,6 @@ def main() -> None:
     check = checks.add_parser("training")
     check.add_argument("recipe")
     check.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    check.add_argument("--platform", default="gpu", choices=["gpu", "tpu"], help="a TPU has plain attention")
     options = parser.parse_args()
     # Otherwise XLA may skip a rounding that lies between two operations, which a GPU does only within one kernel.
     os.environ["XLA_FLAGS"] = f"--xla_allow_excess_precision=false {os.environ.get('XLA_FLAGS', '')}"
@@ -120,7 +119,7 @@ def main() -> None:
 
     if options.check == "training":
         recipe = qajax.load_config(options.recipe, parse_overrides(options.overrides) | {"train.precision": "bfloat16"})
-        with as_on(options.platform), qajax.show_progress(), tempfile.TemporaryDirectory() as folder:
+        with as_on("gpu"), qajax.show_progress(), tempfile.TemporaryDirectory() as folder:
             print(json.dumps(qajax.train(recipe, folder).metrics))
         return
     compare = compare_answers if options.check == "answers" else compare_gradients

@@ -2,7 +2,7 @@
 
 Each contender has a process of its own, and uses bf16 if the hardware has it, unless its settings say otherwise.
 Latency is the median time of one question on its own paragraph. Loading and compiling are not timed.
- F1 means something only for a trained --model.
+F1 means something only for a trained --model.
 """
 
 import argparse

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, ClassVar, Literal, get_type_hints
 
 import flax.linen as nn
+import jax.numpy as jnp
 import pydantic
 
 from qajax.errors import QajaxError, first_line
@@ -30,6 +31,10 @@ class OwnModuleConfig(TransformerReaderConfig):
     @property
     def has_encoder(self) -> bool:
         return any(field.name == "encoder" for field in _own_fields(self.module_class))
+
+    def blank_inputs(self) -> tuple[Any, ...]:
+        # A user's module may call methods that only JAX's arrays have, such as `.at`.
+        return tuple(map(jnp.asarray, super().blank_inputs()))
 
     def build(self, target: Target, remat: bool) -> nn.Module:
         sizes = self.sizes

@@ -4,10 +4,12 @@ import runpy
 from pathlib import Path
 
 import flax.linen as nn
+import jax
 import pytest
 
 import qajax
 from qajax import QajaxError
+from qajax.models.own_module import OwnModuleConfig
 from qajax.params import by_path, fingerprint
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -68,3 +70,7 @@ class HoldsCode(nn.Module):
 def test_what_cannot_be_registered_is_refused(name, module, message):
     with pytest.raises(QajaxError, match=message):
         qajax.register_model(name, module)
+
+
+def test_a_module_is_initialized_with_jax_arrays():
+    assert all(isinstance(each, jax.Array) for each in OwnModuleConfig(type="own").blank_inputs())

@@ -92,6 +92,5 @@ def _recur_jvp(cell: CellStep, target: Target, primals: Any, tangents: Any) -> t
         return change, change
 
     blank = tuple(jnp.zeros_like(part[0]) for part in states)
-    return states, jax.lax.scan(step, blank, (is_live, from_input, from_state, before, direct), unroll=_STEPS_PER_TURN)[
-        1
-    ]
+    _, changes = jax.lax.scan(step, blank, (is_live, from_input, from_state, before, direct), unroll=_STEPS_PER_TURN)
+    return states, changes
