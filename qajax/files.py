@@ -1,6 +1,7 @@
 """Reads users' files, with errors that name the file and the place."""
 
 import gzip
+import io
 import json
 import logging
 import os
@@ -20,6 +21,7 @@ PathLike = str | os.PathLike[str]
 GZIP_MAGIC, PDF_MAGIC = b"\x1f\x8b", b"%PDF-"
 
 _HEAD_BYTES, _CHUNK_BYTES = 4096, 2**20
+_GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 _LIMIT_VARIABLE = "QAJAX_MAX_FILE_MB"
 _CONTROL = re.compile(b"[\x00-\x06]")
 _COMMENT = r"(?://|#)[^\n]*+|/\*(?s:.*?)\*/|<!--(?s:.*?)-->"
@@ -124,11 +126,29 @@ def read_bytes(path: PathLike) -> bytes:
             return b"".join(_chunks(file, limit, path))
     except FileNotFoundError:
         raise QajaxError(f"{path}: no such file.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.") from None
+    except _GZIP_ERRORS as error:
+        raise _damaged_gzip(path, error) from None
     except (OSError, ValueError) as error:  # A name that contains a null byte raises ValueError.
         cause = getattr(error, "strerror", None) or error
         raise QajaxError(f"{shortened(str(path), 300)}: cannot be read: {cause}.") from None
+
+
+def unpacked(content: bytes, name: str) -> bytes:
+    """Does what `read_bytes` does for the content of a file that is called `name`."""
+    limit = size_limit()
+    if len(content) > limit:
+        raise too_large(name)
+    if not content.startswith(GZIP_MAGIC):
+        return content
+    try:
+        deque(_chunks(gzip.GzipFile(fileobj=io.BytesIO(content)), limit, name), maxlen=0)
+        return gzip.decompress(content)
+    except _GZIP_ERRORS as error:
+        raise _damaged_gzip(name, error) from None
+
+
+def _damaged_gzip(path: PathLike, error: Exception) -> QajaxError:
+    return QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.")
 
 
 def _chunks(file: Any, limit: int, path: PathLike) -> Iterator[bytes]:

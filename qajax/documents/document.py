@@ -1,8 +1,29 @@
 """The `Document` type, which holds a document's text and maps offsets to pages."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+Span = tuple[int, int]
+"""The start and the exclusive end of a stretch of a document's text."""
+
+
+class Table(NamedTuple):
+    """A table that is written out in a Markdown or CSV file's own text."""
+
+    header: Span
+    headings: Sequence[Span]
+    cell: Any
+    """A pattern that matches each cell of a row in turn, with its content in the group `text`."""
+
+
+class Row(NamedTuple):
+    start: int
+    end: int
+    table: Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,7 +33,43 @@ class Document:
     source: str | None = None
     page_starts: Sequence[int] = field(default=(), repr=False)
     is_markdown: bool = False
+    hidden: Sequence[Span] = field(default=(), repr=False)
+    """The stretches of `text` that a person does not see, such as Markdown's comments, in order and apart."""
+    rows: Sequence[Row] = field(default=(), repr=False)
+    """The rows of the tables in `text`, in order. A model sees each of their cells after its heading."""
+
+    @cached_property
+    def blanked(self) -> str:
+        """The text with a space in place of each hidden character."""
+        pieces, done = [], 0
+        for start, end in self.hidden:
+            pieces += [self.text[done:start], " " * (end - start)]
+            done = end
+        return "".join([*pieces, self.text[done:]])
+
+    def hidden_between(self, start: int, end: int) -> Sequence[Span]:
+        return _overlapping(self.hidden, start, end)
+
+    def rows_between(self, start: int, end: int) -> Sequence[Row]:
+        return _overlapping(self.rows, start, end)
+
+    def span_of(self, offsets: Sequence[int]) -> Span:
+        """Returns the span of the text that an answer stands for, given the offsets of its characters in a passage.
+
+        A heading that was repeated beside a cell lies elsewhere in the text, so it is left out unless it is the whole
+        answer.
+        """
+        if self.rows:
+            offsets = [offset for offset in offsets if not self._is_in_header(offset)] or sorted(offsets)
+        return offsets[0], offsets[-1] + 1
+
+    def _is_in_header(self, offset: int) -> bool:
+        return any(row[:2] == row.table.header for row in self.rows_between(offset, offset + 1))
 
     def page_at(self, offset: int) -> int | None:
         """Returns the number, from 1, of the page that holds `offset`, or None if the document has no pages."""
         return bisect_right(self.page_starts, offset) or None
+
+
+def _overlapping(spans: Sequence[Any], start: int, end: int) -> Sequence[Any]:
+    return spans[bisect_right(spans, start, key=itemgetter(1)) : bisect_left(spans, end, key=itemgetter(0))]

@@ -1,118 +1,74 @@
-"""Extracts the text of a plain-text, Markdown, HTML or PDF file."""
+"""Reads a file of any supported format into a `Document`."""
 
-import codecs
-import io
 import logging
-import re
-import warnings
-from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 from qajax.documents.document import Document
-from qajax.errors import QajaxError, first_few, first_line
-from qajax.files import PDF_MAGIC, decode_text, encoding_of, head_of, is_binary, read_bytes
+from qajax.documents.formats.delimited import delimited_document
+from qajax.documents.formats.detection import format_of, refuse_binary
+from qajax.documents.formats.html import html_text
+from qajax.documents.formats.mail import mail_text
+from qajax.documents.formats.markdown import markdown_document
+from qajax.documents.formats.pdf import pdf_document
+from qajax.documents.formats.rtf import rtf_text
+from qajax.documents.formats.word import word_text
+from qajax.documents.passages import shown_text
+from qajax.errors import QajaxError
+from qajax.files import decode_text, head_of, read_bytes, size_limit, too_large, unpacked
 
 log = logging.getLogger(__name__)
 
-_HTML_START = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html)\b", re.IGNORECASE)
-_UNSEEN = {"script", "style", "template", "noscript", "svg"}
-_DISPLAY_NONE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
-_END_IMPLIED = {"dd", "dt", "li", "option", "p", "td", "th", "tr"}
-# The space before <sup> keeps a footnote's number from joining a number before it, such as a year.
-_SEPARATORS = {"td": "\t", "th": "\t", "sup": " "}
-_LINES = {"br", "dd", "dt", "li", "option", "tr"}
-_BLOCKS = {
-    *("address", "article", "aside", "blockquote", "caption", "details", "div", "dl", "fieldset", "figcaption"),
-    *("figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "main", "nav", "ol", "p"),
-    *("pre", "section", "summary", "table", "title", "ul"),
-}
+_DEEPEST_ATTACHMENT = 5
 
 
 def read_document(path: Path) -> Document:
-    document = _extract(path)
-    if not document.text.strip():
-        raise QajaxError(f"{path}: has no text.")
+    """Returns the text that a person sees in the file at `path`."""
+    refuse_binary(head_of(path), str(path))  # A film in a folder of documents is not loaded just to be skipped.
+    return _extract(read_bytes(path), str(path))
+
+
+def document_from_bytes(content: bytes, name: str) -> Document:
+    """Does what `read_document` does for a file's content. `name` is the document's source, and is used in messages."""
+    return _extract(unpacked(content, name), name)
+
+
+def _extract(content: bytes, name: str, depth: int = 0) -> Document:
+    """Returns the document in unpacked `content`. `depth` counts the mails to which it is attached."""
+    match kind := format_of(content, name):
+        case "pdf":
+            document = pdf_document(content, name)
+        case "html":
+            document = Document(html_text(content), name)
+        case "word":
+            document = Document(word_text(content, name), name)
+        case "rtf":
+            document = Document(rtf_text(content, name), name)
+        case "mail":
+            document = _mail_document(content, name, depth)
+        case _:
+            if "\0" in (text := decode_text(content, name)):
+                raise QajaxError(f"{name}: is a binary file.")
+            readers = {"markdown": markdown_document, "csv": delimited_document}
+            document = readers[kind](text, name) if kind in readers else Document(text, name)
+    if not document.blanked.strip():
+        raise QajaxError(f"{name}: has no text.")
+    if kind in ("html", "mail") and (count := document.text.count("\ufffd")):
+        log.warning(f"{name}: {count:,} of its characters are not valid in the encoding that it declares.")
     return document
 
 
-def _extract(path: Path) -> Document:
-    if is_binary(head := head_of(path)) and not head.startswith(PDF_MAGIC):
-        raise QajaxError(f"{path}: is a binary file, and not a PDF.")
-    content, suffix = read_bytes(path), Path(path.name.lower().removesuffix(".gz")).suffix
-    if content.startswith(PDF_MAGIC):
-        return _from_pdf(content, path)
-    if suffix in (".html", ".htm", ".xhtml") or _HTML_START.match(content):
-        return Document(_from_html(content, path), str(path))
-    text = decode_text(content, path)
-    if "\0" in text:
-        raise QajaxError(f"{path}: is a binary file.")
-    return Document(text, str(path), is_markdown=suffix in (".md", ".markdown"))
+def _mail_document(content: bytes, name: str, depth: int) -> Document:
+    """Reads a mail, whose attachments share one size limit."""
+    left = size_limit()
 
+    def read_attachment(packed: bytes, attachment: str) -> str:
+        nonlocal left
+        if depth >= _DEEPEST_ATTACHMENT:
+            raise QajaxError(f"{attachment}: is inside too many other attachments. Save it as a file of its own.")
+        if left < 0 or (left := left - len(inside := unpacked(packed, attachment))) < 0:
+            raise too_large(name)
+        document = _extract(inside, attachment, depth + 1)
+        left -= max(len(document.text) - len(inside), 0)
+        return shown_text(document)
 
-def _from_html(content: bytes, path: Path) -> str:
-    import bs4  # Imported here, since only HTML needs it.
-
-    declared = bs4.dammit.EncodingDetector.find_declared_encoding(content, is_html=True)
-    has_mark = content.startswith(codecs.BOM_UTF8) or encoding_of(content) != "utf-8"
-    try:
-        with warnings.catch_warnings(action="ignore"):  # bs4 warns about markup that looks like XML or a file name.
-            page = bs4.BeautifulSoup(decode_text(content, path, None if has_mark else _codec(declared)), "html.parser")
-    except bs4.ParserRejectedMarkup as error:
-        raise QajaxError(f"{path}: the HTML cannot be read: {first_line(error)}.") from None
-
-    pieces: list[str] = []
-    # This is an explicit stack, since a page can nest deeper than Python's recursion limit.
-    waiting: list[Any] = [page]
-    while waiting:
-        node = waiting.pop()
-        if type(node) is str:
-            pieces.append(node)
-        elif type(node) is bs4.NavigableString:
-            pieces.append(re.sub(r"[ \t\r\n\f]+", " ", node))
-        elif isinstance(node, bs4.Tag) and _is_hidden(node):
-            # If the end tag is omitted, the parser nests the following siblings inside this tag. They stay visible.
-            waiting += node.find_all(node.name, recursive=False)[::-1] if node.name in _END_IMPLIED else ()
-        elif isinstance(node, bs4.Tag):
-            after = "\n\n" if node.name in _BLOCKS else "\n" if node.name in _LINES else ""
-            before = "\n\n" if node.name in _BLOCKS else _SEPARATORS.get(node.name, "")
-            is_item = node.name in _LINES and node.name != "br"
-            children = [node.get_text()] if node.name == "pre" else node.contents
-            waiting += ["" if is_item else after, *reversed(children), after if is_item else before]
-    lines = (re.sub(" +", " ", line).strip() for line in "".join(pieces).split("\n"))
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
-
-
-def _is_hidden(tag: Any) -> bool:
-    return tag.name in _UNSEEN or tag.has_attr("hidden") or bool(_DISPLAY_NONE.search(tag.get("style", "")))
-
-
-def _codec(declared: str | None) -> str:
-    """Returns the codec for the encoding that a page declares, following the rules of browsers.
-
-    Latin-1 and ASCII mean Windows-1252. An unknown encoding means UTF-8, as does one that is incompatible with ASCII,
-    since the declaration itself was read as ASCII.
-    """
-    try:
-        name = codecs.lookup(declared or "utf-8").name
-        is_plausible = b"<meta>".decode(name) == "<meta>"
-    except (LookupError, ValueError):
-        return "utf-8"
-    return "cp1252" if name in ("iso8859-1", "ascii") else name if is_plausible else "utf-8"
-
-
-def _from_pdf(content: bytes, path: Path) -> Document:
-    try:
-        import pypdf
-    except ImportError:
-        raise QajaxError(f"{path}: reading a PDF needs an extra: pip install 'qajax[pdf]'.") from None
-    try:
-        pages = [page.extract_text().rstrip("\n") + "\n" for page in pypdf.PdfReader(io.BytesIO(content)).pages]
-    except Exception as error:  # A damaged file can raise anything at all.
-        raise QajaxError(f"{path}: the PDF is damaged or locked: {first_line(error)}.") from None
-    blank = [str(number) for number, page in enumerate(pages, start=1) if not page.strip()]
-    if len(blank) == len(pages):
-        raise QajaxError(f"{path}: the PDF has no text. A scan needs OCR first.")
-    if blank:
-        log.warning(f"{path}: these pages have no text, and may be scans: {first_few(blank)}.")
-    return Document("".join(pages), str(path), (0, *accumulate(map(len, pages[:-1]))))
+    return Document(mail_text(content.removeprefix(b"\xef\xbb\xbf").lstrip(), name, read_attachment), name)

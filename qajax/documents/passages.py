@@ -2,12 +2,12 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import regex
 
-from qajax.documents.document import Document
+from qajax.documents.document import Document, Row, Span
 
 # These lengths are in characters. They suit readers trained on SQuAD, whose paragraphs average 750 characters and are
 # rarely under 500 or over 1,500.
@@ -20,7 +20,7 @@ _SENTENCE_END = regex.compile(
     rf"""(?:{_NO_ABBREVIATION}\.|[!?])["'\u201d\u2019)\]*]*\s+(?!\p{{Ll}})(?=\S)|[\u3002\uff01\uff1f]\s*"""
     rf"""|{_BLANK_LINE.pattern}|\n(?=[ \t]*(?:[-*+|#]|\d+\.)[ \t#])"""
 )
-_SPACE = re.compile(r"\s{2,}")
+_SPACE, _OTHER_SPACE = re.compile(r"\s{2,}"), re.compile(r"[^\S ]")
 # Emphasis is matched only where its marks come in pairs, so that 5*4 and *.txt keep their stars. `Passage.tidied`
 # removes the text of every `mark` group.
 _MARKUP = regex.compile(
@@ -40,14 +40,74 @@ class Passage(NamedTuple):
         """Returns the passage's text as a model should see it, and each character's offset in the document.
 
         White space is collapsed and Markdown's marks are removed, because they change how words are tokenized and
-        readers are trained on running text.
+        readers are trained on running text. Hidden text is left out. Each cell of a table follows a copy of its
+        heading, so the offsets do not always rise: `Document.span_of` turns those of an answer into a span.
         """
-        text = self.document.text[self.start : self.end]
-        marks = _MARKUP.finditer(text) if self.document.is_markdown else ()
-        hidden = {index for match in marks for span in match.spans("mark") for index in range(*span)}
-        hidden |= {index for match in _SPACE.finditer(text) for index in range(match.start() + 1, match.end())}
-        kept = [index for index in range(len(text)) if index not in hidden]
-        return re.sub(r"\s", " ", "".join(map(text.__getitem__, kept))), [self.start + index for index in kept]
+        pieces, done = [], self.start
+        for row in self.document.rows_between(self.start, self.end):
+            pieces += [_running_text(self.document, done, row.start), *_row_pieces(self, row)]
+            done = row.end
+        pieces.append(_running_text(self.document, done, self.end))
+        if len(pieces) == 1:
+            return pieces[0]
+        return "".join(text for text, _ in pieces), [offset for _, offsets in pieces for offset in offsets]
+
+
+def _running_text(document: Document, start: int, end: int) -> tuple[str, list[int]]:
+    text, offsets = document.text[start:end], list(range(start, end))
+    if hidden := document.hidden_between(start, end):
+        text, offsets = _without(text, offsets, ((max(low - start, 0), high - start) for low, high in hidden))
+    if document.is_markdown:
+        marks = sorted(span for match in _MARKUP.finditer(text) for span in match.spans("mark"))
+        text, offsets = _without(text, offsets, marks)
+    text, offsets = _without(text, offsets, ((gap.start() + 1, gap.end()) for gap in _SPACE.finditer(text)))
+    return _OTHER_SPACE.sub(" ", text), offsets
+
+
+def _without(text: str, offsets: list[int], spans: Iterable[Span]) -> tuple[str, list[int]]:
+    """Returns `text` and its characters' offsets with `spans`, which are in order, cut out of both."""
+    pieces, kept, done = [], [], 0
+    for start, end in spans:
+        pieces.append(text[done:start])
+        kept += offsets[done:start]
+        done = end
+    return ("".join(pieces) + text[done:], kept + offsets[done:]) if done else (text, offsets)
+
+
+def _row_pieces(passage: Passage, row: Row) -> Iterator[tuple[str, list[int]]]:
+    """Yields the text and offsets of a row's cells in the form "Plan: Basic, Price: £5."
+
+    The added punctuation has an offset in the header, so that it is left out of an answer as the headings are.
+    """
+    document, table = passage.document, row.table
+    headings = iter(table.headings if row[:2] != table.header else ())
+    anchor, separator = table.header[0], ""
+    for cell in table.cell.finditer(document.text, row.start, row.end):
+        heading, (start, end) = next(headings, (0, 0)), cell.span("text")
+        value = _running_text(document, max(start, passage.start), min(end, passage.end))
+        if value[0].strip():
+            yield separator, [anchor] * len(separator)
+            if (name := _running_text(document, *heading))[0]:
+                anchor = name[1][-1]
+                yield f"{name[0]}: ", [*name[1], anchor, anchor]
+            yield value
+            separator = ", "
+    if separator:
+        yield ".", [anchor]
+
+
+def shown_text(document: Document) -> str:
+    """Returns a document's text without its hidden stretches, and with each cell of a table after its heading."""
+    pieces, done = [], 0
+    for row in document.rows:
+        pieces += [_visible(document, done, row.start), Passage(document, row.start, row.end).tidied()[0]]
+        done = row.end
+    return "".join([*pieces, _visible(document, done, len(document.text))])
+
+
+def _visible(document: Document, start: int, end: int) -> str:
+    edges = [start, *(edge for span in document.hidden_between(start, end) for edge in span), end]
+    return "".join(document.text[low:high] for low, high in zip(edges[::2], edges[1::2], strict=True))
 
 
 def cut_passages(document: Document) -> list[Passage]:
@@ -55,18 +115,32 @@ def cut_passages(document: Document) -> list[Passage]:
 
     A short paragraph, such as a heading, is joined to the next. A long one is cut into overlapping pieces.
     """
-    text, spans = document.text, list[tuple[int, int]]()
+    text, spans = document.blanked, list[Span]()
     edges = [0, *(edge for gap in _BLANK_LINE.finditer(text) for edge in gap.span()), len(text)]
     for start, end in zip(edges[::2], edges[1::2], strict=True):
         if not text[start:end].strip():
             continue
         if spans and spans[-1][1] - spans[-1][0] < _SHORTEST:
             start = spans.pop()[0]
-        spans += [(start, end)] if end - start <= _LONGEST else _pieces(text, start, end)
-    return [Passage(document, start, end) for start, end in spans]
+        for low, high in _groups_of_rows(document, start, end):
+            spans += [(low, high)] if high - low <= _LONGEST else _pieces(text, low, high)
+    return [
+        Passage(document, start, end) for start, end in spans if not (document.hidden and text[start:end].isspace())
+    ]
 
 
-def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+def _groups_of_rows(document: Document, start: int, end: int) -> Iterator[Span]:
+    """Cuts a paragraph between its table's rows, if it has any, allowing for the headings that each row gains."""
+    added = 0
+    for row in document.rows_between(start, end):
+        if row.start - start + added > _PIECE:
+            yield start, row.start
+            start, added = row.start, 0
+        added += row.table.header[1] - row.table.header[0] + 2 * len(row.table.headings)
+    yield start, end
+
+
+def _pieces(text: str, start: int, end: int) -> Iterator[Span]:
     """Yields the spans of a long paragraph's pieces. They overlap, so that no cut loses an answer or its clue."""
     sentences = [match.end() for match in _SENTENCE_END.finditer(text, start, end)]
 
@@ -87,7 +161,21 @@ def sentence_around(text: str, start: int, end: int) -> str:
 
     The result extends at most `_SENTENCE_REACH` characters to each side, in case the text has no full stops.
     """
+    return text[slice(*_sentence_span(text, start, end))].strip()
+
+
+def sentence_in(document: Document, start: int, end: int) -> str:
+    """Returns `sentence_around` for a document, without hidden text. In a table it is the row, with its headings."""
+    low, high = _sentence_span(document.blanked, start, end)
+    if rows := document.rows_between(start, end):
+        low = min(start, max(rows[0].start, start - _SENTENCE_REACH))
+        high = max(end, min(rows[-1].end, end + _SENTENCE_REACH))
+        return Passage(document, low, high).tidied()[0].strip()
+    return _visible(document, low, high).strip()
+
+
+def _sentence_span(text: str, start: int, end: int) -> Span:
     low, high = max(start - _SENTENCE_REACH, 0), min(end + _SENTENCE_REACH, len(text))
     edges = [0, *(match.end() for match in _SENTENCE_END.finditer(text[low:high])), high - low]
     first, last = edges[bisect_right(edges, start - low) - 1], edges[bisect_left(edges, end - low)]
-    return text[low + first : low + last].strip()
+    return low + first, low + last

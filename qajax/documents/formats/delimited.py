@@ -1,0 +1,53 @@
+"""Finds the headings and rows of a CSV or TSV file. The text itself stays as it is, so offsets fit the file.
+
+The `csv` module is of no use here, since it does not say where in the text a cell lies.
+"""
+
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+import regex
+
+from qajax.documents.document import Document, Row, Table
+from qajax.documents.formats.tables import are_names
+
+_DELIMITERS = "\t;,|"
+_ROWS_SAMPLED = 50
+
+
+def delimited_document(text: str, name: str) -> Document:
+    """Returns the document with its rows listed, or as plain text if it has no row of headings."""
+    delimiter = max(_DELIMITERS, key=lambda each: _usual_width(text, each)[0])
+    width, cell = _usual_width(text, delimiter)[1], _cell_pattern(delimiter)
+    table, rows = None, []
+    for number, row in enumerate(_row_pattern(delimiter).finditer(text)):
+        if table is None:
+            headings = [each.span("text") for each in cell.finditer(text, *row.span())][:width]
+            names = [text[start:end] for start, end in headings]
+            if 2 * sum(map(bool, names)) <= width and not (width == 2 and names[1:] > [""]) and number < _ROWS_SAMPLED:
+                continue  # A title comes before the headings.
+            if width < 2 or not are_names(["", *filter(None, names)]):
+                break
+            table = Table(row.span(), headings, cell)
+        rows.append(Row(*row.span(), table))
+    return Document(text, name, rows=rows)
+
+
+def _usual_width(text: str, delimiter: str) -> tuple[int, int]:
+    """Returns how many of the first rows have the commonest number of cells above one, and that number."""
+    rows = islice(_row_pattern(delimiter).finditer(text), _ROWS_SAMPLED)
+    widths = Counter(width for row in rows if (width := len(row.captures("next")) + 1) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 1))
+
+
+def _cell(delimiter: str) -> str:
+    return rf' *+"(?P<text>(?:[^"]++|"")*+)" *(?![^{delimiter}\r\n])| *+(?P<text>[^{delimiter}\r\n]*+)'
+
+
+def _cell_pattern(delimiter: str) -> Any:
+    return regex.compile(rf"(?:{_cell(delimiter)})(?:[{delimiter}]|\Z)")
+
+
+def _row_pattern(delimiter: str) -> Any:
+    return regex.compile(rf"(?=[^\r\n])(?>{_cell(delimiter)})(?:(?P<next>[{delimiter}])(?>{_cell(delimiter)}))*+")

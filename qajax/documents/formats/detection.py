@@ -1,0 +1,134 @@
+"""Tells a file's format from its content and name, and refuses the formats that qajax does not understand."""
+
+import io
+import re
+import zipfile
+from pathlib import PurePath
+from typing import Literal
+
+from qajax.errors import QajaxError, first_line
+from qajax.files import PDF_MAGIC, encoding_of, is_binary, size_limit, too_large
+
+Format = Literal["pdf", "word", "rtf", "mail", "html", "markdown", "csv", "text"]
+
+HEAD_BYTES = 4096
+_ZIP_MAGIC, _OLD_OFFICE_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+_AS_WORD, _AS_CSV, _AS_PDF = "Save it as .docx or PDF", "Save each sheet as CSV", "Convert it to PDF"
+_AS_TEXT = "Convert it to HTML or plain text"
+_NOT_READ = {
+    ("an old or locked Word file", "Save it as .docx, with no password"): ".doc .dot",
+    ("a word processor's file", _AS_WORD): ".odt .fodt .ott .pages .wpd .abw",
+    ("a spreadsheet", _AS_CSV): ".xls .xlsx .xlsm .xlsb .ods .fods .numbers",
+    ("a presentation", _AS_PDF): ".ppt .pptx .odp .fodp",
+    ("an e-book", _AS_TEXT): ".epub .mobi .azw3 .fb2 .chm",
+    ("an Outlook message", "Save it as .eml"): ".msg",
+    ("PostScript", _AS_PDF): ".ps .eps",
+    ("TeX source", "Give the PDF that it makes"): ".tex .ltx .sty .cls .dtx .texi .texinfo .lyx",
+    ("a drawing", _AS_PDF): ".svg .svgz",
+    ("XML", _AS_TEXT): ".xml .xsl .xslt .dbk .sgml .rss .atom",
+    ("a Jupyter notebook", "Export it as Markdown or HTML"): ".ipynb",
+    ("roff source", _AS_TEXT): ".roff .troff .nroff",
+}
+_NOT_READ_BY_SUFFIX = {suffix: reason for reason, suffixes in _NOT_READ.items() for suffix in suffixes.split()}
+_NOT_READ_BY_START = {
+    ".ps": re.compile(r"%!PS"),
+    ".tex": re.compile(r"(?:\s*+%[^\n]*+)*+\s*+\\(?:documentclass|documentstyle|input texinfo|begin\{document\})"),
+    ".svg": re.compile(r"\s*(?:<\?xml[^>]*>\s*)?<(?:!DOCTYPE )?svg\b"),
+    ".xml": re.compile(r"\s*(?:<\?xml\s|<[\w:]+\s[^>]*\bxmlns[:=])"),
+    ".ipynb": re.compile(r'\s*\{\s*"cells"\s*:\s*\[\s*\{[^{]*"cell_type"'),
+    ".roff": re.compile(r"""[.']\\"|(?:\.[^\n]*\n)*?\.(?:TH|Dd) """),
+}
+_BY_SUFFIX: dict[str, Format] = {
+    **dict.fromkeys((".html", ".htm", ".xhtml", ".shtml"), "html"),
+    **dict.fromkeys((".md", ".markdown", ".mdown", ".mkd", ".mdx"), "markdown"),
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+}
+_HTML_START = re.compile(
+    r"\s*+(?:(?:<\?xml[^>]*>|<!--.*?-->)\s*+)*+<(?:!doctype\s+html|html|head|body|meta)[\s>]", re.IGNORECASE | re.DOTALL
+)
+_HTML_FRAGMENT = re.compile(
+    r"\s*<(p|div|h[1-6]|table|ul|ol|section|article|title|pre)[\s>].*</\1>", re.IGNORECASE | re.DOTALL
+)
+_PDF_START = re.compile(rb"%PDF-\d\.\d[ \t]*[\r\n]\s*+(?:%[^\r\n]*+\s*+)*+\d+\s+\d+\s+obj\b")
+_MAIL_HEADERS = re.compile(r"(?:From [^\n]*\n)?(?:[!-9;-~]+:[^\n]*+(?:\n|\Z)(?:[ \t][^\n]*+(?:\n|\Z))*+)++")
+_TECHNICAL_HEADER = re.compile(
+    r"^(?:mime-version|content-transfer-encoding|message-id|received|return-path):|\AFrom ",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def format_of(content: bytes, name: str) -> Format:
+    """Returns the format of a file. Its content outranks its name, since files are often misnamed or have no name."""
+    head, suffix = content[:HEAD_BYTES], _suffix(name)
+    if _is_pdf(content, suffix):
+        return "pdf"
+    if head.startswith(_ZIP_MAGIC):
+        return _zipped_format(content, name)
+    text = head.decode(encoding_of(head), "replace").removeprefix("\ufeff")
+    if text.lstrip().startswith(r"{\rtf") and encoding_of(head) == "utf-8":
+        return "rtf"
+    refuse_binary(head, name)
+    headers = _MAIL_HEADERS.match(text.lstrip())
+    if headers and (suffix in (".eml", ".mbox", ".mht", ".mhtml") or _TECHNICAL_HEADER.search(headers[0])):
+        return "mail"
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    if _HTML_START.match(text) or (not suffix and _HTML_FRAGMENT.match(text)):
+        return "html"
+    suffix = next((known for known, start in _NOT_READ_BY_START.items() if start.match(text)), suffix)
+    if suffix in _NOT_READ_BY_SUFFIX and suffix not in (".doc", ".dot", ".msg"):  # Plain text has these names too.
+        raise _not_read(name, suffix)
+    if is_binary(head):
+        raise _binary(name)
+    return "text"
+
+
+def refuse_binary(head: bytes, name: str) -> None:
+    """Raises an error if a file's first bytes show it to be binary and in no format that qajax reads."""
+    if not is_binary(head) or PDF_MAGIC in head or head.startswith((_ZIP_MAGIC, rb"{\rtf")):
+        return
+    if (suffix := _suffix(name)) in _NOT_READ_BY_SUFFIX:
+        raise _not_read(name, suffix)
+    raise _not_read(name, ".doc") if head.startswith(_OLD_OFFICE_MAGIC) else _binary(name)
+
+
+def _suffix(name: str) -> str:
+    return PurePath(name.lower().removesuffix(".gz")).suffix
+
+
+def _is_pdf(content: bytes, suffix: str) -> bool:
+    """Says whether a file is a PDF. Other bytes may come before its start, but a text that quotes one is no PDF."""
+    start = content.find(PDF_MAGIC, 0, HEAD_BYTES)
+    if start < 0 or content.startswith(_ZIP_MAGIC):
+        return False
+    if start == 0:
+        return suffix not in (".txt", ".md") or b"endobj" in content
+    is_whole = b"%%EOF" in content[-1024:] and b"endstream" in content and b"multipart/" not in content[:start]
+    return bool(_PDF_START.match(content, start)) and (suffix == ".pdf" or (is_whole and suffix not in _BY_SUFFIX))
+
+
+def _zipped_format(content: bytes, name: str) -> Format:
+    try:
+        members = zipfile.ZipFile(io.BytesIO(content)).infolist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
+        raise QajaxError(f"{name}: the zip or Word file is damaged or cut short: {first_line(error)}.") from None
+    folders = {member.filename.partition("/")[0] for member in members}
+    if {"word", "[Content_Types].xml"} <= folders:
+        # `zipfile` never unpacks more of a member than its stated size.
+        if sum(member.file_size for member in members) > size_limit():
+            raise too_large(name)
+        return "word"
+    for suffix in (_suffix(name), ".xlsx" * ("xl" in folders), ".pptx" * ("ppt" in folders)):
+        if suffix in _NOT_READ_BY_SUFFIX:
+            raise _not_read(name, suffix)
+    raise QajaxError(f"{name}: is a zip file, and no Word file. Unzip it, or save the document as .docx or PDF.")
+
+
+def _not_read(name: str, suffix: str) -> QajaxError:
+    kind, advice = _NOT_READ_BY_SUFFIX[suffix]
+    return QajaxError(f"{name}: is {kind}, which qajax does not read. {advice}.")
+
+
+def _binary(name: str) -> QajaxError:
+    return QajaxError(f"{name}: is a binary file, and neither a PDF nor a Word file.")

@@ -1,0 +1,206 @@
+"""Extracts the text that a browser shows of an HTML page. Word and RTF files are turned into HTML, and end here too."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from qajax.documents.formats.tables import Cell, table_text
+from qajax.documents.formats.typography import lowered, plain, raised
+
+_UNSEEN = {
+    *("annotation", "annotation-xml", "audio", "canvas", "datalist", "desc", "iframe", "metadata", "noembed"),
+    *("noframes", "noscript", "rp", "rt", "script", "style", "template", "video"),
+}
+_STRUCK_OUT = {"del", "s", "strike"}
+_LINES = {"dd", "dt", "legend", "li", "option", "text"}
+_BLOCKS = {
+    *("address", "article", "aside", "blockquote", "caption", "center", "details", "dialog", "div", "dl", "fieldset"),
+    *("figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "main", "menu"),
+    *("nav", "ol", "p", "pre", "section", "summary", "textarea", "title", "ul"),
+}
+_SPACED = {"button", "label", "select"}
+_TYPED_INPUTS = {"text", "number", "date", "time", "email", "tel", "url"}
+
+_HIDING = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse))", re.IGNORECASE)
+_SHOWING = re.compile(r"(?<![\w-])(?:display\s*:\s*+(?!none)|visibility\s*:\s*visible)", re.IGNORECASE)
+_STRIKING = re.compile(r"text-decoration(?:-line)?\s*:[^;]*line-through", re.IGNORECASE)
+_SHIFT = re.compile(r"vertical-align\s*:\s*(sup|sub)", re.IGNORECASE)
+_OPENS_ON_A_CLICK = re.compile(r"collaps|accordion|spoiler|toggle|faq|\btab-?(?:pane|content)", re.IGNORECASE)
+_STYLE_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->|@(?:import|charset)[^;]*;", re.DOTALL)
+_SPACE = re.compile(r"[ \t\r\n\f]+")
+_END_OF_LINE = "\0"
+"""Ends a line unless it has just ended. The parser lets no null character through, so none is in the text itself."""
+
+
+def html_text(markup: bytes | str, encoding: str | None = None) -> str:
+    """Returns a page's visible text, with a blank line between blocks.
+
+    The parser follows the HTML standard, which settles the encoding of bytes and the nesting of faulty tags.
+    `encoding` is what a mail's header says, and outranks the page's own declaration.
+    """
+    import turbohtml  # Only markup needs this import.
+
+    page = turbohtml.parse(markup, encoding=encoding, detect_encoding=True, positions=False, scripting=True)
+    _apply_style_sheets(page)
+    return _tidy(_Walk(page).text())
+
+
+def _tidy(text: str) -> str:
+    text = re.sub(r"[ \t]+", " ", plain(text))
+    text = re.sub(r"[ \n\0]{2,}|\0", _one_gap, text)
+    return text.strip()
+
+
+def _one_gap(gap: re.Match[str]) -> str:
+    return "\n\n" if gap[0].count("\n") > 1 else "\n" if gap[0].strip(" ") else " "
+
+
+def _apply_style_sheets(page: Any) -> None:
+    """Copies the page's own rules that hide, strike out or raise text into the `style` of the elements they match.
+
+    This is no full cascade. An element that any rule shows, for any screen, counts as shown, so that doubt loses no
+    text.
+    """
+    import turbohtml
+
+    for sheet in page.select("style"):
+        depth, selector = 0, ""
+        for text, brace in re.findall(r"([^{}]*+)([{}]|\Z)", _STYLE_COMMENT.sub("", sheet.text)):
+            is_general = depth == 1 and sheet.attr("media") in (None, "", "all", "screen")
+            matters = _SHOWING.search(text) or (
+                is_general and any(each.search(text) for each in (_HIDING, _STRIKING, _SHIFT))
+            )
+            if brace == "}" and matters and "::" not in selector:
+                # A rule for a state, such as :hover, shows what a person can bring into view.
+                selector = (
+                    re.sub(r":(?:hover|focus|checked|target)\b", "", selector) if _SHOWING.search(text) else selector
+                )
+                with suppress(turbohtml.SelectorSyntaxError):  # A browser ignores such a rule too.
+                    for element in page.select(selector):
+                        element.attrs["data-style"] = f"{element.attr('data-style') or ''};{text}"
+            depth, selector = max(depth + (1 if brace == "{" else -1), 0), text.strip()
+
+
+class _Walk:
+    """Collects the text under a node. It keeps its own stack, since a page can nest deeper than Python can recurse."""
+
+    def __init__(self, page: Any) -> None:
+        import turbohtml
+
+        self._text_type, self._element_type = turbohtml.Text, turbohtml.Element
+        self._waiting: list[Any] = [*reversed(page.children)]
+        self._outputs: list[list[str]] = [[]]
+        self._tables: list[list[list[Cell]]] = []
+        self._preformatted = 0
+        self._controlled = {
+            name for each in page.select("[aria-controls]") for name in (each.attr("aria-controls") or "").split()
+        }
+
+    def text(self) -> str:
+        while self._waiting:
+            node = self._waiting.pop()
+            if isinstance(node, str):
+                self._outputs[-1].append(node)
+            elif isinstance(node, self._text_type):
+                self._outputs[-1].append(node.text if self._preformatted else _SPACE.sub(" ", node.text))
+            elif isinstance(node, self._element_type):
+                self._enter(node)
+            elif callable(node):
+                node()
+        return "".join(self._outputs[0])
+
+    def _enter(self, element: Any) -> None:
+        tag, style = element.tag, f"{element.attr('style') or ''};{element.attr('data-style') or ''}"
+        if tag in _UNSEEN or self._is_hidden(element, style):
+            return
+        is_cell = tag in ("td", "th") and bool(self._tables and self._tables[-1])
+        if tag in _STRUCK_OUT or _STRIKING.search(style):
+            if is_cell:  # The cell still takes up its column.
+                self._add_cell(element, "")
+            return
+        shift = found[1].lower() if (found := _SHIFT.search(style)) else tag
+        if is_cell:
+            self._collect(element, partial(self._add_cell, element))
+        elif shift in ("sup", "sub"):
+            self._collect(element, partial(self._add_shifted, element, shift))
+        elif tag == "table":
+            self._tables.append([])
+            self._collect(element, partial(self._add_table, element))
+        elif tag == "tr" and self._tables:
+            self._tables[-1].append([])
+            self._waiting += reversed(element.children)
+        elif tag in ("msup", "mfrac"):
+            parts = [child for child in element.children if isinstance(child, self._element_type)]
+            self._waiting += reversed([*parts[:1], "^" if tag == "msup" else "/", *parts[1:]])
+        elif tag == "br":
+            self._outputs[-1].append("\n")
+        elif tag == "input":
+            self._outputs[-1].append(_input_text(element))
+        else:
+            edge = "\n\n" if tag in _BLOCKS else _END_OF_LINE if tag in _LINES else " " * (tag in _SPACED)
+            if tag in ("pre", "textarea"):
+                self._preformatted += 1
+                self._waiting.append(self._leave_preformatted)
+            chosen = element.select("option[selected]") if tag == "select" else ()
+            self._waiting += [edge, *reversed(chosen or element.children), edge] if edge else reversed(element.children)
+
+    def _is_hidden(self, element: Any, style: str) -> bool:
+        """Says whether an element is out of sight for good. A section that opens on a click or a search is not."""
+        if element.tag == "title":
+            return element.closest("svg") is not None
+        if element.tag == "dialog" and "open" not in element.attrs:
+            return True
+        has_attribute = "hidden" in element.attrs and (element.attr("hidden") or "").lower() != "until-found"
+        is_styled = _HIDING.search(element.attr("style") or "") or (
+            _HIDING.search(style) and not _SHOWING.search(style)
+        )
+        if not (has_attribute or is_styled) or element.tag in ("html", "body"):
+            return False
+        names = " ".join(element.attr(name) or "" for name in ("class", "id", "role"))
+        return not (element.attr("id") in self._controlled or _OPENS_ON_A_CLICK.search(names))
+
+    def _leave_preformatted(self) -> None:
+        self._preformatted -= 1
+
+    def _collect(self, element: Any, use: Callable[[str], None]) -> None:
+        """Walks the children of `element`, and then passes their text to `use` instead of adding it to the output."""
+        self._outputs.append([])
+        self._waiting += [lambda: use("".join(self._outputs.pop())), *reversed(element.children)]
+
+    def _add_shifted(self, element: Any, shift: str, text: str) -> None:
+        before = plain("".join(self._outputs[-1][-12:])).replace(_END_OF_LINE, "\n")
+        is_link = element.select_one("a[href]") is not None or (
+            element.parent.tag == "a" and not element.previous_sibling
+        )
+        self._outputs[-1].append(raised(before, text, is_link) if shift == "sup" else lowered(before, text))
+
+    def _add_cell(self, element: Any, text: str) -> None:
+        text = _tidy(text)
+        is_heading = element.tag == "th" or element.parent.parent.tag == "thead"
+        bold = "".join(each.text for each in element.select("b, strong"))
+        is_bold = bool(text) and "".join(plain(bold).split()) == "".join(text.split())
+        self._tables[-1][-1].append(
+            Cell(text, is_heading, is_bold, _span(element, "colspan"), _span(element, "rowspan"))
+        )
+
+    def _add_table(self, element: Any, caption: str) -> None:
+        is_layout = element.attr("role") in ("presentation", "none") or (
+            element.select_one("td h1, td h2, td h3, td table") is not None
+            and element.select_one(":scope > * > tr > th") is None
+        )
+        self._outputs[-1].append(f"\n\n{caption}\n\n{table_text(self._tables.pop(), is_layout)}\n\n")
+
+
+def _span(cell: Any, name: str) -> int:
+    digits = re.match(r"\s*(\d{1,6})", cell.attr(name) or "")
+    span = int(digits[1]) if digits else 1
+    return span or (10**6 if name == "rowspan" else 1)  # A rowspan of 0 reaches to the last row.
+
+
+def _input_text(element: Any) -> str:
+    kind = (element.attr("type") or "text").lower()
+    if kind in ("checkbox", "radio"):
+        return " [x] " if "checked" in element.attrs else " "
+    return f" {element.attr('value') or ''} " if kind in _TYPED_INPUTS else " "

@@ -1,0 +1,34 @@
+"""Extracts the text of a PDF in the order in which a person reads it.
+
+A PDF holds only characters and their places. `pages` reads those as fragments of lines, `forms` adds what was filled
+in, `margins` takes out running headers and footers, `columns` puts the lines in order, and `paragraphs` joins them,
+with `hyphens` mending the words that line ends broke.
+"""
+
+import logging
+
+from qajax.documents.document import Document
+from qajax.documents.formats.pdf.margins import without_running_lines
+from qajax.documents.formats.pdf.pages import read_pages
+from qajax.documents.formats.pdf.paragraphs import page_texts
+from qajax.errors import QajaxError, first_few
+
+log = logging.getLogger(__name__)
+
+
+def pdf_document(content: bytes, name: str) -> Document:
+    pages = without_running_lines(read_pages(content, name))
+    # A scan may well have a page number or a stamp as its only text, so this comes after those are taken out.
+    blank = [
+        str(number)
+        for number, page in enumerate(pages, start=1)
+        if not (page.lines or page.turned) and page.may_be_scan
+    ]
+    if not any(page.lines or page.turned for page in pages):
+        raise QajaxError(f"{name}: the PDF has no text. A scan needs OCR first.")
+    if blank:
+        log.warning(f"{name}: these pages have no text, and may be scans: {first_few(blank)}.")
+    texts, starts = page_texts(pages), [0]
+    for text in texts[:-1]:
+        starts.append(starts[-1] + len(text))
+    return Document("".join(texts).rstrip(), name, starts)

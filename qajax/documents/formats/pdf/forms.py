@@ -1,0 +1,112 @@
+"""Reads what was filled in on a PDF's page, which is stored apart from its text, and puts it beside its labels."""
+
+import ctypes
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from qajax.documents.formats.pdf.lines import SENTENCE_END, Fragment
+
+Box = tuple[float, float, float, float]
+
+# A model tells these apart after a label far better than it does [x] and [ ] before one.
+_TICKED, _UNTICKED = "(selected)", "(not selected)"
+_BLANK_TO_FILL = re.compile(r"_{3,}|\.{5,}|[\u2610\u25a1]")
+_PASSWORD_FLAG = 1 << 13
+
+
+def filled_in(page: Any) -> Iterator[tuple[str, Box]]:
+    """Yields the text and corners of each visible form field, and of each text that was typed onto the page."""
+    from pypdfium2 import raw
+
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation, box = raw.FPDFPage_GetAnnot(page, index), raw.FS_RECTF()
+        try:
+            kind, value = raw.FPDFAnnot_GetSubtype(annotation), ""
+            if raw.FPDFAnnot_GetFlags(annotation) & (raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW):
+                continue
+            if kind == raw.FPDF_ANNOT_FREETEXT:
+                value = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
+            elif kind == raw.FPDF_ANNOT_WIDGET:
+                value = _field_value(page.formenv, annotation)
+            if value.strip() and raw.FPDFAnnot_GetRect(annotation, box):
+                yield " ".join(value.split()), (box.left, box.bottom, box.right, box.top)
+        finally:
+            raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _field_value(form: Any, field: Any) -> str:
+    from pypdfium2 import raw
+
+    kind = raw.FPDFAnnot_GetFormFieldType(form, field) if form else -1
+    if kind < 0:  # The field belongs to no form that PDFium knows, but a viewer still draws it.
+        if state := _string(raw.FPDFAnnot_GetStringValue, field, b"AS"):
+            return _UNTICKED if state == "Off" else _TICKED
+        return _string(raw.FPDFAnnot_GetStringValue, field, b"V")
+    if kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON):
+        state = _string(raw.FPDFAnnot_GetStringValue, field, b"AS") or _string(
+            raw.FPDFAnnot_GetFormFieldValue, form, field
+        )
+        return _UNTICKED if state in ("", "Off") else _TICKED
+    if kind in (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX):
+        # The stored value of a choice may be a code, where the page shows the option's label.
+        options = range(raw.FPDFAnnot_GetOptionCount(form, field))
+        if chosen := [index for index in options if raw.FPDFAnnot_IsOptionSelected(form, field, index)]:
+            return ", ".join(_string(raw.FPDFAnnot_GetOptionLabel, form, field, index) for index in chosen)
+    elif kind != raw.FPDF_FORMFIELD_TEXTFIELD or raw.FPDFAnnot_GetFormFieldFlags(form, field) & _PASSWORD_FLAG:
+        return ""
+    return _string(raw.FPDFAnnot_GetFormFieldValue, form, field)
+
+
+def _string(function: Any, *arguments: Any) -> str:
+    """Calls a function of PDFium that fills a buffer with UTF-16, first for the length and then for the text."""
+    buffer = ctypes.create_string_buffer(function(*arguments, None, 0))
+    function(*arguments, ctypes.cast(buffer, ctypes.POINTER(ctypes.c_ushort)), len(buffer))
+    return buffer.raw.decode("utf-16-le", "replace").rstrip("\0")
+
+
+def with_fields(fragments: list[Fragment], fields: Sequence[tuple[str, Box]]) -> list[Fragment]:
+    """Returns a page's fragments with each field's value joined to its label. A box is left, top, right and bottom."""
+    if not fields:
+        return fragments
+    for fragment in fragments:
+        fragment.text = " ".join(_BLANK_TO_FILL.sub(" ", fragment.text).split())
+    free, alone = [fragment for fragment in fragments if fragment.text], []
+    for value, box in sorted(fields, key=lambda field: field[1][0]):
+        left, top, right, bottom = box
+        beside = [each for each in free if top - 2 <= each.baseline - each.size / 3 <= bottom + 2]
+        before = max(
+            (each for each in beside if each.left < left),
+            key=lambda each: (each.left // 20, -each.baseline),
+            default=None,
+        )
+        after = min(
+            (each for each in beside if left < each.left < right + 2 * each.size),
+            key=lambda each: each.left,
+            default=None,
+        )
+        is_tick = value in (_TICKED, _UNTICKED)
+        label = after if is_tick and after else before or _label_above(free, box)
+        if label is None:
+            alone.append(Fragment(value, left, right, min(bottom - 3, top + 12), 10.0))
+            continue
+        free.remove(label)
+        if is_tick:
+            label.text = f"{label.text.removesuffix(':')} {value}"
+        elif label is before and after and (after.text[0].islower() or after.text[0] in ",.;"):
+            label.text += f" {value}"  # The field is a gap in a sentence.
+        else:
+            # Without the full stop, a model reads on into the next label.
+            label.text += ":" * label.text[-1].isalnum() + f" {value}" + "." * (not SENTENCE_END.search(value))
+        if label is before:
+            label.right = max(label.right, right)
+    return [*(fragment for fragment in fragments if fragment.text), *alone]
+
+
+def _label_above(fragments: Sequence[Fragment], box: Box) -> Fragment | None:
+    """Returns the nearest fragment just above a field, or else just below it."""
+    left, top, right, bottom = box
+    in_line = [each for each in fragments if each.left < right and each.right > left]
+    above = [each for each in in_line if -2 <= top - each.baseline < 1.5 * each.size]
+    below = [each for each in in_line if 0 < each.baseline - bottom < 1.5 * each.size]
+    return min(above or below, key=lambda each: abs(each.baseline - top), default=None)

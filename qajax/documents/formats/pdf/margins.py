@@ -1,0 +1,178 @@
+"""Takes the running headers, footers and page numbers out of a PDF's pages, where they would split sentences."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from qajax.documents.formats.pdf.lines import Line, Page, body_size, line_pitch
+
+_MOST_LINES = 4
+_OUTER_MARGIN, _MARGIN = 0.075, 0.2
+"""The shares of a page's height in which body text is rare, and in which running lines are looked for."""
+_NUMERAL = r"(?P<number>\d{1,5}|[ivxlc]{1,7})"
+_PAGE = r"(?:page|pg?\.|seite|p[aá]gina)"
+_OF = r"(?: ?(?:/|of|von|sur|de|di|van) ?\d+)"
+_NAMED_NUMBER = re.compile(rf"\b{_PAGE} ?{_NUMERAL}\b{_OF}?", re.IGNORECASE)
+_NUMBER_ALONE = re.compile(
+    rf"[-\u2013\u2014\[( ]*(?:[A-Z\d]{{1,2}}-)?{_NUMERAL}{_OF}?[-\u2013\u2014\]). ]*", re.IGNORECASE
+)
+_SEPARATOR = re.compile(r" [-|\u2013\u2014\u00b7\u2022] ")
+_ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50, "c": 100}
+
+
+class _Candidate(NamedTuple):
+    """A line at the top or bottom of a page."""
+
+    page: int
+    line: Line
+    words: str
+    """The text without what may be the page's number."""
+    offsets: frozenset[int]
+    """How far each number that may be the page's is from the page's place in the file."""
+    is_apart: bool
+    """Whether a clear gap lies between the line and the next one towards the middle of the page."""
+    edge: float
+    """The distance from the top of the page, or the negated distance from its bottom."""
+    is_outer: bool
+
+
+def without_running_lines(pages: Sequence[Page]) -> list[Page]:
+    """Returns the pages without the lines that recur in the same place in their margins, or that number them.
+
+    A line that recurs throughout, such as a letterhead, may hold facts. It is kept once unless the body has it too.
+    """
+    size, pitch = body_size(pages), line_pitch(page.lines for page in pages)
+    sides = [
+        list(_candidates(index, page, is_top, size * pitch))
+        for index, page in enumerate(pages)
+        for is_top in (True, False)
+    ]
+    everything = [each for side in sides for each in side]
+    offsets = Counter(offset for offset, _ in {(offset, each.page) for each in everything for offset in each.offsets})
+    places = defaultdict[str, list[_Candidate]](list)
+    for each in everything:
+        places[each.words].append(each)
+        if each.is_outer:
+            places[_without_digits(each.words)].append(each)
+
+    def recurs(each: _Candidate, key: str) -> bool:
+        return any(_is_level(each, other) and other.page != each.page for other in places[key])
+
+    def is_running(each: _Candidate) -> bool:
+        if each.line.size > 1.2 * size and not each.is_outer:
+            return False  # This is the heading of a chapter or a slide.
+        if any(offsets[offset] > 1 or (offset == 0 and not each.words) for offset in each.offsets):
+            return not each.words or len(each.line.cells) <= 3
+        if not each.words:
+            return bool(_NAMED_NUMBER.search(each.line.text)) or (each.is_outer and recurs(each, ""))
+        return recurs(each, each.words) or (each.is_outer and _counts_pages(each, places[_without_digits(each.words)]))
+
+    running: list[_Candidate] = []
+    for side in sides:
+        count = next((index for index, each in enumerate(side) if not is_running(each)), len(side))
+        while count and not side[count - 1].is_apart:
+            count -= 1
+        running += side[:count]
+    dropped = {each.line for each in running}
+    levels = Counter(round(each.edge / 4) for each in running)
+    # A line that is said only once stays, but in the place of the running lines it is no part of the running text.
+    aside = [
+        side[0]
+        for side in sides
+        if side and side[0].line not in dropped and side[0].is_apart and side[0].line.size <= 1.05 * size
+        if side[0].is_outer or 2 * levels[round(side[0].edge / 4)] > len(pages)
+    ]
+    moved = dropped | {each.line for each in aside}
+    result = [replace(page, lines=[line for line in page.lines if line not in moved], margin=[]) for page in pages]
+    for each in aside:
+        result[each.page].margin.append(each.line.text)
+    _keep_once(result, running)
+    return result
+
+
+def _keep_once(pages: Sequence[Page], running: Sequence[_Candidate]) -> None:
+    counts, seen = Counter(each.words for each in running), set[str]()
+    body = " ".join(line.text for page in pages for line in page.lines).casefold()
+    for each in running:
+        if (
+            each.words not in seen
+            and (3 * counts[each.words] >= len(pages) or len(pages) < 10)
+            and each.words.casefold() not in body
+        ):
+            pages[each.page].margin.append(each.words)
+        seen.add(each.words)
+    stamps = set[str]()
+    for page in pages:
+        texts = ["\n".join(line.text for line in lines) for lines in page.turned]
+        page.turned = [lines for lines, text in zip(page.turned, texts, strict=True) if text not in stamps]
+        stamps.update(texts)
+
+
+def _candidates(index: int, page: Page, is_top: bool, pitch: float) -> Iterator[_Candidate]:
+    """Yields the lines in one margin of a page, from the edge inwards."""
+    lines = page.lines if is_top else page.lines[::-1]
+    for line, inner in zip(lines[:_MOST_LINES], [*lines[1:], None], strict=False):
+        distance = line.baseline if is_top else page.height - line.baseline
+        words, numbers = _split_number(line)
+        # A page's number may stand well inside a sheet that is larger than the text was set for.
+        if distance > page.height * (_MARGIN if words else 2 * _MARGIN):
+            return
+        is_outer = distance < page.height * _OUTER_MARGIN
+        is_apart = inner is None or abs(inner.baseline - line.baseline) > pitch * (
+            1.2 if is_outer or not words else 1.45
+        )
+        if inner and words and _are_rows_of_a_table(line, inner):
+            return
+        offsets = frozenset(number - index - 1 for number in numbers)
+        yield _Candidate(index, line, words, offsets, is_apart, distance if is_top else -distance, is_outer)
+
+
+def _split_number(line: Line) -> tuple[str, list[int]]:
+    """Returns a line's text without what may be its page's number, and those numbers."""
+    parts = [part for cell in line.cells for part in _SEPARATOR.split(cell.text)]
+    numbers = []
+    for index, part in enumerate(parts):
+        found = _NUMBER_ALONE.fullmatch(part) or _NAMED_NUMBER.search(part)
+        if found and (found.start() == 0 or found.end() == len(part)):
+            numbers.append(_value(found["number"].lower()))
+            parts[index] = part.replace(found[0], "").strip(" ,")
+    return " ".join(filter(None, parts)), numbers
+
+
+def _value(numeral: str) -> int:
+    if numeral.isdecimal():
+        return int(numeral)
+    worths = [_ROMAN.get(letter, 0) for letter in numeral]
+    return sum(
+        -worth if worth < following else worth for worth, following in zip(worths, [*worths[1:], 0], strict=True)
+    )
+
+
+def _without_digits(text: str) -> str:
+    return re.sub(r"\d+", "#", text) + "#"
+
+
+def _counts_pages(each: _Candidate, alike: Sequence[_Candidate]) -> bool:
+    """Says whether a line differs from one on another page only by a number that rises with the pages."""
+
+    def steps(other: _Candidate) -> set[int]:
+        pairs = zip(*(re.findall(r"\d{1,9}", one.words) for one in (each, other)), strict=False)
+        return {int(theirs) - int(ours) for ours, theirs in pairs} - {0}
+
+    return any(_is_level(each, other) and steps(other) == {other.page - each.page} for other in alike)
+
+
+def _is_level(one: _Candidate, other: _Candidate) -> bool:
+    return abs(one.edge - other.edge) < 3 and abs(one.line.size - other.line.size) < 1
+
+
+def _are_rows_of_a_table(one: Line, other: Line) -> bool:
+    return (
+        len(one.cells) == len(other.cells) > 1
+        and abs(one.baseline - other.baseline) < 3 * one.size
+        and all(
+            abs(a.left - b.left) < 2 or abs(a.right - b.right) < 2 for a, b in zip(one.cells, other.cells, strict=True)
+        )
+    )

@@ -1,0 +1,163 @@
+"""Joins a PDF's lines into paragraphs, across the ends of columns and pages."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from qajax.documents.formats.pdf.columns import blocks_of
+from qajax.documents.formats.pdf.hyphens import Hyphens
+from qajax.documents.formats.pdf.lines import SENTENCE_END, UNSPACED, Line, Page, body_size, line_pitch
+from qajax.documents.formats.pdf.rows import with_rows_labelled
+
+_PARAGRAPH = "\n\n"
+_LEADER = re.compile(r"(?: ?\.){5,} ?")
+_ITEM = re.compile(r"[-*\u2022\u25e6\u25aa\u2013] |\(?\w{1,2}[.)] |\[\w{1,3}\] ")
+
+
+class _Placed(NamedTuple):
+    """A line with the number of its block in the document, and that block's right edge."""
+
+    line: Line
+    block: int
+    block_right: float
+
+    @property
+    def is_full(self) -> bool:
+        return self.block_right - self.line.right < 0.2 * (self.block_right - self.line.left)
+
+
+class _Piece(NamedTuple):
+    """A line's text, with the white space that comes before it."""
+
+    gap: str
+    text: str
+
+
+def page_texts(pages: Sequence[Page]) -> list[str]:
+    """Returns the text of each page. Joined with nothing between them, they are the document's text.
+
+    What stands outside the running text, such as a footnote, is put before a sentence that runs on to the next page.
+    """
+    size = body_size(pages)
+    blocks = [blocks_of(page.lines) for page in pages]
+    pitch = line_pitch(block for page in blocks for block in page)
+    hyphens = Hyphens([line.text for page in blocks for block in page for line in block])
+    bodies: list[list[_Piece]] = []
+    asides: list[list[_Piece]] = []
+    last: _Placed | None = None
+    for page, page_blocks in zip(pages, blocks, strict=True):
+        split = [_split_off_footnotes(with_rows_labelled(block, hyphens), size) for block in page_blocks]
+        placed = list(_place([body for body, _ in split], last.block + 1 if last else 0))
+        bodies.append(list(_pieces(placed, last, pitch)))
+        last = placed[-1] if placed else last
+        notes = [*(notes for _, notes in split), *page.turned]
+        asides.append([piece for lines in notes for piece in _pieces(list(_place([lines], 0)), None, pitch)])
+        asides[-1] += [_Piece(_PARAGRAPH, text) for text in page.margin if text]
+
+    texts, written = [list[str]() for _ in pages], list[str]()
+    for index, (body, aside) in enumerate(zip(bodies, asides, strict=True)):
+        following = next((each[0] for each in bodies[index + 1 : index + 3] if each), None)
+        for gap, text in _with_aside(body, aside, runs_on=bool(following and following.gap != _PARAGRAPH)):
+            if written:
+                joint = None if gap in (_PARAGRAPH, "\n") else hyphens.joint(written[-1], text)
+                written[-1] = written[-1] + gap if joint is None else written[-1][:-1] + joint
+            written = texts[index]
+            written.append(text)
+    return ["".join(page) for page in texts]
+
+
+def _place(blocks: Sequence[Sequence[Line]], first: int) -> Iterator[_Placed]:
+    for number, lines in enumerate(blocks, start=first):
+        # The very longest lines may stick out into the margin.
+        edges = sorted(line.right for line in lines)
+        yield from (_Placed(line, number, edges[len(edges) * 9 // 10]) for line in lines)
+
+
+def _split_off_footnotes(lines: list[Line], size: float) -> tuple[list[Line], list[Line]]:
+    """Returns a block's running text, and the lines in smaller print that are set off below it."""
+    start = len(lines)
+    while start and lines[start - 1].size < 0.93 * size:
+        start -= 1
+    for index in range(max(start, 1), len(lines)):
+        if lines[index].baseline - lines[index - 1].baseline > 1.4 * size and (
+            index == start or _ITEM.match(lines[index].text)
+        ):
+            return lines[:index], lines[index:]
+    return lines, []
+
+
+def _pieces(lines: Sequence[_Placed], last: _Placed | None, pitch: float) -> Iterator[_Piece]:
+    for above, below in pairwise([last, *lines]):
+        assert below is not None
+        line = below.line
+        is_row = len(line.cells) > 1 and not _ITEM.fullmatch(f"{line.cells[0].text} ") and not _is_loose(line)
+        text = "\t".join(cell.text for cell in line.cells) if is_row else line.text
+        yield _Piece(_gap(above, below, pitch) if above else _PARAGRAPH, _LEADER.sub(" ... ", text))
+
+
+def _is_loose(line: Line) -> bool:
+    return all(right.left - left.right < 2 * line.size for left, right in pairwise(line.cells))
+
+
+def _gap(previous: _Placed, current: _Placed, pitch: float) -> str:
+    """Returns what separates two lines: a blank line, a line end, or within a wrapped paragraph a space or nothing."""
+    above, below = previous.line, current.line
+    has_ended, is_lower = bool(SENTENCE_END.search(above.text)), below.text[0].islower()
+    is_broken = above.text.endswith("-") and below.text[0].isalnum()
+    if above.is_row and below.is_row:
+        return "\n"
+    if abs(above.size - below.size) > 0.12 * above.size and (has_ended or not is_lower):
+        return _PARAGRAPH
+    if previous.block != current.block:
+        is_heading = below.main.is_bold and not above.main.is_bold and not is_lower
+        if has_ended or is_heading or not (previous.is_full or is_lower or is_broken or len(above.text) > 30):
+            return _PARAGRAPH
+    elif (
+        distance := (below.baseline - above.baseline) / max(above.size, below.size) - above.depth
+    ) > 1.15 * pitch + 0.05:
+        if has_ended or distance > 2.6 or not (previous.is_full and (is_lower or is_broken)):
+            return _PARAGRAPH
+    elif (
+        has_ended
+        and 0.8 * below.size < below.left - above.left < 4 * below.size
+        and current.is_full
+        and not _ITEM.match(above.text)
+    ):
+        return _PARAGRAPH
+    if not _is_loose(below) and not is_lower and not _ITEM.fullmatch(f"{below.cells[0].text} "):
+        return "\n"
+    if not is_broken and (
+        (_ITEM.match(below.text) and (has_ended or not below.text[0].isalnum())) or above.is_row or below.is_row
+    ):
+        return "\n"
+    if (
+        is_broken
+        or previous.is_full
+        or previous.block != current.block
+        or (is_lower and not has_ended and len(above.text) > 30)
+    ):
+        return "" if UNSPACED.match(above.text[-1]) and UNSPACED.match(below.text) else " "
+    return "\n"
+
+
+def _with_aside(body: list[_Piece], aside: list[_Piece], runs_on: bool) -> list[_Piece]:
+    """Returns a page's pieces with `aside` at the end, or before the last paragraph or sentence if that runs on."""
+    if not (aside and runs_on and body):
+        return body + aside
+    starts = [index for index, piece in enumerate(body) if piece.gap == _PARAGRAPH]
+    starts = starts or [index for index in range(1, len(body)) if SENTENCE_END.search(body[index - 1].text)]
+    if starts:
+        return [*body[: starts[-1]], *aside, _Piece(_PARAGRAPH, body[starts[-1]].text), *body[starts[-1] + 1 :]]
+    for index in reversed(range(len(body))):
+        ended, stop, rest = body[index].text.rpartition(". ")
+        if stop:
+            return [
+                *body[:index],
+                _Piece(body[index].gap, f"{ended}."),
+                *aside,
+                _Piece(_PARAGRAPH, rest),
+                *body[index + 1 :],
+            ]
+    middle = len(body) // 2
+    return [*body[:middle], *aside, _Piece(_PARAGRAPH, body[middle].text), *body[middle + 1 :]]

@@ -1,0 +1,138 @@
+"""Writes a table as text in which every cell stands beside its headings, so that any passage of it can be read."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_WIDEST, _LONGEST_HEADING, _LONGEST_PLAIN_CELL, _MOST_HEADING_ROWS = 200, 80, 300, 4
+_NUMBER = re.compile(r"\W{0,3}\d[\d\W]*(?:[^\W\d]{1,4}\W?)?")
+_YEAR = re.compile(r"(?:19|20)\d\d(?:[-/\u2013]\d{2,4})?")
+
+
+class Cell(NamedTuple):
+    text: str
+    is_heading: bool = False
+    """Whether the file marks the cell as a heading."""
+    is_bold: bool = False
+    columns: int = 1
+    rows: int = 1
+
+
+def table_text(rows: Sequence[Sequence[Cell]], is_layout: bool = False) -> str:
+    """Returns a line for each row, such as "Plan: Basic, Price: £5."
+
+    A table that only lays out a page has no headings to repeat, and each of its cells becomes a paragraph.
+    """
+    cells = [cell for row in rows for cell in row if cell.text]
+    grid = [] if is_layout else [row for row in _grid(rows) if any(cell.text for cell in row)]
+    titles = []
+    while len(grid) > 1 and _is_title(grid[0]):
+        titles.append(grid.pop(0)[0].text)
+    depth = _heading_rows(grid)
+    is_prose = not depth and any(len(cell.text) > _LONGEST_PLAIN_CELL for cell in cells)
+    if is_prose or max(map(len, grid), default=0) < 2:
+        return "\n\n".join(cell.text for cell in cells)
+    headings = [
+        " ".join(dict.fromkeys(_one_line(row[column].text) for row in grid[:depth] if row[column].text))
+        for column in range(len(grid[0]))
+    ]
+    lines, used, section = [], set[str](), ""
+    for row in grid[depth:]:
+        if _is_title(row):
+            lines.append(_one_line(row[0].text))
+            section = f"{lines[-1]}: " if len(lines[-1]) <= _LONGEST_HEADING else ""
+        else:
+            lines.append(section + _row_text(row, headings))
+            used.update(heading for heading, cell in zip(headings, row, strict=True) if cell.text)
+    # The heading of an empty column stands beside no cell, and would be lost.
+    unused = ", ".join(heading for heading in dict.fromkeys(headings) if heading and heading not in used)
+    return "\n".join(filter(None, [*titles, unused, *lines]))
+
+
+def looks_like_headings(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Says whether an unmarked first row holds headings: short names, of which one stands over a column of numbers."""
+    return are_names(first) and any(
+        2 * sum(bool(_NUMBER.fullmatch(row[column])) for row in below if column < len(row)) > len(below)
+        for column in range(len(first))
+        # With two columns, a year beside a name is more likely the first entry of a list.
+        if len(first) > 2 or (len(below) > 1 and not _YEAR.fullmatch(first[column]))
+    )
+
+
+def are_names(texts: Sequence[str]) -> bool:
+    """Says whether a row could hold headings: short texts that are no numbers, of which only the first may be empty."""
+    return all(texts[1:]) and not any(
+        len(text) > _LONGEST_HEADING or text.endswith(":") or (_NUMBER.fullmatch(text) and not _YEAR.fullmatch(text))
+        for text in texts
+    )
+
+
+def _grid(rows: Sequence[Sequence[Cell]]) -> list[list[Cell]]:
+    """Returns rows of equal length, in which a cell that spans several places stands in each of them."""
+    grid: list[dict[int, Cell]] = []
+    spanning: dict[int, tuple[Cell, int]] = {}
+    for number, row in enumerate(rows):
+        spanning = {column: (cell, end) for column, (cell, end) in spanning.items() if end > number}
+        # A long cell is given once, since repeating it would swell the text without naming anything.
+        places = {
+            column: cell if len(cell.text) <= _LONGEST_PLAIN_CELL else Cell("")
+            for column, (cell, _) in spanning.items()
+        }
+        column = 0
+        for cell in row:
+            while column in places:
+                column += 1
+            for _ in range(max(min(cell.columns, _WIDEST - column), 1)):
+                places[column], spanning[column] = cell, (cell, number + cell.rows)
+                column += 1
+        grid.append(places)
+    width = max((max(places, default=-1) + 1 for places in grid), default=0)
+    return [[places.get(column) or Cell("") for column in range(width)] for places in grid]
+
+
+def _is_title(row: Sequence[Cell]) -> bool:
+    return row[0].columns > 1 and all(cell is row[0] for cell in row)
+
+
+def _heading_rows(grid: Sequence[Sequence[Cell]]) -> int:
+    """Returns the number of rows at the top that hold the columns' headings."""
+
+    def is_marked(row: Sequence[Cell]) -> bool:
+        filled = [cell for cell in row[1:] if cell.text]
+        are_marked = all(cell.is_heading or cell.is_bold for cell in filled)
+        return bool(filled) and are_marked and all(len(cell.text) <= _LONGEST_PLAIN_CELL for cell in row)
+
+    def has_groups(row: Sequence[Cell]) -> bool:
+        return any(cell.columns > 1 or cell.rows > 1 for cell in row)
+
+    if len(grid) < 2:
+        return 0
+    if not is_marked(grid[0]):
+        first, *below = ([cell.text for cell in row] for row in grid)
+        if grid[0][0].is_heading and grid[1][0].is_heading:
+            return 0  # The headings are those of the rows.
+        if not (looks_like_headings(first, below) or (len(first) > 2 and are_names(first))):
+            return 0
+    depth = 1
+    while depth < min(len(grid) - 1, _MOST_HEADING_ROWS) and not _is_title(row := grid[depth]):
+        is_subheading = has_groups(grid[depth - 1]) and (is_marked(row) or are_names([cell.text for cell in row]))
+        if not (is_subheading or all(cell.is_heading for cell in row)):
+            break
+        depth += 1
+    return depth
+
+
+def _row_text(row: Sequence[Cell], headings: Sequence[str]) -> str:
+    names: dict[int, list[str]] = {}
+    for cell, heading in zip(row, headings, strict=True):
+        names.setdefault(id(cell), []).append(heading)
+    cells = [cell for cell in {id(cell): cell for cell in row}.values() if cell.text]
+    pairs = [(", ".join(filter(None, dict.fromkeys(names[id(cell)]))), _one_line(cell.text)) for cell in cells]
+    if not any(headings) and len(pairs) == 2:
+        pairs = [(pairs[0][1], pairs[1][1])]
+    text = ", ".join(f"{name.removesuffix(':')}: {value}" if name else value for name, value in pairs)
+    return text if text.endswith((".", "!", "?", "\u3002")) else f"{text}."
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,209 @@
+"""Extracts the text of a Word file (.docx) as it reads once its tracked changes are accepted."""
+
+import html
+import io
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from qajax.documents.formats.html import html_text
+from qajax.errors import QajaxError, first_line
+
+log = logging.getLogger(__name__)
+
+_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+# A `Fallback` repeats a text box for older programs, and `rt` is the pronunciation printed above a word.
+_UNSEEN = {"del", "moveFrom", "Fallback", "rt", "pPr", "rPr", "sdtPr"}
+_CHARACTERS = {"tab": " ", "ptab": " ", "br": "<br>", "cr": "<br>", "noBreakHyphen": "-"}
+_FORMULA_SIGNS = {"sup": "^", "den": "/"}
+_ROMAN = {100: "c", 90: "xc", 50: "l", 40: "xl", 10: "x", 9: "ix", 5: "v", 4: "iv", 1: "i"}
+
+
+def word_text(content: bytes, name: str) -> str:
+    """Returns the body, then the footnotes and endnotes, then each distinct header and footer once."""
+    from docx.opc.package import OpcPackage  # Only Word files need these imports.
+    from docx.oxml import parse_xml
+
+    try:
+        main = OpcPackage.open(io.BytesIO(content)).main_document_part
+
+        def parts(*kinds: str) -> list[Any]:
+            links = [link for link in main.rels.values() if not link.is_external]
+            return [
+                parse_xml(link.target_part.blob)
+                for kind in kinds
+                for link in links
+                if link.reltype.endswith(f"/{kind}")
+            ]
+
+        body, converter = parse_xml(main.blob), _Converter(parts("styles"), parts("numbering"))
+        markup = converter.convert(body) + converter.notes(parts("footnotes", "endnotes"))
+        markup += "".join(dict.fromkeys(map(converter.convert, parts("header", "footer"))))
+    except Exception as error:  # Zip, XML and python-docx errors share no narrower base.
+        raise QajaxError(
+            f"{name}: the Word file cannot be read: {first_line(error)}. Save it again as an ordinary .docx."
+        ) from None
+    if body.find(f".//{_W}altChunk") is not None:
+        log.warning(f"{name}: a document embedded in it is not read. Saving the file again in Word merges it in.")
+    return html_text(markup)
+
+
+def _value(element: Any, path: str) -> str | None:
+    """Returns the setting at `path`, such as "rPr/vanish", or None if it is absent. One with no value is "on"."""
+    found = element.find("/".join(_W + step for step in path.split("/")))
+    return None if found is None else found.get(f"{_W}val", "on")
+
+
+def _is_on(value: str | None) -> bool:
+    return value not in (None, "0", "false", "off")
+
+
+class _Converter:
+    """Turns the parts of one Word file into HTML. Any element that it does not know gives the text inside it."""
+
+    def __init__(self, styles: list[Any], numbering: list[Any]) -> None:
+        def by_id(parts: list[Any], tag: str, key: str) -> dict[str | None, Any]:
+            return {each.get(_W + key): each for part in parts for each in part.iter(_W + tag)}
+
+        self._styles, self._lists = by_id(styles, "style", "styleId"), by_id(numbering, "num", "numId")
+        self._list_designs = by_id(numbering, "abstractNum", "abstractNumId")
+        self._counts: dict[str | None, Counter[int]] = {}
+        self._started_lists: set[str | None] = set()
+        self._note_numbers: dict[tuple[str, str], int] = {}
+        self._inherited: dict[tuple[str | None, str], str | None] = {}
+
+    def convert(self, element: Any, style: str | None = None) -> str:
+        """Returns the HTML of an element's children. `style` is that of the paragraph around them."""
+        return "".join(self._element(child, style) for child in element if isinstance(child.tag, str))
+
+    def notes(self, parts: list[Any]) -> str:
+        """Returns the HTML of the notes that the text refers to. The note of a deleted sentence is left out."""
+        notes = {(note.tag.removeprefix(_W), note.get(f"{_W}id")): note for part in parts for note in part}
+        return "".join(
+            self.convert(notes[key]).replace("<p>", f"<p>[{number}] ", 1)
+            for key, number in list(self._note_numbers.items())
+            if key in notes
+        )
+
+    def _element(self, element: Any, style: str | None) -> str:
+        tag = element.tag.rpartition("}")[2]
+        if tag in _UNSEEN or (tag == "sdt" and _is_on(_value(element, "sdtPr/showingPlcHdr"))):
+            return ""
+        if tag == "t":
+            return html.escape(element.text or "")
+        if tag == "r":
+            return self._run(element, style)
+        if tag == "p":
+            return self._paragraph(element)
+        if tag == "tbl":
+            return self._table(element)
+        if tag in ("footnoteReference", "endnoteReference"):
+            key = tag.removesuffix("Reference"), element.get(f"{_W}id")
+            return f" [{self._note_numbers.setdefault(key, len(self._note_numbers) + 1)}]"
+        if tag == "checkBox":
+            return "[x] " if _is_on(_value(element, "checked") or _value(element, "default")) else "[ ] "
+        inside = _CHARACTERS.get(tag) or self.convert(element, style)
+        return inside and _FORMULA_SIGNS.get(tag, "") + inside
+
+    def _of_style(self, style: str | None, path: str) -> str | None:
+        """Returns a setting of a style, or else of the styles that it is based on."""
+        if (style, path) not in self._inherited:
+            self._inherited[style, path] = None  # This ends a circle of styles that are based on each other.
+            if (found := self._styles.get(style)) is not None:
+                self._inherited[style, path] = _value(found, path) or self._of_style(_value(found, "basedOn"), path)
+        return self._inherited[style, path]
+
+    def _run(self, run: Any, paragraph_style: str | None) -> str:
+        own = {each.tag: each.get(f"{_W}val", "on") for each in run.iterfind(f"{_W}rPr/*")}
+
+        def setting(name: str) -> str | None:
+            path = f"rPr/{name}"
+            return (
+                own.get(_W + name)
+                or self._of_style(own.get(f"{_W}rStyle"), path)
+                or self._of_style(paragraph_style, path)
+            )
+
+        if any(_is_on(setting(name)) for name in ("vanish", "strike", "dstrike")):
+            return ""
+        text = self.convert(run, paragraph_style)
+        shift = {"superscript": "sup", "subscript": "sub"}.get(setting("vertAlign") or "")
+        tag = shift or ("b" if _is_on(setting("b")) else None)
+        return f"<{tag}>{text}</{tag}>" if tag and text and not text.startswith(" [") else text
+
+    def _paragraph(self, paragraph: Any) -> str:
+        style = _value(paragraph, "pPr/pStyle")
+        text = self.convert(paragraph, style)
+        # Word splits text into runs at will, even inside an exponent.
+        text = text.replace("</sup><sup>", "").replace("</sub><sub>", "")
+        return text and f"<p>{html.escape(self._list_label(paragraph, style))} {text}</p>"
+
+    def _list_label(self, paragraph: Any, style: str | None) -> str:
+        """Returns the number that Word prints before a paragraph, such as "3.2", by which a clause is known."""
+        key, depth = (
+            _value(paragraph, path) or self._of_style(style, path) for path in ("pPr/numPr/numId", "pPr/numPr/ilvl")
+        )
+        if (instance := self._lists.get(key)) is None:
+            return ""
+        design = _value(instance, "abstractNumId")
+        levels = {
+            int(each.get(f"{_W}ilvl")): each for each in self._list_designs.get(design, instance).iter(f"{_W}lvl")
+        }
+        if (level := int(depth or 0)) not in levels or _value(levels[level], "numFmt") == "bullet":
+            return "-"
+        counts = self._counts.setdefault(design, Counter())
+        if key not in self._started_lists:
+            self._started_lists.add(key)
+            for override in instance.iterfind(f"{_W}lvlOverride"):
+                if start := _value(override, "startOverride"):
+                    counts[int(override.get(f"{_W}ilvl"))] = int(start) - 1
+        label = _value(levels[level], "lvlText") or ""
+        for index, each in levels.items():
+            if index > level:
+                del counts[index]
+            else:
+                counts[index] = counts[index] + (index == level) if index in counts else int(_value(each, "start") or 1)
+                label = label.replace(f"%{index + 1}", _numeral(counts[index], _value(each, "numFmt") or ""))
+        return label
+
+    def _table(self, table: Any) -> str:
+        rows: list[list[dict[str, Any]]] = []
+        above: dict[int, dict[str, Any]] = {}
+        for row in _children(table, "tr"):
+            if _value(row, "trPr/del"):
+                continue
+            column = int(_value(row, "trPr/gridBefore") or 0)
+            tag = "th" if _is_on(_value(row, "trPr/tblHeader")) else "td"
+            rows.append([{"tag": tag, "columns": column, "rows": 1, "text": ""}] if column else [])
+            for cell in _children(row, "tc"):
+                width = int(_value(cell, "tcPr/gridSpan") or 1)
+                if _value(cell, "tcPr/vMerge") in ("on", "continue") and column in above:
+                    above[column]["rows"] += 1
+                else:
+                    above[column] = {"tag": tag, "columns": width, "rows": 1, "text": self.convert(cell)}
+                    rows[-1].append(above[column])
+                column += width
+        pattern = "<{tag} colspan={columns} rowspan={rows}>{text}</{tag}>"
+        return f"<table>{''.join('<tr>' + ''.join(map(pattern.format_map, row)) for row in rows)}</table>"
+
+
+def _children(element: Any, tag: str) -> Iterator[Any]:
+    """Yields the rows of a table or the cells of a row, including those that a content control wraps."""
+    for child in element:
+        if child.tag == _W + tag:
+            yield child
+        else:
+            yield from _children(child, tag)
+
+
+def _numeral(number: int, form: str) -> str:
+    text = str(number)
+    if form.endswith("Letter") and 0 < number < 400:
+        text = chr(ord("a") + (number - 1) % 26) * ((number + 25) // 26)
+    elif form.endswith("Roman") and 0 < number < 400:
+        text = ""
+        for worth, letters in _ROMAN.items():
+            times, number = divmod(number, worth)
+            text += letters * times
+    return text.upper() if form.startswith("upper") else text
