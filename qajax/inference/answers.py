@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from qajax.documents.document import Document
-from qajax.documents.passages import Passage, sentence_around
+from qajax.documents.passages import Passage, sentence_in
 from qajax.metrics.calibration import ConfidenceCurve
 from qajax.tasks.span_qa.evidence import evidence, margin_over_null
 from qajax.tasks.span_qa.prediction import Prediction, Span
@@ -126,9 +126,9 @@ def rank_spans(
     spans.sort(key=lambda entry: -entry[0])
     found: dict[tuple[Document, int, int], Candidate] = {}
     for score, _, (document, _, offsets), span in spans:
-        start, end = offsets[span.start], offsets[span.end - 1] + 1
+        start, end = document.span_of(offsets[span.start : span.end])
         if len(found) < top_k and (document, start, end) not in found:  # Overlapping passages repeat spans.
-            place = document.source, document.page_at(start), sentence_around(document.text, start, end)
+            place = document.source, document.page_at(start), sentence_in(document, start, end)
             found[document, start, end] = Candidate(document.text[start:end], start, end, score, *place)
     candidates = tuple(found.values())
     strength = evidence([replace(each, spans=each.spans[:n_best]) for each in predictions], abstains)
