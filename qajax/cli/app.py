@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import qajax
-from qajax.cli import ask, calibrate, check, evaluate, export, generate, params, predict, serve, sweep, train
+from qajax.cli import ask, calibrate, check, evaluate, export, generate, params, predict, serve, sweep, text, train
 from qajax.runtime.memory import keep_freed_memory
 
 app = typer.Typer(
@@ -43,6 +43,7 @@ app.command()(export.export)
 app.command()(train.recipes)
 app.command()(check.check)
 app.command()(ask.ask)
+app.command()(text.text)
 app.command()(serve.serve)
 app.command()(calibrate.calibrate)
 app.command()(params.params)
