@@ -52,8 +52,10 @@ def _extract(content: bytes, name: str, depth: int = 0) -> Document:
             document = readers[kind](text, name) if kind in readers else Document(text, name)
     if not document.blanked.strip():
         raise QajaxError(f"{name}: has no text.")
-    if kind in ("html", "mail") and (count := document.text.count("\ufffd")):
-        log.warning(f"{name}: {count:,} of its characters are not valid in the encoding that it declares.")
+    if kind in ("html", "mail", "rtf") and (count := document.text.count("\ufffd")):
+        log.warning(
+            f"{name}: {count:,} of its characters are unreadable, so the encoding that it declares may be wrong."
+        )
     return document
 
 

@@ -30,7 +30,7 @@ def delimited_document(text: str, name: str) -> Document:
             if width < 2 or not are_names(["", *filter(None, names)]):
                 break
             table = Table(row.span(), headings, cell)
-        rows.append(Row(*row.span(), table))
+        rows.append(Row(row.start(), row.end(), table))
     return Document(text, name, rows=rows)
 
 

@@ -11,7 +11,7 @@ from qajax.files import PDF_MAGIC, encoding_of, is_binary, size_limit, too_large
 
 Format = Literal["pdf", "word", "rtf", "mail", "html", "markdown", "csv", "text"]
 
-HEAD_BYTES = 4096
+_HEAD_BYTES = 4096
 _ZIP_MAGIC, _OLD_OFFICE_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 _AS_WORD, _AS_CSV, _AS_PDF = "Save it as .docx or PDF", "Save each sheet as CSV", "Convert it to PDF"
@@ -52,15 +52,13 @@ _HTML_FRAGMENT = re.compile(
 )
 _PDF_START = re.compile(rb"%PDF-\d\.\d[ \t]*[\r\n]\s*+(?:%[^\r\n]*+\s*+)*+\d+\s+\d+\s+obj\b")
 _MAIL_HEADERS = re.compile(r"(?:From [^\n]*\n)?(?:[!-9;-~]+:[^\n]*+(?:\n|\Z)(?:[ \t][^\n]*+(?:\n|\Z))*+)++")
-_TECHNICAL_HEADER = re.compile(
-    r"^(?:mime-version|content-transfer-encoding|message-id|received|return-path):|\AFrom ",
-    re.IGNORECASE | re.MULTILINE,
-)
+_MIME_HEADER = re.compile(r"^(?:mime-version|content-transfer-encoding):", re.IGNORECASE | re.MULTILINE)
+_MESSAGE_ID = re.compile(r"^message-id:\s*<", re.IGNORECASE | re.MULTILINE)
 
 
 def format_of(content: bytes, name: str) -> Format:
     """Returns the format of a file. Its content outranks its name, since files are often misnamed or have no name."""
-    head, suffix = content[:HEAD_BYTES], _suffix(name)
+    head, suffix = content[:_HEAD_BYTES], _suffix(name)
     if _is_pdf(content, suffix):
         return "pdf"
     if head.startswith(_ZIP_MAGIC):
@@ -69,8 +67,7 @@ def format_of(content: bytes, name: str) -> Format:
     if text.lstrip().startswith(r"{\rtf") and encoding_of(head) == "utf-8":
         return "rtf"
     refuse_binary(head, name)
-    headers = _MAIL_HEADERS.match(text.lstrip())
-    if headers and (suffix in (".eml", ".mbox", ".mht", ".mhtml") or _TECHNICAL_HEADER.search(headers[0])):
+    if _is_mail(text, suffix):
         return "mail"
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
@@ -79,16 +76,17 @@ def format_of(content: bytes, name: str) -> Format:
     suffix = next((known for known, start in _NOT_READ_BY_START.items() if start.match(text)), suffix)
     if suffix in _NOT_READ_BY_SUFFIX and suffix not in (".doc", ".dot", ".msg"):  # Plain text has these names too.
         raise _not_read(name, suffix)
-    if is_binary(head):
+    if is_binary(head.removeprefix(PDF_MAGIC)):
         raise _binary(name)
     return "text"
 
 
 def refuse_binary(head: bytes, name: str) -> None:
     """Raises an error if a file's first bytes show it to be binary and in no format that qajax reads."""
-    if not is_binary(head) or PDF_MAGIC in head or head.startswith((_ZIP_MAGIC, rb"{\rtf")):
+    suffix = _suffix(name)
+    if not is_binary(head) or PDF_MAGIC in head or suffix == ".pdf" or head.startswith((_ZIP_MAGIC, rb"{\rtf")):
         return
-    if (suffix := _suffix(name)) in _NOT_READ_BY_SUFFIX:
+    if suffix in _NOT_READ_BY_SUFFIX:
         raise _not_read(name, suffix)
     raise _not_read(name, ".doc") if head.startswith(_OLD_OFFICE_MAGIC) else _binary(name)
 
@@ -99,13 +97,24 @@ def _suffix(name: str) -> str:
 
 def _is_pdf(content: bytes, suffix: str) -> bool:
     """Says whether a file is a PDF. Other bytes may come before its start, but a text that quotes one is no PDF."""
-    start = content.find(PDF_MAGIC, 0, HEAD_BYTES)
+    start = content.find(PDF_MAGIC, 0, None if suffix == ".pdf" else _HEAD_BYTES)
     if start < 0 or content.startswith(_ZIP_MAGIC):
         return False
     if start == 0:
-        return suffix not in (".txt", ".md") or b"endobj" in content
+        return suffix == ".pdf" or b"endobj" in content or bool(_PDF_START.match(content))
+    if suffix == ".pdf":
+        return b"endobj" in content
     is_whole = b"%%EOF" in content[-1024:] and b"endstream" in content and b"multipart/" not in content[:start]
-    return bool(_PDF_START.match(content, start)) and (suffix == ".pdf" or (is_whole and suffix not in _BY_SUFFIX))
+    return is_whole and suffix not in _BY_SUFFIX and bool(_PDF_START.match(content, start))
+
+
+def _is_mail(text: str, suffix: str) -> bool:
+    """Says whether a text is an e-mail. A memo that starts with "From:" and "To:" is none, and loses no line."""
+    headers = _MAIL_HEADERS.match(text.lstrip())
+    if not headers:
+        return False
+    has_id = suffix != ".txt" and _MESSAGE_ID.search(headers[0])
+    return bool(suffix in (".eml", ".mbox", ".mht", ".mhtml") or has_id or _MIME_HEADER.search(headers[0]))
 
 
 def _zipped_format(content: bytes, name: str) -> Format:

@@ -30,6 +30,8 @@ _SHIFT = re.compile(r"vertical-align\s*:\s*(sup|sub)", re.IGNORECASE)
 _OPENS_ON_A_CLICK = re.compile(r"collaps|accordion|spoiler|toggle|faq|\btab-?(?:pane|content)", re.IGNORECASE)
 _STYLE_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->|@(?:import|charset)[^;]*;", re.DOTALL)
 _SPACE = re.compile(r"[ \t\r\n\f]+")
+_XHTML = b"http://www.w3.org/1999/xhtml"
+_SELF_CLOSED = re.compile(rb"<(?!br\b)([a-z]\w*+)([^<>]*)/>")
 _END_OF_LINE = "\0"
 """Ends a line unless it has just ended. The parser lets no null character through, so none is in the text itself."""
 
@@ -42,6 +44,9 @@ def html_text(markup: bytes | str, encoding: str | None = None) -> str:
     """
     import turbohtml  # Only markup needs this import.
 
+    if isinstance(markup, bytes) and _XHTML in markup[:4096]:
+        # XHTML may close any element in its start tag. To an HTML parser the rest of the page would be inside it.
+        markup = _SELF_CLOSED.sub(rb"<\1\2></\1>", markup)
     page = turbohtml.parse(markup, encoding=encoding, detect_encoding=True, positions=False, scripting=True)
     _apply_style_sheets(page)
     return _tidy(_Walk(page).text())

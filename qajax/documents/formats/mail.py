@@ -8,7 +8,6 @@ from typing import Any
 from qajax.documents.formats.html import html_text
 from qajax.documents.formats.typography import plain
 from qajax.errors import QajaxError, first_few, first_line, quoted
-from qajax.files import decode_text
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +73,7 @@ class _Message:
         try:
             if part.get_content_subtype() == "html":
                 return html_text(content, charset)
-            text = _decode(content, charset) if charset else decode_text(content, self._name)
+            text = _decode(content, charset)
         except LookupError:
             raise QajaxError(f"{self._name}: its text is in an unknown encoding, {quoted(charset)}.") from None
         text = plain(text).replace("\r\n", "\n")
@@ -95,11 +94,11 @@ class _Message:
         return f"Attachment: {file}"
 
 
-def _decode(content: bytes, charset: str) -> str:
+def _decode(content: bytes, charset: str | None) -> str:
     """Decodes text as mail programs do, for which Latin-1, GB2312 and other labels mean a larger character set."""
     import turbohtml
 
-    if charset.startswith(("utf-7", "utf-16", "utf-32")):
+    if charset and charset.startswith(("utf-7", "utf-16", "utf-32")):
         return content.decode(charset)
     # Everything after this tag is text to the HTML parser, which knows the labels.
     return turbohtml.parse(b"<plaintext>" + content, encoding=charset).text

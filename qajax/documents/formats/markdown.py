@@ -36,7 +36,7 @@ def markdown_document(text: str, name: str) -> Document:
     """Returns the document with its comments and struck-out text marked as hidden, and its tables' rows listed."""
     from markdown_it import MarkdownIt  # Only Markdown needs this import.
 
-    blocks = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"]).parse(text)
+    blocks: Any = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"]).parse(text)
     lines = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text)), len(text)]
     hidden: list[Span] = []
     rows: list[Row] = []

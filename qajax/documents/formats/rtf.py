@@ -16,21 +16,11 @@ from qajax.errors import QajaxError, first_line
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 _MARK = re.compile(f"{_OPEN}([^{_CLOSE}]*){_CLOSE}")
 _TOKEN = re.compile(r"\\([a-zA-Z]+)(-?\d{1,10})? ?|\\'[0-9a-fA-F]{2}|\\.|[{}]|[^\\{}]+", re.DOTALL)
+_NAMES_CHARSET = re.compile(r"[^;]{0,300}\\fcharset")
 _HIGH_BYTE = re.compile(r"[\x80-\xff]")
 _UNSEEN = {"v", "deleted", "strike", "striked"}
-_NOTES = {
-    "footnote",
-    "shptxt",
-    "dptxbxtext",
-    "header",
-    "headerf",
-    "headerl",
-    "headerr",
-    "footer",
-    "footerf",
-    "footerl",
-    "footerr",
-}
+_MARGINS = {place + pages for place in ("header", "footer") for pages in ("", "f", "l", "r")}
+_NOTES = {"footnote", "shptxt", "dptxbxtext", *_MARGINS}
 _TAGS = {"super": "sup", "sub": "sub", "b": "b"}
 
 
@@ -72,7 +62,7 @@ def rtf_text(content: bytes, name: str) -> str:
     from striprtf.striprtf import rtf_to_text  # Only RTF files need this import.
 
     try:
-        text = rtf_to_text(_with_marks(content.decode("latin-1")))
+        text = rtf_to_text(_with_marks(content.decode("latin-1")), errors="replace")
         # RTF spells a character beyond U+FFFF as two halves.
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     except (ValueError, LookupError, TypeError, OverflowError) as error:
@@ -103,6 +93,8 @@ def _with_marks(source: str) -> str:
             text = "}" + groups[-1].mark() * (groups[-1] is not group) if groups else ""
         elif word == "bin":
             position, text = position + max(int(number or 0), 0), ""
+        elif word == "f" and "fonttbl" in group.formats and not _NAMES_CHARSET.match(source, position):
+            text = ""  # striprtf would give this font the character set of the next one.
         elif word in _NOTES:
             notes.append([r"\par{"])
             group = groups[-1] = _Group(notes[-1])
@@ -133,7 +125,7 @@ def _with_marks(source: str) -> str:
 def _formatted(group: _Group, word: str, number: str | None) -> _Group:
     """Returns the group's state after a control word, or `group` itself if the word changes nothing of interest."""
     formats, is_in_table = group.formats, {"intbl": True, "pard": False}.get(word, group.is_in_table)
-    if word in _UNSEEN or word in _TAGS:
+    if word in _UNSEEN or word in _TAGS or word == "fonttbl":
         formats = formats - {word} if number == "0" else formats | {word}
     elif word in ("plain", "nosupersub"):
         formats = frozenset() if word == "plain" else formats - {"super", "sub"}

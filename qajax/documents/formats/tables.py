@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _WIDEST, _LONGEST_HEADING, _LONGEST_PLAIN_CELL, _MOST_HEADING_ROWS = 200, 80, 300, 4
+_MOST_HEADINGS_JOINED = 7
 _NUMBER = re.compile(r"\W{0,3}\d[\d\W]*(?:[^\W\d]{1,4}\W?)?")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/\u2013]\d{2,4})?")
 
@@ -24,7 +25,9 @@ def table_text(rows: Sequence[Sequence[Cell]], is_layout: bool = False) -> str:
     A table that only lays out a page has no headings to repeat, and each of its cells becomes a paragraph.
     """
     cells = [cell for row in rows for cell in row if cell.text]
-    grid = [] if is_layout else [row for row in _grid(rows) if any(cell.text for cell in row)]
+    # A few very long rows among many short ones would take vastly more memory as a grid than they do in the file.
+    is_ragged = len(rows) * max(map(len, rows), default=0) > _WIDEST * sum(map(len, rows))
+    grid = [] if is_layout or is_ragged else [row for row in _grid(rows) if any(cell.text for cell in row)]
     titles = []
     while len(grid) > 1 and _is_title(grid[0]):
         titles.append(grid.pop(0)[0].text)
@@ -127,11 +130,16 @@ def _row_text(row: Sequence[Cell], headings: Sequence[str]) -> str:
     for cell, heading in zip(row, headings, strict=True):
         names.setdefault(id(cell), []).append(heading)
     cells = [cell for cell in {id(cell): cell for cell in row}.values() if cell.text]
-    pairs = [(", ".join(filter(None, dict.fromkeys(names[id(cell)]))), _one_line(cell.text)) for cell in cells]
+    pairs = [(_name_of_span(names[id(cell)]), _one_line(cell.text)) for cell in cells]
     if not any(headings) and len(pairs) == 2:
         pairs = [(pairs[0][1], pairs[1][1])]
     text = ", ".join(f"{name.removesuffix(':')}: {value}" if name else value for name, value in pairs)
     return text if text.endswith((".", "!", "?", "\u3002")) else f"{text}."
+
+
+def _name_of_span(headings: Sequence[str]) -> str:
+    distinct = [*filter(None, dict.fromkeys(headings))]
+    return " and ".join(distinct) if len(distinct) <= _MOST_HEADINGS_JOINED else f"{distinct[0]} to {distinct[-1]}"
 
 
 def _one_line(text: str) -> str:

@@ -170,11 +170,12 @@ class _Converter:
     def _table(self, table: Any) -> str:
         rows: list[list[dict[str, Any]]] = []
         above: dict[int, dict[str, Any]] = {}
+        has_styled_header = self._has_styled_header(table)
         for row in _children(table, "tr"):
             if _value(row, "trPr/del"):
                 continue
             column = int(_value(row, "trPr/gridBefore") or 0)
-            tag = "th" if _is_on(_value(row, "trPr/tblHeader")) else "td"
+            tag = "th" if _is_on(_value(row, "trPr/tblHeader")) or (has_styled_header and not rows) else "td"
             rows.append([{"tag": tag, "columns": column, "rows": 1, "text": ""}] if column else [])
             for cell in _children(row, "tc"):
                 width = int(_value(cell, "tcPr/gridSpan") or 1)
@@ -186,6 +187,13 @@ class _Converter:
                 column += width
         pattern = "<{tag} colspan={columns} rowspan={rows}>{text}</{tag}>"
         return f"<table>{''.join('<tr>' + ''.join(map(pattern.format_map, row)) for row in rows)}</table>"
+
+    def _has_styled_header(self, table: Any) -> bool:
+        """Says whether the table's style makes its first row stand out."""
+        style, look = self._styles.get(_value(table, "tblPr/tblStyle")), table.find(f"{_W}tblPr/{_W}tblLook")
+        if style is None or look is None or not _is_on(look.get(f"{_W}firstRow")):
+            return False
+        return style.find(f"{_W}tblStylePr[@{_W}type='firstRow']") is not None
 
 
 def _children(element: Any, tag: str) -> Iterator[Any]:

@@ -1,8 +1,8 @@
 """Extracts the text of a PDF in the order in which a person reads it.
 
 A PDF holds only characters and their places. `pages` reads those as fragments of lines, `forms` adds what was filled
-in, `margins` takes out running headers and footers, `columns` puts the lines in order, and `paragraphs` joins them,
-with `hyphens` mending the words that line ends broke.
+in, `margins` takes out running headers and footers, `columns` puts the lines in order, `rows` labels the cells of
+tables, and `paragraphs` joins the lines, with `hyphens` mending the words that line ends broke.
 """
 
 import logging
@@ -22,9 +22,9 @@ def pdf_document(content: bytes, name: str) -> Document:
     blank = [
         str(number)
         for number, page in enumerate(pages, start=1)
-        if not (page.lines or page.turned) and page.may_be_scan
+        if page.may_be_scan and not (page.lines or page.turned)
     ]
-    if not any(page.lines or page.turned for page in pages):
+    if not any(page.lines or page.turned or (page.margin and not page.may_be_scan) for page in pages):
         raise QajaxError(f"{name}: the PDF has no text. A scan needs OCR first.")
     if blank:
         log.warning(f"{name}: these pages have no text, and may be scans: {first_few(blank)}.")

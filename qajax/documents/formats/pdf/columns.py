@@ -81,7 +81,8 @@ def _are_columns(left: Sequence[Fragment], right: Sequence[Fragment]) -> bool:
         level = sum(round(line.baseline) in baselines for line in sides[1])
         if words >= 3 or level < 0.8 * min(map(len, sides)) or (words >= 2 and len(sides[0]) > 25):
             return True
-    return words >= 3 and all(_is_prose(side) for side in texts) and not _are_paired(*sides)
+    have_sentences = all(any(SENTENCE_END.search(text) for text in side) for side in texts)
+    return words >= 3 and (any if have_sentences else all)(map(_is_prose, texts)) and not _are_paired(*sides)
 
 
 def _is_prose(texts: Sequence[str]) -> bool:

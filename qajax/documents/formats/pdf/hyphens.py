@@ -9,51 +9,18 @@ _WORD = re.compile(r"\w+(?:-\w+)*")
 _LAST_WORD = re.compile(r"(?<![\w-])[\w-]*\w(?=-\Z)")
 _TENS = {"twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"}
 # English compounds with these first or last parts are written with a hyphen far more often than without.
-_FIRST_PARTS = {
-    "well",
-    "self",
-    "half",
-    "non",
-    "two",
-    "three",
-    "five",
-    "third",
-    "full",
-    "high",
-    "low",
-    "long",
-    "short",
-    *_TENS,
-}
+_FIRST_PARTS = {"well", "self", "half", "non", "two", "five", "third", "full", "high", "low", "long", "short", *_TENS}
 _LAST_PARTS = {
     *("based", "known", "owned", "free", "term", "scale", "level", "specific", "related", "dependent", "oriented"),
     *("defined", "driven", "friendly", "only", "old", "year", "century", "class", "made", "built", "shaped", "sized"),
 }
 _ENDINGS = {
-    "er",
-    "ers",
-    "est",
-    "ly",
-    "ing",
-    "en",
-    "ened",
-    "ness",
-    "ish",
-    "age",
-    "ed",
-    "way",
-    "ways",
-    "light",
-    "lights",
-    "sense",
-    "land",
-    "lands",
-    "cut",
-    "cuts",
-    "hand",
-    "itude",
-    "ally",
+    *("er", "ers", "est", "ly", "ing", "en", "ened", "ness", "ish", "age", "ed", "way", "ways", "light", "lights"),
+    *("lighted", "sense", "land", "lands", "cut", "cuts", "hand", "itude", "ally"),
 }
+"""These make a single word of one of the first parts, as in "highway"."""
+_PREFIXES = {"over", "under", "inter", "counter", "super", "trans", "with", "back", "down", "fore", "after"}
+_PARTICIPLE = re.compile(r"[^aeiou]\w{4,}(?:ing|ed|able)")
 _CONJUNCTIONS = {"and", "or", "to", "und", "oder"}
 _MANY_WORDS = 800
 
@@ -93,6 +60,7 @@ class Hyphens:
             or head[-1].isupper() != tail[0].isupper()
             or (first in _FIRST_PARTS and last not in _ENDINGS)
             or (last in _LAST_PARTS and len(first) > 3)
+            or (self._counts[first] and len(first) > 3 and first not in _PREFIXES and _PARTICIPLE.fullmatch(last))
             or (self._is_long and min(len(first), len(last)) > 3 and self._counts[first] > 1 and self._counts[last] > 1)
         )
         return "-" if is_compound else ""

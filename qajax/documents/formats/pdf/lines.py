@@ -17,7 +17,7 @@ UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\u3001\u3002\
 SENTENCE_END = regex.compile(r"""[.!?:\u3002\uff01\uff1f]["'\u201d\u2019)\]]*(?: \[\w{1,3}\])?\Z""", regex.REVERSE)
 
 _RIGHT_TO_LEFT = regex.compile(r"[\p{Arabic}\p{Hebrew}]")
-_CELL_GAP = 1.2
+_CELL_GAP = 0.95
 """The gap, in font sizes, beyond which two fragments are separate cells."""
 
 
@@ -67,7 +67,7 @@ class Line:
 
     @cached_property
     def cells(self) -> list[Fragment]:
-        """The fragments, joined wherever the gap could be that of a loosely set line."""
+        """The fragments, joined wherever the gap is too narrow to lie between cells."""
         cells: list[Fragment] = []
         for each in self.fragments:
             if cells and (gap := each.left - cells[-1].right) < _CELL_GAP * self.size:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from qajax.documents.formats.pdf.lines import Line, Page, body_size, line_pitch
@@ -18,6 +19,7 @@ _NAMED_NUMBER = re.compile(rf"\b{_PAGE} ?{_NUMERAL}\b{_OF}?", re.IGNORECASE)
 _NUMBER_ALONE = re.compile(
     rf"[-\u2013\u2014\[( ]*(?:[A-Z\d]{{1,2}}-)?{_NUMERAL}{_OF}?[-\u2013\u2014\]). ]*", re.IGNORECASE
 )
+_SMALL_NUMBER = re.compile(r"(?<!\d)\d{1,3}(?!\d)")
 _SEPARATOR = re.compile(r" [-|\u2013\u2014\u00b7\u2022] ")
 _ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50, "c": 100}
 
@@ -37,6 +39,14 @@ class _Candidate(NamedTuple):
     """The distance from the top of the page, or the negated distance from its bottom."""
     is_outer: bool
 
+    @property
+    def pattern(self) -> str:
+        return _SMALL_NUMBER.sub("#", self.words)
+
+    @property
+    def level(self) -> int:
+        return round(self.edge / 4)
+
 
 def without_running_lines(pages: Sequence[Page]) -> list[Page]:
     """Returns the pages without the lines that recur in the same place in their margins, or that number them.
@@ -44,45 +54,20 @@ def without_running_lines(pages: Sequence[Page]) -> list[Page]:
     A line that recurs throughout, such as a letterhead, may hold facts. It is kept once unless the body has it too.
     """
     size, pitch = body_size(pages), line_pitch(page.lines for page in pages)
-    sides = [
+    margins = [
         list(_candidates(index, page, is_top, size * pitch))
         for index, page in enumerate(pages)
         for is_top in (True, False)
     ]
-    everything = [each for side in sides for each in side]
-    offsets = Counter(offset for offset, _ in {(offset, each.page) for each in everything for offset in each.offsets})
-    places = defaultdict[str, list[_Candidate]](list)
-    for each in everything:
-        places[each.words].append(each)
-        if each.is_outer:
-            places[_without_digits(each.words)].append(each)
-
-    def recurs(each: _Candidate, key: str) -> bool:
-        return any(_is_level(each, other) and other.page != each.page for other in places[key])
-
-    def is_running(each: _Candidate) -> bool:
-        if each.line.size > 1.2 * size and not each.is_outer:
-            return False  # This is the heading of a chapter or a slide.
-        if any(offsets[offset] > 1 or (offset == 0 and not each.words) for offset in each.offsets):
-            return not each.words or len(each.line.cells) <= 3
-        if not each.words:
-            return bool(_NAMED_NUMBER.search(each.line.text)) or (each.is_outer and recurs(each, ""))
-        return recurs(each, each.words) or (each.is_outer and _counts_pages(each, places[_without_digits(each.words)]))
-
-    running: list[_Candidate] = []
-    for side in sides:
-        count = next((index for index, each in enumerate(side) if not is_running(each)), len(side))
-        while count and not side[count - 1].is_apart:
-            count -= 1
-        running += side[:count]
-    dropped = {each.line for each in running}
-    levels = Counter(round(each.edge / 4) for each in running)
+    running = _running(margins, size)
+    dropped, levels = {each.line for each in running}, Counter(each.level for each in running)
+    crowded = {each.level for margin in margins for each in margin[:1] if not (each.is_apart or each.line in dropped)}
     # A line that is said only once stays, but in the place of the running lines it is no part of the running text.
     aside = [
-        side[0]
-        for side in sides
-        if side and side[0].line not in dropped and side[0].is_apart and side[0].line.size <= 1.05 * size
-        if side[0].is_outer or 2 * levels[round(side[0].edge / 4)] > len(pages)
+        each
+        for each in (margin[0] for margin in margins if margin)
+        if each.line not in dropped and each.is_apart and each.level not in crowded and each.line.size <= 1.05 * size
+        if (each.page or each.edge < 0) and (each.is_outer or 2 * levels[each.level] > len(pages))
     ]
     moved = dropped | {each.line for each in aside}
     result = [replace(page, lines=[line for line in page.lines if line not in moved], margin=[]) for page in pages]
@@ -92,17 +77,55 @@ def without_running_lines(pages: Sequence[Page]) -> list[Page]:
     return result
 
 
+def _running(margins: Sequence[Sequence[_Candidate]], size: float) -> list[_Candidate]:
+    """Returns the running lines among those of each margin. `size` is that of the body's font."""
+    everything = [each for margin in margins for each in margin]
+    offsets = Counter(offset for offset, _ in {(offset, each.page) for each in everything for offset in each.offsets})
+    alike = defaultdict[str, list[_Candidate]](list)
+    for each in everything:
+        alike[each.pattern].append(each)
+
+    def has_page_number(each: _Candidate) -> bool:
+        return any(offsets[offset] > 1 or (offset == 0 and not each.words) for offset in each.offsets)
+
+    def seems_running(each: _Candidate) -> bool:
+        if each.line.size > 1.2 * size and not each.is_outer:
+            return False  # This is the heading of a chapter or a slide.
+        if has_page_number(each):
+            return len(each.line.cells) <= 3
+        if not each.words:
+            return bool(_NAMED_NUMBER.search(each.line.text))
+        may_count = each.is_outer or each.edge < 0 or each.line.size < 0.95 * size
+        return any(
+            other.page != each.page
+            and _is_level(each, other)
+            and (other.words == each.words or (may_count and _counts_pages(each, other)))
+            for other in alike[each.pattern]
+        )
+
+    seeming = {each.line for each in everything if seems_running(each)}
+    # Two pages may begin with the same words by chance. Then most lines at that height are ordinary ones.
+    votes = Counter[int]()
+    for each in everything:
+        votes[each.level] += 1 if each.line in seeming else -1 if each.is_apart and each.is_outer else -2
+    running: list[_Candidate] = []
+    for margin in margins:
+        found = list(takewhile(lambda each: each.line in seeming and (each.offsets or votes[each.level] >= 0), margin))
+        while found and not found[-1].is_apart:
+            found.pop()
+        running += found
+    return running
+
+
 def _keep_once(pages: Sequence[Page], running: Sequence[_Candidate]) -> None:
-    counts, seen = Counter(each.words for each in running), set[str]()
+    """Puts the first of each widespread running line back as an aside, and drops the repeats of turned text."""
+    counts, seen = Counter(each.pattern for each in running), set[str]()
     body = " ".join(line.text for page in pages for line in page.lines).casefold()
     for each in running:
-        if (
-            each.words not in seen
-            and (3 * counts[each.words] >= len(pages) or len(pages) < 10)
-            and each.words.casefold() not in body
-        ):
+        is_widespread = 3 * counts[each.pattern] >= len(pages) or len(pages) < 10
+        if each.pattern not in seen and is_widespread and each.words.casefold() not in body:
             pages[each.page].margin.append(each.words)
-        seen.add(each.words)
+        seen.add(each.pattern)
     stamps = set[str]()
     for page in pages:
         texts = ["\n".join(line.text for line in lines) for lines in page.turned]
@@ -120,9 +143,8 @@ def _candidates(index: int, page: Page, is_top: bool, pitch: float) -> Iterator[
         if distance > page.height * (_MARGIN if words else 2 * _MARGIN):
             return
         is_outer = distance < page.height * _OUTER_MARGIN
-        is_apart = inner is None or abs(inner.baseline - line.baseline) > pitch * (
-            1.2 if is_outer or not words else 1.45
-        )
+        least_gap = min(1.2 * pitch, 1.7 * line.size) if is_outer else pitch * (1.45 if words else 1.2)
+        is_apart = inner is None or abs(inner.baseline - line.baseline) > least_gap
         if inner and words and _are_rows_of_a_table(line, inner):
             return
         offsets = frozenset(number - index - 1 for number in numbers)
@@ -150,18 +172,10 @@ def _value(numeral: str) -> int:
     )
 
 
-def _without_digits(text: str) -> str:
-    return re.sub(r"\d+", "#", text) + "#"
-
-
-def _counts_pages(each: _Candidate, alike: Sequence[_Candidate]) -> bool:
-    """Says whether a line differs from one on another page only by a number that rises with the pages."""
-
-    def steps(other: _Candidate) -> set[int]:
-        pairs = zip(*(re.findall(r"\d{1,9}", one.words) for one in (each, other)), strict=False)
-        return {int(theirs) - int(ours) for ours, theirs in pairs} - {0}
-
-    return any(_is_level(each, other) and steps(other) == {other.page - each.page} for other in alike)
+def _counts_pages(one: _Candidate, other: _Candidate) -> bool:
+    """Says whether two lines of one pattern differ only by a number that rises with the pages."""
+    pairs = zip(_SMALL_NUMBER.findall(one.words), _SMALL_NUMBER.findall(other.words), strict=False)
+    return {int(second) - int(first) for first, second in pairs} - {0} == {other.page - one.page}
 
 
 def _is_level(one: _Candidate, other: _Candidate) -> bool:

@@ -11,7 +11,8 @@ from qajax.documents.formats.pdf.lines import SENTENCE_END, UNSPACED, Line, Page
 from qajax.documents.formats.pdf.rows import with_rows_labelled
 
 _PARAGRAPH = "\n\n"
-_LEADER = re.compile(r"(?: ?\.){5,} ?")
+_SHORT_LINE = 30
+_LEADER = re.compile(r"(?: ?\.){6,} ?")
 _ITEM = re.compile(r"[-*\u2022\u25e6\u25aa\u2013] |\(?\w{1,2}[.)] |\[\w{1,3}\] ")
 
 
@@ -88,16 +89,17 @@ def _split_off_footnotes(lines: list[Line], size: float) -> tuple[list[Line], li
 
 
 def _pieces(lines: Sequence[_Placed], last: _Placed | None, pitch: float) -> Iterator[_Piece]:
-    for above, below in pairwise([last, *lines]):
-        assert below is not None
-        line = below.line
-        is_row = len(line.cells) > 1 and not _ITEM.fullmatch(f"{line.cells[0].text} ") and not _is_loose(line)
-        text = "\t".join(cell.text for cell in line.cells) if is_row else line.text
-        yield _Piece(_gap(above, below, pitch) if above else _PARAGRAPH, _LEADER.sub(" ... ", text))
+    for placed in lines:
+        line = placed.line
+        text = "\t".join(cell.text for cell in line.cells) if _has_cells(line) else line.text
+        yield _Piece(_gap(last, placed, pitch) if last else _PARAGRAPH, _LEADER.sub(" ... ", text))
+        last = placed
 
 
-def _is_loose(line: Line) -> bool:
-    return all(right.left - left.right < 2 * line.size for left, right in pairwise(line.cells))
+def _has_cells(line: Line) -> bool:
+    """Says whether a line is a table's row, and not an item of a list or a loosely set line of prose."""
+    cells = line.cells[1:] if _ITEM.fullmatch(f"{line.cells[0].text} ") else line.cells
+    return line.is_row or any(right.left - left.right > 2 * line.size for left, right in pairwise(cells))
 
 
 def _gap(previous: _Placed, current: _Placed, pitch: float) -> str:
@@ -105,38 +107,26 @@ def _gap(previous: _Placed, current: _Placed, pitch: float) -> str:
     above, below = previous.line, current.line
     has_ended, is_lower = bool(SENTENCE_END.search(above.text)), below.text[0].islower()
     is_broken = above.text.endswith("-") and below.text[0].isalnum()
-    if above.is_row and below.is_row:
-        return "\n"
-    if abs(above.size - below.size) > 0.12 * above.size and (has_ended or not is_lower):
+    is_new_block = previous.block != current.block
+    distance = 0 if is_new_block else (below.baseline - above.baseline) / max(above.size, below.size) - above.depth
+    if _has_cells(above) and _has_cells(below):
+        return "\n" if distance < 3 else _PARAGRAPH
+    if abs(above.size - below.size) > 0.12 * above.size and (has_ended or not is_lower or above.main.is_bold):
         return _PARAGRAPH
-    if previous.block != current.block:
+    if is_new_block:
         is_heading = below.main.is_bold and not above.main.is_bold and not is_lower
-        if has_ended or is_heading or not (previous.is_full or is_lower or is_broken or len(above.text) > 30):
+        if has_ended or is_heading or not (previous.is_full or is_lower or is_broken or len(above.text) > _SHORT_LINE):
             return _PARAGRAPH
-    elif (
-        distance := (below.baseline - above.baseline) / max(above.size, below.size) - above.depth
-    ) > 1.15 * pitch + 0.05:
+    elif distance > 1.15 * pitch + 0.05:
+        # A tall formula pushes the lines of a paragraph apart.
         if has_ended or distance > 2.6 or not (previous.is_full and (is_lower or is_broken)):
             return _PARAGRAPH
-    elif (
-        has_ended
-        and 0.8 * below.size < below.left - above.left < 4 * below.size
-        and current.is_full
-        and not _ITEM.match(above.text)
-    ):
-        return _PARAGRAPH
-    if not _is_loose(below) and not is_lower and not _ITEM.fullmatch(f"{below.cells[0].text} "):
+    elif has_ended and current.is_full and 0.8 < (below.left - above.left) / below.size < 4:
+        return " " if _ITEM.match(above.text) else _PARAGRAPH
+    is_item = _ITEM.match(below.text) and (has_ended or not below.text[0].isalnum())
+    if not is_broken and (is_item or _has_cells(below) or above.is_row):
         return "\n"
-    if not is_broken and (
-        (_ITEM.match(below.text) and (has_ended or not below.text[0].isalnum())) or above.is_row or below.is_row
-    ):
-        return "\n"
-    if (
-        is_broken
-        or previous.is_full
-        or previous.block != current.block
-        or (is_lower and not has_ended and len(above.text) > 30)
-    ):
+    if is_broken or previous.is_full or is_new_block or (is_lower and not has_ended and len(above.text) > _SHORT_LINE):
         return "" if UNSPACED.match(above.text[-1]) and UNSPACED.match(below.text) else " "
     return "\n"
 

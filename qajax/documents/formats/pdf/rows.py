@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from qajax.documents.formats.pdf.hyphens import Hyphens
 from qajax.documents.formats.pdf.lines import Fragment, Line
 from qajax.documents.formats.tables import Cell, are_names, looks_like_headings, table_text
+
+_WIDEST_PITCH = 1.45
+"""The greatest distance between the lines of one cell, in font sizes."""
 
 
 def with_rows_labelled(lines: Sequence[Line], hyphens: Hyphens) -> list[Line]:
     """Returns a block's lines, with wrapped cells joined to their rows, and cells labelled where headings are clear."""
     rows, result, start = _unwrapped(lines, hyphens), list[Line](), 0
     while start < len(rows):
-        header, grid = rows[start], []
+        header, grid = rows[start], list[list[str]]()
         while len(header.cells) > 1 and (end := start + 1 + len(grid)) < len(rows):
             is_near = rows[end].baseline - rows[end - 1].baseline < (3 + rows[end - 1].depth) * header.size
             if not (is_near and (texts := _under(header.cells, rows[end].cells))):
@@ -64,32 +68,70 @@ def _overlap(one: Fragment, other: Fragment) -> bool:
 
 
 def _unwrapped(lines: Sequence[Line], hyphens: Hyphens) -> list[Line]:
-    """Returns the lines with the later lines of each wrapped cell joined to its first."""
-    rows: list[Line] = []
+    """Returns the lines, with each row that has wrapped cells made into one.
+
+    The order of drawing tells which lines belong together, since a cell is drawn whole before the next one is.
+    """
+    drawn = sorted((cell for line in lines for cell in line.cells), key=lambda cell: cell.order)
+    rows, taken, free, index = list[Line](), set[int](), 0, 0
+    while index < len(drawn) - 1:
+        stacks = _row_at(drawn, index, free)
+        index += sum(map(len, stacks[1:])) + 1
+        if len(stacks) == 1:
+            continue
+        free, parts = index, [part for stack in stacks for part in stack]
+        top, bottom = min(part.baseline for part in parts), max(part.baseline for part in parts)
+        if bottom - top > parts[0].size / 2 and not _are_whole_columns(stacks):
+            rows.append(Line([_joined(stack, top, hyphens) for stack in stacks], (bottom - top) / parts[0].size))
+            taken.update(map(id, parts))
     for line in lines:
-        if rows and (cells := _continued(rows[-1], line, hyphens)):
-            rows[-1] = Line(cells, depth=(line.baseline - rows[-1].baseline) / line.size)
+        if cells := [cell for cell in line.cells if id(cell) not in taken]:
+            rows.append(line if len(cells) == len(line.cells) else Line(cells))
+    return sorted(rows, key=lambda row: row.baseline)
+
+
+def _row_at(drawn: Sequence[Fragment], index: int, free: int) -> list[list[Fragment]]:
+    """Returns the lines of each cell of the row whose first cell ends with `drawn[index]` and starts from `free` on."""
+    stacks = [[drawn[index]]]
+    for part in islice(drawn, index + 1, None):
+        last, top = stacks[-1][-1], stacks[-1][0].baseline
+        if (
+            part.left > max(each.right for each in stacks[-1])
+            and top - 8 * part.size < part.baseline < last.baseline + part.size
+        ):
+            stacks.append([part])
+        elif len(stacks) > 1 and _is_under(last, part) and part.left > max(each.right for each in stacks[-2]):
+            stacks[-1].append(part)
         else:
-            rows.append(line)
-    return rows
+            break
+    if len(stacks) > 1:
+        second = stacks[1][0]
+        for part in reversed(drawn[free:index]):
+            is_below_top = stacks[0][0].baseline > second.baseline + second.size / 3
+            if not (is_below_top and _is_under(part, stacks[0][0]) and part.right < second.left):
+                break
+            stacks[0].insert(0, part)
+        if stacks[0][0].baseline > max(stack[-1].baseline for stack in stacks[1:]) + second.size:
+            return [[drawn[index]]]  # The cells do not stand beside each other.
+    return stacks
 
 
-def _continued(row: Line, line: Line, hyphens: Hyphens) -> list[Fragment] | None:
-    """Returns the cells of `row` with `line` added to them, or None if the line does not continue them."""
-    is_close = (line.baseline - row.baseline) / line.size - row.depth < 1.35 and abs(line.size - row.size) < 1
-    if len(row.cells) < 2 or not is_close or len(row.cells[0].text) < 2:
-        return None
-    cells, last_drawn = list(row.cells), max(cell.order for cell in row.cells)
-    # A cell is drawn whole before the next one is. Otherwise only a gap in the first column shows that a row goes on.
-    is_drawn_within = line.cells[0].order < last_drawn and (len(line.cells) < len(cells) or line.text[0].islower())
-    if not (is_drawn_within or (len(line.cells) == 1 and _overlap(cells[-1], line.cells[0]))):
-        return None
-    for each in line.cells:
-        over = [index for index, cell in enumerate(row.cells) if _overlap(cell, each)]
-        if len(over) != 1:
-            return None
-        above = cells[over[0]].text
-        joint = hyphens.joint(above, each.text)
-        text = f"{above} {each.text}" if joint is None else above[:-1] + joint + each.text
-        cells[over[0]] = replace(cells[over[0]], text=text)
-    return cells
+def _is_under(above: Fragment, below: Fragment) -> bool:
+    is_next_line = 0.5 < (below.baseline - above.baseline) / above.size < _WIDEST_PITCH
+    return is_next_line and _overlap(above, below) and abs(above.size - below.size) < 1.5
+
+
+def _are_whole_columns(stacks: Sequence[Sequence[Fragment]]) -> bool:
+    """Says whether these are no cells of one row, but the columns of a table that is drawn column by column."""
+    count = len(stacks[0])
+    is_even = count > 1 and all(abs(len(stack) - count) <= (count > 3) for stack in stacks)
+    return is_even and (count > 2 or not all(stack[1].text[0].islower() for stack in stacks))
+
+
+def _joined(stack: Sequence[Fragment], baseline: float, hyphens: Hyphens) -> Fragment:
+    text = stack[0].text
+    for part in stack[1:]:
+        joint = hyphens.joint(text, part.text)
+        text = f"{text} {part.text}" if joint is None else text[:-1] + joint + part.text
+    left, right = min(part.left for part in stack), max(part.right for part in stack)
+    return replace(stack[0], text=text, left=left, right=right, baseline=baseline)
