@@ -1,0 +1,113 @@
+import pytest
+
+from qajax.documents.extraction import document_from_bytes
+
+
+def read(page):
+    return document_from_bytes(page if isinstance(page, bytes) else page.encode(), "a.html").text
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("can&shy;cel&#8203;la<wbr>tion&nbsp;fee", "cancellation fee"),
+        ("<s>a</s> <strike>b</strike> <del>c</del> <ins>d</ins> <i style='text-decoration: line-through'>e</i>", "d"),
+        (
+            "<style>/* x */ .old, .was {text-decoration:line-through} #x{display:none}</style>"
+            "<b class=was>a</b>b<p id=x>c",
+            "b",
+        ),
+        (
+            "<style>@media print {p {display:none}} .a {display:none} .a.on {display:block}</style><p class='a on'>a",
+            "a",
+        ),
+        ("<style>p:bad( {display:none} body {display:none} p::after {display:none}</style><p>a", "a"),
+        ("<p hidden>a<div>b</div><p style='visibility:hidden'>c<template>d</template><dialog>e</dialog>", "b"),
+        ("<details><summary>a</summary>b</details><div hidden=until-found>c</div>", "a\n\nb\n\nc"),
+        ("<button aria-controls=x>a</button><p id=x hidden>b<p role=tabpanel style='display:none'>c", "a\n\nb\n\nc"),
+        ("<pre>1908<br>14 <del>a</del>masons\nb</pre>", "1908\n14 masons\nb"),
+        ("<dl><dt>a<dd>b</dl><ul><li>c<li>d</ul>", "a\nb\n\nc\nd"),
+        ("<ruby>鐘<rp>(<rt>かね<rp>)</ruby>は", "鐘は"),
+        (
+            "Crop <input value=kale><input type=hidden value=a><select><option>b<option selected>c</select>",
+            "Crop kale\nc",
+        ),
+        ('<html xmlns="http://www.w3.org/1999/xhtml"><script src="a/b.js"/><p>a<br/>b</p></html>', "a\nb"),
+        ("<math><msup><mn>10</mn> <mn>6</mn></msup><annotation>x</annotation></math>", "10^6"),
+    ],
+)
+def test_only_what_a_person_can_see_is_text(page, text):
+    assert read(page) == text
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("3 × 10<sup>6</sup>, 2.5x10<sup>−3</sup>, 2<sup>32</sup>, x<sup>n</sup>", "3 × 10^6, 2.5x10^−3, 2^32, x^n"),
+        ("<b>10</b><span style='vertical-align:super'>6</span> s<sup>-1</sup>", "10^6 s^-1"),
+        ("40 m<sup>2</sup>, 5cm<sup>3</sup>, the 1<sup>st</sup>, Acme<sup>®</sup>", "40 m², 5cm³, the 1st, Acme®"),
+        ("H<sub>2</sub>O, Ca<sup>2+</sup>, 101<sub>2</sub>", "H2O, Ca2+, 101_2"),
+        (
+            "1841<sup>3</sup>, £45<sup>2</sup>, Leeds<sup>2</sup>, it.<sup>a</sup>",
+            "1841 [3], £45 [2], Leeds [2], it. [a]",
+        ),
+        ("10<sup><a href=#n>6</a></sup>, 10<a href=#n><sup>6</sup></a>, 10<sup>[6]</sup>", "10 [6], 10 [6], 10 [6]"),
+        ("<p><sup>1</sup>1908 is a guess.", "[1] 1908 is a guess."),
+    ],
+)
+def test_exponents_and_subscripts_are_told_from_footnote_marks(page, text):
+    assert read(page) == text
+
+
+@pytest.mark.parametrize(
+    ("declared", "codec", "text"),
+    [
+        ("gb2312", "gbk", "朱镕基"),
+        ("shift_jis", "cp932", "①日本"),
+        ("euc-kr", "cp949", "똠 한국"),
+        ("iso-8859-1", "cp1252", "“Café” – €5"),
+        (None, "utf-8", "Café £5 日本"),
+        (None, "utf-16", "Café £5 日本"),
+        (None, "cp1252", "The café charges £5."),
+        (None, "cp1251", "Мельница была построена на реке"),
+    ],
+)
+def test_a_page_is_decoded_as_a_browser_would(declared, codec, text):
+    assert read((f"<meta charset={declared}>" * bool(declared) + f"<p>{text}").encode(codec)) == text
+
+
+def test_bytes_that_belie_the_declared_encoding_are_warned_of(caplog):
+    assert read(b"<meta charset=utf-8>\xa35") == "\ufffd5"
+    assert "a.html: 1 of its characters are unreadable" in caplog.text
+
+
+@pytest.mark.parametrize("tags", ["<div>", "<ul><li>", "<table><tr><td>"])
+def test_very_deep_nesting_loses_nothing(tags):
+    assert read(tags * 5000 + "deep") == "deep"
+
+
+@pytest.mark.parametrize(
+    ("rows", "text"),
+    [
+        (
+            "<caption>Fees</caption><tr><th>Plan<th>Price<tr><td>Basic<td>£5<tr><td>Family<td><s>£9</s> £12",
+            "Fees\n\nPlan: Basic, Price: £5.\nPlan: Family, Price: £12.",
+        ),
+        (
+            "<tr><th rowspan=2>Town<th colspan=2>Rain<tr><th>May<th>June"
+            "<tr><td rowspan=2>Osk<td>4<td>5<tr><td colspan=2>0",
+            "Town: Osk, Rain May: 4, Rain June: 5.\nTown: Osk, Rain May and Rain June: 0.",
+        ),
+        (
+            "<tr><td><th>Opens<th>Shuts<tr><th colspan=3>Winter"
+            "<tr><th>Monday<td style='text-decoration:line-through'>9<td>17",
+            "Opens\nWinter\nWinter: Monday, Shuts: 17.",
+        ),
+        ("<tr><td>Item<td>Price<tr><td>Oats<td>£2<tr><td>Rye<td>£3", "Item: Oats, Price: £2.\nItem: Rye, Price: £3."),
+        ("<tr><th>Built<td>1841<tr><th>Owner<td>Ada", "Built: 1841.\nOwner: Ada."),
+        ("<tr><td>Owner<td>Ada<tr><td>Built<td>1841<tr><td>Town<td>Osk", "Owner: Ada.\nBuilt: 1841.\nTown: Osk."),
+        ("<tr><td>Menu<td><h1>Mill</h1><p>Old.<tr><td>Home<td>End", "Menu\n\nMill\n\nOld.\n\nHome\n\nEnd"),
+    ],
+)
+def test_a_cell_stands_beside_its_headings(rows, text):
+    assert read(f"<table>{rows}</table>") == text

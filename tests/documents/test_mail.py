@@ -1,0 +1,72 @@
+import gzip
+from email.message import EmailMessage
+from pathlib import Path
+
+import pytest
+
+from qajax.documents.extraction import document_from_bytes
+
+CASES = Path(__file__).parents[1] / "cases/documents"
+
+
+def mail(text, subject="Outing", **options):
+    message = EmailMessage()
+    message["Subject"] = subject
+    message.set_content(text, **options)
+    return message
+
+
+def read(message, name="message"):
+    return document_from_bytes(bytes(message), name).text
+
+
+@pytest.mark.parametrize("transfer", ["quoted-printable", "base64", "8bit"])
+@pytest.mark.parametrize(
+    ("charset", "text"), [("utf-8", "£45 <b> 日本"), ("iso-8859-1", "£45"), ("iso-2022-jp", "日本")]
+)
+def test_headers_and_bodies_are_decoded(transfer, charset, text):
+    assert read(mail(text, "Café", charset=charset, cte=transfer)) == f"Subject: Café\n\n{text}"
+
+
+def test_alternatives_are_read_once_and_html_alone_is_read():
+    message = mail("On Monday Friday")
+    message.add_alternative("<p>On <s>Monday</s> Friday", subtype="html")
+    assert read(message) == read(mail("<p>On Friday", subtype="html")) == "Subject: Outing\n\nOn Friday"
+
+
+def test_attachments_are_read_or_named(caplog):
+    message = mail("See these.")
+    for name, content in (("note.docx", (CASES / "note.docx").read_bytes()), ("old.xls", b"\0\1")):
+        message.add_attachment(content, maintype="application", subtype="octet-stream", filename=name)
+    message.add_attachment(b"\x89PNG", maintype="image", subtype="png", filename="map.png")
+    message.add_attachment("Plan,Price\nBasic,£5", subtype="csv", charset="iso-8859-1", filename="fees.csv")
+    message.add_attachment(mail("Bring boots.", "Earlier"))
+    text = read(message)
+    for part in (
+        "Attachment: note.docx\n\nThe canal was closed in 1952.",
+        "Basic, Price: £5.",
+        "Earlier\n\nBring boots.",
+    ):
+        assert part in text
+    assert "Skipped message, attachment old.xls: is a spreadsheet" in caplog.text
+    assert "are not read: map.png" in caplog.text
+
+
+def test_attachments_share_the_size_limit(monkeypatch, caplog):
+    monkeypatch.setenv("QAJAX_MAX_FILE_MB", "1")
+    message = mail("See these.")
+    for letter in "xy":
+        packed = gzip.compress(letter.encode() * 600_000)
+        message.add_attachment(packed, maintype="application", subtype="gzip", filename=f"{letter}.gz")
+    assert read(message).endswith("xxx\n\nAttachment: y.gz")
+    assert "holds more than 1 MB" in caplog.text
+
+
+def test_a_mailbox_gives_every_message():
+    box = b"".join(b"From ada@example.org Mon May  3 09:00:00 2021\n" + bytes(mail(text)) + b"\n" for text in "ab")
+    assert read(box, "inbox") == "Subject: Outing\n\na\n\nSubject: Outing\n\nb"
+
+
+def test_a_memo_is_no_mail():
+    memo = "From: Ada\nReceived: 3 May\nDeposit: =A345\n\nThanks."
+    assert read(memo.encode(), "memo") == memo

@@ -1,0 +1,95 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from qajax.documents.extraction import document_from_bytes
+from qajax.documents.passages import cut_passages, sentence_in
+
+
+def read(text, name="a.md"):
+    document = document_from_bytes(text.encode(), name)
+    assert document.text == text
+    return document
+
+
+def seen(document):
+    return [passage.tidied()[0].strip() for passage in cut_passages(document)]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("a <!-- no --> b<!---->c", "a bc"),
+        ("a\n\n<!-- no\n\n```\nno\n```\n\nno -->\n\nb", "a b"),
+        ("a <!-- no\n\nno --> b", "a b"),
+        ('a\n\n[//]: # (no (no))\n[comment]: <> (no)\n[//]: # "no"\n\nb', "a b"),
+        ("on ~~Tuesday~~ <del>Monday</del> Friday, ~5 or ~6", "on Friday, ~5 or ~6"),
+        ("a ~~b\n\nc~~ d", "a ~~b c~~ d"),
+        ("`<!--` a `-->` `~~b~~`", "<!-- a --> ~~b~~"),
+        ("~~~\n<!-- a -->\n~~~\n\n    ~~b~~\n", "~~~ <!-- a --> ~~~ ~~b~~"),
+        ("pen&shy;al\u00adty", "penalty"),
+    ],
+)
+def test_comments_and_struck_out_text_are_not_text_except_in_code(text, shown, line_end):
+    assert seen(read(text.replace("\n", line_end))) == [shown]
+
+
+def test_a_long_comment_makes_no_passage_and_is_in_no_sentence():
+    document = read(f"Old. It was <!-- {'no. ' * 9}--> built in 1841. Yes <!-- {'no ' * 2000} --> indeed.")
+    assert all(text and "no" not in text for text in seen(document))
+    start = document.text.index("1841")
+    assert sentence_in(document, start, start + 4).split() == ["It", "was", "built", "in", "1841."]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.md", "| Plan | **Price** |\n|---|--:|\n| Basic | £5 |\n| Family | ~~£9~~ £12 |\n"),
+        ("a.md", "Plan | Price\r\n--- | ---\r\nBasic | £5\r\nFamily | £12"),
+        ("a.csv", 'Plan,Price\nBasic,£5\n"Family","£12"\n'),
+        ("a.csv", "Plan;Price\r\nBasic;£5\r\n;\r\nFamily;£12\r\n"),
+        ("a.tsv", "Plan\tPrice\nBasic\t£5\nFamily\t£12"),
+    ],
+)
+def test_a_model_sees_headings_beside_cells_and_answers_are_slices_of_the_file(name, text):
+    document = read(text, name)
+    tidied, offsets = cut_passages(document)[0].tidied()
+    assert " ".join(tidied.split()) == "Plan, Price. Plan: Basic, Price: £5. Plan: Family, Price: £12."
+
+    def answer(span):
+        return document.span_of(offsets[tidied.rindex(span) :][: len(span)])
+
+    spans = ["Price: £5.", "Family,", ", Price: £5", "Plan:"]
+    assert [text[slice(*answer(span))] for span in spans] == ["£5", "Family", "£5", "Plan"]
+    assert " ".join(sentence_in(document, *answer("£12")).split()) == "Plan: Family, Price: £12."
+
+
+def test_every_passage_of_a_long_table_has_whole_rows_with_headings():
+    rows = "".join(f'{number},"Osk,\nnorth",{number}0\n' for number in range(300))
+    passages = seen(read(f"Survey of plots,,\n\nPlot,Town,Area\n{rows}", "a.csv"))
+    assert max(map(len, passages)) < 1200
+    assert sum(text.count("Town: Osk, north, Area: ") for text in passages) == 300
+
+
+def test_a_csv_file_without_headings_is_plain_text():
+    assert seen(read("Osk,1841\nTarn,1902", "a.csv")) == ["Osk,1841 Tarn,1902"]
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.sampled_from(
+            ["a ", "|", "\n", "\r", "|-|-|\n", "a|b\n", "<!--", "-->", "~~", '"', ",", "`", "> ", "x" * 900]
+        )
+    ),
+    st.sampled_from(["a.md", "a.csv"]),
+)
+def test_any_span_of_any_passage_maps_into_the_file(pieces, name):
+    document = read("x\n" + "".join(pieces), name)
+    for passage in cut_passages(document):
+        tidied, offsets = passage.tidied()
+        assert len(tidied) == len(offsets)
+        for start in range(0, len(offsets), 7):
+            low, high = document.span_of(offsets[start : start + 9])
+            assert 0 <= low < high <= len(document.text)

@@ -1,0 +1,232 @@
+import io
+import zlib
+
+import pytest
+
+from qajax import QajaxError
+from qajax.documents.extraction import document_from_bytes
+
+
+def at(x, y, text, size=11, font="F1"):
+    return f"BT /{font} {size} Tf {x} {y} Td ({text}) Tj ET\n"
+
+
+def lines(*texts, x=72, y=700, size=11):
+    return [at(x, y - 14 * index, text, size) for index, text in enumerate(texts)]
+
+
+def pdf(*pages, fields=(), extra=""):
+    """Each page is a list of drawing commands. `fields` are the entries of the first page's widgets."""
+    fonts = "/Font<</F1 3 0 R/F2 4 0 R>>"
+    widgets = " ".join(f"{5 + index} 0 R" for index in range(len(fields)))
+    kids = " ".join(f"{6 + len(fields) + 2 * index} 0 R" for index in range(len(pages)))
+    encoding = "/Encoding<</BaseEncoding/WinAnsiEncoding/Differences[1/fi/fl/ff]>>"
+    objects = [
+        f"<</Type/Catalog/Pages 2 0 R/AcroForm<</Fields[{widgets}]/DA(/F1 11 Tf)/DR<<{fonts}>>>>>>",
+        f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>",
+        *(f"<</Type/Font/Subtype/Type1/BaseFont/Helvetica{weight}{encoding}>>" for weight in ("", "-Bold")),
+        *(f"<</Type/Annot/Subtype/Widget/T(f{index}){field}>>" for index, field in enumerate(fields)),
+    ]
+    for index, page in enumerate(pages):
+        stream = zlib.compress("".join(page).encode("cp1252")).decode("latin-1")
+        objects.append(f"<</Filter/FlateDecode/Length {len(stream)}>>stream\n{stream}\nendstream")
+        own = f"/Contents {len(objects)} 0 R/Annots[{'' if index else widgets}]{extra}"
+        objects.append(f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<<{fonts}>>{own}>>")
+    body, table = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
+    for number, content in enumerate(objects, start=1):
+        table += f"{len(body):010} 00000 n \n"
+        body += f"{number} 0 obj\n{content}\nendobj\n"
+    return f"{body}{table}trailer<</Size {len(objects) + 1}/Root 1 0 R>>\nstartxref\n{len(body)}\n%%EOF".encode(
+        "latin-1"
+    )
+
+
+def read(*pages, **options):
+    return document_from_bytes(pdf(*pages, **options), "a.pdf")
+
+
+def words(*pages, **options):
+    return " ".join(read(*pages, **options).text.split())
+
+
+def test_ligatures_are_spelled_out():
+    assert words(lines(r"The \001fth tank held sa\003ron and \002ax.")) == "The fifth tank held saffron and flax."
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "elsewhere", "joined"),
+    [
+        ("de-", "signed", "", "designed"),
+        ("Water-", "works", "The water works well.", "Waterworks"),
+        ("well-", "known", "", "well-known"),
+        ("Stoke-on-", "Trent", "", "Stoke-on-Trent"),
+        ("Stoke-", "on-Trent", "", "Stoke-on-Trent"),
+        ("Anglo-", "Saxon", "", "Anglo-Saxon"),
+        ("twenty-", "five", "", "twenty-five"),
+        ("1841-", "1852", "", "1841-1852"),
+        ("DIS-", "CLAIMED", "", "DISCLAIMED"),
+        ("high-", "way", "", "highway"),
+        ("co-", "op", "We like the co-op.", "co-op"),
+        ("half-", "penny", "It costs a halfpenny.", "halfpenny"),
+        ("pre-", "and post-war", "", "pre- and post-war"),
+    ],
+)
+def test_a_hyphen_at_the_end_of_a_line_or_page(above, below, elsewhere, joined):
+    first, second = f"They wrote of the {above}", f"{below} there. {elsewhere}"
+    for pages in ([lines(first, second)], [[*lines(first), at(300, 40, "1")], [*lines(second), at(300, 40, "2")]]):
+        assert words(*pages) == f"They wrote of the {joined} there. {elsewhere}".strip()
+
+
+def test_running_lines_go_and_a_sentence_runs_on_with_its_pages_right():
+    def page(number, chapter):
+        header = at(72, 755, "A History of Mills") if number % 2 else at(400, 755, chapter)
+        body = lines(f"{number}00 sacks in all. More follows here.", "In the next year the mill ground")
+        return [header, *body, at(72, 40, f"On {chapter}"), at(500, 40, f"Page {number + 6} of 20")]
+
+    document = read(*(page(number, "Wind" if number < 5 else "Water") for number in range(1, 13)))
+    assert document.text.count("A History of Mills") == 1
+    assert "Page" not in document.text
+    for number in range(2, 13):
+        start = document.text.index(f"the mill ground {number}00 sacks")
+        assert [document.page_at(start), document.page_at(start + len("the mill ground "))] == [number - 1, number]
+
+
+@pytest.mark.parametrize(
+    "footer", ["{}", "- {} -", "Page {}", "{} / 2", "Town guide | {}", "Town guide {}", "Guide, page {} of 2"]
+)
+def test_a_page_number_in_any_form_stays_out_of_the_sentence(footer):
+    pages = [lines("The bath reopened.", "The number of lockers in the room is"), lines("240, and each takes a coin.")]
+    text = words(*([*page, at(280, 40, footer.format(number))] for number, page in enumerate(pages, start=1)))
+    assert text.endswith("The number of lockers in the room is 240, and each takes a coin.")
+
+
+def test_what_only_resembles_a_running_line_stays():
+    def page(number, last):
+        rows = [("Item", "Price"), ("Oats", "12"), ("Total", f"{number}")]
+        cells = [
+            at(x, 760 - 14 * row, text)
+            for row, pair in enumerate(rows)
+            for x, text in zip((72, 300), pair, strict=True)
+        ]
+        return [*cells, at(72, 400, f"Room {number}", 18), at(72, 40, last)]
+
+    text = words(page(1, "1908"), page(2, "Call 555 0142 for keys."))
+    assert [text.count(each) for each in ("Oats", "Total", "Room", "1908", "555 0142")] == [2, 2, 2, 1, 1]
+
+
+def test_pages_that_begin_alike_by_chance_lose_nothing():
+    firsts = ["Example", "Example", *"ABCDEFGHJK"]
+    pages = [[at(72, 700, first), *lines("It is", "so.", y=660), at(72, 400, "End.")] for first in firsts]
+    assert words(*pages).count("Example") == 2
+    assert words(lines("Ada sells eggs."), lines("Ada sells eggs.")) == "Ada sells eggs."
+
+
+LEFT = ["The mill by the river was built in", "1841 by John Harker, who also de-", "signed the lock. Its wheel is made"]
+RIGHT = ["of oak and turns twice a minute.", "The bakery was opened in 1902 by", "Ada Pell, who came from Leeds."]
+
+
+@pytest.mark.parametrize("order", ["by row", "by column", "right first"])
+def test_columns_are_read_in_turn_whatever_the_order_of_drawing(order):
+    left, right = lines(*LEFT), lines(*RIGHT, x=260)
+    drawn = {"by row": [each for pair in zip(left, right, strict=True) for each in pair], "by column": left + right}
+    text = read([at(72, 730, "A title that runs across both columns", 16), *drawn.get(order, right + left)]).text
+    assert text == "A title that runs across both columns\n\n" + " ".join(LEFT + RIGHT).replace("de- ", "de")
+
+
+def test_three_columns_on_a_turned_page():
+    third = ["Her bread was sold at the market", "on Fridays, and in the shop on all", "other days of the week."]
+    columns = [lines(*texts, x=x, y=500) for texts, x in ((LEFT, 50), (RIGHT, 280), (third, 510))]
+    page = ["0 1 -1 0 612 0 cm\n", *(each for row in zip(*columns, strict=True) for each in row)]
+    assert words(page, extra="/Rotate 90") == " ".join(LEFT + RIGHT + third).replace("de- ", "de")
+
+
+@pytest.mark.parametrize("by_column", [False, True])
+def test_a_table_keeps_its_rows_and_gains_its_headings(by_column):
+    rows = [("Plan", "Price", "Users"), ("Basic", "£5", "1"), ("Family", "£12", "6")]
+    places = sorted(((row, column) for row in range(3) for column in range(3)), key=lambda place: place[by_column])
+    page = [at(72 + 100 * column, 600 - 14 * row, rows[row][column]) for row, column in places]
+    assert read(page).text == "Plan: Basic, Price: £5, Users: 1.\nPlan: Family, Price: £12, Users: 6."
+
+
+def test_a_table_of_phrases_is_not_taken_for_columns():
+    rows = [
+        ("Hire of the main hall", "Forty pounds for each day"),
+        ("Hire of the small room", "Ten pounds for each hour"),
+    ]
+    page = [
+        at(x, 600 - 14 * row, text) for row, pair in enumerate(rows) for x, text in zip((72, 300), pair, strict=True)
+    ]
+    assert read(page).text == "\n".join(map("\t".join, rows))
+
+
+def test_a_wrapped_cell_stays_whole():
+    header = [at(72, 620, "Room", font="F2"), at(200, 620, "Use", font="F2"), at(400, 620, "Key", font="F2")]
+    row = [at(72, 600, "Loft"), *lines("Drying flax in", "the winter", x=200, y=600), at(400, 600, "Ada")]
+    assert read(header + row).text == "Room: Loft, Use: Drying flax in the winter, Key: Ada."
+
+
+def test_paragraphs_are_apart_and_a_footnote_splits_no_sentence():
+    first = [
+        *lines("The mill is old, and it stands by", "the river."),
+        *lines("Its wheel was made by a smith named", y=660),
+    ]
+    note = ["BT /F1 6 Tf 72 100 Td 3 Ts (1) Tj 0 Ts /F1 8 Tf (See the survey.) Tj ET\n"]
+    assert read(first + note, lines("Osk, who lived nearby.")).text.split("\n\n") == [
+        "The mill is old, and it stands by the river.",
+        "[1] See the survey.",
+        "Its wheel was made by a smith named Osk, who lived nearby.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("base", "rise", "small", "spelled"),
+    [("10", 4, "6", "10^6"), ("1841", 4, "3", "1841 [3]"), ("40 m", 4, "2", "40 m²"), ("CO", -2, "2", "CO2")],
+)
+def test_raised_and_lowered_text(base, rise, small, spelled):
+    drawn = f"BT /F1 11 Tf 72 700 Td (It is {base}) Tj /F1 7 Tf {rise} Ts ({small}) Tj /F1 11 Tf 0 Ts ( here.) Tj ET"
+    assert words([drawn]) == f"It is {spelled} here."
+
+
+def test_filled_fields_stand_by_their_labels():
+    labels = [at(72, 700, "Name: __________"), at(320, 700, "Town"), at(72, 670, "Crop:"), at(72, 640, "Notes")]
+    labels += [at(90, 570, "Shed"), at(190, 570, "Water"), at(72, 540, "PIN:")]
+    fields = [
+        "/FT/Tx/V(Leeds)/Rect[360 696 500 712]",
+        "/FT/Tx/V(Ada Pell)/Rect[110 696 300 712]",
+        "/FT/Ch/Ff 131072/Opt[[(b)(Beans)][(k)(Kale)]]/V(k)/Rect[110 666 300 682]",
+        "/FT/Tx/V(Near the gate)/Rect[72 600 300 634]",
+        "/FT/Btn/V/Yes/AS/Yes/Rect[72 568 84 580]",
+        "/FT/Btn/V/Off/AS/Off/Rect[172 568 184 580]",
+        "/FT/Tx/F 2/V(unseen)/Rect[110 536 200 552]",
+    ]
+    assert words(labels, fields=fields) == (
+        "Name: Ada Pell. Town: Leeds. Crop: Kale. Notes: Near the gate. Shed (selected) Water (not selected) PIN:"
+    )
+
+
+@pytest.mark.parametrize("name", ["a.pdf", "download"])
+@pytest.mark.parametrize("prefix", [b"\xef\xbb\xbf\n", b"HTTP/1.1 200 OK\r\n\r\n", b"\0\1" * 900])
+def test_bytes_before_the_start_are_passed_over(prefix, name):
+    assert document_from_bytes(prefix + pdf(lines("Ada sells eggs.")), name).text == "Ada sells eggs."
+
+
+@pytest.mark.parametrize("text", ["A PDF starts with %PDF-1.4 and ends with %%EOF", "%PDF- is how a PDF starts."])
+def test_a_text_that_mentions_the_start_stays_text(text):
+    assert document_from_bytes(text.encode(), "notes").text == text
+
+
+def test_a_pdf_that_cannot_be_read_says_why(monkeypatch):
+    import pypdf
+
+    writer, locked = pypdf.PdfWriter(clone_from=io.BytesIO(pdf(lines("Secret.")))), io.BytesIO()
+    writer.encrypt("key", algorithm="RC4-128")
+    writer.write(locked)
+    monkeypatch.setenv("QAJAX_MAX_FILE_MB", "1")
+    for content, cause in (
+        (locked.getvalue(), "the PDF is locked"),
+        (pdf(lines("Cut."))[:200], "the PDF is damaged"),
+        (pdf([], [at(300, 40, "2")]), "the PDF has no text. A scan needs OCR"),
+        (pdf([" " * 2_000_000]), "holds more than 1 MB once unpacked"),
+    ):
+        with pytest.raises(QajaxError, match=f"a.pdf: {cause}"):
+            document_from_bytes(content, "a.pdf")
