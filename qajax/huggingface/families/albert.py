@@ -18,7 +18,11 @@ class Albert(Bert):
     config_keys = Bert.config_keys | {"embedding_width": "embedding_size"}
     defaults: ClassVar[dict[str, Any]] = {}
     minimums = Bert.minimums | dict.fromkeys(_DEPTH_KEYS, 1)
-    layers = Bert.layers | {"encoder/embeddings/projection": "encoder.embedding_hidden_mapping_in", "pooler": "pooler"}
+    layers = Bert.layers | {
+        "encoder/embeddings/projection": "encoder.embedding_hidden_mapping_in",
+        "pooler": "pooler",
+        "relevance/dense": "pooler",
+    }
     block_layers: ClassVar[dict[str, str]] = {
         "attention/query": "attention.query",
         "attention/key": "attention.key",

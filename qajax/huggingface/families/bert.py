@@ -30,7 +30,10 @@ class Bert(Family):
         "encoder/embeddings/norm": "embeddings.LayerNorm",
         "pooler": "pooler.dense",
         "heads/span": "qa_outputs",
+        "relevance/dense": "pooler.dense",
+        "relevance/output": "classifier",
     }
+    relevance_activation = "tanh"
     block_prefix = "encoder.layer"
     block_layers: ClassVar[dict[str, str]] = {
         "attention/query": "attention.self.query",

@@ -26,6 +26,8 @@ class DistilBert(Bert):
     depth_key = "n_layers"
     defaults: ClassVar[dict[str, Any]] = {"qa_dropout": 0.1}
     minimums: ClassVar[dict[str, int]] = {"max_position_embeddings": 1, "dim": 1, "n_layers": 1}
+    layers = Bert.layers | {"relevance/dense": "pre_classifier"}
+    relevance_activation = "relu"
     block_prefix = "transformer.layer"
     block_layers: ClassVar[dict[str, str]] = {
         "attention/query": "attention.q_lin",

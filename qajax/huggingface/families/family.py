@@ -45,6 +45,8 @@ class Family:
     """The lowest value of each integer key that qajax computes with before the rest of the config is validated."""
     layers: ClassVar[dict[str, str]]
     """transformers' name for each layer outside the blocks, by qajax's path."""
+    relevance_activation: str | None = None
+    """The activation between the two layers of a cross-encoder's head, or None if qajax cannot read that head."""
     block_prefix: str
     block_layers: ClassVar[dict[str, str]]
     """transformers' name for each layer of a block. Layers with one name are parts of one tensor, in this order."""

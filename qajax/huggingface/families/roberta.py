@@ -9,6 +9,7 @@ from qajax.huggingface.families.family import HubConfig, Settings
 class Roberta(Bert):
     model_type, class_prefix, tensor_prefix = "roberta", "Roberta", "roberta"
     minimums = Bert.minimums | {"pad_token_id": 0}
+    layers = Bert.layers | {"relevance/dense": "classifier.dense", "relevance/output": "classifier.out_proj"}
 
     def first_position(self, config: HubConfig) -> int:
         return config["pad_token_id"] + 1
