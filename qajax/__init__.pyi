@@ -5,6 +5,7 @@ from .inference.classifier import Classifier as Classifier
 from .inference.language_model import LanguageModel as LanguageModel
 from .inference.pipeline import pipeline as pipeline
 from .inference.reader import Reader as Reader
+from .inference.texts import Retrieved as Retrieved
 from .model import Model as Model
 from .progress import Progress as Progress
 from .progress import on_progress as on_progress

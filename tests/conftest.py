@@ -8,6 +8,7 @@ from typing import NamedTuple
 import huggingface_hub.constants
 import hypothesis
 import jax
+import numpy as np
 import pytest
 import toy
 
@@ -21,6 +22,7 @@ hypothesis.settings.load_profile("seeded")
 # Toy models spend their time compiling, not running.
 os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_optimization_level=0"
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+os.environ["QAJAX_RANKER"] = "none"  # The default one is on the Hub, and the quick tests need no network.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -75,6 +77,14 @@ def tokenizer():
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     return toy.write_checkpoint(tmp_path_factory.mktemp("tiny-albert"))
+
+
+@pytest.fixture(scope="session")
+def ranker_folder(tmp_path_factory):
+    def add_head(weights):
+        weights |= {"classifier.weight": weights["albert.pooler.weight"][:1], "classifier.bias": np.float32([9])}
+
+    return toy.write_checkpoint(tmp_path_factory.mktemp("tiny-ranker"), add_head, id2label={"0": "relevant"})
 
 
 @pytest.fixture(scope="session")

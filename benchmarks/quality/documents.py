@@ -11,16 +11,19 @@ from pathlib import Path
 from statistics import fmean
 
 import qajax
-from qajax.data.qa.questions import Question
+from benchmarks.quality.ranked_readings import holds_answer
+from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
 from qajax.documents.collection import Collection
+from qajax.documents.passages import Passage
 from qajax.inference.answers import AbstentionRule, Excerpt, RankedSpans
 from qajax.inference.reader import DEFAULT_MODEL, DEFAULT_PASSAGES
 from qajax.inference.reading import read_contexts, read_excerpts
-from qajax.kinds import kind_of
 from qajax.metrics import squad
 from qajax.runtime.memory import keep_freed_memory
+
+_TIMED_QUESTIONS = 100
 
 
 def f1(readings: Sequence[RankedSpans], questions: Sequence[Question], rule: AbstentionRule) -> float:
@@ -30,62 +33,84 @@ def f1(readings: Sequence[RankedSpans], questions: Sequence[Question], rule: Abs
     )
 
 
-def is_retrieved(question: Question, collection: Collection, passages: int) -> bool:
-    """Says whether a retrieved passage holds the first gold answer, at its place in the question's own paragraph."""
-    gold = (question.answers or ())[0]
-    return any(
-        (start := passage.document.text.find(question.context)) >= 0
-        and passage.start <= start + gold.start
-        and start + gold.end <= passage.end
-        for passage in collection.best(question.text, passages)
-    )
+def is_retrieved(question: Question, excerpts: Sequence[Excerpt]) -> bool:
+    passages = (Passage(each.document, each.offsets[0], each.offsets[-1] + 1) for each in excerpts)
+    return any(holds_answer(passage, question) for passage in passages)
+
+
+def as_files(data: QuestionSet) -> tuple[Collection, dict[str, str]]:
+    """Returns the articles, indexed from files, and each article's source."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = {key: Path(folder, f"{number:04}.txt") for number, key in enumerate(data.articles)}
+        for key, path in files.items():
+            path.write_bytes("\n\n".join(data.articles[key]).encode())
+        return qajax.Reader.index(Path(folder)), {key: str(path) for key, path in files.items()}
+
+
+def measure_answers(reader: qajax.Reader, data: QuestionSet, asked: QuestionSet, options: argparse.Namespace) -> None:
+    (collection, sources), questions = as_files(data), asked.questions
+
+    def ask(question: Question, is_absent: bool) -> tuple[list[Excerpt], RankedSpans]:
+        """Reads one question as `Reader.ask` does, but returns the ranked spans so that either rule can be applied."""
+        without = sources[question.article] if is_absent else None
+        excerpts = reader.retriever.excerpts(question.text, collection, options.passages, without)
+        return excerpts, read_excerpts(reader.predictor, [(question.text, excerpts)], 1, top_k=1)[0]
+
+    chosen, present = zip(*(ask(question, is_absent=False) for question in questions), strict=True)
+    rule, recall = AbstentionRule(reader.threshold), fmean(map(is_retrieved, questions, chosen))
+    print(f"{collection}: recall {recall:.1%} from {fmean(map(len, chosen)):.2f} passages a question")
+    print(f"F1 {f1(present, questions, rule):.2f}", flush=True)
+    absent = [ask(question, is_absent=True)[1] for question in questions]
+    print(f"False answers {fmean(ranked.is_answered(rule) for ranked in absent):.1%}", flush=True)
+
+    if options.calibration_questions:
+        used = asked.contexts()
+        others = data.with_questions([q for q in data.questions if q.answers and q.context not in used])
+        held_out = sample(others, options.calibration_questions, seed=1)
+        model = qajax.calibrate(
+            reader.model, held_out, level="document", passages=options.passages, ranker=options.ranker
+        )
+        rule = AbstentionRule(reader.threshold, model.calibrations["document"].least_evidence)
+        false_answers = fmean(ranked.is_answered(rule) for ranked in absent)
+        print(f"Calibrated: F1 {f1(present, questions, rule):.2f}, false answers {false_answers:.1%}")
+
+
+def measure_speed(reader: qajax.Reader, data: QuestionSet, asked: QuestionSet, options: argparse.Namespace) -> None:
+    """Times `ask` with the ranker and with BM25 alone. They take turns at each question, and nothing compiles."""
+    collection, readers = as_files(data)[0], (reader, qajax.Reader(reader.model, ranker=None))
+    questions, seconds = sample(asked, _TIMED_QUESTIONS, seed=0).questions, [0.0, 0.0]
+    for each in readers:
+        each.warm_up(batches=False)
+        each.ask(questions[0].text, collection)
+    for question in questions:
+        for index, each in enumerate(readers):
+            started = time.perf_counter()
+            each.ask(question.text, collection, passages=options.passages)
+            seconds[index] += (time.perf_counter() - started) / len(questions)
+    print(f"Seconds a question: {seconds[0]:.2f}, and {seconds[1]:.2f} with BM25 alone: {seconds[0] / seconds[1]:.2f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
+    parser.add_argument("--measure", choices=("answers", "speed", "gold"), default="answers")
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--ranker", default="auto")
     parser.add_argument("--questions", type=int, default=500)
-    parser.add_argument("--calibration-questions", type=int, default=500)
+    parser.add_argument("--calibration-questions", type=int, default=0)
     parser.add_argument("--passages", type=int, default=DEFAULT_PASSAGES)
     options = parser.parse_args()
     keep_freed_memory()
-    data, model = read_questions(options.data).require_labels(), qajax.load(options.model)
+    data, reader = (
+        read_questions(options.data).require_labels(),
+        qajax.Reader.load(options.model, ranker=options.ranker),
+    )
     asked = sample(data.with_questions([q for q in data.questions if q.answers]), options.questions, seed=0)
-    used = asked.contexts()
-    others = data.with_questions([q for q in data.questions if q.answers and q.context not in used])
-
-    with tempfile.TemporaryDirectory() as folder:
-        files = {key: Path(folder, f"{number:04}.txt") for number, key in enumerate(data.articles)}
-        for key, path in files.items():
-            path.write_bytes("\n\n".join(data.articles[key]).encode())
-        collection = qajax.Reader.index(Path(folder))
-    predictor, questions = kind_of(model.config).make_predictor(model, "auto"), asked.questions
-
-    def ask(question: Question, is_absent: bool) -> RankedSpans:
-        """Reads one question as `Reader.ask` does, but returns the ranked spans so that either rule can be applied."""
-        passages = collection.best(question.text, options.passages, str(files[question.article]) if is_absent else None)
-        return next(
-            read_excerpts(predictor, [(question.text, [*map(Excerpt.of, passages)])], model.config.decoding.n_best)
-        )
-
-    absent = [ask(question, is_absent=True) for question in questions]  # This also compiles the shapes.
-    started = time.perf_counter()
-    present = [ask(question, is_absent=False) for question in questions]
-    seconds = (time.perf_counter() - started) / len(questions)
-    recall = fmean(is_retrieved(question, collection, options.passages) for question in questions)
-    print(f"{collection}: recall {recall:.1%} at {options.passages}, {seconds:.2f} s a question")
-    on_gold = f1([*read_contexts(predictor, asked)], questions, AbstentionRule(model.threshold))
-    print(f"Given the gold paragraph: F1 {on_gold:.2f}")
-
-    held_out = sample(others, options.calibration_questions, seed=1)
-    fitted = qajax.calibrate(model, held_out, level="document", passages=options.passages).calibrations["document"]
-    for name, rule in (
-        ("Before", AbstentionRule(model.threshold)),
-        ("After", AbstentionRule(model.threshold, fitted.least_evidence)),
-    ):
-        false_answers = fmean(ranked.is_answered(rule) for ranked in absent)
-        print(f"{name} calibrating: F1 {f1(present, questions, rule):.2f}, false answers {false_answers:.1%}")
+    if options.measure == "gold":
+        on_gold = f1([*read_contexts(reader.predictor, asked)], asked.questions, AbstentionRule(reader.threshold))
+        print(f"Given the gold paragraph: F1 {on_gold:.2f}")
+    else:
+        (measure_answers if options.measure == "answers" else measure_speed)(reader, data, asked, options)
 
 
 if __name__ == "__main__":

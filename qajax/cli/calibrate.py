@@ -14,6 +14,7 @@ from qajax.cli.options import (
     ModelArgument,
     Overwrite,
     Passages,
+    RankerOption,
     SkipBad,
 )
 from qajax.errors import QajaxError
@@ -38,6 +39,7 @@ def calibrate(
         Literal["paragraph", "article"], typer.Option(help="What the bound takes to be independent.")
     ] = "paragraph",
     passages: Passages = None,
+    ranker: RankerOption = "auto",
     absent: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Ask this share without their own article: 0.5 unless set.")
     ] = None,
@@ -53,9 +55,10 @@ def calibrate(
     from qajax.storage.export import check_destination
     from qajax.storage.loading import load_trained
 
-    of_documents: dict[str, Any] = {k: v for k, v in (("passages", passages), ("absent", absent)) if v is not None}
+    given = {"passages": passages, "absent": absent, "ranker": None if ranker == "auto" else ranker}
+    of_documents: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if of_documents and level != "document":
-        raise QajaxError("--passages and --absent are for --level document.")
+        raise QajaxError("--passages, --ranker and --absent are for --level document.")
     check_destination(out, overwrite)
     questions = sample(read_questions(data, skip_bad).require_labels(), limit, seed=0)
     calibrated = qajax.calibrate(

@@ -31,7 +31,11 @@ PrecisionOption = Annotated[
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out faulty rows with a warning.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Passages = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="How many passages to read: 3, or as calibrated.")
+    int | None, typer.Option(min=1, metavar="N", help="The most passages to read: 3, or as calibrated.")
+]
+RankerOption = Annotated[
+    str,
+    typer.Option(metavar="MODEL|none", help="The cross-encoder that reranks passages. auto: a small one, for English."),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=3.")]

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import qajax
-from qajax.cli.options import Checkpoint, ModelArgument, Passages, PrecisionOption, Threshold
+from qajax.cli.options import Checkpoint, ModelArgument, Passages, PrecisionOption, RankerOption, Threshold
 from qajax.errors import QajaxError
 from qajax.files import local_path
 from qajax.runtime.signals import deferring_stops
@@ -31,6 +31,7 @@ def serve(
     ] = None,
     max_queue: Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="Requests in progress at once.")] = 64,
     passages: Passages = None,
+    ranker: RankerOption = "auto",
     threshold: Threshold = None,
     checkpoint: Checkpoint = "best",
     precision: PrecisionOption = "auto",
@@ -50,7 +51,7 @@ def serve(
     # The address is tried before the slow work, but not held during it, since a client would wait with no reply.
     listening.listen(host, port).close()
     documents = qajax.Reader.index([local_path(path) for path in paths]) if paths else None
-    reader = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision)
+    reader = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision, ranker=ranker)
     service = Service(reader, documents, passages)
     with listening.listen(host, port) as listener, deferring_stops() as stop:
         listening.serve(service, listener, token, max_queue, lambda: stop.signal is not None)

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import regex
@@ -25,9 +25,19 @@ _ACCENT = regex.compile(r"\p{M}")
 class Collection:
     """Documents cut into passages and indexed for search. `Reader.index` makes one, and any reader can use it."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Document], *, is_retrieved: bool = False) -> None:
         self.documents = documents
         self.passages = [passage for document in documents for passage in cut_passages(document)]
+        self.is_retrieved = is_retrieved
+        """Whether the user's own retriever chose the passages. It may match by meaning, so BM25 must not drop any."""
+        self.context: str | None = None
+        """The string that the collection was made from, if any. A short one is read whole."""
+
+    @classmethod
+    def of_context(cls, context: str) -> Self:
+        collection = cls([Document(context)])
+        collection.context = context
+        return collection
 
     def __repr__(self) -> str:
         return f"<Collection of {len(self.documents):,} documents in {len(self.passages):,} passages>"
@@ -51,7 +61,7 @@ class Collection:
         # Importing scikit-learn takes a second, and short texts are never ranked.
         from sklearn.feature_extraction.text import CountVectorizer
 
-        texts = [passage.document.text[passage.start : passage.end] for passage in self.passages]
+        texts = [passage.tidied()[0] for passage in self.passages]
         if not any(map(_terms, texts)):
             return None
         vectorizer = CountVectorizer(analyzer=_terms, dtype=np.float32)

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple, Self
 
 from qajax.documents.document import Document
 from qajax.documents.passages import Passage, sentence_in
+from qajax.inference.candidates import PlacedSpan, different_answers
 from qajax.metrics.calibration import ConfidenceCurve
 from qajax.tasks.span_qa.evidence import evidence, margin_over_null
 from qajax.tasks.span_qa.prediction import Prediction, Span
@@ -24,6 +26,8 @@ class Candidate(Span):
     source: str | None
     page: int | None
     sentence: str
+    confidence: float
+    """The confidence that this span is right, on the scale of `Answer.confidence`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +55,7 @@ class Answer:
     no_answer_score: float
     """The model's score for abstaining. Higher means less answerable. It is a logit difference, not a probability."""
     candidates: tuple[Span, ...] = field(repr=False)
-    """The best distinct spans, best first, whether or not the model abstains."""
+    """The best different answers, best first, whether or not the model abstains."""
 
 
 class AbstentionRule(NamedTuple):
@@ -64,33 +68,51 @@ class AbstentionRule(NamedTuple):
 
 
 class RankedSpans(NamedTuple):
-    """A model's best spans and scores for one question, before an `AbstentionRule` is applied."""
+    """A model's different answers to one question, best first, before an `AbstentionRule` is applied."""
 
-    candidates: tuple[Span, ...]
-    best: Candidate | None
-    no_answer_score: float
-    evidence: float
-    """The model's own log-odds that the best span is right."""
+    placed: Sequence[PlacedSpan]
+    evidences: Sequence[float]
+    """The model's own log-odds that each of them is right."""
+    spans: tuple[Span, ...] | None = None
+    """The spans to list in place of the different answers, if the question came with its own context."""
+
+    @property
+    def best_text(self) -> str | None:
+        return self.placed[0].text if self.placed else None
+
+    @property
+    def evidence(self) -> float:
+        return self.evidences[0] if self.placed else -math.inf
 
     def is_answered(self, rule: AbstentionRule) -> bool:
         if rule.least_evidence is None:
-            return self.best is not None and self.no_answer_score <= rule.threshold
+            return bool(self.placed) and self.placed[0].no_answer_score <= rule.threshold
         return self.evidence >= rule.least_evidence
 
     def answer(self, rule: AbstentionRule) -> Answer:
+        curve = rule.curve or ConfidenceCurve()
+        candidates = tuple(
+            _candidate(span, float(curve(each))) for span, each in zip(self.placed, self.evidences, strict=True)
+        )
         declined = Answer(
             answer=None,
             start=None,
             end=None,
-            confidence=float((rule.curve or ConfidenceCurve())(self.evidence)),
+            confidence=float(curve(self.evidence)),
             calibrated=rule.curve is not None,
-            no_answer_score=finite_score(self.no_answer_score),
-            candidates=self.candidates,
+            no_answer_score=finite_score(self.placed[0].no_answer_score if self.placed else math.inf),
+            candidates=candidates if self.spans is None else self.spans,
         )
-        if not (best := self.best) or not self.is_answered(rule):
+        if not candidates or not self.is_answered(rule):
             return declined
-        place = {name: getattr(best, name) for name in ("source", "start", "end", "page", "sentence")}
-        return replace(declined, answer=best.text, **place)
+        place = {name: getattr(candidates[0], name) for name in ("source", "start", "end", "page", "sentence")}
+        return replace(declined, answer=candidates[0].text, **place)
+
+
+def _candidate(span: PlacedSpan, confidence: float) -> Candidate:
+    document, start, end = span.document, span.start, span.end
+    place = document.source, document.page_at(start), sentence_in(document, start, end)
+    return Candidate(span.text, start, end, span.score, *place, confidence)
 
 
 class Excerpt(NamedTuple):
@@ -100,6 +122,8 @@ class Excerpt(NamedTuple):
     text: str
     offsets: Sequence[int]
     """The offset in the document of each character of `text`."""
+    penalty: float = 0.0
+    """What is added to the model's no-answer score for it, because a ranker doubts that it is relevant."""
 
     @classmethod
     def whole(cls, text: str) -> Self:
@@ -113,25 +137,23 @@ class Excerpt(NamedTuple):
 def rank_spans(
     excerpts: Sequence[Excerpt], predictions: Sequence[Prediction], abstains: bool, top_k: int, n_best: int
 ) -> RankedSpans:
-    """Merges one question's predictions, one for each excerpt, into its best `top_k` distinct spans.
+    """Merges one question's predictions, one for each excerpt, into its best `top_k` different answers.
 
     Only the first `n_best` spans of each prediction count towards the evidence, so a larger `top_k` does not change the
     confidence.
     """
+    predictions = [each.penalized(excerpt.penalty) for excerpt, each in zip(excerpts, predictions, strict=True)]
     spans = [
-        (margin_over_null(span, prediction, abstains), prediction, excerpt, span)
+        PlacedSpan(
+            excerpt.document,
+            *excerpt.document.span_of(excerpt.offsets[span.start : span.end]),
+            seen_text=span.text,
+            score=margin_over_null(span, prediction, abstains),
+            no_answer_score=prediction.no_answer_score,
+        )
         for excerpt, prediction in zip(excerpts, predictions, strict=True)
-        for span in prediction.spans
+        for span in prediction.spans[: 1 if top_k == 1 else None]
     ]
-    spans.sort(key=lambda entry: -entry[0])
-    found: dict[tuple[Document, int, int], Candidate] = {}
-    for score, _, (document, _, offsets), span in spans:
-        start, end = document.span_of(offsets[span.start : span.end])
-        if len(found) < top_k and (document, start, end) not in found:  # Overlapping passages repeat spans.
-            place = document.source, document.page_at(start), sentence_in(document, start, end)
-            found[document, start, end] = Candidate(document.text[start:end], start, end, score, *place)
-    candidates = tuple(found.values())
-    strength = evidence([replace(each, spans=each.spans[:n_best]) for each in predictions], abstains)
-    if not candidates:
-        return RankedSpans((), None, math.inf, strength)
-    return RankedSpans(candidates, candidates[0], spans[0][1].no_answer_score, strength)
+    placed = list(islice(different_answers(sorted(spans, key=lambda span: -span.score)), top_k))
+    counted = [replace(each, spans=each.spans[:n_best]) for each in predictions]
+    return RankedSpans(placed, [evidence(counted, abstains, of=(span.seen_text, span.score)) for span in placed])

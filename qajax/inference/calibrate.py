@@ -19,9 +19,10 @@ from qajax.documents.collection import Collection
 from qajax.documents.document import Document
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
-from qajax.inference.answers import AbstentionRule, Excerpt, RankedSpans
+from qajax.inference.answers import AbstentionRule, RankedSpans
 from qajax.inference.reader import DEFAULT_PASSAGES, as_questions
 from qajax.inference.reading import read_contexts, read_excerpts
+from qajax.inference.retrieval import Retriever
 from qajax.kinds import kind_of
 from qajax.metrics import squad
 from qajax.metrics.calibration import Calibration, ConfidenceCurve, Level, calibration_error, reliability, risk_coverage
@@ -55,6 +56,7 @@ def calibrate(
     by: Literal["paragraph", "article"] = "paragraph",
     passages: int = DEFAULT_PASSAGES,
     absent: float = 0.5,
+    ranker: PathLike | None = "auto",
 ) -> Model:
     """Returns a copy of `model` whose confidence is a probability, fitted to the labelled questions in `data`.
 
@@ -63,8 +65,8 @@ def calibrate(
     be independent. Paragraphs that the model was trained on are left out of `data`.
 
     The level "paragraph" is for a given context, and "document" for `Reader.ask` over many passages. At document level,
-    the model reads `passages` passages, and the share `absent` of the questions are asked without their own article.
-    `docs/calibration.md` has the assumptions.
+    the model reads at most `passages` passages, `ranker` is as for `Reader`, and the share `absent` of the questions
+    are asked without their own article. `docs/calibration.md` has the assumptions.
     """
     given = dict(precision=precision, level=level, min_f1=min_f1, by=by, passages=passages, absent=absent)  # noqa: C408
     settings, data = validate(_Settings, given, "calibrate"), as_questions(data).require_labels()
@@ -74,20 +76,22 @@ def calibrate(
     total, data = len(data.questions), _without_training_paragraphs(model, data)
 
     golds = list(data.golds().values())
+    predictor, reranking = kind_of(model.config).make_predictor(model, "auto"), None
     if level == "paragraph":
-        readings = list(read_contexts(kind_of(model.config).make_predictor(model, "auto"), data))
+        readings = list(read_contexts(predictor, data))
     else:
         is_absent = np.random.default_rng(0).permutation(len(golds)) < round(absent * len(golds))
-        readings = _in_documents(
-            kind_of(model.config).make_predictor(model, "auto"), data, is_absent.tolist(), passages
-        )
+        retriever = Retriever(ranker, "auto")
+        readings = _in_documents(predictor, retriever, data, is_absent.tolist(), passages)
+        reranking = retriever.to_store()
         golds = [[] if gone else answers for answers, gone in zip(golds, is_absent, strict=True)]
-    fitted = _fit(readings, golds, data, settings, model).model_copy(update={"left_out": total - len(data.questions)})
+    fitted = _fit(readings, golds, data, settings, model)
+    fitted = fitted.model_copy(update={"left_out": total - len(data.questions), "reranking": reranking})
     return replace(model, calibrations={**model.calibrations, level: fitted})
 
 
 def _in_documents(
-    predictor: Predictor, data: QuestionSet, is_absent: Sequence[bool], passages: int
+    predictor: Predictor, retriever: Retriever, data: QuestionSet, is_absent: Sequence[bool], passages: int
 ) -> list[RankedSpans]:
     """Reads each question against all of the articles, or against all but its own where `is_absent` is true."""
     paragraphs: dict[str, dict[str, None]] = defaultdict(dict)
@@ -102,10 +106,10 @@ def _in_documents(
         )
     collection = Collection([Document("\n\n".join(texts), key) for key, texts in paragraphs.items()])
     asked = (
-        (q.text, [*map(Excerpt.of, collection.best(q.text, passages, without=_article(q) if gone else None))])
+        (q.text, retriever.excerpts(q.text, collection, passages, without=_article(q) if gone else None))
         for q, gone in zip(data.questions, is_absent, strict=True)
     )
-    return list(read_excerpts(predictor, asked, top_k=1))
+    return read_excerpts(predictor, asked, len(data.questions), top_k=1)
 
 
 def _article(question: Question) -> str:
@@ -124,7 +128,7 @@ def _fit(
         raise QajaxError(f"{data.source}: every context is blank, so there is no answer to calibrate.")
     exact, f1 = np.array(
         [
-            squad.score_answer(ranked.best.text, answers, data.version) if ranked.best and answers else (0.0, 0.0)
+            squad.score_answer(ranked.best_text, answers, data.version) if ranked.best_text and answers else (0.0, 0.0)
             for ranked, answers in zip(readings, golds, strict=True)
         ]
     ).T

@@ -1,9 +1,8 @@
 """Defines `Reader`, which answers questions with a trained model and scores the model on labelled data."""
 
 import math
-import os
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self, overload
 
 from qajax.data.formats.in_memory import DataSource
@@ -11,13 +10,13 @@ from qajax.data.qa.overlap import count_trained_on
 from qajax.data.qa.questions import LONGEST_QUESTION, QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.documents.collection import Collection, warm_up_search
-from qajax.documents.document import Document
-from qajax.documents.folders import read_documents
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
 from qajax.inference.answers import AbstentionRule, Answer, Excerpt
 from qajax.inference.paragraph_curve import ParagraphCurve, paragraph_curve
 from qajax.inference.reading import read_contexts, read_excerpts
+from qajax.inference.retrieval import Retriever
+from qajax.inference.texts import Texts, as_collection
 from qajax.kinds import kind_of
 from qajax.metrics.calibration import Level
 from qajax.model import Model
@@ -29,8 +28,6 @@ from qajax.tasks.span_qa import scoring
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
 DEFAULT_PASSAGES = 3
 
-Texts = str | os.PathLike[str] | Sequence[os.PathLike[str]] | Mapping[str, str] | Collection
-
 
 class Reader:
     """Answers questions with spans of your own text, or abstains where the text has no answer.
@@ -39,19 +36,27 @@ class Reader:
     question of a data set, and `evaluate` scores the model on a labelled one.
     """
 
-    def __init__(self, model: Model, *, threshold: float | None = None, precision: Precision = "auto") -> None:
+    def __init__(
+        self,
+        model: Model,
+        *,
+        threshold: float | None = None,
+        precision: Precision = "auto",
+        ranker: PathLike | None = "auto",
+    ) -> None:
         """Makes a reader from a `Model`.
 
         `threshold` replaces the model's own threshold and any calibrated cut-off; `math.inf` never abstains.
         `precision` is the floating-point type to compute in. "auto" chooses it for this machine, whatever the model was
-        trained in.
+        trained in. `ranker` is the Hub name or folder of the cross-encoder that reranks passages for `ask`, or None for
+        BM25 alone. "auto" is what the model was calibrated with, or else a small one that is used for English only.
         """
-        if threshold is not None and not threshold > -math.inf:
-            raise QajaxError(f"The threshold must be a number or inf, not {threshold}.")
+        _check_threshold(threshold)
         self.model = replace(model)  # A copy checks its calibrations again, in case the weights were changed in place.
         self.threshold = model.threshold if threshold is None else threshold
-        self._is_overruled = threshold is not None
+        self._given_threshold = threshold
         self.predictor = kind_of(model.config).make_predictor(model, precision)
+        self.retriever = Retriever(ranker, precision, self.model.calibrations.get("document"))
 
     @classmethod
     def load(
@@ -61,78 +66,96 @@ class Reader:
         *,
         threshold: float | None = None,
         precision: Precision = "auto",
+        ranker: PathLike | None = "auto",
     ) -> Self:
         """Loads a reader from a run folder, an export, or a fine-tuned Hugging Face folder or Hub name.
 
-        `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step. `threshold` and
-        `precision` are as for the constructor.
+        `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step. The other arguments
+        are as for the constructor.
         """
         enable_compilation_cache()  # Loading compiles too, if it has to draw a head that the checkpoint lacks.
-        return cls(load_trained(model, checkpoint), threshold=threshold, precision=precision)
+        return cls(load_trained(model, checkpoint), threshold=threshold, precision=precision, ranker=ranker)
 
     def warm_up(self, *, batches: bool = True) -> None:
-        """Runs the model once on every shape of input, so that no later call waits for a compilation.
+        """Runs the model and the ranker on every shape of input, so that no later call waits for a compilation.
 
         With `batches=False` it covers only calls that read a few windows, as one question usually does. That is much
         quicker on a CPU.
         """
         self.predictor.warm_up(batches)
         warm_up_search()
+        for step in self.retriever.warm_up_steps():
+            step()
 
     @staticmethod
     def index(text: Texts) -> Collection:
         """Reads and indexes documents once, and returns a collection that `ask` can reuse for many questions.
 
-        A str is the text itself, never a file name. A `pathlib.Path`, or a list of them, names files or folders. A dict
-        maps names to texts.
+        A str is the text itself, and is refused if it names a file or folder. A `pathlib.Path`, or a list of them,
+        names files or folders. A dict maps names to texts. A list of `Retrieved` holds passages already chosen.
         """
-        if isinstance(text, Collection):
-            return text
-        if isinstance(text, str):
-            return Collection([Document(text)])
-        if isinstance(text, Mapping) and all(isinstance(each, str) for each in text.values()):
-            return Collection([Document(each, str(name)) for name, each in text.items()])
-        paths = [text] if isinstance(text, os.PathLike) else text
-        if not isinstance(paths, list | tuple) or not all(isinstance(path, os.PathLike) for path in paths):
-            raise QajaxError(
-                "The text to read must be a string, a pathlib.Path, a list of Paths or a dict of strings by name, "
-                f"not this {type(text).__name__}."
-            )
-        return Collection(read_documents(paths))
-
-    @overload
-    def ask(self, question: str, text: Texts, *, passages: int | None = ..., top_k: int | None = ...) -> Answer: ...
+        return as_collection(text)
 
     @overload
     def ask(
-        self, question: list[str], text: Texts, *, passages: int | None = ..., top_k: int | None = ...
+        self,
+        question: str,
+        text: Texts,
+        *,
+        passages: int | None = ...,
+        top_k: int | None = ...,
+        threshold: float | None = ...,
+    ) -> Answer: ...
+
+    @overload
+    def ask(
+        self,
+        question: list[str],
+        text: Texts,
+        *,
+        passages: int | None = ...,
+        top_k: int | None = ...,
+        threshold: float | None = ...,
     ) -> list[Answer]: ...
 
     def ask(
-        self, question: str | list[str], text: Texts, *, passages: int | None = None, top_k: int | None = None
+        self,
+        question: str | list[str],
+        text: Texts,
+        *,
+        passages: int | None = None,
+        top_k: int | None = None,
+        threshold: float | None = None,
     ) -> Answer | list[Answer]:
         """Returns the `Answer` to a question about `text`, or a list of answers for a list of questions.
 
-        `text` is anything that `index` takes or returns, and may be of any length. The model reads only the `passages`
-        passages that best match the question: 3 by default, or as many as it was calibrated with. `top_k` limits
-        `Answer.candidates`. If the model abstains, `Answer.answer` is None.
+        `text` is anything that `index` takes or returns, and may be of any length. The model reads only the passages
+        that best match the question, `passages` at most: 3 by default, or as many as it was calibrated with. `top_k`
+        limits `Answer.candidates`. `threshold` is as for the constructor, for this call. If the model abstains,
+        `Answer.answer` is None.
         """
         questions = question if isinstance(question, list | tuple) else [question]
         if not all(isinstance(each, str) and each.strip() for each in questions):
             raise QajaxError("The question must be a string with some text in it, or a list of such.")
         if (longest := max(map(len, questions), default=0)) > LONGEST_QUESTION:
             raise QajaxError(f"The question has {longest:,} characters, and the limit is {LONGEST_QUESTION:,}.")
-        fitted = self.model.calibrations.get("document")
-        passages = _count("passages", passages, (fitted and fitted.passages) or DEFAULT_PASSAGES)
-        top_k, collection = _count("top_k", top_k, self.predictor.n_best), self.index(text)
+        _check_threshold(threshold)
+        _check_counts(passages=passages, top_k=top_k)
+        fitted, collection = self.model.calibrations.get("document"), self.index(text)
+        limit = passages or (fitted and fitted.passages) or DEFAULT_PASSAGES
+        whole = collection.context if len(collection.passages) <= limit else None
 
-        is_read_whole = isinstance(text, str) and len(collection.passages) <= passages
-        rule = self._rule("paragraph" if len(collection.passages) < 2 else "document", passages)
-        asked = (
-            (each, [Excerpt.whole(str(text))] if is_read_whole else [*map(Excerpt.of, collection.best(each, passages))])
-            for each in questions
-        )
-        answers = [ranked.answer(rule) for ranked in read_excerpts(self.predictor, asked, top_k)]
+        def excerpts(asked: str) -> list[Excerpt]:
+            return self.retriever.excerpts(asked, collection, limit) if whole is None else [Excerpt.whole(whole)]
+
+        readings = read_excerpts(self.predictor, ((each, excerpts(each)) for each in questions), len(questions), top_k)
+        if len(collection.passages) < 2:
+            rule = self._rule("paragraph", threshold)
+        else:
+            skips_ranker = whole is not None and self.retriever.settings is not None
+            is_as_fitted = self.retriever.is_as_fitted and not (collection.is_retrieved or skips_ranker)
+            rule = self._rule("document", threshold, is_apt=bool(is_as_fitted and fitted and fitted.passages == limit))
+        answers = [ranked.answer(rule) for ranked in readings]
         return answers if questions is question else answers[0]
 
     def predict(self, data: DataSource | QuestionSet) -> dict[str, Answer]:
@@ -140,7 +163,7 @@ class Reader:
 
         `data` is a file, a Hub data set or rows from Python, and needs no labels.
         """
-        data, rule = as_questions(data), self._rule("paragraph")
+        data, rule = as_questions(data), self._rule("paragraph", borrows=False)
         readings = read_contexts(self.predictor, data)
         return {question.id: each.answer(rule) for question, each in zip(data.questions, readings, strict=True)}
 
@@ -169,25 +192,33 @@ class Reader:
     def _count_trained_on(self, data: QuestionSet) -> dict[str, int]:
         return count_trained_on(data, kind_of(self.model.config).training_paragraphs(self.model))
 
-    def _rule(self, level: Level, passages: int | None = None) -> AbstentionRule:
-        """Returns the abstention rule for `level`. `passages` is None if none are retrieved, as in `predict`."""
-        calibrations = self.model.calibrations
-        fitted = calibrations.get(level)
-        is_apt = fitted is not None and (level == "paragraph" or fitted.passages == passages)
-        if fitted is None and passages:
-            # The other level's cut-off guarantees nothing here, but it is applied since the user asked for caution.
-            fitted = next(iter(calibrations.values()), None)
-        if fitted is None:
-            return AbstentionRule(self.threshold)
-        least_evidence = None if self._is_overruled else fitted.least_evidence
-        return AbstentionRule(self.threshold, least_evidence, fitted.curve if is_apt else None)
+    def _rule(
+        self, level: Level, threshold: float | None = None, *, is_apt: bool = True, borrows: bool = True
+    ) -> AbstentionRule:
+        """Returns the abstention rule for `level`. `is_apt` says whether the text is read as its calibration's was.
+
+        With `borrows`, the other level's cut-off stands in for a missing one. It guarantees nothing here, but it is
+        applied since the user asked for caution.
+        """
+        calibrations, given = self.model.calibrations, self._given_threshold if threshold is None else threshold
+        own = calibrations.get(level)
+        fitted = own or (next(iter(calibrations.values()), None) if borrows else None)
+        least_evidence = fitted.least_evidence if fitted and given is None else None
+        return AbstentionRule(
+            self.threshold if threshold is None else threshold, least_evidence, own.curve if own and is_apt else None
+        )
 
 
 def as_questions(data: DataSource | QuestionSet) -> QuestionSet:
     return data if isinstance(data, QuestionSet) else read_questions(data)
 
 
-def _count(name: str, given: int | None, default: int) -> int:
-    if given is not None and (type(given) is not int or given < 1):
-        raise QajaxError(f"{name} must be a whole number above 0, not {quoted(given)}.")
-    return given or default
+def _check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not (isinstance(threshold, Real) and threshold > -math.inf):
+        raise QajaxError(f"The threshold must be a number or inf, not {quoted(threshold)}.")
+
+
+def _check_counts(**counts: int | None) -> None:
+    for name, given in counts.items():
+        if given is not None and (type(given) is not int or given < 1):
+            raise QajaxError(f"{name} must be a whole number above 0, not {quoted(given)}.")

@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from qajax.config import Config
 from qajax.metrics.precision_bound import RISK
+from qajax.metrics.reranking import Reranking
 
 Points = tuple[tuple[float, float], ...]
 
@@ -77,6 +78,8 @@ class Calibration(Config):
     """The F1 from which an answer counts as right. If None, only an exact match does."""
     passages: PositiveInt | None
     """The number of passages read for each question at document level. None at paragraph level."""
+    reranking: Reranking | None = None
+    """How those passages were reranked. None if they were BM25's best."""
     source: str
     """The name of the calibration data."""
     questions: PositiveInt
@@ -101,6 +104,8 @@ class Calibration(Config):
     def describe(self) -> list[str]:
         right = "an exact match" if self.min_f1 is None else f"an F1 of at least {self.min_f1:g}"
         reading = f"the best {self.passages} passages" if self.passages else "a given paragraph"
+        if self.reranking:
+            reading = f"up to {self.passages} passages, as ranked by {self.reranking.ranker}"
         sentences = [
             f"Fitted on {self.questions:,} questions from {self.source}, "
             f"{self.unanswerable / self.questions:.0%} of them with no answer to find, reading {reading}. "

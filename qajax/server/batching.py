@@ -3,12 +3,12 @@
 import threading
 import timeit
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from qajax.data.batching.windows import Windows
 from qajax.errors import QajaxError
@@ -34,6 +34,12 @@ class _Request:
     done: Future[None] = field(default_factory=Future)
 
 
+class _Call(NamedTuple):
+    work: Callable[[], Any]
+    is_abandoned: Callable[[], bool]
+    done: Future[Any]
+
+
 class _Waiting(NamedTuple):
     request: _Request
     window: int
@@ -46,16 +52,19 @@ class Batcher:
     Requests take turns, so a long one delays a short one by no more than a batch at each turn.
     """
 
-    def __init__(self, predictor: ModelPredictor, longest: int) -> None:
+    def __init__(self, predictor: ModelPredictor, longest: int, warm_ups: Sequence[Callable[[], Any]] = ()) -> None:
+        """`warm_ups` compile whatever else will be run through `call`."""
         self._predictor, (self._single, self._shared, _) = predictor, predictor.programs
         self._longest = longest
         self._requests: deque[_Request] = deque()
+        self._calls: deque[_Call] = deque()
         self._arrival, self._is_closed = threading.Condition(), False
-        self._cold = deque(
+        self._cold: deque[Callable[[], Any]] = deque(
             partial(predictor.run, program, {}, length)
             for program in (self._single, self._shared)
             for length in program.lengths_for(longest)
         )
+        self._cold.extend(warm_ups)
         self._batch_cost: float | None = None
         """The time of a shared batch, in single batches of the same length. It is None until every shape has run."""
 
@@ -67,22 +76,26 @@ class Batcher:
         """Yields the windows' logits, once `step` has run them all. It gives up on them if `is_abandoned` says so."""
         request = _Request(windows, dict(enumerate(windows.lengths().tolist())), is_abandoned)
         if request.waiting:
-            with self._arrival:
-                if self._is_closed:
-                    raise AbandonedError("The server is stopping.")
-                self._requests.append(request)
-                self._arrival.notify()
+            self._join(self._requests, request)
             request.done.result()
         # In a fixed order, a tie between two windows is settled alike whatever else was waiting.
         yield from sorted(request.logits, key=lambda each: each.window)
 
+    def call(self, work: Callable[[], Any], is_abandoned: Callable[[], bool]) -> Any:
+        """Returns the result of other work for the devices, such as a ranker's, once `step` has run it."""
+        self._join(self._calls, call := _Call(work, is_abandoned, Future()))
+        return call.done.result()
+
     def step(self, timeout: float) -> None:
-        """Runs one batch of the windows that arrive within `timeout` seconds. Until it is warm, it also compiles."""
+        """Runs one call and one batch, if they arrive within `timeout` seconds. Until it is warm, it also compiles."""
         with self._arrival:
-            self._arrival.wait_for(lambda: self._requests or not self.is_warm, timeout)
+            self._arrival.wait_for(lambda: self._requests or self._calls or not self.is_warm, timeout)
             for request in [each for each in self._requests if each.is_abandoned()]:
                 self._remove(request).set_exception(AbandonedError("The client has gone."))
             chosen = self._choose() if self._requests else None
+            call = self._calls.popleft() if self._calls else None
+        if call:
+            _run_call(call)
         if chosen:
             self._run(*chosen)
             release_if_crowded()
@@ -95,8 +108,16 @@ class Batcher:
         """Fails every request that waits or comes later, so that no thread is left waiting."""
         with self._arrival:
             self._is_closed = True
-            while self._requests:
-                self._requests.pop().done.set_exception(AbandonedError("The server is stopping."))
+            for queue in (self._requests, self._calls):
+                while queue:
+                    queue.pop().done.set_exception(AbandonedError("The server is stopping."))
+
+    def _join(self, queue: deque[Any], entry: _Request | _Call) -> None:
+        with self._arrival:
+            if self._is_closed:
+                raise AbandonedError("The server is stopping.")
+            queue.append(entry)
+            self._arrival.notify()
 
     def _choose(self) -> tuple[Program, list[_Waiting]]:
         """Returns the batch that saves most time, among those with the next request's first window.
@@ -144,3 +165,12 @@ class Batcher:
     def _seconds(self, program: Program) -> float:
         length = self._shared.padded(min(_TYPICAL_LENGTH, self._longest))
         return min(timeit.repeat(partial(self._predictor.run, program, {}, length), number=1, repeat=3))
+
+
+def _run_call(call: _Call) -> None:
+    try:
+        if call.is_abandoned():
+            raise AbandonedError("The client has gone.")
+        call.done.set_result(call.work())
+    except Exception as error:  # The failure belongs to this request, and the others can still be served.
+        call.done.set_exception(error)

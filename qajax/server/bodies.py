@@ -36,9 +36,9 @@ class AskRequest(Config):
     context: str | None = Field(default=None, examples=["The mill was built in 1841 by Ada Byrne."])
     """The text to read. Without it, the documents that the server was started with are read."""
     top_k: int | None = Field(default=None, ge=1, le=_MOST_ANSWERS)
-    """How many candidates to list."""
+    """How many different answers to list as candidates."""
     passages: int | None = Field(default=None, ge=1, le=_MOST_PASSAGES, examples=[3])
-    """How many of the best-matching passages to read."""
+    """The most passages to read."""
 
 
 class Failure(Config):

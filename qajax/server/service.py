@@ -30,7 +30,7 @@ class Service:
     def __init__(self, reader: Reader, documents: Collection | None = None, passages: int | None = None) -> None:
         config = reader.model.config
         self._longest = min(max(config.windows.max_length, _USUAL_LONGEST), config.reader.longest_input)
-        self.batcher = Batcher(reader.predictor, self._longest)
+        self.batcher = Batcher(reader.predictor, self._longest, reader.retriever.warm_up_steps())
         self._reader, self._documents, self._passages = reader, documents, passages
         warm_up_search(documents)
 
@@ -44,7 +44,8 @@ class Service:
         return pipeline.answer([as_question(request.inputs.question, request.inputs.context)], parameters)
 
     def ask(self, request: AskRequest, is_abandoned: Callable[[], bool]) -> dict[str, Any]:
-        text = self._documents if request.context is None else request.context
+        # As a collection, a context is text even if it names a file, so that no reply says which files exist.
+        text = self._documents if request.context is None else Collection.of_context(request.context)
         if text is None:
             raise QajaxError("context is required, because this server was started without documents.")
 
@@ -56,6 +57,8 @@ class Service:
             return self._logits(is_abandoned, windows)
 
         reader, passages = self._sharing_reader(logits), request.passages or self._passages
+        reader.retriever = copy.copy(reader.retriever)
+        reader.retriever.run = partial(self.batcher.call, is_abandoned=is_abandoned)
         return asdict(reader.ask(request.question, text, passages=passages, top_k=request.top_k))
 
     def _sharing_reader(self, logits: ReadWindows) -> Reader:

@@ -11,6 +11,7 @@ from qajax.data.splits import describe_size
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.outputs import write_text
+from qajax.spreadsheets import as_csv
 from qajax.storage.folder import REPORT_FILES, has_report
 from qajax.storage.manifests import EXPORT_MANIFEST, read_calibrations
 from qajax.studies import breakdown, summary
@@ -18,7 +19,7 @@ from qajax.studies.comparison import compare_records
 from qajax.studies.plots import Lines, confidence_plots, plots
 from qajax.studies.records import JsonObject, Records, read_folder
 from qajax.studies.study import StudyManifest
-from qajax.studies.tables import as_csv, as_markdown, markdown_text
+from qajax.studies.tables import as_markdown, markdown_text
 from qajax.terminal import printable
 
 _MISTAKES_OF_A_KIND = 3
@@ -65,7 +66,8 @@ def report(
     parts = [f"# {markdown_text(records.name)}", *map(markdown_text, filter(None, words)), *map(as_markdown, tables)]
     write_text(page, html)
     write_text(markdown, "\n\n".join(parts) + "\n")
-    write_text(sheet, as_csv(summary.scores(comparison)))
+    scores = summary.scores(comparison)
+    write_text(sheet, as_csv([scores.header, *scores.rows]))
     return page
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from qajax.metrics.names import METRICS, Metric
 from qajax.metrics.paired import Difference
-from qajax.studies.tables import Number, Table, as_plain_text, number
+from qajax.spreadsheets import Number
+from qajax.studies.tables import Table, as_plain_text, number
 from qajax.terminal import printable
 
 

@@ -1,19 +1,13 @@
-"""Formats a table as plain text, Markdown or CSV. Cells are escaped, so that none acts as markup or a formula."""
+"""Formats a table as plain text or Markdown. Cells are escaped, so that none acts as markup."""
 
-import csv
-import io
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
+from qajax.spreadsheets import Number
 from qajax.terminal import columns, printable
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])")
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-
-
-class Number(str):
-    """A number that qajax formatted. CSV output does not escape its leading sign as it would a formula's."""
 
 
 def number(value: float | None, form: str = "{:.2f}") -> str:
@@ -48,16 +42,3 @@ def as_markdown(table: Table) -> str:
     header, *rows = ([markdown_text(cell) for cell in row] for row in (table.header, *table.rows))
     body = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
     return "\n\n".join(filter(None, [f"## {markdown_text(table.title)}", body, markdown_text(table.note)]))
-
-
-def as_csv(table: Table) -> str:
-    def inert(cell: str) -> str:
-        if isinstance(cell, Number):
-            return cell.removeprefix("+")
-        return printable(f"'{cell}" if _FORMULA.match(cell) else cell)
-
-    text = io.StringIO()
-    # All text is quoted, or a spreadsheet that splits on semicolons could start a cell inside one of ours.
-    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    writer.writerows(map(inert, row) for row in (table.header, *table.rows))
-    return text.getvalue()

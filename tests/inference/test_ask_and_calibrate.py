@@ -1,4 +1,7 @@
+import csv
+import io
 import json
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,12 +49,56 @@ def test_a_batch_on_an_index_gives_what_single_questions_do(reader, folder):
     assert (batch[1].answer, batch[1].source, batch[1].sentence) == (None, None, None)
 
 
-def test_top_k_spans_are_distinct_and_leave_the_confidence_alone(reader):
-    texts = {"long": "Flo sells drums. " * 110}  # Its passages overlap.
-    few, many = (reader.ask(QUESTION, texts, top_k=count) for count in (3, 60))
-    assert len({(span.source, span.start, span.end) for span in many.candidates}) == 60
-    assert [span.score for span in many.candidates] == sorted((span.score for span in many.candidates), reverse=True)
-    assert (few.candidates, few.confidence) == (many.candidates[:3], many.confidence)
+def test_top_k_leaves_the_confidence_alone_and_gives_each_answer_its_own(reader):
+    texts = {"a": "Shop 12 is open. Flo sells drums.", "b": "Shop 13 is open. Flo sells boats."}
+    one, many = (reader.ask(QUESTION, texts, top_k=count) for count in (1, 4))
+    assert (one.candidates, one.confidence) == (many.candidates[:1], many.candidates[0].confidence)
+    assert ({span.text for span in many.candidates[:2]}, len(many.candidates)) == ({"drums", "boats"}, 4)
+    assert sum(span.confidence for span in many.candidates) <= 1
+
+
+def test_a_threshold_holds_for_one_call(reader):
+    asked = "Why does Flo sell?", "Shop 12 is open. Flo sells drums."
+    assert [reader.ask(*asked, threshold=each).answer is None for each in (math.inf, None)] == [False, True]
+    for bad in (math.nan, "1"):
+        with pytest.raises(QajaxError, match="threshold must be a number"):
+            reader.ask(*asked, threshold=bad)
+
+
+def test_a_string_that_names_a_path_is_neither_read_nor_taken_for_text(reader, folder, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    monkeypatch.setenv("HOME", str(folder))
+    for text in ("docs/", "docs/b.md\n", "~/b.md", {"notes": "docs/b.md"}):
+        with pytest.raises(QajaxError, match=r"names a file or folder.*pathlib\.Path"):
+            reader.ask(QUESTION, text)
+    for text in (qajax.Retrieved("docs/b.md"), "docs/c.md", "", "a\0b", "\ud83d", "x" * 5000):
+        assert reader.ask(QUESTION, text).answer != "drums"
+
+
+def test_a_file_of_questions_is_answered_from_standard_input_and_files(cli, run, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"Shop 3 is open. Ada sells boats.")))
+    (tmp_path / "q.csv").write_text(f"id,question\n=1+1,What does Ada sell?\n007,Why does Flo sell?\nx,{QUESTION}\n")
+    common = "ask", "--questions", tmp_path / "q.csv", folder, "--model", run.folder, "--passages", 1, "--out"
+    assert "2 answered, 1 declined" in cli(*common, folder / "a.csv", "-", "--top-k", 2).err
+    first, second, _ = csv.DictReader((folder / "a.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert [first[key] for key in ("id", "answer", "source")] == ["'=1+1", "boats", "standard input"]
+    assert (first["candidate_1_text"], second["id"], second["answer"]) == ("boats", "007", "")
+    assert first["no_answer_score"].startswith("-"), "a number is no formula"
+
+    for name, cause in (("docs/a.csv", "--overwrite"), ("q.csv", "named twice"), ("a.xlsx", ".jsonl, .json, .csv")):
+        assert cause in cli(*common, tmp_path / name).err
+    cli(*common, folder / "a.csv", "--overwrite")
+    assert "a.csv" not in (folder / "a.csv").read_text(), "earlier answers are no document"
+    cli(*common[:3], folder / "b.md", *common[4:], tmp_path / "a.jsonl")
+    rows = [*map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())]
+    assert [(row["id"], row["answer"]) for row in rows[1:]] == [("007", None), ("x", "drums")]
+
+
+def test_the_progress_of_many_questions_counts_questions(reader, folder):
+    events = []
+    with qajax.on_progress(events.append):
+        reader.ask([QUESTION] * 3, folder, passages=1)
+    assert [(each.done, each.total) for each in events] == [(0, 3), (1, 3), (2, 3), (3, 3), (3, 3)]
 
 
 def test_ask_prints_the_answer_with_its_page_and_labels_its_confidence(cli, run, tmp_path):
@@ -59,7 +106,7 @@ def test_ask_prints_the_answer_with_its_page_and_labels_its_confidence(cli, run,
     arguments = tmp_path, "--model", run.folder
     printed = cli("ask", QUESTION, *arguments, "--top-k", 2).out
     assert printed.startswith("drums\n\n  Flo sells drums.\n")
-    assert "a.pdf, page 2, characters 27 to 32" in printed
+    assert "a.pdf, page 2, characters 28 to 33" in printed
     assert "uncalibrated" in printed
     assert json.loads(cli("ask", "Why does Flo sell?", *arguments, "--json").out)["answer"] is None
 

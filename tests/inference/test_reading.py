@@ -3,7 +3,9 @@
 import re
 
 from qajax.data.qa.questions import Question, QuestionSet
+from qajax.documents.document import Document
 from qajax.inference.answers import AbstentionRule, Excerpt
+from qajax.inference.candidates import PlacedSpan, different_answers
 from qajax.inference.reading import read_contexts, read_excerpts
 from qajax.tasks.span_qa.prediction import Prediction, Span
 
@@ -30,5 +32,23 @@ def test_the_threshold_decides_each_context():
 
 def test_spans_are_ranked_across_excerpts():
     excerpts = [Excerpt.whole(text) for text in ("Take 2 or 7.", "Take 8.", "Take 6.")]
-    (ranked,) = read_excerpts(LargestNumber(), [("Which?", excerpts)], top_k=3)
-    assert [span.text for span in ranked.candidates] == ["8", "7", "6"]
+    (ranked,) = read_excerpts(LargestNumber(), [("Which?", excerpts)], 1, top_k=3)
+    assert [span.text for span in ranked.placed] == ["8", "7", "6"]
+
+
+def test_one_answer_is_listed_once_whatever_its_edges_and_wherever_it_stands():
+    first, second = Document("Built in 1841 by John Harker, at 1.5 m."), Document("From 1841 to 1952, it was 15 m.")
+    ranked = [
+        (first, "in 1841"),
+        (second, "From 1841 to 1952"),
+        (first, "1841 by John Harker"),
+        (second, "1841"),
+        (first, "John Harker,"),
+        (first, "Harker"),
+        (first, "1.5 m"),
+        (second, "15 m"),
+    ]
+    spans = [
+        PlacedSpan(each, each.text.index(text), each.text.index(text) + len(text), text, 0, 0) for each, text in ranked
+    ]
+    assert [span.text for span in different_answers(spans)] == ["in 1841", "John Harker,", "1.5 m", "15 m"]

@@ -58,8 +58,8 @@ def running(reader, documents=None, token=None, max_queue=64, is_paused=False):
 
 
 @pytest.fixture(scope="module")
-def reader(run):
-    return qajax.Reader.load(run.folder, precision="float32")
+def reader(run, ranker_folder):
+    return qajax.Reader.load(run.folder, precision="float32", ranker=ranker_folder)
 
 
 @pytest.fixture(scope="module")
@@ -80,14 +80,15 @@ def test_hugging_faces_client_gets_the_pipelines_answers(server, reader):
 
 def test_ask_gives_the_whole_answer_from_a_context_or_the_documents(server, reader):
     assert server.send("/ask", PAIR) == (200, json.loads(json.dumps(asdict(reader.ask(WHAT, TEXT)))))
-    _, found = server.send("/ask", {"question": "What does Ada sell?", "passages": 1, "top_k": 2})
+    _, found = server.send("/ask", {"question": "What does Ada sell?", "top_k": 2})
     assert (found["answer"], found["source"], len(found["candidates"])) == ("boats", "shops", 2)
     assert server.send("/ask", {"question": WHAT, "context": ""})[1]["answer"] is None
 
 
 def test_a_context_is_text_even_if_it_is_a_path_or_broken_unicode(server, tmp_path):
     (tmp_path / "secret.txt").write_text(TEXT)
-    assert "drums" not in str(server.send("/ask", {"question": WHAT, "context": str(tmp_path / "secret.txt")}))
+    status, reply = server.send("/ask", {"question": WHAT, "context": str(tmp_path / "secret.txt")})
+    assert (status, "drums" in str(reply)) == (200, False)
     _, found = server.send("/", {"inputs": {"question": WHAT, "context": "\ud83d"}})
     assert found["answer"] == "\ud83d"
 
@@ -98,6 +99,7 @@ def test_once_healthy_it_compiles_nothing(server, caplog):
         for words in (1, 30, 50, 400):
             body = {"inputs": PAIR | {"context": "shop " * words}, "parameters": {"max_seq_len": 61}}
             assert server.send("/", body)[0] == 200
+        assert server.send("/ask", {"question": WHAT})[0] == 200
     finally:
         jax.config.update("jax_log_compiles", False)
     assert [message for message in caplog.messages if message.startswith("Compiling")] == []

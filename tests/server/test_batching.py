@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -68,6 +69,17 @@ def test_a_cpu_batches_like_lengths_and_an_accelerator_any():
 def test_a_long_request_does_not_hold_up_a_short_one():
     _, batches = batches_for([[384] * 100, [50]])
     assert (1, 0, 50) in batches[0] + batches[1]
+
+
+def test_a_call_runs_on_the_stepping_thread_and_fails_alone():
+    batcher, *_ = batcher_with([])
+    with ThreadPoolExecutor(3) as threads:
+        calls = (threading.get_ident, bool), (lambda: 1 / 0, bool), (pytest.fail, lambda: True)
+        ran, failed, abandoned = (threads.submit(batcher.call, *call) for call in calls)
+        for _ in calls:
+            batcher.step(60)
+    assert ran.result() == threading.get_ident()
+    assert [type(each.exception()) for each in (failed, abandoned)] == [ZeroDivisionError, AbandonedError]
 
 
 def test_closing_frees_every_waiting_thread():

@@ -23,7 +23,9 @@ def test_calibration_and_documents(run, tmp_path, monkeypatch, capsys):
     assert (split_by, precision, not_broken) == ("paragraph", "0.8", "3")
     assert int(found) > 0  # A hundred paragraphs are not always enough.
     sizes = ["--questions", 10, "--calibration-questions", 20]
-    assert "After calibrating: F1" in output("documents", common + sizes, monkeypatch, capsys)
+    assert "Calibrated: F1" in output("documents", common + sizes, monkeypatch, capsys)
+    for measure, expected in (("speed", "with BM25 alone"), ("gold", "Given the gold paragraph")):
+        assert expected in output("documents", [*common, *sizes, "--measure", measure], monkeypatch, capsys)
 
 
 def test_fine_tuning_and_its_holdout_rules(run, tmp_path, monkeypatch, capsys):

@@ -12,8 +12,9 @@ import pytest
 
 import qajax
 from qajax import QajaxError
+from qajax.spreadsheets import as_csv
 from qajax.studies import breakdown
-from qajax.studies.tables import Table, as_csv, as_markdown, number
+from qajax.studies.tables import Table, as_markdown, number
 
 HOSTILE = '=1+1</title></p><script>alert("x")</script><img src=x onerror=y>$a$|`\x1b[2J'
 ARTICLES, EACH = 10, 20
@@ -164,7 +165,7 @@ def test_text_from_the_data_stays_text_and_the_page_needs_nothing_else(tmp_path)
 
 @pytest.mark.parametrize("text", ["=A1", "+1", "-1+2", "@SUM(1)", "\t=A1", "\r=A1", " =A1", "＝A1"])
 def test_no_text_becomes_a_formula_while_figures_stay_numbers(text):
-    _, row = csv.reader(as_csv(Table("", ["a", "b"], [[text, number(-1.5)]])).splitlines())
+    (row,) = csv.reader(as_csv([[text, number(-1.5)]]).splitlines())
     assert (row[0][0], row[1]) == ("'", "-1.50")
 
 

@@ -19,17 +19,20 @@ def margin_over_null(span: Span, prediction: Prediction, abstains: bool) -> floa
     return span.score - prediction.spans[0].score - prediction.no_answer_score if abstains else span.score
 
 
-def evidence(predictions: Sequence[Prediction], abstains: bool) -> float:
+def evidence(predictions: Sequence[Prediction], abstains: bool, of: tuple[str, float] | None = None) -> float:
     """Returns the model's uncalibrated log-odds for its best span, pooled with spans of the same normalized text.
 
-    The value has no fitted parameter, so the data that calibrates it can also certify a cut-off on it.
+    `of` gives the text and the margin of another span to judge, which need not be among the predictions' own. The value
+    has no parameter that is fitted to the data that calibrates it, so that data can also certify a cut-off on it.
     """
     scores = [margin_over_null(span, each, abstains) for each in predictions for span in each.spans]
     if not scores:
         return -math.inf
     texts = [span.text for each in predictions for span in each.spans]
-    agrees = same_words(texts[scores.index(max(scores))], texts)
-    agreeing, others = [*compress(scores, agrees)], [*compress(scores, map(not_, agrees)), *[0.0] * abstains]
+    text, margin = of or (texts[scores.index(max(scores))], max(scores))
+    agrees = same_words(text, texts)
+    agreeing = [*compress(scores, agrees)] or [margin]
+    others = [*compress(scores, map(not_, agrees)), *[0.0] * abstains]
     return min(max(_log_sum_exp(agreeing) - _log_sum_exp(others), -_CERTAIN), _CERTAIN)
 
 

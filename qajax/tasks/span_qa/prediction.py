@@ -46,6 +46,13 @@ class Prediction:
             return self
         return replace(self, no_answer_score=self.no_answer_parts.weighted(answerability_weight))
 
+    def penalized(self, penalty: float) -> Self:
+        """Returns the prediction with `penalty` added to the no-answer score, and taken from every span's score."""
+        if not penalty:
+            return self
+        spans = tuple(replace(span, score=span.score - penalty) for span in self.spans)
+        return replace(self, spans=spans, no_answer_score=self.no_answer_score + penalty)
+
     def span_at(self, threshold: float) -> Span | None:
         """Returns the best span, or None if the reader abstains at this threshold."""
         return self.spans[0] if self.spans and self.no_answer_score <= threshold else None

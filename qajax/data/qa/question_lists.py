@@ -1,0 +1,101 @@
+"""Reads a list of questions that have no contexts: one to a line, or in any table or layout that data sets have."""
+
+import io
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from qajax.data.formats.cells import as_text
+from qajax.data.formats.columns import RowError, plain_name
+from qajax.data.formats.records import records_in
+from qajax.data.formats.tables import PARQUET_MAGIC, Header, Record, possible_headers
+from qajax.data.formats.workbooks import ZIP_MAGIC
+from qajax.data.qa.field_names import known_keys
+from qajax.data.qa.layouts import rows_in
+from qajax.data.qa.questions import LONGEST_QUESTION
+from qajax.data.qa.rows import QuestionRow
+from qajax.errors import QajaxError, fault_list
+from qajax.files import decode_text, is_binary, wrapped_json_fault
+
+_STRUCTURED = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xls", ".xlsx", ".parquet")
+_HEAD_BYTES = 4096
+_JSON = re.compile(r"""\s*(\{\s*["'}]|\[\s*["'{\[\]])""")
+_MARKUP = re.compile(r"\s*(\{\\rtf|<[!?]|<html)", re.IGNORECASE)
+
+
+class ListedQuestion(NamedTuple):
+    id: str | None
+    """The id that the file gives the question, if any."""
+    text: str
+
+
+def questions_in(content: bytes, name: str) -> list[ListedQuestion]:
+    """Returns the questions in a file's unpacked `content`, in order. All faulty rows are reported in one error."""
+    questions, faults = [], []
+    for row in _rows(_records(content, name)):
+        text = row.fields and row.fields.get("question")
+        if row.fault or (row.fields and (fault := _fault_of(text))):
+            faults.append(f"{row.place or 'the top level'}: {row.fault or fault}.")
+        elif row.fields:
+            questions.append(ListedQuestion(as_text(row.fields.get("id")) or None, " ".join(str(text).split())))
+    if faults:
+        raise QajaxError(fault_list(name, faults))
+    if not questions:
+        raise QajaxError(f"{name}: holds no questions.")
+    return questions
+
+
+def _fault_of(text: Any) -> str:
+    if not isinstance(text, str) or not text.strip():
+        return "the question is missing, empty or not text"
+    if len(text) > LONGEST_QUESTION:
+        return f"the question has {len(text):,} characters, and the limit is {LONGEST_QUESTION:,}"
+    return ""
+
+
+def _records(content: bytes, name: str) -> list[Record]:
+    is_structured = PurePath(name.lower().removesuffix(".gz")).suffix in _STRUCTURED
+    if not is_structured and not content.startswith((PARQUET_MAGIC, ZIP_MAGIC)):
+        if is_binary(content[:_HEAD_BYTES]) or _MARKUP.match(text := decode_text(content, name)):
+            raise QajaxError(f"{name}: is a binary file or markup. Save the questions as text, one to a line.")
+        header = _find_header(text, name)
+        if not (_JSON.match(text) or wrapped_json_fault(name, text) or (header and len(header.names) > 1)):
+            lines = enumerate(io.StringIO(text, newline=None), start=1)
+            listed = [Record(f"line {number}", asked) for number, line in lines if (asked := line.strip("\ufeff \t\n"))]
+            return listed[1:] if header and listed[0].place == f"line {header.line}" else listed
+    return list(records_in(content, name, _find_header, "question"))
+
+
+def _rows(records: list[Record]) -> Iterator[QuestionRow]:
+    for place, value, fault in records:
+        row = QuestionRow(place, fault=fault)
+        if isinstance(value, list):
+            value = [{"question": each} if isinstance(each, str) else each for each in value]
+        yield from (
+            [row] if fault else rows_in({"question": value} if isinstance(value, str) else value, row, bool(place))
+        )
+
+
+def _find_header(text: str, name: str) -> Header | None:
+    """Returns the first line that names a question column as a header, or None."""
+    for header in possible_headers(text):
+        # A sheet of nothing but questions is often headed in the plural.
+        names = ["question" if plain_name(each) == "questions" else each for each in header.names]
+        if not any("question" in known_keys((each,)) for each in names) or not _is_header(header):
+            continue
+        try:
+            columns = known_keys(tuple(names))
+        except RowError as fault:
+            raise QajaxError(f"{name}, line {header.line}: {fault}.") from None
+        # With one column there is nothing to split, so a comma in a question needs no quotes.
+        delimiter = header.delimiter if len(names) > 1 else "\0"
+        return header._replace(
+            delimiter=delimiter, names=names, needed=[columns["question"]], id_column=columns.get("id")
+        )
+    return None
+
+
+def _is_header(header: Header) -> bool:
+    """Says whether the line is a row of names, and not a question such as "Which, question or answer, comes first?"."""
+    return not any("?" in name for name in header.names)

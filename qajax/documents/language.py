@@ -1,0 +1,33 @@
+"""Tells English from other languages, well enough to decide whether an English ranker can judge a text."""
+
+from collections.abc import Callable, Sequence
+
+import regex
+
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+# These are common in English and rare as words of any other language, unlike "in", "is", "of", "to" and "was".
+_TELLING = """
+    the and that with this from which were been their they you your it not would should there these when where what who
+    whom whose why how does did many much
+"""
+_TELLING_WORDS = frozenset(_TELLING.split())
+# Running English has about 14% of them. Other languages have next to none, even where they quote English names.
+_LEAST_SHARE = 0.05
+
+
+def is_english(passages: Sequence[str]) -> bool:
+    words = _words(" ".join(passages))
+    return sum(word in _TELLING_WORDS for word in words) > _LEAST_SHARE * len(words)
+
+
+def is_english_question(question: str, passages: Sequence[str], is_english_word: Callable[[str], bool]) -> bool:
+    """Says whether a question about English `passages` is English too.
+
+    A few keywords have no telling word. They count if each is an English word, or a name or term from the passages.
+    """
+    words = set(_words(question))
+    return bool(words & _TELLING_WORDS) or all(map(is_english_word, words - set(_words(" ".join(passages)))))
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())

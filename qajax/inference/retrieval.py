@@ -1,0 +1,120 @@
+"""Chooses the passages that a reader reads for a question: BM25's best, reranked by a cross-encoder."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from qajax.documents.collection import Collection
+from qajax.documents.language import is_english, is_english_question
+from qajax.errors import QajaxError
+from qajax.files import PathLike, local_path
+from qajax.inference.answers import Excerpt
+from qajax.inference.ranker import Ranker
+from qajax.metrics.calibration import Calibration
+from qajax.metrics.reranking import Reranking
+from qajax.runtime.hardware import Precision
+
+log = logging.getLogger(__name__)
+
+RANKER_VARIABLE = "QAJAX_RANKER"
+# `benchmarks/quality/ranking_settings.py` chose these figures, on SQuAD's training articles and PolicyQA.
+DEFAULT_RERANKING = Reranking(
+    ranker="cross-encoder/ms-marco-MiniLM-L6-v2",
+    english_only=True,
+    shortlist=12,
+    widest_gap=4,
+    enough_relevance=0,
+    weight=1,
+)
+
+
+class Retriever:
+    """The default ranker is loaded when a question first needs it, since most uses of a reader have none."""
+
+    def __init__(self, ranker: PathLike | None, precision: Precision, fitted: Calibration | None = None) -> None:
+        """`ranker` is as for `Reader`. `fitted` is the model's calibration at document level, if it has one."""
+        self._precision, self._fitted = precision, fitted
+        if ranker == "auto" and not fitted:
+            ranker = os.environ.get(RANKER_VARIABLE) or "auto"
+        self.settings: Reranking | None = None
+        self._is_default = ranker == "auto" and not fitted
+        self._ranker: Ranker | None = None
+        if ranker == "auto":
+            self.settings = fitted.reranking if fitted else DEFAULT_RERANKING
+        elif ranker not in (None, "none"):
+            self._name(ranker)
+        self.run: Callable[[Callable[[], Any]], Any] = lambda work: work()
+        """Every use of a device goes through this function. A server replaces it, to keep them on one thread."""
+
+    @property
+    def is_as_fitted(self) -> bool:
+        """Whether it ranks as the model's calibration at document level did."""
+        return self._fitted is not None and self.settings == self._fitted.reranking
+
+    def to_store(self) -> Reranking | None:
+        """Returns the settings for a calibration to keep, or None if no question so far has needed a ranker."""
+        if not (self.settings and self._ranker):
+            return None
+        pinned = {"revision": self._ranker.revision, "weights_sha256": self._ranker.weights_sha256}
+        return self.settings.model_copy(update=pinned)
+
+    def excerpts(self, question: str, collection: Collection, limit: int, without: str | None = None) -> list[Excerpt]:
+        """Returns the passages to read, best first, leaving out documents whose source is `without`.
+
+        There are at most `limit`, unless the passages were retrieved by the user and no ranker can choose among them.
+        """
+        size = max(self.settings.shortlist if self.settings else 0, limit)
+        found = collection.passages if collection.is_retrieved else collection.best(question, size, without)
+        shortlist = [*map(Excerpt.of, found)]
+        texts = [excerpt.text for excerpt in shortlist]
+        ranker = self._ranker_for(question, texts) if len(shortlist) > 1 else None
+        if not (ranker and (settings := self.settings)):
+            return shortlist if collection.is_retrieved else shortlist[:limit]
+        relevance = self.run(lambda: ranker.relevance(question, texts))
+        return [
+            shortlist[index]._replace(penalty=settings.penalty(float(relevance[index])))
+            for index in np.argsort(-relevance, kind="stable")[:limit]
+            if relevance[index] >= relevance.max() - settings.widest_gap
+        ]
+
+    def warm_up_steps(self) -> list[Callable[[], Any]]:
+        """Loads the ranker, and returns a function for each length of its input, which compiles and runs it."""
+        return ranker.warm_up_steps() if (ranker := self._loaded()) else []
+
+    def _name(self, ranker: PathLike) -> None:
+        """Loads a ranker that the user named. It is trusted with any language."""
+        folder = local_path(ranker)
+        self._ranker = Ranker(str(folder.absolute()) if folder.is_dir() else str(ranker), None, self._precision)
+        stored = self._fitted and self._fitted.reranking
+        if stored and stored.weights_sha256 == self._ranker.weights_sha256:
+            self.settings = stored
+        else:
+            self.settings = DEFAULT_RERANKING.model_copy(update={"ranker": self._ranker.name, "english_only": False})
+
+    def _ranker_for(self, question: str, passages: Sequence[str]) -> Ranker | None:
+        if not (self.settings and self.settings.english_only):
+            return self._loaded()
+        ranker = self._loaded() if is_english(passages) else None
+        return ranker if ranker and is_english_question(question, passages, ranker.has_word) else None
+
+    def _loaded(self) -> Ranker | None:
+        if self._ranker or not (settings := self.settings):
+            return self._ranker
+        try:
+            ranker = Ranker(settings.ranker, settings.revision, self._precision)
+            if settings.weights_sha256 and settings.weights_sha256 != ranker.weights_sha256:
+                raise QajaxError(f"{settings.ranker}: its weights have changed.")
+        except QajaxError as error:
+            if not self._is_default:
+                raise QajaxError(
+                    f"The model was calibrated with a ranker that cannot be used. {error} Name a copy of that ranker "
+                    "with --ranker, or calibrate again."
+                ) from error
+            log.warning(f"BM25 alone ranks the passages, so false answers are likelier. {error}")
+            self.settings = None
+            return None
+        self._ranker = ranker
+        return ranker

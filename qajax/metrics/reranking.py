@@ -1,0 +1,29 @@
+"""Defines `Reranking`, the settings by which a ranker chooses passages and makes a reader more careful."""
+
+from pydantic import NonNegativeFloat, PositiveInt
+
+from qajax.config import Config
+
+
+class Reranking(Config):
+    """A calibration stores all of these, so that its promise outlives any change to the defaults."""
+
+    ranker: str
+    """The cross-encoder's Hub name or folder."""
+    revision: str | None = None
+    weights_sha256: str | None = None
+    english_only: bool
+    """Whether BM25 alone ranks for a question or for passages that are in another language."""
+    shortlist: PositiveInt
+    """The number of BM25's best passages that the ranker scores."""
+    widest_gap: NonNegativeFloat
+    """How much less relevant than the best a passage may be, and still be read."""
+    enough_relevance: float
+    weight: NonNegativeFloat
+
+    def penalty(self, relevance: float) -> float:
+        """Returns what is added to the no-answer score of a passage whose log-odds of being relevant are `relevance`.
+
+        It is never negative. A passage can be wholly on the subject and not answer, and only the reader can tell.
+        """
+        return self.weight * max(self.enough_relevance - relevance, 0.0)

@@ -1,0 +1,165 @@
+"""Choosing passages and declining, with a ranker whose scores the text itself states, and with a real toy one."""
+
+import json
+import math
+import re
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import toy
+
+import qajax
+from qajax import QajaxError, Retrieved
+from qajax.documents.language import is_english, is_english_question
+from qajax.inference import retrieval
+from qajax.inference.ranker import Ranker
+from qajax.inference.retrieval import DEFAULT_RERANKING, Retriever
+
+QUESTION = "What does Flo sell?"
+ENOUGH, GAP = DEFAULT_RERANKING.enough_relevance, DEFAULT_RERANKING.widest_gap
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """The default ranker's stand-in. A passage's relevance is in `scores`, by the number of its shop."""
+    script = SimpleNamespace(scores={}, loaded=[], weights="first")
+
+    def relevance(question, passages):
+        return np.array([script.scores.get(int(re.search(r"\d+", each)[0]), ENOUGH) for each in passages], float)
+
+    def load(name, revision, precision):
+        if script.weights is None:
+            raise QajaxError(f"{name}: there is no network.")
+        script.loaded.append((name, revision))
+        return SimpleNamespace(
+            name=name, revision="abc", weights_sha256=script.weights, relevance=relevance, has_word=str.isascii
+        )
+
+    monkeypatch.delenv("QAJAX_RANKER")
+    monkeypatch.setattr(retrieval, "Ranker", load)
+    return script
+
+
+@pytest.fixture(scope="module")
+def shared_reader(run):
+    return qajax.Reader.load(run.folder)
+
+
+@pytest.fixture
+def reader(shared_reader, monkeypatch):
+    """It has a ranker that is trusted with the toy language."""
+    return lambda: monkeypatch.setattr(shared_reader, "retriever", Retriever("named", "auto")) or shared_reader
+
+
+def sources(retriever, texts, question=QUESTION, limit=3):
+    return [each.document.source for each in retriever.excerpts(question, qajax.Reader.index(texts), limit)]
+
+
+def test_the_ranker_orders_bm25s_shortlist_and_far_worse_passages_go_unread(scripted):
+    size = DEFAULT_RERANKING.shortlist
+    texts = {str(n): f"The shop {n} is open, and Flo is there." for n in range(size)}
+    texts["99"] = "The shop 99 is the best, and BM25 does not find it."
+    scripted.scores = dict.fromkeys(range(size), -9) | {99: 20, size - 1: 9, 4: 9 - GAP, 2: 8.9 - GAP}
+    assert sources(Retriever("auto", "auto"), texts) == [str(size - 1), "4"]
+    assert sources(Retriever("auto", "auto"), texts, limit=1) == [str(size - 1)]
+    assert sources(Retriever(None, "auto"), texts) == sources(Retriever("none", "auto"), texts) == ["0", "1", "2"]
+
+
+def test_a_sure_reader_declines_on_irrelevant_passages_and_no_relevance_makes_it_bolder(scripted, reader):
+    texts, reader = {"a": "Shop 12 is open. Flo sells drums.", "b": "Shop 13 is open."}, reader()
+    answers = []
+    for relevance in (ENOUGH + 50, ENOUGH, ENOUGH - 50):
+        scripted.scores = {12: relevance, 13: -99}
+        answers.append(reader.ask(QUESTION, texts))
+    high, enough, low = answers
+    assert (high, high.answer, low.answer) == (enough, "drums", None)
+    assert low.no_answer_score == pytest.approx(enough.no_answer_score + 50 * DEFAULT_RERANKING.weight)
+    assert low.confidence < 0.01 < 0.5 < enough.confidence
+    assert reader.ask(QUESTION, texts, threshold=math.inf).answer == "drums"
+    assert reader.ask(QUESTION, texts["a"]).answer == "drums", "a given context is not judged"
+
+
+def test_retrieved_passages_keep_their_sources_and_bm25_drops_none(scripted, shared_reader):
+    found = [Retrieved(f"Flo, Flo. Shop {n} is open.", "wiki") for n in range(30)]
+    found.append(Retrieved("Shop 70 is open. Ada sells drums.", "ledger"))
+    assert sources(Retriever(None, "auto"), found) == ["wiki"] * 30 + ["ledger"]
+    scripted.scores = {70: ENOUGH + GAP + 1}
+    assert sources(Retriever("named", "auto"), found) == ["ledger"]
+    answer = shared_reader.ask("What does Ada sell?", found[-2:])
+    assert (answer.answer, answer.source, answer.start) == ("drums", "ledger", found[-1].text.index("drums"))
+    with pytest.raises(QajaxError, match="limit is 1,000"):
+        shared_reader.ask(QUESTION, found * 40)
+
+
+ENGLISH = "The mill 1 was built in 1841, and it ground corn for the town until the canal closed."
+FOREIGN = {
+    "Wann wurde die Mühle gebaut?": "Die Mühle 2 wurde 1841 in Bern gebaut, was so an der Aare selten war.",
+    "Wanneer is de molen gebouwd?": "De molen 3 is in 1841 of 1842 gebouwd en was tot 1952 in bedrijf over de rivier.",
+    "Når blev møllen bygget?": "Møllen 4 blev bygget i 1841 for at male korn, og den er to gange brændt.",
+    "Quand le moulin a-t-il été bâti ?": "Le moulin 5 a été bâti en 1841 par un meunier, on ne sait pas pour qui.",
+    "磨坊是什么时候建的？": "磨坊 6 建于1841年，一直使用到运河关闭。",
+}
+
+
+@pytest.mark.parametrize("question", FOREIGN)
+def test_the_default_ranker_leaves_other_languages_to_bm25(scripted, question):
+    assert not is_english([FOREIGN[question]])
+    foreign = {"1": FOREIGN[question], "2": FOREIGN[question].replace("1841", "1900")}
+    assert sources(Retriever("auto", "auto"), foreign, question, 1) == ["1"]
+    assert not scripted.loaded, "it is not even downloaded"
+    assert not is_english_question(question, [ENGLISH], {"is", "de", "die", "a", "t", "il", "le"}.__contains__)
+
+
+def test_english_questions_may_be_keywords():
+    assert is_english([ENGLISH])
+    assert is_english_question("Who owned Harrowgate?", [ENGLISH], lambda word: False)
+    assert is_english_question("Canal closure year", [ENGLISH], {"closure", "year"}.__contains__)
+
+
+def test_without_a_network_the_default_ranker_is_skipped_with_one_warning_and_a_named_one_is_an_error(scripted, caplog):
+    scripted.weights, retriever = None, Retriever("auto", "auto")
+    for _ in range(2):
+        assert sources(retriever, {"a": ENGLISH, "b": ENGLISH}) == ["a", "b"]
+    assert ["BM25 alone" in message for message in caplog.messages] == [True]
+    with pytest.raises(QajaxError, match="no network"):
+        Retriever("named", "auto")
+
+
+def test_a_calibration_keeps_its_ranking(scripted, shared_reader, tmp_path, monkeypatch):
+    rows = [{"question": q.text, "context": q.context, "answers": q.golds} for q in toy.shop_questions(3, first=100)]
+    model = qajax.calibrate(shared_reader.model, rows, level="document", ranker="named", passages=1)
+    fitted = qajax.load(qajax.export(model, tmp_path)).calibrations["document"]
+    assert (fitted.reranking.ranker, fitted.reranking.weights_sha256) == ("named", "first")
+
+    monkeypatch.setattr(retrieval, "DEFAULT_RERANKING", DEFAULT_RERANKING.model_copy(update={"weight": 99}))
+    texts, reader = {"a": "Shop 12 is open. Flo sells drums.", "b": "Shop 13 is open."}, qajax.Reader(model)
+    assert reader.ask(QUESTION, texts).calibrated
+    assert (reader.retriever.settings.weight, scripted.loaded[-1]) == (DEFAULT_RERANKING.weight, ("named", "abc"))
+    assert not reader.ask(QUESTION, [Retrieved(text) for text in texts.values()]).calibrated
+    assert [Retriever(name, "auto", fitted).is_as_fitted for name in ("a-copy", None)] == [True, False]
+
+    scripted.weights = "second"
+    assert not Retriever("another", "auto", fitted).is_as_fitted
+    with pytest.raises(QajaxError, match=r"calibrated with a ranker that cannot be used.*weights have changed"):
+        sources(Retriever("auto", "auto", fitted), texts)
+
+    from_bm25 = Retriever("auto", "auto", fitted.model_copy(update={"reranking": None}))
+    assert (from_bm25.settings, from_bm25.is_as_fitted) == (None, True)
+
+
+def test_a_real_ranker_scores_a_long_passage_by_its_best_window_whatever_is_beside_it(ranker_folder):
+    ranker, long = Ranker(str(ranker_folder)), "Flo sells drums. " * 40 + "Shop is open. " * 40
+    together = ranker.relevance(QUESTION, ["Ada sells boats.", long, " "])
+    assert together[0] == ranker.relevance(QUESTION, ["Ada sells boats."])[0] != together[1]
+    assert together[1] >= ranker.relevance(QUESTION, ["Flo sells drums. " * 40]).min() > together[2] == -math.inf
+
+
+def test_a_model_that_is_no_ranker_is_refused(checkpoint, ranker_folder, tmp_path):
+    with pytest.raises(QajaxError, match="no head that scores a pair"):
+        Ranker(str(checkpoint))
+    shutil.copytree(ranker_folder, tmp_path / "nli")
+    (tmp_path / "nli/config.json").write_text(json.dumps(toy.CONFIG | {"id2label": dict.fromkeys("012", "")}))
+    with pytest.raises(QajaxError, match="has 3 labels"):
+        Ranker(str(tmp_path / "nli"))
