@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 import regex
@@ -30,6 +31,9 @@ _MARKUP = regex.compile(
     r"""|(?m:^(?P<mark>\#{1,6}\ ))"""
 )
 
+_Text = tuple[str, list[int]]
+"""A text, and the offset in the document of each of its characters."""
+
 
 class Passage(NamedTuple):
     document: Document
@@ -43,18 +47,20 @@ class Passage(NamedTuple):
         readers are trained on running text. Hidden text is left out. Each cell of a table follows a copy of its
         heading, so the offsets do not always rise: `Document.span_of` turns those of an answer into a span.
         """
-        pieces, done = [], self.start
-        for row in self.document.rows_between(self.start, self.end):
-            pieces += [_running_text(self.document, done, row.start), *_row_pieces(self, row)]
+        if not (rows := self.document.rows_between(self.start, self.end)):
+            return _running_text(*self)
+        pieces, done, heading_text = [], self.start, cache(partial(_running_text, self.document))
+        for row in rows:
+            pieces += [_running_text(self.document, done, row.start), *_row_pieces(self, row, heading_text)]
             done = row.end
         pieces.append(_running_text(self.document, done, self.end))
-        if len(pieces) == 1:
-            return pieces[0]
         return "".join(text for text, _ in pieces), [offset for _, offsets in pieces for offset in offsets]
 
 
-def _running_text(document: Document, start: int, end: int) -> tuple[str, list[int]]:
+def _running_text(document: Document, start: int, end: int) -> _Text:
     text, offsets = document.text[start:end], list(range(start, end))
+    if text.isalnum() and not document.hidden:
+        return text, offsets  # Most cells of a large table are one word or number.
     if hidden := document.hidden_between(start, end):
         text, offsets = _without(text, offsets, ((max(low - start, 0), high - start) for low, high in hidden))
     if document.is_markdown:
@@ -64,7 +70,7 @@ def _running_text(document: Document, start: int, end: int) -> tuple[str, list[i
     return _OTHER_SPACE.sub(" ", text), offsets
 
 
-def _without(text: str, offsets: list[int], spans: Iterable[Span]) -> tuple[str, list[int]]:
+def _without(text: str, offsets: list[int], spans: Iterable[Span]) -> _Text:
     """Returns `text` and its characters' offsets with `spans`, which are in order, cut out of both."""
     pieces, kept, done = [], [], 0
     for start, end in spans:
@@ -74,7 +80,7 @@ def _without(text: str, offsets: list[int], spans: Iterable[Span]) -> tuple[str,
     return ("".join(pieces) + text[done:], kept + offsets[done:]) if done else (text, offsets)
 
 
-def _row_pieces(passage: Passage, row: Row) -> Iterator[tuple[str, list[int]]]:
+def _row_pieces(passage: Passage, row: Row, heading_text: Callable[[int, int], _Text]) -> Iterator[_Text]:
     """Yields the text and offsets of a row's cells in the form "Plan: Basic, Price: £5."
 
     The added punctuation has an offset in the header, so that it is left out of an answer as the headings are.
@@ -87,7 +93,7 @@ def _row_pieces(passage: Passage, row: Row) -> Iterator[tuple[str, list[int]]]:
         value = _running_text(document, max(start, passage.start), min(end, passage.end))
         if value[0].strip():
             yield separator, [anchor] * len(separator)
-            if (name := _running_text(document, *heading))[0]:
+            if (name := heading_text(*heading))[0]:
                 anchor = name[1][-1]
                 yield f"{name[0]}: ", [*name[1], anchor, anchor]
             yield value

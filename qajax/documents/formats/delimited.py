@@ -13,7 +13,7 @@ from qajax.documents.document import Document, Row, Table
 from qajax.documents.formats.tables import are_names
 
 _DELIMITERS = "\t;,|"
-_ROWS_SAMPLED = 50
+_ROWS_SAMPLED, _MOST_COLUMNS = 50, 500
 
 
 def delimited_document(text: str, name: str) -> Document:
@@ -30,14 +30,15 @@ def delimited_document(text: str, name: str) -> Document:
             if width < 2 or not are_names(["", *filter(None, names)]):
                 break
             table = Table(row.span(), headings, cell)
-        rows.append(Row(row.start(), row.end(), table))
+        if len(row.captures("next")) < 10 * width:  # A far wider line is no row of this table.
+            rows.append(Row(row.start(), row.end(), table))
     return Document(text, name, rows=rows)
 
 
 def _usual_width(text: str, delimiter: str) -> tuple[int, int]:
     """Returns how many of the first rows have the commonest number of cells above one, and that number."""
     rows = islice(_row_pattern(delimiter).finditer(text), _ROWS_SAMPLED)
-    widths = Counter(width for row in rows if (width := len(row.captures("next")) + 1) > 1)
+    widths = Counter(width for row in rows if 1 < (width := len(row.captures("next")) + 1) <= _MOST_COLUMNS)
     return max(((count, width) for width, count in widths.items()), default=(0, 1))
 
 

@@ -1,7 +1,7 @@
 """Extracts the text that a browser shows of an HTML page. Word and RTF files are turned into HTML, and end here too."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -30,6 +30,7 @@ _SHIFT = re.compile(r"vertical-align\s*:\s*(sup|sub)", re.IGNORECASE)
 _OPENS_ON_A_CLICK = re.compile(r"collaps|accordion|spoiler|toggle|faq|\btab-?(?:pane|content)", re.IGNORECASE)
 _STYLE_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->|@(?:import|charset)[^;]*;", re.DOTALL)
 _SPACE = re.compile(r"[ \t\r\n\f]+")
+_APPLIED_STYLE = "data-qajax-style"
 _XHTML = b"http://www.w3.org/1999/xhtml"
 _SELF_CLOSED = re.compile(rb"<(?!br\b)([a-z]\w*+)([^<>]*)/>")
 _END_OF_LINE = "\0"
@@ -63,29 +64,33 @@ def _one_gap(gap: re.Match[str]) -> str:
 
 
 def _apply_style_sheets(page: Any) -> None:
-    """Copies the page's own rules that hide, strike out or raise text into the `style` of the elements they match.
+    """Copies the page's own rules that hide, strike out or raise text onto the elements that they match.
 
     This is no full cascade. An element that any rule shows, for any screen, counts as shown, so that doubt loses no
     text.
     """
     import turbohtml
 
-    for sheet in page.select("style"):
-        depth, selector = 0, ""
-        for text, brace in re.findall(r"([^{}]*+)([{}]|\Z)", _STYLE_COMMENT.sub("", sheet.text)):
-            is_general = depth == 1 and sheet.attr("media") in (None, "", "all", "screen")
-            matters = _SHOWING.search(text) or (
-                is_general and any(each.search(text) for each in (_HIDING, _STRIKING, _SHIFT))
-            )
-            if brace == "}" and matters and "::" not in selector:
+    for selector, declaration in {rule for sheet in page.select("style") for rule in _rules(sheet)}:
+        with suppress(turbohtml.SelectorSyntaxError):  # A browser ignores such a rule too.
+            for element in page.select(selector):
+                if declaration not in (applied := element.attr(_APPLIED_STYLE) or ""):
+                    element.attrs[_APPLIED_STYLE] = f"{applied};{declaration}"
+
+
+def _rules(sheet: Any) -> Iterator[tuple[str, str]]:
+    """Yields the selector and each declaration of interest of the rules in a `style` element."""
+    depth, selector = 0, ""
+    for text, brace in re.findall(r"([^{}]*+)([{}]|\Z)", _STYLE_COMMENT.sub("", sheet.text)):
+        if brace == "}" and selector and "::" not in selector:
+            if _SHOWING.search(text):
                 # A rule for a state, such as :hover, shows what a person can bring into view.
-                selector = (
-                    re.sub(r":(?:hover|focus|checked|target)\b", "", selector) if _SHOWING.search(text) else selector
+                yield re.sub(r":(?:hover|focus|checked|target)\b", "", selector), "display:block"
+            if depth == 1 and sheet.attr("media") in (None, "", "all", "screen"):
+                yield from (
+                    (selector, found[0]) for each in (_HIDING, _STRIKING, _SHIFT) if (found := each.search(text))
                 )
-                with suppress(turbohtml.SelectorSyntaxError):  # A browser ignores such a rule too.
-                    for element in page.select(selector):
-                        element.attrs["data-style"] = f"{element.attr('data-style') or ''};{text}"
-            depth, selector = max(depth + (1 if brace == "{" else -1), 0), text.strip()
+        depth, selector = max(depth + (1 if brace == "{" else -1), 0), text.strip() if brace == "{" else ""
 
 
 class _Walk:
@@ -117,7 +122,7 @@ class _Walk:
         return "".join(self._outputs[0])
 
     def _enter(self, element: Any) -> None:
-        tag, style = element.tag, f"{element.attr('style') or ''};{element.attr('data-style') or ''}"
+        tag, style = element.tag, f"{element.attr('style') or ''};{element.attr(_APPLIED_STYLE) or ''}"
         if tag in _UNSEEN or self._is_hidden(element, style):
             return
         is_cell = tag in ("td", "th") and bool(self._tables and self._tables[-1])

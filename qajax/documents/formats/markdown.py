@@ -12,12 +12,13 @@ from qajax.documents.formats.typography import INVISIBLE
 
 log = logging.getLogger(__name__)
 
-_IN_PARAGRAPH = r"(?:[^\r\n]|\r?\n(?![ \t]*\r?\n))"
+_LINE_END = r"\r?\n(?![ \t]*\r?\n)"
+"""Matches a line end that does not end a paragraph."""
 # Code and escapes are matched only so that what they hold is passed over.
 _INLINE = regex.compile(
-    rf"""\\.|(?<!`)(?P<ticks>`++){_IN_PARAGRAPH}{{1,1000}}?(?<!`)(?P=ticks)(?!`)
+    rf"""\\.|(?<!`)(?P<ticks>`++)(?:[^`\r\n]++|(?!(?P=ticks)(?!`))`++|{_LINE_END})++(?P=ticks)(?!`)
     |(?P<hidden><!--(?:-?>|(?s:(?:(?!<!--).)*?)-->)
-        |(?<!~)~~(?=[^\s~]){_IN_PARAGRAPH}{{1,3000}}?(?<=[^\s~])~~(?!~)
+        |(?<!~)~~(?=[^\s~])(?:[^~\r\n]++|~(?!~)|{_LINE_END})++(?<=\S)~~(?!~)
         |(?i:<(?P<tag>del|s|strike|script|style)(?:\s[^<>]*)?>(?s:(?:(?!<(?P=tag)[\s>]).)*?)</(?P=tag)\s*>)
         |&shy;|[{INVISIBLE}]+)""",
     regex.VERBOSE,
@@ -28,7 +29,7 @@ _COMMENT_AS_LINK = re.compile(
     re.MULTILINE,
 )
 _COMMENT_BLOCK = re.compile(r"<!--(?:-?>|.*?(?P<end>-->|\Z))", re.DOTALL)
-_CELL = regex.compile(r"[ \t]*+(?P<text>(?:\\.|[^|])*?)[ \t]*(?:\||\Z)")
+_CELL = regex.compile(r"[ \t]*+(?P<text>(?:[ \t]*+(?:\\.|[^|]))*+)[ \t]*+(?:\||\Z)")
 _ROW = re.compile(r"[ \t>]*\|?(?P<cells>[^\r\n]*)")
 
 

@@ -63,7 +63,9 @@ def _split(lines: Sequence[Line], edge: float) -> tuple[list[Fragment], list[Fra
 def _are_columns(left: Sequence[Fragment], right: Sequence[Fragment]) -> bool:
     """Says whether the text on the two sides of a gutter is read one side after the other, and not row by row."""
     sides = [lines_of(left), lines_of(right)]
-    if min(map(len, sides)) < 2:
+    if (fewest := min(map(len, sides))) < 2:
+        return False
+    if sides[0][-1].baseline <= sides[1][0].baseline or sides[1][-1].baseline <= sides[0][0].baseline:
         return False
     # Only what borders the gutter counts, since there may be further columns.
     texts = [[line.cells[-1].text for line in sides[0]], [line.cells[0].text for line in sides[1]]]
@@ -75,14 +77,23 @@ def _are_columns(left: Sequence[Fragment], right: Sequence[Fragment]) -> bool:
         for _, is_right in sorted([*((each.order, False) for each in left), *((each.order, True) for each in right)])
     ]
     switches = sum(one != other for one, other in pairwise(drawn))
-    if switches <= 1 + min(map(len, sides)) // 8:
+    if switches <= 1 + fewest // 8:
         # Tables are nearly always drawn row by row.
         baselines = {round(line.baseline) for line in sides[0]}
         level = sum(round(line.baseline) in baselines for line in sides[1])
-        if words >= 3 or level < 0.8 * min(map(len, sides)) or (words >= 2 and len(sides[0]) > 25):
+        if words >= 3 or (fewest > 2 and level < 0.8 * fewest) or (words >= 2 and len(sides[0]) > 25):
             return True
+    if not all(map(_is_filled, ([line.cells[-1] for line in sides[0]], [line.cells[0] for line in sides[1]]))):
+        return False
     have_sentences = all(any(SENTENCE_END.search(text) for text in side) for side in texts)
     return words >= 3 and (any if have_sentences else all)(map(_is_prose, texts)) and not _are_paired(*sides)
+
+
+def _is_filled(lines: Sequence[Fragment]) -> bool:
+    """Says whether the lines that end no sentence are mostly of about the full width, as those of a column are."""
+    widest = max(line.right - line.left for line in lines)
+    are_full = [line.right - line.left > 0.65 * widest for line in lines if not SENTENCE_END.search(line.text)]
+    return sum(are_full) >= 0.65 * len(are_full)
 
 
 def _is_prose(texts: Sequence[str]) -> bool:
