@@ -28,6 +28,10 @@ def test_headers_and_bodies_are_decoded(transfer, charset, text):
     assert read(mail(text, "Café", charset=charset, cte=transfer)) == f"Subject: Café\n\n{text}"
 
 
+def test_a_space_after_the_transfer_encoding_changes_nothing():
+    assert "is £45" in read((CASES / "mail.eml").read_bytes().replace(b"\n", b" \n", 6))
+
+
 def test_alternatives_are_read_once_and_html_alone_is_read():
     message = mail("On Monday Friday")
     message.add_alternative("<p>On <s>Monday</s> Friday", subtype="html")

@@ -28,6 +28,7 @@ def seen(document):
         ("a ~~b\n\nc~~ d", "a ~~b c~~ d"),
         ("`<!--` a `-->` `~~b~~`", "<!-- a --> ~~b~~"),
         ("~~~\n<!-- a -->\n~~~\n\n    ~~b~~\n", "~~~ <!-- a --> ~~~ ~~b~~"),
+        ('a <span hidden>no</span> <p style="display: none">no</p> b', "a b"),
         ("pen&shy;al\u00adty", "penalty"),
     ],
 )
@@ -48,7 +49,7 @@ def test_a_long_comment_makes_no_passage_and_is_in_no_sentence():
         ("a.md", "| Plan | **Price** |\n|---|--:|\n| Basic | £5 |\n| Family | ~~£9~~ £12 |\n"),
         ("a.md", "Plan | Price\r\n--- | ---\r\nBasic | £5\r\nFamily | £12"),
         ("a.csv", 'Plan,Price\nBasic,£5\n"Family","£12"\n'),
-        ("a.csv", "Plan;Price\r\nBasic;£5\r\n;\r\nFamily;£12\r\n"),
+        ("a.csv", "Plan;Price \r\nBasic ;£5\r\n;\r\nFamily;£12\r\n"),
         ("a.tsv", "Plan\tPrice\nBasic\t£5\nFamily\t£12"),
     ],
 )
@@ -67,7 +68,7 @@ def test_a_model_sees_headings_beside_cells_and_answers_are_slices_of_the_file(n
 
 def test_every_passage_of_a_long_table_has_whole_rows_with_headings():
     rows = "".join(f'{number},"Osk,\nnorth",{number}0\n' for number in range(300))
-    passages = seen(read(f"Survey of plots,,\n\nPlot,Town,Area\n{rows}", "a.csv"))
+    passages = seen(read(f"Survey of plots,,\nMade,2024-02-01\n\nPlot,Town,Area\n{rows}", "a.csv"))
     assert max(map(len, passages)) < 1200
     assert sum(text.count("Town: Osk, north, Area: ") for text in passages) == 300
 

@@ -49,6 +49,15 @@ def words(*pages, **options):
     return " ".join(read(*pages, **options).text.split())
 
 
+def test_a_tightly_set_space_still_parts_two_words():
+    assert words(["-3 Tw ", *lines("members of the group")]) == "members of the group"
+
+
+def test_a_large_initial_joins_its_word():
+    page = [at(72, 686, "T", 32), *lines("he mill stands by the", "river, and is old.", x=93)]
+    assert words(page) == "The mill stands by the river, and is old."
+
+
 def test_ligatures_are_spelled_out():
     assert words(lines(r"The \001fth tank held sa\003ron and \002ax.")) == "The fifth tank held saffron and flax."
 

@@ -25,9 +25,12 @@ def delimited_document(text: str, name: str) -> Document:
         if table is None:
             headings = [each.span("text") for each in cell.finditer(text, *row.span())][:width]
             names = [text[start:end] for start, end in headings]
-            if 2 * sum(map(bool, names)) <= width and not (width == 2 and names[1:] > [""]) and number < _ROWS_SAMPLED:
-                continue  # A title comes before the headings.
-            if width < 2 or not are_names(["", *filter(None, names)]):
+            filled = [name for name in names if name.strip()]
+            is_short = 2 * len(filled) <= width and not (width == 2 and names[-1] and not names[0])
+            are_headings = width > 1 and are_names(["", *filled])
+            if number < _ROWS_SAMPLED and (is_short or (len(filled) < width and not are_headings)):
+                continue  # A title or a date comes before the headings.
+            if not are_headings:
                 break
             table = Table(row.span(), headings, cell)
         if len(row.captures("next")) < 10 * width:  # A far wider line is no row of this table.
@@ -43,7 +46,7 @@ def _usual_width(text: str, delimiter: str) -> tuple[int, int]:
 
 
 def _cell(delimiter: str) -> str:
-    return rf' *+"(?P<text>(?:[^"]++|"")*+)" *(?![^{delimiter}\r\n])| *+(?P<text>[^{delimiter}\r\n]*+)'
+    return rf' *+"(?P<text>(?:[^"]++|"")*+)" *(?![^{delimiter}\r\n])| *+(?P<text>(?: *+[^{delimiter}\r\n])*+) *+'
 
 
 def _cell_pattern(delimiter: str) -> Any:

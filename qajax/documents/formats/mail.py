@@ -50,6 +50,9 @@ class _Message:
 
     def _part(self, part: Any) -> Iterator[str]:
         kind, file = part.get_content_type(), part.get_filename()
+        if transfer := part["Content-Transfer-Encoding"]:
+            # With a space or a comment after its name, the library would leave the part undecoded.
+            part.replace_header("Content-Transfer-Encoding", transfer.cte)
         if not part.is_multipart():
             if kind.startswith(("image/", "audio/", "video/")):
                 self._unread.append(file or kind)

@@ -20,6 +20,8 @@ _INLINE = regex.compile(
     |(?P<hidden><!--(?:-?>|(?s:(?:(?!<!--).)*?)-->)
         |(?<!~)~~(?=[^\s~])(?:[^~\r\n]++|~(?!~)|{_LINE_END})++(?<=\S)~~(?!~)
         |(?i:<(?P<tag>del|s|strike|script|style)(?:\s[^<>]*)?>(?s:(?:(?!<(?P=tag)[\s>]).)*?)</(?P=tag)\s*>)
+        |(?i:<(?P<tag>div|span|p)\s[^<>]*?(?:\bhidden(?=[\s>])|display:\s*none)[^<>]*>
+            (?s:(?:(?!<(?P=tag)[\s>]).)*?)</(?P=tag)\s*>)
         |&shy;|[{INVISIBLE}]+)""",
     regex.VERBOSE,
 )

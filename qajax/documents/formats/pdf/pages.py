@@ -125,7 +125,7 @@ class _Characters:
         done = 0
         for angle, start, end, piece in self._pieces():
             fragments = by_angle.setdefault(angle, [])
-            if not (fragments and _extend(fragments[-1], piece, is_spaced=start > done)):
+            if not (fragments and _extend(fragments[-1], piece, is_spaced=bool(self._text[done:start].strip("\r\n")))):
                 self._raw.FPDFText_GetFontInfo(self._handle, start, self._font, len(self._font), None)
                 piece.is_bold = bool(re.search(rb"(?i)bold|black|BX\d|-Medi", self._font.value))
                 fragments.append(piece)
@@ -139,19 +139,7 @@ class _Characters:
         """Yields each word on the page, cut where its baseline changes, with its angle and its characters' indices."""
         left, bottom, right, top = self._page_box
         for word in _WORD.finditer(re.sub(r"[\x1c-\x1f]", "_", self._text)):
-            start, end = word.span()
-            edges = [start, end]
-            if _MAY_BE_SHIFTED.search(word[0]) or math.dist(self._origin(start), self._origin(end - 1)) > 15 * len(
-                word[0]
-            ):
-                places = [self._piece(index, index + 1)[1] for index in range(start, end)]
-                edges[1:1] = [
-                    start + index
-                    for index in range(1, len(places))
-                    if abs(places[index].baseline - places[index - 1].baseline) > 0.1 * places[index].size
-                    or places[index].left - places[index - 1].right > _WIDE_GAP * places[index].size
-                ]
-            for low, high in pairwise(edges):
+            for low, high in pairwise([word.start(), *self._cuts(word), word.end()]):
                 angle, piece = self._piece(low, high)
                 if (
                     left - piece.size <= self._x.value <= right
@@ -159,16 +147,25 @@ class _Characters:
                 ):
                     yield angle, low, high, piece
 
-    def _origin(self, index: int) -> tuple[float, float]:
-        self._raw.FPDFText_GetCharOrigin(self._handle, index, self._x, self._y)
-        return self._x.value, self._y.value
+    def _cuts(self, word: re.Match[str]) -> list[int]:
+        """Returns the indices in a word at which the baseline moves, or a wide gap opens."""
+        first, last = (self._raw.FPDFText_GetFontSize(self._handle, index) for index in (word.start(), word.end() - 1))
+        if first == last and not _MAY_BE_SHIFTED.search(word[0]):
+            return []
+        return [
+            after.order
+            for before, after in pairwise(self._piece(index, index + 1)[1] for index in range(*word.span()))
+            if abs(after.baseline - before.baseline) > 0.1 * after.size
+            or after.left - before.right > _WIDE_GAP * after.size
+        ]
 
     def _piece(self, start: int, end: int) -> tuple[int, Fragment]:
         raw, matrix, box = self._raw, self._matrix, self._box
         raw.FPDFText_GetMatrix(self._handle, start, matrix)
         angle = 5 * round(math.degrees(math.atan2(matrix.b, matrix.a)) / 5) % 360
         view = self._views.get(angle) or self._views.setdefault(angle, _View(self._page_box, angle))
-        first, baseline = view.point(*self._origin(start))
+        raw.FPDFText_GetCharOrigin(self._handle, start, self._x, self._y)
+        first, baseline = view.point(self._x.value, self._y.value)
         raw.FPDFText_GetLooseCharBox(self._handle, end - 1, box)
         last, top, right, bottom = view.box(box.left, box.top, box.right, box.bottom)
         size = abs(raw.FPDFText_GetFontSize(self._handle, start)) * math.hypot(matrix.c, matrix.d)
@@ -182,13 +179,31 @@ def _extend(fragment: Fragment, piece: Fragment, is_spaced: bool) -> bool:
     size, rise = max(fragment.size, piece.size), fragment.baseline - piece.baseline
     gap = max(piece.left - fragment.right, fragment.left - piece.right)
     if (
+        len(fragment.text) == 1
+        and fragment.text.isupper()
+        and 8 < piece.size < 0.55 * size
+        and 0.2 * size < rise < size
+        and gap < piece.size
+    ):
+        # A large initial stands on a later line, but belongs to the first.
+        fragment.baseline, fragment.size, size, rise, gap, is_spaced = (
+            piece.baseline,
+            piece.size,
+            piece.size,
+            0,
+            0,
+            False,
+        )
+    if (
         gap > _WIDE_GAP * size
         or abs(rise) > 0.6 * size
         or (abs(rise) > 0.6 * piece.size and piece.size > 2 * fragment.size)
     ):
         return False
-    # PDFium starts a new line wherever the baseline moves, so there only the gap tells of a space.
-    space = " " * (gap > 0.15 * size or (is_spaced and abs(rise) < 0.1 * size and gap > 0.05 * size))
+    # PDFium may add a space or a line end wherever the baseline moves, so there only the gap tells of a space.
+    space = " " * (gap > 0.15 * size or (is_spaced and abs(rise) < 0.1 * size))
+    if fragment.text[-1] == "]" and piece.text[0] in ".,;:)" and gap < 0.25 * size:
+        space = ""  # This is the little room that is left after a footnote's mark.
     is_smaller = piece.size < 0.9 * fragment.size
     if rise > 0.15 * size and (is_smaller or not space):
         fragment.text += space + raised(fragment.text + space, piece.text)

@@ -102,6 +102,11 @@ def _has_cells(line: Line) -> bool:
     return line.is_row or any(right.left - left.right > 2 * line.size for left, right in pairwise(cells))
 
 
+def _is_entry(line: Line) -> bool:
+    """Says whether a line is an entry in a table of contents."""
+    return line.text[-1].isalnum() and bool(_LEADER.search(line.text))
+
+
 def _gap(previous: _Placed, current: _Placed, pitch: float) -> str:
     """Returns what separates two lines: a blank line, a line end, or within a wrapped paragraph a space or nothing."""
     above, below = previous.line, current.line
@@ -124,7 +129,7 @@ def _gap(previous: _Placed, current: _Placed, pitch: float) -> str:
     elif has_ended and current.is_full and 0.8 < (below.left - above.left) / below.size < 4:
         return " " if _ITEM.match(above.text) else _PARAGRAPH
     is_item = _ITEM.match(below.text) and (has_ended or not below.text[0].isalnum())
-    if not is_broken and (is_item or _has_cells(below) or above.is_row):
+    if not is_broken and (is_item or _has_cells(below) or above.is_row or _is_entry(above) or _is_entry(below)):
         return "\n"
     if is_broken or previous.is_full or is_new_block or (is_lower and not has_ended and len(above.text) > _SHORT_LINE):
         return "" if UNSPACED.match(above.text[-1]) and UNSPACED.match(below.text) else " "
