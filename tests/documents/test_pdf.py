@@ -70,6 +70,7 @@ def test_ligatures_are_spelled_out():
         ("well-", "known", "", "well-known"),
         ("Stoke-on-", "Trent", "", "Stoke-on-Trent"),
         ("Stoke-", "on-Trent", "", "Stoke-on-Trent"),
+        ("part-", "time", "", "part-time"),
         ("Anglo-", "Saxon", "", "Anglo-Saxon"),
         ("twenty-", "five", "", "twenty-five"),
         ("1841-", "1852", "", "1841-1852"),

@@ -19,6 +19,10 @@ _ENDINGS = {
     *("lighted", "sense", "land", "lands", "cut", "cuts", "hand", "itude", "ally"),
 }
 """These make a single word of one of the first parts, as in "highway"."""
+_COMPOUNDS = {
+    *("part-time", "real-time", "one-way", "one-off", "so-called", "follow-up", "built-in", "second-hand"),
+    *("vice-president", "three-quarters", "one-third", "open-source", "read-write", "cross-section", "cross-platform"),
+}
 _PREFIXES = {"over", "under", "inter", "counter", "super", "trans", "with", "back", "down", "fore", "after"}
 _PARTICIPLE = re.compile(r"[^aeiou]\w{4,}(?:ing|ed|able)")
 _CONJUNCTIONS = {"and", "or", "to", "und", "oder"}
@@ -57,6 +61,7 @@ class Hyphens:
             not self._breaks_words
             or "-" in head + tail
             or len(first) == 1
+            or f"{first}-{last}" in _COMPOUNDS
             or head[-1].isupper() != tail[0].isupper()
             or (first in _FIRST_PARTS and last not in _ENDINGS)
             or (last in _LAST_PARTS and len(first) > 3)
