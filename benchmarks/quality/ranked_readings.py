@@ -8,8 +8,9 @@ import argparse
 import json
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from qajax.documents.collection import Collection
 from qajax.documents.document import Document
 from qajax.documents.passages import Passage
 from qajax.inference.ranker import Ranker
+from qajax.inference.retrieval import DEFAULT_RERANKING, has_unknown_name
 from qajax.metrics import squad
 from qajax.runtime.memory import keep_freed_memory
 
@@ -37,8 +39,19 @@ def holds_answer(passage: Passage, question: Question) -> bool:
     return start >= 0 and passage.start <= start + gold.start and start + gold.end <= passage.end
 
 
-def cases(train: QuestionSet, policies: QuestionSet, count: int) -> Iterator[tuple[str, Question, list[Passage], bool]]:
-    """Yields the data set's name, a question, BM25's shortlist for it, and whether its own article was searched."""
+class Case(NamedTuple):
+    data: str
+    question: Question
+    collection: Collection
+    is_present: bool
+    """Whether the question's own article is searched."""
+
+    @property
+    def without(self) -> str | None:
+        return None if self.is_present else self.question.article
+
+
+def cases(train: QuestionSet, policies: QuestionSet, count: int) -> Iterator[Case]:
     titles, rng = list(train.articles), np.random.default_rng(0)
 
     @cache
@@ -57,12 +70,11 @@ def cases(train: QuestionSet, policies: QuestionSet, count: int) -> Iterator[tup
     policy_questions = shuffled(policies, count // _SQUAD_PER_POLICY + 1)
     for number, asked in enumerate(shuffled(train, count)):
         articles = collection(False, group_of(asked.article))
-        yield "squad", asked, articles.best(asked.text, SHORTLIST), True
-        yield "squad", asked, articles.best(asked.text, SHORTLIST, without=asked.article), False
+        yield from (Case("squad", asked, articles, is_present) for is_present in (True, False))
         if number % _SQUAD_PER_POLICY == 0:
             asked = next(policy_questions)
-            yield "policy", asked, collection(True, (asked.article,)).best(asked.text, SHORTLIST), True
-            yield "policy", asked, articles.best(asked.text, SHORTLIST), False
+            yield Case("policy", asked, collection(True, (asked.article,)), is_present=True)
+            yield Case("policy", asked, articles, is_present=False)
 
 
 def read(reader: qajax.Reader, ranker: Ranker, question: Question, shortlist: list[Passage]) -> list[dict[str, Any]]:
@@ -89,15 +101,18 @@ def main() -> None:
     parser.add_argument("--questions", type=int, default=600, help="from SQuAD; PolicyQA gives a quarter as many")
     options = parser.parse_args()
     keep_freed_memory()
-    reader, ranker = qajax.Reader.load(), Ranker("cross-encoder/ms-marco-MiniLM-L6-v2")
+    reader, ranker = qajax.Reader.load(), Ranker(DEFAULT_RERANKING.ranker)
     done = len(options.out.read_text().splitlines()) if options.out.exists() else 0
     planned = cases(read_questions(options.squad_train), read_questions(options.policy), options.questions)
     with options.out.open("a") as out:
-        for number, (name, question, shortlist, is_present) in enumerate(planned):
-            if number >= done:
-                passages = read(reader, ranker, question, shortlist)
-                case = {"data": name, "question": question.text, "is_present": is_present, "passages": passages}
-                print(json.dumps(case), file=out, flush=True)
+        for case in islice(planned, done, None):
+            question, collection = case.question, case.collection
+            found = {
+                "has_unknown_name": has_unknown_name(question.text, collection, ranker, case.without),
+                "passages": read(reader, ranker, question, collection.best(question.text, SHORTLIST, case.without)),
+            }
+            row = {"data": case.data, "question": question.text, "is_present": case.is_present, **found}
+            print(json.dumps(row), file=out, flush=True)
 
 
 if __name__ == "__main__":

@@ -3,14 +3,13 @@
 import sys
 
 from qajax.errors import QajaxError
-from qajax.files import size_limit, too_large
+from qajax.files import size_limit
 
 NAME = "standard input"
 
 
 def read_standard_input() -> bytes:
+    """Returns what it holds, up to one byte past the size limit, which is enough for `unpacked` to refuse it."""
     if sys.stdin is None:
         raise QajaxError(f"{NAME}: is closed.")
-    if len(content := sys.stdin.buffer.read(size_limit() + 1)) > size_limit():
-        raise too_large(NAME)
-    return content
+    return sys.stdin.buffer.read(size_limit() + 1)

@@ -1,15 +1,15 @@
 """The `qajax text` command, which prints the text that qajax extracts from a file."""
 
 import os
-import sys
 from typing import Annotated
 
 import typer
 
 from qajax.cli import printing
 from qajax.cli.options import Json
+from qajax.cli.standard_input import NAME, read_standard_input
 from qajax.errors import QajaxError
-from qajax.files import local_path, size_limit
+from qajax.files import local_path
 
 
 def text(
@@ -21,7 +21,7 @@ def text(
     from qajax.documents.passages import shown_text
 
     if file == "-":
-        document = document_from_bytes(sys.stdin.buffer.read(size_limit() + 1), "standard input")
+        document = document_from_bytes(read_standard_input(), NAME)
     elif os.path.isfile(path := local_path(file)):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
         document = read_document(path)
     else:

@@ -1,5 +1,6 @@
 """Indexes documents once, and ranks their passages for each question by BM25 (Robertson and Zaragoza 2009)."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,10 +17,12 @@ from qajax.documents.passages import Passage, cut_passages
 _SATURATION, _LENGTH_WEIGHT = 0.9, 0.4  # These are BM25's k1 and b, at their usual values for passages.
 _STEM_LENGTH = 5
 _PAIR_WEIGHT = 0.25
+_LONGEST_ENDING = 3
 # Scripts that put no spaces between words are matched by single characters and by pairs of adjacent characters.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 _WORD = regex.compile(rf"{_UNSPACED}|[[\p{{L}}\p{{N}}]--{_UNSPACED}]+", regex.V1)
 _ACCENT = regex.compile(r"\p{M}")
+_LETTER = r"[^\W\d_]"
 
 
 class Collection:
@@ -55,6 +58,26 @@ class Collection:
         ranked = (self.passages[index] for index in order)
         return list(islice((each for each in ranked if without is None or each.document.source != without), limit))
 
+    def mentions(self, word: str, without: str | None = None) -> bool:
+        """Says whether `word` is in the text or the name of a document whose source is not `without`.
+
+        Its ending may differ, as "Egypt" does from "Egyptian". BM25's stems would find "Redis" in "redistribute".
+        """
+        word = _folded(word)
+        stem = word[: max(_STEM_LENGTH, len(word) - _LONGEST_ENDING)]
+        longer = f"{_LETTER}{{0,{len(word) - len(stem) + _LONGEST_ENDING}}}" if len(word) >= _STEM_LENGTH else "s?"
+        # With the stem first, a search can skip ahead to it.
+        patterns = [
+            re.compile(f"{start}(?<!{_LETTER}{start}){ending}(?!{_LETTER})")
+            for start, ending in ((re.escape(stem), longer), (re.escape(word.removesuffix("s") or word), ""))
+        ]
+        texts = (text for source, text in self._folded_texts if without is None or source != without)
+        return any(pattern.search(text) for text in texts for pattern in patterns)
+
+    @cached_property
+    def _folded_texts(self) -> list[tuple[str | None, str]]:
+        return [(each.source, _folded(f"{each.source or ''} {each.blanked}")) for each in self.documents]
+
     @cached_property
     def _index(self) -> tuple[Any, Any] | None:
         """The vectorizer and a terms-by-passages matrix of BM25 weights, or None if no passage has a term."""
@@ -78,6 +101,11 @@ def warm_up_search(collection: Collection | None = None) -> None:
     """Imports what ranking needs, and builds the index of `collection`, so that no question waits for either."""
     for each in filter(None, (Collection([Document("Some text."), Document("More text.")]), collection)):
         each.best("Which text?", 1)
+        each.mentions("text")
+
+
+def _folded(text: str) -> str:
+    return _ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold()
 
 
 def _terms(text: str) -> list[str]:
@@ -85,6 +113,6 @@ def _terms(text: str) -> list[str]:
 
     A stem is just a word's first few letters, which is crude but works in any language.
     """
-    words = _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold())
+    words = _WORD.findall(_folded(text))
     stems = [word[:_STEM_LENGTH] if word.isalpha() else word for word in words if word not in STOP_WORDS]
     return [*stems, *map(" ".join, pairwise(stems))]

@@ -1,8 +1,10 @@
-"""Tells English from other languages, well enough to decide whether an English ranker can judge a text."""
+"""Tells English from other languages, well enough to choose a ranker, and finds the names in an English question."""
 
 from collections.abc import Callable, Sequence
 
 import regex
+
+from qajax.data.qa.ranking import STOP_WORDS
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 # These are common in English and rare as words of any other language, unlike "in", "is", "of", "to" and "was".
@@ -27,6 +29,18 @@ def is_english_question(question: str, passages: Sequence[str], is_english_word:
     """
     words = set(_words(question))
     return bool(words & _TELLING_WORDS) or all(map(is_english_word, words - set(_words(" ".join(passages)))))
+
+
+def names_in(question: str, is_english_word: Callable[[str], bool]) -> set[str]:
+    """Returns the words that name something particular: those with a capital, and those that are not common English."""
+    words = [word for word in _WORD.findall(question) if len(word) > 1]
+    # Capitals say nothing at the start of a sentence, or in a question that has them on every word.
+    capitalized = {word for word in words[1:] if word[0].isupper()} if any(map(str.islower, words)) else set()
+    return {
+        word
+        for word in words
+        if word.casefold() not in STOP_WORDS and (word in capitalized or not is_english_word(word.lower()))
+    }
 
 
 def _words(text: str) -> list[str]:

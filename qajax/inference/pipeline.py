@@ -27,7 +27,6 @@ from qajax.inference.pipeline_arguments import (
 )
 from qajax.inference.reader import DEFAULT_MODEL as DECLINING_MODEL
 from qajax.inference.reader import Reader
-from qajax.inference.reading import QUESTIONS_AT_ONCE
 from qajax.model import Model
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
@@ -38,6 +37,8 @@ log = logging.getLogger(__name__)
 
 TASK, DEFAULT_MODEL = "question-answering", "distilbert/distilbert-base-cased-distilled-squad"
 _DEFAULT_STRIDE = 128
+# This bounds memory, since a question holds its windows' logits until it is done.
+_QUESTIONS_AT_ONCE = 1024
 _PRECISIONS: dict[str, Precision] = {
     "float32": "float32",
     "bfloat16": "bfloat16",
@@ -125,9 +126,9 @@ class Pipeline:
             word_numbers=model.tokenizer.word_numbers if parameters.align_to_words else None,
         )
         answers: list[list[ScoredAnswer]] = []
-        for first in range(0, len(questions), QUESTIONS_AT_ONCE):
+        for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
             windows = cut_windows(
-                questions[first : first + QUESTIONS_AT_ONCE], model.tokenizer, config, exact_overlap=True
+                questions[first : first + _QUESTIONS_AT_ONCE], model.tokenizer, config, exact_overlap=True
             )
             if windows.shortened:
                 log.warning(

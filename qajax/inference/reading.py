@@ -6,10 +6,11 @@ from itertools import islice
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.inference.answers import Excerpt, RankedSpans, rank_spans
 from qajax.progress import ProgressReporter, on_progress
+from qajax.runtime.hardware import on_cpu
 from qajax.tasks.span_qa.prediction import Predictor
 
-# More questions at once fill batches better. Fewer keep the progress moving.
-_QUESTIONS_AT_ONCE = 64
+# Many questions at once fill large batches. On a CPU those are slow to compile, and only a long list repays that.
+_QUESTIONS_AT_ONCE, _LONG_LIST = 64, 500
 # Most of a passage's best spans are one answer with other edges.
 _SPANS_PER_ANSWER, _MOST_SPANS = 50, 5000
 
@@ -34,8 +35,7 @@ def read_excerpts(
     if count == 1:
         return _read(predictor, list(asked), top_k, spans)
     with ProgressReporter("reading", count) as progress:
-        # The first questions go in small groups, so that the time left is soon known.
-        while chunk := list(islice(asked, min(max(len(readings) // 4, 1), _QUESTIONS_AT_ONCE))):
+        while chunk := list(islice(asked, 1 if on_cpu() and count < _LONG_LIST else _QUESTIONS_AT_ONCE)):
             with on_progress(None):
                 readings += _read(predictor, chunk, top_k, spans)
             progress.update(len(readings))

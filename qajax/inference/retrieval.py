@@ -2,13 +2,13 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from qajax.documents.collection import Collection
-from qajax.documents.language import is_english, is_english_question
+from qajax.documents.language import is_english, is_english_question, names_in
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.inference.answers import Excerpt
@@ -28,6 +28,7 @@ DEFAULT_RERANKING = Reranking(
     widest_gap=4,
     enough_relevance=0,
     weight=1,
+    unknown_name_penalty=5,
 )
 
 
@@ -70,12 +71,19 @@ class Retriever:
         found = collection.passages if collection.is_retrieved else collection.best(question, size, without)
         shortlist = [*map(Excerpt.of, found)]
         texts = [excerpt.text for excerpt in shortlist]
-        ranker = self._ranker_for(question, texts) if len(shortlist) > 1 else None
-        if not (ranker and (settings := self.settings)):
+        settings, in_english = self.settings, is_english(texts)
+        ranker = self._loaded() if settings and len(texts) > 1 and (in_english or not settings.english_only) else None
+        in_english = bool(ranker and in_english and is_english_question(question, texts, ranker.has_word))
+        if not (ranker and settings) or (settings.english_only and not in_english):
             return shortlist if collection.is_retrieved else shortlist[:limit]
+
         relevance = self.run(lambda: ranker.relevance(question, texts))
+        # A few retrieved passages may well leave their subject unnamed.
+        is_unknown = (
+            in_english and not collection.is_retrieved and has_unknown_name(question, collection, ranker, without)
+        )
         return [
-            shortlist[index]._replace(penalty=settings.penalty(float(relevance[index])))
+            shortlist[index]._replace(penalty=settings.penalty(float(relevance[index]), is_unknown))
             for index in np.argsort(-relevance, kind="stable")[:limit]
             if relevance[index] >= relevance.max() - settings.widest_gap
         ]
@@ -93,12 +101,6 @@ class Retriever:
             self.settings = stored
         else:
             self.settings = DEFAULT_RERANKING.model_copy(update={"ranker": self._ranker.name, "english_only": False})
-
-    def _ranker_for(self, question: str, passages: Sequence[str]) -> Ranker | None:
-        if not (self.settings and self.settings.english_only):
-            return self._loaded()
-        ranker = self._loaded() if is_english(passages) else None
-        return ranker if ranker and is_english_question(question, passages, ranker.has_word) else None
 
     def _loaded(self) -> Ranker | None:
         if self._ranker or not (settings := self.settings):
@@ -118,3 +120,12 @@ class Retriever:
             return None
         self._ranker = ranker
         return ranker
+
+
+def has_unknown_name(question: str, collection: Collection, ranker: Ranker, without: str | None = None) -> bool:
+    """Says whether an English question names something that no document mentions.
+
+    The ranker and the reader both overlook that when the rest of the question fits a passage well: to them, any
+    program's "default port" will do.
+    """
+    return not all(collection.mentions(name, without) for name in names_in(question, ranker.has_word))

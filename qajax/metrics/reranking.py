@@ -20,10 +20,12 @@ class Reranking(Config):
     """How much less relevant than the best a passage may be, and still be read."""
     enough_relevance: float
     weight: NonNegativeFloat
+    unknown_name_penalty: NonNegativeFloat
+    """The penalty for an English question that names something which no document mentions."""
 
-    def penalty(self, relevance: float) -> float:
+    def penalty(self, relevance: float, has_unknown_name: bool) -> float:
         """Returns what is added to the no-answer score of a passage whose log-odds of being relevant are `relevance`.
 
         It is never negative. A passage can be wholly on the subject and not answer, and only the reader can tell.
         """
-        return self.weight * max(self.enough_relevance - relevance, 0.0)
+        return self.weight * max(self.enough_relevance - relevance, 0.0) + self.unknown_name_penalty * has_unknown_name

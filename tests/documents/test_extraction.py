@@ -33,6 +33,13 @@ def test_a_format_is_known_by_its_content_even_when_gzipped(file, sentence):
     assert document_from_bytes(gzip.compress((CASES / file).read_bytes()), "standard input").text == text
 
 
+def test_markdown_without_a_name_still_hides_its_comments():
+    content = (CASES / "commented_out.md").read_bytes()
+    assert (
+        document_from_bytes(content, "standard input").hidden == read_document(CASES / "commented_out.md").hidden != []
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [

@@ -29,12 +29,15 @@ def scripted(monkeypatch):
     def relevance(question, passages):
         return np.array([script.scores.get(int(re.search(r"\d+", each)[0]), ENOUGH) for each in passages], float)
 
+    def is_common(word):
+        return word.isascii() and not word.startswith("zz")
+
     def load(name, revision, precision):
         if script.weights is None:
             raise QajaxError(f"{name}: there is no network.")
         script.loaded.append((name, revision))
         return SimpleNamespace(
-            name=name, revision="abc", weights_sha256=script.weights, relevance=relevance, has_word=str.isascii
+            name=name, revision="abc", weights_sha256=script.weights, relevance=relevance, has_word=is_common
         )
 
     monkeypatch.delenv("QAJAX_RANKER")
@@ -79,6 +82,34 @@ def test_a_sure_reader_declines_on_irrelevant_passages_and_no_relevance_makes_it
     assert low.confidence < 0.01 < 0.5 < enough.confidence
     assert reader.ask(QUESTION, texts, threshold=math.inf).answer == "drums"
     assert reader.ask(QUESTION, texts["a"]).answer == "drums", "a given context is not judged"
+
+
+@pytest.mark.parametrize(
+    ("question", "is_unknown"),
+    [
+        ("Which port does PostgreSQL use?", True),
+        ("which port does zzpostgres use", True),
+        ("Which port does Redis use?", True),
+        ("Which port does Val use?", True),
+        ("Which ports do Valgrind's Tools use?", False),
+        ("Which port does the Egyptian Cafe use?", False),
+        ("Which port does Acme use?", False),
+        ("Which Socket Does It Use?", False),
+        ("Which socket do I use?", False),
+    ],
+)
+def test_a_name_that_no_document_mentions_counts_against_an_answer(scripted, question, is_unknown):
+    texts = {
+        "acme.txt": "The Valgrind tool 1 uses the port.",
+        "b": "You may redistribute the 2 cafés that are in Egypt.",
+    }
+    excerpts = Retriever("auto", "auto").excerpts(question, qajax.Reader.index(texts), 3)
+    assert [each.penalty for each in excerpts] == [DEFAULT_RERANKING.unknown_name_penalty * is_unknown] * 2
+
+
+def test_a_document_that_is_left_out_mentions_nothing():
+    collection = qajax.Reader.index({"a": "Ada", "b": "Bo"})
+    assert [collection.mentions("Ada", without) for without in "ab"] == [False, True]
 
 
 def test_retrieved_passages_keep_their_sources_and_bm25_drops_none(scripted, shared_reader):

@@ -74,4 +74,6 @@ def test_by_default_it_answers_from_the_right_file_and_lists_different_answers(m
         DEFAULT_RERANKING.ranker,
     )
     assert ["1841" in each.text for each in answer.candidates] == [True, False, False]
-    assert reader.ask("When was the Eiffel Tower built?", texts).answer is None
+    texts["manual"] = "The listener accepts the connections that Valgrind makes. By default it listens on port 1500."
+    asked = [f"What port does {name} listen on by default?" for name in ("the listener", "PostgreSQL", "postgres")]
+    assert [each.answer for each in reader.ask(asked, texts)] == ["1500", None, None]

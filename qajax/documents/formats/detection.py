@@ -50,6 +50,8 @@ _HTML_START = re.compile(
 _HTML_FRAGMENT = re.compile(
     r"\s*<(p|div|h[1-6]|table|ul|ol|section|article|title|pre)[\s>].*</\1>", re.IGNORECASE | re.DOTALL
 )
+# Without a name to go by, a comment or a table's rule shows a text to be Markdown.
+_MARKDOWN_SIGN = re.compile(rb"<!--|^\[//\]: |^ *\| *:?---", re.MULTILINE)
 _PDF_START = re.compile(rb"%PDF-\d\.\d[ \t]*[\r\n]\s*+(?:%[^\r\n]*+\s*+)*+\d+\s+\d+\s+obj\b")
 _MAIL_HEADERS = re.compile(r"(?:From [^\n]*\n)?(?:[!-9;-~]+:[^\n]*+(?:\n|\Z)(?:[ \t][^\n]*+(?:\n|\Z))*+)++")
 _MIME_HEADER = re.compile(r"^(?:mime-version|content-transfer-encoding):", re.IGNORECASE | re.MULTILINE)
@@ -78,7 +80,7 @@ def format_of(content: bytes, name: str) -> Format:
         raise _not_read(name, suffix)
     if is_binary(head.removeprefix(PDF_MAGIC)):
         raise _binary(name)
-    return "text"
+    return "markdown" if not suffix and _MARKDOWN_SIGN.search(content) else "text"
 
 
 def refuse_binary(head: bytes, name: str) -> None:
