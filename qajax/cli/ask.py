@@ -69,7 +69,7 @@ def ask(
         from qajax.inference.reader import DEFAULT_MODEL
 
         listed = [(None, arguments[0])] if questions is None else _read_questions(questions)
-        collection = _read_collection(paths, out)
+        collection = _read_collection(paths, [each for each in (questions, out) if each is not None])
         name = DEFAULT_MODEL if model is None else model
         reader = qajax.Reader.load(name, checkpoint, ranker=ranker, threshold=threshold, precision=precision)
     answers = reader.ask([text for _, text in listed], collection, passages=passages, top_k=top_k)
@@ -105,17 +105,14 @@ def _read_questions(file: str) -> Sequence[tuple[str | None, str]]:
     return questions_in(read_bytes(file), file)
 
 
-def _read_collection(paths: Sequence[str], out: str | None) -> Any:
+def _read_collection(paths: Sequence[str], own_files: Sequence[str]) -> Any:
+    """Returns the documents, without the questions or earlier answers in `own_files`, which may lie among them."""
     from qajax.documents.collection import Collection
     from qajax.documents.extraction import document_from_bytes
     from qajax.documents.folders import read_documents
 
     files = [path for path in paths if path != "-"]
-    documents = read_documents(files) if files else []
-    if out is not None:
-        # Earlier answers that lie among the documents would be read as one of them.
-        target = local_path(out).resolve()
-        documents = [each for each in documents if local_path(str(each.source)).resolve() != target]
+    documents = read_documents(files, except_for=own_files) if files else []
     if "-" in paths:
         documents.append(document_from_bytes(read_standard_input(), NAME))
     return Collection(documents)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice, pairwise
+from pathlib import PurePath
 from typing import Any, Self
 
 import numpy as np
@@ -59,7 +60,7 @@ class Collection:
         return list(islice((each for each in ranked if without is None or each.document.source != without), limit))
 
     def mentions(self, word: str, without: str | None = None) -> bool:
-        """Says whether `word` is in the text or the name of a document whose source is not `without`.
+        """Says whether `word` is in the text or the file name of a document whose source is not `without`.
 
         Its ending may differ, as "Egypt" does from "Egyptian". BM25's stems would find "Redis" in "redistribute".
         """
@@ -76,7 +77,7 @@ class Collection:
 
     @cached_property
     def _folded_texts(self) -> list[tuple[str | None, str]]:
-        return [(each.source, _folded(f"{each.source or ''} {each.blanked}")) for each in self.documents]
+        return [(each.source, _folded(f"{PurePath(each.source or '').name} {each.blanked}")) for each in self.documents]
 
     @cached_property
     def _index(self) -> tuple[Any, Any] | None:

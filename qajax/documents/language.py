@@ -7,6 +7,7 @@ import regex
 from qajax.data.qa.ranking import STOP_WORDS
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_SENTENCE_END = regex.compile(r"[.?!:]\s")
 # These are common in English and rare as words of any other language, unlike "in", "is", "of", "to" and "was".
 _TELLING = """
     the and that with this from which were been their they you your it not would should there these when where what who
@@ -35,7 +36,8 @@ def names_in(question: str, is_english_word: Callable[[str], bool]) -> set[str]:
     """Returns the words that name something particular: those with a capital, and those that are not common English."""
     words = [word for word in _WORD.findall(question) if len(word) > 1]
     # Capitals say nothing at the start of a sentence, or in a question that has them on every word.
-    capitalized = {word for word in words[1:] if word[0].isupper()} if any(map(str.islower, words)) else set()
+    later = [word for sentence in _SENTENCE_END.split(question) for word in _WORD.findall(sentence)[1:]]
+    capitalized = {word for word in later if word[0].isupper()} if any(map(str.islower, words)) else set()
     return {
         word
         for word in words

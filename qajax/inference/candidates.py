@@ -36,8 +36,9 @@ def different_answers(ranked: Sequence[PlacedSpan]) -> Iterator[PlacedSpan]:
     places: dict[str, list[PlacedSpan]] = defaultdict(list)
     for key, span in zip(keys, ranked, strict=True):
         places[key].append(span)
-    taken: list[PlacedSpan] = []
+    taken, seen = list[PlacedSpan](), set[str]()
     for key, span in zip(keys, ranked, strict=True):
-        if not any(map(span.overlaps, taken)):
+        if key not in seen and not any(map(span.overlaps, taken)):
             taken += places[key]
             yield span
+        seen.add(key)

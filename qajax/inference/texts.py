@@ -62,7 +62,7 @@ def _retrieved(passages: Sequence[Retrieved]) -> Collection:
 
 def _not_a_path(text: str) -> str:
     """Returns `text`, unless it names a file or folder. Reading that name as text would look like a real decline."""
-    name = text.strip() if len(text) <= _LONGEST_PATH else ""
+    name = text.strip() if len(text) <= _LONGEST_PATH and "\0" not in text else ""
     if os.path.exists(os.path.expanduser(name)):  # noqa: PTH110, PTH111  (Path's methods raise on some names)
         raise QajaxError(
             f"{quoted(name)} names a file or folder, but a string is the text itself. To read what it names, pass a "

@@ -71,7 +71,7 @@ def test_a_string_that_names_a_path_is_neither_read_nor_taken_for_text(reader, f
     for text in ("docs/", "docs/b.md\n", "~/b.md", {"notes": "docs/b.md"}):
         with pytest.raises(QajaxError, match=r"names a file or folder.*pathlib\.Path"):
             reader.ask(QUESTION, text)
-    for text in (qajax.Retrieved("docs/b.md"), "docs/c.md", "", "a\0b", "\ud83d", "x" * 5000):
+    for text in (qajax.Retrieved("docs/b.md"), "docs/c.md", "", "~a\0b", "\ud83d", "x" * 5000):
         assert reader.ask(QUESTION, text).answer != "drums"
 
 
@@ -87,8 +87,9 @@ def test_a_file_of_questions_is_answered_from_standard_input_and_files(cli, run,
 
     for name, cause in (("docs/a.csv", "--overwrite"), ("q.csv", "named twice"), ("a.xlsx", ".jsonl, .json, .csv")):
         assert cause in cli(*common, tmp_path / name).err
-    cli(*common, folder / "a.csv", "--overwrite")
-    assert "a.csv" not in (folder / "a.csv").read_text(), "earlier answers are no document"
+    (folder / "q.txt").write_text(QUESTION)
+    cli(*common[:2], folder / "q.txt", *common[3:], folder / "a.csv", "--overwrite", "--top-k", 1)
+    assert (folder / "a.csv").read_text().count("b.md") == 2, "the questions and earlier answers are no documents"
     cli(*common[:3], folder / "b.md", *common[4:], tmp_path / "a.jsonl")
     rows = [*map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())]
     assert [(row["id"], row["answer"]) for row in rows[1:]] == [("007", None), ("x", "drums")]

@@ -52,3 +52,5 @@ def test_one_answer_is_listed_once_whatever_its_edges_and_wherever_it_stands():
         PlacedSpan(each, each.text.index(text), each.text.index(text) + len(text), text, 0, 0) for each, text in ranked
     ]
     assert [span.text for span in different_answers(spans)] == ["in 1841", "John Harker,", "1.5 m", "15 m"]
+    inside_a_longer_one = [spans[2], PlacedSpan(first, 9, 13, "1841", 0, 0), spans[3]]
+    assert [*different_answers(inside_a_longer_one)] == [spans[2]]

@@ -95,12 +95,13 @@ def test_a_sure_reader_declines_on_irrelevant_passages_and_no_relevance_makes_it
         ("Which port does the Egyptian Cafe use?", False),
         ("Which port does Acme use?", False),
         ("Which Socket Does It Use?", False),
-        ("Which socket do I use?", False),
+        ("Which socket do I use? Thanks", False),
+        ("Which port does Archive use?", True),
     ],
 )
 def test_a_name_that_no_document_mentions_counts_against_an_answer(scripted, question, is_unknown):
     texts = {
-        "acme.txt": "The Valgrind tool 1 uses the port.",
+        "archive/acme.txt": "The Valgrind tool 1 uses the port.",
         "b": "You may redistribute the 2 cafés that are in Egypt.",
     }
     excerpts = Retriever("auto", "auto").excerpts(question, qajax.Reader.index(texts), 3)

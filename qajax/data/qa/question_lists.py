@@ -1,5 +1,6 @@
 """Reads a list of questions that have no contexts: one to a line, or in any table or layout that data sets have."""
 
+import csv
 import io
 import re
 from collections.abc import Iterator
@@ -16,9 +17,9 @@ from qajax.data.qa.layouts import rows_in
 from qajax.data.qa.questions import LONGEST_QUESTION
 from qajax.data.qa.rows import QuestionRow
 from qajax.errors import QajaxError, fault_list
-from qajax.files import decode_text, is_binary, wrapped_json_fault
+from qajax.files import decode_text, is_binary, parse_json, wrapped_json_fault
 
-_STRUCTURED = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xls", ".xlsx", ".parquet")
+_STRUCTURED, _TABLES, _JSON_LINES = (".json", ".xls", ".xlsx", ".parquet"), (".csv", ".tsv"), (".jsonl", ".ndjson")
 _HEAD_BYTES = 4096
 _JSON = re.compile(r"""\s*(\{\s*["'}]|\[\s*["'{\[\]])""")
 _MARKUP = re.compile(r"\s*(\{\\rtf|<[!?]|<html)", re.IGNORECASE)
@@ -55,16 +56,32 @@ def _fault_of(text: Any) -> str:
 
 
 def _records(content: bytes, name: str) -> list[Record]:
-    is_structured = PurePath(name.lower().removesuffix(".gz")).suffix in _STRUCTURED
-    if not is_structured and not content.startswith((PARQUET_MAGIC, ZIP_MAGIC)):
+    suffix = PurePath(name.lower().removesuffix(".gz")).suffix
+    if suffix not in _STRUCTURED and not content.startswith((PARQUET_MAGIC, ZIP_MAGIC)):
         if is_binary(content[:_HEAD_BYTES]) or _MARKUP.match(text := decode_text(content, name)):
             raise QajaxError(f"{name}: is a binary file or markup. Save the questions as text, one to a line.")
         header = _find_header(text, name)
-        if not (_JSON.match(text) or wrapped_json_fault(name, text) or (header and len(header.names) > 1)):
-            lines = enumerate(io.StringIO(text, newline=None), start=1)
-            listed = [Record(f"line {number}", asked) for number, line in lines if (asked := line.strip("\ufeff \t\n"))]
-            return listed[1:] if header and listed[0].place == f"line {header.line}" else listed
+        is_table = header is not None and (len(header.names) > 1 or suffix in _TABLES)
+        if not (_JSON.match(text) or wrapped_json_fault(name, text) or is_table):
+            numbered = enumerate(io.StringIO(text, newline=None), start=1)
+            lines = [
+                Record(f"line {number}", asked) for number, line in numbered if (asked := line.strip("\ufeff \t\n"))
+            ]
+            if suffix in (*_TABLES, *_JSON_LINES):
+                return [_unquoted(line, is_json=suffix in _JSON_LINES) for line in lines]
+            return lines[1:] if header and lines[0].place == f"line {header.line}" else lines
     return list(records_in(content, name, _find_header, "question"))
+
+
+def _unquoted(line: Record, is_json: bool) -> Record:
+    """Returns a line that is one JSON string, or the one cell of a table that has no header, as that text."""
+    try:
+        cells = [parse_json(line.value)] if is_json else next(csv.reader([line.value], strict=True))
+    except (ValueError, csv.Error) as error:
+        return Record(line.place, fault=getattr(error, "msg", str(error)))
+    if len(cells) > 1 or (not is_json and re.search("[;\t]", line.value) and line.value[0] != '"'):
+        return Record(line.place, fault='it has several cells, so the table needs a header with a column "question"')
+    return Record(line.place, cells[0])
 
 
 def _rows(records: list[Record]) -> Iterator[QuestionRow]:
