@@ -26,6 +26,14 @@ class Row(NamedTuple):
     table: Table
 
 
+class Edit(NamedTuple):
+    """A stretch of markup, such as `<sup>6</sup>`, with the text that it reads as."""
+
+    start: int
+    end: int
+    text: str
+
+
 @dataclass(frozen=True, eq=False)
 class Document:
     text: str = field(repr=False)
@@ -37,6 +45,8 @@ class Document:
     """The stretches of `text` that a person does not see, such as Markdown's comments, in order and apart."""
     rows: Sequence[Row] = field(default=(), repr=False)
     """The rows of the tables in `text`, in order. A model sees each of their cells after its heading."""
+    edits: Sequence[Edit] = field(default=(), repr=False)
+    """The tags and entities in `text` that are not hidden, in order and apart."""
 
     @cached_property
     def blanked(self) -> str:
@@ -50,6 +60,11 @@ class Document:
     def hidden_between(self, start: int, end: int) -> Sequence[Span]:
         return _overlapping(self.hidden, start, end)
 
+    def edits_between(self, start: int, end: int) -> list[Edit]:
+        """Returns in order the edits that reach into a span, with an empty one for each hidden stretch."""
+        hidden = (Edit(*span, "") for span in self.hidden_between(start, end))
+        return sorted([*hidden, *_overlapping(self.edits, start, end)])
+
     def rows_between(self, start: int, end: int) -> Sequence[Row]:
         return _overlapping(self.rows, start, end)
 
@@ -61,7 +76,8 @@ class Document:
         """
         if self.rows:
             offsets = [offset for offset in offsets if not self._is_in_header(offset)] or sorted(offsets)
-        return offsets[0], offsets[-1] + 1
+        last = _overlapping(self.edits, offsets[-1], offsets[-1] + 1)  # An answer does not end inside a tag.
+        return offsets[0], last[0].end if last else offsets[-1] + 1
 
     def _is_in_header(self, offset: int) -> bool:
         return any(row[:2] == row.table.header for row in self.rows_between(offset, offset + 1))

@@ -73,4 +73,4 @@ def _mail_document(content: bytes, name: str, depth: int) -> Document:
         left -= max(len(document.text) - len(inside), 0)
         return shown_text(document)
 
-    return Document(mail_text(content.removeprefix(b"\xef\xbb\xbf").lstrip(), name, read_attachment), name)
+    return Document(mail_text(content, name, read_attachment), name)

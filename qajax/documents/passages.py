@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -59,15 +59,26 @@ class Passage(NamedTuple):
 
 def _running_text(document: Document, start: int, end: int) -> _Text:
     text, offsets = document.text[start:end], list(range(start, end))
-    if text.isalnum() and not document.hidden:
+    if text.isalnum() and not (document.hidden or document.edits):
         return text, offsets  # Most cells of a large table are one word or number.
-    if hidden := document.hidden_between(start, end):
-        text, offsets = _without(text, offsets, ((max(low - start, 0), high - start) for low, high in hidden))
+    if document.edits_between(start, end):
+        pieces = list(_edited(document, start, end))
+        text, offsets = "".join(piece for piece, _ in pieces), [offset for _, places in pieces for offset in places]
     if document.is_markdown:
         marks = sorted(span for match in _MARKUP.finditer(text) for span in match.spans("mark"))
         text, offsets = _without(text, offsets, marks)
     text, offsets = _without(text, offsets, ((gap.start() + 1, gap.end()) for gap in _SPACE.finditer(text)))
     return _OTHER_SPACE.sub(" ", text), offsets
+
+
+def _edited(document: Document, start: int, end: int) -> Iterator[tuple[str, Sequence[int]]]:
+    """Yields the pieces of a span as they read, with offsets. All the characters of an edit have that of its start."""
+    for edit in document.edits_between(start, end):
+        if edit.start >= start:
+            yield document.text[start : edit.start], range(start, edit.start)
+            yield edit.text, [edit.start] * len(edit.text)
+        start = edit.end
+    yield document.text[start:end], range(start, end)
 
 
 def _without(text: str, offsets: list[int], spans: Iterable[Span]) -> _Text:
@@ -112,8 +123,7 @@ def shown_text(document: Document) -> str:
 
 
 def _visible(document: Document, start: int, end: int) -> str:
-    edges = [start, *(edge for span in document.hidden_between(start, end) for edge in span), end]
-    return "".join(document.text[low:high] for low, high in zip(edges[::2], edges[1::2], strict=True))
+    return "".join(piece for piece, _ in _edited(document, start, end))
 
 
 def cut_passages(document: Document) -> list[Passage]:
@@ -130,9 +140,8 @@ def cut_passages(document: Document) -> list[Passage]:
             start = spans.pop()[0]
         for low, high in _groups_of_rows(document, start, end):
             spans += [(low, high)] if high - low <= _LONGEST else _pieces(text, low, high)
-    return [
-        Passage(document, start, end) for start, end in spans if not (document.hidden and text[start:end].isspace())
-    ]
+    is_whole = not (document.hidden or document.edits)
+    return [Passage(document, start, end) for start, end in spans if is_whole or _visible(document, start, end).strip()]
 
 
 def _groups_of_rows(document: Document, start: int, end: int) -> Iterator[Span]:

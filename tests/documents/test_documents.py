@@ -55,10 +55,10 @@ def test_deeply_nested_html_loses_nothing(tmp_path):
     assert read(tmp_path, "page.html", b"<span>" * 3000 + b"deep").text == "deep"
 
 
-def test_a_pdf_knows_its_pages_and_names_those_without_text(tmp_path, caplog):
+def test_a_pdf_knows_its_pages_and_does_not_take_a_blank_one_for_a_scan(tmp_path, caplog):
     document = read(tmp_path, "scan.pdf", toy.pdf(["Ada sells eggs.", "", "Bo sells boats."]))
     assert [document.page_at(document.text.index(word)) for word in ("Ada", "eggs", "Bo")] == [1, 1, 3]
-    assert "no text, and may be scans: 2." in caplog.text
+    assert not caplog.text
 
 
 def test_a_folder_is_read_once_and_what_is_unreadable_is_named(tmp_path, caplog):

@@ -34,6 +34,22 @@ def read(page):
         ),
         ('<html xmlns="http://www.w3.org/1999/xhtml"><script src="a/b.js"/><p>a<br/>b</p></html>', "a\nb"),
         ("<math><msup><mn>10</mn> <mn>6</mn></msup><annotation>x</annotation></math>", "10^6"),
+        ("<i><math><mn>6</mn></math></i><span aria-hidden=true>6</span>", "6"),
+        ("<math><mn>2</mn><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "2 1/2"),
+        ("<math><msqrt><mi>x</mi><mo>+</mo><mn>1</mn></msqrt><mroot><mn>8</mn><mn>3</mn></mroot>", "√(x+1)8^(1/3)"),
+        ("<math><msubsup><mn>10</mn><mn>2</mn><mn>3</mn></msubsup></math>", "10_2^3"),
+        ("<style>.draft {display:none} div, * {display:block}</style><div class=draft>a</div>b", "b"),
+        ("<style>.a {display:block} .b {display:none}</style><p class='a b'>a<p class=b style='display:flex'>b", "b"),
+        (
+            "<style>@media print {.a {display:block}} .a, .b {display:none} p:hover .b {display:inline}</style>"
+            "<div class=a>a</div><p><i class=b>b",
+            "a\n\nb",
+        ),
+        (
+            "<h3 onclick=go()>a</h3><p hidden>b</p><button class=accordion>c</button> <p hidden>d<p hidden>e",
+            "a\n\nb\n\nc\n\nd",
+        ),
+        ("<p style='display:flex'><i>5</i><i>20</i><p><i style='display:block'>12</i>30", "5 20\n\n12\n30"),
     ],
 )
 def test_only_what_a_person_can_see_is_text(page, text):
@@ -53,6 +69,16 @@ def test_only_what_a_person_can_see_is_text(page, text):
         ),
         ("10<sup><a href=#n>6</a></sup>, 10<a href=#n><sup>6</sup></a>, 10<sup>[6]</sup>", "10 [6], 10 [6], 10 [6]"),
         ("<p><sup>1</sup>1908 is a guess.", "[1] 1908 is a guess."),
+        (
+            "1<sup>1</sup>/<sub>2</sub>, 2<sup>1</sup>&frasl;<sub>4</sub>, <sup>3</sup>/<sub>4</sub>",
+            "1 1/2, 2 1/4, 3/4",
+        ),
+        ("$19<sup>99</sup>, £4<sup>.50</sup>, <sup>$</sup>20", "$19.99, £4.50, $20"),
+        (
+            "10 <sup>6</sup>, 5X10<sup>6</sup>, 1:10<sup>4</sup>, 10<sup>-</sup><sup>6</sup>",
+            "10^6, 5X10^6, 1:10^4, 10^-6",
+        ),
+        ("45<sup>2</sup>, Vitamin C<sup>4</sup>, 9 = 3<sup>2</sup>", "45 [2], Vitamin C [4], 9 = 3^2"),
     ],
 )
 def test_exponents_and_subscripts_are_told_from_footnote_marks(page, text):
@@ -103,7 +129,15 @@ def test_very_deep_nesting_loses_nothing(tags):
             "<tr><th>Monday<td style='text-decoration:line-through'>9<td>17",
             "Opens\nWinter\nWinter: Monday, Shuts: 17.",
         ),
-        ("<tr><td>Item<td>Price<tr><td>Oats<td>£2<tr><td>Rye<td>£3", "Item: Oats, Price: £2.\nItem: Rye, Price: £3."),
+        ("<tr><td>Crop<td>May<td>June<tr><td>Oats<td>2<td>3", "Crop: Oats, May: 2, June: 3."),
+        ("<tr><td>Who<td>Role<td>Town<tr><td>Ann<td>Cook<td>Osk", "Who: Ann, Role: Cook, Town: Osk."),
+        ("<tr><td>Ann<td>Cook<td>Osk<tr><td>Bob<td>Clerk<td>York", "Ann, Cook, Osk.\nBob, Clerk, York."),
+        ("<tr><td>Monday<td>Shut<td>Shut<tr><td>Friday<td>9<td>17", "Monday, Shut, Shut.\nFriday, 9, 17."),
+        ("<tr><td>Tenant<td>Ann<tr><td>Rent<td>£6<tr><td>Fee<td>£9", "Tenant: Ann.\nRent: £6.\nFee: £9."),
+        (
+            "<tr><td><b>Name</b><td>Ann<td><b>Town</b><td>Osk<tr><td><b>Age</b><td>41<td><b>Rent</b><td>£6",
+            "Name: Ann, Town: Osk.\nAge: 41, Rent: £6.",
+        ),
         ("<tr><th>Built<td>1841<tr><th>Owner<td>Ada", "Built: 1841.\nOwner: Ada."),
         ("<tr><td>Owner<td>Ada<tr><td>Built<td>1841<tr><td>Town<td>Osk", "Owner: Ada.\nBuilt: 1841.\nTown: Osk."),
         ("<tr><td>Menu<td><h1>Mill</h1><p>Old.<tr><td>Home<td>End", "Menu\n\nMill\n\nOld.\n\nHome\n\nEnd"),

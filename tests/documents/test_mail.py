@@ -1,9 +1,11 @@
+import base64
 import gzip
 from email.message import EmailMessage
 from pathlib import Path
 
 import pytest
 
+from qajax import QajaxError
 from qajax.documents.extraction import document_from_bytes
 
 CASES = Path(__file__).parents[1] / "cases/documents"
@@ -74,3 +76,36 @@ def test_a_mailbox_gives_every_message():
 def test_a_memo_is_no_mail():
     memo = "From: Ada\nReceived: 3 May\nDeposit: =A345\n\nThanks."
     assert read(memo.encode(), "memo") == memo
+
+
+@pytest.mark.parametrize("subtype", ["plain", "html"])
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("cp932", "cp932", "日本"),
+        ("cp850", "cp850", "£45"),
+        ("latin-1", "latin-1", "£45"),
+        ("unknown-8bit", "utf-8", "£45"),
+        ("x-other", "ascii", "45"),
+        ("iso-2022-kr", "iso-2022-kr", "한국"),
+    ],
+)
+def test_a_label_that_browsers_do_not_know(subtype, label, codec, text):
+    assert read(f"Content-Type: text/{subtype}; charset={label}\n\n".encode() + text.encode(codec), "a.eml") == text
+
+
+def test_an_encoding_that_nothing_knows_is_refused():
+    with pytest.raises(QajaxError, match="unknown encoding"):
+        read(b"Content-Type: text/plain; charset=x-other\n\n\xa345", "a.eml")
+
+
+def test_a_message_in_base64_and_a_file_in_utf_16_are_read():
+    inner = "Subject: Fee\nContent-Type: text/plain; charset=iso-8859-1\n\n£45"
+    outer = b"Content-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\n"
+    for content in (outer + base64.b64encode(inner.encode("latin-1")), inner.encode("utf-16")):
+        assert read(content, "a.eml") == "Subject: Fee\n\n£45"
+
+
+def test_a_text_file_that_starts_with_mime_headers_stays_as_it_is():
+    log = "MIME-Version: 1.0\nPort: 8080\n\nDone."
+    assert read(log.encode(), "log.txt") == log

@@ -5,6 +5,9 @@ from hypothesis import strategies as st
 from qajax.documents.extraction import document_from_bytes
 from qajax.documents.passages import cut_passages, sentence_in
 
+MARKS = ["|", "|-|-|\n", "<!--", "-->", "~~", '"', ",", "`", "> ", "- ", "<b>", "<sup>2</sup>"]
+PIECES = ["a ", "\n", "\r", "a|b\n", "x" * 900, *MARKS]
+
 
 def read(text, name="a.md"):
     document = document_from_bytes(text.encode(), name)
@@ -30,6 +33,10 @@ def seen(document):
         ("~~~\n<!-- a -->\n~~~\n\n    ~~b~~\n", "~~~ <!-- a --> ~~~ ~~b~~"),
         ('a <span hidden>no</span> <p style="display: none">no</p> b', "a b"),
         ("pen&shy;al\u00adty", "penalty"),
+        ('<div class="overflow-hidden">a</div> <p class="not hidden here" aria-hidden>b</p>', "a b"),
+        ("10<sup>6</sup> <b>H</b><sub>2</sub>O<br>&pound;1<sup>1</sup>/<sub>2</sub> `<b>`", "10^6 H2O £1 1/2 <b>"),
+        ("In 1841<sup>[1](#a)</sup>, <file> {/* a */}", "In 1841 [1], <file> {/* a */}"),
+        ("- | A | B |\n  |--|--|\n  | 1 | 2 |", "- A, B. A: 1, B: 2."),
     ],
 )
 def test_comments_and_struck_out_text_are_not_text_except_in_code(text, shown, line_end):
@@ -73,17 +80,21 @@ def test_every_passage_of_a_long_table_has_whole_rows_with_headings():
     assert sum(text.count("Town: Osk, north, Area: ") for text in passages) == 300
 
 
-def test_a_csv_file_without_headings_is_plain_text():
-    assert seen(read("Osk,1841\nTarn,1902", "a.csv")) == ["Osk,1841 Tarn,1902"]
+@pytest.mark.parametrize("text", ["Osk,1841\nTarn,1902", "Ann,Cook,Leeds\nBob,Clerk,York", "a,b\n" + "c,b\n" * 12])
+def test_a_csv_file_without_headings_is_plain_text(text):
+    assert seen(read(text, "a.csv")) == [" ".join(text.split())]
+
+
+def test_an_answer_takes_in_the_whole_of_its_last_tag():
+    document = read("It held 10<sup>6</sup> cells{/* or so */}.", "a.mdx")
+    tidied, offsets = cut_passages(document)[0].tidied()
+    assert tidied == "It held 10^6 cells."
+    assert document.text[slice(*document.span_of(offsets[8:12]))] == "10<sup>6</sup>"
 
 
 @settings(max_examples=60)
 @given(
-    st.lists(
-        st.sampled_from(
-            ["a ", "|", "\n", "\r", "|-|-|\n", "a|b\n", "<!--", "-->", "~~", '"', ",", "`", "> ", "x" * 900]
-        )
-    ),
+    st.lists(st.sampled_from(PIECES)),
     st.sampled_from(["a.md", "a.csv"]),
 )
 def test_any_span_of_any_passage_maps_into_the_file(pieces, name):

@@ -57,6 +57,19 @@ def test_word_is_read_with_its_changes_accepted_and_without_hidden_text():
     assert read(docx(body, styles=styles)) == "Held on Friday <for> 10^12"
 
 
+def test_word_keeps_the_meaning_of_symbols_shifts_and_fractions():
+    body = paragraph(
+        '<w:r><w:sym w:font="Symbol" w:char="F0B3"/></w:r>',
+        run("5"),
+        run("m", '<w:rFonts w:ascii="Symbol"/>'),
+        run("g in 10"),
+        run("6", '<w:position w:val="6"/>'),
+        run(" or about 2", '<w:position w:val="6"/>'),
+        f'<f xmlns="{OFFICE}/officeDocument/2006/math"><num>{run("1")}</num><den>{run("2")}</den></f>',
+    )
+    assert read(docx(body)) == "≥5μg in 10^6 or about 2 1/2"
+
+
 def test_words_notes_text_boxes_and_footers_are_each_read_once():
     box = f"<w:txbxContent>{paragraph(run('Boxed.'))}</w:txbxContent>"
     body = paragraph(run("In 1841"), '<w:r><w:footnoteReference w:id="7"/></w:r>')
@@ -114,6 +127,13 @@ def test_a_word_file_that_is_too_large_or_damaged_is_refused(monkeypatch):
         ("caf\xe9 \\u8364?5 {\\uc0\\u8364\\b 6} \\u-10178?\\u-8822?", "café €5 €6 🦊"),
         (r"on {\deleted Monday}{\v no}\strike Sunday\strike0 Friday\v no\plain .", "on Friday."),
         (r"10{\super 6} cells, 40 m\super 2\nosupersub  of H{\sub 2}O", "10^6 cells, 40 m² of H2O"),
+        (r"10{\up6 6}, 10\up 5\up0 , 101{\dn4 2}", "10^6, 10^5, 101_2"),
+        (
+            r"{\fonttbl{\f1 Segoe UI Symbol;}{\f2\fcharset2{\*\panose 05}Symbol;}}"
+            r"{\f2\'b3}5 \f2 m\f1 g {\f2\u-3919\'b1}",
+            "≥5 μg ±",
+        ),
+        (r'5 {\field{\*\fldinst SYMBOL 109 \\f "Symbol" \\s 12}{\fldrslt\f3\fs24}}g', "5 μg"),
         (
             r'{\field{\*\fldinst{HYPERLINK "a"}}{\fldrslt{\ul one}}} and '
             r'{\field{\*\fldinst{HYPERLINK "b"}}{\fldrslt{\ul two}}}',

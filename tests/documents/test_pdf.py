@@ -71,6 +71,9 @@ def test_ligatures_are_spelled_out():
         ("Stoke-on-", "Trent", "", "Stoke-on-Trent"),
         ("Stoke-", "on-Trent", "", "Stoke-on-Trent"),
         ("part-", "time", "", "part-time"),
+        ("cost-", "effective", "", "cost-effective"),
+        ("decision-", "making", "", "decision-making"),
+        ("https://foo-", "bar.com", "", "https://foo-bar.com"),
         ("Anglo-", "Saxon", "", "Anglo-Saxon"),
         ("twenty-", "five", "", "twenty-five"),
         ("1841-", "1852", "", "1841-1852"),
@@ -108,6 +111,30 @@ def test_a_page_number_in_any_form_stays_out_of_the_sentence(footer):
     pages = [lines("The bath reopened.", "The number of lockers in the room is"), lines("240, and each takes a coin.")]
     text = words(*([*page, at(280, 40, footer.format(number))] for number, page in enumerate(pages, start=1)))
     assert text.endswith("The number of lockers in the room is 240, and each takes a coin.")
+
+
+@pytest.mark.parametrize(
+    ("titles", "size"),
+    [(("Oak", "Elm", "Ash"), 11), *((("Bill 101", "Bill 102", "Bill 103"), size) for size in (11, 18))],
+)
+def test_a_title_at_the_top_stays_before_its_page(titles, size):
+    bodies = ["Total due from Ann: £120", "Total due from Bob: £340", "Total due from Cy: £95"]
+    pages = [[at(72, 755, title, size), *lines(body, y=600)] for title, body in zip(titles, bodies, strict=True)]
+    assert read(*pages).text.split("\n\n") == [text for pair in zip(titles, bodies, strict=True) for text in pair]
+
+
+def test_a_header_comes_after_a_sentence_that_runs_on():
+    second = [at(72, 755, "Wheels"), *lines("Osk, who lived nearby.", y=600), *lines("It is oak.", y=560)]
+    assert read(lines("Its wheel was made by a smith named"), second).text.split("\n\n") == [
+        "Its wheel was made by a smith named Osk, who lived nearby.",
+        "Wheels",
+        "It is oak.",
+    ]
+
+
+def test_only_a_page_with_something_drawn_on_it_may_be_a_scan(caplog):
+    read(lines("Ada sells eggs."), [], ["72 72 300 300 re f"])
+    assert "may be scans: 3." in caplog.text
 
 
 def test_what_only_resembles_a_running_line_stays():
@@ -158,6 +185,31 @@ def test_a_table_keeps_its_rows_and_gains_its_headings(by_column):
     assert read(page).text == "Plan: Basic, Price: £5, Users: 1.\nPlan: Family, Price: £12, Users: 6."
 
 
+def table(*rows):
+    return [
+        at(72 + 100 * column, 600 - 14 * row, text) for row, each in enumerate(rows) for column, text in enumerate(each)
+    ]
+
+
+def test_a_table_keeps_its_headings_on_later_pages_until_another_starts():
+    pages = [
+        table(("Plan", "Price", "Users"), ("Basic", "£5", "1")),
+        table(("Family", "£12", "6")),
+        table(("Club", "£30", "20")),
+        table(("Room", "Seats", "Doors"), ("Loft", "9", "2")),
+    ]
+    assert read(*pages).text.split("\n")[1:] == [
+        "Plan: Family, Price: £12, Users: 6.",
+        "Plan: Club, Price: £30, Users: 20.",
+        "Room: Loft, Seats: 9, Doors: 2.",
+    ]
+
+
+def test_labels_and_values_are_no_headings():
+    page = table(("Customer", "Ann Lee"), ("Rent", "£640"), ("Deposit", "£900"))
+    assert read(page).text == "Customer: Ann Lee.\nRent: £640.\nDeposit: £900."
+
+
 def test_a_table_of_phrases_is_not_taken_for_columns():
     rows = [
         ("Hire of the main hall", "Forty pounds for each day"),
@@ -190,7 +242,13 @@ def test_paragraphs_are_apart_and_a_footnote_splits_no_sentence():
 
 @pytest.mark.parametrize(
     ("base", "rise", "small", "spelled"),
-    [("10", 4, "6", "10^6"), ("1841", 4, "3", "1841 [3]"), ("40 m", 4, "2", "40 m²"), ("CO", -2, "2", "CO2")],
+    [
+        ("10", 4, "6", "10^6"),
+        ("1841", 4, "3", "1841 [3]"),
+        ("40 m", 4, "2", "40 m²"),
+        ("CO", -2, "2", "CO2"),
+        ("$19", 4, "99", "$19.99"),
+    ],
 )
 def test_raised_and_lowered_text(base, rise, small, spelled):
     drawn = f"BT /F1 11 Tf 72 700 Td (It is {base}) Tj /F1 7 Tf {rise} Ts ({small}) Tj /F1 11 Tf 0 Ts ( here.) Tj ET"
@@ -212,6 +270,20 @@ def test_filled_fields_stand_by_their_labels():
     assert words(labels, fields=fields) == (
         "Name: Ada Pell. Town: Leeds. Crop: Kale. Notes: Near the gate. Shed (selected) Water (not selected) PIN:"
     )
+
+
+@pytest.mark.parametrize(("labels", "boxes"), [((72, 122), (96, 142)), ((88, 138), (72, 122))])
+def test_the_boxes_of_a_line_have_their_labels_on_the_nearer_side(labels, boxes):
+    page = [at(x, 700, text) for x, text in zip(labels, ("Yes", "No"), strict=True)]
+    fields = [f"/FT/Btn/AS/{state}/Rect[{x} 698 {x + 12} 710]" for x, state in zip(boxes, ("Yes", "Off"), strict=True)]
+    assert words(page, fields=fields) == "Yes (selected) No (not selected)"
+
+
+def test_each_blank_in_a_line_takes_its_own_value():
+    page = [at(72, 700, "Crop: __________ Plot: __________"), at(72, 650, "I, __________, agree.")]
+    places = {"kale": "102 696 160 712", "12": "192 696 250 712", "Ann": "82 646 130 662"}
+    fields = [f"/FT/Tx/V({value})/Rect[{place}]" for value, place in places.items()]
+    assert words(page, fields=fields) == "Crop: kale. Plot: 12. I, Ann, agree."
 
 
 @pytest.mark.parametrize("name", ["a.pdf", "download"])

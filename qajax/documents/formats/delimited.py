@@ -10,10 +10,11 @@ from typing import Any
 import regex
 
 from qajax.documents.document import Document, Row, Table
-from qajax.documents.formats.tables import are_names
+from qajax.documents.formats.tables import are_names, looks_like_headings, may_be_headings
 
 _DELIMITERS = "\t;,|"
 _ROWS_SAMPLED, _MOST_COLUMNS = 50, 500
+_MANY_ROWS = 10
 
 
 def delimited_document(text: str, name: str) -> Document:
@@ -30,12 +31,24 @@ def delimited_document(text: str, name: str) -> Document:
             are_headings = width > 1 and are_names(["", *filled])
             if number < _ROWS_SAMPLED and (is_short or (len(filled) < width and not are_headings)):
                 continue  # A title or a date comes before the headings.
-            if not are_headings:
+            if not (are_headings and _head_the_rest(names, text, row.end(), delimiter)):
                 break
             table = Table(row.span(), headings, cell)
         if len(row.captures("next")) < 10 * width:  # A far wider line is no row of this table.
             rows.append(Row(row.start(), row.end(), table))
     return Document(text, name, rows=rows)
+
+
+def _head_the_rest(names: list[str], text: str, start: int, delimiter: str) -> bool:
+    """Says whether `names` are the headings of the rows from `start` on, and not the first of those rows."""
+    cell, columns = _cell_pattern(delimiter), [column for column, name in enumerate(names) if name.strip()]
+    below = []
+    for row in islice(_row_pattern(delimiter).finditer(text, start), _ROWS_SAMPLED):
+        texts = [each["text"] for each in islice(cell.finditer(text, *row.span()), len(names))]
+        below.append([texts[column] for column in columns if column < len(texts)])
+    first = [names[column] for column in columns]
+    # Most such files have headings, and in many rows a value would be likely to recur.
+    return (may_be_headings if len(below) >= _MANY_ROWS else looks_like_headings)(first, below)
 
 
 def _usual_width(text: str, delimiter: str) -> tuple[int, int]:

@@ -113,9 +113,9 @@ def _is_pdf(content: bytes, suffix: str) -> bool:
 def _is_mail(text: str, suffix: str) -> bool:
     """Says whether a text is an e-mail. A memo that starts with "From:" and "To:" is none, and loses no line."""
     headers = _MAIL_HEADERS.match(text.lstrip())
-    if not headers:
-        return False
-    has_id = suffix != ".txt" and _MESSAGE_ID.search(headers[0])
+    if not headers or suffix in (".txt", ".text", ".log") or _BY_SUFFIX.get(suffix) in ("markdown", "csv"):
+        return False  # These names promise offsets into the file itself.
+    has_id = _MESSAGE_ID.search(headers[0])
     return bool(suffix in (".eml", ".mbox", ".mht", ".mhtml") or has_id or _MIME_HEADER.search(headers[0]))
 
 

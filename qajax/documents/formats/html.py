@@ -1,13 +1,13 @@
 """Extracts the text that a browser shows of an HTML page. Word and RTF files are turned into HTML, and end here too."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from qajax.documents.formats.styles import apply_style_sheets, hides, style_of
 from qajax.documents.formats.tables import Cell, table_text
-from qajax.documents.formats.typography import lowered, plain, raised
+from qajax.documents.formats.typography import FORMULAS, formula, plain, shifted, spelled
 
 _UNSEEN = {
     *("annotation", "annotation-xml", "audio", "canvas", "datalist", "desc", "iframe", "metadata", "noembed"),
@@ -22,19 +22,16 @@ _BLOCKS = {
 }
 _SPACED = {"button", "label", "select"}
 _TYPED_INPUTS = {"text", "number", "date", "time", "email", "tel", "url"}
-
-_HIDING = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse))", re.IGNORECASE)
-_SHOWING = re.compile(r"(?<![\w-])(?:display\s*:\s*+(?!none)|visibility\s*:\s*visible)", re.IGNORECASE)
-_STRIKING = re.compile(r"text-decoration(?:-line)?\s*:[^;]*line-through", re.IGNORECASE)
-_SHIFT = re.compile(r"vertical-align\s*:\s*(sup|sub)", re.IGNORECASE)
+_CLICKED = {"a", "button", "dt", "h1", "h2", "h3", "h4", "h5", "h6", "label"}
+_SHIFTS = {"super": "sup", "sub": "sub"}
+_OWN_LINE = {"block", "flex", "grid", "list-item", "table", "table-row"}
 _OPENS_ON_A_CLICK = re.compile(r"collaps|accordion|spoiler|toggle|faq|\btab-?(?:pane|content)", re.IGNORECASE)
-_STYLE_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->|@(?:import|charset)[^;]*;", re.DOTALL)
 _SPACE = re.compile(r"[ \t\r\n\f]+")
-_APPLIED_STYLE = "data-qajax-style"
 _XHTML = b"http://www.w3.org/1999/xhtml"
 _SELF_CLOSED = re.compile(rb"<(?!br\b)([a-z]\w*+)([^<>]*)/>")
 _END_OF_LINE = "\0"
 """Ends a line unless it has just ended. The parser lets no null character through, so none is in the text itself."""
+_END_OF_PART = "\ufdd5"
 
 
 def html_text(markup: bytes | str, encoding: str | None = None) -> str:
@@ -49,48 +46,18 @@ def html_text(markup: bytes | str, encoding: str | None = None) -> str:
         # XHTML may close any element in its start tag. To an HTML parser the rest of the page would be inside it.
         markup = _SELF_CLOSED.sub(rb"<\1\2></\1>", markup)
     page = turbohtml.parse(markup, encoding=encoding, detect_encoding=True, positions=False, scripting=True)
-    _apply_style_sheets(page)
+    apply_style_sheets(page)
     return _tidy(_Walk(page).text())
 
 
 def _tidy(text: str) -> str:
-    text = re.sub(r"[ \t]+", " ", plain(text))
+    text = re.sub(r"[ \t]+", " ", spelled(plain(text)))
     text = re.sub(r"[ \n\0]{2,}|\0", _one_gap, text)
     return text.strip()
 
 
 def _one_gap(gap: re.Match[str]) -> str:
     return "\n\n" if gap[0].count("\n") > 1 else "\n" if gap[0].strip(" ") else " "
-
-
-def _apply_style_sheets(page: Any) -> None:
-    """Copies the page's own rules that hide, strike out or raise text onto the elements that they match.
-
-    This is no full cascade. An element that any rule shows, for any screen, counts as shown, so that doubt loses no
-    text.
-    """
-    import turbohtml
-
-    for selector, declaration in {rule for sheet in page.select("style") for rule in _rules(sheet)}:
-        with suppress(turbohtml.SelectorSyntaxError):  # A browser ignores such a rule too.
-            for element in page.select(selector):
-                if declaration not in (applied := element.attr(_APPLIED_STYLE) or ""):
-                    element.attrs[_APPLIED_STYLE] = f"{applied};{declaration}"
-
-
-def _rules(sheet: Any) -> Iterator[tuple[str, str]]:
-    """Yields the selector and each declaration of interest of the rules in a `style` element."""
-    depth, selector = 0, ""
-    for text, brace in re.findall(r"([^{}]*+)([{}]|\Z)", _STYLE_COMMENT.sub("", sheet.text)):
-        if brace == "}" and selector and "::" not in selector:
-            if _SHOWING.search(text):
-                # A rule for a state, such as :hover, shows what a person can bring into view.
-                yield re.sub(r":(?:hover|focus|checked|target)\b", "", selector), "display:block"
-            if depth == 1 and sheet.attr("media") in (None, "", "all", "screen"):
-                yield from (
-                    (selector, found[0]) for each in (_HIDING, _STRIKING, _SHIFT) if (found := each.search(text))
-                )
-        depth, selector = max(depth + (1 if brace == "{" else -1), 0), text.strip() if brace == "{" else ""
 
 
 class _Walk:
@@ -122,69 +89,87 @@ class _Walk:
         return "".join(self._outputs[0])
 
     def _enter(self, element: Any) -> None:
-        tag, style = element.tag, f"{element.attr('style') or ''};{element.attr(_APPLIED_STYLE) or ''}"
+        tag, style = element.tag, style_of(element)
         if tag in _UNSEEN or self._is_hidden(element, style):
             return
         is_cell = tag in ("td", "th") and bool(self._tables and self._tables[-1])
-        if tag in _STRUCK_OUT or _STRIKING.search(style):
+        if tag in _STRUCK_OUT or "line-through" in style.get("text-decoration", ""):
             if is_cell:  # The cell still takes up its column.
                 self._add_cell(element, "")
             return
-        shift = found[1].lower() if (found := _SHIFT.search(style)) else tag
+        shift = _SHIFTS.get(style.get("vertical-align", ""), tag)
         if is_cell:
-            self._collect(element, partial(self._add_cell, element))
+            self._collect(element.children, partial(self._add_cell, element))
         elif shift in ("sup", "sub"):
-            self._collect(element, partial(self._add_shifted, element, shift))
+            self._collect(element.children, partial(self._add_shifted, element, shift))
         elif tag == "table":
             self._tables.append([])
-            self._collect(element, partial(self._add_table, element))
+            self._collect(element.children, partial(self._add_table, element))
         elif tag == "tr" and self._tables:
             self._tables[-1].append([])
             self._waiting += reversed(element.children)
-        elif tag in ("msup", "mfrac"):
-            parts = [child for child in element.children if isinstance(child, self._element_type)]
-            self._waiting += reversed([*parts[:1], "^" if tag == "msup" else "/", *parts[1:]])
+        elif tag in FORMULAS:
+            parts = [each for child in element.children if self._is_element(child) for each in (child, _END_OF_PART)]
+            self._collect(parts, lambda text: self._outputs[-1].append(formula(tag, text.split(_END_OF_PART))))
         elif tag == "br":
             self._outputs[-1].append("\n")
         elif tag == "input":
             self._outputs[-1].append(_input_text(element))
         else:
-            edge = "\n\n" if tag in _BLOCKS else _END_OF_LINE if tag in _LINES else " " * (tag in _SPACED)
+            display = style.get("display", "")
+            is_spaced = tag in _SPACED or display == "table-cell"
+            edge = (
+                "\n\n" if tag in _BLOCKS else _END_OF_LINE if tag in _LINES or display in _OWN_LINE else " " * is_spaced
+            )
             if tag in ("pre", "textarea"):
                 self._preformatted += 1
                 self._waiting.append(self._leave_preformatted)
-            chosen = element.select("option[selected]") if tag == "select" else ()
-            self._waiting += [edge, *reversed(chosen or element.children), edge] if edge else reversed(element.children)
+            children = (element.select("option[selected]") if tag == "select" else ()) or element.children
+            if display.endswith(("flex", "grid")):  # Each child is a box of its own.
+                children = [each for child in children for each in (" " * (not self._is_shifted(child)), child)]
+            self._waiting += [edge, *reversed(children), edge] if edge else reversed(children)
 
-    def _is_hidden(self, element: Any, style: str) -> bool:
+    def _is_element(self, node: Any) -> bool:
+        return isinstance(node, self._element_type)
+
+    def _is_shifted(self, node: Any) -> bool:
+        return self._is_element(node) and node.tag in ("sup", "sub")
+
+    def _element_before(self, element: Any) -> Any:
+        node = element.previous_sibling
+        while node is not None and not self._is_element(node):
+            node = node.previous_sibling
+        return node
+
+    def _is_hidden(self, element: Any, style: dict[str, str]) -> bool:
         """Says whether an element is out of sight for good. A section that opens on a click or a search is not."""
         if element.tag == "title":
             return element.closest("svg") is not None
         if element.tag == "dialog" and "open" not in element.attrs:
             return True
+        before = self._element_before(element) if element.attr("aria-hidden") == "true" else None
+        if before is not None and (before.tag == "math" or before.select_one(":scope > math") is not None):
+            return True  # KaTeX draws each formula a second time, after its MathML.
         has_attribute = "hidden" in element.attrs and (element.attr("hidden") or "").lower() != "until-found"
-        is_styled = _HIDING.search(element.attr("style") or "") or (
-            _HIDING.search(style) and not _SHOWING.search(style)
-        )
-        if not (has_attribute or is_styled) or element.tag in ("html", "body"):
+        if not (has_attribute or hides(style)) or element.tag in ("html", "body"):
             return False
-        names = " ".join(element.attr(name) or "" for name in ("class", "id", "role"))
-        return not (element.attr("id") in self._controlled or _OPENS_ON_A_CLICK.search(names))
+        before = self._element_before(element)
+        is_opened = before is not None and any(map(_is_opener, [before, *before.select(":scope > :only-child")]))
+        return not (is_opened or element.attr("id") in self._controlled or _is_named_as_opening(element))
 
     def _leave_preformatted(self) -> None:
         self._preformatted -= 1
 
-    def _collect(self, element: Any, use: Callable[[str], None]) -> None:
-        """Walks the children of `element`, and then passes their text to `use` instead of adding it to the output."""
+    def _collect(self, nodes: Any, use: Callable[[str], None]) -> None:
+        """Walks `nodes`, and then passes their text to `use` instead of adding it to the output."""
         self._outputs.append([])
-        self._waiting += [lambda: use("".join(self._outputs.pop())), *reversed(element.children)]
+        self._waiting += [lambda: use("".join(self._outputs.pop())), *reversed(nodes)]
 
     def _add_shifted(self, element: Any, shift: str, text: str) -> None:
-        before = plain("".join(self._outputs[-1][-12:])).replace(_END_OF_LINE, "\n")
         is_link = element.select_one("a[href]") is not None or (
             element.parent.tag == "a" and not element.previous_sibling
         )
-        self._outputs[-1].append(raised(before, text, is_link) if shift == "sup" else lowered(before, text))
+        self._outputs[-1].append(shifted("note" if is_link and shift == "sup" else shift, plain(text)))
 
     def _add_cell(self, element: Any, text: str) -> None:
         text = _tidy(text)
@@ -201,6 +186,16 @@ class _Walk:
             and element.select_one(":scope > * > tr > th") is None
         )
         self._outputs[-1].append(f"\n\n{caption}\n\n{table_text(self._tables.pop(), is_layout)}\n\n")
+
+
+def _is_named_as_opening(element: Any) -> bool:
+    return bool(_OPENS_ON_A_CLICK.search(" ".join(element.attr(name) or "" for name in ("class", "id", "role"))))
+
+
+def _is_opener(element: Any) -> bool:
+    """Says whether a click on an element is likely to open the hidden one after it."""
+    has_action = "onclick" in element.attrs or "aria-expanded" in element.attrs
+    return has_action or (element.tag in _CLICKED and _is_named_as_opening(element))
 
 
 def _span(cell: Any, name: str) -> int:

@@ -1,18 +1,25 @@
 """Extracts the text of an e-mail, a mailbox or a saved web page (.mht), with that of its attachments."""
 
+import base64
+import codecs
+import email
 import logging
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from qajax.documents.formats.html import html_text
 from qajax.documents.formats.typography import plain
 from qajax.errors import QajaxError, first_few, first_line, quoted
+from qajax.files import decode_text, encoding_of
 
 log = logging.getLogger(__name__)
 
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _NEXT_MESSAGE = re.compile(rb"(?:\A|(?<=\n))From \S+ +\w{3},? [^\n]*\d\d:\d\d[^\n]*\n(?=[\w-]+:)")
+# Programs claim ASCII for whatever they are given, and the other labels admit to not knowing.
+_NO_CHARSET = ("us-ascii", "unknown-8bit", "x-unknown", "unknown", "default", "")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 
 AttachmentReader = Callable[[bytes, str], str]
@@ -23,12 +30,14 @@ def mail_text(content: bytes, name: str, read_attachment: AttachmentReader) -> s
     """Returns each message's main headers, body and attachments. An attachment that cannot be read is warned of."""
     import email.policy  # Only mail needs this import.
 
+    is_recoded = encoding_of(content) != "utf-8"
+    content = (decode_text(content, name).encode() if is_recoded else content).removeprefix(codecs.BOM_UTF8).lstrip()
     texts: list[str] = []
     unread: list[str] = []
     try:
         for source in filter(bytes.strip, _NEXT_MESSAGE.split(content) if content.startswith(b"From ") else [content]):
             message = email.message_from_bytes(source, policy=email.policy.default)
-            texts += _Message(name, read_attachment, unread).texts(message)
+            texts += _Message(name, read_attachment, unread, is_recoded).texts(message)
     except QajaxError:
         raise
     except Exception as error:  # The parser of headers raises all kinds of error on faulty ones.
@@ -41,8 +50,9 @@ def mail_text(content: bytes, name: str, read_attachment: AttachmentReader) -> s
 class _Message:
     """Reads the parts of one message, and adds the names of its pictures and recordings to `unread`."""
 
-    def __init__(self, name: str, read_attachment: AttachmentReader, unread: list[str]) -> None:
+    def __init__(self, name: str, read_attachment: AttachmentReader, unread: list[str], is_recoded: bool) -> None:
         self._name, self._read_attachment, self._unread = name, read_attachment, unread
+        self._is_recoded = is_recoded
 
     def texts(self, message: Any) -> Iterator[str]:
         yield "\n".join(f"{key}: {' '.join(str(message[key]).split())}" for key in _HEADERS if message[key])
@@ -68,14 +78,21 @@ class _Message:
             yield next(filter(str.strip, ("\n\n".join(self._part(each)) for each in choices)), "")
         else:
             for each in part.get_payload():
+                if kind.startswith("message/") and transfer and transfer.cte == "base64" and not each.keys():
+                    # The standard forbids this encoding for a message, so the library does not undo it.
+                    each = email.message_from_bytes(base64.b64decode(each.get_payload() + "=="), policy=each.policy)
                 yield from self.texts(each) if kind.startswith("message/") else self._part(each)
 
+    def _charset(self, part: Any) -> str | None:
+        if self._is_recoded and part["Content-Transfer-Encoding"] not in ("base64", "quoted-printable"):
+            return "utf-8"  # The file was saved as UTF-16, so its labels no longer describe its bytes.
+        return None if (charset := part.get_content_charset()) in _NO_CHARSET else charset
+
     def _body(self, part: Any) -> str:
-        content, charset = part.get_payload(decode=True), part.get_content_charset()
-        charset = None if charset == "us-ascii" else charset  # Programs claim ASCII for whatever they are given.
+        content, charset = part.get_payload(decode=True), self._charset(part)
         try:
             if part.get_content_subtype() == "html":
-                return html_text(content, charset)
+                return html_text(_decode(content, charset).encode(), "utf-8") if charset else html_text(content)
             text = _decode(content, charset)
         except LookupError:
             raise QajaxError(f"{self._name}: its text is in an unknown encoding, {quoted(charset)}.") from None
@@ -85,7 +102,7 @@ class _Message:
         return text
 
     def _attachment(self, part: Any, file: str) -> str:
-        content, charset = part.get_payload(decode=True), part.get_content_charset()
+        content, charset = part.get_payload(decode=True), self._charset(part)
         try:
             if charset and part.get_content_type() in ("text/plain", "text/csv", "text/markdown"):
                 content = _decode(content, charset).encode()
@@ -101,7 +118,15 @@ def _decode(content: bytes, charset: str | None) -> str:
     """Decodes text as mail programs do, for which Latin-1, GB2312 and other labels mean a larger character set."""
     import turbohtml
 
-    if charset and charset.startswith(("utf-7", "utf-16", "utf-32")):
+    # Browsers read none of these.
+    if charset and charset.startswith(("utf-7", "utf-16", "utf-32", "iso-2022-kr", "hz-")):
         return content.decode(charset)
-    # Everything after this tag is text to the HTML parser, which knows the labels.
-    return turbohtml.parse(b"<plaintext>" + content, encoding=charset).text
+    with suppress(LookupError):
+        # Everything after this tag is text to the HTML parser, which knows the labels of the web.
+        return turbohtml.parse(b"<plaintext>" + content, encoding=charset).text
+    with suppress(LookupError):
+        return content.decode(charset or "utf-8", "replace")
+    try:
+        return content.decode()  # Text in another encoding is hardly ever valid UTF-8, unless it is plain ASCII.
+    except UnicodeDecodeError:
+        raise LookupError(charset) from None

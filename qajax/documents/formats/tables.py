@@ -8,6 +8,11 @@ _WIDEST, _LONGEST_HEADING, _LONGEST_PLAIN_CELL, _MOST_HEADING_ROWS = 200, 80, 30
 _MOST_HEADINGS_JOINED = 7
 _NUMBER = re.compile(r"\W{0,3}\d[\d\W]*(?:[^\W\d]{1,4}\W?)?")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:[-/\u2013]\d{2,4})?")
+_USUAL_HEADING = re.compile(
+    r"(?i)(?:\w+_)?(?:(?:\w+ )?name|title|type|kind|id|code|date|time|role|job|status|category|description.*"
+    r"|meaning|notes?|comments?|details|question|answer|value|default|price|cost|amount|address|town|city|country"
+    r"|location|e-?mail|phone|department|product|item|url|action|command|option|function)"
+)
 
 
 class Cell(NamedTuple):
@@ -53,19 +58,31 @@ def table_text(rows: Sequence[Sequence[Cell]], is_layout: bool = False) -> str:
 
 
 def looks_like_headings(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Says whether an unmarked first row holds headings: short names, of which one stands over a column of numbers."""
-    return are_names(first) and any(
-        2 * sum(bool(_NUMBER.fullmatch(row[column])) for row in below if column < len(row)) > len(below)
+    """Says whether an unmarked first row holds headings: one stands over numbers, or is a word such as "Name"."""
+    # In a row of labels and values, every other cell is such a word.
+    has_usual = any(map(_USUAL_HEADING.fullmatch, first[1 :: 1 if len(first) % 2 else 2]))
+    has_numbers = any(
+        2 * sum(is_number(row[column]) for row in below if column < len(row)) > len(below)
         for column in range(len(first))
-        # With two columns, a year beside a name is more likely the first entry of a list.
-        if len(first) > 2 or (len(below) > 1 and not _YEAR.fullmatch(first[column]))
     )
+    return (has_usual or has_numbers) and may_be_headings(first, below)
+
+
+def may_be_headings(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Says whether a first row has names that are repeated neither beside them nor under them, as values are."""
+    names = [name for name in first if name]
+    recurs = any(name and name == text for row in below if row != first for name, text in zip(first, row, strict=False))
+    return are_names(first) and len(set(names)) == len(names) and not recurs
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
 
 
 def are_names(texts: Sequence[str]) -> bool:
     """Says whether a row could hold headings: short texts that are no numbers, of which only the first may be empty."""
     return all(texts[1:]) and not any(
-        len(text) > _LONGEST_HEADING or text.endswith(":") or (_NUMBER.fullmatch(text) and not _YEAR.fullmatch(text))
+        len(text) > _LONGEST_HEADING or text.endswith(":") or (is_number(text) and not _YEAR.fullmatch(text))
         for text in texts
     )
 
@@ -97,6 +114,10 @@ def _is_title(row: Sequence[Cell]) -> bool:
     return row[0].columns > 1 and all(cell is row[0] for cell in row)
 
 
+def _labels(row: Sequence[Cell]) -> list[bool]:
+    return [cell.is_heading or cell.is_bold for cell in row]
+
+
 def _heading_rows(grid: Sequence[Sequence[Cell]]) -> int:
     """Returns the number of rows at the top that hold the columns' headings."""
 
@@ -110,12 +131,16 @@ def _heading_rows(grid: Sequence[Sequence[Cell]]) -> int:
 
     if len(grid) < 2:
         return 0
-    if not is_marked(grid[0]):
-        first, *below = ([cell.text for cell in row] for row in grid)
-        if grid[0][0].is_heading and grid[1][0].is_heading:
-            return 0  # The headings are those of the rows.
-        if not (looks_like_headings(first, below) or (len(first) > 2 and are_names(first))):
+    top = grid[0]
+    if not is_marked(top):
+        if len(top) == 2 or (any(_labels(top)) and _labels(top) == _labels(grid[1])):
+            return 0  # The table pairs labels with values, or its headings are those of the rows.
+        columns = [column for column, cell in enumerate(top) if not column or cell is not top[column - 1]]
+        first, *below = ([row[column].text for column in columns] for row in grid)
+        if not looks_like_headings(first, below):
             return 0
+    elif not any(cell.is_heading for cell in top) and all(_labels(row) == _labels(top) for row in grid):
+        return 0  # What is bold in the first row is bold in every row.
     depth = 1
     while depth < min(len(grid) - 1, _MOST_HEADING_ROWS) and not _is_title(row := grid[depth]):
         is_subheading = has_groups(grid[depth - 1]) and (is_marked(row) or are_names([cell.text for cell in row]))
@@ -131,8 +156,8 @@ def _row_text(row: Sequence[Cell], headings: Sequence[str]) -> str:
         names.setdefault(id(cell), []).append(heading)
     cells = [cell for cell in {id(cell): cell for cell in row}.values() if cell.text]
     pairs = [(_name_of_span(names[id(cell)]), _one_line(cell.text)) for cell in cells]
-    if not any(headings) and len(pairs) == 2:
-        pairs = [(pairs[0][1], pairs[1][1])]
+    if not any(headings) and (len(cells) == 2 or _labels(cells) == [True, False] * (len(cells) // 2)):
+        pairs = [(label, value) for (_, label), (_, value) in zip(pairs[::2], pairs[1::2], strict=True)]
     text = ", ".join(f"{name.removesuffix(':')}: {value}" if name else value for name, value in pairs)
     return text if text.endswith((".", "!", "?", "\u3002")) else f"{text}."
 

@@ -5,19 +5,44 @@ import unicodedata
 
 # The joiners U+200C and U+200D are left alone, since they change the spelling of Persian and Indic words.
 INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
+FORMULAS = {"mfrac", "msqrt", "mroot", "msup", "msub", "msubsup"}
 
 _PLAIN = str.maketrans(
     dict.fromkeys(INVISIBLE, "")
     | {chr(code): unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
     | {"\u00a0": " ", "\u202f": " ", "\u2011": "-"}
 )
-_SUFFIX = re.compile(r"st|nd|rd|th|e|er|re|ère|ème|nde?|[oaºª]")
-_SIGN = re.compile(r"[®™©℠°+\u2212-]|TM|SM|\d[+\u2212-]")
+_SUFFIX = re.compile(r"st|nd|rd|th|e|er|re|ère|ème|nde?|[oaºª]|[.,](?:\d\d|-)")
+_SIGN = re.compile(r"[®™©℠°£$€¥¢%+\u2212-]|TM|SM|\d[+\u2212-]")
+_WHOLE_PRICE = re.compile(r"[£$€] ?\d+(?:,\d{3})*\.?\Z")
 _EXPONENT = re.compile(r"[-+\u2212\u2013]?(?:\d+(?:\.\d+)?|[^\W\d])(?: ?[-+\u2212/] ?\w+)?|\d[a-z]")
 _UNIT = re.compile(r"(?:(?<![^\W\d])(?:[kcdmnµμ]?m|ft|yd|mi|s|sec)|\d ?in)\Z")
-# A longer number, or a sum of money, is far more often followed by a footnote's mark than raised to a power.
-_BASE = re.compile(r"(?:(?<![\w.,:£$€¥])\d{1,2}|(?<=\d[x\u00d7])10|(?<![^\W\d])(?<!['\u2019.])[^\W\d_]|\bmc)\Z")
+_TEN = r"(?:(?<![\w.,:£$€¥])|(?<=\d[xX])|(?<=\b1:))10 ?"
+# Outside a sum, any number but 10 and 2 is far more often followed by a footnote's mark than raised to a power.
+_NUMERIC_BASE = re.compile(rf"(?:{_TEN}|(?<![\w.,:£$€¥])2|[=+*\u00d7\u00b7] ?\d\d?)\Z")
+_LETTER_BASE = re.compile(r"(?:(?<![^\W\d])(?<!['\u2019.])[^\W\d_]|\bmc)\Z")
+_LETTERED_NAME = re.compile(r"\b[A-Z][a-z]{3,} [A-Z]\Z")
+"""Matches a name such as "Vitamin C", whose letter is no variable."""
+_NUMERATOR = re.compile(r"(?:\^(\d+)| ?\[(\d+)\] ?)[/\u2044]\Z")
 _BRACKETED_SUM = re.compile(r"\([^()]*[-+\u2212*/][^()]*(?<![^\W\d]{2})\)\Z")
+
+_STARTS = {"sup": "\ufdd2", "sub": "\ufdd3", "note": "\ufdd4"}
+"""These noncharacters, which Unicode reserves for a program's own use, enclose text until it is spelled."""
+_SHIFTED = re.compile(r"([\ufdd2-\ufdd4])([^\ufdd2-\ufdd4]*)\1")
+_REACH = 40
+
+# These are the characters that the Symbol font draws for the codes from 0x20 and from 0xA0, without parts of brackets.
+_SYMBOL_RANGES = {
+    0x20: " !∀#∃%&∋()*+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_‾αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}∼",  # noqa: RUF001
+    0xA0: "€ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…|—↵ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊⟨®©™∑",  # noqa: RUF001
+}
+SYMBOL_FONT = {
+    offset + code: character
+    for first, characters in _SYMBOL_RANGES.items()
+    for code, character in enumerate(characters, start=first)
+    for offset in (0, 0xF000)
+}
+"""Translates text in the Symbol font, where "m" is drawn as a mu. Word may move its codes up to a private range."""
 
 
 def plain(text: str) -> str:
@@ -25,30 +50,84 @@ def plain(text: str) -> str:
     return text if text.isascii() else text.translate(_PLAIN)
 
 
-def raised(before: str, text: str, is_link: bool = False) -> str:
-    """Returns how to spell the raised `text` that follows `before`: 1st, m², 10^6, or [3] for a footnote's mark.
+def is_shift(half_points: int, text: str) -> bool:
+    """Says whether text that is moved off its baseline is an exponent or the like, and not just nudged."""
+    return abs(half_points) >= 3 and len(text.strip()) <= 6
 
-    Raised text is never simply joined to a number, which would turn 10 to the 6th into 106.
+
+def shifted(kind: str, text: str) -> str:
+    """Encloses `text` for `spelled`. Its `kind` is "sup", "sub", or "note" for the mark of a footnote."""
+    return f"{_STARTS[kind]}{spelled(text)}{_STARTS[kind]}"
+
+
+def spelled(text: str) -> str:
+    """Returns `text` with what `shifted` enclosed spelled out. This comes last, since it depends on the neighbours."""
+    for kind in ("sup", "sub"):
+        text = text.replace(_STARTS[kind] * 2, "")  # An exponent may be set in several pieces.
+    first, *rest = _SHIFTED.split(text)
+    done, tail = [], first
+    for start, inside, following in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        done.append(tail[:-_REACH])
+        if start == _STARTS["sub"]:
+            tail = with_lowered(tail[-_REACH:], inside) + following
+        else:
+            tail = with_raised(tail[-_REACH:], inside, is_link=start == _STARTS["note"]) + following
+    return "".join([*done, tail])
+
+
+def with_raised(before: str, text: str, is_link: bool = False) -> str:
+    """Returns `before` and then the raised `text`: 1st, m², 10^6, $19.99, or [3] for a footnote's mark.
+
+    Raised digits are never simply joined to a number, which would turn 10 to the 6th into 106.
     """
-    before, mark = before[-40:], text.strip()
+    near, mark = before[-_REACH:], text.strip()
     if not mark:
-        return text
+        return before + text
     after = " " * text[-1].isspace()
     if not is_link:
-        if _SIGN.fullmatch(mark) or (before[-1:].isdigit() and _SUFFIX.fullmatch(mark)):
-            return mark + after
-        if mark in ("2", "3") and _UNIT.search(before):
-            return "²³"[int(mark) - 2] + after
-        is_negative = mark[0] in "-\u2212\u2013" and before[-1:].isalnum()
-        if _EXPONENT.fullmatch(mark) and (is_negative or _BASE.search(before) or _BRACKETED_SUM.search(before)):
-            return f"^{mark}{after}"
+        if _SIGN.fullmatch(mark) or (near[-1:].isdigit() and _SUFFIX.fullmatch(mark)):
+            return before + mark + after
+        if re.fullmatch(r"\d\d", mark) and _WHOLE_PRICE.search(near):
+            return f"{before.removesuffix('.')}.{mark}{after}"
+        if mark in ("2", "3") and _UNIT.search(near):
+            return before + "²³"[int(mark) - 2] + after
+        if _is_exponent(near, mark):
+            return f"{before.removesuffix(' ')}^{mark}{after}"
         if mark.isalpha() and len(mark) > 1 and not re.fullmatch("[ivx]+", mark):
-            return text  # This is part of an abbreviation, such as Mme, or small print.
-    starts_line = not before.strip(" ") or before.rstrip(" ")[-1] == "\n"
+            return before + text  # This is part of an abbreviation, such as Mme, or small print.
+    starts_line = not near.strip(" ") or near.rstrip(" ")[-1] in "\n\0"
     bracketed = mark if mark[0] in "[(" else f"[{mark}]"
-    return " " * (not starts_line and before[-1] != " ") + bracketed + (" " if starts_line else after)
+    return before + " " * (not starts_line and near[-1] != " ") + bracketed + (" " if starts_line else after)
 
 
-def lowered(before: str, text: str) -> str:
-    """Returns how to spell the lowered `text` that follows `before`. It is joined on, as in H2O, but not to a digit."""
-    return f"_{text}" if before[-1:].isdigit() and text[:1].isdigit() else text
+def _is_exponent(before: str, mark: str) -> bool:
+    if not _EXPONENT.fullmatch(mark):
+        return False
+    is_negative = mark[0] in "-\u2212\u2013" and before[-1:].isalnum()
+    is_variable = _LETTER_BASE.search(before) and (mark == "2" or not _LETTERED_NAME.search(before))
+    return bool(is_negative or is_variable or _NUMERIC_BASE.search(before) or _BRACKETED_SUM.search(before))
+
+
+def with_lowered(before: str, text: str) -> str:
+    """Returns `before` and then the lowered `text`. It is joined on, as in H2O, but not to a digit."""
+    if text[:1].isdigit() and (top := _NUMERATOR.search(before, max(len(before) - _REACH, 0))):
+        # What was taken for an exponent or a footnote's mark is the top of a fraction.
+        whole = before[: top.start()]
+        return f"{whole}{' ' * (bool(whole) and whole[-1] != '(')}{top[1] or top[2]}/{text}"
+    return before + "_" * (before[-1:].isdigit() and text[:1].isdigit()) + text
+
+
+def formula(tag: str, parts: list[str]) -> str:
+    """Returns the text of a MathML element that is one of `FORMULAS`, given that of each of its children."""
+    parts = ["".join(parts)] if tag == "msqrt" else parts
+    first, second, third = (
+        part if re.fullmatch(r"[-\u2212]?[\w.]*|\([^()]*\)", part) else f"({part})"
+        for part in map(str.strip, [*parts, "", "", ""][:3])
+    )
+    if tag == "mfrac":
+        return f" {first}/{second}"  # The space keeps a whole number apart from the fraction after it.
+    if tag in ("msqrt", "mroot"):
+        return f"{first}^(1/{second})" if second else f"√{first}"
+    if tag == "msup":
+        return f"{first}^{second}"
+    return with_lowered(first, second) + f"^{third}" * bool(third)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from qajax.documents.formats.html import html_text
+from qajax.documents.formats.typography import SYMBOL_FONT, is_shift
 from qajax.errors import QajaxError, first_line
 
 log = logging.getLogger(__name__)
@@ -16,7 +17,14 @@ _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 # A `Fallback` repeats a text box for older programs, and `rt` is the pronunciation printed above a word.
 _UNSEEN = {"del", "moveFrom", "Fallback", "rt", "pPr", "rPr", "sdtPr"}
 _CHARACTERS = {"tab": " ", "ptab": " ", "br": "<br>", "cr": "<br>", "noBreakHyphen": "-"}
-_FORMULA_SIGNS = {"sup": "^", "den": "/"}
+_FORMULAS = {
+    "f": ("mfrac", "num", "den"),
+    "rad": ("mroot", "e", "deg"),
+    "sSup": ("msup", "e", "sup"),
+    "sSub": ("msub", "e", "sub"),
+    "sSubSup": ("msubsup", "e", "sub", "sup"),
+}
+"""The MathML element for each kind of formula, and then the formula's parts in MathML's order."""
 _ROMAN = {100: "c", 90: "xc", 50: "l", 40: "xl", 10: "x", 9: "ix", 5: "v", 4: "iv", 1: "i"}
 
 
@@ -52,7 +60,11 @@ def word_text(content: bytes, name: str) -> str:
 def _value(element: Any, path: str) -> str | None:
     """Returns the setting at `path`, such as "rPr/vanish", or None if it is absent. One with no value is "on"."""
     found = element.find("/".join(_W + step for step in path.split("/")))
-    return None if found is None else found.get(f"{_W}val", "on")
+    return None if found is None else _setting(found)
+
+
+def _setting(element: Any) -> str | None:
+    return element.get(f"{_W}ascii") if element.tag == f"{_W}rFonts" else element.get(f"{_W}val", "on")
 
 
 def _is_on(value: str | None) -> bool:
@@ -103,8 +115,15 @@ class _Converter:
             return f" [{self._note_numbers.setdefault(key, len(self._note_numbers) + 1)}]"
         if tag == "checkBox":
             return "[x] " if _is_on(_value(element, "checked") or _value(element, "default")) else "[ ] "
+        if tag == "sym":
+            is_known = element.get(f"{_W}font") == "Symbol"
+            return html.escape(SYMBOL_FONT.get(int(element.get(f"{_W}char", "0"), 16), " ")) if is_known else " "
+        if tag in _FORMULAS:
+            name, *order = _FORMULAS[tag]
+            parts = (self.convert(part, style) for each in order for part in element.iterfind(f"{{*}}{each}"))
+            return f"<{name}>{''.join(f'<mrow>{part}</mrow>' for part in parts)}</{name}>"
         inside = _CHARACTERS.get(tag) or self.convert(element, style)
-        return inside and _FORMULA_SIGNS.get(tag, "") + inside
+        return f"^{inside}" if inside and tag == "sup" else inside
 
     def _of_style(self, style: str | None, path: str) -> str | None:
         """Returns a setting of a style, or else of the styles that it is based on."""
@@ -115,7 +134,7 @@ class _Converter:
         return self._inherited[style, path]
 
     def _run(self, run: Any, paragraph_style: str | None) -> str:
-        own = {each.tag: each.get(f"{_W}val", "on") for each in run.iterfind(f"{_W}rPr/*")}
+        own = {each.tag: _setting(each) for each in run.iterfind(f"{_W}rPr/*")}
 
         def setting(name: str) -> str | None:
             path = f"rPr/{name}"
@@ -128,15 +147,26 @@ class _Converter:
         if any(_is_on(setting(name)) for name in ("vanish", "strike", "dstrike")):
             return ""
         text = self.convert(run, paragraph_style)
+        if setting("rFonts") == "Symbol":
+            text = "".join(
+                html.escape((each.text or "").translate(SYMBOL_FONT))
+                if each.tag == f"{_W}t"
+                else self._element(each, None)
+                for each in run.iterfind("*")
+            )
         shift = {"superscript": "sup", "subscript": "sub"}.get(setting("vertAlign") or "")
+        if (
+            not shift
+            and (rise := setting("position") or "").removeprefix("-").isdecimal()
+            and is_shift(int(rise), text)
+        ):
+            shift = "sup" if int(rise) > 0 else "sub"
         tag = shift or ("b" if _is_on(setting("b")) else None)
         return f"<{tag}>{text}</{tag}>" if tag and text and not text.startswith(" [") else text
 
     def _paragraph(self, paragraph: Any) -> str:
         style = _value(paragraph, "pPr/pStyle")
         text = self.convert(paragraph, style)
-        # Word splits text into runs at will, even inside an exponent.
-        text = text.replace("</sup><sup>", "").replace("</sub><sub>", "")
         return text and f"<p>{html.escape(self._list_label(paragraph, style))} {text}</p>"
 
     def _list_label(self, paragraph: Any, style: str | None) -> str:

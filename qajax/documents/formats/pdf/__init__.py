@@ -24,7 +24,7 @@ def pdf_document(content: bytes, name: str) -> Document:
         for number, page in enumerate(pages, start=1)
         if page.may_be_scan and not (page.lines or page.turned)
     ]
-    if not any(page.lines or page.turned or (page.margin and not page.may_be_scan) for page in pages):
+    if not any(page.lines or page.turned or ((page.header or page.footer) and not page.may_be_scan) for page in pages):
         raise QajaxError(f"{name}: the PDF has no text. A scan needs OCR first.")
     if blank:
         log.warning(f"{name}: these pages have no text, and may be scans: {first_few(blank)}.")

@@ -9,10 +9,11 @@ from qajax.documents.formats.pdf.lines import SENTENCE_END, Fragment
 
 Box = tuple[float, float, float, float]
 
+BLANK_TO_FILL = re.compile(r"_{3,}|\.{5,}|[\u2610\u25a1]")
 # A model tells these apart after a label far better than it does [x] and [ ] before one.
 _TICKED, _UNTICKED = "(selected)", "(not selected)"
-_BLANK_TO_FILL = re.compile(r"_{3,}|\.{5,}|[\u2610\u25a1]")
 _PASSWORD_FLAG = 1 << 13
+_FAR = 1000.0
 
 
 def filled_in(page: Any) -> Iterator[tuple[str, Box]]:
@@ -67,26 +68,18 @@ def _string(function: Any, *arguments: Any) -> str:
 
 def with_fields(fragments: list[Fragment], fields: Sequence[tuple[str, Box]]) -> list[Fragment]:
     """Returns a page's fragments with each field's value joined to its label. A box is left, top, right and bottom."""
-    if not fields:
-        return fragments
-    for fragment in fragments:
-        fragment.text = " ".join(_BLANK_TO_FILL.sub(" ", fragment.text).split())
-    free, alone = [fragment for fragment in fragments if fragment.text], []
+    ticks = [box for value, box in fields if value in (_TICKED, _UNTICKED)]
+    leads = {box: _lead_of_label_before(fragments, box) for box in ticks}
+    free, alone = list(fragments), []
     for value, box in sorted(fields, key=lambda field: field[1][0]):
         left, top, right, bottom = box
-        beside = [each for each in free if top - 2 <= each.baseline - each.size / 3 <= bottom + 2]
-        before = max(
-            (each for each in beside if each.left < left),
-            key=lambda each: (each.left // 20, -each.baseline),
-            default=None,
-        )
-        after = min(
-            (each for each in beside if left < each.left < right + 2 * each.size),
-            key=lambda each: each.left,
-            default=None,
-        )
         is_tick = value in (_TICKED, _UNTICKED)
-        label = after if is_tick and after else before or _label_above(free, box)
+        before, after = _neighbours(free, box, reach=2 if is_tick else 6)
+        # The boxes of one line all have their labels on the same side, which is the right unless the left is nearer.
+        is_label_after = (
+            is_tick and sum(leads[each] - 1 for each in ticks if top < (each[1] + each[3]) / 2 < bottom) < 0
+        )
+        label = (after if is_label_after else None) or before or _label_above(free, box)
         if label is None:
             alone.append(Fragment(value, left, right, min(bottom - 3, top + 12), 10.0))
             continue
@@ -95,12 +88,31 @@ def with_fields(fragments: list[Fragment], fields: Sequence[tuple[str, Box]]) ->
             label.text = f"{label.text.removesuffix(':')} {value}"
         elif label is before and after and (after.text[0].islower() or after.text[0] in ",.;"):
             label.text += f" {value}"  # The field is a gap in a sentence.
+            right = after.left - after.size / 3 * after.text[0].islower()
         else:
             # Without the full stop, a model reads on into the next label.
             label.text += ":" * label.text[-1].isalnum() + f" {value}" + "." * (not SENTENCE_END.search(value))
         if label is before:
             label.right = max(label.right, right)
-    return [*(fragment for fragment in fragments if fragment.text), *alone]
+    return [*fragments, *alone]
+
+
+def _neighbours(fragments: Sequence[Fragment], box: Box, reach: float) -> tuple[Fragment | None, Fragment | None]:
+    """Returns the fragment before a field on its line, and the one that starts within `reach` font sizes after it."""
+    left, top, right, bottom = box
+    beside = [each for each in fragments if top - 2 <= each.baseline - each.size / 3 <= bottom + 2]
+    before = [each for each in beside if each.left < left]
+    after = [each for each in beside if left < each.left < right + reach * each.size]
+    return (
+        max(before, key=lambda each: (each.left // 20, -each.baseline), default=None),
+        min(after, key=lambda each: each.left, default=None),
+    )
+
+
+def _lead_of_label_before(fragments: Sequence[Fragment], box: Box) -> float:
+    """Returns how much nearer a tick box is to the text before it than to the text after it, in points."""
+    before, after = _neighbours(fragments, box, reach=2)
+    return (after.left - box[2] if after else _FAR) - (box[0] - before.right if before else _FAR)
 
 
 def _label_above(fragments: Sequence[Fragment], box: Box) -> Fragment | None:

@@ -13,6 +13,11 @@ _FIRST_PARTS = {"well", "self", "half", "non", "two", "five", "third", "full", "
 _LAST_PARTS = {
     *("based", "known", "owned", "free", "term", "scale", "level", "specific", "related", "dependent", "oriented"),
     *("defined", "driven", "friendly", "only", "old", "year", "century", "class", "made", "built", "shaped", "sized"),
+    *("effective", "efficient", "resistant", "intensive", "sensitive", "compatible", "compliant", "aware", "critical"),
+    *("cooled", "heated", "powered", "operated", "controlled", "mounted", "coated", "filled", "funded", "backed"),
+    *("focused", "centred", "centered", "generated", "induced", "assisted", "enabled", "trained", "paid"),
+    *("making", "saving", "sharing", "solving", "consuming", "looking", "speaking", "facing", "growing", "bearing"),
+    *("quality", "performance", "purpose", "speed", "storey", "party", "income"),
 }
 _ENDINGS = {
     *("er", "ers", "est", "ly", "ing", "en", "ened", "ness", "ish", "age", "ed", "way", "ways", "light", "lights"),
@@ -25,6 +30,7 @@ _COMPOUNDS = {
 }
 _PREFIXES = {"over", "under", "inter", "counter", "super", "trans", "with", "back", "down", "fore", "after"}
 _PARTICIPLE = re.compile(r"[^aeiou]\w{4,}(?:ing|ed|able)")
+_ADDRESS = re.compile(r"(?:://|\bwww\.|\w@)\S*\Z")
 _CONJUNCTIONS = {"and", "or", "to", "und", "oder"}
 _MANY_WORDS = 800
 
@@ -61,10 +67,11 @@ class Hyphens:
             not self._breaks_words
             or "-" in head + tail
             or len(first) == 1
+            or _ADDRESS.search(above[-200:])
             or f"{first}-{last}" in _COMPOUNDS
             or head[-1].isupper() != tail[0].isupper()
             or (first in _FIRST_PARTS and last not in _ENDINGS)
-            or (last in _LAST_PARTS and len(first) > 3)
+            or (last in _LAST_PARTS and len(first) > 3 and first not in _PREFIXES)
             or (self._counts[first] and len(first) > 3 and first not in _PREFIXES and _PARTICIPLE.fullmatch(last))
             or (self._is_long and min(len(first), len(last)) > 3 and self._counts[first] > 1 and self._counts[last] > 1)
         )

@@ -42,8 +42,8 @@ class Line:
     fragments: Sequence[Fragment]
     depth: float = 0.0
     """How far the wrapped cells of a table's row reach below its baseline, in font sizes."""
-    is_row: bool = False
-    """Whether the line is a table's row that has been written out with its headings."""
+    table: "tuple[Line, Line] | None" = None
+    """The headings and the row as they were drawn, if the line is a row that is written out with its headings."""
 
     @cached_property
     def main(self) -> Fragment:
@@ -92,8 +92,9 @@ class Page:
     height: float
     turned: list[list[Line]] = field(default_factory=list)
     """The text at each other angle, such as a stamp up the margin."""
-    margin: list[str] = field(default_factory=list)
-    """The lines from the margins that are kept, but are no part of the running text."""
+    header: list[str] = field(default_factory=list)
+    """The lines from the top margin that are kept, but are no part of the running text."""
+    footer: list[str] = field(default_factory=list)
     may_be_scan: bool = True
 
 

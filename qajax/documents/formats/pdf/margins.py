@@ -47,6 +47,9 @@ class _Candidate(NamedTuple):
     def level(self) -> int:
         return round(self.edge / 4)
 
+    def margin_in(self, pages: Sequence[Page]) -> list[str]:
+        return pages[self.page].footer if self.edge < 0 else pages[self.page].header
+
 
 def without_running_lines(pages: Sequence[Page]) -> list[Page]:
     """Returns the pages without the lines that recur in the same place in their margins, or that number them.
@@ -70,9 +73,11 @@ def without_running_lines(pages: Sequence[Page]) -> list[Page]:
         if (each.page or each.edge < 0) and (each.is_outer or 2 * levels[each.level] > len(pages))
     ]
     moved = dropped | {each.line for each in aside}
-    result = [replace(page, lines=[line for line in page.lines if line not in moved], margin=[]) for page in pages]
+    result = [
+        replace(page, lines=[line for line in page.lines if line not in moved], header=[], footer=[]) for page in pages
+    ]
     for each in aside:
-        result[each.page].margin.append(each.line.text)
+        each.margin_in(result).append(each.line.text)
     _keep_once(result, running)
     return result
 
@@ -95,7 +100,8 @@ def _running(margins: Sequence[Sequence[_Candidate]], size: float) -> list[_Cand
             return len(each.line.cells) <= 3
         if not each.words:
             return bool(_NAMED_NUMBER.search(each.line.text))
-        may_count = each.is_outer or each.edge < 0 or each.line.size < 0.95 * size
+        # At the top, and in print as large as the body's, a rising number is that of a title such as "Invoice 102".
+        may_count = each.line.size < (1.2 if each.edge < 0 else 0.95) * size
         return any(
             other.page != each.page
             and _is_level(each, other)
@@ -124,7 +130,7 @@ def _keep_once(pages: Sequence[Page], running: Sequence[_Candidate]) -> None:
     for each in running:
         is_widespread = 3 * counts[each.pattern] >= len(pages) or len(pages) < 10
         if each.pattern not in seen and is_widespread and each.words.casefold() not in body:
-            pages[each.page].margin.append(each.words)
+            each.margin_in(pages).append(each.words)
         seen.add(each.pattern)
     stamps = set[str]()
     for page in pages:

@@ -11,9 +11,9 @@ from contextlib import closing, suppress
 from itertools import pairwise
 from typing import Any
 
-from qajax.documents.formats.pdf.forms import filled_in, with_fields
+from qajax.documents.formats.pdf.forms import BLANK_TO_FILL, filled_in, with_fields
 from qajax.documents.formats.pdf.lines import Fragment, Page, lines_of
-from qajax.documents.formats.typography import lowered, plain, raised
+from qajax.documents.formats.typography import plain, with_lowered, with_raised
 from qajax.errors import QajaxError, first_line
 from qajax.files import PDF_MAGIC, size_limit, too_large
 
@@ -73,14 +73,16 @@ def _check_unpacked_size(content: bytes, name: str) -> None:
 def _read_page(page: Any) -> Page:
     from pypdfium2 import raw
 
+    values = list(filled_in(page))
     with closing(page.get_textpage()) as text:
-        by_angle = _Characters(text.raw, page.get_bbox()).fragments()
+        by_angle = _Characters(text.raw, page.get_bbox(), is_form=bool(values)).fragments()
     angle = max(by_angle, key=lambda each: sum(len(fragment.text) for fragment in by_angle[each]), default=0)
     view = _View(page.get_bbox(), angle)
-    fields = [(value, view.box(*corners)) for value, corners in filled_in(page)]
+    fields = [(value, view.box(*corners)) for value, corners in values]
     lines = lines_of(with_fields(by_angle.pop(angle, []), fields))
     has_picture = len(lines) < 5 and any(page.get_objects(filter=[raw.FPDF_PAGEOBJ_IMAGE]))
-    return Page(lines, view.height, [*map(lines_of, by_angle.values())], may_be_scan=has_picture or not lines)
+    is_only_drawn = not lines and raw.FPDFPage_CountObjects(page) > 0
+    return Page(lines, view.height, [*map(lines_of, by_angle.values())], may_be_scan=has_picture or is_only_drawn)
 
 
 class _View:
@@ -104,7 +106,7 @@ class _View:
 class _Characters:
     """Gathers one page's characters into fragments. A call to PDFium is slow, so most words are measured as a whole."""
 
-    def __init__(self, handle: Any, page_box: tuple[float, ...]) -> None:
+    def __init__(self, handle: Any, page_box: tuple[float, ...], is_form: bool) -> None:
         from pypdfium2 import raw
 
         self._raw, self._handle, self._page_box = raw, handle, page_box
@@ -118,6 +120,8 @@ class _Characters:
         self._font = ctypes.create_string_buffer(128)
         codes = (raw.FPDFText_GetUnicode(handle, index) for index in range(raw.FPDFText_CountChars(handle)))
         self._text = "".join(chr(code) if code <= 0x10FFFF else "\0" for code in codes)
+        if is_form:  # Each blank becomes a wide gap, so the labels on its two sides are separate fragments.
+            self._text = BLANK_TO_FILL.sub(lambda blank: " " * len(blank[0]), self._text)
 
     def fragments(self) -> dict[int, list[Fragment]]:
         """Returns the fragments by their angle in degrees, in the order in which they are drawn."""
@@ -206,13 +210,13 @@ def _extend(fragment: Fragment, piece: Fragment, is_spaced: bool) -> bool:
         space = ""  # This is the little room that is left after a footnote's mark.
     is_smaller = piece.size < 0.9 * fragment.size
     if rise > 0.15 * size and (is_smaller or not space):
-        fragment.text += space + raised(fragment.text + space, piece.text)
+        fragment.text = with_raised(fragment.text + space, piece.text)
     elif rise < -0.1 * size and is_smaller and not space:
-        fragment.text += lowered(fragment.text, piece.text)
+        fragment.text = with_lowered(fragment.text, piece.text)
     elif rise < -0.15 * size and fragment.size < 0.9 * piece.size and len(fragment.text) <= 3:
         # The fragment so far is the raised number with which a footnote starts.
         fragment.text, fragment.baseline, fragment.size = (
-            raised("", fragment.text) + piece.text,
+            with_raised("", fragment.text) + piece.text,
             piece.baseline,
             piece.size,
         )

@@ -38,7 +38,8 @@ class _Piece(NamedTuple):
 def page_texts(pages: Sequence[Page]) -> list[str]:
     """Returns the text of each page. Joined with nothing between them, they are the document's text.
 
-    What stands outside the running text, such as a footnote, is put before a sentence that runs on to the next page.
+    What stands outside the running text splits no sentence: a footnote is put before one that runs on to the next
+    page, and a header after one that runs on from the last.
     """
     size = body_size(pages)
     blocks = [blocks_of(page.lines) for page in pages]
@@ -48,13 +49,17 @@ def page_texts(pages: Sequence[Page]) -> list[str]:
     asides: list[list[_Piece]] = []
     last: _Placed | None = None
     for page, page_blocks in zip(pages, blocks, strict=True):
-        split = [_split_off_footnotes(with_rows_labelled(block, hyphens), size) for block in page_blocks]
+        split = [
+            _split_off_footnotes(with_rows_labelled(block, hyphens, last.line if last and not number else None), size)
+            for number, block in enumerate(page_blocks)
+        ]
         placed = list(_place([body for body, _ in split], last.block + 1 if last else 0))
-        bodies.append(list(_pieces(placed, last, pitch)))
+        header = [_Piece(_PARAGRAPH, text) for text in page.header if text]
+        bodies.append(_with_header(list(_pieces(placed, last, pitch)), header, last.line.text if last else ""))
         last = placed[-1] if placed else last
         notes = [*(notes for _, notes in split), *page.turned]
         asides.append([piece for lines in notes for piece in _pieces(list(_place([lines], 0)), None, pitch)])
-        asides[-1] += [_Piece(_PARAGRAPH, text) for text in page.margin if text]
+        asides[-1] += [_Piece(_PARAGRAPH, text) for text in page.footer if text]
 
     texts, written = [list[str]() for _ in pages], list[str]()
     for index, (body, aside) in enumerate(zip(bodies, asides, strict=True)):
@@ -99,7 +104,7 @@ def _pieces(lines: Sequence[_Placed], last: _Placed | None, pitch: float) -> Ite
 def _has_cells(line: Line) -> bool:
     """Says whether a line is a table's row, and not an item of a list or a loosely set line of prose."""
     cells = line.cells[1:] if _ITEM.fullmatch(f"{line.cells[0].text} ") else line.cells
-    return line.is_row or any(right.left - left.right > 2 * line.size for left, right in pairwise(cells))
+    return bool(line.table) or any(right.left - left.right > 2 * line.size for left, right in pairwise(cells))
 
 
 def _is_entry(line: Line) -> bool:
@@ -129,11 +134,26 @@ def _gap(previous: _Placed, current: _Placed, pitch: float) -> str:
     elif has_ended and current.is_full and 0.8 < (below.left - above.left) / below.size < 4:
         return " " if _ITEM.match(above.text) else _PARAGRAPH
     is_item = _ITEM.match(below.text) and (has_ended or not below.text[0].isalnum())
-    if not is_broken and (is_item or _has_cells(below) or above.is_row or _is_entry(above) or _is_entry(below)):
+    if not is_broken and (is_item or _has_cells(below) or above.table or _is_entry(above) or _is_entry(below)):
         return "\n"
     if is_broken or previous.is_full or is_new_block or (is_lower and not has_ended and len(above.text) > _SHORT_LINE):
         return "" if UNSPACED.match(above.text[-1]) and UNSPACED.match(below.text) else " "
     return "\n"
+
+
+def _with_header(body: list[_Piece], header: list[_Piece], before: str) -> list[_Piece]:
+    """Returns a page's pieces after its `header`, which may be its title. `before` is the last page's last line."""
+    if not (header and body):
+        return body + header
+    is_cut = len(before) > _SHORT_LINE and (before[-1].islower() or before[-1] in ",-")
+    start = 0
+    if "\n" not in body[0].gap and (is_cut or not body[0].text[0].isupper()):
+        starts = [index for index, piece in enumerate(body) if piece.gap == _PARAGRAPH]
+        starts = starts or [index for index in range(1, len(body)) if SENTENCE_END.search(body[index - 1].text)]
+        if not starts:
+            return _with_aside(body, header, runs_on=not SENTENCE_END.search(body[-1].text))
+        start = starts[0]
+    return [*body[:start], *header, _Piece(_PARAGRAPH, body[start].text), *body[start + 1 :]]
 
 
 def _with_aside(body: list[_Piece], aside: list[_Piece], runs_on: bool) -> list[_Piece]:

@@ -6,34 +6,67 @@ from itertools import islice
 
 from qajax.documents.formats.pdf.hyphens import Hyphens
 from qajax.documents.formats.pdf.lines import Fragment, Line
-from qajax.documents.formats.tables import Cell, are_names, looks_like_headings, table_text
+from qajax.documents.formats.tables import Cell, are_names, is_number, looks_like_headings, table_text
 
 _WIDEST_PITCH = 1.45
 """The greatest distance between the lines of one cell, in font sizes."""
+_LONGEST_LABEL = 4
+"""The most words in a label that stands beside its value."""
 
 
-def with_rows_labelled(lines: Sequence[Line], hyphens: Hyphens) -> list[Line]:
-    """Returns a block's lines, with wrapped cells joined to their rows, and cells labelled where headings are clear."""
-    rows, result, start = _unwrapped(lines, hyphens), list[Line](), 0
+def with_rows_labelled(lines: Sequence[Line], hyphens: Hyphens, previous: Line | None = None) -> list[Line]:
+    """Returns a block's lines, with wrapped cells joined to their rows, and cells labelled where headings are clear.
+
+    `previous` is the last line of the page before, whose table the block may go on with.
+    """
+    rows, result = _unwrapped(lines, hyphens), list[Line]()
+    if previous and previous.table and _goes_on(*previous.table, rows):
+        result += _labelled(previous.table[0], rows, _grid(previous.table[0], rows, 0))
+    start = len(result)
     while start < len(rows):
-        header, grid = rows[start], list[list[str]]()
-        while len(header.cells) > 1 and (end := start + 1 + len(grid)) < len(rows):
-            is_near = rows[end].baseline - rows[end - 1].baseline < (3 + rows[end - 1].depth) * header.size
-            if not (is_near and (texts := _under(header.cells, rows[end].cells))):
-                break
-            grid.append(texts)
-        if grid and _has_headings(header, rows[start + 1], grid):
-            names = [Cell(text, is_heading=True) for text in ["", *(cell.text for cell in header.cells)]]
-            for row, texts in zip(rows[start + 1 :], grid, strict=False):
-                text = table_text([names, [*map(Cell, texts)]]).rpartition("\n")[2]
-                result.append(
-                    Line([replace(row.main, text=text, left=row.left, right=row.right)], row.depth, is_row=True)
-                )
-            start += 1 + len(grid)
+        header = rows[start]
+        grid = _grid(header, rows, start + 1)
+        below = rows[start + 1 : start + 1 + len(grid)]
+        if grid and _has_headings(header, below[0], grid):
+            result += _labelled(header, below, grid)
+        elif grid and _are_labels_and_values([header, *below]):
+            result += [_written(row, header=None, texts=[cell.text for cell in row.cells]) for row in (header, *below)]
         else:
             result.append(header)
-            start += 1
+            grid = []
+        start += 1 + len(grid)
     return result
+
+
+def _grid(header: Line, rows: Sequence[Line], start: int) -> list[list[str]]:
+    """Returns the texts under `header`'s cells, for each row from `start` on that is part of its table."""
+    grid: list[list[str]] = []
+    while len(header.cells) > 1 and (end := start + len(grid)) < len(rows):
+        is_near = not end or rows[end].baseline - rows[end - 1].baseline < (3 + rows[end - 1].depth) * header.size
+        if not (is_near and (texts := _under(header.cells, rows[end].cells))):
+            break
+        grid.append(texts)
+    return grid
+
+
+def _goes_on(header: Line, last: Line, rows: Sequence[Line]) -> bool:
+    """Says whether `rows` start with more rows of the table that has `header` and so far ends with `last`."""
+    first, grid = rows[0], _grid(rows[0], rows, 1)
+    if header is last or first.text == header.text or (grid and _has_headings(first, rows[1], grid)):
+        return False
+    are_in_line = all(any(_overlap(cell, each) for each in (*header.cells, *last.cells)) for cell in first.cells)
+    return are_in_line and abs(first.size - last.size) < 0.5 and 2 * len(first.cells) > len(header.cells)
+
+
+def _labelled(header: Line, rows: Sequence[Line], grid: Sequence[Sequence[str]]) -> list[Line]:
+    return [_written(row, header, texts) for row, texts in zip(rows, grid, strict=False)]
+
+
+def _written(row: Line, header: Line | None, texts: Sequence[str]) -> Line:
+    """Returns a row as one sentence. A row that has no `header` is its own."""
+    names = [Cell(""), *(Cell(cell.text, is_heading=True) for cell in header.cells)] if header else []
+    text = table_text([names, [*map(Cell, texts)]]).rpartition("\n")[2]
+    return Line([replace(row.main, text=text, left=row.left, right=row.right)], row.depth, (header or row, row))
 
 
 def _has_headings(header: Line, first: Line, grid: Sequence[Sequence[str]]) -> bool:
@@ -42,10 +75,21 @@ def _has_headings(header: Line, first: Line, grid: Sequence[Sequence[str]]) -> b
         any(row[column + 1] for row in grid) and any(map(str.isalnum, name)) for column, name in enumerate(names)
     ):
         return False
-    is_marked = all(cell.is_bold for cell in header.cells) and not all(cell.is_bold for cell in first.cells)
-    is_contents = len(names) == 2 and any(". . ." in text or "..." in text for row in grid for text in row)
-    return not is_contents and (
-        (is_marked and are_names(names)) or looks_like_headings(names, [row[1:] for row in grid])
+    bold, bold_below = ([cell.is_bold for cell in line.cells] for line in (header, first))
+    if all(bold) and not all(bold_below):
+        is_contents = len(names) == 2 and any(". . ." in text or "..." in text for row in grid for text in row)
+        return are_names(names) and not is_contents
+    are_labels_bold = any(bold) and not all(bold) and bold == bold_below
+    return len(names) > 2 and not are_labels_bold and looks_like_headings(names, [row[1:] for row in grid])
+
+
+def _are_labels_and_values(rows: Sequence[Line]) -> bool:
+    """Says whether rows are short labels beside values. Without numbers they could as well be code and its comments."""
+    labels = [row.cells[0].text for row in rows]
+    return (
+        all(len(row.cells) == 2 for row in rows)
+        and all(label[0].isalpha() and len(label) > 2 and len(label.split()) <= _LONGEST_LABEL for label in labels)
+        and 2 * sum(is_number(row.cells[1].text) for row in rows) >= len(rows)
     )
 
 
