@@ -26,7 +26,7 @@ DEFAULT_RERANKING = Reranking(
     english_only=True,
     shortlist=12,
     widest_gap=4,
-    enough_relevance=0,
+    enough_relevance=-1,
     weight=1,
     unknown_name_penalty=5,
 )
