@@ -17,7 +17,7 @@ test: $(VENV)/.installed-test
 	$(BIN)/pytest $(IN_PARALLEL)
 
 test-parity: $(VENV)/.installed-test $(VENV)/.installed-parity
-	$(BIN)/pytest $(IN_PARALLEL) -m parity
+	$(BIN)/pytest $(IN_PARALLEL) -m 'parity and not slow'
 
 test-slow: $(VENV)/.installed-test $(VENV)/.installed-parity $(VENV)/transformers-4/.installed
 	$(BIN)/pytest -m slow

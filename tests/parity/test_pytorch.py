@@ -50,7 +50,7 @@ def test_layer_groups(tmp_path, recipe):
     assert gradients < 1e-3
 
 
-@pytest.mark.parametrize("name", SIBLINGS)
+@pytest.mark.parametrize("name", [pytest.param(SIBLINGS[0], marks=pytest.mark.slow), ROBERTA])
 def test_real_weights_of_the_siblings(name):
     states, gradients = compare(pretrained(name), read_questions("sample:dev").questions[1:3])
     assert states < 1e-4
@@ -151,7 +151,9 @@ def test_vocab_txt_alone_gives_berts_tokens(tmp_path):
         np.testing.assert_array_equal(ours, expected)
 
 
-@pytest.mark.parametrize(("name", "max_length"), [(ALBERT, 384), (ALBERT, 160), (ROBERTA, 384)])
+@pytest.mark.parametrize(
+    ("name", "max_length"), [pytest.param(ALBERT, 384, marks=pytest.mark.slow), (ALBERT, 160), (ROBERTA, 384)]
+)
 def test_gold_spans_survive_windows_labels_and_decoding_on_all_of_dev(squad_folder, name, max_length):
     model = pretrained(name)
     dev = read_questions(squad_folder / "dev-v2.0.json.gz")

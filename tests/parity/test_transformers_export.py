@@ -42,7 +42,9 @@ def compare(model, folder, questions):
     assert best_spans(our_logits) == best_spans(their_logits)
 
 
-@pytest.mark.parametrize("name", ["albert/albert-base-v2", "deepset/roberta-base-squad2"])
+@pytest.mark.parametrize(
+    "name", ["albert/albert-base-v2", pytest.param("deepset/roberta-base-squad2", marks=pytest.mark.slow)]
+)
 def test_real_weights_give_the_same_logits_and_spans(name, tmp_path, monkeypatch, capsys):
     model = qajax.load(qajax.load_config("quickstart", {"model.pretrained": name, "train.precision": "float32"}))
     folder = qajax.export(model, tmp_path, format="hf")

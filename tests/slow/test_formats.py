@@ -14,7 +14,9 @@ CASES = Path(__file__).parents[1] / "cases/documents"
 
 @pytest.fixture(scope="module")
 def default_reader():
-    return qajax.Reader.load()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("QAJAX_RANKER")
+        return qajax.Reader.load()
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,9 @@ def workspace(tmp_path, monkeypatch, word_recipes, glove_file):
         write_table(name, [("sentence", "label"), *rows], "\t")
     for folder in ("notes", "books"):
         toy.write_corpus(Path(folder), 6)
-    Path("mill.txt").write_text("The mill was built in 1841.")
+    for name in ("mill.txt", "notes.md"):
+        Path(name).write_text("The mill was built in 1841.")
+    Path("questions.txt").write_text("When was the mill built?\nWho painted it?\n")
     Path("survey.pdf").write_bytes(toy.pdf(["The mill was built in 1841."]))
 
 
@@ -103,7 +105,7 @@ def test_a_pages_commands_run_in_order(page, workspace, cli, checkpoint, run, wo
 def test_the_documents_pages_python_runs(workspace, run, monkeypatch, capsys):
     reader = qajax.Reader.load(run.folder)
     monkeypatch.setattr(qajax.Reader, "load", lambda: reader)
-    exec(blocks(ROOT / "docs/documents.md", "python")[0], {})
+    exec("".join(blocks(ROOT / "docs/documents.md", "python")), {})
     assert len(capsys.readouterr().out.splitlines()) == 2
 
 
