@@ -62,6 +62,8 @@ def _records(content: bytes, name: str) -> list[Record]:
             raise QajaxError(f"{name}: is a binary file or markup. Save the questions as text, one to a line.")
         header = _find_header(text, name)
         is_table = header is not None and (len(header.names) > 1 or suffix in _TABLES)
+        # A table that starts with a single word has a header, which names no question.
+        is_table |= suffix in _TABLES and bool(re.match(r'\s*"?\w+"?\s*[\r\n]', text))
         if not (_JSON.match(text) or wrapped_json_fault(name, text) or is_table):
             numbered = enumerate(io.StringIO(text, newline=None), start=1)
             lines = [

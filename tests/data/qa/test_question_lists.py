@@ -53,6 +53,7 @@ def test_ids_are_kept_as_written():
         ("q.csv", b"id,question\n1,\n", "line 2: the question is missing"),
         ("q.csv", b"id,question\n1,Who, then?\n", "line 2: it has 3 cells"),
         ("q.csv", b"1,Who?\n", "line 1: it has several cells"),
+        ("q.csv", b"id\n1\n2\n", "needs columns named question"),
         ("q.json", b'["Who?", 3]', r"\[1\]: is not an object"),
         ("q.txt", b'["Who?", "Why', "line 1, column 10"),
     ],
