@@ -1,6 +1,7 @@
 """Defines `Ranker`, which scores passages for a question with a cross-encoder."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any
 
@@ -22,6 +23,8 @@ from qajax.runtime.hardware import Precision
 from qajax.runtime.target import local_target
 
 _ACCELERATOR_ROWS = 16
+# One row of so small a model keeps a CPU's cores only partly busy, so two run at once.
+_CALLS_AT_ONCE = 2
 
 
 class Ranker:
@@ -51,9 +54,12 @@ class Ranker:
         """Returns the log-odds that each passage is relevant. A long passage has the score of its best window."""
         windows = cut_windows([Question("", question, text) for text in passages], self.tokenizer, self._windows)
         batches = sorted_batches(windows.lengths(), self._lengths, self._rows)
-        launched = [self._launch(windows.batch(indices, self._rows, length)) for indices, length in batches]
+        with ThreadPoolExecutor(_CALLS_AT_ONCE) as threads:
+            found = list(
+                threads.map(self._scores, [windows.batch(indices, self._rows, length) for indices, length in batches])
+            )
         relevance = np.full(len(passages), -np.inf)
-        for (indices, _), scores in zip(batches, jax.device_get(launched), strict=True):
+        for (indices, _), scores in zip(batches, found, strict=True):
             if not np.isfinite(scores[: len(indices)]).all():
                 raise DivergedError(f"{self.name}: its output is not finite, so its weights are unusable.")
             np.maximum.at(relevance, [windows.windows[index].question for index in indices], scores[: len(indices)])
@@ -69,7 +75,7 @@ class Ranker:
 
     def _run_empty(self, length: int) -> None:
         batch = self.tokenizer.layout.stack([None] * self._rows, length, self._windows.max_question_length)
-        self._launch(batch).block_until_ready()
+        self._scores(batch)
 
-    def _launch(self, batch: Any) -> jax.Array:
-        return self._chain(self._params, *batch.inputs)
+    def _scores(self, batch: Any) -> Float[np.ndarray, "batch"]:
+        return np.asarray(self._chain(self._params, *batch.inputs))
