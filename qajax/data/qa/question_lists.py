@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -61,7 +62,7 @@ def _records(content: bytes, name: str) -> list[Record]:
         if is_binary(content[:_HEAD_BYTES]) or _MARKUP.match(text := decode_text(content, name)):
             raise QajaxError(f"{name}: is a binary file or markup. Save the questions as text, one to a line.")
         header = _find_header(text, name)
-        is_table = header is not None and (len(header.names) > 1 or suffix in _TABLES)
+        is_table = header is not None and (suffix in _TABLES or _heads_a_table(header, text))
         # A table that starts with a single word has a header, which names no question.
         is_table |= suffix in _TABLES and bool(re.match(r'\s*"?\w+"?\s*[\r\n]', text))
         if not (_JSON.match(text) or wrapped_json_fault(name, text) or is_table):
@@ -73,6 +74,12 @@ def _records(content: bytes, name: str) -> list[Record]:
                 return [_unquoted(line, is_json=suffix in _JSON_LINES) for line in lines]
             return lines[1:] if header and lines[0].place == f"line {header.line}" else lines
     return list(records_in(content, name, _find_header, "question"))
+
+
+def _heads_a_table(header: Header, text: str) -> bool:
+    """Says whether a text file is a table. Further down, "Define index, query" is a question and no header."""
+    is_first = not "".join(islice(io.StringIO(text, newline=""), header.line - 1)).strip()
+    return len(header.names) > 1 and (is_first or header.delimiter in "|\t")
 
 
 def _unquoted(line: Record, is_json: bool) -> Record:

@@ -32,7 +32,12 @@ def test_every_way_of_listing_gives_the_same_questions(name, text):
 
 
 def test_a_line_that_looks_like_something_else_is_still_a_question():
-    for lines in (["[urgent] Who pays?", "Who signs?"], ["Who pays?", "Question", "Who signs?"], ["{x} means what?"]):
+    for lines in (
+        ["[urgent] Who pays?", "Who signs?"],
+        ["Who pays?", "Question", "Who signs?"],
+        ["{x} means what?"],
+        ["Who pays?", "Define index, query", "Who signs?"],
+    ):
         assert [text for _, text in questions_in("\n".join(lines).encode(), "q.txt")] == lines
 
 
