@@ -67,15 +67,20 @@ class Retriever:
 
         There are at most `limit`, unless the passages were retrieved by the user and no ranker can choose among them.
         """
-        size = max(self.settings.shortlist if self.settings else 0, limit)
-        found = collection.passages if collection.is_retrieved else collection.best(question, size, without)
-        shortlist = [*map(Excerpt.of, found)]
+
+        def best(count: int) -> list[Excerpt]:
+            found = collection.passages if collection.is_retrieved else collection.best(question, count, without)
+            return [*map(Excerpt.of, found)]
+
+        if not (settings := self.settings):
+            return best(limit)
+        shortlist = best(max(settings.shortlist, limit))
         texts = [excerpt.text for excerpt in shortlist]
-        settings, in_english = self.settings, is_english(texts)
-        ranker = self._loaded() if settings and len(texts) > 1 and (in_english or not settings.english_only) else None
+        in_english = is_english(texts)
+        ranker = self._loaded() if len(texts) > 1 and (in_english or not settings.english_only) else None
         in_english = bool(ranker and in_english and is_english_question(question, texts, ranker.has_word))
-        if not (ranker and settings) or (settings.english_only and not in_english):
-            return shortlist if collection.is_retrieved else shortlist[:limit]
+        if not ranker or (settings.english_only and not in_english):
+            return best(limit)  # The shortlist will not do, since one that holds the whole collection is not ranked.
 
         relevance = self.run(lambda: ranker.relevance(question, texts))
         # A few retrieved passages may well leave their subject unnamed.

@@ -144,6 +144,13 @@ def test_the_default_ranker_leaves_other_languages_to_bm25(scripted, question):
     assert not is_english_question(question, [ENGLISH], {"is", "de", "die", "a", "t", "il", "le"}.__contains__)
 
 
+@pytest.mark.parametrize("others", [1, 5, DEFAULT_RERANKING.shortlist - 1, 30])
+def test_without_the_ranker_bm25_ranks_a_collection_of_any_size(scripted, others):
+    question = "Wann wurde die Mühle gebaut?"
+    texts = {str(n): f"Der Kanal {n} ist lang." for n in range(others)} | {"mill": FOREIGN[question]}
+    assert sources(Retriever("auto", "auto"), texts, question, 1) == ["mill"]
+
+
 def test_english_questions_may_be_keywords():
     assert is_english([ENGLISH])
     assert is_english_question("Who owned Harrowgate?", [ENGLISH], lambda word: False)
