@@ -19,8 +19,11 @@ log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
 
 GZIP_MAGIC, PDF_MAGIC = b"\x1f\x8b", b"%PDF-"
+ZIP_MAGIC, OLD_OFFICE_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+HEAD_BYTES = 4096
+"""How much of a file's start is looked at to tell its type."""
 
-_HEAD_BYTES, _CHUNK_BYTES = 4096, 2**20
+_CHUNK_BYTES = 2**20
 _GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 _LIMIT_VARIABLE = "QAJAX_MAX_FILE_MB"
 _CONTROL = re.compile(b"[\x00-\x06]")
@@ -41,6 +44,11 @@ def local_path(path: PathLike) -> Path:
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)):
         raise QajaxError(f"{path}: URLs are not supported. Give a local or mounted path.")
     return Path(os.path.expanduser(path))  # noqa: PTH111  (Path.expanduser raises on an unknown ~user)
+
+
+def suffix_of(name: str) -> str:
+    """Returns the ending that names a file's format, in lower case. That of "notes.MD.gz" is ".md"."""
+    return Path(name.lower().removesuffix(".gz")).suffix
 
 
 def cache_folder() -> Path:
@@ -81,7 +89,7 @@ def head_of(path: Path) -> bytes:
     """Returns a file's first bytes, unpacked if it is gzipped, to identify its type without loading all of it."""
     try:
         with path.open("rb") as file:
-            return (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file).read(_HEAD_BYTES)
+            return (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file).read(HEAD_BYTES)
     except (OSError, EOFError, zlib.error) as error:
         raise QajaxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 

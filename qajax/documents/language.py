@@ -14,7 +14,7 @@ _TELLING = """
     whom whose why how does did many much
 """
 _TELLING_WORDS = frozenset(_TELLING.split())
-# Running English has about 14% of them. Other languages have next to none, even where they quote English names.
+# Running English has well over this share. Other languages have next to none, even where they quote English names.
 _LEAST_SHARE = 0.05
 
 

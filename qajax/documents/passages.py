@@ -171,26 +171,15 @@ def _pieces(text: str, start: int, end: int) -> Iterator[Span]:
     yield start, end
 
 
-def sentence_around(text: str, start: int, end: int) -> str:
-    """Returns the sentence or sentences of `text` that contain the span from `start` to `end`.
+def sentence_in(document: Document, start: int, end: int) -> str:
+    """Returns the sentence or sentences that contain a span, without hidden text. In a table it is the labelled row.
 
     The result extends at most `_SENTENCE_REACH` characters to each side, in case the text has no full stops.
     """
-    return text[slice(*_sentence_span(text, start, end))].strip()
-
-
-def sentence_in(document: Document, start: int, end: int) -> str:
-    """Returns `sentence_around` for a document, without hidden text. In a table it is the row, with its headings."""
-    low, high = _sentence_span(document.blanked, start, end)
+    low, high = max(start - _SENTENCE_REACH, 0), min(end + _SENTENCE_REACH, len(document.text))
     if rows := document.rows_between(start, end):
-        low = min(start, max(rows[0].start, start - _SENTENCE_REACH))
-        high = max(end, min(rows[-1].end, end + _SENTENCE_REACH))
+        low, high = min(start, max(rows[0].start, low)), max(end, min(rows[-1].end, high))
         return Passage(document, low, high).tidied()[0].strip()
-    return _visible(document, low, high).strip()
-
-
-def _sentence_span(text: str, start: int, end: int) -> Span:
-    low, high = max(start - _SENTENCE_REACH, 0), min(end + _SENTENCE_REACH, len(text))
-    edges = [0, *(match.end() for match in _SENTENCE_END.finditer(text[low:high])), high - low]
+    edges = [0, *(match.end() for match in _SENTENCE_END.finditer(document.blanked[low:high])), high - low]
     first, last = edges[bisect_right(edges, start - low) - 1], edges[bisect_left(edges, end - low)]
-    return low + first, low + last
+    return _visible(document, low + first, low + last).strip()

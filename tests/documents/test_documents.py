@@ -9,7 +9,7 @@ from qajax import QajaxError
 from qajax.documents.collection import Collection
 from qajax.documents.document import Document
 from qajax.documents.folders import read_documents
-from qajax.documents.passages import Passage, cut_passages, sentence_around
+from qajax.documents.passages import Passage, cut_passages, sentence_in
 
 PIECES = [
     "word ",
@@ -115,7 +115,7 @@ def test_a_model_sees_markdown_as_running_text():
     ],
 )
 def test_the_sentence_around_a_span(text, span, sentence):
-    assert sentence_around(text, text.index(span), text.index(span) + len(span)) == sentence
+    assert sentence_in(Document(text), text.index(span), text.index(span) + len(span)) == sentence
 
 
 def test_ranking_matches_word_forms_accents_and_unspaced_scripts():

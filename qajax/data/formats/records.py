@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from qajax.data.formats.markdown_tables import is_markdown, markdown_records
 from qajax.data.formats.tables import PARQUET_MAGIC, HeaderFinder, Record, parquet_records, table_records
-from qajax.data.formats.workbooks import ZIP_MAGIC, workbook_records
+from qajax.data.formats.workbooks import workbook_records
 from qajax.errors import QajaxError, quoted
-from qajax.files import decode_text, json_fault, parse_json, wrapped_json_fault
-
-_OLE_MAGIC = b"\xd0\xcf\x11\xe0"
+from qajax.files import OLD_OFFICE_MAGIC, ZIP_MAGIC, decode_text, json_fault, parse_json, wrapped_json_fault
 
 
 def records_in(content: bytes, name: str, find_header: HeaderFinder, wanted_columns: str) -> Iterable[Record]:
@@ -22,7 +20,7 @@ def records_in(content: bytes, name: str, find_header: HeaderFinder, wanted_colu
         return parquet_records(content, name)
     if content.startswith(ZIP_MAGIC):
         return workbook_records(content, name, find_header, wanted_columns)
-    if content.startswith(_OLE_MAGIC):
+    if content.startswith(OLD_OFFICE_MAGIC):
         raise QajaxError(f"{name}: is an .xls workbook, or one with a password. Save it as .xlsx without one.")
     text, not_json = decode_text(content, name), None
     if not text.strip():

@@ -16,8 +16,6 @@ from qajax.files import size_limit, too_large
 
 log = logging.getLogger(__name__)
 
-ZIP_MAGIC = b"PK\x03\x04"
-
 _CELL_BYTES = 8
 
 

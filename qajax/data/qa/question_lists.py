@@ -5,23 +5,20 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from qajax.data.formats.cells import as_text
 from qajax.data.formats.columns import RowError, plain_name
 from qajax.data.formats.records import records_in
 from qajax.data.formats.tables import PARQUET_MAGIC, Header, Record, possible_headers
-from qajax.data.formats.workbooks import ZIP_MAGIC
 from qajax.data.qa.field_names import known_keys
 from qajax.data.qa.layouts import rows_in
 from qajax.data.qa.questions import LONGEST_QUESTION
 from qajax.data.qa.rows import QuestionRow
 from qajax.errors import QajaxError, fault_list
-from qajax.files import decode_text, is_binary, parse_json, wrapped_json_fault
+from qajax.files import HEAD_BYTES, ZIP_MAGIC, decode_text, is_binary, parse_json, suffix_of, wrapped_json_fault
 
 _STRUCTURED, _TABLES, _JSON_LINES = (".json", ".xls", ".xlsx", ".parquet"), (".csv", ".tsv"), (".jsonl", ".ndjson")
-_HEAD_BYTES = 4096
 _JSON = re.compile(r"""\s*(\{\s*["'}]|\[\s*["'{\[\]])""")
 _MARKUP = re.compile(r"\s*(\{\\rtf|<[!?]|<html)", re.IGNORECASE)
 
@@ -57,9 +54,9 @@ def _fault_of(text: Any) -> str:
 
 
 def _records(content: bytes, name: str) -> list[Record]:
-    suffix = PurePath(name.lower().removesuffix(".gz")).suffix
+    suffix = suffix_of(name)
     if suffix not in _STRUCTURED and not content.startswith((PARQUET_MAGIC, ZIP_MAGIC)):
-        if is_binary(content[:_HEAD_BYTES]) or _MARKUP.match(text := decode_text(content, name)):
+        if is_binary(content[:HEAD_BYTES]) or _MARKUP.match(text := decode_text(content, name)):
             raise QajaxError(f"{name}: is a binary file or markup. Save the questions as text, one to a line.")
         header = _find_header(text, name)
         is_table = header is not None and (suffix in _TABLES or _heads_a_table(header, text))

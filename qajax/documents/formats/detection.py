@@ -3,16 +3,22 @@
 import io
 import re
 import zipfile
-from pathlib import PurePath
 from typing import Literal
 
 from qajax.errors import QajaxError, first_line
-from qajax.files import PDF_MAGIC, encoding_of, is_binary, size_limit, too_large
+from qajax.files import (
+    HEAD_BYTES,
+    OLD_OFFICE_MAGIC,
+    PDF_MAGIC,
+    ZIP_MAGIC,
+    encoding_of,
+    is_binary,
+    size_limit,
+    suffix_of,
+    too_large,
+)
 
 Format = Literal["pdf", "word", "rtf", "mail", "html", "markdown", "csv", "text"]
-
-_HEAD_BYTES = 4096
-_ZIP_MAGIC, _OLD_OFFICE_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 _AS_WORD, _AS_CSV, _AS_PDF = "Save it as .docx or PDF", "Save each sheet as CSV", "Convert it to PDF"
 _AS_TEXT = "Convert it to HTML or plain text"
@@ -60,10 +66,10 @@ _MESSAGE_ID = re.compile(r"^message-id:\s*<", re.IGNORECASE | re.MULTILINE)
 
 def format_of(content: bytes, name: str) -> Format:
     """Returns the format of a file. Its content outranks its name, since files are often misnamed or have no name."""
-    head, suffix = content[:_HEAD_BYTES], _suffix(name)
+    head, suffix = content[:HEAD_BYTES], suffix_of(name)
     if _is_pdf(content, suffix):
         return "pdf"
-    if head.startswith(_ZIP_MAGIC):
+    if head.startswith(ZIP_MAGIC):
         return _zipped_format(content, name)
     text = head.decode(encoding_of(head), "replace").removeprefix("\ufeff")
     if text.lstrip().startswith(r"{\rtf") and encoding_of(head) == "utf-8":
@@ -85,22 +91,18 @@ def format_of(content: bytes, name: str) -> Format:
 
 def refuse_binary(head: bytes, name: str) -> None:
     """Raises an error if a file's first bytes show it to be binary and in no format that qajax reads."""
-    suffix = _suffix(name)
-    if not is_binary(head) or PDF_MAGIC in head or suffix == ".pdf" or head.startswith((_ZIP_MAGIC, rb"{\rtf")):
+    suffix = suffix_of(name)
+    if not is_binary(head) or PDF_MAGIC in head or suffix == ".pdf" or head.startswith((ZIP_MAGIC, rb"{\rtf")):
         return
     if suffix in _NOT_READ_BY_SUFFIX:
         raise _not_read(name, suffix)
-    raise _not_read(name, ".doc") if head.startswith(_OLD_OFFICE_MAGIC) else _binary(name)
-
-
-def _suffix(name: str) -> str:
-    return PurePath(name.lower().removesuffix(".gz")).suffix
+    raise _not_read(name, ".doc") if head.startswith(OLD_OFFICE_MAGIC) else _binary(name)
 
 
 def _is_pdf(content: bytes, suffix: str) -> bool:
     """Says whether a file is a PDF. Other bytes may come before its start, but a text that quotes one is no PDF."""
-    start = content.find(PDF_MAGIC, 0, None if suffix == ".pdf" else _HEAD_BYTES)
-    if start < 0 or content.startswith(_ZIP_MAGIC):
+    start = content.find(PDF_MAGIC, 0, None if suffix == ".pdf" else HEAD_BYTES)
+    if start < 0 or content.startswith(ZIP_MAGIC):
         return False
     if start == 0:
         return suffix == ".pdf" or b"endobj" in content or bool(_PDF_START.match(content))
@@ -130,7 +132,7 @@ def _zipped_format(content: bytes, name: str) -> Format:
         if sum(member.file_size for member in members) > size_limit():
             raise too_large(name)
         return "word"
-    for suffix in (_suffix(name), ".xlsx" * ("xl" in folders), ".pptx" * ("ppt" in folders)):
+    for suffix in (suffix_of(name), ".xlsx" * ("xl" in folders), ".pptx" * ("ppt" in folders)):
         if suffix in _NOT_READ_BY_SUFFIX:
             raise _not_read(name, suffix)
     raise QajaxError(f"{name}: is a zip file, and no Word file. Unzip it, or save the document as .docx or PDF.")

@@ -10,6 +10,7 @@ import regex
 
 from qajax.documents.document import Document, Edit, Row, Span, Table
 from qajax.documents.formats.typography import INVISIBLE, plain, shifted, spelled
+from qajax.files import suffix_of
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def markdown_document(text: str, name: str) -> Document:
                 rule,
                 *((start - 1, start) for start, _ in (header, rule, *body) if text[start - 1 : start] == "|"),
             ]
-    is_mdx, edits = name.lower().removesuffix(".gz").endswith(".mdx"), list[Edit]()
+    is_mdx, edits = suffix_of(name) == ".mdx", list[Edit]()
     for start, end in [*prose, (done, len(text))]:
         hidden += (match.span() for match in _COMMENT_AS_LINK.finditer(text, start, end))
         for match in _INLINE.finditer(text, start, end):
