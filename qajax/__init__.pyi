@@ -1,7 +1,10 @@
+from .ensemble import Ensemble as Ensemble
 from .errors import QajaxError as QajaxError
 from .inference.answers import Answer as Answer
+from .inference.averaging import average as average
 from .inference.calibrate import calibrate as calibrate
 from .inference.classifier import Classifier as Classifier
+from .inference.encoding import encode as encode
 from .inference.language_model import LanguageModel as LanguageModel
 from .inference.pipeline import pipeline as pipeline
 from .inference.reader import Reader as Reader
