@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self
 
 from qajax.data.qa.questions import Question
+from qajax.tasks.span_qa.distributions import Distributions
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,7 @@ class Prediction:
 
 
 class Predictor(Protocol):
-    """Turns questions into predictions. `Reader` and `calibrate` run a model only through this interface."""
+    """Turns questions into predictions. `Reader`, `calibrate` and distillation run a model only through this."""
 
     abstains: bool
     """Whether the no-answer scores were trained. If not, they only rank the questions."""
@@ -72,6 +73,9 @@ class Predictor(Protocol):
 
     def predict(self, questions: Sequence[Question], source: str, n_best: int | None = None) -> list[Prediction]:
         """Returns a prediction for each question, in order. Warnings name `source` as where the questions are from."""
+
+    def distributions(self, questions: Sequence[Question], source: str) -> list[Distributions]:
+        """Returns what a student learns from, with one entry for each model that the predictor runs."""
 
     def warm_up(self, batches: bool) -> None:
         """Compiles and runs every shape that a few windows can need, and with `batches` those that many can."""

@@ -14,11 +14,12 @@ from qajax.data.batching.windows import WindowConfig, Windows, cut_windows
 from qajax.data.qa.questions import Question
 from qajax.data.tokenizers.tokens import InputRow, ReaderBatch, Tokenizer
 from qajax.errors import DivergedError
-from qajax.models.reader import ReaderOutput, RetroReaderOutput
+from qajax.models.reader import ReaderOutput
 from qajax.params import Params
 from qajax.progress import ProgressReporter
 from qajax.runtime.memory import release_if_crowded
 from qajax.tasks.span_qa.decoding import DecodingConfig, WindowLogits, decode
+from qajax.tasks.span_qa.distributions import Distributions, window_distributions
 from qajax.tasks.span_qa.prediction import Prediction
 from qajax.tasks.span_qa.programs import Program, Programs
 from qajax.training.devices import replicate
@@ -74,6 +75,12 @@ class ModelPredictor:
         windows.warn_of_truncation(source, "They still count.")
         return _decoded(self.logits, windows, self._decoding.model_copy(update={"n_best": n_best or self.n_best}))
 
+    def distributions(self, questions: Sequence[Question], source: str) -> list[Distributions]:
+        windows = cut_windows(questions, self._tokenizer, self._window_config)
+        windows.warn_of_truncation(source, "They still count.")
+        with closing(self.logits(windows)) as logits:
+            return [window_distributions(windows, logits, self._decoding.answerability_weight)]
+
     def run(self, program: Program, rows: Mapping[int, InputRow], length: int) -> list[WindowLogits]:
         """Runs one batch of `rows`, padded to the program's size, and returns each row's logits under its key."""
         padded = [*rows.values(), *[None] * (program.rows - len(rows))]
@@ -93,14 +100,15 @@ def _decoded(read: ReadWindows, windows: Windows, decoding: DecodingConfig) -> l
         return decode(windows, logits, decoding)
 
 
-def apply_reader(
-    module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None
-) -> ReaderOutput | RetroReaderOutput:
-    """Applies a reader module to a batch. If `key` is given, the module runs in training mode, with dropout."""
+def apply_reader(module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None) -> Any:
+    """Applies a reader module to a batch. If `key` is given, the module runs in training mode, with dropout.
+
+    The result is a tuple that begins as a `ReaderOutput` does. Any further entries are for the objective.
+    """
     rngs = None if key is None else {"dropout": key}
     output: Any = module.apply({"params": params}, *batch.inputs, train=key is not None, rngs=rngs)
-    # A user's own module returns a plain tuple.
-    return output if isinstance(output, RetroReaderOutput) else ReaderOutput(*output)
+    # A user's own module may return a plain tuple.
+    return ReaderOutput(*output) if len(output) == len(ReaderOutput._fields) else output
 
 
 def reader_logits(module: nn.Module, params: Params, batch: ReaderBatch) -> ReaderOutput:
