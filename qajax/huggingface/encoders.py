@@ -22,15 +22,17 @@ def read_encoder_config(snapshot: Snapshot) -> EncoderConfig:
 
 
 def read_encoder_weights(
-    snapshot: Snapshot, encoder: EncoderConfig, wanted: Mapping[str, Any]
+    snapshot: Snapshot, encoder: EncoderConfig, wanted: Mapping[str, Any], depth: int | None = None
 ) -> dict[str, np.ndarray]:
     """Returns the checkpoint's weights, keyed by qajax's parameter paths. `wanted` gives each path's shape.
 
     Only a whole head or the pooler may be absent from the checkpoint. The sketchy reader's encoder gets a copy of the
-    encoder's weights, and an untied block gets a copy of the block that it was untied from.
+    encoder's weights, and an untied block gets a copy of the block that it was untied from. With a `depth`,
+    the checkpoint's deeper blocks are left unread.
     """
     family, config = read_config(snapshot)
-    stored = family.blocks(config)
+    stored = encoder.model_copy(update={"blocks": tuple(family.blocks(config))}).blocks_at_depth(depth, snapshot.name)
+    dropped = [f"{family.block_name(number, config)}." for number in {*family.blocks(config)} - {*stored}]
     origins = {ours: theirs for ours, theirs in zip(encoder.blocks, stored, strict=False) if ours not in stored}
     tensors = {family.normalized_name(name): tensor for name, tensor in read_tensors(snapshot).items()}
     places = {}
@@ -56,7 +58,7 @@ def read_encoder_weights(
     faults += [
         f"the weight {name} is unused."
         for name in tensors
-        if not (name in used or name.startswith(family.unused_tensors))
+        if not (name in used or name.startswith((*family.unused_tensors, *dropped)))
     ]
     if faults:
         raise QajaxError(fault_list(snapshot.name, list(dict.fromkeys(faults))))

@@ -3,13 +3,14 @@
 import logging
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.splits import Splits
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer, read_subwords
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, first_few
 from qajax.huggingface.cards import always_answers
 from qajax.huggingface.encoders import read_encoder_config, read_encoder_weights
 from qajax.huggingface.hub import Snapshot
@@ -40,17 +41,45 @@ class TransformerReaderKind(ReaderKind[SubwordTokenizer]):
         reader = _reader(config)
         encoder = reader.encoder or read_encoder_config(snapshot)
         config = load_config(config, {"model.revision": snapshot.revision, "model.encoder": encoder.model_dump()})
+        config, depth = self._at_its_depth(config), reader.encoder_depth
         shapes = by_path(self.param_shapes(config))
-        weights = read_encoder_weights(snapshot, encoder, shapes) if reader.has_encoder else {}
+        weights = read_encoder_weights(snapshot, _reader(config).sizes, shapes, depth) if reader.has_encoder else {}
+        is_whole = depth is None or depth == len(read_encoder_config(snapshot).blocks)
         model = Model(
             config,
             from_paths(with_random_rest(weights, shapes, self._shallow(config))),
             tokenizer or read_tokenizer(snapshot.folder, snapshot.name),
             threshold=math.inf if always_answers(snapshot) else 0.0,
-            can_answer=any(path.startswith("heads/span/") for path in weights),
+            can_answer=is_whole and any(path.startswith("heads/span/") for path in weights),
         )
         self.check_fits(model)
         return model
+
+    def _adapt(self, given: Model[Any], config: Recipe) -> Model[SubwordTokenizer]:
+        model = super()._adapt(given, self._at_its_depth(config))
+        if self.blocks(model.config) == self.blocks(config):
+            return model
+        shapes, leaves = by_path(self.param_shapes(model.config)), by_path(model.params)
+        leaves = {path: leaf for path, leaf in leaves.items() if path in shapes or "encoder/block_" not in path}
+        # A user's module may have parameters whose number or shape follows the depth, such as one for each layer.
+        before = by_path(self.param_shapes(config))
+        changed = {
+            path
+            for path in before | shapes
+            if "encoder/block_" not in path and _shape(before, path) != _shape(shapes, path)
+        }
+        if redrawn := sorted(changed & {*shapes}):
+            log.warning(f"At model.depth={len(self.blocks(model.config))}, these start anew: {first_few(redrawn)}.")
+        leaves = with_random_rest({path: leaves[path] for path in leaves.keys() - changed}, redrawn, model.config)
+        # The heads were trained on another layer's states, so they are only a start for training.
+        return replace(model, params=from_paths(dict(sorted(leaves.items()))), threshold=0.0, can_answer=False)
+
+    def _at_its_depth(self, config: Recipe) -> Recipe:
+        """Returns `config` with as many layers in `model.encoder` as `model.depth` asks for."""
+        reader = _reader(config)
+        if reader.encoder_depth is None:
+            return config
+        return self.with_blocks(config, reader.sizes.blocks_at_depth(reader.encoder_depth, reader.name))
 
     def param_shapes(self, config: Recipe) -> Params:
         traced = by_path(super().param_shapes(self._shallow(config)))
@@ -91,6 +120,10 @@ class TransformerReaderKind(ReaderKind[SubwordTokenizer]):
 
     def write_for_transformers(self, model: Model[SubwordTokenizer], folder: Path) -> None:
         write_checkpoint(folder, _reader(model.config).sizes, model.params, model.tokenizer)
+
+
+def _shape(leaves: Params, path: str) -> tuple[int, ...] | None:
+    return leaves[path].shape if path in leaves else None
 
 
 def _reader(config: Recipe) -> TransformerReaderConfig:

@@ -5,7 +5,7 @@ and an answerability head. The full model adds a sketchy reader, a second encode
 """
 
 import re
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import flax.linen as nn
 import numpy as np
@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.dense import Dense
 from qajax.layers.kernels.stages import Stage
-from qajax.models.encoders.encoder import EncoderConfig
+from qajax.models.encoders.encoder import Depth, EncoderConfig
 from qajax.models.objectives import intensive_reader_loss, retro_reader_loss
 from qajax.models.reader import Objective, ReaderOutput, RetroReaderOutput
 from qajax.models.transformer_reader import TransformerReaderConfig
@@ -24,10 +24,17 @@ from qajax.runtime.target import Target
 class RetroReaderConfig(TransformerReaderConfig):
     type: Literal["retro_reader"] = "retro_reader"
     sketchy: bool = False
+    depth: Depth | None = None
+
+    training_keys: ClassVar[tuple[str, ...]] = (*TransformerReaderConfig.training_keys, "depth")
 
     @property
     def name(self) -> str:
         return f"{self.pretrained} with a sketchy reader" if self.sketchy else self.pretrained
+
+    @property
+    def encoder_depth(self) -> int | None:
+        return self.depth
 
     @property
     def has_sketchy_reader(self) -> bool:

@@ -43,6 +43,11 @@ class TransformerReaderConfig(ReaderConfig):
         return True
 
     @property
+    def encoder_depth(self) -> int | None:
+        """The number of layers that the recipe asks of the encoder, or None for as many as it has."""
+        return None
+
+    @property
     def has_sketchy_reader(self) -> bool:
         """Whether the reader has a second encoder, which only judges answerability."""
         return False

@@ -55,15 +55,24 @@ def starting_model(config: Recipe, init: Model | None = None, train: Any = None,
     the files that the tokenizer was made from may have changed.
     """
     kind, name = kind_of(config), config.model.pretrained
+    has_had_surgery = init is not None and init.config.surgery == config.surgery
     if init is None and (folder := _saved_start(config)):
         init = open_saved(folder)
     if init:
-        return kind.adopt(replace(init, tokenizer=tokenizer or init.tokenizer), config)
+        model = kind.adopt(replace(init, tokenizer=tokenizer or init.tokenizer), config)
+        if has_had_surgery and config.surgery.untied_steps and kind.blocks(model.config) != kind.blocks(init.config):
+            raise QajaxError(
+                "init: has had the recipe's surgery on its last steps, which model.depth would cut off. "
+                "Set model.depth in the recipe that it is loaded from."
+            )
+        return model
     if name is None:
         return kind.from_scratch(config, train, tokenizer)
     if not kind.starts_from_hub:
         raise QajaxError(f"{name}: is not a qajax run or export, which is all that {config.model.type} can start from.")
-    return open_checkpoint(config, fetch(name, config.revision), tokenizer)
+    model = open_checkpoint(config, fetch(name, config.revision), tokenizer)
+    # A checkpoint's threshold belongs to its span head at its own depth.
+    return model if model.can_answer else replace(model, threshold=0.0)
 
 
 def pretrained_fingerprint(config: Recipe) -> str | None:

@@ -73,9 +73,9 @@ def random_checkpoint(folder, model_type, config, noise):
     return folder
 
 
-def load(name, max_length):
+def load(name, max_length, depth=None):
     windows = {"max_length": max_length, "max_question_length": 24}
-    overrides = {"model.pretrained": name, "train.precision": "float32", "windows": windows}
+    overrides = {"model.pretrained": name, "model.depth": depth, "train.precision": "float32", "windows": windows}
     return qajax.load(qajax.load_config("quickstart", overrides))
 
 
@@ -113,6 +113,16 @@ def test_a_toy_agrees_past_its_window_and_buckets_and_exports_after_surgery(name
     model, questions = load(random_checkpoint(tmp_path / "toy", *TOYS[name], noise=0.2), 96), long_and_short(60)
     assert_agrees(model, questions)
     assert_exports(qajax.reinit(model, "*/ffn_output/*", 0, scope="last"), tmp_path / "export", questions)
+
+
+@pytest.mark.parity
+@pytest.mark.parametrize("name", ["modernbert", "deberta v2"])
+def test_a_toy_cut_to_one_layer_exports_and_cannot_grow_back(name, tmp_path):
+    model = load(random_checkpoint(tmp_path / "toy", *TOYS[name], noise=0.2), 96, depth=1)
+    assert "block_1" not in model.params["encoder"]
+    assert_exports(model, tmp_path / "export", long_and_short(20))
+    with pytest.raises(qajax.QajaxError, match=r"model\.depth is 2, but"):
+        load(tmp_path / "export", 96, depth=2)
 
 
 @pytest.mark.parity

@@ -29,6 +29,10 @@ class BertConfig(EncoderConfig):
     """The first token's row in the position table. RoBERTa starts at 2, and never reads the rows before that."""
     embedding_width: PositiveInt
 
+    @property
+    def repeats_one_block(self) -> bool:
+        return self.family == "albert" and len({*self.blocks}) == 1
+
     def build(self, target: Target, remat: bool) -> Encoder:
         return Bert(self, target, remat)
 

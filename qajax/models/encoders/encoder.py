@@ -1,16 +1,20 @@
 """Defines what the readers know of an encoder, whatever its architecture."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import flax.linen as nn
 from jaxtyping import Array, Float
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from qajax.errors import QajaxError
 from qajax.layers.kernels.remat import apply_layers
 from qajax.layers.kernels.stages import Stage
 from qajax.models.transformer import BlockConfig, Rate
 from qajax.runtime.target import Target
+
+Depth = Annotated[int, Field(ge=1, le=1000)]
+"""A number of layers. The limit keeps a mistyped number from tracing a shared block for hours."""
 
 
 class EncoderConfig(BlockConfig):
@@ -31,6 +35,22 @@ class EncoderConfig(BlockConfig):
     @property
     def longest_input(self) -> int:
         return self.max_positions
+
+    @property
+    def repeats_one_block(self) -> bool:
+        """Whether one shared block runs at every depth, so that it can be run more often too."""
+        return False
+
+    def blocks_at_depth(self, depth: int | None, name: str) -> tuple[int, ...]:
+        """Returns the block that runs at each depth if the encoder has `depth` layers. An error names `name`."""
+        if depth is None or depth <= len(self.blocks):
+            return self.blocks[:depth]
+        if not self.repeats_one_block:
+            raise QajaxError(
+                f"model.depth is {depth}, but the depth of {name} is {len(self.blocks)}. "
+                "Only an encoder that runs one shared block at every depth, as ALBERT does, can be made deeper."
+            )
+        return self.blocks[:1] * depth
 
     def with_dropout(self, rate: float) -> Self:
         """Returns the config with `rate` in place of each dropout rate that the family has."""
