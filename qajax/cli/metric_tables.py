@@ -1,9 +1,10 @@
 """Lays out a model's scores as tables for the terminal."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qajax.metrics.names import METRICS
+from qajax.metrics.names import METRICS, Metric
 from qajax.terminal import columns
 
 
@@ -12,8 +13,7 @@ def metrics_table(metrics: Mapping[str, Any]) -> str:
 
 
 def _gpt_table(metrics: Mapping[str, Any]) -> str:
-    main, interval = metrics["metric"], metrics["interval"]
-    notes = {main: "95% interval {:.4f} to {:.4f}".format(*interval) if interval else ""}
+    notes = {metrics["metric"]: _interval_note(METRICS[metrics["metric"]], metrics["interval"])}
     rows = [
         (METRICS[key].label, METRICS[key].spelled(value), notes.get(key, ""))
         for key, value in metrics.items()
@@ -29,6 +29,13 @@ def _gpt_table(metrics: Mapping[str, Any]) -> str:
         rows += [(label, f"{metrics[key]:.4f}", "baseline accuracy")] if key in metrics else []
     rows += [("examples", f"{metrics['total']:,}", "")] if "total" in metrics else []
     return columns(rows, numeric=(1,))
+
+
+def _interval_note(metric: Metric, interval: Sequence[float] | None) -> str:
+    # A run of format 1 may have stored an interval that has no width, or that leaves the metric's range.
+    if not interval or math.isclose(*interval, abs_tol=1e-10):
+        return "too little data or variation for an interval"
+    return f"95% interval {metric.spelled_interval(max(interval[0], metric.lowest), min(interval[1], metric.highest))}"
 
 
 def _squad_table(metrics: Mapping[str, Any]) -> str:

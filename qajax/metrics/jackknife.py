@@ -1,5 +1,6 @@
 """Estimates the sampling error of a score that is not a mean, such as a correlation, by the grouped jackknife."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 import scipy
 from jaxtyping import Bool
 
-from qajax.metrics.paired import CONFIDENCE
+from qajax.metrics.paired import CONFIDENCE, widened
 
 _GROUPS, _RUNS = 100, 20
 
@@ -16,14 +17,20 @@ class Jackknife(NamedTuple):
     pseudo_values: list[float]
     """One pseudo-value per group of examples (Tukey 1958). They average to the score, and vary as if independent."""
 
-    def interval(self) -> list[float] | None:
-        """Returns the score's 95% Student's t interval, or None if there are fewer than two groups."""
+    def interval(self, lowest: float = 0.0, highest: float = math.inf, count: int | None = None) -> list[float] | None:
+        """Returns the 95% Student's t interval of a score that runs from `lowest` to `highest`.
+
+        For a bounded score, `count` examples give the interval a least width, even if all groups agree. It returns
+        None if there are fewer than two groups, or if they agree and there is no least width.
+        """
         values = np.array(self.pseudo_values)
         if len(values) < 2:
             return None
         error = values.std(ddof=1) / np.sqrt(len(values))
         half_width = float(scipy.special.stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * error)
-        return [float(values.mean()) - half_width, float(values.mean()) + half_width]
+        if (margin := widened(half_width, count, highest - lowest)) is None:
+            return None
+        return np.clip(values.mean() + np.array([-margin, margin]), lowest, highest).tolist()
 
 
 def grouped_jackknife(

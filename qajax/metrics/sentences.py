@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from qajax.metrics.jackknife import Jackknife, grouped_jackknife
+from qajax.metrics.names import METRICS
 
 Values = Float[np.ndarray, "examples"]
 
@@ -57,5 +58,4 @@ def interval(metric: str, gold: Values, predicted: Values) -> list[float] | None
         from scipy.stats import binomtest
 
         return [*map(float, binomtest(int(np.sum(gold == predicted)), len(gold)).proportion_ci(method="wilson"))]
-    found = spread_of(metric, gold, predicted).interval()
-    return found and np.clip(found, 0 if metric == "macro_f1" else -1, 1).tolist()
+    return spread_of(metric, gold, predicted).interval(METRICS[metric].lowest, METRICS[metric].highest, len(gold))

@@ -1,7 +1,7 @@
 """Compares a study's variants with its baseline, from their finished runs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
-from qajax.metrics.names import METRICS
+from qajax.metrics.names import METRICS, Metric
 from qajax.metrics.paired import Difference, paired_difference
 from qajax.runs.run import Run
+from qajax.studies.changes import find_changes
 from qajax.studies.records import JsonObject, Records, RunRecord, read_folder, read_named_runs
 from qajax.studies.summary import Comparison, HoldoutComparison, Variant
 
@@ -53,8 +54,9 @@ def compare_records(records: Records, baseline: str | None = None, target_f1: fl
 
     variants = {}
     for name, runs in finished.items():
-        pairs = [(run, finished[baseline][seed]) for seed, run in runs.items() if seed in finished[baseline]]
-        pairs = [] if name == baseline else pairs
+        others = {} if name == baseline else finished[baseline]
+        by_seed = {seed: (run, others[seed]) for seed, run in runs.items() if seed in others}
+        pairs = list(by_seed.values())
         results = [_result(run) for run in runs.values()]
         reached = [row for run in runs.values() if (row := _first_at(run, target_f1 and measure.sign * target_f1))]
         variants[name] = Variant(
@@ -64,13 +66,14 @@ def compare_records(records: Records, baseline: str | None = None, target_f1: fl
             best_f1=_mean(result["metrics"].get("best_f1") for result in results if has_eval),
             published=outline.published.get(name),
             difference=measure.difference(pairs),
-            evaluations=_evaluations(pairs, measure.sign),
+            evaluations=_evaluations(pairs, METRICS[measure.metric]),
             training_seconds=_mean(result["training_seconds"] - result.get("compile_seconds", 0) for result in results),
             reached_target=len(reached),
             seconds_to_target=_mean(row["seconds"] - row.get("compile_seconds", 0) for row in reached),
             steps_to_target=_mean(row["step"] for row in reached),
             collapsed={seed: found for seed, run in runs.items() if (found := _symptoms(_result(run)))},
             missing={seed: run.why_unfinished for seed, run in records.runs[name].items() if seed not in runs},
+            changes=find_changes(by_seed) if _share_questions(pairs, "eval") else None,
         )
     return Comparison(variants, baseline, measure.split, target_f1, measure.metric)
 
@@ -97,26 +100,38 @@ class _Measure:
     def difference(self, pairs: Sequence[tuple[RunRecord, RunRecord]]) -> Difference | None:
         if not _share_questions(pairs, self.split):
             return None
+        span, count = METRICS[self.metric].span, _count(pairs[0][0], self.split)
+        by_seed = [self.score(run) - self.score(other) for run, other in pairs]
         if self.split == "holdout":
-            return _over_seeds([self.score(run) - self.score(other) for run, other in pairs])
+            return _over_seeds(by_seed, span, count)
         if self.metric != "f1":
             values = [[_result(run)["pseudo_values"] for run in pair] for pair in pairs]
             if len({len(each) for pair in values for each in pair}) > 1:  # The runs differ in sequence length.
-                return _over_seeds([self.score(run) - self.score(other) for run, other in pairs])
+                return _over_seeds(by_seed, span, count)
             differences = np.array([np.subtract(*pair) for pair in values])
-            return paired_difference(differences, np.ones(differences.shape[1], int))
-        rows = pairs[0][0].predictions
-        # Questions on one article are alike, so the article is the unit. With one title or none, the paragraph is.
-        units = [row["title"] or row.get("context", row["id"]) for row in rows]
-        if len(set(units)) == 1:
-            units = [row.get("context", row["id"]) for row in rows]
+            found = paired_difference(differences, np.ones(differences.shape[1], int), span=span, count=count)
+            return replace(found, unit="parts of the data")
+        name, units = _units(pairs[0][0].predictions)
         numbers = {unit: number for number, unit in enumerate(dict.fromkeys(units))}
         unit_of = np.array([numbers[unit] for unit in units])
         totals = [np.bincount(unit_of, _f1_by_question(run) - _f1_by_question(other)) for run, other in pairs]
-        return paired_difference(np.array(totals), np.bincount(unit_of))
+        return replace(paired_difference(np.array(totals), np.bincount(unit_of), span=span), unit=name)
 
 
-def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]], sign: int) -> list[HoldoutComparison]:
+def _units(rows: Sequence[JsonObject]) -> tuple[str, list[str]]:
+    """Returns the name of the unit that the data was sampled in, and each question's own unit.
+
+    Questions on one article are alike, so the article is the unit. With one title or none, the paragraph is, and with
+    one paragraph, the question.
+    """
+    paragraphs = [row.get("context", row["id"]) for row in rows]
+    articles = [row["title"] or paragraph for row, paragraph in zip(rows, paragraphs, strict=True)]
+    if len(set(articles)) > 1 and articles != paragraphs:
+        return "articles", articles
+    return ("paragraphs", paragraphs) if len(set(paragraphs)) > 1 else ("questions", [row["id"] for row in rows])
+
+
+def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]], metric: Metric) -> list[HoldoutComparison]:
     """Returns the difference from the baseline at each holdout evaluation.
 
     Two runs with equally many evaluations are matched in order, since another batch size gives other step numbers.
@@ -132,8 +147,12 @@ def _evaluations(pairs: Sequence[tuple[RunRecord, RunRecord]], sign: int) -> lis
         else:
             matched = [(row, twin) for row in ours for twin in theirs if row["step"] == twin["step"]]
         for row, twin in matched:
-            differences.setdefault((row["step"], twin["step"]), []).append(sign * (row["score"] - twin["score"]))
-    return [HoldoutComparison(*steps, _over_seeds(each)) for steps, each in sorted(differences.items())]
+            difference = metric.sign * (row["score"] - twin["score"])
+            differences.setdefault((row["step"], twin["step"]), []).append(difference)
+    count = _count(pairs[0][0], "holdout")
+    return [
+        HoldoutComparison(*steps, _over_seeds(each, metric.span, count)) for steps, each in sorted(differences.items())
+    ]
 
 
 def _symptoms(result: JsonObject) -> list[str]:
@@ -158,8 +177,14 @@ def _first_at(run: RunRecord, target: float | None) -> JsonObject | None:
     return next((row for row in run.rows("holdout") if target is not None and row["score"] >= target), None)
 
 
-def _over_seeds(differences: Sequence[float]) -> Difference:
-    return paired_difference(np.array(differences)[:, None], np.ones(1, int))
+def _count(run: RunRecord, split: str) -> int | None:
+    """Returns the number of questions or examples in a split. A corpus has neither."""
+    data = _result(run)["data"][split]
+    return data.get("questions", data.get("examples"))
+
+
+def _over_seeds(differences: Sequence[float], span: float, count: int | None) -> Difference:
+    return paired_difference(np.array(differences)[:, None], np.ones(1, int), span=span, count=count)
 
 
 def _f1_by_question(run: RunRecord) -> np.ndarray:

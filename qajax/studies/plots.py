@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qajax.config import covers, flatten
+from qajax.errors import first_few
 from qajax.metrics.calibration import reliability, risk_coverage
 from qajax.metrics.names import METRICS
+from qajax.recipe import Recipe
 from qajax.studies.breakdown import f1_at
 from qajax.studies.records import Records, RunRecord
 from qajax.terminal import printable
@@ -21,6 +24,9 @@ Lines = Mapping[str, Sequence[Line]]
 # This is Okabe and Ito's palette, whose colours colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _FEW_POINTS = 20
+# These recipe sections and keys decide what the training loss measures.
+_OBJECTIVE_SECTIONS = ("loss", "distill")
+_OBJECTIVE_KEYS = (*_OBJECTIVE_SECTIONS, "model.type", "model.mode", "model.no_answer", "model.lm_weight")
 
 
 class Plot(NamedTuple):
@@ -47,7 +53,7 @@ def plots(records: Records) -> list[Plot]:
     reliable, risky = (curves(partial(_by_confidence, measure)) for measure in (reliability, risk_coverage))
     tuning = "At the threshold tuned at that step." if records.metric == "f1" else ""
     wanted: list[tuple[str, Any, str, str, Any, str]] = [
-        ("Training loss", losses, "Step", "Loss", {}, ""),
+        ("Training loss", losses, "Step", "Loss", {}, _loss_warning(records)),
         (f"Holdout {metric.label}", holdout, "Step", metric.title, {}, tuning),
         (
             "F1 against the threshold",
@@ -87,6 +93,19 @@ def confidence_plots(reliable: Lines, risky: Lines, note: str) -> list[Plot]:
             note,
         ),
     ]
+
+
+def _loss_warning(records: Records) -> str:
+    """Returns a warning if the runs that have a loss to draw were trained with different objectives."""
+    # A run that was saved before a section existed has that section's defaults.
+    defaults = Recipe().model_dump(mode="json", include=set(_OBJECTIVE_SECTIONS))
+    runs = [run for each in records.runs.values() for run in each.values() if run.rows("train")]
+    recipes = [flatten(defaults | run.recipe) for run in runs]
+    keys = sorted({key for recipe in recipes for key in recipe if covers(_OBJECTIVE_KEYS, key)})
+    differing = [key for key in keys if any(recipe.get(key) != recipes[0].get(key) for recipe in recipes)]
+    if not differing:
+        return ""
+    return f"These losses are not comparable: the variants' objectives differ in {first_few(differing)}."
 
 
 def _by_confidence(measure: Callable[[np.ndarray, np.ndarray], Line], run: RunRecord) -> Line:

@@ -24,6 +24,7 @@ JsonObject = dict[str, Any]
 
 _RESULT_KEYS = {"metrics", "holdout", "data", "best_step", "training_seconds", "hardware"}
 _PREDICTION_KEYS = {"id", "title", "question", "golds", "answer", "best_span", "no_answer_score", "f1"}
+_EXAMPLE_KEYS = {"id", "texts", "gold", "prediction"}
 
 
 def run_path(study: Path, variant: str, seed: int) -> Path:
@@ -59,15 +60,38 @@ class RunRecord:
         """A finished reader's rows of `predictions.jsonl`. It is empty for other models, or without `data.eval`."""
         if not self.result or not self.result["metrics"] or self.metric != "f1":
             return []
+        rows = self._read_predictions(_PREDICTION_KEYS)
+        for row in rows:
+            if "best_span_f1" not in row:
+                row["best_span_f1"] = squad.score_answer((row["best_span"] or {}).get("text", ""), row["golds"]).f1
+        return rows
+
+    @cached_property
+    def marked_rows(self) -> list[JsonObject]:
+        """The predictions that are right or wrong, with a reader's keys `id`, `question`, `golds`, `answer` and `f1`.
+
+        It is empty for a regression or a language model, or without `data.eval`.
+        """
+        if self.metric == "f1" or not self.result or not self.result["metrics"]:
+            return self.predictions
+        if not names.METRICS[self.result["metric"]].marks_answers:
+            return []
+        return [_as_question(row) for row in self._read_predictions(_EXAMPLE_KEYS)]
+
+    @cached_property
+    def recipe(self) -> JsonObject:
+        """The run's recipe as plain values, since validating it would need a user's own model registered."""
+        path = self.folder / "config.yaml"
+        return read_yaml(path) if path.is_file() else {}
+
+    def _read_predictions(self, keys: Collection[str]) -> list[JsonObject]:
+        assert self.result, "only a finished run has predictions"
         path, rows = self.folder / PREDICTIONS, []
         for number, line in enumerate(read_text(path).splitlines(), start=1):
             try:
-                row = _with_keys(json.loads(line), _PREDICTION_KEYS, f"{path}, line {number}")
+                rows.append(_with_keys(json.loads(line), keys, f"{path}, line {number}"))
             except ValueError:
                 raise QajaxError(f"{path}, line {number}: is damaged: it is not valid JSON.") from None
-            if "best_span_f1" not in row:
-                row["best_span_f1"] = squad.score_answer((row["best_span"] or {}).get("text", ""), row["golds"]).f1
-            rows.append(row)
         if len(rows) != (total := self.result["metrics"]["total"]):
             raise QajaxError(f"{path}: has {len(rows):,} lines, but {RESULT} counts {total:,} questions.")
         return rows
@@ -148,6 +172,21 @@ def _read_run(folder: Path) -> RunRecord:
     path = folder / RESULT
     result = _with_keys(read_json(path), _RESULT_KEYS, str(path)) if path.is_file() else None
     return RunRecord(folder, result, list(read_rows(folder / METRICS_FILE)))
+
+
+def _as_question(row: JsonObject) -> JsonObject:
+    def spelled(label: str | int) -> str:
+        return row["options"][label] if "options" in row and isinstance(label, int) else str(label)
+
+    # A choice that has a name, such as "B", means nothing without the options.
+    options = row.get("options", []) if isinstance(row["gold"], str) else []
+    return {
+        "id": row["id"],
+        "question": " / ".join([*row["texts"], *options]),
+        "golds": [spelled(row["gold"])],
+        "answer": spelled(row["prediction"]),
+        "f1": float(row["gold"] == row["prediction"]),
+    }
 
 
 def _with_keys(value: Any, keys: Collection[str], place: str) -> JsonObject:

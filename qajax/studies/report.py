@@ -45,7 +45,8 @@ def report(
         return page
 
     comparison = compare_records(records, baseline, target_f1)
-    tables, verdicts, flags = summary.tables(comparison), list(comparison.verdicts.values()), summary.flags(comparison)
+    tables, listings = summary.tables(comparison), summary.change_listings(comparison)
+    verdicts, flags = [*comparison.verdicts.values(), *summary.unlisted(comparison)], summary.flags(comparison)
     outline, settings = records.outline, _settings(records)
     html = _template().render(
         name=records.name,
@@ -54,6 +55,8 @@ def report(
         verdicts=verdicts,
         flags=flags,
         tables=tables,
+        tables_above_plots=2 + bool(summary.change_counts(comparison).rows),
+        listings=listings,
         plots=plots(records),
         has_bands=any(len(runs) > 1 for runs in records.runs.values()),
         breakdowns=[
@@ -63,7 +66,8 @@ def report(
         mistakes=_mistakes(records),
     )
     words = [outline.description, outline.paper and f"The paper: {outline.paper}", *settings, *verdicts, *flags]
-    parts = [f"# {markdown_text(records.name)}", *map(markdown_text, filter(None, words)), *map(as_markdown, tables)]
+    parts = [f"# {markdown_text(records.name)}", *map(markdown_text, filter(None, words))]
+    parts += map(as_markdown, tables + listings)
     write_text(page, html)
     write_text(markdown, "\n\n".join(parts) + "\n")
     scores = summary.scores(comparison)
@@ -84,7 +88,8 @@ def _calibration_page(export: Path) -> str:
         verdicts=[" ".join(each.describe()) for each in fitted.values()],
         plots=confidence_plots(reliable, risky, "On the data that the confidence was fitted to."),
         has_bands=False,
-        **{part: [] for part in ("settings", "flags", "tables", "breakdowns", "mistakes")},
+        tables_above_plots=0,
+        **{part: [] for part in ("settings", "flags", "tables", "listings", "breakdowns", "mistakes")},
     )
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from qajax.metrics.names import METRICS, Metric
 from qajax.metrics.paired import Difference
 from qajax.spreadsheets import Number
+from qajax.studies import change_tables
+from qajax.studies.changes import Changes
 from qajax.studies.tables import Table, as_plain_text, number
 from qajax.terminal import printable
 
@@ -44,6 +46,11 @@ class Variant:
     """The signs of collapse, by seed, for the runs that show any."""
     missing: dict[int, str]
     """The reason why each unfinished run has no result, by seed."""
+    changes: Changes | None = None
+    """The questions that it fixed and broke against the baseline.
+
+    It is None unless their runs share a seed and their `data.eval`, and their answers are either right or wrong.
+    """
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ class Comparison:
         return asdict(self) | {"verdicts": self.verdicts}
 
     def __str__(self) -> str:
-        parts = [*map(as_plain_text, tables(self)), "\n".join([*self.verdicts.values(), *flags(self)])]
+        parts = [*map(as_plain_text, tables(self)), "\n".join([*self.verdicts.values(), *flags(self), *unlisted(self)])]
         return printable("\n\n".join(filter(None, parts)))
 
 
@@ -84,8 +91,34 @@ def flags(comparison: Comparison) -> list[str]:
     return lines
 
 
+def unlisted(comparison: Comparison) -> list[str]:
+    """Returns a line that says why variants with a difference from the baseline have no list of changes, if any."""
+    metric = METRICS[comparison.metric]
+    names = [name for name, each in comparison.variants.items() if each.difference and not each.changes]
+    if not names:
+        return []
+    if not metric.marks_answers:
+        return [f"Nothing is listed as fixed or broken, since {metric.label} marks no prediction right or wrong."]
+    return [f"Nothing is listed as fixed or broken by {', '.join(names)}: that needs the same data.eval in both runs."]
+
+
 def tables(comparison: Comparison) -> list[Table]:
-    return [table for table in (scores(comparison), _times(comparison), _progress(comparison)) if table.rows]
+    found = (scores(comparison), change_counts(comparison), _times(comparison), _progress(comparison))
+    return [table for table in found if table.rows]
+
+
+def change_counts(comparison: Comparison) -> Table:
+    changes = {name: each.changes for name, each in comparison.variants.items() if each.changes}
+    return change_tables.counts(changes, comparison.baseline, _noun(comparison))
+
+
+def change_listings(comparison: Comparison) -> list[Table]:
+    return [
+        table
+        for name, each in comparison.variants.items()
+        if each.changes
+        for table in change_tables.listings(name, each.changes, comparison.baseline, _noun(comparison))
+    ]
 
 
 def scores(comparison: Comparison) -> Table:
@@ -98,7 +131,7 @@ def scores(comparison: Comparison) -> Table:
             **{f"seed {seed}": number(each.scores.get(seed), form) for seed in seeds},
             f"mean {metric.label}": number(each.mean, form),
             **_interval(each.difference, metric),
-            "detectable": number(each.difference.detectable if each.difference else None, form),
+            "detectable": _detectable(each.difference, metric),
             "EM": number(each.exact),
             "best_f1": number(each.best_f1),
             f"paper's {metric.label}": number(each.published, f"{{:.{metric.digits - 1}f}}"),
@@ -153,16 +186,36 @@ def _progress(comparison: Comparison) -> Table:
     return Table.of(title, rows, "These intervals cover seeds alone, and not the choice of data.")
 
 
+def _noun(comparison: Comparison) -> str:
+    return "questions" if comparison.metric == "f1" else "examples"
+
+
 def _interval(difference: Difference | None, metric: Metric) -> dict[str, str]:
     values = (difference.mean, difference.low, difference.high) if difference else (None, None, None)
-    return {
-        key: number(value, f"{{:+.{metric.digits}f}}")
-        for key, value in zip(("difference", "95% low", "95% high"), values, strict=True)
-    }
+    form = f"{{:+.{metric.resolving(*values[1:]).digits}f}}"
+    cells = {key: number(value, form) for key, value in zip(("difference", "95% low", "95% high"), values, strict=True)}
+    if difference and difference.low is None:
+        return cells | {"no interval": "one seed" if difference.seeds == 1 else "no variation"}
+    return cells | {"no interval": ""}
+
+
+def _detectable(difference: Difference | None, metric: Metric) -> str:
+    if difference is None or difference.low is None:
+        return ""
+    if difference.detectable is None:
+        return "nothing"
+    return Number(metric.resolving(0, difference.detectable).spelled(difference.detectable))
 
 
 def _duration(seconds: float | None) -> str:
     return "" if seconds is None else Number(timedelta(seconds=round(seconds)))
+
+
+def _power(detectable: float | None, metric: Metric) -> str:
+    if detectable is None:
+        return "This study is too small to detect an effect of any size."
+    rough = metric._replace(digits=metric.digits - 1).resolving(0, detectable)
+    return f"This study could detect an effect of about {rough.spelled(detectable)}."
 
 
 def _verdict(comparison: Comparison, name: str) -> str:
@@ -174,25 +227,27 @@ def _verdict(comparison: Comparison, name: str) -> str:
             data = "questions" if comparison.metric == "f1" else "data"
             return f"{name} cannot be compared with {baseline}: they were scored on different {data}."
         return f"{name} cannot be compared with {baseline} yet: no seed has finished for both."
-    mean = f"{metric.spelled(found.mean, signed=True)} {metric.label}"
+    precise = metric.resolving(found.low, found.high)
+    mean = f"{precise.spelled(found.mean, signed=True)} {metric.label}"
     if found.low is None or found.high is None:
-        return (
-            f"{name} differs from {baseline} by {mean}, but one seed cannot tell them apart. "
-            "An interval needs at least two."
+        why = (
+            "one seed cannot tell them apart. An interval needs at least two."
+            if found.seeds == 1
+            else f"no interval can be estimated, because the difference did not vary over the {found.seeds} seeds."
         )
-    units = "articles" if comparison.metric == "f1" else "parts of the data"
-    over = f"{found.seeds} seeds" + (f" and {found.articles:,} {units}" if found.articles > 1 else " alone")
-    interval = f"95% interval {found.low:+.{metric.digits}f} to {found.high:+.{metric.digits}f}, over {over}"
-    if found.low == found.high == 0:
-        text = f"The data cannot tell {name} and {baseline} apart: they scored the same throughout."
-    elif found.low <= 0 <= found.high:
-        text = (
-            f"The data cannot tell {name} and {baseline} apart: the difference is {mean} ({interval}). "
-            f"This study could detect an effect of about {found.detectable:.{metric.digits - 1}f}."
-        )
+        text = f"{name} differs from {baseline} by {mean}, but {why}"
     else:
-        side = "better" if metric.sign * found.mean > 0 else "worse"
-        text = f"{name} is {side} than {baseline} by {metric.spelled(abs(found.mean))} {metric.label} ({interval})."
+        over = f"{found.seeds} seeds" + (f" and {found.articles:,} {found.unit}" if found.articles > 1 else " alone")
+        interval = f"95% interval {metric.spelled_interval(found.low, found.high, signed=True)}, over {over}"
+        if found.low <= 0 <= found.high:
+            text = f"The data cannot tell {name} and {baseline} apart: the difference is {mean} ({interval}). "
+            if all(score == other.scores.get(seed, score) for seed, score in variant.scores.items()):
+                text += "They scored the same throughout, but might not on other data. "
+            text += _power(found.detectable, metric)
+        else:
+            side = "better" if metric.sign * found.mean > 0 else "worse"
+            size = f"{precise.spelled(abs(found.mean))} {metric.label}"
+            text = f"{name} is {side} than {baseline} by {size} ({interval})."
     collapsed, missing = len(variant.collapsed) + len(other.collapsed), len(variant.missing) + len(other.missing)
     text += f" Of their runs, {collapsed} collapsed, and still count." if collapsed else ""
     return text + (f" Of their runs, {missing} did not finish, and are left out." if missing else "")

@@ -20,6 +20,8 @@ class Table(NamedTuple):
     rows: list[list[str]]
     """The rows of cells. The first cell of a row is its label, and the rest are aligned right."""
     note: str = ""
+    is_text: bool = False
+    """Whether the cells are prose, which aligns left and may wrap."""
 
     @classmethod
     def of(cls, title: str, rows: Sequence[Mapping[str, str]], note: str = "") -> Self:
@@ -38,7 +40,7 @@ def markdown_text(text: str) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    rule = ["---", *["---:"] * (len(table.header) - 1)]
+    rule = ["---", *["---" if table.is_text else "---:"] * (len(table.header) - 1)]
     header, *rows = ([markdown_text(cell) for cell in row] for row in (table.header, *table.rows))
     body = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
     return "\n\n".join(filter(None, [f"## {markdown_text(table.title)}", body, markdown_text(table.note)]))

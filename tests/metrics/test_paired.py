@@ -18,7 +18,7 @@ def simulate(seeds, articles, seed_sd, article_sd, noise_sd, effect=0.0):
     by_article = rng.normal(0, article_sd, (STUDIES, 1, articles)) * np.sqrt(0.5 + 0.5 * sizes.mean() / sizes)
     flips = rng.binomial(sizes, 0.05, (2, STUDIES, seeds, articles))
     totals = (effect + by_seed + by_article) * sizes + (flips[0] - flips[1]) * noise_sd / np.sqrt(0.095)
-    found = [paired_difference(each, sizes) for each in totals]
+    found = [paired_difference(each, sizes, span=100) for each in totals]
     return found, np.std([each.mean for each in found])
 
 
@@ -61,3 +61,24 @@ def test_one_article_gives_the_paired_t_interval_and_one_seed_gives_none():
     assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(differences, 0).confidence_interval())
     alone = paired_difference(np.array([[3.0, 1.0]]), np.array([1, 3]))
     assert (alone.mean, alone.low, alone.detectable) == (1.0, None, None)
+
+
+@pytest.mark.parametrize("expected", [0.5, 2, 3.5, 6, 12])
+@pytest.mark.parametrize("count", [30, 600])
+def test_the_interval_covers_a_change_to_a_few_questions_that_all_seeds_share(count, expected):
+    """The plain t interval misses whenever the sample has none of those questions, and often when it has few."""
+    sizes, share = np.full(15, count // 15), expected / count
+    fixed = np.random.default_rng(0).binomial(sizes, share, (400, 1, 15))
+    found = [paired_difference(100.0 * each.repeat(3, axis=0), sizes, span=100) for each in fixed]
+    assert np.mean([each.low <= 100 * share <= each.high for each in found]) >= 0.94
+    assert all(-100 <= each.low < each.high <= 100 for each in found)
+
+
+def test_the_least_width_leaves_an_interval_from_ample_variation_alone():
+    totals, sizes = np.random.default_rng(0).normal(0, 300, (3, 35)), np.full(35, 60)
+    assert paired_difference(totals, sizes, span=100).high == paired_difference(totals, sizes).high
+
+
+def test_without_variation_or_a_range_there_is_no_interval():
+    found = paired_difference(np.full((3, 7), 0.1), np.ones(7, int))
+    assert (found.low, found.high, found.detectable) == (None, None, None)

@@ -4,64 +4,17 @@ import base64
 import csv
 import json
 import re
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from made_up_runs import HOSTILE, Page, write_run
 
 import qajax
 from qajax import QajaxError
 from qajax.spreadsheets import as_csv
 from qajax.studies import breakdown
 from qajax.studies.tables import Table, as_markdown, number
-
-HOSTILE = '=1+1</title></p><script>alert("x")</script><img src=x onerror=y>$a$|`\x1b[2J'
-ARTICLES, EACH = 10, 20
-
-
-def write_run(folder, seed, right, holdout=(40, 60), text="", questions="q", symptoms=(), steps=10):
-    """Of each article's questions, the first `right` are answered correctly."""
-    rows = [
-        {
-            "id": f"{text}{article}-{index}",
-            "title": f"{text}article {article}",
-            "question": f"{'Who' if index % 2 else 'How much'} is {text}?",
-            "context": f"{text} gold other",
-            "golds": ["gold"],
-            "gold_starts": [len(text) + 1],
-            "answer": "gold" if index < right else text or "other",
-            "best_span": {"text": "gold", "start": 0, "end": len(text) + 5},
-            "best_span_f1": float(index < right),
-            "no_answer_score": index - 30,
-            "f1": float(index < right),
-        }
-        for article in range(ARTICLES)
-        for index in range(EACH)
-    ]
-    data = {"source": f"{text}.json", "questions": len(rows), "sha256": questions}
-    f1 = 100 * right / EACH
-    result = {
-        "metrics": {"f1": f1, "exact": f1, "total": len(rows), "always_abstain_f1": 0} if questions else {},
-        "holdout": {"f1": holdout[-1], "exact": 0},
-        "data": {"train": data, "holdout": data} | ({"eval": data} if questions else {}),
-        "hardware": {"platform": "gpu", "device": "card", "devices": 1},
-        "symptoms": list(symptoms),
-        **{"model": text, "steps": 20, "batch_size": 8, "precision": "float32"},
-        **{"best_step": 20, "threshold": 0.0, "training_seconds": 107 + seed, "compile_seconds": 7},
-    }
-    log = [
-        {"step": steps * n, "split": split, "score": score, "loss": 1 / n, "seconds": 50 * n}
-        for n, score in enumerate(holdout, start=1)
-        for split in ("train", "holdout")
-    ]
-    folder.mkdir(parents=True)
-    (folder / "run.json").write_text('{"format_version": 1}')
-    (folder / "config.yaml").write_text(f"seed: {seed}")
-    (folder / "result.json").write_text(json.dumps(result))
-    for name, lines in (("predictions", rows), ("metrics", log)):
-        (folder / f"{name}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    return folder
 
 
 @pytest.fixture
@@ -132,20 +85,6 @@ def test_without_evaluation_data_the_kept_checkpoints_are_compared_on_the_holdou
 def test_two_runs_of_a_variant_cannot_share_a_seed(tmp_path):
     with pytest.raises(QajaxError, match="both have seed 0"):
         qajax.compare({"a": [write_run(tmp_path / name, 0, 1) for name in "xy"]})
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), [], ""
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes += attributes
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def test_text_from_the_data_stays_text_and_the_page_needs_nothing_else(tmp_path):
