@@ -99,7 +99,7 @@ def _logits_and_gradient(config: ModelConfig, params: Params, target: Target, de
             logits: Any = module.apply({"params": params}, batch.token_ids[:, :-1])
             return next_token_loss(logits, batch.token_ids[:, 1:], batch.targets).mean(), logits
         output = apply_reader(module, params, batch)
-        return config.objective(output, batch).mean(), output
+        return jnp.mean(sum(config.objective(output, batch).values())), output
 
     placed = jax.device_put((params, random_batch(config, 3, 64)), device)
     gradient, output = jax.jit(jax.grad(loss, has_aux=True))(*placed)

@@ -26,5 +26,7 @@ from .studies.summary import Comparison as Comparison
 from .studies.sweep import sweep as sweep
 from .surgery import reinit as reinit
 from .surgery import untie as untie
+from .tasks.span_qa.loss import register_objective as register_objective
+from .training.optimizer import register_optimizer as register_optimizer
 
 __version__: str

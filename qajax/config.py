@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -34,6 +35,22 @@ Names = Annotated[tuple[str, ...], pydantic.BeforeValidator(lambda it: [it] if i
 """A config field that holds several strings. A single string is accepted in place of a list."""
 Patterns = Names
 """A config field that holds glob patterns for parameter paths."""
+
+
+def _typed(value: Any) -> Any:
+    """Returns the number or the boolean that a string spells. Overrides are strings, and so is YAML's 1e-3."""
+    if isinstance(value, list | tuple):
+        return [_typed(each) for each in value]
+    if isinstance(value, str):
+        for kind in (int, float):
+            with suppress(ValueError):
+                return kind(value)
+        return {"true": True, "false": False}.get(value.lower(), value)
+    return value
+
+
+Options = dict[str, Annotated[pydantic.JsonValue, pydantic.BeforeValidator(_typed)]] | None
+"""A config field that holds the keyword arguments of a user's function, for which there is no schema."""
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -122,8 +139,14 @@ def apply_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> 
             if not isinstance(section.get(parent), dict):
                 section[parent] = {}
             section = section[parent]
-        section[leaf] = str(value) if isinstance(value, PurePath) else value
+        section[leaf] = _paths_as_text(value)
     return merged
+
+
+def _paths_as_text(value: Any) -> Any:
+    if isinstance(value, list) and any(isinstance(each, PurePath) for each in value):
+        return [*map(_paths_as_text, value)]
+    return str(value) if isinstance(value, PurePath) else value
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

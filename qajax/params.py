@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import re
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
@@ -40,6 +41,18 @@ def select(paths: Collection[str], patterns: Iterable[str], source: str) -> list
             )
         chosen.update(matched)
     return sorted(chosen)
+
+
+def layers_from_top(paths: Collection[str]) -> dict[str, int]:
+    """Returns how many layers below the heads each parameter is. The last block is 1, and the embeddings come last.
+
+    A block is one layer however often it runs. If there are no blocks, every parameter is at 0.
+    """
+    blocks = {path: int(found[1]) for path in paths if (found := re.search(r"(?:^|/)block_(\d+)/", path))}
+    order = sorted(set(blocks.values()), reverse=True)
+    embeddings = [path for path in paths if order and "embeddings" in path.split("/")]
+    below = dict.fromkeys(embeddings, len(order) + 1) | {path: order.index(block) + 1 for path, block in blocks.items()}
+    return dict.fromkeys(paths, 0) | below
 
 
 def count(params: Params) -> int:

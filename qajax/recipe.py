@@ -29,13 +29,16 @@ from qajax.models.bidaf import BiDAFConfig
 from qajax.models.docqa import DocQAConfig
 from qajax.models.gpt import GPTConfig
 from qajax.models.model_config import ModelConfig
-from qajax.models.own_module import OwnModuleConfig, config_class_for
+from qajax.models.own_module import config_class_for
 from qajax.models.reader import ReaderConfig
 from qajax.models.retro_reader import RetroReaderConfig
+from qajax.plugins import check_name, how_to_register, origin
+from qajax.tasks.distillation.config import DistillConfig
 from qajax.tasks.sentences.settings import check_settings
 from qajax.tasks.span_qa.decoding import DecodingConfig
+from qajax.tasks.span_qa.loss import OBJECTIVES, LossConfig
 from qajax.training.loop import TrainConfig
-from qajax.training.optimizer import OptimizerConfig
+from qajax.training.optimizer import OPTIMIZERS, OptimizerConfig
 
 MODELS: dict[str, type[ModelConfig]] = {
     "retro_reader": RetroReaderConfig,
@@ -43,7 +46,8 @@ MODELS: dict[str, type[ModelConfig]] = {
     "docqa": DocQAConfig,
     "gpt": GPTConfig,
 }
-
+PLUGINS: dict[str, str | None] = {}
+"""The file or module that registered each of the users' own models. A saved model names it, but never imports it."""
 
 _DEFAULT_TYPE = "retro_reader"
 
@@ -55,11 +59,8 @@ def register_model(name: str, module: type[nn.Module]) -> None:
     the log-odds of no answer. `docs/surgery.md` has the full contract. No code is saved with a run, so register the
     module again before you open one.
     """
-    if not isinstance(name, str) or not name.strip():
-        raise QajaxError(f"register_model: the name must be a string with some text in it, not {quoted(name)}.")
-    if name in MODELS and not issubclass(MODELS[name], OwnModuleConfig):
-        raise QajaxError(f"{name}: is one of qajax's own models. Choose another name.")
-    MODELS[name] = config_class_for(name, module)
+    check_name("register_model", name, MODELS.keys() - PLUGINS.keys())
+    MODELS[name], PLUGINS[name] = config_class_for(name, module), origin(module)
 
 
 class SurgeryConfig(Config):
@@ -101,6 +102,8 @@ class Recipe(Config):
     bpe: BytePairConfig = BytePairConfig()
     corpus: CorpusConfig = CorpusConfig()
     sentences: SentencesConfig = SentencesConfig()
+    loss: LossConfig = LossConfig()
+    distill: DistillConfig = DistillConfig()
     train: TrainConfig = TrainConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
 
@@ -113,7 +116,7 @@ class Recipe(Config):
         if name not in MODELS:
             raise ValueError(
                 f"its type is {quoted(name)}, but must be one of {', '.join(MODELS)}. "
-                "A module of your own needs qajax.register_model first, in the same Python process"
+                + how_to_register("register_model")
             )
         return MODELS[name].model_validate(section)
 
@@ -214,7 +217,13 @@ def load_config(recipe: PathLike | Recipe, overrides: Mapping[str, Any] | None =
         source, values = str(recipe), read_yaml(find_file(recipe, "recipe"))
     if overrides:
         source += " with its overrides"
-    return validate(Recipe, apply_overrides(values, overrides or {}), source)
+    config = validate(Recipe, apply_overrides(values, overrides or {}), source)
+    # A trained model opens without its objective and its optimizer, so only a newly given name must be registered.
+    for section, registry in (("loss", OBJECTIVES), ("optimizer", OPTIMIZERS)):
+        is_new = not isinstance(recipe, Recipe) or f"{section}.type" in flatten(overrides or {})
+        if is_new and (name := getattr(config, section).type):
+            registry.check_known(name, f"{source}: ")
+    return config
 
 
 def find_file(name: PathLike, kind: Literal["recipe", "study"]) -> Path:

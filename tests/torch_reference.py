@@ -39,7 +39,7 @@ def compare(model, questions):
 
     def loss(params):
         states = model.module.encoder.apply({"params": params["encoder"]}, *batch.inputs)
-        return intensive_reader_loss(apply_reader(model.module, params, batch), batch).mean(), states
+        return sum(intensive_reader_loss(apply_reader(model.module, params, batch), batch).values()).mean(), states
 
     gradients, states = jax.jit(jax.grad(loss, has_aux=True))(model.params)
     errors, compared = {}, set()

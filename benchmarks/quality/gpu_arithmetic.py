@@ -16,6 +16,7 @@ from unittest import mock
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax.flatten_util import ravel_pytree
 
 import qajax
@@ -66,7 +67,7 @@ def gradient_function(model: qajax.Model, platform: str, precision: Precision) -
         module = build_module(qajax.load_config(model.config, {"train.precision": precision}))
 
     def loss(params: Params, batch: Any) -> jax.Array:
-        return model.config.reader.objective(apply_reader(module, params, batch), batch).sum()
+        return optax.tree.sum(model.config.reader.objective(apply_reader(module, params, batch), batch))
 
     return jax.jit(lambda *arguments: ravel_pytree(jax.grad(loss)(*arguments))[0])
 

@@ -3,12 +3,16 @@
 Each command imports what it needs when it runs, so that `--help`, `check` and `score` never load JAX.
 """
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
 import qajax
 from qajax.cli import ask, calibrate, check, evaluate, export, generate, params, predict, serve, sweep, text, train
+from qajax.plugins import import_plugin
 from qajax.runtime.memory import keep_freed_memory
 
 app = typer.Typer(
@@ -26,27 +30,56 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _import_plugins(names: list[str] | None) -> None:
+    for name in names or ():
+        import_plugin(name)
+
+
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILE|MODULE", help="Import Python code that registers your own module, objective or optimizer."
+    ),
+]
+
+
 @app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
+    plugin: Plugins = None,
 ) -> None:
     keep_freed_memory()
+    _import_plugins(plugin)
 
 
-app.command()(train.train)
-app.command("eval")(evaluate.evaluate)
-app.command()(predict.predict)
-app.command()(evaluate.score)
-app.command()(export.export)
-app.command()(train.recipes)
-app.command()(check.check)
-app.command()(ask.ask)
-app.command()(text.text)
-app.command()(serve.serve)
-app.command()(calibrate.calibrate)
-app.command()(params.params)
-app.command()(sweep.sweep)
-app.command()(sweep.report)
-app.command()(generate.generate)
+def _add(command: Callable[..., None], name: str | None = None) -> None:
+    """Registers a command, with `--plugin` added to the options that Typer finds in its signature."""
+
+    @wraps(command)
+    def run(plugin: list[str] | None = None, **arguments: Any) -> None:
+        _import_plugins(plugin)
+        command(**arguments)
+
+    signature = inspect.signature(command)
+    option = inspect.Parameter("plugin", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Plugins)
+    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), option])  # type: ignore[attr-defined]
+    app.command(name)(run)
+
+
+_add(train.train)
+_add(evaluate.evaluate, "eval")
+_add(predict.predict)
+_add(evaluate.score)
+_add(export.export)
+_add(train.recipes)
+_add(check.check)
+_add(ask.ask)
+_add(text.text)
+_add(serve.serve)
+_add(calibrate.calibrate)
+_add(params.params)
+_add(sweep.sweep)
+_add(sweep.report)
+_add(generate.generate)

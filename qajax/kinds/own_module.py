@@ -20,10 +20,10 @@ class OwnModuleKind(TransformerReaderKind):
         found = jax.tree.map(lambda leaf: leaf.shape, output)
         batch, length = inputs[0].shape
         wanted = (batch, length), (batch, length), (batch,)
-        if not isinstance(found, tuple) or found[:3] != wanted or (len(found) > 3 and type(found) is tuple):
+        if not isinstance(found, tuple) or found[:3] != wanted:
             raise QajaxError(
-                f"{name}: must return start logits, end logits and the log-odds of no answer. For {batch} row of "
-                f"{length} tokens their shapes are {wanted}, but it gave {found}."
+                f"{name}: must return start logits, end logits and the log-odds of no answer, and then anything else. "
+                f"For {batch} row of {length} tokens their shapes are {wanted}, but it gave {found}."
             )
         if set(variables) != {"params"}:
             raise QajaxError(

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,8 @@ from qajax.recipe import Recipe, load_config, with_defaults
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
 from qajax.runtime.target import local_target
+from qajax.tasks.distillation.task import StudentTask
+from qajax.tasks.distillation.teacher import Teacher
 from qajax.tasks.span_qa.predictor import ModelPredictor, WindowPredictor, reader_logits
 from qajax.tasks.span_qa.programs import make_programs
 from qajax.tasks.span_qa.task import SpanTask
@@ -31,11 +33,12 @@ from qajax.tasks.span_qa.task import SpanTask
 log = logging.getLogger(__name__)
 
 TokenizerT = TypeVar("TokenizerT", bound=Tokenizer)
+TaskT = TypeVar("TaskT", bound=SpanTask)
 
 
 class ReaderKind(Kind[TokenizerT, QuestionSet]):
     def load_data(self, config: Recipe) -> tuple[Recipe, Splits[QuestionSet]]:
-        splits = load_splits(config.data)
+        splits = load_splits(config.data, bool(config.distill.teacher), config.distill.unlabelled)
         if config.data.unanswerable_rate == "auto":
             config = load_config(config, {"data.unanswerable_rate": expected_unanswerable_rate(splits.train)})
         return config, splits
@@ -96,8 +99,14 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
         return replace(given, config=config, calibrations={}, trained_on=self.training_paragraphs(given))
 
     def make_task(self, model: Model[TokenizerT], splits: Splits[QuestionSet]) -> SpanTask:
+        return self._task(SpanTask, model, splits)
+
+    def make_student_task(self, model: Model[TokenizerT], splits: Splits[QuestionSet], teacher: Teacher) -> StudentTask:
+        return self._task(partial(StudentTask, teacher, model.config.distill), model, splits)
+
+    def _task(self, make: Callable[..., TaskT], model: Model[TokenizerT], splits: Splits[QuestionSet]) -> TaskT:
         config = model.config
-        return SpanTask(
+        return make(
             build_module(config),
             config.reader,
             model.tokenizer,
@@ -106,6 +115,7 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
             data=config.data,
             windows=config.windows,
             decoding=config.decoding,
+            loss=config.loss,
             batch_size=config.train.batch_size,
             start_threshold=model.threshold if self.scores_start(model) else None,
             trained_on=model.trained_on or frozenset(),

@@ -1,12 +1,11 @@
 """Defines the interface of a reader (a span QA model): its config, its objective and its output."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from jaxtyping import Array, Float
 
 from qajax.data.batching.sampling import Sampling
-from qajax.data.tokenizers.tokens import ReaderBatch
 from qajax.layers.kernels.stages import Stage
 from qajax.models.model_config import ModelConfig
 from qajax.runtime.target import Target
@@ -36,8 +35,11 @@ class RetroReaderOutput(NamedTuple):
     """The intensive reader's log-odds of no answer, which only the loss reads."""
 
 
-Objective = Callable[[Any, ReaderBatch], Float[Array, "examples"]]
-"""A function from a reader's output and its batch to one loss for each example. See `objectives.py`."""
+Terms = dict[str, Float[Array, "*examples"]]
+"""The terms of a loss by name, each with a value for every example."""
+
+Objective = Callable[..., Terms]
+"""A function from a reader's output and its batch to the terms of its loss. See `objectives.py`."""
 
 
 class ReaderConfig(ModelConfig):

@@ -43,6 +43,10 @@ class RecurrentReaderConfig(ReaderConfig):
     default_micro_batch_size: ClassVar[int | None] = 64
 
     @property
+    def unused_keys(self) -> tuple[str, ...]:
+        return *super().unused_keys, "optimizer.layer_decay"
+
+    @property
     def sizes(self) -> VocabularySizes:
         if self.vocabulary is None:
             raise QajaxError("model.vocabulary is not set. qajax.load fills it in from the data.")

@@ -1,7 +1,9 @@
 """Loads and checks everything that a run needs, before anything is written to its folder."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,6 +17,7 @@ from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.recipe import Recipe
 from qajax.runs.start import completed_from_start, starting_model
+from qajax.runs.teacher import teacher_of
 from qajax.runtime.hardware import compute_dtype, describe_hardware
 from qajax.runtime.memory import without_cycle_collection
 from qajax.runtime.nvidia import why_gpu_is_unused
@@ -22,11 +25,19 @@ from qajax.surgery import apply_surgery, recipe_key
 from qajax.tasks.reporting import ReportingTask
 from qajax.terminal import columns
 from qajax.training.metric_log import require_tensorboard
-from qajax.training.optimizer import rate_factors, warn_of_misfit_rate
+from qajax.training.optimizer import check_optimizer, rate_factors, warn_of_misfit_rate
 
 log = logging.getLogger(__name__)
 
-_PATH_KEYS = ("model.pretrained", "data.train", "data.holdout", "data.eval", "data.glove")
+_PATH_KEYS = (
+    "model.pretrained",
+    "data.train",
+    "data.holdout",
+    "data.eval",
+    "data.glove",
+    "distill.teacher",
+    "distill.unlabelled",
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,8 @@ class Plan:
     task: ReportingTask
     summary: dict[str, Any]
     start_fingerprints: dict[str, str | None] = field(default_factory=dict)
+    before_training: Callable[[Path], None] = lambda _: None
+    """Does the work that needs the run's folder and must precede the first step, such as a teacher's reading."""
 
     def host_invariants(self) -> dict[str, Any]:
         """Returns the values that must be equal on all hosts. Hashes replace paths, which may differ by host."""
@@ -44,6 +57,7 @@ class Plan:
         facts = {key: value for key, value in recipe.items() if key not in _PATH_KEYS}
         facts |= {f"the hash of data.{split}": data["sha256"][:12] for split, data in self.summary["data"].items()}
         batch = {str(index): leaf for index, leaf in enumerate(jax.tree.leaves(self.task.batch(0)))}
+        facts["the hash of the teacher"] = self.start_fingerprints.get("teacher_sha256")
         return facts | {"the hash of the first batch's tokens": params.fingerprint(batch)[:12]}
 
 
@@ -59,13 +73,19 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
     config = completed_from_start(config, init) if init else config
     kind = kind_of(config)
     config, splits = kind.load_data(config)
+    teacher = teacher_of(config)
     model = starting_model(config, init, splits.train, tokenizer)
     # If the recipe of `init` records the same surgery, `qajax.load` or an earlier run has applied it already.
     if init is None or init.config.surgery != config.surgery:
         # A resumed run restores a checkpoint, so it needs the starting weights only if it scores them at the end.
         needs_weights = not has_checkpoint or kind.scores_start(model)
         model = apply_surgery(model, config.surgery, recipe_key(config.seed) if needs_weights else None)
-    config, task = model.config, kind.make_task(model, splits)
+    student = kind.make_student_task(model, splits, teacher) if teacher else None  # type: ignore[attr-defined]
+    config, task = model.config, student or kind.make_task(model, splits)
+    check_optimizer(config.optimizer, model.params)
+    if config.loss.type or config.loss.weights:
+        # Tracing the loss checks the names and the shapes of its terms.
+        jax.eval_shape(task.loss, model.params, task.batch(0), jax.random.key(0))
     leaves = params.by_path(model.params)
     factors = params.by_path(rate_factors(config.optimizer, model.params) or {})
 
@@ -74,6 +94,7 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
         log.warning(f"The run has {steps:,} steps, so it ends within optimizer.warmup_steps, before the rate peaks.")
     summary = {
         "model": config.model.name,
+        **({"teacher": [*config.distill.teacher]} if teacher else {}),
         "metric": task.metric,
         "parameters": params.count(model.params),
         "frozen_parameters": sum(leaves[path].size for path, factor in factors.items() if factor == 0),
@@ -86,6 +107,8 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
         "precision": jnp.dtype(compute_dtype(config.train.precision)).name,
         "hardware": describe_hardware(),
     }
+    if teacher and student:
+        return Plan(model, task, summary, {"teacher_sha256": teacher.sha256}, student.before_training)
     return Plan(model, task, summary)
 
 
@@ -106,9 +129,11 @@ def describe(summary: dict[str, Any]) -> str:
     lines = {"model": f"{summary['model']}, {summary['parameters']:,} parameters"}
     for key, state in (("frozen_parameters", "frozen"), ("rescaled_parameters", "at another rate")):
         lines["model"] += f", {summary[key]:,} {state}" if summary[key] else ""
+    if "teacher" in summary:
+        lines["teacher"] = " with ".join(summary["teacher"])
     for split, data in summary["data"].items():
-        unanswerable = f" ({data['unanswerable']:,} unanswerable)" if "unanswerable" in data else ""
-        lines[split] = f"{describe_size(data)}{unanswerable} from {data['source']}"
+        counts = ", ".join(f"{data[kind]:,} {kind}" for kind in ("unanswerable", "unlabelled") if kind in data)
+        lines[split] = f"{describe_size(data)}{counts and f' ({counts})'} from {data['source']}"
     if negatives := batches.get("negatives"):
         lines["train"] += f", and {negatives:,} added unanswerable ones"
     examples = batches["unit"]

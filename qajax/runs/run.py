@@ -75,6 +75,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
 
         config = plan.model.config
         training = config.train.model_copy(update={"micro_batch_size": config.micro_batch_size})
+        plan.before_training(folder)
         record = fit(plan.task, plan.model.params, training, config.optimizer, config.seed, folder)
         result = {
             "format_version": FORMAT_VERSION,
@@ -106,19 +107,21 @@ def elect_leader(folder: Path) -> str:
 
 def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan:
     """Returns the plan for a run, after checking it against any run that is already in `folder`. It writes nothing."""
-    if folder and not init:
-        run_folder.check_start_is_elsewhere(folder, config)
+    if folder:
+        run_folder.check_sources_are_elsewhere(folder, config, init)
     resumed = folder if folder and run_folder.can_resume(folder, overwrite) else None
     config = run_folder.completed_recipe(config, init, resumed)
     fingerprints = run_folder.start_fingerprints(config, init)
     if resumed is None:
-        return replace(make_plan(config, init), start_fingerprints=fingerprints)
-    run_folder.check_same_start(resumed, config, fingerprints)
-    verify_files(resumed, read_manifest(resumed / RUN_MANIFEST))
-    plan = make_plan(config, init, kind_of(config).read_tokenizer(resumed), run_folder.has_checkpoint(resumed))
-    run_folder.check_same_data(resumed, plan.summary["data"])
-    run_folder.recipe_to_resume(resumed, plan.model.config)  # This time, the keys that loading fills in count too.
-    return replace(plan, start_fingerprints=fingerprints)
+        plan = make_plan(config, init)
+    else:
+        run_folder.check_same_start(resumed, config, fingerprints)
+        verify_files(resumed, read_manifest(resumed / RUN_MANIFEST))
+        plan = make_plan(config, init, kind_of(config).read_tokenizer(resumed), run_folder.has_checkpoint(resumed))
+        run_folder.check_same_start(resumed, config, plan.start_fingerprints)
+        run_folder.check_same_data(resumed, plan.summary["data"])
+        run_folder.recipe_to_resume(resumed, plan.model.config)  # This time, the keys that loading fills in count too.
+    return replace(plan, start_fingerprints=fingerprints | plan.start_fingerprints)
 
 
 def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:

@@ -14,6 +14,7 @@ from qajax.recipe import Recipe, load_config
 from qajax.runs.start import completed_from_start, pretrained_fingerprint
 from qajax.storage.folder import METADATA_FILES, has_manifest, read_recipe, remove, remove_report
 from qajax.storage.manifests import FORMAT_1_DATA_KEYS, RUN_MANIFEST, read_manifest
+from qajax.tasks.distillation.teacher import TEACHER_OUTPUTS
 from qajax.training.metric_log import METRICS_FILE
 from qajax.training.saving import CHECKPOINTS
 
@@ -37,6 +38,7 @@ _CONTENTS = (
     PREDICTIONS,
     METRICS_FILE,
     "tensorboard",
+    TEACHER_OUTPUTS,
     *METADATA_FILES,
 )
 
@@ -121,17 +123,19 @@ def start_fingerprints(config: Recipe, init: Model | None) -> dict[str, str | No
 
 def check_same_start(folder: Path, config: Recipe, fingerprints: dict[str, str | None]) -> None:
     stored = fingerprints | read_manifest(folder / RUN_MANIFEST)  # Format 1 has no hash of a pretrained folder.
-    if stored["init_sha256"] != fingerprints["init_sha256"]:
+    changed = [key for key, value in fingerprints.items() if stored[key] != value]
+    if "init_sha256" in changed:
         raise QajaxError(f"{folder}: holds a run that began from other parameters (`init`). {_WAY_OUT}")
-    if stored["pretrained_sha256"] != fingerprints["pretrained_sha256"]:
-        name = config.model.pretrained
+    if changed:
+        name = " with ".join(config.distill.teacher) if "teacher_sha256" in changed else config.model.pretrained
         raise QajaxError(f"{name}: its weights have changed since the run in {folder} began. {_WAY_OUT}")
 
 
-def check_start_is_elsewhere(folder: Path, config: Recipe) -> None:
-    name = config.model.pretrained
-    if name and local_path(name).resolve() == folder.resolve():
-        raise QajaxError(f"{folder}: is also model.pretrained, which a run cannot replace. Choose another --out.")
+def check_sources_are_elsewhere(folder: Path, config: Recipe, init: Model | None) -> None:
+    start = [config.model.pretrained] if config.model.pretrained and not init else []
+    for key, names in (("model.pretrained", start), ("distill.teacher", config.distill.teacher)):
+        if any(local_path(name).resolve() == folder.resolve() for name in names):
+            raise QajaxError(f"{folder}: is also {key}, which a run cannot replace. Choose another --out.")
 
 
 def check_same_data(folder: Path, data: dict[str, Any]) -> None:

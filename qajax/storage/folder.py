@@ -10,12 +10,12 @@ import filelock
 
 from qajax.checksums import checksums_of
 from qajax.config import read_yaml, to_yaml, validate, without_keys
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted
 from qajax.kinds import KINDS, kind_of
 from qajax.model import Model
 from qajax.outputs import check_writable, write_json, write_text
-from qajax.recipe import Recipe, unchecked_model
-from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_1_DATA_KEYS, FORMAT_VERSION, read_manifest
+from qajax.recipe import PLUGINS, Recipe, unchecked_model
+from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_1_DATA_KEYS, FORMAT_VERSION, RUN_MANIFEST, read_manifest
 from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on
 
 METADATA_FILES = (*dict.fromkeys(name for kind in KINDS for name in kind.tokenizer_files), TRAINED_ON_FILE)
@@ -35,6 +35,8 @@ def write_metadata(
     of the paragraphs that a run is about to train on.
     """
     manifest = {"format_version": FORMAT_VERSION, **manifest, "can_answer": model.can_answer}
+    if plugin := PLUGINS.get(model.config.model.type):
+        manifest["plugin"] = plugin
     # The manifest goes first: it marks the folder as ours, even if the process dies right after.
     write_json(folder / manifest_name, manifest)
     kind_of(model.config).write_tokenizer(model, folder)
@@ -58,7 +60,18 @@ def read_recipe(folder: Path) -> Recipe:
     # Format 1 accepted and stored keys that have no effect on the model, which a recipe now refuses.
     if model := unchecked_model(values):
         values = without_keys(values, model.unused_keys)
+    elif isinstance(values.get("model"), dict) and (plugin := _plugin_of(folder)):
+        raise QajaxError(
+            f"{folder}: needs the module {quoted(values['model'].get('type'))}, which {quoted(plugin)} registered with "
+            "qajax.register_model. qajax never imports code that a saved model names. If you trust that code, give it "
+            "to --plugin, or import it first in Python."
+        )
     return validate(Recipe, values, str(path))
+
+
+def _plugin_of(folder: Path) -> str | None:
+    paths = (folder / name for name in (RUN_MANIFEST, EXPORT_MANIFEST))
+    return next((read_manifest(path).get("plugin") for path in paths if path.is_file()), None)
 
 
 def has_manifest(folder: Path, manifest_name: str, kind: str) -> bool:

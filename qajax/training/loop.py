@@ -6,6 +6,7 @@ import time
 from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal
 
 import jax
@@ -73,6 +74,8 @@ class TrainRecord:
     logged_seconds: float = 0.0
     unlogged_loss: float = 0.0
     """The sum of the losses of the steps since `logged_step`."""
+    unlogged_terms: dict[str, list[float]] = field(default_factory=dict)
+    """The values of each term of the loss in those steps."""
     validation: dict[str, Any] | None = None
     """The metrics of the last validation, and its step."""
     start: dict[str, Any] | None = None
@@ -162,7 +165,7 @@ class _Loop:
 
                 must_save = step in self.validated or self.is_due(step, config.checkpoint_every)
                 while len(in_flight) > (0 if must_save or self.is_stopping else calls_ahead()):
-                    self.record_step(StepMetrics(*unreplicate(in_flight.pop(0))), metrics, progress)
+                    self.record_step(unreplicate(in_flight.pop(0)).unpacked(), metrics, progress)
                     # Several hosts must stop at the same step, so they use `stop_votes` and not their own signal.
                     self.is_stopping |= bool(stop.signal) and hosts.is_single_process()
                 if must_save or self.is_stopping:
@@ -187,13 +190,16 @@ class _Loop:
         record, task = self.record, self.task
         record.step += 1
         self.is_stopping |= bool(figures.stop_votes)
-        for name, value in (("loss", figures.loss), ("gradient", figures.gradient_norm)):
+        terms = [(f"loss's term {name}", value) for name, value in figures.terms.items()]
+        for name, value in (("loss", figures.loss), ("gradient", figures.gradient_norm), *terms):
             if not math.isfinite(value):
                 raise self.diverged(name)
         now = time.monotonic()
         record.seconds += now - self.clock
         self.clock = now
         record.unlogged_loss += float(figures.loss)
+        for name, value in figures.terms.items():
+            record.unlogged_terms.setdefault(name, []).append(float(value))
         record.recent_loss += (float(figures.loss) - record.recent_loss) / min(record.step, _RECENT_STEPS)
 
         steps = record.step - record.logged_step
@@ -205,6 +211,7 @@ class _Loop:
             row = {
                 "epoch": record.step / task.steps_per_epoch,
                 "loss": loss,
+                **{f"loss_{name}": fmean(values) for name, values in record.unlogged_terms.items()},
                 "gradient_norm": float(figures.gradient_norm),
                 "learning_rate": float(self.rates[record.step - 1]),
                 f"{task.unit}_per_second": rate,
@@ -212,6 +219,7 @@ class _Loop:
             }
             metrics.write("train", record.step, row)
             record.logged_step, record.logged_seconds, record.unlogged_loss = record.step, record.seconds, 0.0
+            record.unlogged_terms = {}
 
     def save(self, metrics: MetricLog, stop: StopRequest) -> None:
         """Runs the validation if one is due, and saves a checkpoint.

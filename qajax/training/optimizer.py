@@ -1,23 +1,29 @@
-"""Builds the optimizer: AdamW or Adadelta, with gradient clipping, warm-up and decay."""
+"""Builds the optimizer: AdamW, Adadelta or a user's own, with gradient clipping, warm-up and decay."""
 
 import logging
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, Self
 
 import jax
 import optax
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from qajax.config import Config, Patterns
-from qajax.errors import QajaxError
-from qajax.params import Params, by_path, from_paths, select
+from qajax.config import Config, Options, Patterns
+from qajax.errors import QajaxError, first_line, quoted
+from qajax.params import Params, by_path, from_paths, layers_from_top, select
+from qajax.plugins import Registry, takes
 
 log = logging.getLogger(__name__)
 
 _LOWEST_ADADELTA_RATE = 0.1
+_BUILT_IN = ("adamw", "adadelta")
+
+OPTIMIZERS = Registry("optimizer", "register_optimizer", _BUILT_IN)
 
 
 class OptimizerConfig(Config):
-    type: Literal["adamw", "adadelta"] = "adamw"
+    type: str = "adamw"
+    options: Options = None
     learning_rate: PositiveFloat = 3e-5
     full_rate_steps: PositiveInt | None = None
     warmup: float = Field(default=0.1, ge=0, lt=1)
@@ -32,13 +38,38 @@ class OptimizerConfig(Config):
     average_decay: float | None = Field(default=None, gt=0, lt=1)
     freeze: Patterns = ()
     rate_scale: dict[str, PositiveFloat] | None = None
+    layer_decay: float = Field(default=1.0, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _options_have_a_taker(self) -> Self:
+        if self.options and self.type in _BUILT_IN:
+            raise ValueError(f"options are for an optimizer of your own, and {self.type} has keys for its settings")
+        return self
+
+
+def register_optimizer(name: str, optimizer: Callable[..., optax.GradientTransformation]) -> None:
+    """Registers a function such as `optax.lion`, so that recipes in this process can name it as `optimizer.type`.
+
+    It is called as `(learning_rate=schedule, **options)`, and returns any Optax transformation whose updates are to be
+    added to the parameters. `docs/ablations.md` has the contract.
+    """
+    if not callable(optimizer) or not takes(optimizer, "learning_rate"):
+        raise QajaxError(
+            f"register_optimizer: {quoted(name)} must be a function with an argument learning_rate, so that it gets "
+            "the recipe's schedule: optax.lion, say, or lambda learning_rate: optax.chain(transformation, "
+            "optax.scale_by_learning_rate(learning_rate))."
+        )
+    OPTIMIZERS.add(name, optimizer)
 
 
 def rate_factors(config: OptimizerConfig, params: Params) -> Params | None:
     """Returns each parameter's learning-rate multiplier (0 if frozen), or None if no parameter is frozen or scaled."""
-    if not config.freeze and not config.rate_scale:
+    if not config.freeze and not config.rate_scale and config.layer_decay == 1:
         return None
-    factors = dict.fromkeys(by_path(params), 1.0)
+    layers = layers_from_top(by_path(params))
+    if config.layer_decay != 1 and not any(layers.values()):
+        raise QajaxError("optimizer.layer_decay: has no effect, since the model has no transformer blocks. Remove it.")
+    factors = {path: config.layer_decay**layer for path, layer in layers.items()}
     for pattern, factor in (config.rate_scale or {}).items():
         for path in select(factors, [pattern], "optimizer.rate_scale"):
             factors[path] *= factor
@@ -53,7 +84,7 @@ def warn_of_misfit_rate(config: OptimizerConfig) -> None:
 
     AdamW's and Adadelta's rates are orders of magnitude apart, and it is easy to change the type but not the rate.
     """
-    if (config.type == "adamw") == (config.learning_rate >= _LOWEST_ADADELTA_RATE):
+    if config.type in _BUILT_IN and (config.type == "adamw") == (config.learning_rate >= _LOWEST_ADADELTA_RATE):
         usual = "1e-5 to 3e-3" if config.type == "adamw" else "0.5 to 1"
         log.warning(f"optimizer.learning_rate is {config.learning_rate:g}, but {config.type} usually takes {usual}.")
 
@@ -77,16 +108,53 @@ def make_schedule(config: OptimizerConfig, total_steps: int) -> optax.Schedule:
 
 
 def make_optimizer(config: OptimizerConfig, total_steps: int) -> optax.GradientTransformation:
+    clipping = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
+    schedule = make_schedule(config, total_steps)
+    if config.type not in _BUILT_IN:
+        return optax.chain(clipping, _own_optimizer(config, schedule))
     if config.type == "adadelta":
         scaling = optax.scale_by_adadelta(config.rho, config.epsilon)
     else:
         scaling = optax.scale_by_adam(config.beta1, config.beta2, config.epsilon)
     return optax.chain(
-        optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity(),
+        clipping,
         scaling,
         optax.add_decayed_weights(config.weight_decay, mask=_is_matrix),
-        optax.scale_by_learning_rate(make_schedule(config, total_steps)),
+        optax.scale_by_learning_rate(schedule),
     )
+
+
+def _own_optimizer(config: OptimizerConfig, schedule: optax.Schedule) -> optax.GradientTransformation:
+    """Returns a user's optimizer. It gets the recipe's weight decay if it takes one, and is followed by it if not."""
+    for key in ("beta1", "beta2", "rho", "epsilon"):
+        if getattr(config, key) != (default := OptimizerConfig.model_fields[key].default):
+            raise QajaxError(
+                f"optimizer.{key}: has no effect on {quoted(config.type)}, whose settings go under optimizer.options. "
+                f"Remove it, or set it to its default, {default:g}."
+            )
+    offered = {"learning_rate": schedule, "weight_decay": config.weight_decay}
+    make = OPTIMIZERS.bound(config.type, config.options, supplied=offered)
+    if decays := takes(make, "weight_decay"):
+        offered |= dict.fromkeys(("mask", "weight_decay_mask"), _is_matrix)
+    own = make(**{name: value for name, value in offered.items() if takes(make, name)})
+    if not (hasattr(own, "init") and hasattr(own, "update")):
+        raise QajaxError(
+            f"optimizer.type: {quoted(config.type)} must return an Optax transformation, not {quoted(own)}."
+        )
+    if decays:
+        return own
+    return optax.chain(own, optax.add_decayed_weights(lambda step: -config.weight_decay * schedule(step), _is_matrix))
+
+
+def check_optimizer(config: OptimizerConfig, params: Params) -> None:
+    """Traces one update of a user's optimizer, so that a fault in it is found before a run has begun."""
+    if config.type in _BUILT_IN:
+        return
+    optimizer = optax.with_extra_args_support(make_optimizer(config, total_steps=1))
+    try:
+        jax.eval_shape(lambda params: optimizer.update(params, optimizer.init(params), params, value=1.0), params)
+    except (TypeError, ValueError) as error:
+        raise QajaxError(f"optimizer.type: {quoted(config.type)} cannot make an update: {first_line(error)}") from error
 
 
 def _is_matrix(params: Params) -> Params:

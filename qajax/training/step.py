@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import optax
+from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from qajax.params import Params
@@ -39,10 +40,24 @@ class StepMetrics(NamedTuple):
     gradient_norm: Float[Array, ""]
     stop_votes: Float[Array, ""]
     """The number of devices whose host was asked to stop. Summing it in the step saves a separate collective."""
+    terms: dict[str, Float[Array, ""]]
 
 
-PackedMetrics = Float[Array, "3"]
-"""The `StepMetrics` as one array, since the host pays for each array that it fetches."""
+@struct.dataclass
+class PackedMetrics:
+    """The `StepMetrics` as one array, since the host pays for each array that it fetches."""
+
+    values: Float[Array, "figures"]
+    term_names: tuple[str, ...] = struct.field(pytree_node=False)
+
+    @classmethod
+    def of(cls, metrics: StepMetrics) -> Self:
+        return cls(jnp.array([*metrics[:-1], *metrics.terms.values()], jnp.float32), tuple(metrics.terms))
+
+    def unpacked(self) -> StepMetrics:
+        loss, gradient_norm, stop_votes, *terms = self.values
+        return StepMetrics(loss, gradient_norm, stop_votes, dict(zip(self.term_names, terms, strict=True)))
+
 
 Step = Callable[..., tuple[TrainState, PackedMetrics]]
 
@@ -61,6 +76,8 @@ def make_step(
     `wants_stop`, which is 0 or 1, have one entry for each local device.
     """
 
+    update = optax.with_extra_args_support(optimizer).update  # Some of Optax's transformations take the loss.
+
     def loss_of_unfrozen(params: Params, batch: Batch, key: PRNGKeyArray) -> LossSum:
         """Returns the loss, with frozen parameters' gradients neither computed nor counted in clipping."""
         if rate_factors:
@@ -76,14 +93,15 @@ def make_step(
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), jax.lax.axis_index(AXIS))
         sums, gradient = jax.lax.psum(_accumulate(loss_of_unfrozen, state.params, micro_batches, key), AXIS)
         gradient = jax.tree.map(lambda leaf: leaf / sums.weight, gradient)
-        updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
+        mean, terms = jax.tree.map(lambda total: total / sums.weight, (sums.total, sums.terms or {}))
+        updates, optimizer_state = update(gradient, state.optimizer, state.params, value=mean)
         if rate_factors:
             updates = jax.tree.map(jnp.multiply, updates, rate_factors)
-        figures = StepMetrics(sums.total / sums.weight, optax.tree.norm(gradient), jax.lax.psum(stop_vote, AXIS))
+        figures = StepMetrics(mean, optax.tree.norm(gradient), jax.lax.psum(stop_vote, AXIS), terms)
         params, average = optax.apply_updates(state.params, updates), state.average
         if average is not None and average_decay:
             average = update_average(average, params, average_decay, number)
-        return TrainState(params, optimizer_state, average), jnp.array(figures, jnp.float32)
+        return TrainState(params, optimizer_state, average), PackedMetrics.of(figures)
 
     return pmap(step, devices, donate_first=True)
 
@@ -92,15 +110,16 @@ def _accumulate(loss: Loss, params: Params, micro_batches: Batch, key: PRNGKeyAr
     """Returns the loss and its gradient, summed over the micro-batches along the first axis of `micro_batches`."""
     count = len(jax.tree.leaves(micro_batches)[0])
 
-    def micro_batch_gradient(index: int | Array) -> tuple[LossSum, Params]:
-        batch = jax.tree.map(lambda leaf: leaf[index], micro_batches)
-        differentiate = jax.value_and_grad(loss, has_aux=True)
-        (total, weight), gradient = differentiate(params, batch, jax.random.fold_in(key, index))
-        return LossSum(total, weight), gradient
+    def total(params: Params, index: int | Array) -> tuple[Float[Array, ""], LossSum]:
+        sums = loss(params, jax.tree.map(lambda leaf: leaf[index], micro_batches), jax.random.fold_in(key, index))
+        return sums.total, sums
+
+    def add(so_far: Params, index: Array) -> tuple[Params, LossSum]:
+        gradient, sums = jax.grad(total, has_aux=True)(params, index)
+        return jax.tree.map(jnp.add, so_far, gradient), sums
 
     if count == 1:
-        return micro_batch_gradient(0)
-    zeros = LossSum(jnp.zeros(()), jnp.zeros(())), jax.tree.map(jnp.zeros_like, params)
-    return jax.lax.fori_loop(
-        0, count, lambda index, sums: jax.tree.map(jnp.add, sums, micro_batch_gradient(index)), zeros
-    )
+        gradient, sums = jax.grad(total, has_aux=True)(params, 0)
+        return sums, gradient
+    gradient, sums = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, params), jnp.arange(count))
+    return jax.tree.map(jnp.sum, sums), gradient

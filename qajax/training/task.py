@@ -17,6 +17,8 @@ class LossSum(NamedTuple):
 
     total: Float[Array, ""]
     weight: Float[Array, ""]
+    terms: dict[str, Float[Array, ""]] | None = None
+    """The sums of the loss's terms, which are logged apart."""
 
 
 class Validation(NamedTuple):

@@ -155,4 +155,4 @@ def test_the_loss_adds_half_of_the_mean_token_loss_of_every_option():
     batch = SentenceBatch(token_ids, lengths, np.ones(1))
     for weight in (0, 0.5):
         found = fine_tuning_loss(output, batch, GPTConfig(task="multiple_choice", lm_weight=weight))
-        assert float(found[0]) == pytest.approx(task_loss + weight * np.mean(means), rel=1e-5)
+        assert float(sum(found.values())[0]) == pytest.approx(task_loss + weight * np.mean(means), rel=1e-5)

@@ -23,7 +23,7 @@ def losses_and_rows(config, rows):
     """The losses, and for each row its start logits, end logits, words' positions and answer."""
     batch = WordLayout(np.zeros((0, 1), "f")).stack(rows, 12, 1)
     start, end = 2 * np.random.default_rng(0).standard_normal((2, len(rows), 12), "f")
-    losses = config.objective(ReaderOutput(start, end, None), batch)
+    losses = sum(config.objective(ReaderOutput(start, end, None), batch).values())
     words = map(np.flatnonzero, batch.context.is_word)
     return losses.tolist(), list(zip(start.tolist(), end.tolist(), words, batch.answer.tolist(), strict=True))
 

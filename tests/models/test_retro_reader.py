@@ -24,7 +24,9 @@ def windows(model):
 def gradient(model, batch, overrides, key=None):
     module = build_module(qajax.load_config(model.config, overrides))
     tree = jax.jit(
-        jax.grad(lambda p: (intensive_reader_loss(apply_reader(module, p, batch, key), batch) * batch.weight).sum())
+        jax.grad(
+            lambda p: sum(intensive_reader_loss(apply_reader(module, p, batch, key), batch).values()) @ batch.weight
+        )
     )
     return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tree(model.params))])
 

@@ -45,7 +45,7 @@ def test_outputs_loss_and_gradients(section, glove_file):
 
     def mean_loss(params):
         output = apply_reader(model.module, params, batch)
-        return config.objective(output, batch).mean(), output
+        return sum(config.objective(output, batch).values()).mean(), output
 
     (loss, output), gradients = jax.jit(jax.value_and_grad(mean_loss, has_aux=True))(params)
     reference = recurrent_reader(config).eval()

@@ -60,17 +60,19 @@ class Sampler:
         """Cuts the windows. Unless the reader `abstains`, unanswerable questions teach it nothing and are left out."""
         self.sampling, self._seed = sampling, seed
         questions = data.questions
+        self.own_paragraphs = len(questions)
+        """How many of `windows.questions` are the data's own. The distractors follow them."""
         distractors = [] if sampling == "own" else _distractors(data)
         self.windows = cut_windows([*questions, *(question for _, question in distractors)], tokenizer, config)
         self.windows.warn_of_truncation(data.source, "They are left out of training.")
-        if not abstains and (unanswerable := sum(not question.answers for question in questions)):
+        if not abstains and (unanswerable := sum(question.answers == () for question in questions)):
             log.warning(
                 f"{data.source}: {unanswerable:,} unanswerable questions are left out of training, since this model "
                 "always answers. Set model.no_answer=true to learn from them."
             )
         self._lengths = np.append(self.windows.lengths(), 0)  # `_NONE` indexes the appended 0.
 
-        usable = self._usable_windows(len(questions), abstains)
+        usable = self._usable_windows(abstains)
         self._own = {index: usable[index] for index in range(len(questions)) if index in usable}
         if not self._own:
             raise QajaxError(f"{data.source}: no question is left to train on.")
@@ -86,20 +88,19 @@ class Sampler:
                 "their article has one paragraph. Paragraphs form an article by sharing a title."
             )
 
-    def _usable_windows(self, own_paragraphs: int, abstains: bool) -> dict[int, list[int]]:
+    def _usable_windows(self, abstains: bool) -> dict[int, list[int]]:
         """Returns the indices of the windows that may be drawn, for each pair of a question and a paragraph.
 
-        The first `own_paragraphs` keys are the questions' own paragraphs, and the rest are distractors.
-
         A window that misses its paragraph's answer teaches the model to abstain, but is kept only if the epoch also has
-        a window with that answer. Alone, it would make an answerable question look unanswerable.
+        a window with that answer. Alone, it would make an answerable question look unanswerable. Every window of an
+        unlabelled question is kept, since a teacher judges each.
         """
         usable: dict[int, list[int]] = defaultdict(list)
         unreachable = set(self.windows.unreachable)
         for index, window in enumerate(self.windows.windows):
             question = self.windows.questions[window.question]
             may_miss = abstains and question.id not in unreachable and (self.sampling == "own" or not question.answers)
-            if window.answer or may_miss or window.question >= own_paragraphs:
+            if window.answer or may_miss or question.answers is None or window.question >= self.own_paragraphs:
                 usable[window.question].append(index)
         return usable
 
@@ -145,6 +146,14 @@ class Sampler:
                 parts = [merged(*parts)]
             rows += [*parts, *[None] * (self.rows - len(parts))]
         return self.windows.stack(rows, size * self.rows, length)
+
+    def places(self, examples: WindowIndices) -> Iterator[tuple[int, int, int]]:
+        """Yields the row, the index and the first token's position of each window in the `batch` of `examples`."""
+        for number, example in enumerate(examples.tolist()):
+            row, shift = number * self.rows, 0
+            for index in (index for index in example if index != _NONE):
+                yield row, index, shift + self.windows.windows[index].offset
+                row, shift = (row, int(self._lengths[index])) if self.sampling == "merged" else (row + 1, 0)
 
     def _cycle(self, choices: Sequence[Sequence[list[int]]], epoch: int) -> list[int]:
         """Returns one window index per question. `choices` lists each question's paragraphs, as lists of windows.

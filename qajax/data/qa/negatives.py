@@ -25,9 +25,10 @@ def with_negatives(data: QuestionSet, share: float, seed: int, scored: Sequence[
 
     A model declines such pairs so easily that they give almost no gradient, and it would still drift towards answering.
     So some near misses, the shipped sample's unanswerable questions, are added too. A paragraph of the sample is not
-    used if `data` or one of the `scored` sets has it.
+    used if `data` or one of the `scored` sets has it. An unlabelled question counts as answerable, and its copy is
+    unlabelled too, since nothing shows that the other paragraph lacks the answer.
     """
-    answerable = sum(question.is_answerable for question in data.questions)
+    answerable = sum(not question.is_unanswerable for question in data.questions)
     wanted = math.ceil(answerable * share / (1 - share)) - (len(data.questions) - answerable)
     if wanted <= 0:
         return data
@@ -50,7 +51,7 @@ def _mismatched_pairs(data: QuestionSet, unrelated: list[str], count: int, rng: 
     get an `unrelated` paragraph, because one from `data` may answer the question in other words.
     """
     key, own = cache(comparable), sorted(data.contexts())
-    answerable = [question for question in data.questions if question.is_answerable]
+    answerable = [question for question in data.questions if not question.is_unanswerable]
     # The same question may be labelled on several paragraphs, and none of them may be used as its negative.
     answering: dict[str, set[str]] = defaultdict(set)
     for question in answerable:
@@ -66,5 +67,6 @@ def _mismatched_pairs(data: QuestionSet, unrelated: list[str], count: int, rng: 
         pools = (own, unrelated) if number % _OWN_EVERY == 0 else (unrelated, own)
         drawn = [pool[place] for pool in pools if pool for place in rng.integers(len(pool), size=_TRIES)]
         if paragraph := next((each for each in drawn if lacks_answer(each, question)), None):
-            pairs.append(Question(f"{question.id} on another paragraph", question.text, paragraph, ()))
+            answers = None if question.answers is None else ()
+            pairs.append(Question(f"{question.id} on another paragraph", question.text, paragraph, answers))
     return pairs

@@ -120,10 +120,12 @@ class QuestionSet:
         for question in self.questions:
             answers = question.other_answers if question.other_answers and not question.answers else question.answers
             digest.update(json.dumps([question.id, question.text, question.context, answers]).encode())
+        unlabelled = sum(question.answers is None for question in self.questions)
         return {
             "source": self.source,
             "questions": len(self.questions),
             "unanswerable": sum(question.is_unanswerable for question in self.questions),
+            **({"unlabelled": unlabelled} if unlabelled else {}),
             "sha256": digest.hexdigest(),
             "articles_sha256": hashlib.sha256(json.dumps(list(self.articles.values())).encode()).hexdigest(),
         }

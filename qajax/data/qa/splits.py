@@ -11,6 +11,7 @@ import numpy as np
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.same_text import comparable
 from qajax.data.qa.sources import read_questions
+from qajax.data.qa.unlabelled import read_unlabelled, split_by_labels, with_unlabelled
 from qajax.data.splits import DataConfig, Splits, TextKey
 from qajax.errors import QajaxError
 
@@ -22,15 +23,26 @@ _SQUAD_TRAINING_TITLES = ("IPod", "Solar_energy", "Sino-Tibetan_relations_during
 _SQUAD_UNANSWERABLE_RATE = 0.5
 
 
-def load_splits(config: DataConfig) -> Splits[QuestionSet]:
-    def read(source: str, for_training: bool = False) -> QuestionSet:
-        return read_questions(source, config.skip_bad, for_training=for_training).require_labels()
+def load_splits(config: DataConfig, has_teacher: bool = False, more: str | None = None) -> Splits[QuestionSet]:
+    """Reads and splits the data. With a teacher, training takes unlabelled questions too, and those of `more`."""
 
-    train, holdout, key = read(config.train, for_training=True), None, config.text_key
+    def read(source: str) -> QuestionSet:
+        return read_questions(source, config.skip_bad).require_labels()
+
+    train, holdout, key = read_questions(config.train, config.skip_bad, for_training=True), None, config.text_key
+    unlabelled, held_out = [read_unlabelled(more, config.skip_bad)] if more else [], set[str]()
+    if has_teacher and (parts := split_by_labels(train))[1].questions:
+        train, unlabelled = parts[0], [parts[1], *unlabelled]
+    train = train.require_labels()
     if isinstance(config.holdout, str):
         holdout = read(config.holdout)
-    elif config.holdout:
+    elif config.holdout and train.questions:
         train, holdout = hold_out(train, config.holdout, config.sample_seed, key)
+        held_out = set(map(key, holdout.contexts()))
+    elif config.holdout:
+        log.warning(f"{train.source}: has no labels to hold out, so the run keeps its last checkpoint, unscored.")
+    for part in unlabelled:
+        train = with_unlabelled(train, part, held_out, key)
     evaluation = read(config.eval) if config.eval else None
 
     splits = Splits(

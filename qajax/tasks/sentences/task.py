@@ -6,6 +6,7 @@ from typing import Any
 
 import flax.linen as nn
 import numpy as np
+import optax
 from jaxtyping import PRNGKeyArray
 
 from qajax.data.batching.buckets import Bucketed, fit_buckets, real_token_share, shuffled_batches
@@ -52,9 +53,10 @@ class SentenceTask:
         return self._train.batch(indices.tolist(), self._batch_size, length, self._targets)
 
     def loss(self, params: Params, batch: SentenceBatch, key: PRNGKeyArray) -> LossSum:
-        losses = fine_tuning_loss(apply_model(self._module, params, batch, key), batch, self._config)
+        terms = fine_tuning_loss(apply_model(self._module, params, batch, key), batch, self._config)
         is_example = batch.lengths[:, 0] > 0
-        return LossSum(losses.sum(where=is_example), is_example.sum().astype(losses.dtype))
+        sums = {name: term.sum(where=is_example) for name, term in terms.items()}
+        return LossSum(optax.tree.sum(sums), is_example.sum(dtype=np.float32), sums)
 
     def validate(self, params: Params) -> Validation:
         if not (self._splits.holdout and self._holdout):

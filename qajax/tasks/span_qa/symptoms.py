@@ -1,6 +1,6 @@
 """Detects signs that a reader is not learning: a collapsed encoder, or a loss at chance level."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import flax.linen as nn
 import jax
@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from qajax.data.tokenizers.tokens import NULL_POSITION, ReaderBatch
 from qajax.models.reader import Objective, RetroReaderOutput
 from qajax.params import Params
+from qajax.tasks.span_qa.loss import weighted_sum
 
 COLLAPSED_SPREAD = 0.01
 """The `token_spread` below which an encoder counts as collapsed, equal to a cosine of 0.9999 between tokens.
@@ -45,7 +46,7 @@ def token_spread(module: nn.Module, batch: ReaderBatch) -> Callable[[Params], fl
     return lambda params: float(measure(params))
 
 
-def chance_loss(batch: ReaderBatch, objective: Objective) -> float:
+def chance_loss(batch: ReaderBatch, objective: Objective, weights: Mapping[str, float] | None = None) -> float:
     """Returns the lowest loss that a reader can reach from the rate of unanswerable rows alone, ignoring the text."""
     is_null = np.arange(batch.can_point.shape[1]) == NULL_POSITION
 
@@ -55,7 +56,7 @@ def chance_loss(batch: ReaderBatch, objective: Objective) -> float:
         logits = jnp.broadcast_to(jnp.where(is_null, levels[0], levels[1]), batch.can_point.shape)
         unanswerable = jnp.full(len(logits), levels[2])
         output = RetroReaderOutput(logits, logits, unanswerable, unanswerable)
-        return objective(output, batch).mean()
+        return weighted_sum(objective(output, batch), weights).mean()
 
     def in_float64(levels: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(np.asarray(each, np.float64) for each in loss(levels.astype(np.float32), batch))

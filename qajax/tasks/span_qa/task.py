@@ -26,7 +26,7 @@ from qajax.tasks.reporting import Evaluation
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.decoding import DecodingConfig
 from qajax.tasks.span_qa.holdout import Holdout
-from qajax.tasks.span_qa.loss import summed_loss
+from qajax.tasks.span_qa.loss import LossConfig, make_objective, summed_loss
 from qajax.tasks.span_qa.prediction import Prediction
 from qajax.tasks.span_qa.predictor import ModelPredictor, WindowPredictor
 from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, NEAR_CHANCE, chance_loss, token_spread
@@ -51,17 +51,22 @@ class SpanTask:
         data: DataConfig,
         windows: WindowConfig,
         decoding: DecodingConfig,
+        loss: LossConfig,
         batch_size: int,
         start_threshold: float | None,
         trained_on: frozenset[str],
         seed: int,
+        teacher_threshold: float = math.inf,
     ) -> None:
         """Prepares the training batches and the holdout's windows.
 
         `start_threshold` is the starting model's no-answer threshold, or None if that model cannot answer yet.
         `trained_on` has the hashes of the paragraphs that the starting model has already been trained on.
+        `teacher_threshold` is finite if the reader learns when to decline from a teacher.
         """
         self._module, self._reader, self._predictor = module, reader, predictor
+        self._objective, self._weights = make_objective(loss, reader.objective), loss.weights
+        self._knows_chance = loss.type is None  # A user's objective may need more of the output than its logits.
         self._batch_size, self._seed = batch_size, seed
         self._eval, self._decoding, self._trained_on = splits.eval, decoding, trained_on
         holdout = splits.holdout and without_trained_on(splits.holdout, trained_on, "the holdout")
@@ -74,9 +79,10 @@ class SpanTask:
 
         self._start_threshold, train = start_threshold, splits.train
         self.validate_start = None if start_threshold is None else self._validate_start
-        self._threshold = _threshold_before_tuning(reader, start_threshold, splits)
+        known_threshold = teacher_threshold if teacher_threshold < math.inf else start_threshold
+        self._threshold = _threshold_before_tuning(reader, known_threshold, splits)
         samples_negatives = reader.paragraph_sampling != "own" and has_distractors(train)
-        if reader.abstains and not samples_negatives and start_threshold not in (None, math.inf):
+        if reader.abstains and not samples_negatives and known_threshold not in (None, math.inf):
             scored = [part for part in (splits.holdout, splits.eval) if part]
             train = with_negatives(train, data.min_unanswerable, seed, scored)
         self._negatives = len(train.questions) - len(splits.train.questions)
@@ -94,10 +100,13 @@ class SpanTask:
         epoch, index = divmod(step, self.steps_per_epoch)
         examples, batches = self._epoch(epoch)
         indices, length = batches[index]
-        return by_example(self._sampler.batch(examples[indices], self._batch_size, length), self._sampler.rows)
+        return by_example(self._rows(examples[indices], length), self._sampler.rows)
+
+    def _rows(self, examples: WindowIndices, length: int) -> ReaderBatch:
+        return self._sampler.batch(examples, self._batch_size, length)
 
     def loss(self, params: Params, batch: ReaderBatch, key: PRNGKeyArray) -> LossSum:
-        return summed_loss(self._module, self._reader.objective, params, batch, key)
+        return summed_loss(self._module, self._objective, params, batch, key, self._weights)
 
     def validate(self, params: Params) -> Validation:
         if not self._holdout:
@@ -141,7 +150,7 @@ class SpanTask:
                 f"the encoder has collapsed: it gives every token the same vector (they differ by {spread:.0e} of "
                 "their size). A reset of a shared layer or too high a learning rate can do this."
             )
-        if recent_loss is not None and recent_loss > NEAR_CHANCE * self._chance_loss:
+        if self._knows_chance and recent_loss is not None and recent_loss > NEAR_CHANCE * self._chance_loss:
             found.append(
                 f"the loss is at chance: it is {recent_loss:.2f}, and a model that reads nothing can reach "
                 f"{self._chance_loss:.2f}."
@@ -158,7 +167,7 @@ class SpanTask:
         sampler, examples = self._sampler, self._sampler.draw(0)
         examples = np.random.default_rng(0).permutation(examples)[:_CHANCE_SAMPLE]
         batch = sampler.batch(examples, len(examples), int(sampler.lengths(examples).max()))
-        return chance_loss(batch, self._reader.objective)
+        return chance_loss(batch, self._objective, self._weights)
 
     def describe(self) -> dict[str, Any]:
         sampler, (examples, batches) = self._sampler, self._epoch(0)
@@ -183,8 +192,8 @@ class SpanTask:
 def _threshold_before_tuning(reader: ReaderConfig, start: float | None, splits: Splits[QuestionSet]) -> float:
     """Returns the no-answer threshold that tuning on the holdout starts from. Infinity means never abstaining.
 
-    A starting model that could already abstain keeps its threshold. Any other reader that is trained to abstain starts
-    from 0, provided that the data has unanswerable questions.
+    `start` is the threshold of a teacher or a starting model, and is kept if that model could abstain. Any other reader
+    that is trained to abstain starts from 0, provided that the data has unanswerable questions.
     """
     if not reader.abstains:
         return math.inf

@@ -17,7 +17,7 @@ def test_the_loss_is_the_mean_of_three_cross_entropies(model):
     windows = cut_windows(toy.shop_questions(1), model.tokenizer, model.config.windows)
     batch, rng = windows.batch([0, 1], 2, 32), np.random.default_rng(0)
     output = ReaderOutput(*rng.standard_normal((2, 2, 32), "f"), rng.standard_normal(2, "f"))
-    for row, loss in enumerate(intensive_reader_loss(output, batch)):
+    for row, loss in enumerate(sum(intensive_reader_loss(output, batch).values())):
         start, end = (
             np.exp(logits[row, target]) / np.exp(logits[row, batch.can_point[row]]).sum()
             for logits, target in zip(output[:2], batch.answer[row], strict=True)

@@ -1,0 +1,28 @@
+"""The `distill` section of a recipe."""
+
+from typing import Any, Self
+
+from pydantic import Field, PositiveFloat, field_validator, model_validator
+
+from qajax.config import Config, Names
+from qajax.data.formats import in_memory
+
+
+class DistillConfig(Config):
+    teacher: Names = ()
+    weight: PositiveFloat = 1.0
+    temperature: float = Field(default=2.0, ge=0.1, le=100)
+    unlabelled: str | None = Field(default=None, min_length=1)
+
+    @field_validator("unlabelled", mode="before")
+    @classmethod
+    def _name_of_rows(cls, value: Any) -> Any:
+        return in_memory.register_rows(value) if in_memory.is_table(value) else value
+
+    @model_validator(mode="after")
+    def _has_a_teacher(self) -> Self:
+        if not all(map(str.strip, self.teacher)):
+            raise ValueError("teacher has a blank name. Give a model, or null for no teacher")
+        if self.unlabelled and not self.teacher:
+            raise ValueError("unlabelled questions can only be learned from a teacher, but teacher names none")
+        return self
