@@ -45,23 +45,31 @@ class Model(Generic[TokenizerT]):
     """The hashes of the paragraphs that qajax trained the model on, or None if it was saved without them (format 1)."""
 
     def __post_init__(self) -> None:
-        if not self.calibrations:
-            return
-        weights = fingerprint(self.params)
-        kept = {
-            level: each.model_copy(update={"weights_sha256": weights})
-            for level, each in self.calibrations.items()
-            if each.weights_sha256 in (None, weights)
-        }
-        if len(kept) < len(self.calibrations):
-            log.warning("The calibration was fitted to other weights, so it is dropped. Calibrate the model again.")
-        object.__setattr__(self, "calibrations", kept)
+        if self.calibrations:
+            object.__setattr__(self, "calibrations", fitted_to(fingerprint(self.params), self.calibrations))
+
+    @property
+    def members(self) -> tuple["Model[TokenizerT]", ...]:
+        """The model alone, so that code can treat it as it treats an `Ensemble`."""
+        return (self,)
 
     @property
     def module(self) -> nn.Module:
         """The Flax Linen module that the recipe describes, in the recipe's `train.precision`."""
         train = self.config.train
         return self.config.model.build(local_target(train.precision).plain(), train.remat)
+
+
+def fitted_to(weights: str, calibrations: Mapping[Level, Calibration]) -> dict[Level, Calibration]:
+    """Returns the calibrations that belong to the fingerprint `weights`. One that has no fingerprint yet takes it."""
+    kept = {
+        level: each.model_copy(update={"weights_sha256": weights})
+        for level, each in calibrations.items()
+        if each.weights_sha256 in (None, weights)
+    }
+    if len(kept) < len(calibrations):
+        log.warning("The calibration was fitted to other weights, so it is dropped. Calibrate the model again.")
+    return kept
 
 
 def build_module(config: Recipe) -> nn.Module:

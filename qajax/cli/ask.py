@@ -18,6 +18,7 @@ from qajax.cli.options import (
     PrecisionOption,
     RankerOption,
     Threshold,
+    With,
     check_outputs,
 )
 from qajax.cli.standard_input import NAME, read_standard_input
@@ -49,6 +50,7 @@ def ask(
     top_k: Annotated[int | None, typer.Option(min=1, metavar="K", help="Also list K different answers.")] = None,
     passages: Passages = None,
     threshold: Threshold = None,
+    others: With = None,
     checkpoint: Checkpoint = "best",
     precision: PrecisionOption = "auto",
     overwrite: Overwrite = False,
@@ -71,7 +73,9 @@ def ask(
         listed = [(None, arguments[0])] if questions is None else _read_questions(questions)
         collection = _read_collection(paths, [each for each in (questions, out) if each is not None])
         name = DEFAULT_MODEL if model is None else model
-        reader = qajax.Reader.load(name, checkpoint, ranker=ranker, threshold=threshold, precision=precision)
+        reader = qajax.Reader.load(
+            [name, *(others or [])], checkpoint, ranker=ranker, threshold=threshold, precision=precision
+        )
     answers = reader.ask([text for _, text in listed], collection, passages=passages, top_k=top_k)
     if reader.model.calibrations and not answers[0].calibrated:
         log.warning(

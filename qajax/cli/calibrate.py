@@ -16,6 +16,7 @@ from qajax.cli.options import (
     Passages,
     RankerOption,
     SkipBad,
+    With,
 )
 from qajax.errors import QajaxError
 
@@ -44,6 +45,7 @@ def calibrate(
         float | None, typer.Option(metavar="SHARE", help="Ask this share without their own article: 0.5 unless set.")
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use a fixed sample of N questions.")] = None,
+    others: With = None,
     checkpoint: Checkpoint = "best",
     skip_bad: SkipBad = False,
     overwrite: Overwrite = False,
@@ -62,7 +64,7 @@ def calibrate(
     check_destination(out, overwrite)
     questions = sample(read_questions(data, skip_bad).require_labels(), limit, seed=0)
     calibrated = qajax.calibrate(
-        load_trained(model, checkpoint),
+        load_trained([model, *(others or [])], checkpoint),
         questions,
         precision=precision,
         level=level,

@@ -17,6 +17,7 @@ from qajax.cli.options import (
     PrecisionOption,
     SkipBad,
     Threshold,
+    With,
     check_outputs,
     refuse_reader_options,
 )
@@ -30,6 +31,7 @@ def evaluate(
     model: ModelArgument,
     data: DataArgument,
     threshold: Threshold = None,
+    others: With = None,
     checkpoint: Checkpoint = "best",
     precision: PrecisionOption = "auto",
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Score a fixed sample of N questions.")] = None,
@@ -56,7 +58,14 @@ def evaluate(
 
     if (task := task_of(model)) != "span_qa":
         refuse_reader_options(
-            model, {"--threshold": threshold, "--paragraphs": paragraphs, "--beside": beside or None, "--plot": plot}
+            model,
+            {
+                "--with": others or None,
+                "--threshold": threshold,
+                "--paragraphs": paragraphs,
+                "--beside": beside or None,
+                "--plot": plot,
+            },
         )
         if task == "language_model":
             metrics = qajax.LanguageModel.load(model, checkpoint, precision=precision).evaluate(data, limit=limit)
@@ -71,14 +80,19 @@ def evaluate(
         check_plot_format(local_path(plot))
         check_outputs([local_path(plot)], [data], overwrite)
     questions = sample(read_questions(data, skip_bad).require_labels(), limit, seed=0)
-    names = [model, *(beside or [])]
-    readers = {name: qajax.Reader.load(name, checkpoint, threshold=threshold, precision=precision) for name in names}
+    members = [model, *(others or [])]
+    first = " with ".join(members)
+    sources = {first: members} | {name: [name] for name in beside or []}
+    readers = {
+        name: qajax.Reader.load(source, checkpoint, threshold=threshold, precision=precision)
+        for name, source in sources.items()
+    }
     if not paragraphs:
-        metrics = readers[model].evaluate(questions)
+        metrics = readers[first].evaluate(questions)
         printing.show(metrics, metrics_table(metrics), as_json)
         return
     curves = {name: reader.evaluate_documents(questions, paragraphs) for name, reader in readers.items()}
-    printing.show({**curves[model][-1], "curves": curves}, curve_table(curves), as_json)
+    printing.show({**curves[first][-1], "curves": curves}, curve_table(curves), as_json)
     if plot is not None:
         plot_curves(curves, local_path(plot))
         log.info(f"Wrote {plot}.")

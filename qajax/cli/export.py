@@ -10,6 +10,7 @@ from qajax.cli.options import (
     Checkpoint,
     ModelArgument,
     Overwrite,
+    With,
 )
 
 log = logging.getLogger(__name__)
@@ -21,9 +22,11 @@ def export(
     export_format: Annotated[
         Literal["orbax", "hf"], typer.Option("--format", help="For qajax and Orbax, or for transformers.")
     ] = "orbax",
+    others: With = None,
     checkpoint: Checkpoint = "best",
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model that needs nothing outside its folder."""
-    folder = qajax.export(model, out, checkpoint=checkpoint, overwrite=overwrite, format=export_format)
-    log.info(f"Exported {model} to {folder} ({export_format}).")
+    models = [model, *(others or [])]
+    folder = qajax.export(models, out, checkpoint=checkpoint, overwrite=overwrite, format=export_format)
+    log.info(f"Exported {' with '.join(models)} to {folder} ({export_format}).")

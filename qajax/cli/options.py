@@ -13,6 +13,10 @@ from qajax.outputs import check_writable
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A run folder, an export, a Hugging Face folder or a Hub name.")
 ]
+With = Annotated[
+    list[str] | None,
+    typer.Option("--with", metavar="MODEL", help="Another model, to make an ensemble. May be repeated."),
+]
 DataArgument = Annotated[
     str,
     typer.Argument(

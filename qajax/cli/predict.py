@@ -16,6 +16,7 @@ from qajax.cli.options import (
     PrecisionOption,
     SkipBad,
     Threshold,
+    With,
     check_outputs,
     refuse_reader_options,
 )
@@ -47,6 +48,7 @@ def predict(
     n_best: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the best spans.")] = None,
     confidences: Annotated[str | None, typer.Option(metavar="FILE", help="Also write confidences.")] = None,
     threshold: Threshold = None,
+    others: With = None,
     checkpoint: Checkpoint = "best",
     precision: PrecisionOption = "auto",
     skip_bad: SkipBad = False,
@@ -62,12 +64,15 @@ def predict(
     predictions: Mapping[str, Any]
     if task_of(model) == "span_qa":
         questions = read_questions(data, skip_bad)
-        answers = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision).predict(questions)
+        models = [model, *(others or [])]
+        answers = qajax.Reader.load(models, checkpoint, threshold=threshold, precision=precision).predict(questions)
         declined = sum(answer.answer is None for answer in answers.values())
         predictions, contents = answers, _ANSWER_FILES
         summary = f"{len(answers) - declined:,} questions answered, {declined:,} declined"
     else:
-        refuse_reader_options(model, {"--threshold": threshold, "--na-probs": na_probs, "--n-best": n_best})
+        refuse_reader_options(
+            model, {"--with": others or None, "--threshold": threshold, "--na-probs": na_probs, "--n-best": n_best}
+        )
         classifier = qajax.Classifier.load(model, checkpoint, precision=precision)
         if confidences and not classifier.has_confidence:
             raise QajaxError(f"--confidences: {model} predicts scores, which have none.")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import qajax
-from qajax.cli.options import Checkpoint, ModelArgument, Passages, PrecisionOption, RankerOption, Threshold
+from qajax.cli.options import Checkpoint, ModelArgument, Passages, PrecisionOption, RankerOption, Threshold, With
 from qajax.errors import QajaxError
 from qajax.files import local_path
 from qajax.runtime.signals import deferring_stops
@@ -33,6 +33,7 @@ def serve(
     passages: Passages = None,
     ranker: RankerOption = "auto",
     threshold: Threshold = None,
+    others: With = None,
     checkpoint: Checkpoint = "best",
     precision: PrecisionOption = "auto",
 ) -> None:
@@ -51,7 +52,8 @@ def serve(
     # The address is tried before the slow work, but not held during it, since a client would wait with no reply.
     listening.listen(host, port).close()
     documents = qajax.Reader.index([local_path(path) for path in paths]) if paths else None
-    reader = qajax.Reader.load(model, checkpoint, threshold=threshold, precision=precision, ranker=ranker)
+    models = [model, *(others or [])]
+    reader = qajax.Reader.load(models, checkpoint, threshold=threshold, precision=precision, ranker=ranker)
     service = Service(reader, documents, passages)
     with listening.listen(host, port) as listener, deferring_stops() as stop:
         listening.serve(service, listener, token, max_queue, lambda: stop.signal is not None)

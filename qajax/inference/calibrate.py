@@ -17,19 +17,20 @@ from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.same_text import comparable, text_hash
 from qajax.documents.collection import Collection
 from qajax.documents.document import Document
+from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.inference.answers import AbstentionRule, RankedSpans
+from qajax.inference.predictors import make_predictor, training_paragraphs
 from qajax.inference.reader import DEFAULT_PASSAGES, as_questions
 from qajax.inference.reading import read_contexts, read_excerpts
 from qajax.inference.retrieval import Retriever
-from qajax.kinds import kind_of
 from qajax.metrics import squad
 from qajax.metrics.calibration import Calibration, ConfidenceCurve, Level, calibration_error, reliability, risk_coverage
 from qajax.metrics.precision_bound import RISK, certified_cut
 from qajax.metrics.threshold import tune_threshold
 from qajax.model import Model
-from qajax.storage.loading import load_trained
+from qajax.storage.loading import Source, load_trained
 from qajax.tasks.span_qa.prediction import Predictor
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ class _Settings(Config):
 
 
 def calibrate(
-    model: Model | PathLike,
+    model: Source,
     data: DataSource | QuestionSet,
     *,
     precision: float | None = None,
@@ -57,12 +58,13 @@ def calibrate(
     passages: int = DEFAULT_PASSAGES,
     absent: float = 0.5,
     ranker: PathLike | None = "auto",
-) -> Model:
+) -> Model | Ensemble:
     """Returns a copy of `model` whose confidence is a probability, fitted to the labelled questions in `data`.
 
     With `precision`, the model also abstains often enough that, with 95% confidence, at least that share of its answers
     are right. Right means an exact match, or an F1 of at least `min_f1`. `by` names the units that this bound takes to
-    be independent. Paragraphs that the model was trained on are left out of `data`.
+    be independent. Paragraphs that the model was trained on are left out of `data`. A list of models is
+    calibrated as one `Ensemble`.
 
     The level "paragraph" is for a given context, and "document" for `Reader.ask` over many passages. At document level,
     the model reads at most `passages` passages, `ranker` is as for `Reader`, and the share `absent` of the questions
@@ -72,11 +74,11 @@ def calibrate(
     settings, data = validate(_Settings, given, "calibrate"), as_questions(data).require_labels()
     if by == "article" and not all(question.article for question in data.questions):
         raise QajaxError(f"{data.source}: has paragraphs with no title, so it cannot be grouped by article.")
-    model = model if isinstance(model, Model) else load_trained(model)
+    model = load_trained(model)
     total, data = len(data.questions), _without_training_paragraphs(model, data)
 
     golds = list(data.golds().values())
-    predictor, reranking = kind_of(model.config).make_predictor(model, "auto"), None
+    predictor, reranking = make_predictor(model), None
     if level == "paragraph":
         readings = list(read_contexts(predictor, data))
     else:
@@ -85,7 +87,7 @@ def calibrate(
         readings = _in_documents(predictor, retriever, data, is_absent.tolist(), passages)
         reranking = retriever.to_store()
         golds = [[] if gone else answers for answers, gone in zip(golds, is_absent, strict=True)]
-    fitted = _fit(readings, golds, data, settings, model)
+    fitted = _fit(readings, golds, data, settings, model.threshold)
     fitted = fitted.model_copy(update={"left_out": total - len(data.questions), "reranking": reranking})
     return replace(model, calibrations={**model.calibrations, level: fitted})
 
@@ -121,7 +123,7 @@ def _fit(
     golds: Sequence[Sequence[str]],
     data: QuestionSet,
     settings: _Settings,
-    model: Model,
+    threshold: float,
 ) -> Calibration:
     evidence = np.array([ranked.evidence for ranked in readings])
     if not (has_span := np.isfinite(evidence)).any():
@@ -147,7 +149,7 @@ def _fit(
         least_evidence = -tuned if tuned < math.inf else None
 
     curve = ConfidenceCurve.fit(evidence[has_span], is_right[has_span])
-    is_answered = np.array([ranked.is_answered(AbstentionRule(model.threshold, least_evidence)) for ranked in readings])
+    is_answered = np.array([ranked.is_answered(AbstentionRule(threshold, least_evidence)) for ranked in readings])
     return Calibration(
         curve=curve,
         least_evidence=least_evidence,
@@ -178,14 +180,12 @@ def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, 
     )
 
 
-def _without_training_paragraphs(model: Model, data: QuestionSet) -> QuestionSet:
-    """Returns `data` without the paragraphs that `model` was trained on. It is an error if none is left."""
-    is_unrecorded_source = model.trained_on is None and data.source == model.config.data.train
-    seen = (
-        set(map(text_hash, data.contexts()))
-        if is_unrecorded_source
-        else kind_of(model.config).training_paragraphs(model, whole_file=True)
+def _without_training_paragraphs(model: Model | Ensemble, data: QuestionSet) -> QuestionSet:
+    """Returns `data` without the paragraphs that any member was trained on. It is an error if none is left."""
+    is_unrecorded_source = any(
+        each.trained_on is None and data.source == each.config.data.train for each in model.members
     )
+    seen = set(map(text_hash, data.contexts())) if is_unrecorded_source else training_paragraphs(model, whole_file=True)
     new = without_trained_on(data, seen, "the calibration")
     if new is None:
         raise QajaxError(

@@ -13,6 +13,7 @@ import jax
 
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.qa.questions import Question
+from qajax.ensemble import Ensemble
 from qajax.errors import first_few, quoted
 from qajax.files import PathLike
 from qajax.huggingface.hub import Token, fetch_files
@@ -27,10 +28,13 @@ from qajax.inference.pipeline_arguments import (
 )
 from qajax.inference.reader import DEFAULT_MODEL as DECLINING_MODEL
 from qajax.inference.reader import Reader
+from qajax.inference.voting import pooled_answers
 from qajax.model import Model
+from qajax.recipe import Recipe
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
-from qajax.storage.loading import open_model
+from qajax.storage.loading import Source, open_models
+from qajax.tasks.span_qa.predictor import ModelPredictor
 from qajax.tasks.span_qa.probabilities import ScoredAnswer, ScoringRule, likeliest_answers
 
 log = logging.getLogger(__name__)
@@ -49,7 +53,7 @@ _PRECISIONS: dict[str, Precision] = {
 
 def pipeline(
     task: str | None = None,
-    model: PathLike | Model | None = None,
+    model: Source | None = None,
     *,
     tokenizer: PathLike | None = None,
     revision: str | None = None,
@@ -62,13 +66,16 @@ def pipeline(
 ) -> "Pipeline":
     """Returns a `Pipeline` that is called as transformers' was, as in `qa(question="Who?", context=text)`.
 
-    `model` is a Hub name, a Hugging Face folder, a run, an export or a `Model`. It computes in float32 unless `dtype`
-    is "bfloat16". `parameters`, such as `top_k`, become the defaults of every call.
+    `model` is a Hub name, a Hugging Face folder, a run, an export, a `Model`, or a list of them, which makes an
+    ensemble. It computes in float32 unless `dtype` is "bfloat16". `parameters`, such as `top_k`, become the defaults of
+    every call.
     """
     if task not in (TASK, None):
         raise PipelineError(f"pipeline: the only task is {TASK!r}, not {quoted(task)}.")
-    for name, given in (("model", model), ("tokenizer", tokenizer)):
-        if not isinstance(given, str | os.PathLike | None) and not (name == "model" and isinstance(given, Model)):
+    listed = model if isinstance(model, list | tuple) else [model]
+    for name, given in (*(("model", each) for each in listed), ("tokenizer", tokenizer)):
+        is_open = name == "model" and isinstance(given, Model | Ensemble)
+        if not (is_open or isinstance(given, str | os.PathLike | None)):
             raise PipelineError(
                 f"pipeline: {name} must be a Hub name or a folder, not this {type(given).__name__}. Pass the name that "
                 "it was loaded from, or write it to a folder with save_pretrained."
@@ -76,16 +83,19 @@ def pipeline(
     precision = str(dtype or torch_dtype or "float32").removeprefix("torch.")
     if precision not in _PRECISIONS:
         raise PipelineError(f"pipeline: dtype must be one of {', '.join(_PRECISIONS)}, not {quoted(precision)}.")
-    defaults, source = read_parameters(parameters, PipelineParameters()), model or DEFAULT_MODEL
+    defaults, source = read_parameters(parameters, PipelineParameters()), (model or DEFAULT_MODEL) if listed else []
     _warn_of_other_device(device if device_map is None else device_map)
     enable_compilation_cache()
     other = None
     if tokenizer is not None and str(tokenizer) != str(source):
         other = read_tokenizer(fetch_files(str(tokenizer), None, False, token).folder, str(tokenizer))
-    if isinstance(source, Model):
-        loaded = replace(source, tokenizer=other or source.tokenizer)
-    else:
-        loaded = open_model(source, must_answer=True, revision=revision, token=token, tokenizer=other)
+    if len(listed) > 1 and (other or revision):
+        raise PipelineError("pipeline: tokenizer and revision are for a single model, and model is a list of several.")
+    loaded = open_models(source, must_answer=True, revision=revision, token=token, tokenizer=other)
+    if other:
+        if isinstance(loaded, Ensemble):
+            raise PipelineError("pipeline: tokenizer is for a single model. Each member of an ensemble has its own.")
+        loaded = replace(loaded, tokenizer=other)
     return Pipeline(Reader(loaded, precision=_PRECISIONS[precision]), defaults)
 
 
@@ -112,42 +122,61 @@ class Pipeline:
         return self.answer(read_inputs(inputs, question, context), chosen)
 
     def answer(self, questions: Sequence[Question], parameters: PipelineParameters) -> Any:
-        model, predictor, config = self.reader.model, self.reader.predictor, self._window_config(parameters)
+        model = self.reader.model
+        members = [*zip(model.members, self.reader.predictor.members, strict=True)]
+        configs = [_window_config(member.config, parameters) for member in model.members]
         if parameters.handle_impossible_answer and model.threshold == math.inf:
+            names = " and ".join(member.config.model.name for member in model.members)
             warn_once(
-                f"handle_impossible_answer is set, but {model.config.model.name} was trained only on answerable "
-                f"questions, so the empty answer's score means nothing. {DECLINING_MODEL} is a model that can decline."
+                f"handle_impossible_answer is set, but {names} {'were' if members[1:] else 'was'} trained only on "
+                f"answerable questions, so the empty answer's score means nothing. {DECLINING_MODEL} is a model that "
+                "can decline."
             )
-        rule = ScoringRule(
-            parameters.top_k,
-            parameters.max_answer_len,
-            offers_no_answer=parameters.handle_impossible_answer,
-            has_null=predictor.abstains,
-            word_numbers=model.tokenizer.word_numbers if parameters.align_to_words else None,
-        )
         answers: list[list[ScoredAnswer]] = []
         for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
-            windows = cut_windows(
-                questions[first : first + _QUESTIONS_AT_ONCE], model.tokenizer, config, exact_overlap=True
-            )
-            if windows.shortened:
-                log.warning(
-                    f"pipeline: questions cut to {config.max_question_length} tokens by max_question_len: "
-                    f"{first_few(windows.shortened)}."
-                )
-            with closing(predictor.logits(windows)) as logits:
-                answers += likeliest_answers(windows, logits, rule)
+            asked = questions[first : first + _QUESTIONS_AT_ONCE]
+            by_member = [
+                _read(*member, asked, config, parameters) for member, config in zip(members, configs, strict=True)
+            ]
+            for lists in zip(*by_member, strict=True):
+                ranked = pooled_answers(lists, model.voters) if isinstance(model, Ensemble) else lists[0]
+                answers.append(ranked[: parameters.top_k])
         return _unwrapped([*map(_unwrapped, answers)])
 
-    def _window_config(self, parameters: PipelineParameters) -> WindowConfig:
-        recipe = self.reader.model.config
-        length, longest = parameters.max_seq_len or recipe.windows.max_length, recipe.reader.longest_input
-        stride = min(length // 2, _DEFAULT_STRIDE) if parameters.doc_stride is None else parameters.doc_stride
-        if length > longest:
-            raise PipelineError(f"max_seq_len is {length:,}, but the model reads at most {longest:,} tokens at once.")
-        if stride >= length:
-            raise PipelineError(f"doc_stride is {stride:,}, but must be less than max_seq_len, which is {length:,}.")
-        return WindowConfig.fitting(length, stride, parameters.max_question_len or recipe.windows.max_question_length)
+
+def _read(
+    model: Model,
+    predictor: ModelPredictor,
+    questions: Sequence[Question],
+    config: WindowConfig,
+    parameters: PipelineParameters,
+) -> list[list[ScoredAnswer]]:
+    """Returns one model's answers to each question, best first."""
+    rule = ScoringRule(
+        parameters.top_k,
+        parameters.max_answer_len,
+        offers_no_answer=parameters.handle_impossible_answer,
+        has_null=predictor.abstains,
+        word_numbers=model.tokenizer.word_numbers if parameters.align_to_words else None,
+    )
+    windows = cut_windows(questions, model.tokenizer, config, exact_overlap=True)
+    if windows.shortened:
+        log.warning(
+            f"pipeline: questions cut to {config.max_question_length} tokens by max_question_len: "
+            f"{first_few(windows.shortened)}."
+        )
+    with closing(predictor.logits(windows)) as logits:
+        return likeliest_answers(windows, logits, rule)
+
+
+def _window_config(recipe: Recipe, parameters: PipelineParameters) -> WindowConfig:
+    length, longest = parameters.max_seq_len or recipe.windows.max_length, recipe.reader.longest_input
+    stride = min(length // 2, _DEFAULT_STRIDE) if parameters.doc_stride is None else parameters.doc_stride
+    if length > longest:
+        raise PipelineError(f"max_seq_len is {length:,}, but the model reads at most {longest:,} tokens at once.")
+    if stride >= length:
+        raise PipelineError(f"doc_stride is {stride:,}, but must be less than max_seq_len, which is {length:,}.")
+    return WindowConfig.fitting(length, stride, parameters.max_question_len or recipe.windows.max_question_length)
 
 
 def _unwrapped(items: list[Any]) -> Any:

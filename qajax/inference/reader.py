@@ -1,6 +1,7 @@
 """Defines `Reader`, which answers questions with a trained model and scores the model on labelled data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self, overload
@@ -10,19 +11,20 @@ from qajax.data.qa.overlap import count_trained_on
 from qajax.data.qa.questions import LONGEST_QUESTION, QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.documents.collection import Collection, warm_up_search
+from qajax.ensemble import Ensemble, as_one
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
 from qajax.inference.answers import AbstentionRule, Answer, Excerpt
 from qajax.inference.paragraph_curve import ParagraphCurve, paragraph_curve
+from qajax.inference.predictors import make_predictor, training_paragraphs
 from qajax.inference.reading import read_contexts, read_excerpts
 from qajax.inference.retrieval import Retriever
 from qajax.inference.texts import Texts, as_collection
-from qajax.kinds import kind_of
 from qajax.metrics.calibration import Level
 from qajax.model import Model
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
-from qajax.storage.loading import load_trained
+from qajax.storage.loading import Source, load_trained
 from qajax.tasks.span_qa import scoring
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
@@ -38,13 +40,13 @@ class Reader:
 
     def __init__(
         self,
-        model: Model,
+        model: Model | Ensemble | Sequence[Model | Ensemble],
         *,
         threshold: float | None = None,
         precision: Precision = "auto",
         ranker: PathLike | None = "auto",
     ) -> None:
-        """Makes a reader from a `Model`.
+        """Makes a reader from a `Model` or an `Ensemble`. A list of them makes an ensemble.
 
         `threshold` replaces the model's own threshold and any calibrated cut-off; `math.inf` never abstains.
         `precision` is the floating-point type to compute in. "auto" chooses it for this machine, whatever the model was
@@ -52,16 +54,17 @@ class Reader:
         BM25 alone. "auto" is what the model was calibrated with, or else a small one that is used for English only.
         """
         _check_threshold(threshold)
+        model = as_one(model)
         self.model = replace(model)  # A copy checks its calibrations again, in case the weights were changed in place.
         self.threshold = model.threshold if threshold is None else threshold
         self._given_threshold = threshold
-        self.predictor = kind_of(model.config).make_predictor(model, precision)
+        self.predictor = make_predictor(model, precision)
         self.retriever = Retriever(ranker, precision, self.model.calibrations.get("document"))
 
     @classmethod
     def load(
         cls,
-        model: PathLike = DEFAULT_MODEL,
+        model: Source = DEFAULT_MODEL,
         checkpoint: str | int = "best",
         *,
         threshold: float | None = None,
@@ -70,8 +73,8 @@ class Reader:
     ) -> Self:
         """Loads a reader from a run folder, an export, or a fine-tuned Hugging Face folder or Hub name.
 
-        `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or a step. The other arguments
-        are as for the constructor.
+        A list of them makes an ensemble. `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or
+        a step. The other arguments are as for the constructor.
         """
         enable_compilation_cache()  # Loading compiles too, if it has to draw a head that the checkpoint lacks.
         return cls(load_trained(model, checkpoint), threshold=threshold, precision=precision, ranker=ranker)
@@ -190,7 +193,7 @@ class Reader:
         )
 
     def _count_trained_on(self, data: QuestionSet) -> dict[str, int]:
-        return count_trained_on(data, kind_of(self.model.config).training_paragraphs(self.model))
+        return count_trained_on(data, training_paragraphs(self.model))
 
     def _rule(
         self, level: Level, threshold: float | None = None, *, is_apt: bool = True, borrows: bool = True

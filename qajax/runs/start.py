@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from qajax.config import without_keys
+from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.huggingface.hub import fetch, read_tensors
@@ -13,21 +14,35 @@ from qajax.model import Model
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, with_defaults
 from qajax.storage.folder import read_recipe
-from qajax.storage.loading import open_checkpoint, open_model
-from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections
+from qajax.storage.loading import Source, open_checkpoint, open_models
+from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections, refuse_ensemble
 from qajax.storage.saved_models import open_saved
 from qajax.surgery import apply_surgery, recipe_key
 
 
-def load(source: Recipe | PathLike, checkpoint: str | int = "best") -> Model:
+@overload
+def load(source: Recipe, checkpoint: str | int = ...) -> Model: ...
+
+
+@overload
+def load(source: PathLike, checkpoint: str | int = ...) -> Any: ...  # It is a `Model`, unless an ensemble was exported.
+
+
+@overload
+def load(source: Source, checkpoint: str | int = ...) -> Model | Ensemble: ...
+
+
+def load(source: Recipe | Source, checkpoint: str | int = "best") -> Model | Ensemble:
     """Returns a `Model` from a run folder, an export, a Hugging Face folder, a Hub name or a `Recipe`.
+
+    A list of models or their names gives an `Ensemble`, and so does the export of one.
 
     For a `Recipe`, that is the model that training would start from, after the recipe's surgery. `checkpoint` chooses
     within a run folder: "best" on the holdout, "latest", or a step.
     """
     if isinstance(source, Recipe):
         return apply_surgery(starting_model(completed_from_start(source)), source.surgery, recipe_key(source.seed))
-    return open_model(source, checkpoint)
+    return open_models(source, checkpoint)
 
 
 def completed_from_start(config: Recipe, init: Model | None = None) -> Recipe:
@@ -89,4 +104,7 @@ def pretrained_fingerprint(config: Recipe) -> str | None:
 def _saved_start(config: Recipe) -> Path | None:
     """Returns the run or export that `model.pretrained` names, if it names one."""
     name = config.model.pretrained
-    return local_path(name) if name and is_run_or_export(local_path(name)) else None
+    if not (name and is_run_or_export(folder := local_path(name))):
+        return None
+    refuse_ensemble(folder)
+    return folder

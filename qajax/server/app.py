@@ -69,7 +69,7 @@ def make_app(service: Service, guards: Sequence[Guard], max_queue: int) -> FastA
     @app.get("/health", responses={503: {"model": Failure, "description": "Some shapes are still to be compiled."}})
     async def health() -> dict[str, str]:
         """Succeeds once every shape is compiled. Questions are answered before that too, but slowly."""
-        if not service.batcher.is_warm:
+        if not service.is_warm:
             raise HTTPException(503, "The model is still being compiled.", _RETRY)
         return {"status": "ready"}
 

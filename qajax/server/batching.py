@@ -52,13 +52,19 @@ class Batcher:
     Requests take turns, so a long one delays a short one by no more than a batch at each turn.
     """
 
-    def __init__(self, predictor: ModelPredictor, longest: int, warm_ups: Sequence[Callable[[], Any]] = ()) -> None:
-        """`warm_ups` compile whatever else will be run through `call`."""
+    def __init__(
+        self,
+        predictor: ModelPredictor,
+        longest: int,
+        warm_ups: Sequence[Callable[[], Any]] = (),
+        arrival: threading.Condition | None = None,
+    ) -> None:
+        """`warm_ups` compile whatever else will be run through `call`. Batchers on one thread share `arrival`."""
         self._predictor, (self._single, self._shared, _) = predictor, predictor.programs
         self._longest = longest
         self._requests: deque[_Request] = deque()
         self._calls: deque[_Call] = deque()
-        self._arrival, self._is_closed = threading.Condition(), False
+        self._arrival, self._is_closed = arrival or threading.Condition(), False
         self._cold: deque[Callable[[], Any]] = deque(
             partial(predictor.run, program, {}, length)
             for program in (self._single, self._shared)
@@ -71,6 +77,10 @@ class Batcher:
     @property
     def is_warm(self) -> bool:
         return self._batch_cost is not None
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._requests or self._calls) or not self.is_warm
 
     def logits(self, windows: Windows, is_abandoned: Callable[[], bool]) -> Generator[WindowLogits, None, None]:
         """Yields the windows' logits, once `step` has run them all. It gives up on them if `is_abandoned` says so."""
@@ -89,7 +99,7 @@ class Batcher:
     def step(self, timeout: float) -> None:
         """Runs one call and one batch, if they arrive within `timeout` seconds. Until it is warm, it also compiles."""
         with self._arrival:
-            self._arrival.wait_for(lambda: self._requests or self._calls or not self.is_warm, timeout)
+            self._arrival.wait_for(lambda: self.has_work, timeout)
             for request in [each for each in self._requests if each.is_abandoned()]:
                 self._remove(request).set_exception(AbandonedError("The client has gone."))
             chosen = self._choose() if self._requests else None

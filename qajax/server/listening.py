@@ -49,12 +49,12 @@ def serve(
     log.info(f"Listening on {url}, with docs at {url}/docs. Answers are slow until the model is compiled.")
     try:
         while http.is_alive():
-            was_warm, server.should_exit = service.batcher.is_warm, wants_stop()
-            service.batcher.step(_POLL_SECONDS)
-            if service.batcher.is_warm and not was_warm:
+            was_warm, server.should_exit = service.is_warm, wants_stop()
+            service.step(_POLL_SECONDS)
+            if service.is_warm and not was_warm:
                 log.info("Ready.")
     finally:
         server.should_exit = True
-        service.batcher.close()
+        service.close()
     if not wants_stop():
         raise RuntimeError("The HTTP server stopped by itself.")

@@ -1,4 +1,4 @@
-"""Writes a model as a self-contained export, for qajax or for transformers."""
+"""Writes a model or an ensemble as a self-contained export, for qajax or for transformers."""
 
 import logging
 import tempfile
@@ -13,17 +13,20 @@ import numpy as np
 from safetensors import SafetensorError
 
 from qajax.checkpoint import save_tree
+from qajax.checksums import checksums_of
+from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.files import PathLike, local_path
 from qajax.kinds import kind_of
 from qajax.metrics.threshold import to_json
 from qajax.model import Model, build_module
+from qajax.outputs import write_json
 from qajax.params import fingerprint
 from qajax.recipe import load_config
 from qajax.storage import transformers_export
 from qajax.storage.folder import METADATA_FILES, has_manifest, locked, remove_report, write_metadata
-from qajax.storage.loading import load_trained, open_model
-from qajax.storage.manifests import EXPORT_MANIFEST
+from qajax.storage.loading import Source, load_trained, open_models
+from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_VERSION, MEMBERS, member_folders
 from qajax.tasks.span_qa.predictor import apply_reader
 
 log = logging.getLogger(__name__)
@@ -35,6 +38,7 @@ _CONTENTS = {
     "orbax": ("params", "config.yaml", *METADATA_FILES, EXPORT_MANIFEST),
     "hf": transformers_export.CONTENTS,
 }
+_ENSEMBLE_CONTENTS = (MEMBERS, EXPORT_MANIFEST)
 
 
 _EXAMPLE = "When was it built?", "The caf\u00e9's mill (No. 2) was built in 1841, by Ada."
@@ -42,7 +46,7 @@ _EXAMPLE = "When was it built?", "The caf\u00e9's mill (No. 2) was built in 1841
 
 
 def export(
-    model: Model | PathLike,
+    model: Source,
     out: PathLike,
     *,
     checkpoint: str | int = "best",
@@ -51,30 +55,37 @@ def export(
 ) -> Path:
     """Writes a model into the self-contained folder `out`, and returns that folder.
 
-    `model` is a `Model`, a run folder, an export, or a Hugging Face folder or Hub name. `checkpoint` chooses within a
-    run folder. The format is "orbax" for qajax, or "hf" for transformers.
+    `model` is a `Model`, a run folder, an export, or a Hugging Face folder or Hub name. An `Ensemble`, or a list,
+    is written as one export. `checkpoint` chooses within a run folder. The format is "orbax" for qajax, or "hf" for
+    transformers.
 
     The export is built in a hidden folder, and read back and compared with its source, before it is moved into place.
     An earlier export is replaced only with `overwrite`, and the user's own files beside it are left alone.
     """
     folder = check_destination(out, overwrite, format)
     # A copy checks its calibrations again, in case the weights were changed in place.
-    model = replace(model) if isinstance(model, Model) else load_trained(model, checkpoint)
+    model = replace(model) if isinstance(model, Model | Ensemble) else load_trained(model, checkpoint)
     if format == "hf":
+        if isinstance(model, Ensemble):
+            raise QajaxError("transformers has no class for an ensemble. Leave out --format hf, or export each member.")
         transformers_export.check_exportable(model)
+    contents = _ENSEMBLE_CONTENTS if isinstance(model, Ensemble) else _CONTENTS[format]
 
     try:
         with locked(folder), tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as scratch:
             check_destination(out, overwrite, format)  # Another export may have arrived while the model was loading.
-            staged = Path(scratch)
-            (transformers_export.write if format == "hf" else _write_orbax)(staged, model)
-            if differing := _difference(model, open_model(staged), format):
+            staged, replaced = Path(scratch), _replaced(folder, contents, format)
+            if isinstance(model, Ensemble):
+                _write_ensemble(staged, model)
+            else:
+                (transformers_export.write if format == "hf" else _write_orbax)(staged, model)
+            if differing := _difference(model, open_models(staged), format):
                 raise QajaxError(f"{folder}: the export was read back, and its {differing} differ from the model's.")
             remove_report(folder)
-            _swap_in(staged, folder, _CONTENTS[format])
+            _swap_in(staged, folder, replaced, contents)
     except (OSError, SafetensorError) as error:
         raise QajaxError(f"{folder}: the export cannot be written: {first_line(error)}") from error
-    if format == "hf":
+    if format == "hf" and isinstance(model, Model):
         log.info("\n  ".join(["AutoModelForQuestionAnswering leaves out:", *transformers_export.left_out(model)]))
     return folder
 
@@ -94,15 +105,48 @@ def check_destination(out: PathLike, overwrite: bool, export_format: Format = "o
     return folder
 
 
+def _replaced(folder: Path, contents: Sequence[str], export_format: Format) -> Sequence[str]:
+    """Returns the names of an earlier export's files. It is an error if `contents` would replace any of the user's."""
+    earlier = _ENSEMBLE_CONTENTS if member_folders(folder) and export_format == "orbax" else _CONTENTS[export_format]
+    for name in contents:
+        if name not in earlier and (folder / name).exists():
+            raise QajaxError(
+                f"{folder / name}: is no part of the export there, and the new one needs its name. Move it."
+            )
+    return earlier
+
+
+def _calibration_entry(model: Model | Ensemble) -> dict[str, Any]:
+    stored = {level: each.model_dump() for level, each in model.calibrations.items()}
+    return {"calibrations": stored} if stored else {}
+
+
+def _write_ensemble(folder: Path, ensemble: Ensemble) -> None:
+    """Writes each member as an export of its own. Their manifests have their checksums, so only those need one."""
+    names = [f"{MEMBERS}/{number}" for number in range(len(ensemble.members))]
+    for name, member in zip(names, ensemble.members, strict=True):
+        (folder / name).mkdir(parents=True)
+        _write_orbax(folder / name, member)
+    checksums = checksums_of(folder, [f"{name}/{EXPORT_MANIFEST}" for name in names])
+    manifest = {"format_version": FORMAT_VERSION, MEMBERS: len(names), **_calibration_entry(ensemble)}
+    write_json(folder / EXPORT_MANIFEST, manifest | {"sha256": checksums})
+
+
 def _write_orbax(folder: Path, model: Model) -> None:
-    manifest: dict[str, Any] = {"threshold": to_json(model.threshold)}
-    if model.calibrations:
-        manifest["calibrations"] = {level: each.model_dump() for level, each in model.calibrations.items()}
+    manifest = {"threshold": to_json(model.threshold), **_calibration_entry(model)}
     save_tree(folder / "params", model.params)
     write_metadata(folder, model, EXPORT_MANIFEST, manifest)
 
 
-def _difference(source: Model, copy: Model, export_format: Format) -> str | None:
+def _difference(source: Model | Ensemble, copy: Model | Ensemble, export_format: Format) -> str | None:
+    """Returns the name of what differs between a model or an ensemble and its export, or None if nothing does."""
+    if export_format == "orbax" and dict(source.calibrations) != dict(copy.calibrations):
+        return "settings"
+    pairs = zip(source.members, copy.members, strict=True)
+    return next(filter(None, (_member_difference(*pair, export_format) for pair in pairs)), None)
+
+
+def _member_difference(source: Model, copy: Model, export_format: Format) -> str | None:
     """Returns the name of what differs between a model and its export as read back, or None if nothing does.
 
     An Orbax export must have identical parameters and settings. An export for transformers has another parameter
@@ -117,7 +161,7 @@ def _difference(source: Model, copy: Model, export_format: Format) -> str | None
         return None if np.allclose(ours, theirs, rtol=1e-4, atol=1e-4) else "logits"
     if fingerprint(copy.params) != fingerprint(source.params):
         return "parameters"
-    first, second = ((model.config, model.threshold, dict(model.calibrations), model.trained_on) for model in models)
+    first, second = ((model.config, model.threshold, model.trained_on) for model in models)
     return None if first == second else "settings"
 
 
@@ -126,13 +170,13 @@ def _span_logits(model: Model, batch: Any) -> np.ndarray:
     return np.array(jax.jit(partial(apply_reader, module))(model.params, batch)[:2])
 
 
-def _swap_in(staged: Path, folder: Path, contents: Sequence[str]) -> None:
+def _swap_in(staged: Path, folder: Path, replaced: Sequence[str], contents: Sequence[str]) -> None:
     """Moves a staged export into `folder` in place of any earlier one, and undoes the moves if one fails.
 
     The old manifest is moved out first and the new one in last, so that a mix of old and new files never looks like an
     export.
     """
-    moves = [(folder / name, staged / f"old-{name}") for name in reversed(contents) if (folder / name).exists()]
+    moves = [(folder / name, staged / f"old-{name}") for name in reversed(replaced) if (folder / name).exists()]
     moves += [(staged / name, folder / name) for name in contents if (staged / name).exists()]
     done = []
     try:

@@ -1,8 +1,11 @@
-"""Opens a model by its name: a run folder, an export, a Hugging Face folder or a Hub name."""
+"""Opens a model by its name: a run folder, an export, a Hugging Face folder or a Hub name. A list makes an ensemble."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from qajax.ensemble import Ensemble, as_one
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike, local_path
 from qajax.huggingface.hub import Snapshot, Token, fetch
@@ -10,10 +13,20 @@ from qajax.kinds import kind_of
 from qajax.metrics.threshold import to_json
 from qajax.model import Model
 from qajax.recipe import Recipe, load_config
-from qajax.storage.manifests import RUN_MANIFEST, SETTINGS_FILE, is_run_or_export, read_export_settings, verify_files
-from qajax.storage.peek import checkpoint_recipe
-from qajax.storage.saved_models import open_saved, stored_threshold
+from qajax.storage.manifests import (
+    RUN_MANIFEST,
+    SETTINGS_FILE,
+    is_run_or_export,
+    member_folders,
+    read_export_settings,
+    verify_files,
+)
+from qajax.storage.peek import checkpoint_recipe, task_of
+from qajax.storage.saved_models import open_ensemble, open_saved, stored_threshold
 from qajax.storage.trained_on import read_trained_on
+
+Source = PathLike | Model | Ensemble | Sequence[PathLike | Model | Ensemble]
+"""A model or its name, or a list of them, which makes an ensemble."""
 
 
 def open_model(
@@ -58,6 +71,43 @@ def open_checkpoint(config: Recipe, snapshot: Snapshot, tokenizer: Any = None, m
     )
 
 
-def load_trained(source: PathLike, checkpoint: str | int = "best") -> Model:
-    """Opens a model like `open_model`, but refuses a Hugging Face encoder that has no span head."""
-    return open_model(source, checkpoint, must_answer=True)
+def open_models(source: Source, checkpoint: str | int = "best", **options: Any) -> Model | Ensemble:
+    """Opens a model or an ensemble's export, or makes an ensemble of a list. What is already open is taken as it is.
+
+    In a list, `checkpoint` chooses within each run folder. `options` are `open_model`'s.
+    """
+    if isinstance(source, Model | Ensemble):
+        return source
+    if isinstance(source, list | tuple):
+        return _open_list(source, checkpoint, options)
+    if not isinstance(source, str | os.PathLike):
+        raise QajaxError(f"A model must be a name, a folder, a Model or a list of them, not {quoted(source)}.")
+    if checkpoint == "best" and member_folders(local_path(source)):
+        return open_ensemble(local_path(source))
+    return open_model(source, checkpoint, **options)
+
+
+def load_trained(source: Source, checkpoint: str | int = "best") -> Model | Ensemble:
+    """Opens a model or an ensemble like `open_models`, but refuses a Hugging Face encoder that has no span head."""
+    return open_models(source, checkpoint, must_answer=True)
+
+
+def is_run(source: Source) -> bool:
+    return isinstance(source, str | os.PathLike) and (local_path(source) / RUN_MANIFEST).is_file()
+
+
+def _open_list(sources: Sequence[Source], checkpoint: str | int, options: dict[str, Any]) -> Model | Ensemble:
+    if not sources:
+        raise QajaxError("The list of models is empty.")
+    if len(sources) == 1:
+        return open_models(sources[0], checkpoint, **options)
+    if checkpoint != "best" and not any(map(is_run, sources)):
+        raise QajaxError(
+            f"None of the models is a run folder, so there is no checkpoint {quoted(checkpoint)} to choose."
+        )
+    opened = []
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and task_of(os.fspath(source)) != "span_qa":
+            raise QajaxError(f"{source}: is a GPT, and an ensemble takes only models that answer questions.")
+        opened.append(open_models(source, checkpoint if is_run(source) else "best", **options | {"must_answer": True}))
+    return as_one(opened)

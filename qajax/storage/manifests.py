@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from qajax.checksums import verify
 from qajax.config import Config, validate, without_keys
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted
 from qajax.files import read_json
 from qajax.metrics.calibration import Calibration, Level
 
@@ -14,8 +14,11 @@ FORMAT_VERSION = 2
 FORMAT_1_DATA_KEYS = {"min_unanswerable": 0.0, "same_text": "exact"}
 """The `data` keys that format 2 added, with the values that reproduce the behaviour of a format 1 run."""
 RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
+MEMBERS = "members"
+"""The folder in an ensemble's export that has an export of each member, and the manifest's key for their number."""
 SETTINGS_FILE = "qajax.json"
 """The file that marks an export for transformers, and holds the settings that its format has no place for."""
+_MOST_MEMBERS = 10_000
 
 
 class _Calibrated(Config):
@@ -24,6 +27,24 @@ class _Calibrated(Config):
 
 def is_run_or_export(folder: Path) -> bool:
     return any((folder / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST))
+
+
+def member_folders(folder: Path) -> list[Path]:
+    """Returns the members' folders if `folder` is an ensemble's export, and otherwise an empty list."""
+    path = folder / EXPORT_MANIFEST
+    if not path.is_file() or (count := read_manifest(path).get(MEMBERS)) is None:
+        return []
+    if type(count) is not int or not 0 < count <= _MOST_MEMBERS:
+        raise QajaxError(f"{path}: is damaged: {MEMBERS} must be the number of models, but is {quoted(count)}.")
+    return [folder / MEMBERS / str(number) for number in range(count)]
+
+
+def refuse_ensemble(folder: Path) -> None:
+    if members := member_folders(folder):
+        raise QajaxError(
+            f"{folder}: is an ensemble of {len(members)} readers, and only a single model can be used here. "
+            f"Each member is one, as in {members[0]}."
+        )
 
 
 def read_manifest(path: Path) -> dict[str, Any]:

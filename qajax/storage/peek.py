@@ -9,7 +9,7 @@ from qajax.errors import QajaxError
 from qajax.files import local_path
 from qajax.huggingface.configs import recipe_values
 from qajax.huggingface.hub import Snapshot, fetch
-from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections
+from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections, refuse_ensemble
 
 TaskName = Literal["span_qa", "language_model", "sentences"]
 
@@ -17,6 +17,7 @@ TaskName = Literal["span_qa", "language_model", "sentences"]
 def peek(source: str) -> tuple[Path, dict[str, Any]]:
     """Returns the folder of a saved or pretrained model, and its recipe as values that have not been validated."""
     if is_run_or_export(folder := local_path(source)):
+        refuse_ensemble(folder)
         return folder, read_yaml(folder / "config.yaml")
     snapshot = fetch(source, weights=False)
     return snapshot.folder, checkpoint_recipe(snapshot)
@@ -31,7 +32,7 @@ def task_of(source: str) -> TaskName:
     try:
         return task_in(peek(source)[1])
     except QajaxError:
-        return "span_qa"  # Loading the model will say what is wrong with it.
+        return "span_qa"  # It is an ensemble of readers, or else loading it will say what is wrong with it.
 
 
 def task_in(recipe: Mapping[str, Any]) -> TaskName:

@@ -1,16 +1,25 @@
-"""Opens the model in a run folder or an Orbax export."""
+"""Opens the model in a run folder or an Orbax export, or the ensemble in an export."""
 
 import logging
 from pathlib import Path
 from typing import Any
 
 from qajax.checkpoint import Checkpoints, restore_tree
+from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, quoted
 from qajax.kinds import kind_of
 from qajax.metrics.threshold import from_json
 from qajax.model import Model
 from qajax.storage.folder import read_recipe
-from qajax.storage.manifests import EXPORT_MANIFEST, RUN_MANIFEST, read_calibrations, read_manifest, verify_files
+from qajax.storage.manifests import (
+    EXPORT_MANIFEST,
+    RUN_MANIFEST,
+    member_folders,
+    read_calibrations,
+    read_manifest,
+    refuse_ensemble,
+    verify_files,
+)
 from qajax.storage.trained_on import read_trained_on
 from qajax.training.saving import CHECKPOINTS
 
@@ -21,6 +30,15 @@ def open_saved(folder: Path, checkpoint: str = "best") -> Model:
     return _from_run(folder, checkpoint) if (folder / RUN_MANIFEST).is_file() else _from_export(folder)
 
 
+def open_ensemble(folder: Path) -> Ensemble:
+    """Opens an ensemble's export. Its manifest has the checksums of the members' manifests, which have the rest."""
+    manifest, members = read_manifest(folder / EXPORT_MANIFEST), member_folders(folder)
+    verify_files(folder, manifest)
+    if {*manifest.get("sha256", ())} != {(each / EXPORT_MANIFEST).relative_to(folder).as_posix() for each in members}:
+        raise QajaxError(f"{folder / EXPORT_MANIFEST}: is damaged: its checksums are not those of its members.")
+    return Ensemble(tuple(map(_from_export, members)), read_calibrations(folder))
+
+
 def stored_threshold(manifest: dict[str, Any], path: Path) -> float:
     threshold = manifest.get("threshold", "missing")
     if threshold is not None and type(threshold) not in (int, float):
@@ -29,6 +47,7 @@ def stored_threshold(manifest: dict[str, Any], path: Path) -> float:
 
 
 def _from_export(folder: Path) -> Model:
+    refuse_ensemble(folder)
     path = folder / EXPORT_MANIFEST
     manifest, config = read_manifest(path), read_recipe(folder)
     threshold, calibrations = stored_threshold(manifest, path), read_calibrations(folder)

@@ -34,8 +34,8 @@ def until(condition):
 def running(reader, documents=None, token=None, max_queue=64, is_paused=False):
     """The model runs only while `gate` is set."""
     service, stop, gate = Service(reader, documents), threading.Event(), threading.Event()
-    step = service.batcher.step
-    service.batcher.step = lambda timeout: gate.wait(timeout) and step(timeout)
+    step = service.step
+    service.step = lambda timeout: gate.wait(timeout) and step(timeout)
     if not is_paused:
         gate.set()
     with listening.listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(1) as thread:
@@ -50,7 +50,7 @@ def running(reader, documents=None, token=None, max_queue=64, is_paused=False):
 
         served = thread.submit(listening.serve, service, listener, token, max_queue, stop.is_set)
         try:
-            yield SimpleNamespace(send=send, port=port, url=url, stop=stop, gate=gate, batcher=service.batcher)
+            yield SimpleNamespace(send=send, port=port, url=url, stop=stop, gate=gate, batcher=service.batchers[0])
         finally:
             stop.set()
             gate.set()

@@ -70,6 +70,11 @@ class ModelPredictor:
         self.logits: ReadWindows = partial(window_predictor.logits, self._params)
         """Every prediction's logits come from this function. A server replaces it, so that callers share batches."""
 
+    @property
+    def members(self) -> tuple["ModelPredictor", ...]:
+        """This predictor alone, as an ensemble's predictor has one for each of its models."""
+        return (self,)
+
     def predict(self, questions: Sequence[Question], source: str, n_best: int | None = None) -> list[Prediction]:
         windows = cut_windows(questions, self._tokenizer, self._window_config)
         windows.warn_of_truncation(source, "They still count.")

@@ -45,7 +45,7 @@ class _WindowSpans(NamedTuple):
 
 
 def likeliest_answers(windows: Windows, logits: Iterable[WindowLogits], rule: ScoringRule) -> list[list[ScoredAnswer]]:
-    """Returns each question's best answers. The windows' logits may come in any order."""
+    """Returns each question's answers, best first. The caller keeps `top_k`. The logits may come in any order."""
     found = {each.window: _window_spans(windows.windows[each.window], each, rule) for each in logits}
     by_question: list[list[_WindowSpans]] = [[] for _ in windows.questions]
     for index, window in enumerate(windows.windows):
@@ -71,7 +71,7 @@ def _window_spans(window: Window, logits: WindowLogits, rule: ScoringRule) -> _W
 
 
 def _pooled(text: str, tokens: Tokens, windows: list[_WindowSpans], rule: ScoringRule) -> list[ScoredAnswer]:
-    """Adds up the spans that have the same text, in any case and at any place, and returns the best `top_k`."""
+    """Adds up the spans that have the same text, in any case and at any place, and returns them, best first."""
     words = rule.word_numbers(text) if rule.word_numbers else np.arange(len(tokens.ids))
     pooled: dict[str, ScoredAnswer] = {}
     for start, end, probability in (span for window in windows for span in _widened(window, tokens, words)):
@@ -84,7 +84,7 @@ def _pooled(text: str, tokens: Tokens, windows: list[_WindowSpans], rule: Scorin
     if rule.offers_no_answer or not answers:
         null = min((window.null for window in windows), default=1.0) if rule.offers_no_answer else 0.0
         answers.append(ScoredAnswer(score=null, start=0, end=0, answer=""))
-    return sorted(answers, key=lambda each: -each["score"])[: rule.top_k]
+    return sorted(answers, key=lambda each: -each["score"])
 
 
 def _widened(

@@ -1,0 +1,68 @@
+"""Makes the `Predictor` of a model or of an ensemble."""
+
+import math
+from collections.abc import Sequence
+from itertools import compress
+
+from qajax.data.qa.questions import Question
+from qajax.ensemble import Ensemble
+from qajax.inference.voting import pooled_no_answer_score, pooled_spans
+from qajax.kinds import kind_of
+from qajax.model import Model
+from qajax.runtime.hardware import Precision
+from qajax.tasks.span_qa.distributions import Distributions
+from qajax.tasks.span_qa.prediction import Prediction
+from qajax.tasks.span_qa.predictor import ModelPredictor
+
+# Each member lists at least this many spans, so one that it leaves out had at most 2% of its probability.
+_LEAST_DEPTH = 50
+
+
+class EnsemblePredictor:
+    """The `Predictor` for an ensemble. Each member reads with its own tokenizer and windows, one after another."""
+
+    def __init__(self, ensemble: Ensemble, members: Sequence[ModelPredictor]) -> None:
+        self.members = tuple(members)
+        self.abstains, self.n_best = any(each.abstains for each in members), max(each.n_best for each in members)
+        if any(ensemble.voters):
+            self._voters = ensemble.voters
+            self._thresholds = [member.threshold for member in compress(ensemble.members, self._voters)]
+        else:
+            # The ensemble never abstains, but its no-answer score still ranks passages and questions.
+            self._voters = tuple(each.abstains == self.abstains for each in members)
+            self._thresholds = [0.0] * sum(self._voters)
+        self._depth = max(self.n_best, _LEAST_DEPTH)
+
+    def predict(self, questions: Sequence[Question], source: str, n_best: int | None = None) -> list[Prediction]:
+        count = n_best or self.n_best
+        by_member = [member.predict(questions, source, max(count, self._depth)) for member in self.members]
+        return [self.combine(predictions, count) for predictions in zip(*by_member, strict=True)]
+
+    def combine(self, predictions: Sequence[Prediction], count: int) -> Prediction:
+        """Returns one prediction with at most `count` spans, from each member's prediction for the same question."""
+        score = pooled_no_answer_score([*compress(predictions, self._voters)], self._thresholds)
+        spans = pooled_spans([each.spans for each in predictions], self._depth, self.n_best) if score < math.inf else []
+        is_gold_unreachable = all(each.is_gold_unreachable for each in predictions)
+        return Prediction(tuple(spans[:count]), score, is_gold_unreachable=is_gold_unreachable)
+
+    def distributions(self, questions: Sequence[Question], source: str) -> list[Distributions]:
+        return [each for member in self.members for each in member.distributions(questions, source)]
+
+    def warm_up(self, batches: bool) -> None:
+        for member in self.members:
+            member.warm_up(batches)
+
+
+def make_predictor(model: Model | Ensemble, precision: Precision = "auto") -> ModelPredictor | EnsemblePredictor:
+    """Returns the predictor of a reader or of an ensemble. Its `members` has a `ModelPredictor` for each model."""
+    return joined(model, [kind_of(member.config).make_predictor(member, precision) for member in model.members])
+
+
+def joined(model: Model | Ensemble, members: Sequence[ModelPredictor]) -> ModelPredictor | EnsemblePredictor:
+    """Returns the predictor of `model`, given that of each of its members."""
+    return EnsemblePredictor(model, members) if isinstance(model, Ensemble) else members[0]
+
+
+def training_paragraphs(model: Model | Ensemble, whole_file: bool = False) -> frozenset[str]:
+    """Returns the hashes of the paragraphs that any member was trained on. `whole_file` is as for a `Kind`."""
+    return frozenset().union(*(kind_of(each.config).training_paragraphs(each, whole_file) for each in model.members))
