@@ -1,10 +1,11 @@
 """Opens the teacher that a recipe names."""
 
 import hashlib
-import math
+from dataclasses import replace
 
+from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError
-from qajax.inference.reader import Reader
+from qajax.inference.predictors import make_predictor
 from qajax.params import fingerprint
 from qajax.recipe import Recipe
 from qajax.storage.loading import load_trained
@@ -16,13 +17,15 @@ def teacher_of(config: Recipe) -> Teacher | None:
     names = list(config.distill.teacher)
     if not names:
         return None
-    members = [member for name in names for member in load_trained(name).members]
+    members = load_trained(names).members
     for member in members:
         if not member.can_answer:
             raise QajaxError(f"distill.teacher: {member.config.model.name} has not been trained to answer questions.")
+    ensemble = Ensemble(tuple(replace(member, calibrations={}) for member in members))
     return Teacher(
         name=f"the teacher {' with '.join(names)}",
         sha256=hashlib.sha256("".join(fingerprint(member.params) for member in members).encode()).hexdigest(),
-        thresholds=tuple(member.threshold if member.config.reader.abstains else math.inf for member in members),
-        open=lambda: Reader.load(names, precision=config.train.precision, ranker=None).predictor,
+        threshold=ensemble.threshold,
+        can_decline=ensemble.voters,
+        open=lambda: make_predictor(load_trained(names), config.train.precision),
     )

@@ -71,3 +71,21 @@ def test_docqas_sigmoid_mode():
             probability = 1 / (1 + math.exp(-logits[i]))
             likelihood *= probability if i == gold else 1 - probability
         assert loss == pytest.approx(-math.log(likelihood), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [BiDAFConfig(no_answer=True), BiDAFConfig(), DocQAConfig(no_answer=True), DocQAConfig(mode="sigmoid")],
+    ids=lambda config: config.name,
+)
+def test_smoothing_mixes_in_the_mean_loss_over_every_other_label(config):
+    logits = np.random.default_rng(0).standard_normal((2, 1, 6), "f")
+
+    def losses(answers, **smoothing):
+        batch = WordLayout(np.zeros((0, 1), "f")).stack([row(3, answer) for answer in answers], 6, 1)
+        output = ReaderOutput(*logits.repeat(len(answers), axis=1), None)
+        return np.array(sum(config.objective(output, batch, **smoothing).values()))
+
+    choices = range(0 if config.type == "bidaf" and config.abstains else 1, 4)
+    expected = 0.8 * losses([(1, 2)]) + 0.2 * losses(list(product(choices, choices))).mean()
+    assert losses([(1, 2)], smoothing=0.2) == pytest.approx(expected, abs=1e-5)

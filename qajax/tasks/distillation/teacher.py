@@ -2,13 +2,11 @@
 
 import hashlib
 import logging
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -31,15 +29,12 @@ _QUESTIONS_PER_FILE = 512
 class Teacher(NamedTuple):
     name: str
     sha256: str
-    thresholds: tuple[float, ...]
-    """The no-answer threshold of each of its models. It is infinite for one that never declines."""
+    threshold: float
+    """The no-answer threshold, which also suits a student who has learned its scores. Infinity never declines."""
+    can_decline: tuple[bool, ...]
+    """Whether each of its models ever declines."""
     open: Callable[[], Predictor]
     """Loads the teacher, which holds memory only while it reads."""
-
-    @property
-    def threshold(self) -> float:
-        """The threshold that suits a student who has learned the teacher's no-answer scores."""
-        return fmean([*filter(math.isfinite, self.thresholds)] or [math.inf])
 
 
 class TeacherOutputs:
@@ -86,7 +81,7 @@ class TeacherOutputs:
         return self._values[first:end]
 
     def _read(self, predictor: Predictor, part: range) -> Float[np.ndarray, "values"]:
-        windows, can_decline = self._windows, [*map(math.isfinite, self._teacher.thresholds)]
+        windows, can_decline = self._windows, self._teacher.can_decline
         # Without labels, the teacher does not warn of answers that its own windows would miss.
         asked = [replace(windows.questions[index], answers=None) for index in part]
         members, values = predictor.distributions(asked, self._teacher.name), [np.zeros(0)]
