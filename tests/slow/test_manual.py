@@ -46,6 +46,8 @@ def workspace(tmp_path, monkeypatch, word_recipes, glove_file):
     for name, source in (("labels.csv", data.train), ("more-labels.csv", data.eval), ("test.csv", data.eval)):
         rows = [(q.text, q.context, q.answers[0].text if q.answers else "") for q in read_questions(source).questions]
         write_table(name, [("question", "context", "answer"), *rows])
+    write_table("questions.csv", [("question", "context"), *((q.text, q.context) for q in toy.shop_questions(8, 500))])
+    shutil.copytree(ROOT / "examples", "examples")
     for name in ("train.tsv", "dev.tsv"):
         rows = [(f"{who} sells {what}.", n % 2) for who in toy.NAMES for n, what in enumerate(toy.THINGS)]
         write_table(name, [("sentence", "label"), *rows], "\t")
@@ -57,7 +59,7 @@ def workspace(tmp_path, monkeypatch, word_recipes, glove_file):
     Path("survey.pdf").write_bytes(toy.pdf(["The mill was built in 1841."]))
 
 
-def toy_overrides(name, checkpoint):
+def toy_overrides(name, checkpoint, run):
     short = {"train": {"max_steps": 2, "evaluations": 1}, "data.holdout": 0.2}
     if name == "gpt-pretrain-small":
         return short | {"model.decoder": toy.DECODER, "bpe.merges": 40}
@@ -66,6 +68,8 @@ def toy_overrides(name, checkpoint):
     short |= {"data": {"train": "train.json", "eval": "dev.json"}}
     if name.startswith(("bidaf", "docqa")):
         return short | {"model": {"units": 4, "character_filters": 4}, "data.glove": "glove.6B.50d.txt"}
+    if name.startswith("distill"):
+        short |= {"distill.teacher": run.folder, "model.depth": 1}
     return short | {
         "model.pretrained": checkpoint,
         "windows": {"max_length": 48, "overlap": 8, "max_question_length": 12},
@@ -81,7 +85,7 @@ def at_toy_size(command, checkpoint, run):
     command = [stand_ins.get(word, word) for word in command]
     if command[0] in ("train", "sweep"):
         typed = {word.partition("=")[0] for word in command}
-        overrides = flatten(toy_overrides(command[1], checkpoint))
+        overrides = flatten(toy_overrides(command[1], checkpoint, run))
         command += [f"{key}={value}" for key, value in overrides.items() if key not in typed]
     if command[0] == "ask" and "--model" not in command:
         command += ["--model", run.folder]
@@ -107,6 +111,15 @@ def test_the_documents_pages_python_runs(workspace, run, monkeypatch, capsys):
     monkeypatch.setattr(qajax.Reader, "load", lambda: reader)
     exec("".join(blocks(ROOT / "docs/documents.md", "python")), {})
     assert len(capsys.readouterr().out.splitlines()) == 2
+
+
+def test_the_ablations_pages_python_runs(recipe, tmp_path, monkeypatch):
+    load_config, short = qajax.load_config, qajax.load_config(recipe, {"train.max_steps": 4})
+    monkeypatch.setattr(qajax, "load_config", lambda _, overrides: load_config(short, overrides), raising=False)
+    monkeypatch.chdir(tmp_path)
+    exec("".join(blocks(ROOT / "docs/ablations.md", "python")), {})
+    assert "loss_spread" in Path("runs/confident/metrics.jsonl").read_text()
+    assert Path("runs/lion/result.json").is_file()
 
 
 def test_the_pipeline_pages_python_runs(capsys):
