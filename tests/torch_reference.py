@@ -23,7 +23,8 @@ def first_windows(model, questions):
 
 
 def compare(model, questions):
-    """The relative error of the hidden states, and that of the worst parameter's gradient."""
+    """The worst relative error of a layer's states or attention weights, and that of a parameter's gradient."""
+    import torch
     from transformers import AutoModelForQuestionAnswering
 
     from benchmarks.pytorch.albert import TorchReader
@@ -31,17 +32,29 @@ def compare(model, questions):
 
     name, batch = model.config.model.pretrained, first_windows(model, questions)
     family, config = read_config(fetch(name))
-    reference = TorchReader(AutoModelForQuestionAnswering.from_pretrained(name)).eval()
+    is_short = batch.is_token.shape[1] <= 128  # A long row's attention weights would fill the memory.
+    kernel = "eager" if is_short else None  # Only this one gives its weights.
+    reference = TorchReader(AutoModelForQuestionAnswering.from_pretrained(name, attn_implementation=kernel)).eval()
     reference.copy_heads(model.params["heads"])
-    their_states = reference.encode(to_torch(batch)).detach().numpy()
+    with torch.no_grad():
+        their_layers = reference.model.base_model(
+            # RoBERTa finds a token's position by counting the ids that are not its padding.
+            torch.tensor(np.where(batch.is_token, batch.token_ids, reference.model.config.pad_token_id)),
+            attention_mask=torch.tensor(batch.is_token).long(),
+            token_type_ids=torch.tensor(batch.segment_ids),
+            output_hidden_states=True,
+            output_attentions=is_short,
+        )
     reference(to_torch(batch)).backward()
     their_gradients = {family.normalized_name(name): p.grad.numpy() for name, p in reference.model.named_parameters()}
 
     def loss(params):
-        states = model.module.encoder.apply({"params": params["encoder"]}, *batch.inputs)
-        return sum(intensive_reader_loss(apply_reader(model.module, params, batch), batch).values()).mean(), states
+        layers = model.module.encoder.apply(
+            {"params": params["encoder"]}, *batch.inputs, attention=is_short, method="layers"
+        )
+        return sum(intensive_reader_loss(apply_reader(model.module, params, batch), batch).values()).mean(), layers
 
-    gradients, states = jax.jit(jax.grad(loss, has_aux=True))(model.params)
+    gradients, layers = jax.jit(jax.grad(loss, has_aux=True))(model.params)
     errors, compared = {}, set()
     for path, ours in by_path(gradients).items():
         if tensor := family.tensor(path, config):
@@ -55,6 +68,13 @@ def compare(model, questions):
         else:
             errors[path] = relative_error(ours, theirs.T if path.endswith("kernel") else theirs)
     assert compared == set(their_gradients)
-    worst = relative_error(states[batch.is_token], their_states[batch.is_token]), max(errors.values())
+    pairs = list(zip(layers.states, their_layers.hidden_states, strict=True))
+    if is_short:
+        weights = zip(layers.attention, their_layers.attentions, strict=True)
+        pairs += [(ours.swapaxes(1, 2), theirs.swapaxes(1, 2)) for ours, theirs in weights]
+    of_layers = [
+        relative_error(np.asarray(ours)[batch.is_token], theirs.numpy()[batch.is_token]) for ours, theirs in pairs
+    ]
+    worst = max(of_layers), max(errors.values())
     print(f"hidden states {worst[0]:.1e}, worst gradient {worst[1]:.1e} at {max(errors, key=errors.get)}")
     return worst

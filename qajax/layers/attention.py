@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from qajax.layers.dense import Dense
-from qajax.layers.kernels.attention import attention
+from qajax.layers.kernels.attention import attention, scaled_scores
 from qajax.layers.kernels.matmul import linear_layers
-from qajax.layers.masking import AttentionMask
+from qajax.layers.masking import AttentionMask, attention_weights
 from qajax.layers.positions import rotate
 from qajax.runtime.target import Target
 
@@ -43,10 +43,13 @@ class SelfAttention(nn.Module):
         mask: AttentionMask,
         train: bool,
         cached: Int[Array, ""] | None = None,
-    ) -> Float[Array, "batch length width"]:
+        *,
+        only_weights: bool = False,
+    ) -> Float[Array, "batch length width"] | Float[Array, "batch heads length keys"]:
         """Applies self-attention over the positions that `mask` leaves visible.
 
         `cached`, if given, is the number of earlier positions whose keys and values are in the "cache" collection.
+        With `only_weights`, the result is the attention weights instead.
         """
         width = states.shape[-1]
         dense = partial(Dense, width, target=self.target, use_bias=self.use_bias)
@@ -57,6 +60,8 @@ class SelfAttention(nn.Module):
         )
         if self.rotary_base:
             query, key = rotate(query, self.rotary_base), rotate(key, self.rotary_base)
+        if only_weights:
+            return attention_weights(scaled_scores(query, key, self.target), mask)
         if cached is not None:
             key = self._remember("keys", key, cached, mask.visible.shape[-1])
             value = self._remember("values", value, cached, mask.visible.shape[-1])

@@ -31,6 +31,16 @@ def mask_logits(logits: Float[Array, "*shape"], keep: Bool[ArrayLike, "*#shape"]
     return jnp.where(keep, logits, MASKED)
 
 
+def attention_weights(
+    scores: Float[Array, "batch heads length keys"], mask: AttentionMask
+) -> Float[Array, "batch heads length keys"]:
+    """Returns the softmax of `scores` over the keys that each position may see. The kernels never form this array."""
+    visible = mask.visible
+    if mask.reach is not None:
+        visible = visible & (jnp.abs(jnp.arange(scores.shape[2])[:, None] - jnp.arange(scores.shape[3])) <= mask.reach)
+    return jax.nn.softmax(mask_logits(scores.astype(jnp.float32), visible[:, None]))
+
+
 def pool(
     states: Float[Array, "batch length width"], logits: Float[Array, "batch length"], keep: Bool[Array, "batch length"]
 ) -> Float[Array, "batch width"]:

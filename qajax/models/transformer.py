@@ -73,12 +73,18 @@ class Block(nn.Module):
         states: Float[Array, "batch length width"],
         mask: AttentionMask,
         *attention_inputs: Any,
-    ) -> Float[Array, "batch length width"]:
+        only_weights: bool = False,
+    ) -> Float[Array, "batch length width"] | Float[Array, "batch heads length keys"]:
+        """Returns the next states, or with `only_weights` the attention weights, without dropout."""
         config = self.config
         dense = partial(Dense, init_std=config.init_std, target=self.target)
+        make_norm = partial(LayerNorm, config.norm_epsilon, self.target)
         # Google's ALBERT and BERT apply dropout to the feed-forward output too; transformers' ALBERT does not.
         dropout = nn.Dropout(config.dropout, deterministic=not self.train, name="dropout")
         attention = self.make_attention()
+        if only_weights:
+            normed = make_norm(name="attention_norm")(states) if self.pre_norm else states
+            return attention(normed, mask, False, *attention_inputs, only_weights=True)
 
         def attend(states: Array) -> Array:
             attended = attention(states, mask, self.train, *attention_inputs)
@@ -90,6 +96,6 @@ class Block(nn.Module):
             return dropout(dense(config.width, name="ffn_output")(activated))
 
         for layer, name in ((attend, "attention_norm"), (feed_forward, "ffn_norm")):
-            norm = LayerNorm(config.norm_epsilon, self.target, name=name)
+            norm = make_norm(name=name)
             states = states + layer(norm(states)) if self.pre_norm else norm(states + layer(states))
         return states

@@ -46,8 +46,11 @@ def attention(
 def plain_attention(
     query: PerHead, key: PerHead, value: PerHead, mask: AttentionMask, target: Target, dropout: Dropout | None = None
 ) -> PerHead:
-    scores = einsum("bhqd,bhkd->bhqk", query / np.float32(math.sqrt(query.shape[-1])), key, target)
-    return attend(scores, value, mask, target, dropout)
+    return attend(scaled_scores(query, key, target), value, mask, target, dropout)
+
+
+def scaled_scores(query: PerHead, key: PerHead, target: Target) -> Float[Array, "batch heads length keys"]:
+    return einsum("bhqd,bhkd->bhqk", query / np.float32(math.sqrt(query.shape[-1])), key, target)
 
 
 def attend(

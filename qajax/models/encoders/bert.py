@@ -17,7 +17,7 @@ from qajax.layers.dense import Dense
 from qajax.layers.kernels.stages import Stage
 from qajax.layers.masking import padding_mask
 from qajax.layers.norm import LayerNorm
-from qajax.models.encoders.encoder import Encoder, EncoderConfig
+from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
 from qajax.models.transformer import Block
 from qajax.params import Params
 from qajax.runtime.target import Target
@@ -80,10 +80,11 @@ class Bert(Encoder):
         segment_ids: Int[Array, "batch length"],
         is_token: Bool[Array, "batch length"],
         train: bool = False,
+        record: LayerRecord | None = None,
     ) -> Float[Array, "batch length width"]:
         config = self.config
         block = partial(Block, config, self.target, train, drops_attention_output=config.family != "distilbert")
         blocks = {index: block(name=f"block_{index}") for index in sorted({*config.blocks})}
         states = BertEmbeddings(config, self.target, name="embeddings")(token_ids, segment_ids, train)
         layers = [blocks[index] for index in config.blocks]
-        return self.apply_blocks(layers, states, padding_mask(is_token), train=train).astype(jnp.float32)
+        return self.apply_blocks(layers, states, padding_mask(is_token), train=train, record=record).astype(jnp.float32)

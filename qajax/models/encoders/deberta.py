@@ -20,10 +20,10 @@ from qajax.layers.kernels.elementwise import in_float32
 from qajax.layers.kernels.matmul import einsum, linear
 from qajax.layers.kernels.relative import relative_scores
 from qajax.layers.kernels.stages import Stage
-from qajax.layers.masking import AttentionMask, padding_mask
+from qajax.layers.masking import AttentionMask, attention_weights, padding_mask
 from qajax.layers.norm import LayerNorm
 from qajax.layers.positions import log_buckets
-from qajax.models.encoders.encoder import Encoder, EncoderConfig
+from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
 from qajax.models.reader import LONGEST_INPUT
 from qajax.models.transformer import ACTIVATIONS, Activation, Block
 from qajax.params import Params
@@ -130,7 +130,9 @@ class DisentangledAttention(nn.Module):
     target: Target
 
     @nn.compact
-    def __call__(self, states: States, mask: AttentionMask, train: bool, table: RelativeTable) -> States:
+    def __call__(
+        self, states: States, mask: AttentionMask, train: bool, table: RelativeTable, *, only_weights: bool = False
+    ) -> States | Float[Array, "batch heads length keys"]:
         config, target, (_, length, width) = self.config, self.target, states.shape
         dense = partial(Dense, width, config.init_std, target)
         layers = {name: dense(name=name) for name in ("query", "key", "value")}
@@ -150,6 +152,8 @@ class DisentangledAttention(nn.Module):
         if "p2c" in config.position_terms:
             scores += relative_scores(key, positions("query", offsets), target).swapaxes(2, 3)
         scores /= math.sqrt((1 + len(config.position_terms)) * query.shape[-1])
+        if only_weights:
+            return attention_weights(scores, mask)
 
         dropout = nn.Dropout(config.attention_dropout, deterministic=not train, name="dropout")
         return dense(name="output")(merge_heads(attend(scores, value, mask, target, dropout)))
@@ -191,12 +195,13 @@ class Deberta(Encoder):
         segment_ids: Int[Array, "batch length"],
         is_token: Bool[Array, "batch length"],
         train: bool = False,
+        record: LayerRecord | None = None,
     ) -> States:
         config, target, mask = self.config, self.target, padding_mask(is_token)
         blocks = {index: DebertaBlock(config, target, train, name=f"block_{index}") for index in {*config.blocks}}
         first, *others = (blocks[index] for index in config.blocks)
         embedded, table = DebertaEmbeddings(config, target, name="embeddings")(token_ids, segment_ids, is_token, train)
-        states = self.apply_blocks([first], embedded, mask, table, train=train)
+        states = self.apply_blocks([first], embedded, mask, table, train=train, record=record)
         if config.convolution_size:
             states = Convolution(config, target, name="convolution")(states, embedded, train)
-        return self.apply_blocks(others, states, mask, table, train=train).astype(jnp.float32)
+        return self.apply_blocks(others, states, mask, table, train=train, record=record).astype(jnp.float32)

@@ -1,10 +1,12 @@
 """Defines what the readers know of an encoder, whatever its architecture."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Self
+from functools import partial
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import flax.linen as nn
-from jaxtyping import Array, Float
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qajax.errors import QajaxError
@@ -69,6 +71,22 @@ class EncoderConfig(BlockConfig):
         raise NotImplementedError
 
 
+class Layers(NamedTuple):
+    """What an encoder computes on its way, in float32. A block that is shared counts once for each time it runs."""
+
+    states: Float[Array, "depth+1 batch length width"]
+    """The input of each layer, beginning with the embeddings, and then the encoder's output."""
+    attention: Float[Array, "depth batch heads length keys"] | None
+    """How much each position attends to each key, before dropout. It is None unless it was asked for."""
+
+
+class LayerRecord(NamedTuple):
+    """The lists to which an encoder appends each layer's input, and its attention weights if they are wanted."""
+
+    inputs: list[Array]
+    attention: list[Array] | None
+
+
 class Encoder(nn.Module):
     """The base class of the modules from `(token_ids, segment_ids, is_token, train)` to one vector for each token."""
 
@@ -77,11 +95,39 @@ class Encoder(nn.Module):
     remat: bool = False
     """Whether to recompute each block in the backward pass instead of keeping its activations."""
 
+    def layers(
+        self,
+        token_ids: Int[Array, "batch length"],
+        segment_ids: Int[Array, "batch length"],
+        is_token: Bool[Array, "batch length"],
+        train: bool = False,
+        *,
+        attention: bool = False,
+    ) -> Layers:
+        """Runs the encoder, and returns every layer's hidden states, and with `attention` its attention weights."""
+        record = LayerRecord([], [] if attention else None)
+        output = self(token_ids, segment_ids, is_token, train, record)
+        states = jnp.stack([*record.inputs, output], dtype=jnp.float32)
+        return Layers(states, jnp.stack(record.attention) if record.attention else None)
+
     @nn.nowrap
     def apply_blocks(
-        self, blocks: Sequence[nn.Module], states: Float[Array, "batch length width"], *inputs: Any, train: bool
+        self,
+        blocks: Sequence[nn.Module],
+        states: Float[Array, "batch length width"],
+        *inputs: Any,
+        train: bool,
+        record: LayerRecord | None = None,
     ) -> Float[Array, "batch length width"]:
-        has_dropout = self.config.has_dropout
-        return apply_layers(
-            blocks, states, *inputs, target=self.target, remat=self.remat, train=train, has_dropout=has_dropout
+        apply = partial(
+            apply_layers, target=self.target, remat=self.remat, train=train, has_dropout=self.config.has_dropout
         )
+        if record is None:
+            return apply(blocks, states, *inputs)
+        for block in blocks:
+            record.inputs.append(states)
+            # The weights come from a call of their own, so the states are the same whichever kernel computes them.
+            if record.attention is not None:
+                record.attention.append(block(states, *inputs, only_weights=True))
+            states = apply([block], states, *inputs)
+        return states

@@ -20,7 +20,7 @@ from qajax.layers.kernels.elementwise import in_float32
 from qajax.layers.kernels.stages import Stage, StageFunction
 from qajax.layers.masking import AttentionMask, padding_mask
 from qajax.layers.norm import LayerNorm
-from qajax.models.encoders.encoder import Encoder, EncoderConfig
+from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
 from qajax.models.transformer import ACTIVATIONS, Activation, Rate
 from qajax.params import Params
 from qajax.runtime.target import Target
@@ -102,8 +102,9 @@ class ModernBertBlock(nn.Module):
 
     @nn.compact
     def __call__(
-        self, states: Float[Array, "batch length width"], mask: AttentionMask
-    ) -> Float[Array, "batch length width"]:
+        self, states: Float[Array, "batch length width"], mask: AttentionMask, *, only_weights: bool = False
+    ) -> Float[Array, "batch length width"] | Float[Array, "batch heads length keys"]:
+        """Returns the next states, or with `only_weights` the attention weights, without dropout."""
         config, target = self.config, self.target
         dense = partial(Dense, target=target, use_bias=config.ffn_bias)
         dropout = partial(nn.Dropout, deterministic=not self.train)
@@ -121,7 +122,10 @@ class ModernBertBlock(nn.Module):
         )
 
         normed = states if self.is_first else config.make_norm(target, "attention_norm")(states)
-        attended = attention(normed, mask if self.is_global else replace(mask, reach=config.local_reach), self.train)
+        mask = mask if self.is_global else replace(mask, reach=config.local_reach)
+        if only_weights:
+            return attention(normed, mask, False, only_weights=True)
+        attended = attention(normed, mask, self.train)
         states += dropout(config.attention_dropout, name="attention_dropout")(attended)
 
         normed = config.make_norm(target, "ffn_norm")(states)
@@ -141,12 +145,13 @@ class ModernBert(Encoder):
         segment_ids: Int[Array, "batch length"],
         is_token: Bool[Array, "batch length"],
         train: bool = False,
+        record: LayerRecord | None = None,
     ) -> Float[Array, "batch length width"]:
         config, target = self.config, self.target
         blocks = {index: config.make_block(index, target, train, f"block_{index}") for index in {*config.blocks}}
         states = ModernBertEmbeddings(config, target, name="embeddings")(token_ids, train)
         layers = [blocks[index] for index in config.blocks]
-        states = self.apply_blocks(layers, states, padding_mask(is_token), train=train)
+        states = self.apply_blocks(layers, states, padding_mask(is_token), train=train, record=record)
         return config.make_norm(target, "norm")(states).astype(jnp.float32)
 
 

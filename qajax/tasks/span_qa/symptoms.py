@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from qajax.data.tokenizers.tokens import NULL_POSITION, ReaderBatch
 from qajax.models.reader import Objective, RetroReaderOutput
@@ -23,11 +23,14 @@ NEAR_CHANCE = 0.95
 """A training loss above this fraction of `chance_loss` counts as being at chance."""
 
 
-def token_spread(module: nn.Module, batch: ReaderBatch) -> Callable[[Params], float]:
-    """Returns a function of the parameters that measures how much the encoder's outputs differ between tokens.
+def spread(states: Float[Array, "batch length width"], is_token: Bool[ArrayLike, "batch length"]) -> Float[Array, ""]:
+    """Returns the tokens' root-mean-square deviation from their row's mean, divided by their root mean square."""
+    where = jnp.asarray(is_token)[..., None]
+    return jnp.sqrt(states.var(axis=1, where=where).mean() / jnp.square(states).mean(where=where))
 
-    The measure is the outputs' root-mean-square deviation from their row's mean, divided by their root mean square.
-    """
+
+def token_spread(module: nn.Module, batch: ReaderBatch) -> Callable[[Params], float]:
+    """Returns a function of the parameters that measures the `spread` of the encoder's outputs."""
 
     @jax.jit
     def measure(params: Params) -> Float[Array, ""]:
@@ -40,8 +43,7 @@ def token_spread(module: nn.Module, batch: ReaderBatch) -> Callable[[Params], fl
         states, *_ = kept.get("intermediates", {}).get("encoder", {}).get("__call__", [None])
         if getattr(states, "shape", ())[:-1] != batch.is_token.shape:
             return jnp.array(jnp.inf)  # A user's own `encoder` need not give a vector for each token.
-        is_token = batch.is_token[..., None]
-        return jnp.sqrt(states.var(axis=1, where=is_token).mean() / jnp.square(states).mean(where=is_token))
+        return spread(states, batch.is_token)
 
     return lambda params: float(measure(params))
 
