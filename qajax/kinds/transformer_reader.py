@@ -41,7 +41,7 @@ class TransformerReaderKind(ReaderKind[SubwordTokenizer]):
         reader = _reader(config)
         encoder = reader.encoder or read_encoder_config(snapshot)
         config = load_config(config, {"model.revision": snapshot.revision, "model.encoder": encoder.model_dump()})
-        config, depth = self._at_its_depth(config), reader.encoder_depth
+        config, depth = self._at_its_depth(config), reader.requested_encoder_depth
         shapes = by_path(self.param_shapes(config))
         weights = read_encoder_weights(snapshot, _reader(config).sizes, shapes, depth) if reader.has_encoder else {}
         is_whole = depth is None or depth == len(read_encoder_config(snapshot).blocks)
@@ -77,9 +77,9 @@ class TransformerReaderKind(ReaderKind[SubwordTokenizer]):
     def _at_its_depth(self, config: Recipe) -> Recipe:
         """Returns `config` with as many layers in `model.encoder` as `model.depth` asks for."""
         reader = _reader(config)
-        if reader.encoder_depth is None:
+        if reader.requested_encoder_depth is None:
             return config
-        return self.with_blocks(config, reader.sizes.blocks_at_depth(reader.encoder_depth, reader.name))
+        return self.with_blocks(config, reader.sizes.blocks_at_depth(reader.requested_encoder_depth, reader.name))
 
     def param_shapes(self, config: Recipe) -> Params:
         traced = by_path(super().param_shapes(self._shallow(config)))

@@ -33,7 +33,7 @@ class RetroReaderConfig(TransformerReaderConfig):
         return f"{self.pretrained} with a sketchy reader" if self.sketchy else self.pretrained
 
     @property
-    def encoder_depth(self) -> int | None:
+    def requested_encoder_depth(self) -> int | None:
         return self.depth
 
     @property

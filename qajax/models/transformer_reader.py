@@ -43,7 +43,7 @@ class TransformerReaderConfig(ReaderConfig):
         return True
 
     @property
-    def encoder_depth(self) -> int | None:
+    def requested_encoder_depth(self) -> int | None:
         """The number of layers that the recipe asks of the encoder, or None for as many as it has."""
         return None
 
