@@ -57,7 +57,11 @@ def gradient_of(module, inputs):
 @pytest.mark.parametrize("name", MODELS)
 def test_remat_gives_the_same_gradient_in_less_memory(name):
     build, inputs = MODELS[name]
-    weights = jax.jit(lambda: build(Target("cpu"), True).init(jax.random.key(0), *inputs, False))()
+    shapes = jax.eval_shape(lambda: build(Target("cpu"), True).init(jax.random.key(0), *inputs, False))
+    rng = np.random.default_rng(0)
+    weights = jax.tree.map_with_path(
+        lambda path, leaf: 0.2 * rng.standard_normal(leaf.shape, "f") + (path[-1].key == "scale"), shapes
+    )
     steps = [gradient_of(build(Target("cpu"), remat), inputs).lower(weights).compile() for remat in (False, True)]
     plain, recomputed = (np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(step(weights))]) for step in steps)
     assert np.linalg.norm(recomputed - plain) < 1e-5 * np.linalg.norm(plain)
