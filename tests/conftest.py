@@ -21,6 +21,10 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 # Toy models spend their time compiling, not running.
 os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_optimization_level=0"
+# XLA's earlier code generator compiles them in about half the time. XLA aborts on a flag that it does not know, so
+# this one is given only to the release that is known to have it.
+if jax.__version_info__[:2] == (0, 10):
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["QAJAX_RANKER"] = "none"  # The default one is on the Hub, and the quick tests need no network.
 
