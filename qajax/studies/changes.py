@@ -66,7 +66,9 @@ def find_changes(pairs: Mapping[int, tuple[RunRecord, RunRecord]]) -> Changes | 
 
     # Among equally consistent changes, those between steady answers come first, and then the data's order holds.
     changes.sort(key=lambda each: (-abs(len(each.fixed_in) - len(each.broken_in)), _distinct_answers(each)))
-    fixed, broken, unsteady = [], [], []
+    fixed: list[Change] = []
+    broken: list[Change] = []
+    unsteady: list[Change] = []
     for each in changes:
         if 2 * each.seeds_changed <= len(rows) or (each.fixed_in and each.broken_in):
             unsteady.append(each)

@@ -124,7 +124,7 @@ def _units(rows: Sequence[JsonObject]) -> tuple[str, list[str]]:
     Questions on one article are alike, so the article is the unit. With one title or none, the paragraph is, and with
     one paragraph, the question.
     """
-    paragraphs = [row.get("context", row["id"]) for row in rows]
+    paragraphs = [str(row.get("context", row["id"])) for row in rows]
     articles = [row["title"] or paragraph for row, paragraph in zip(rows, paragraphs, strict=True)]
     if len(set(articles)) > 1 and articles != paragraphs:
         return "articles", articles

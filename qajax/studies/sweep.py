@@ -88,7 +88,7 @@ class Sweep:
             except QajaxError as error:
                 raise QajaxError(f"variant {job.variant}: {error}") from None
             for other in self.jobs if self.overwrite else ():
-                run_folder.check_start_is_elsewhere(other.folder, job.config)
+                run_folder.check_sources_are_elsewhere(other.folder, job.config, None)
 
     def _clear(self) -> None:
         """Clears all of the jobs' old runs at once, so that an interrupted sweep never compares old runs with new."""
