@@ -18,6 +18,8 @@ from qajax.models.model_config import ModelConfig
 from qajax.params import Params, by_path
 from qajax.recipe import Recipe
 from qajax.runtime.hardware import Precision
+from qajax.tasks.distillation.task import StudentTask
+from qajax.tasks.distillation.teacher import Teacher
 from qajax.tasks.reporting import ReportingTask
 from qajax.tasks.span_qa.predictor import ModelPredictor
 
@@ -139,6 +141,10 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
     @abstractmethod
     def make_task(self, model: Model[TokenizerT], splits: Splits[DataT]) -> ReportingTask:
         """Returns the task that trains and scores `model` on this data."""
+
+    def make_student_task(self, model: Model[TokenizerT], splits: Splits[DataT], teacher: Teacher) -> StudentTask:
+        """Returns the task in which `model` also learns from `teacher`. It is an error if the model is not a reader."""
+        raise model.config.not_a_reader()
 
     def scores_start(self, model: Model[TokenizerT]) -> bool:
         """Says whether a run also scores its starting model, to compare the result with it."""

@@ -85,7 +85,8 @@ class GPTConfig(ModelConfig):
 
     @property
     def unused_keys(self) -> tuple[str, ...]:
-        of_readers = "windows", "decoding", "data.glove", "data.unanswerable_rate", "data.min_unanswerable"
+        sections = "windows", "decoding", "loss", "distill"
+        of_readers = *sections, "data.glove", "data.unanswerable_rate", "data.min_unanswerable"
         if self.task != "language_model":
             return *of_readers, "corpus"
         return *of_readers, "sentences", "model.lm_weight", "data.skip_bad", "data.sample_seed", "data.same_text"

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import pydantic
 
 from qajax.errors import QajaxError, first_line
+from qajax.models.encoders.encoder import Depth
 from qajax.models.objectives import intensive_reader_loss
 from qajax.models.reader import Objective
 from qajax.models.transformer_reader import TransformerReaderConfig
@@ -31,6 +32,10 @@ class OwnModuleConfig(TransformerReaderConfig):
     @property
     def has_encoder(self) -> bool:
         return any(field.name == "encoder" for field in _own_fields(self.module_class))
+
+    @property
+    def requested_encoder_depth(self) -> int | None:
+        return dict(self)["depth"] if "depth" in self.training_keys else None
 
     def blank_inputs(self) -> tuple[Any, ...]:
         # A user's module may call methods that only JAX's arrays have, such as `.at`.
@@ -58,8 +63,13 @@ def config_class_for(name: str, module: type[nn.Module]) -> type[OwnModuleConfig
         ):
             raise QajaxError(f"{name}: qajax has its own use for model.{field.name}. Give that field another name.")
         keys[field.name] = _as_key(name, module, field)
+    # A module's own field called `depth` keeps that key, and then the encoder is never cut.
+    cuts_encoder = "depth" not in keys and any(field.name == "encoder" for field in _own_fields(module))
+    if cuts_encoder:
+        keys["depth"] = (Depth | None, None)
     config_class = pydantic.create_model(f"{module.__name__}Config", __base__=OwnModuleConfig, **keys)
     config_class.module_class = module
+    config_class.training_keys += ("depth",) if cuts_encoder else ()
     return config_class
 
 

@@ -80,7 +80,7 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
         # A resumed run restores a checkpoint, so it needs the starting weights only if it scores them at the end.
         needs_weights = not has_checkpoint or kind.scores_start(model)
         model = apply_surgery(model, config.surgery, recipe_key(config.seed) if needs_weights else None)
-    student = kind.make_student_task(model, splits, teacher) if teacher else None  # type: ignore[attr-defined]
+    student = kind.make_student_task(model, splits, teacher) if teacher else None
     config, task = model.config, student or kind.make_task(model, splits)
     check_optimizer(config.optimizer, model.params)
     if config.loss.type or config.loss.weights:

@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 
+import flax.linen as nn
 import numpy as np
 import pytest
 import toy
@@ -78,3 +79,28 @@ def test_a_cut_run_is_not_scored_at_its_start_and_passes_its_depth_on(recipe, ru
         for depth, blocks in ((None, 1), (1, 1), (3, 3)):
             again = qajax.load(at_depth(recipe, depth, **{"model.pretrained": tmp_path / layout}))
             assert (len(again.config.model.encoder.blocks), again.can_answer) == (blocks, blocks == 1)
+
+
+class Mixed(nn.Module):
+    encoder: nn.Module
+
+    @nn.compact
+    def __call__(self, token_ids, segment_ids, is_token, train):
+        states = self.encoder.layers(token_ids, segment_ids, is_token, train).states
+        mixed = (self.param("mix", nn.initializers.ones, states.shape[:1]) * states.T).sum(axis=-1).T
+        return mixed[..., 0], mixed[..., 1], mixed[:, 0, 2]
+
+
+class WithItsOwnDepth(Mixed):
+    depth: int = 7
+
+
+def test_a_module_of_ones_own_is_cut_unless_it_has_a_field_called_depth(unshared, monkeypatch):
+    monkeypatch.setattr("qajax.recipe.MODELS", dict(qajax.recipe.MODELS))
+    qajax.register_model("mixed", Mixed)
+    qajax.register_model("own-depth", WithItsOwnDepth)
+    own = qajax.load(at_depth(unshared, 1, **{"model.type": "own-depth"}))
+    assert (own.module.depth, blocks_with_weights(own)) == (1, [0, 1, 2])
+    config = qajax.load_config(unshared, {"model.type": "mixed"})
+    for cut in (qajax.load(at_depth(config, 1)), from_init(at_depth(config, 1), qajax.load(config))):
+        assert (cut.params["mix"].shape, blocks_with_weights(cut)) == ((2,), [0])

@@ -44,9 +44,9 @@ class StudentObjective(NamedTuple):
     """The student's `decoding.answerability_weight`, or None if it or its teacher never declines."""
     rows_per_example: int
 
-    def __call__(self, output: ReaderOutput, batch: StudentBatch) -> Terms:
+    def terms(self, output: ReaderOutput, batch: StudentBatch) -> Terms:
         is_unlabelled = batch.is_unlabelled.reshape(-1, self.rows_per_example).any(axis=1)
-        of_labels = checked_terms(self.with_labels(output, batch.rows), len(is_unlabelled))
+        of_labels = checked_terms(self.with_labels(output, batch.rows), is_unlabelled.size)
         terms = {name: jnp.where(is_unlabelled, 0, term) for name, term in of_labels.items()}
         # The square of the temperature keeps the gradient's size, and the 3 matches the mean in the reader's own loss.
         scale = self.config.weight * self.config.temperature**2 / 3

@@ -20,7 +20,7 @@ class StudentTask(SpanTask):
         sampler, learns_to_decline = self._sampler, self._reader.abstains and teacher.threshold < math.inf
         self._outputs = TeacherOutputs(teacher, sampler.windows, sampler.own_paragraphs, config.temperature)
         weight = self._decoding.answerability_weight if learns_to_decline else None
-        self._objective = StudentObjective(self._objective, config, weight, sampler.rows)
+        self._objective = StudentObjective(self._objective, config, weight, sampler.rows).terms
         self._knows_chance = False
 
     def before_training(self, run_folder: Path) -> None:
