@@ -31,17 +31,18 @@ class EnsemblePredictor:
             # The ensemble never abstains, but its no-answer score still ranks passages and questions.
             self._voters = tuple(each.abstains == self.abstains for each in members)
             self._thresholds = [0.0] * sum(self._voters)
-        self._depth = max(self.n_best, _LEAST_DEPTH)
+        self.depth = max(self.n_best, _LEAST_DEPTH)
+        """How many spans of each member `combine` needs."""
 
     def predict(self, questions: Sequence[Question], source: str, n_best: int | None = None) -> list[Prediction]:
         count = n_best or self.n_best
-        by_member = [member.predict(questions, source, max(count, self._depth)) for member in self.members]
+        by_member = [member.predict(questions, source, max(count, self.depth)) for member in self.members]
         return [self.combine(predictions, count) for predictions in zip(*by_member, strict=True)]
 
     def combine(self, predictions: Sequence[Prediction], count: int) -> Prediction:
         """Returns one prediction with at most `count` spans, from each member's prediction for the same question."""
         score = pooled_no_answer_score([*compress(predictions, self._voters)], self._thresholds)
-        spans = pooled_spans([each.spans for each in predictions], self._depth, self.n_best) if score < math.inf else []
+        spans = pooled_spans([each.spans for each in predictions], self.depth, self.n_best) if score < math.inf else []
         is_gold_unreachable = all(each.is_gold_unreachable for each in predictions)
         return Prediction(tuple(spans[:count]), score, is_gold_unreachable=is_gold_unreachable)
 

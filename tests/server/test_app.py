@@ -17,6 +17,7 @@ import toy
 
 import qajax
 from qajax.server import guards, listening
+from qajax.server.batching import Batcher
 from qajax.server.service import Service
 
 WHAT, TEXT = "What does Flo sell?", "Shop 7 is open. Flo sells drums."
@@ -50,7 +51,15 @@ def running(reader, documents=None, token=None, max_queue=64, is_paused=False):
 
         served = thread.submit(listening.serve, service, listener, token, max_queue, stop.is_set)
         try:
-            yield SimpleNamespace(send=send, port=port, url=url, stop=stop, gate=gate, batcher=service.batchers[0])
+            yield SimpleNamespace(
+                send=send,
+                port=port,
+                url=url,
+                stop=stop,
+                gate=gate,
+                batcher=service.batchers[0],
+                batchers=service.batchers,
+            )
         finally:
             stop.set()
             gate.set()
@@ -236,3 +245,35 @@ def test_a_recurrent_reader_takes_a_question_past_its_own_limit(word_runs):
 def test_the_command_refuses_before_it_loads_a_model(cli, server, option, cause):
     outcome = cli("serve", "./no/such/model", option.format(port=server.port))
     assert (outcome.status, cause in outcome.err) == (2, True)
+
+
+@pytest.mark.slow
+def test_an_ensemble_shares_batches_in_each_of_its_members(run, word_runs, monkeypatch):
+    reader = qajax.Reader.load([run.folder, word_runs("bidaf").folder], precision="float32")
+    qa, bodies = (
+        qajax.pipeline(model=reader.model),
+        [{"question": q.text, "context": q.context} for q in toy.shop_questions(4)],
+    )
+    calls = [("/ask", body) for body in bodies] + [("/", {"inputs": body}) for body in bodies]
+    expected = [asdict(reader.ask(*body.values())) for body in bodies] + qa(bodies)
+    with running(reader, is_paused=True) as server, ThreadPoolExecutor(len(calls)) as threads:
+        sizes, run_batch = {batcher: [] for batcher in server.batchers}, Batcher._run
+
+        def counted(batcher, program, group):
+            sizes[batcher].append(len({each.request for each in group}))
+            time.sleep(0.2)  # The last batch's requests reach the next member meanwhile.
+            run_batch(batcher, program, group)
+
+        monkeypatch.setattr(Batcher, "_run", counted)
+        for batcher in server.batchers:
+            assert server.send("/health")[0] == 503
+            batcher._cold.clear()
+            batcher._batch_cost = 1.0
+        assert server.send("/health")[0] == 200
+        pending = threads.map(lambda call: server.send(*call)[1], calls)
+        until(lambda: len(server.batcher._requests) == len(calls))
+        server.gate.set()
+        replies = list(pending)
+    assert [max(each) > 1 for each in sizes.values()] == [True, True]
+    for found, alone in zip(replies, expected, strict=True):
+        assert found | {"candidates": 0} == pytest.approx(alone | {"candidates": 0}, abs=1e-4)

@@ -37,3 +37,8 @@ def test_fine_tuning_and_its_holdout_rules(run, tmp_path, monkeypatch, capsys):
         table = output("finetune", [job, *common, "--squad-dev", squad, "--seeds", 0], monkeypatch, capsys)
         assert [line.split()[0] for line in table.strip().splitlines()] == ["step", "start", "seed"]
     assert "best on the holdout" in output("holdout_rules", [*common, "--trials", 2], monkeypatch, capsys)
+
+
+def test_ensembles(run, word_runs, held_out, monkeypatch, capsys):
+    arguments = [held_out, "--models", run.folder, word_runs("bidaf").folder, "--questions", 40]
+    assert output("ensembles", arguments, monkeypatch, capsys).splitlines()[-1].startswith("ensemble")
