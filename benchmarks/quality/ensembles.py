@@ -50,16 +50,16 @@ def main() -> None:
 
     together = scores(data, combined, ensemble.threshold)
     table = [["model", "EM", "F1", "HasAns F1", "NoAns F1", "CPU seconds", "ensemble's gain in EM", "in F1"]]
-    for name, model, predictions, spent in (
-        *zip(options.models, ensemble.members, readings, seconds, strict=True),
-        ("ensemble", ensemble, combined, sum(seconds)),
+    thresholds = [member.threshold for member in ensemble.members]
+    for name, threshold, predictions, spent in (
+        *zip(options.models, thresholds, readings, seconds, strict=True),
+        ("ensemble", ensemble.threshold, combined, sum(seconds)),
     ):
-        metrics, own = (
-            scoring.squad_metrics(data, predictions, model.threshold),
-            scores(data, predictions, model.threshold),
-        )
+        metrics, own = scoring.squad_metrics(data, predictions, threshold), scores(data, predictions, threshold)
         figures = [f"{metrics[key]:.2f}" if key in metrics else "" for key in ("exact", "f1", "HasAns_f1", "NoAns_f1")]
-        gains = ["" if model is ensemble else difference(data, together[key] - own[key]) for key in ("exact", "f1")]
+        gains = [
+            "" if predictions is combined else difference(data, together[key] - own[key]) for key in ("exact", "f1")
+        ]
         table.append([name, *figures, f"{spent:.0f}", *gains])
     print(f"{len(data.questions):,} questions from {len({question.article for question in data.questions}):,} articles")
     print(columns(table, numeric=range(1, 6)))

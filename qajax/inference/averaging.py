@@ -77,7 +77,7 @@ def average(models: Sequence[Model | PathLike], checkpoint: str | int = "best") 
 
 
 def _mean(*leaves: np.ndarray) -> np.ndarray:
-    return (sum(np.asarray(leaf, np.float64) for leaf in leaves) / np.float64(len(leaves))).astype(np.float32)
+    return np.asarray(sum(np.asarray(leaf, np.float64) for leaf in leaves) / len(leaves), np.float32)
 
 
 def _opened(number: int, source: Model | PathLike, checkpoint: str | int) -> _Ingredient:

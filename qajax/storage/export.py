@@ -64,7 +64,7 @@ def export(
     """
     folder = check_destination(out, overwrite, format)
     # A copy checks its calibrations again, in case the weights were changed in place.
-    model = replace(model) if isinstance(model, Model | Ensemble) else load_trained(model, checkpoint)
+    model = replace(model if isinstance(model, Model | Ensemble) else load_trained(model, checkpoint))
     if format == "hf":
         if isinstance(model, Ensemble):
             raise QajaxError("transformers has no class for an ensemble. Leave out --format hf, or export each member.")
@@ -107,7 +107,7 @@ def check_destination(out: PathLike, overwrite: bool, export_format: Format = "o
 
 def _replaced(folder: Path, contents: Sequence[str], export_format: Format) -> Sequence[str]:
     """Returns the names of an earlier export's files. It is an error if `contents` would replace any of the user's."""
-    earlier = _ENSEMBLE_CONTENTS if member_folders(folder) and export_format == "orbax" else _CONTENTS[export_format]
+    earlier = _ENSEMBLE_CONTENTS if export_format == "orbax" and member_folders(folder) else _CONTENTS[export_format]
     for name in contents:
         if name not in earlier and (folder / name).exists():
             raise QajaxError(

@@ -32,7 +32,7 @@ def is_run_or_export(folder: Path) -> bool:
 def member_folders(folder: Path) -> list[Path]:
     """Returns the members' folders if `folder` is an ensemble's export, and otherwise an empty list."""
     path = folder / EXPORT_MANIFEST
-    if not path.is_file() or (count := read_manifest(path).get(MEMBERS)) is None:
+    if (folder / RUN_MANIFEST).is_file() or not path.is_file() or (count := read_manifest(path).get(MEMBERS)) is None:
         return []
     if type(count) is not int or not 0 < count <= _MOST_MEMBERS:
         raise QajaxError(f"{path}: is damaged: {MEMBERS} must be the number of models, but is {quoted(count)}.")
