@@ -1,7 +1,7 @@
 """Defines, finds and loads recipes, which hold all the settings of a run. `docs/recipes.md` describes each key."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -219,11 +219,15 @@ def load_config(recipe: PathLike | Recipe, overrides: Mapping[str, Any] | None =
         source += " with its overrides"
     config = validate(Recipe, apply_overrides(values, overrides or {}), source)
     # A trained model opens without its objective and its optimizer, so only a newly given name must be registered.
-    for section, registry in (("loss", OBJECTIVES), ("optimizer", OPTIMIZERS)):
-        is_new = not isinstance(recipe, Recipe) or f"{section}.type" in flatten(overrides or {})
-        if is_new and (name := getattr(config, section).type):
-            registry.check_known(name, f"{source}: ")
+    check_registered(config, source, flatten(overrides or {}) if isinstance(recipe, Recipe) else None)
     return config
+
+
+def check_registered(config: Recipe, source: str, keys: Collection[str] | None = None) -> None:
+    """Checks that the recipe's objective and optimizer are registered. `keys` limits that to these dotted keys."""
+    for section, registry in (("loss", OBJECTIVES), ("optimizer", OPTIMIZERS)):
+        if (keys is None or f"{section}.type" in keys) and (name := getattr(config, section).type):
+            registry.check_known(name, f"{source}: ")
 
 
 def find_file(name: PathLike, kind: Literal["recipe", "study"]) -> Path:

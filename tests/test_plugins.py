@@ -94,6 +94,13 @@ def test_a_trained_model_opens_without_its_objective_and_its_optimizer(run, forg
         qajax.train(qajax.load(export).config, tmp_path / "again")
 
 
+def test_a_study_without_its_plugin_is_refused_before_any_run(recipe_file, tmp_path):
+    (tmp_path / "study.yaml").write_text(f"recipe: {recipe_file}\nvariants:\n  a:\n  b: {{optimizer.type: lion}}\n")
+    with pytest.raises(QajaxError, match=r"variant b: optimizer\.type is 'lion', which is not registered"):
+        qajax.sweep(tmp_path / "study.yaml", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 def test_every_command_takes_a_plugin(cli):
     for command in app.registered_commands:
         assert "--plugin" in cli(command.name or command.callback.__name__, "--help").out

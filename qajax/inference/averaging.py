@@ -18,6 +18,7 @@ from qajax.config import flatten
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, first_few, quoted
 from qajax.files import PathLike, local_path
+from qajax.inference.predictors import training_paragraphs
 from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.params import by_path
@@ -72,7 +73,7 @@ def average(models: Sequence[Model | PathLike], checkpoint: str | int = "best") 
         threshold=fmean(thresholds) if thresholds else math.inf,
         calibrations={},
         can_answer=any(member.can_answer for member in members),
-        trained_on=frozenset().union(*(kind_of(each.config).training_paragraphs(each, True) for each in members)),
+        trained_on=frozenset().union(*(training_paragraphs(each, whole_file=True) for each in members)),
     )
 
 

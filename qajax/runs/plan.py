@@ -17,7 +17,7 @@ from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.recipe import Recipe
 from qajax.runs.start import completed_from_start, starting_model
-from qajax.runs.teacher import teacher_of
+from qajax.runs.teacher import teacher_fingerprint, teacher_of
 from qajax.runtime.hardware import compute_dtype, describe_hardware
 from qajax.runtime.memory import without_cycle_collection
 from qajax.runtime.nvidia import why_gpu_is_unused
@@ -48,7 +48,7 @@ class Plan:
     task: ReportingTask
     summary: dict[str, Any]
     start_fingerprints: dict[str, str | None] = field(default_factory=dict)
-    before_training: Callable[[Path], None] = lambda _: None
+    before_training: Callable[[Path], None] | None = None
     """Does the work that needs the run's folder and must precede the first step, such as a teacher's reading."""
 
     def host_invariants(self) -> dict[str, Any]:
@@ -107,9 +107,7 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
         "precision": jnp.dtype(compute_dtype(config.train.precision)).name,
         "hardware": describe_hardware(),
     }
-    if teacher and student:
-        return Plan(model, task, summary, {"teacher_sha256": teacher.sha256}, student.before_training)
-    return Plan(model, task, summary)
+    return Plan(model, task, summary, teacher_fingerprint(teacher), student.before_training if student else None)
 
 
 def _warn_of_moved_patterns(config: Recipe) -> None:

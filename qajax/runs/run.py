@@ -75,7 +75,8 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
 
         config = plan.model.config
         training = config.train.model_copy(update={"micro_batch_size": config.micro_batch_size})
-        plan.before_training(folder)
+        if plan.before_training:
+            plan.before_training(folder)
         record = fit(plan.task, plan.model.params, training, config.optimizer, config.seed, folder)
         result = {
             "format_version": FORMAT_VERSION,

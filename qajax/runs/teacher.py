@@ -6,6 +6,7 @@ from dataclasses import replace
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError
 from qajax.inference.predictors import make_predictor
+from qajax.model import Model
 from qajax.params import fingerprint
 from qajax.recipe import Recipe
 from qajax.storage.loading import load_trained
@@ -17,10 +18,11 @@ def teacher_of(config: Recipe) -> Teacher | None:
     names = list(config.distill.teacher)
     if not names:
         return None
-    members = load_trained(names).members
-    for member in members:
-        if not member.can_answer:
-            raise QajaxError(f"distill.teacher: {member.config.model.name} has not been trained to answer questions.")
+    members: list[Model] = []
+    for name in names:
+        members += load_trained(name).members
+        if not members[-1].can_answer:
+            raise QajaxError(f"distill.teacher: {name} has not been trained to answer questions.")
     ensemble = Ensemble(tuple(replace(member, calibrations={}) for member in members))
     return Teacher(
         name=f"the teacher {' with '.join(names)}",
@@ -29,3 +31,8 @@ def teacher_of(config: Recipe) -> Teacher | None:
         can_decline=ensemble.voters,
         open=lambda: make_predictor(load_trained(names), config.train.precision),
     )
+
+
+def teacher_fingerprint(teacher: Teacher | None) -> dict[str, str | None]:
+    """Returns the entry that identifies a run's teacher in its manifest, if it has one."""
+    return {"teacher_sha256": teacher.sha256} if teacher else {}

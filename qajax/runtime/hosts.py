@@ -46,6 +46,8 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
         )
     except (ValueError, RuntimeError) as error:
         hint = "" if is_explicit else " Outside a TPU pod or Slurm, give --coordinator, --processes and --process-id."
+        if isinstance(error, RuntimeError) and "before any JAX" in str(error):
+            hint = " If a --plugin makes a JAX array as it is imported, move that into a function."
         raise QajaxError(f"The processes cannot be joined: {first_line(error).rstrip('.')}.{hint}") from None
     if not is_explicit and (gpus := gpus_of_task(os.environ)):
         jax.config.update("jax_cuda_visible_devices", gpus)

@@ -13,7 +13,7 @@ from qajax.config import Config, apply_overrides, flatten, read_yaml, validate
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike
 from qajax.kinds import kind_of
-from qajax.recipe import Recipe, find_file, unchecked_model
+from qajax.recipe import Recipe, check_registered, find_file, unchecked_model
 
 log = logging.getLogger(__name__)
 
@@ -138,6 +138,7 @@ def variant_recipes(study: Study, source: str, overrides: Mapping[str, Any]) -> 
         given = {key: value for key, value in overrides.items() if applies(name, key, cells)}
         values = apply_overrides(apply_overrides(bases[name], inherited | own), given)
         recipes[name] = validate(Recipe, values, f"{source}, variant {name}")
+        check_registered(recipes[name], f"{source}, variant {name}")
     for (first, one), (second, other) in itertools.combinations(recipes.items(), 2):
         if one == other:
             log.warning(f"{source}: the variants {first} and {second} have the same recipe.")

@@ -17,6 +17,7 @@ from qajax.outputs import write_json, write_text
 from qajax.recipe import Recipe, load_config
 from qajax.runs import run_folder
 from qajax.runs.run import prepare, train
+from qajax.runs.teacher import teacher_fingerprint, teacher_of
 from qajax.storage.folder import has_manifest, locked, remove_report
 from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST
 from qajax.studies.comparison import compare
@@ -138,15 +139,15 @@ def plan_sweep(
 
 
 def _check_against_runs(jobs: Sequence[Job]) -> None:
-    """Refuses jobs whose folders hold runs with another recipe, start or data. Shared inputs are read once."""
+    """Refuses jobs whose folders hold runs with another recipe, start, teacher or data. Shared inputs are read once."""
     summaries: dict[Any, dict[str, Any]] = {}
-    starts: dict[str | None, dict[str, str | None]] = {}
+    starts: dict[Any, dict[str, str | None]] = {}
     for job in jobs:
         config = run_folder.completed_recipe(job.config, None, resumed=job.folder)
-        if (name := config.model.pretrained) not in starts:
-            starts[name] = run_folder.start_fingerprints(config, None)
-        run_folder.check_same_start(job.folder, config, starts[name])
-        if (read_as := (config.data, config.corpus, config.sentences)) not in summaries:
+        if (names := (config.model.pretrained, config.distill.teacher)) not in starts:
+            starts[names] = run_folder.start_fingerprints(config, None) | teacher_fingerprint(teacher_of(config))
+        run_folder.check_same_start(job.folder, config, starts[names])
+        if (read_as := (config.data, config.corpus, config.sentences, config.distill)) not in summaries:
             summaries[read_as] = kind_of(config).load_data(config)[1].summary()
         run_folder.check_same_data(job.folder, summaries[read_as])
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import jax
 import optax
@@ -141,9 +141,27 @@ def _own_optimizer(config: OptimizerConfig, schedule: optax.Schedule) -> optax.G
         raise QajaxError(
             f"optimizer.type: {quoted(config.type)} must return an Optax transformation, not {quoted(own)}."
         )
-    if decays:
-        return own
-    return optax.chain(own, optax.add_decayed_weights(lambda step: -config.weight_decay * schedule(step), _is_matrix))
+    decay = optax.add_decayed_weights(lambda step: -config.weight_decay * schedule(step), _is_matrix)
+    return _without_typed_keys(optax.chain(own, optax.identity() if decays else decay))
+
+
+def _without_typed_keys(optimizer: optax.GradientTransformationExtraArgs) -> optax.GradientTransformation:
+    """Keeps any random keys in an optimizer's state as plain integers, which can be copied to the host and saved."""
+
+    def is_key(leaf: Any) -> bool:
+        return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+    def plain(state: optax.OptState) -> optax.OptState:
+        return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, state)
+
+    def typed(leaf: Any, like: Any) -> Any:
+        return jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like)) if is_key(like) else leaf
+
+    def update(updates: Any, state: optax.OptState, params: Any = None, **extra: Any) -> tuple[Any, optax.OptState]:
+        updates, state = optimizer.update(updates, jax.tree.map(typed, state, optimizer.init(params)), params, **extra)
+        return updates, plain(state)
+
+    return optax.GradientTransformationExtraArgs(lambda params: plain(optimizer.init(params)), update)
 
 
 def check_optimizer(config: OptimizerConfig, params: Params) -> None:

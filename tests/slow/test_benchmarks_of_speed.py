@@ -97,3 +97,9 @@ def test_serving(recipe, run):
     sizes = "--questions=20", "--requests=40", "--rounds=1"
     figures = report("-m", "benchmarks.speed.serving", recipe.data.train, "--model", run.folder, *sizes)
     assert (figures["answers_that_differ_alone"], figures["requests"], len(figures["megabytes"])) == (0, 40, 6)
+
+
+def test_models(recipe, run, word_runs):
+    models = run.folder, word_runs("bidaf").folder
+    _, first, second = printed("-m", "benchmarks.speed.models", recipe.data.eval, *models, "--rounds=1")
+    assert (first.split()[-1], second.split()[0]) == ("1.00", str(models[1]))

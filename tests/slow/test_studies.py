@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 def toy_size(name, checkpoint, data):
     recipes = variant_recipes(read_study(name), name, {}).values()
     keys = {key for each in recipes for key in each.model.model_dump(exclude_none=True)}
-    model = {"pretrained": checkpoint, "units": 4, "character_filters": 4}
+    model = {"pretrained": checkpoint, "depth": 1, "units": 4, "character_filters": 4}
     glove = {"glove": data.glove} if "units" in keys else {}
     return {
         "model": {key: value for key, value in model.items() if key in keys},
@@ -27,7 +27,10 @@ def toy_size(name, checkpoint, data):
 
 
 @pytest.mark.parametrize("name", shipped_studies())
-def test_every_shipped_study_runs_and_reports_at_toy_size(name, word_recipes, tmp_path, tmp_path_factory):
+def test_every_shipped_study_runs_and_reports_at_toy_size(
+    name, word_recipes, run, tmp_path, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setattr("qajax.runs.teacher.load_trained", lambda _: qajax.load(run.folder))
     checkpoint = toy.write_checkpoint(tmp_path_factory.mktemp("long"), max_position_embeddings=512)
     comparison = qajax.sweep(name, tmp_path, toy_size(name, checkpoint, word_recipes["docqa"].data), seeds=[0])
     assert {name: each.missing for name, each in comparison.variants.items() if each.missing} == {}

@@ -16,11 +16,14 @@ from hypothesis import strategies as st
 import qajax
 from qajax import QajaxError
 from qajax.data.batching.windows import Window, token_ranges
+from qajax.data.qa.negatives import with_negatives
+from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.splits import load_splits
 from qajax.data.splits import DataConfig
 from qajax.data.tokenizers.tokens import Tokens
 from qajax.params import fingerprint
 from qajax.runs.plan import make_plan
+from qajax.studies.sweep import plan_sweep
 from qajax.tasks.distillation import teacher as teacher_module
 from qajax.tasks.distillation.targets import Target, averaged, carried
 from qajax.tasks.span_qa.distributions import WindowDistributions
@@ -34,10 +37,10 @@ def tokens_at(starts, ends):
 
 
 @st.composite
-def tokenizations(draw):
+def tokenizations(draw, repeats=2):
     """Tokens with gaps between them, as spaces leave, and repeated ones, as the bytes of one character are."""
     cuts = sorted({0, CHARACTERS, *draw(st.sets(st.integers(1, CHARACTERS - 1), min_size=4, max_size=25))})
-    copies = draw(st.lists(st.sampled_from([1, 1, 1, 0, 2]), min_size=len(cuts) - 1, max_size=len(cuts) - 1))
+    copies = draw(st.lists(st.sampled_from([1, 1, 1, 0, repeats]), min_size=len(cuts) - 1, max_size=len(cuts) - 1))
     copies[len(copies) // 2] = 1
     return tokens_at(np.repeat(cuts[:-1], copies), np.repeat(cuts[1:], copies))
 
@@ -70,6 +73,21 @@ def test_a_students_windows_share_all_of_the_probability(ours, theirs, room, tem
     teacher = random_teacher(theirs, 999, 0)
     targets = [carried(teacher, ours, window, temperature) for window in windows_of(ours, room, 0)]
     assert sum(target.boundaries.sum(axis=1) for target in targets) == pytest.approx([1, 1])
+
+
+# No window's edge may fall within one character here: neither side of it would hold that answer.
+@given(tokenizations(repeats=1), tokenizations(repeats=1), rooms, rooms, overlaps, st.data())
+def test_a_sure_answer_survives_other_tokens_and_other_windows_at_once(ours, theirs, room, their_room, overlap, data):
+    token, teacher = data.draw(st.integers(0, len(theirs.ids) - 1)), []
+    for each in random_teacher(theirs, their_room, overlap):
+        is_answer = each.starts == theirs.starts[token]
+        sure = scipy.special.log_softmax(np.tile(50.0 * is_answer, (2, 1)), axis=1)
+        teacher.append(each._replace(log_probabilities=sure, no_answer_logit=-20.0 if is_answer.any() else 20.0))
+    # The student's windows share one tokenization, so together they must get what one long window would.
+    whole = carried(teacher, ours, windows_of(ours, 999, 0)[0], 1).boundaries
+    parts = np.hstack([carried(teacher, ours, window, 1).boundaries for window in windows_of(ours, room, 0)])
+    assert whole.max(axis=1).min() > 0.1
+    assert (parts * (whole > 1e-6)).sum(axis=1).min() > 0.999
 
 
 @given(tokenizations(), rooms, overlaps, temperatures)
@@ -160,20 +178,10 @@ def test_a_student_learns_without_labels_and_the_teacher_reads_once(student_reci
     assert (read[4:], damaged.read_bytes()) == (["what-25"], intact)
 
 
-def test_a_run_keeps_to_its_teacher_and_never_replaces_it(student_recipe, run, tmp_path, monkeypatch):
-    teacher = qajax.export(run.folder, tmp_path / "teacher")
-    config = qajax.load_config(student_recipe, {"distill.teacher": teacher})
-    monkeypatch.setattr("qajax.runs.run.fit", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        qajax.train(config, tmp_path / "student")
-    changed = qajax.reinit(qajax.load(teacher), "heads/answerability/*", 0)
-    qajax.export(changed, teacher, overwrite=True)
-    with pytest.raises(QajaxError, match="teacher: its weights have changed"):
-        qajax.train(config, tmp_path / "student")
-
+def test_a_run_never_replaces_its_teacher(student_recipe, run, tmp_path):
     own = shutil.copytree(run.folder, tmp_path / "own")
     with pytest.raises(QajaxError, match=r"is also distill\.teacher"):
-        qajax.train(qajax.load_config(config, {"distill.teacher": own}), own, overwrite=True)
+        qajax.train(qajax.load_config(student_recipe, {"distill.teacher": own}), own, overwrite=True)
     assert fingerprint(qajax.load(own).params) == fingerprint(qajax.load(run.folder).params)
 
 
@@ -220,3 +228,34 @@ def test_unlabelled_questions_join_the_training_set_but_never_leak_the_holdout(t
     assert "4 unlabelled questions are left out" in caplog.text
     with pytest.raises(QajaxError, match="4 questions are unlabelled"):
         load_splits(config)
+
+    as_file = config.model_copy(update={"holdout": str(toy.write_squad(tmp_path / "held.json", labelled[:2]))})
+    train, holdout, _ = load_splits(as_file, has_teacher=True, more=more)
+    assert not {question.context for question in train.questions if question.answers is None} & holdout.contexts()
+
+
+@pytest.mark.parametrize("has_judge", [True, False])
+def test_an_unlabelled_question_on_a_related_paragraph_is_never_given_a_label(has_judge):
+    data = QuestionSet("asked", unlabelled(toy.shop_questions(15)))
+    pairs = [q for q in with_negatives(data, 0.25, 0, has_judge=has_judge).questions if "another paragraph" in q.id]
+    assert (len(pairs), {question.answers for question in pairs}) == (10, {None if has_judge else ()})
+    assert any(question.context in data.contexts() for question in pairs) == has_judge
+
+
+def test_a_study_resumes_with_unlabelled_questions_but_not_with_another_teacher(
+    recipe_file, student_recipe, run, tmp_path, monkeypatch
+):
+    teacher, study = qajax.export(run.folder, tmp_path / "teacher"), tmp_path / "study.yaml"
+    taught = {"distill.teacher": str(teacher), "distill.unlabelled": student_recipe.data.train}
+    study.write_text(json.dumps({"recipe": str(recipe_file), "seeds": [0], "variants": {"a": None, "b": taught}}))
+    monkeypatch.setattr("qajax.runs.run.fit", lambda *_: 1 / 0)
+    monkeypatch.setattr(teacher_module.TeacherOutputs, "fill", lambda *_: None)
+    for job in plan_sweep(study, tmp_path / "out").jobs:
+        with pytest.raises(ZeroDivisionError):
+            qajax.train(job.config, job.folder)
+    monkeypatch.setattr("qajax.studies.sweep.has_manifest", lambda *_: True)
+    assert len(plan_sweep(study, tmp_path / "out").jobs) == 2
+    qajax.export(qajax.reinit(qajax.load(teacher), "heads/answerability/*", 0), teacher, overwrite=True)
+    for again in (lambda: plan_sweep(study, tmp_path / "out"), lambda: qajax.train(job.config, job.folder)):
+        with pytest.raises(QajaxError, match="teacher: its weights have changed"):
+            again()

@@ -20,13 +20,15 @@ _TRIES = 8
 _STREAM = 2  # This seeds a random stream that is separate from the training sampler's.
 
 
-def with_negatives(data: QuestionSet, share: float, seed: int, scored: Sequence[QuestionSet] = ()) -> QuestionSet:
+def with_negatives(
+    data: QuestionSet, share: float, seed: int, scored: Sequence[QuestionSet] = (), has_judge: bool = False
+) -> QuestionSet:
     """Returns `data` plus copies of its questions on other paragraphs, until `share` of all questions are unanswerable.
 
     A model declines such pairs so easily that they give almost no gradient, and it would still drift towards answering.
     So some near misses, the shipped sample's unanswerable questions, are added too. A paragraph of the sample is not
-    used if `data` or one of the `scored` sets has it. An unlabelled question counts as answerable, and its copy is
-    unlabelled too, since nothing shows that the other paragraph lacks the answer.
+    used if `data` or one of the `scored` sets has it. An unlabelled question counts as answerable. Nothing shows
+    that another paragraph of `data` lacks its answer, so it gets one only with `has_judge`: a teacher that declines.
     """
     answerable = sum(not question.is_unanswerable for question in data.questions)
     wanted = math.ceil(answerable * share / (1 - share)) - (len(data.questions) - answerable)
@@ -37,14 +39,16 @@ def with_negatives(data: QuestionSet, share: float, seed: int, scored: Sequence[
     sample = read_questions("sample:train")
     sample = sample.without_paragraphs({each for each in sample.contexts() if comparable(each) in taken})
     rng = np.random.default_rng([seed, _STREAM])
-    pairs = _mismatched_pairs(data, sorted(sample.contexts()), wanted, rng)
+    pairs = _mismatched_pairs(data, sorted(sample.contexts()), wanted, rng, has_judge)
     unanswerable = [question for question in sample.questions if question.is_unanswerable]
     drawn = (unanswerable[index] for index in rng.permutation(len(unanswerable))[: min(wanted, _MOST_NEAR_MISSES)])
     near_misses = [Question(f"{each.id} of the sample", each.text, each.context, ()) for each in drawn]
     return data.with_questions([*data.questions, *pairs, *near_misses])
 
 
-def _mismatched_pairs(data: QuestionSet, unrelated: list[str], count: int, rng: np.random.Generator) -> list[Question]:
+def _mismatched_pairs(
+    data: QuestionSet, unrelated: list[str], count: int, rng: np.random.Generator, has_judge: bool
+) -> list[Question]:
     """Returns up to `count` of the answerable questions, each paired with a paragraph that lacks its answer.
 
     Some get another paragraph of `data`, so that the model learns that being on topic does not imply an answer. Most
@@ -64,9 +68,10 @@ def _mismatched_pairs(data: QuestionSet, unrelated: list[str], count: int, rng: 
     pairs = []
     for number, index in enumerate(rng.permutation(len(answerable))[:count]):
         question = answerable[index]
-        pools = (own, unrelated) if number % _OWN_EVERY == 0 else (unrelated, own)
+        related = own if has_judge or question.answers is not None else []
+        pools = (related, unrelated) if number % _OWN_EVERY == 0 else (unrelated, related)
         drawn = [pool[place] for pool in pools if pool for place in rng.integers(len(pool), size=_TRIES)]
         if paragraph := next((each for each in drawn if lacks_answer(each, question)), None):
-            answers = None if question.answers is None else ()
+            answers = None if has_judge and question.answers is None else ()
             pairs.append(Question(f"{question.id} on another paragraph", question.text, paragraph, answers))
     return pairs

@@ -30,7 +30,7 @@ def load_splits(config: DataConfig, has_teacher: bool = False, more: str | None 
         return read_questions(source, config.skip_bad).require_labels()
 
     train, holdout, key = read_questions(config.train, config.skip_bad, for_training=True), None, config.text_key
-    unlabelled, held_out = [read_unlabelled(more, config.skip_bad)] if more else [], set[str]()
+    unlabelled = [read_unlabelled(more, config.skip_bad)] if more else []
     if has_teacher and (parts := split_by_labels(train))[1].questions:
         train, unlabelled = parts[0], [parts[1], *unlabelled]
     train = train.require_labels()
@@ -38,11 +38,10 @@ def load_splits(config: DataConfig, has_teacher: bool = False, more: str | None 
         holdout = read(config.holdout)
     elif config.holdout and train.questions:
         train, holdout = hold_out(train, config.holdout, config.sample_seed, key)
-        held_out = set(map(key, holdout.contexts()))
     elif config.holdout:
         log.warning(f"{train.source}: has no labels to hold out, so the run keeps its last checkpoint, unscored.")
     for part in unlabelled:
-        train = with_unlabelled(train, part, held_out, key)
+        train = with_unlabelled(train, part, holdout, key)
     evaluation = read(config.eval) if config.eval else None
 
     splits = Splits(

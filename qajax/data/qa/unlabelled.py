@@ -30,8 +30,9 @@ def read_unlabelled(source: str, skip_bad: bool) -> QuestionSet:
     )
 
 
-def with_unlabelled(train: QuestionSet, more: QuestionSet, held_out: set[str], key: TextKey) -> QuestionSet:
-    """Returns `train` and `more` as one set, without the paragraphs whose `key` is in `held_out`."""
+def with_unlabelled(train: QuestionSet, more: QuestionSet, holdout: QuestionSet | None, key: TextKey) -> QuestionSet:
+    """Returns `train` and `more` as one set, without those paragraphs of `more` that the holdout has."""
+    held_out = set(map(key, holdout.contexts() if holdout else ()))
     paragraphs = more.contexts().union(*more.articles.values())
     kept = more.without_paragraphs({text for text in paragraphs if key(text) in held_out})
     if left_out := len(more.questions) - len(kept.questions):
@@ -40,4 +41,5 @@ def with_unlabelled(train: QuestionSet, more: QuestionSet, held_out: set[str], k
         title: tuple(dict.fromkeys([*train.articles.get(title, ()), *kept.articles.get(title, ())]))
         for title in {**train.articles, **kept.articles}
     }
-    return replace(train, questions=[*train.questions, *kept.questions], articles=articles)
+    source = train.source if more.source == train.source else f"{train.source} with {more.source}"
+    return replace(train, source=source, questions=[*train.questions, *kept.questions], articles=articles)

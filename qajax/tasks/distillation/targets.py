@@ -17,6 +17,9 @@ from qajax.tasks.span_qa.distributions import WindowDistributions
 
 _LEAST_SHARE = 1e-12
 
+_Placed = tuple[WindowDistributions, Int[np.ndarray, "2 tokens"]]
+"""One of the teacher's windows, with the student's tokens at which each of its own tokens starts and ends."""
+
 
 class Target(NamedTuple):
     """What a teacher says of one of the student's windows, at the recipe's temperature."""
@@ -29,11 +32,7 @@ class Target(NamedTuple):
 def carried(teacher: Sequence[WindowDistributions], tokens: Tokens, window: Window, temperature: float) -> Target:
     """Returns the target for `window`, which is a range of the student's `tokens`, from one teacher's windows."""
     first, end = window.first, window.first + window.size
-    placed = [(each, _student_tokens(each, tokens)) for each in teacher]
-    overlapping = [(each, places) for each, places in placed if places.min() < end and places.max() >= first]
-    # A teacher's window that holds all of the student's has seen what the student sees, so it alone is asked.
-    holding = [(each, places) for each, places in overlapping if places.min() <= first and places.max() >= end - 1]
-    chosen = [min(holding, key=lambda pair: np.ptp(pair[1]))] if holding else overlapping
+    chosen = _windows_to_ask([(each, _student_tokens(each, tokens)) for each in teacher], first, end)
     boundaries = np.zeros((2, window.size))
     if not chosen:  # The teacher's tokenizer finds no text here.
         return Target(boundaries, -np.log(_LEAST_SHARE) / temperature)
@@ -57,6 +56,24 @@ def averaged(targets: Sequence[Target], can_decline: Sequence[bool]) -> Target:
     """Returns the mean of several teachers' targets. One that never declines has no say in declining."""
     logits = [target.no_answer_logit for target, declines in zip(targets, can_decline, strict=True) if declines]
     return Target(np.mean([target.boundaries for target in targets], axis=0), float(np.mean(logits or [0.0])))
+
+
+def _windows_to_ask(placed: Sequence[_Placed], first: int, end: int) -> Sequence[_Placed]:
+    """Returns the teacher's windows that have a say on the student's tokens from `first` up to `end`.
+
+    One that holds all of those tokens has seen what the student sees, so it alone is asked.
+    """
+    overlapping = [(each, places) for each, places in placed if places.min() < end and places.max() >= first]
+    # A window may hold only a part of the student's first or last token, so the characters are compared too.
+    reaching = [(each, ((first <= places) & (places < end)).any(axis=0)) for each, places in overlapping]
+    earliest = min((each.starts[inside].min() for each, inside in reaching if inside.any()), default=0)
+    latest = max((each.ends[inside].max() for each, inside in reaching if inside.any()), default=0)
+    holding = [
+        (each, places)
+        for each, places in overlapping
+        if places.min() <= first and places.max() >= end - 1 and each.starts[0] <= earliest and each.ends[-1] >= latest
+    ]
+    return [min(holding, key=lambda pair: np.ptp(pair[1]))] if holding else overlapping
 
 
 def _with_outside(no_answer_logit: float, outside: float) -> float:

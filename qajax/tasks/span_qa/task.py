@@ -84,7 +84,7 @@ class SpanTask:
         samples_negatives = reader.paragraph_sampling != "own" and has_distractors(train)
         if reader.abstains and not samples_negatives and known_threshold not in (None, math.inf):
             scored = [part for part in (splits.holdout, splits.eval) if part]
-            train = with_negatives(train, data.min_unanswerable, seed, scored)
+            train = with_negatives(train, data.min_unanswerable, seed, scored, teacher_threshold < math.inf)
         self._negatives = len(train.questions) - len(splits.train.questions)
 
         self._sampler = sampler = Sampler(
