@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from functools import partial
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ _importing: ContextVar[str | None] = ContextVar("importing", default=None)
 def import_plugin(name: str) -> None:
     """Imports a Python file, or a module by its dotted name. As for a script, a file may import its neighbours."""
     path = Path(name).expanduser()
-    is_file = path.suffix == ".py"
+    is_file = path.suffix.lower() == ".py"
     if not (path.is_file() if is_file else all(map(str.isidentifier, name.split(".")))):
         raise QajaxError(f"--plugin {name}: is neither a .py file nor the name of a module.")
     # The folder goes last, so that no file beside the plugin can take the place of a package that qajax needs.
@@ -41,11 +42,10 @@ def import_plugin(name: str) -> None:
 def _import_file(path: Path) -> None:
     # The file's own name could be that of a module that is already imported, such as `optax` or `model`.
     name = f"qajax_plugin_{path.stem}"
-    spec = importlib.util.spec_from_file_location(name, path)
+    spec = importlib.util.spec_from_loader(name, loader := SourceFileLoader(name, str(path)))
     assert spec is not None
-    assert spec.loader is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
 
 
 def origin(registered: type) -> str | None:

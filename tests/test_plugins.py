@@ -108,9 +108,9 @@ def test_every_command_takes_a_plugin(cli):
 
 def test_a_plugin_is_a_file_or_a_module_and_may_import_its_neighbours(cli, tmp_path, monkeypatch):
     (tmp_path / "my_rates.py").write_text("import optax, qajax\nqajax.register_optimizer('sgd', optax.sgd)\n")
-    (tmp_path / "json.py").write_text("import my_rates\n")
+    (tmp_path / "json.PY").write_text("import my_rates\n")
     monkeypatch.chdir(tmp_path)
-    for name in ("my_rates", tmp_path / "json.py"):
+    for name in ("my_rates", tmp_path / "json.PY"):
         assert cli("recipes", "--plugin", name).status == 0
         assert OPTIMIZERS._functions.pop("sgd") is optax.sgd
         del sys.modules["my_rates"]
