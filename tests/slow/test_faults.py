@@ -162,6 +162,20 @@ def test_two_hosts_stop_together_resume_and_match_one_process(recipe_file, tmp_p
     assert len({(tmp_path / name / "predictions.jsonl").read_text() for name in ("one", "two")}) == 1
 
 
+def test_two_hosts_share_a_teachers_outputs_and_match_one_process(run, recipe_file, tmp_path):
+    taught = recipe_file, f"distill.teacher={run.folder}", "train.max_steps=30"
+    with started("train", *taught, "--out", tmp_path / "one", devices=2) as process:
+        assert ended(process)[0] == 0
+    for reads in (True, False):
+        with two_hosts(*taught, folder=tmp_path / "two") as processes:
+            (status, _, err), (other_status, _, other_err) = map(ended, processes)
+        assert (status, other_status, "The teacher reads" in err) == (0, 0, reads), err + other_err
+        assert_identical(tmp_path / "two", tmp_path / "one")
+        # The second time, only the leader has the outputs, and training starts again from them.
+        (tmp_path / "two/result.json").unlink()
+        shutil.rmtree(tmp_path / "two/checkpoints")
+
+
 @pytest.mark.parametrize("cache", ["default", "own", "shared"])
 def test_hosts_use_a_compilation_cache_only_if_they_share_it(recipe_file, tmp_path, monkeypatch, cache):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
