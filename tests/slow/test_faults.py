@@ -179,6 +179,7 @@ def test_two_hosts_share_a_teachers_outputs_and_match_one_process(run, recipe_fi
 @pytest.mark.parametrize("cache", ["default", "own", "shared"])
 def test_hosts_use_a_compilation_cache_only_if_they_share_it(recipe_file, tmp_path, monkeypatch, cache):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")  # What is cached must not depend on speed.
     variables = [{"XDG_CACHE_HOME": str(tmp_path / f"home{host}")} for host in (0, 1)]
     if cache != "default":
         variables = [
