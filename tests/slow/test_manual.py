@@ -95,7 +95,7 @@ def at_toy_size(command, checkpoint, run):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem)
 def test_a_pages_commands_run_in_order(page, workspace, cli, checkpoint, run, word_runs):
     written = {command[command.index("--out") + 1] for command in commands(page) if "--out" in command}
-    from_other_pages = {word for command in commands(page) for word in command} - written
+    from_other_pages = {word.rpartition("=")[2] for command in commands(page) for word in command} - written
     for name in from_other_pages & {"runs/albert", "runs/docqa", "runs/shared-norm"}:
         shutil.copytree((run if name == "runs/albert" else word_runs("docqa")).folder, name)
     if "exports/albert" in from_other_pages:
