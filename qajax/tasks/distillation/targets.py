@@ -32,7 +32,10 @@ class Target(NamedTuple):
 def carried(teacher: Sequence[WindowDistributions], tokens: Tokens, window: Window, temperature: float) -> Target:
     """Returns the target for `window`, which is a range of the student's `tokens`, from one teacher's windows."""
     first, end = window.first, window.first + window.size
-    chosen = _windows_to_ask([(each, _student_tokens(each, tokens)) for each in teacher], first, end)
+    # A long context has many windows, and only those between the neighbouring tokens need to be placed.
+    after, before = tokens.starts[first - 1] if first else 0, tokens.ends[end] if end < len(tokens.ends) else np.inf
+    near = [each for each in teacher if each.ends[-1] >= after and each.starts[0] <= before]
+    chosen = _windows_to_ask([(each, _student_tokens(each, tokens)) for each in near], first, end)
     boundaries = np.zeros((2, window.size))
     if not chosen:  # The teacher's tokenizer finds no text here.
         return Target(boundaries, -np.log(_LEAST_SHARE) / temperature)
