@@ -12,9 +12,9 @@ from jaxtyping import Bool, Float, Int
 from qajax.data.batching.windows import Window, Windows, cut_windows
 from qajax.data.formats.in_memory import DataSource
 from qajax.data.qa.questions import Question, QuestionSet
-from qajax.data.qa.sources import read_questions
 from qajax.data.tokenizers.tokens import NULL_POSITION, ReaderBatch
 from qajax.errors import QajaxError, fault_list, first_few, quoted
+from qajax.inference.reader import as_questions
 from qajax.kinds import kind_of
 from qajax.model import Model
 
@@ -107,7 +107,7 @@ def encode(model: Model, rows: DataSource | QuestionSet, *, length: int | None =
         )
     limit = model.config.reader.longest_input
     kind_of(model.config).check_fits(model)
-    data = rows if isinstance(rows, QuestionSet) else read_questions(rows)
+    data = as_questions(rows)
     windows = _with_every_question(cut_windows(data.questions, model.tokenizer, model.config.windows))
     longest = int(windows.lengths().max(initial=1))
     if length is not None and (type(length) is not int or not longest <= length <= limit):

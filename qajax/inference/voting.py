@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from itertools import compress
 from statistics import fmean
 
+from qajax.tasks.span_qa.evidence import log_sum_exp
 from qajax.tasks.span_qa.prediction import Prediction, Span
 from qajax.tasks.span_qa.probabilities import ScoredAnswer
 
@@ -27,7 +28,7 @@ def pooled_spans(lists: Sequence[Sequence[Span]], depth: int, n_best: int) -> li
     lists = [spans for spans in lists if spans]
     if not lists:
         return []
-    totals = [_log_sum_exp([span.score for span in spans[:depth]]) for spans in lists]
+    totals = [log_sum_exp([span.score for span in spans[:depth]]) for spans in lists]
     # Putting the mean total back keeps the scores of different passages comparable, as each member's own are.
     level = fmean(totals) - math.log(len(lists))
 
@@ -36,7 +37,7 @@ def pooled_spans(lists: Sequence[Sequence[Span]], depth: int, n_best: int) -> li
         for spans, total in zip(lists, totals, strict=True):
             for span in spans[:limit]:
                 votes[span.start, span.end, span.text].append(span.score - total)
-        scores = {place: _log_sum_exp(each) + level for place, each in votes.items()}
+        scores = {place: log_sum_exp(each) + level for place, each in votes.items()}
         return dict(sorted(scores.items(), key=lambda item: (-item[1], item[0])))
 
     scores = scores_within(depth)
@@ -53,7 +54,7 @@ def pooled_no_answer_score(predictions: Sequence[Prediction], thresholds: Sequen
     member alone would begin to abstain.
     """
     margins = [each.no_answer_score - threshold for each, threshold in zip(predictions, thresholds, strict=True)]
-    abstaining, answering = (_log_sum_exp([_log_sigmoid(sign * each) for each in margins]) for sign in (1, -1))
+    abstaining, answering = (log_sum_exp([_log_sigmoid(sign * each) for each in margins]) for sign in (1, -1))
     return abstaining - answering + fmean(thresholds)
 
 
@@ -90,13 +91,6 @@ def _mean_answers(lists: Sequence[Sequence[ScoredAnswer]]) -> list[ScoredAnswer]
         for same in votes.values()
     ]
     return sorted(means, key=rank)
-
-
-def _log_sum_exp(scores: Sequence[float]) -> float:
-    highest = max(scores)
-    return (
-        highest + math.log(math.fsum(math.exp(each - highest) for each in scores)) if highest > -math.inf else highest
-    )
 
 
 def _log_sigmoid(log_odds: float) -> float:

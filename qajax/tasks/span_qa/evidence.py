@@ -33,11 +33,12 @@ def evidence(predictions: Sequence[Prediction], abstains: bool, of: tuple[str, f
     agrees = same_words(text, texts)
     agreeing = [*compress(scores, agrees)] or [margin]
     others = [*compress(scores, map(not_, agrees)), *[0.0] * abstains]
-    return min(max(_log_sum_exp(agreeing) - _log_sum_exp(others), -_CERTAIN), _CERTAIN)
+    return min(max(log_sum_exp(agreeing) - log_sum_exp(others), -_CERTAIN), _CERTAIN)
 
 
-def _log_sum_exp(scores: Sequence[float]) -> float:
+def log_sum_exp(scores: Sequence[float]) -> float:
+    """Returns the log of the sum of the scores' exponentials. The sum is exact, so their order changes nothing."""
     highest = max(scores, default=-math.inf)
-    return (
-        highest + math.log(sum([math.exp(score - highest) for score in scores])) if math.isfinite(highest) else highest
-    )
+    if not math.isfinite(highest):
+        return highest
+    return highest + math.log(math.fsum([math.exp(score - highest) for score in scores]))
