@@ -2,7 +2,9 @@
 
 Run it once for each released format, with that release and its `tests/` first on PYTHONPATH:
 
-    python tests/released/write_fixtures.py tests/released/format-1.tar.gz
+    python tests/released/write_fixtures.py tests/released/format-2.tar.gz
+
+Each archive was written by this script as it was in the commit that added the archive.
 """
 
 import json
@@ -20,6 +22,7 @@ import toy
 import yaml
 
 import qajax
+from qajax.data.qa.questions import Gold, Question
 from qajax.training import loop
 
 TRAIN = {"max_steps": 40, "batch_size": 8, "precision": "float32", "eval_every": 20, "checkpoint_every": 20}
@@ -36,6 +39,13 @@ RECIPES = {
     # It starts from a model that can abstain, and has no unanswerable question of its own.
     "tuned": READER
     | {"model": {"pretrained": "exports/albert-hf"}, "data": {"train": "answerable.json", "eval": "dev.json"}},
+    "student": READER | {"model": {"pretrained": "albert"}, "distill": {"teacher": "exports/albert"}},
+    "passages": READER
+    | {
+        "model": {"pretrained": "albert"},
+        "data": {"train": "passages.json", "eval": "dev.json", "holdout": 0.2},
+        "windows": {"max_length": 64, "max_question_length": 12},
+    },
     "bidaf": WORDS | {"model": {"type": "bidaf", **SMALL}},
     "docqa": WORDS | {"model": {"type": "docqa", "mode": "shared-norm", **SMALL}},
     "gpt": {
@@ -54,6 +64,18 @@ STUDY = {
 }
 
 
+def overlapping_passages():
+    """Untitled passages that share a third with their neighbours. One label is longer than 50 tokens."""
+    questions = []
+    for first in range(300, 360, 10):
+        shops = toy.shop_questions(9, first)[::2]
+        for start in range(0, 7, 2):
+            context, shop = " ".join(each.context for each in shops[start : start + 3]), shops[start]
+            questions.append(replace(shop, context=context, title=""))
+    context = " ".join(f"{name} sells {thing}" for name in toy.NAMES[:3] for thing in toy.THINGS)
+    return [*questions, Question("long", "Why?", context, (Gold(context, 0),))]
+
+
 def write_inputs():
     toy.write_checkpoint(Path("albert"))
     toy.write_corpus(Path("corpus"), 3)
@@ -65,6 +87,7 @@ def write_inputs():
     answerable = [q for q in toy.shop_questions(20, first=200) if q.answers]
     twins = [replace(q, id=f"{q.id}-twin", context=f"{q.context} ") for q in answerable]
     toy.write_squad(Path("answerable.json"), answerable + twins)
+    toy.write_squad(Path("passages.json"), overlapping_passages())
     for name, values in (RECIPES | {"study": STUDY}).items():
         Path(f"{name}.yaml").write_text(yaml.safe_dump(values))
 
@@ -96,7 +119,10 @@ def write_models():
         qajax.export(model, f"exports/{name}")
         if name == "albert":
             qajax.export(model, "exports/albert-hf", format="hf")
+    qajax.export(["exports/albert", "exports/bidaf"], "exports/ensemble")
     qajax.sweep("study.yaml", "study")
+    for folder in ("study", "runs/albert", "exports/albert"):
+        qajax.report(folder)
     Path("expected.json").write_text(json.dumps(expected))
 
 
