@@ -8,7 +8,7 @@ import os
 import re
 import zlib
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -63,10 +63,17 @@ def encoding_of(content: bytes) -> str:
     return json.detect_encoding(content[:4]).removesuffix("-sig")
 
 
-def files_under(root: Path, seen: set[str]) -> Iterator[Path]:
+def _warn_of_entry(_: Path, error: QajaxError) -> None:
+    log.warning(f"Skipped {error}")
+
+
+def files_under(
+    root: Path, seen: set[str], on_error: Callable[[Path, QajaxError], None] = _warn_of_entry
+) -> Iterator[Path]:
     """Yields the files under `root` in order of name, skipping hidden entries.
 
-    `seen` collects the real paths visited, so a file is yielded only once however many links lead to it.
+    `seen` collects the real paths visited, so a file is yielded only once however many links lead to it. `on_error`
+    is told of each folder that cannot be listed, and of each entry that is neither a file nor a folder.
     """
     waiting = [root]
     while waiting:
@@ -80,9 +87,10 @@ def files_under(root: Path, seen: set[str]) -> Iterator[Path]:
             elif path.is_file():
                 yield path
             else:
-                log.warning(f"Skipped {path}: is not a regular file.")
+                kind = "is a broken link" if path.is_symlink() and not path.exists() else "is not a regular file"
+                on_error(path, QajaxError(f"{path}: {kind}."))
         except OSError as error:
-            log.warning(f"Skipped {path}: cannot be read: {error.strerror}.")
+            on_error(path, QajaxError(f"{path}: cannot be read: {error.strerror}."))
 
 
 def head_of(path: Path) -> bytes:

@@ -111,15 +111,11 @@ def _read_questions(file: str) -> Sequence[tuple[str | None, str]]:
 
 def _read_collection(paths: Sequence[str], own_files: Sequence[str]) -> Any:
     """Returns the documents, without the questions or earlier answers in `own_files`, which may lie among them."""
-    from qajax.documents.collection import Collection
     from qajax.documents.extraction import document_from_bytes
     from qajax.documents.folders import read_documents
 
-    files = [path for path in paths if path != "-"]
-    documents = read_documents(files, except_for=own_files) if files else []
-    if "-" in paths:
-        documents.append(document_from_bytes(read_standard_input(), NAME))
-    return Collection(documents)
+    piped = [document_from_bytes(read_standard_input(), NAME)] if "-" in paths else []
+    return read_documents([path for path in paths if path != "-"], except_for=own_files, also=piped)
 
 
 def _answer_text(answer: Mapping[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """The `qajax text` command, which prints the text that qajax extracts from a file."""
 
 import os
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -17,7 +18,7 @@ def text(
     as_json: Json = False,
 ) -> None:
     """Print the text that `ask` reads in a file."""
-    from qajax.documents.extraction import document_from_bytes, read_document
+    from qajax.documents.extraction import document_from_bytes, read_document, warn_of
     from qajax.documents.passages import shown_text
 
     if file == "-":
@@ -26,10 +27,12 @@ def text(
         document = read_document(path)
     else:
         raise QajaxError(f"{path}: {'is not a regular file' if os.path.lexists(path) else 'no such file'}.")
+    warn_of(document.skipped)
     fields = {
         "source": document.source,
         "text": document.text,
         "page_starts": list(document.page_starts),
         "hidden": list(document.hidden),
+        "skipped": [asdict(each) for each in document.skipped],
     }
     printing.show(fields, shown_text(document).replace("\r\n", "\n").replace("\r", "\n").rstrip("\n"), as_json)

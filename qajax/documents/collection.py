@@ -12,7 +12,7 @@ import numpy as np
 import regex
 
 from qajax.data.qa.ranking import STOP_WORDS
-from qajax.documents.document import Document
+from qajax.documents.document import Document, Skipped
 from qajax.documents.passages import Passage, cut_passages
 
 _SATURATION, _LENGTH_WEIGHT = 0.9, 0.4  # These are BM25's k1 and b, at their usual values for passages.
@@ -29,8 +29,12 @@ _LETTER = r"[^\W\d_]"
 class Collection:
     """Documents cut into passages and indexed for search. `Reader.index` makes one, and any reader can use it."""
 
-    def __init__(self, documents: Sequence[Document], *, is_retrieved: bool = False) -> None:
+    def __init__(
+        self, documents: Sequence[Document], *, skipped: Sequence[Skipped] = (), is_retrieved: bool = False
+    ) -> None:
         self.documents = documents
+        self.skipped: tuple[Skipped, ...] = (*skipped, *(part for document in documents for part in document.skipped))
+        """The files that could not be read, and then the pages and other parts of the documents that could not."""
         self.passages = [passage for document in documents for passage in cut_passages(document)]
         self.is_retrieved = is_retrieved
         """Whether the user's own retriever chose the passages. It may match by meaning, so BM25 must not drop any."""

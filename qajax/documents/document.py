@@ -1,11 +1,12 @@
-"""The `Document` type, which holds a document's text and maps offsets to pages."""
+"""The `Document` type, which holds a document's text, and `Skipped`, which names what could not be read."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 Span = tuple[int, int]
 """The start and the exclusive end of a stretch of a document's text."""
@@ -34,6 +35,25 @@ class Edit(NamedTuple):
     text: str
 
 
+@dataclass(frozen=True)
+class Skipped:
+    """A file, or a part of one, that could not be read, so that no answer can come from it."""
+
+    source: str
+    """The file or folder. An attachment is named after its mail, as in "trip.eml, attachment map.png"."""
+    page: int | None
+    """The number, from 1, of the page of a PDF, or None if what was skipped is no single page."""
+    cause: str
+    """A sentence that says why, without the name."""
+
+    @classmethod
+    def of_error(cls, source: str, error: Exception) -> Self:
+        """Returns the record of a file that was refused with a message of the form "name[, place]: cause"."""
+        cause = str(error).removeprefix(source).lstrip(":, ")
+        cause = re.sub(r"^(?=(?:is|has|holds|cannot) )", "it ", cause)
+        return cls(source, None, cause[:1].upper() + cause[1:])
+
+
 @dataclass(frozen=True, eq=False)
 class Document:
     text: str = field(repr=False)
@@ -47,6 +67,8 @@ class Document:
     """The rows of the tables in `text`, in order. A model sees each of their cells after its heading."""
     edits: Sequence[Edit] = field(default=(), repr=False)
     """The tags and entities in `text` that are not hidden, in order and apart."""
+    skipped: Sequence[Skipped] = field(default=(), repr=False)
+    """The parts of the file that could not be read, such as scanned pages and attachments."""
 
     @cached_property
     def blanked(self) -> str:

@@ -1,19 +1,21 @@
 """Reads a file of any supported format into a `Document`."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from qajax.documents.document import Document
+from qajax.documents.document import Document, Skipped
 from qajax.documents.formats.delimited import delimited_document
 from qajax.documents.formats.detection import format_of, refuse_binary
 from qajax.documents.formats.html import html_text
-from qajax.documents.formats.mail import mail_text
+from qajax.documents.formats.mail import mail_document
 from qajax.documents.formats.markdown import markdown_document
 from qajax.documents.formats.pdf import pdf_document
 from qajax.documents.formats.rtf import rtf_text
-from qajax.documents.formats.word import word_text
-from qajax.documents.passages import shown_text
-from qajax.errors import QajaxError
+from qajax.documents.formats.word import word_document
+from qajax.errors import QajaxError, first_few
 from qajax.files import decode_text, head_of, read_bytes, size_limit, too_large, unpacked
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,16 @@ def document_from_bytes(content: bytes, name: str) -> Document:
     return _extract(unpacked(content, name), name)
 
 
+def warn_of(skipped: Sequence[Skipped]) -> None:
+    """Logs a warning for each thing that was skipped. The pages of one file share a warning."""
+    pages = defaultdict[tuple[str, str], list[str]](list)
+    for each in skipped:
+        pages[each.source, each.cause] += [str(each.page)] if each.page else []
+    for (source, cause), numbers in pages.items():
+        place = f", page{'s' * (len(numbers) > 1)} {first_few(numbers)}" if numbers else ""
+        log.warning(f"Skipped {source}{place}: {cause}")
+
+
 def _extract(content: bytes, name: str, depth: int = 0) -> Document:
     """Returns the document in unpacked `content`. `depth` counts the mails to which it is attached."""
     match kind := format_of(content, name):
@@ -40,7 +52,7 @@ def _extract(content: bytes, name: str, depth: int = 0) -> Document:
         case "html":
             document = Document(html_text(content), name)
         case "word":
-            document = Document(word_text(content, name), name)
+            document = word_document(content, name)
         case "rtf":
             document = Document(rtf_text(content, name), name)
         case "mail":
@@ -53,9 +65,8 @@ def _extract(content: bytes, name: str, depth: int = 0) -> Document:
     if not document.blanked.strip():
         raise QajaxError(f"{name}: has no text.")
     if kind in ("html", "mail", "rtf") and (count := document.text.count("\ufffd")):
-        log.warning(
-            f"{name}: {count:,} of its characters are unreadable, so the encoding that it declares may be wrong."
-        )
+        cause = f"{count:,} of its characters are unreadable, so the encoding that it declares may be wrong."
+        document = replace(document, skipped=[*document.skipped, Skipped(name, None, cause)])
     return document
 
 
@@ -63,14 +74,14 @@ def _mail_document(content: bytes, name: str, depth: int) -> Document:
     """Reads a mail, whose attachments share one size limit."""
     left = size_limit()
 
-    def read_attachment(packed: bytes, attachment: str) -> str:
+    def read_attachment(packed: bytes, attachment: str) -> Document:
         nonlocal left
         if depth >= _DEEPEST_ATTACHMENT:
             raise QajaxError(f"{attachment}: is inside too many other attachments. Save it as a file of its own.")
         if left < 0 or (left := left - len(inside := unpacked(packed, attachment))) < 0:
-            raise too_large(name)
+            raise too_large(attachment)
         document = _extract(inside, attachment, depth + 1)
         left -= max(len(document.text) - len(inside), 0)
-        return shown_text(document)
+        return document
 
-    return Document(mail_text(content, name, read_attachment), name)
+    return mail_document(content, name, read_attachment)

@@ -40,7 +40,7 @@ def as_collection(text: Texts) -> Collection:
         return Collection([Document(_not_a_path(each), str(name)) for name, each in text.items()])
     items = [text] if isinstance(text, os.PathLike | Retrieved) else text
     if isinstance(items, list | tuple) and all(isinstance(each, os.PathLike) for each in items):
-        return Collection(read_documents(items))
+        return read_documents(items)
     if isinstance(items, list | tuple) and all(isinstance(each, Retrieved) for each in items):
         return _retrieved(items)
     raise QajaxError(

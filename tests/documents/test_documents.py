@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 import toy
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from qajax import QajaxError
 from qajax.documents.collection import Collection
-from qajax.documents.document import Document
+from qajax.documents.document import Document, Skipped
 from qajax.documents.folders import read_documents
 from qajax.documents.passages import Passage, cut_passages, sentence_in
 
@@ -28,7 +29,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
 
 def read(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
-    return read_documents([tmp_path / name])[0]
+    return read_documents([tmp_path / name]).documents[0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -68,18 +69,45 @@ def test_a_folder_is_read_once_and_what_is_unreadable_is_named(tmp_path, caplog)
         (tmp_path / name).write_bytes(content)
     (tmp_path / "sub/loop").symlink_to(tmp_path)
     os.mkfifo(tmp_path / "pipe")
-    assert [document.text for document in read_documents([tmp_path, tmp_path / "a.txt"])] == ["a", "b"]
-    for cause in (
-        "d.png: is a binary",
-        "e.txt, line 1: byte 0xe9",
-        "f.pdf: the PDF is damaged",
-        "g.html: has no text",
-        "pipe: is not a",
-    ):
-        assert cause in caplog.text
+    (tmp_path / "sub/link").symlink_to(tmp_path / "gone")
+    collection = read_documents([tmp_path, tmp_path / "a.txt"])
+    assert [document.text for document in collection.documents] == ["a", "b"]
+    causes = {
+        "d.png": "It is a binary file",
+        "e.txt": "Line 1: byte 0xe9",
+        "f.pdf": "The PDF is damaged",
+        "g.html": "It has no text.",
+        "pipe": "It is not a regular file.",
+        "sub/link": "It is a broken link.",
+    }
+    for skipped, (name, cause) in zip(collection.skipped, causes.items(), strict=True):
+        assert (skipped.source, skipped.page, skipped.cause[: len(cause)]) == (str(tmp_path / name), None, cause)
+        assert caplog.text.count(f"{name}: {cause}") == 1
 
-    with pytest.raises(QajaxError, match="no document to read"):
-        read_documents([tmp_path / "f.pdf"])
+
+def test_a_folder_that_cannot_be_listed_is_skipped(tmp_path, monkeypatch):
+    def listing(folder, real=Path.iterdir):
+        if folder.name == "locked":  # Permissions would not stop the root user.
+            raise PermissionError(13, "Permission denied")
+        return real(folder)
+
+    (tmp_path / "locked").mkdir()
+    (tmp_path / "a.txt").write_text("a")
+    monkeypatch.setattr(Path, "iterdir", listing)
+    cause = "It cannot be read: Permission denied."
+    assert read_documents([tmp_path]).skipped == (Skipped(str(tmp_path / "locked"), None, cause),)
+
+
+def test_one_error_gives_the_causes_when_nothing_can_be_read(tmp_path, caplog):
+    with pytest.raises(QajaxError, match="there is no document to read"):
+        read_documents([tmp_path])
+    (tmp_path / "a.txt").touch()
+    with pytest.raises(QajaxError, match=r"^\S+a.txt: has no text.$"):
+        read_documents([tmp_path / "a.txt"])
+    (tmp_path / "b.png").write_bytes(b"\0\1")
+    with pytest.raises(QajaxError, match=r"no document to read.*\n.*a.txt: has no text.\n.*b.png: is a binary"):
+        read_documents([tmp_path])
+    assert not caplog.text
     with pytest.raises(QajaxError, match="gone: no such file or folder"):
         read_documents([tmp_path, tmp_path / "gone"])
 

@@ -102,9 +102,10 @@ def test_a_page_is_decoded_as_a_browser_would(declared, codec, text):
     assert read((f"<meta charset={declared}>" * bool(declared) + f"<p>{text}").encode(codec)) == text
 
 
-def test_bytes_that_belie_the_declared_encoding_are_warned_of(caplog):
-    assert read(b"<meta charset=utf-8>\xa35") == "\ufffd5"
-    assert "a.html: 1 of its characters are unreadable" in caplog.text
+def test_bytes_that_belie_the_declared_encoding_are_reported():
+    document = document_from_bytes(b"<meta charset=utf-8>\xa35", "a.html")
+    assert document.text == "\ufffd5"
+    assert document.skipped[0].cause.startswith("1 of its characters are unreadable")
 
 
 @pytest.mark.parametrize("tags", ["<div>", "<ul><li>", "<table><tr><td>"])

@@ -40,32 +40,35 @@ def test_alternatives_are_read_once_and_html_alone_is_read():
     assert read(message) == read(mail("<p>On Friday", subtype="html")) == "Subject: Outing\n\nOn Friday"
 
 
-def test_attachments_are_read_or_named(caplog):
+def test_attachments_are_read_or_named():
     message = mail("See these.")
     for name, content in (("note.docx", (CASES / "note.docx").read_bytes()), ("old.xls", b"\0\1")):
         message.add_attachment(content, maintype="application", subtype="octet-stream", filename=name)
     message.add_attachment(b"\x89PNG", maintype="image", subtype="png", filename="map.png")
     message.add_attachment("Plan,Price\nBasic,£5", subtype="csv", charset="iso-8859-1", filename="fees.csv")
     message.add_attachment(mail("Bring boots.", "Earlier"))
-    text = read(message)
+    document = document_from_bytes(bytes(message), "message")
     for part in (
         "Attachment: note.docx\n\nThe canal was closed in 1952.",
         "Basic, Price: £5.",
         "Earlier\n\nBring boots.",
     ):
-        assert part in text
-    assert "Skipped message, attachment old.xls: is a spreadsheet" in caplog.text
-    assert "are not read: map.png" in caplog.text
+        assert part in document.text
+    assert [(each.source, each.cause.split(",")[0]) for each in document.skipped] == [
+        ("message, attachment old.xls", "It is a spreadsheet"),
+        ("message, attachment map.png", "It is a picture or a recording."),
+    ]
 
 
-def test_attachments_share_the_size_limit(monkeypatch, caplog):
+def test_attachments_share_the_size_limit(monkeypatch):
     monkeypatch.setenv("QAJAX_MAX_FILE_MB", "1")
     message = mail("See these.")
     for letter in "xy":
         packed = gzip.compress(letter.encode() * 600_000)
         message.add_attachment(packed, maintype="application", subtype="gzip", filename=f"{letter}.gz")
-    assert read(message).endswith("xxx\n\nAttachment: y.gz")
-    assert "holds more than 1 MB" in caplog.text
+    document = document_from_bytes(bytes(message), "message")
+    assert document.text.endswith("xxx\n\nAttachment: y.gz")
+    assert document.skipped[0].cause.startswith("It holds more than 1 MB")
 
 
 def test_a_mailbox_gives_every_message():

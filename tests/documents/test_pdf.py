@@ -132,9 +132,9 @@ def test_a_header_comes_after_a_sentence_that_runs_on():
     ]
 
 
-def test_only_a_page_with_something_drawn_on_it_may_be_a_scan(caplog):
-    read(lines("Ada sells eggs."), [], ["72 72 300 300 re f"])
-    assert "may be scans: 3." in caplog.text
+def test_only_a_page_with_something_drawn_on_it_may_be_a_scan():
+    document = read(lines("Ada sells eggs."), [], ["72 72 300 300 re f"])
+    assert [(each.source, each.page) for each in document.skipped] == [("a.pdf", 3)]
 
 
 def test_what_only_resembles_a_running_line_stays():

@@ -3,18 +3,17 @@
 import base64
 import codecs
 import email
-import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from qajax.documents.document import Document, Skipped
 from qajax.documents.formats.html import html_text
 from qajax.documents.formats.typography import plain
-from qajax.errors import QajaxError, first_few, first_line, quoted
+from qajax.documents.passages import shown_text
+from qajax.errors import QajaxError, first_line, quoted
 from qajax.files import decode_text, encoding_of
-
-log = logging.getLogger(__name__)
 
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _NEXT_MESSAGE = re.compile(rb"(?:\A|(?<=\n))From \S+ +\w{3},? [^\n]*\d\d:\d\d[^\n]*\n(?=[\w-]+:)")
@@ -22,36 +21,34 @@ _NEXT_MESSAGE = re.compile(rb"(?:\A|(?<=\n))From \S+ +\w{3},? [^\n]*\d\d:\d\d[^\
 _NO_CHARSET = ("us-ascii", "unknown-8bit", "x-unknown", "unknown", "default", "")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 
-AttachmentReader = Callable[[bytes, str], str]
-"""A function that returns the text of a file, given its content and name."""
+AttachmentReader = Callable[[bytes, str], Document]
+"""A function that reads a file, given its content and name."""
 
 
-def mail_text(content: bytes, name: str, read_attachment: AttachmentReader) -> str:
-    """Returns each message's main headers, body and attachments. An attachment that cannot be read is warned of."""
+def mail_document(content: bytes, name: str, read_attachment: AttachmentReader) -> Document:
+    """Returns each message's main headers, body and attachments. An attachment that cannot be read is skipped."""
     import email.policy  # Only mail needs this import.
 
     is_recoded = encoding_of(content) != "utf-8"
     content = (decode_text(content, name).encode() if is_recoded else content).removeprefix(codecs.BOM_UTF8).lstrip()
     texts: list[str] = []
-    unread: list[str] = []
+    skipped: list[Skipped] = []
     try:
         for source in filter(bytes.strip, _NEXT_MESSAGE.split(content) if content.startswith(b"From ") else [content]):
             message = email.message_from_bytes(source, policy=email.policy.default)
-            texts += _Message(name, read_attachment, unread, is_recoded).texts(message)
+            texts += _Message(name, read_attachment, skipped, is_recoded).texts(message)
     except QajaxError:
         raise
     except Exception as error:  # The parser of headers raises all kinds of error on faulty ones.
         raise QajaxError(f"{name}: the e-mail is damaged: {first_line(error)}.") from None
-    if unread:
-        log.warning(f"{name}: these pictures and recordings in it are not read: {first_few(unread)}.")
-    return "\n\n".join(filter(None, map(str.strip, texts)))
+    return Document("\n\n".join(filter(None, map(str.strip, texts))), name, skipped=skipped)
 
 
 class _Message:
-    """Reads the parts of one message, and adds the names of its pictures and recordings to `unread`."""
+    """Reads the parts of one message, and adds those that cannot be read to `skipped`."""
 
-    def __init__(self, name: str, read_attachment: AttachmentReader, unread: list[str], is_recoded: bool) -> None:
-        self._name, self._read_attachment, self._unread = name, read_attachment, unread
+    def __init__(self, name: str, read_attachment: AttachmentReader, skipped: list[Skipped], is_recoded: bool) -> None:
+        self._name, self._read_attachment, self._skipped = name, read_attachment, skipped
         self._is_recoded = is_recoded
 
     def texts(self, message: Any) -> Iterator[str]:
@@ -65,7 +62,8 @@ class _Message:
             part.replace_header("Content-Transfer-Encoding", transfer.cte)
         if not part.is_multipart():
             if kind.startswith(("image/", "audio/", "video/")):
-                self._unread.append(file or kind)
+                source = f"{self._name}, attachment {file or kind}"
+                self._skipped.append(Skipped(source, None, "It is a picture or a recording."))
             elif kind in ("text/plain", "text/html") and not (file and part.is_attachment()):
                 yield self._body(part)
             elif kind.startswith("multipart/"):
@@ -103,14 +101,17 @@ class _Message:
 
     def _attachment(self, part: Any, file: str) -> str:
         content, charset = part.get_payload(decode=True), self._charset(part)
+        source = f"{self._name}, attachment {file}"
         try:
             if charset and part.get_content_type() in ("text/plain", "text/csv", "text/markdown"):
                 content = _decode(content, charset).encode()
-            return f"Attachment: {file}\n\n{self._read_attachment(content, f'{self._name}, attachment {file}')}"
+            document = self._read_attachment(content, source)
+            self._skipped += document.skipped
+            return f"Attachment: {file}\n\n{shown_text(document)}"
         except LookupError:
-            log.warning(f"Skipped {self._name}, attachment {file}: is in an unknown encoding, {quoted(charset)}.")
+            self._skipped.append(Skipped(source, None, f"It is in an unknown encoding, {quoted(charset)}."))
         except QajaxError as error:
-            log.warning(f"Skipped {error}")
+            self._skipped.append(Skipped.of_error(source, error))
         return f"Attachment: {file}"
 
 

@@ -1,18 +1,15 @@
 """Finds what a Markdown file does not show, and its tables. The text itself stays as it is, so offsets fit the file."""
 
 import html
-import logging
 import re
 from dataclasses import replace
 from typing import Any
 
 import regex
 
-from qajax.documents.document import Document, Edit, Row, Span, Table
+from qajax.documents.document import Document, Edit, Row, Skipped, Span, Table
 from qajax.documents.formats.typography import INVISIBLE, plain, shifted, spelled
 from qajax.files import suffix_of
-
-log = logging.getLogger(__name__)
 
 _LINE_END = r"\r?\n(?![ \t]*\r?\n)"
 """Matches a line end that does not end a paragraph."""
@@ -56,6 +53,7 @@ def markdown_document(text: str, name: str) -> Document:
     hidden: list[Span] = []
     rows: list[Row] = []
     prose: list[Span] = []
+    skipped: list[Skipped] = []
     done = 0
     for block in (block for block in blocks if block.map):
         start, end = (lines[line] for line in block.map)
@@ -66,7 +64,8 @@ def markdown_document(text: str, name: str) -> Document:
             comment: Any = _COMMENT_BLOCK.search(text, start, end)
             hidden.append(comment.span())
             if comment["end"] == "":
-                log.warning(f"{name}, line {block.map[0] + 1}: this comment is never closed, and hides what follows.")
+                cause = f"The comment on line {block.map[0] + 1} is never closed, and hides what follows."
+                skipped.append(Skipped(name, None, cause))
         elif block.type == "table_open":
             marks: Any = _ITEM_MARKS.match(text, start)  # The table may start on the line of a list's item.
             starts = [marks.end() if block.level else start, *lines[block.map[0] + 1 : block.map[1]]]
@@ -85,7 +84,7 @@ def markdown_document(text: str, name: str) -> Document:
                 hidden.append(match.span())
             elif edit := _edit(match):
                 edits.append(edit)
-    document = Document(text, name, is_markdown=True, hidden=_merged(hidden), rows=rows)
+    document = Document(text, name, is_markdown=True, hidden=_merged(hidden), rows=rows, skipped=skipped)
     return replace(document, edits=[edit for edit in edits if not document.hidden_between(edit.start, edit.end)])
 
 

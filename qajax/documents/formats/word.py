@@ -2,16 +2,14 @@
 
 import html
 import io
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from qajax.documents.document import Document, Skipped
 from qajax.documents.formats.html import html_text
 from qajax.documents.formats.typography import SYMBOL_FONT, is_shift
 from qajax.errors import QajaxError, first_line
-
-log = logging.getLogger(__name__)
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 # A `Fallback` repeats a text box for older programs, and `rt` is the pronunciation printed above a word.
@@ -28,7 +26,7 @@ _FORMULAS = {
 _ROMAN = {100: "c", 90: "xc", 50: "l", 40: "xl", 10: "x", 9: "ix", 5: "v", 4: "iv", 1: "i"}
 
 
-def word_text(content: bytes, name: str) -> str:
+def word_document(content: bytes, name: str) -> Document:
     """Returns the body, then the footnotes and endnotes, then each distinct header and footer once."""
     from docx.opc.package import OpcPackage  # Only Word files need these imports.
     from docx.oxml import parse_xml
@@ -52,9 +50,11 @@ def word_text(content: bytes, name: str) -> str:
         raise QajaxError(
             f"{name}: the Word file cannot be read: {first_line(error)}. Save it again as an ordinary .docx."
         ) from None
+    skipped = []
     if body.find(f".//{_W}altChunk") is not None:
-        log.warning(f"{name}: a document embedded in it is not read. Saving the file again in Word merges it in.")
-    return html_text(markup)
+        cause = "A document embedded in it is not read. Saving the file again in Word merges it in."
+        skipped.append(Skipped(name, None, cause))
+    return Document(html_text(markup), name, skipped=skipped)
 
 
 def _value(element: Any, path: str) -> str | None:
