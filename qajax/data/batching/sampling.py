@@ -1,12 +1,13 @@
 """Chooses the windows that a reader trains on in each epoch (Clark and Gardner 2018).
 
 DocQA's confidence modes also pair each question with distractors: the other paragraphs of its article that rank highest
-for it. A distractor is labelled as having no answer, even if it contains the answer's text.
+for it. A distractor is labelled as having no answer even if it contains the answer's text, so a paragraph in which the
+data says that the same question is answered is never one.
 """
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -15,7 +16,7 @@ from jaxtyping import Int
 
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.batching.word_batches import merged
-from qajax.data.qa.questions import Question, QuestionSet
+from qajax.data.qa.questions import Gold, Question, QuestionSet
 from qajax.data.qa.ranking import ranked_paragraphs
 from qajax.data.tokenizers.tokens import InputRow, ReaderBatch, Tokenizer
 from qajax.errors import QajaxError
@@ -59,11 +60,13 @@ class Sampler:
     ) -> None:
         """Cuts the windows. Unless the reader `abstains`, unanswerable questions teach it nothing and are left out."""
         self.sampling, self._seed = sampling, seed
-        questions = data.questions
+        golds = _golds_by_pair(data.questions)
+        questions = [_with_golds(each, golds.get((each.text, each.context), ())) for each in data.questions]
         self.own_paragraphs = len(questions)
         """How many of `windows.questions` are the data's own. The distractors follow them."""
-        distractors = [] if sampling == "own" else _distractors(data)
-        self.windows = cut_windows([*questions, *(question for _, question in distractors)], tokenizer, config)
+        distractors = [] if sampling == "own" else _distractors(data, golds)
+        asked = [*questions, *(question for _, question in distractors)]
+        self.windows = cut_windows(asked, tokenizer, config, question_length=config.max_question_length)
         self.windows.warn_of_truncation(data.source, "They are left out of training.")
         if not abstains and (unanswerable := sum(question.answers == () for question in questions)):
             log.warning(
@@ -189,14 +192,29 @@ def _preceding(data: QuestionSet, distractors: Sequence[tuple[int, Question]]) -
             yield number
 
 
-def _distractors(data: QuestionSet) -> list[tuple[int, Question]]:
+def _golds_by_pair(questions: Sequence[Question]) -> dict[tuple[str, str], list[Gold]]:
+    """Returns the gold answers for each question's text and context. Some files give each answer a row of its own."""
+    golds: dict[tuple[str, str], list[Gold]] = {}
+    for question in questions:
+        if question.answers:
+            golds.setdefault((question.text, question.context), []).extend(question.answers)
+    return golds
+
+
+def _with_golds(question: Question, golds: Sequence[Gold]) -> Question:
+    """Returns an answerable question with `golds` after its own answers, so that no window with one is a negative."""
+    if not question.answers or len(golds) == len(question.answers):
+        return question
+    return replace(question, answers=(*question.answers, *golds))
+
+
+def _distractors(data: QuestionSet, answered: Container[tuple[str, str]]) -> list[tuple[int, Question]]:
     """Returns (question index, distractor) pairs, up to `_DISTRACTORS` for each question.
 
     A distractor is a copy of the question with no answers, and another high-ranking paragraph as its context.
     """
-    ranked = ranked_paragraphs(data, _DISTRACTORS + 1)
-    return [
-        (index, replace(question, context=paragraph, answers=()))
-        for index, (question, paragraphs) in enumerate(zip(data.questions, ranked, strict=True))
-        for paragraph in [other for other in paragraphs if other != question.context][:_DISTRACTORS]
-    ]
+    ranked, pairs = ranked_paragraphs(data, _DISTRACTORS + 1), []
+    for index, (question, paragraphs) in enumerate(zip(data.questions, ranked, strict=True)):
+        others = [each for each in paragraphs if each != question.context and (question.text, each) not in answered]
+        pairs += [(index, replace(question, context=each, answers=())) for each in others[:_DISTRACTORS]]
+    return pairs

@@ -36,6 +36,11 @@ class WindowConfig(Config):
             )
         return self
 
+    @property
+    def longest_question(self) -> int:
+        """The most tokens of a question that a model reads. Only training cuts one to `max_question_length`."""
+        return max(self.max_question_length, self.max_length // 2)
+
     @classmethod
     def fitting(cls, max_length: int, overlap: int, max_question_length: int) -> Self:
         """Returns this config, with the question shortened if it would leave no room for the context."""
@@ -61,7 +66,7 @@ class Window(NamedTuple):
     offset: int
     """The position of the window's first token in the model's input."""
     answer: tuple[int, int] | None
-    """The input positions of the answer's first and last token, or None unless the window holds the whole answer."""
+    """The input positions of the answer's first and last token, or None unless the window holds a whole answer."""
 
 
 @dataclass(frozen=True)
@@ -70,16 +75,17 @@ class Windows:
 
     questions: Sequence[Question]
     question_token_ids: Sequence[np.ndarray]
-    """The token ids of each question, cut to `max_question_length`."""
+    """The token ids of each question, cut to `question_length`."""
     contexts: Sequence[Tokens]
     """The tokens of each question's context. Questions with the same context share one object."""
     windows: Sequence[Window]
     layout: Layout
     config: WindowConfig
+    question_length: int
     shortened: Sequence[str]
-    """Ids of the questions that were cut to `max_question_length`."""
+    """Ids of the questions that were cut to `question_length`."""
     unreachable: Sequence[str]
-    """Ids of the answerable questions whose answer no window holds."""
+    """Ids of the answerable questions none of whose answers any window holds."""
 
     def lengths(self) -> Int[np.ndarray, "windows"]:
         overheads = [self.layout.overhead(len(ids)) for ids in self.question_token_ids]
@@ -102,7 +108,7 @@ class Windows:
         """
         if self.shortened:
             log.warning(
-                f"{source}: questions cut to windows.max_question_length: {len(self.shortened):,} "
+                f"{source}: questions cut to {self.question_length:,} tokens: {len(self.shortened):,} "
                 f"({first_few(self.shortened)})."
             )
         if self.unreachable:
@@ -114,40 +120,46 @@ class Windows:
 
 
 def cut_windows(
-    questions: Sequence[Question], tokenizer: Tokenizer, config: WindowConfig, exact_overlap: bool = False
+    questions: Sequence[Question],
+    tokenizer: Tokenizer,
+    config: WindowConfig,
+    exact_overlap: bool = False,
+    question_length: int | None = None,
 ) -> Windows:
     """Tokenizes the questions and cuts their contexts into labelled windows.
 
-    Labels come from each question's first gold answer. A context without tokens gets no window. See `token_ranges` for
+    A window's label is the first of its question's gold answers that it holds whole. A context without tokens gets no
+    window. Questions are cut to `question_length`, or else to `config.longest_question`. See `token_ranges` for
     `exact_overlap`.
     """
     texts = list(dict.fromkeys(text for question in questions for text in (question.context, question.text)))
     tokenized = dict(zip(texts, tokenizer.encode(texts), strict=True))
     contexts = [tokenized[question.context] for question in questions]
-    layout = tokenizer.layout
+    layout, question_length = tokenizer.layout, question_length or config.longest_question
 
     windows: list[Window] = []
     question_token_ids, shortened, unreachable = [], [], []
     asked = [tokenized[question.text] for question in questions]
     for index, (question, tokens, context) in enumerate(zip(questions, asked, contexts, strict=True)):
-        ids = tokens.ids[: config.max_question_length]
+        ids = tokens.ids[:question_length]
         question_token_ids.append(ids)
         if len(ids) < len(tokens.ids):
             shortened.append(question.id)
 
         offset, room = layout.context_offset(len(ids)), config.max_length - layout.overhead(len(ids))
-        span = _token_span(context, question.answers[0]) if question.answers else None
+        spans = [span for gold in dict.fromkeys(question.answers or ()) if (span := token_span(context, gold))]
         is_held = False
         for first, size in token_ranges(len(context.ids), room, config.overlap, exact_overlap):
-            answer = None
-            if span and first <= span[0] and span[1] < first + size:
-                answer, is_held = (span[0] - first + offset, span[1] - first + offset), True
+            held = next((span for span in spans if first <= span[0] and span[1] < first + size), None)
+            answer = held and (held[0] - first + offset, held[1] - first + offset)
+            is_held |= held is not None
             windows.append(Window(index, first, size, offset, answer))
         if question.answers and not is_held:
             unreachable.append(question.id)
     # A question that is paired with several paragraphs is listed only once in `shortened`.
+    shortened = [*dict.fromkeys(shortened)]
     return Windows(
-        questions, question_token_ids, contexts, windows, layout, config, [*dict.fromkeys(shortened)], unreachable
+        questions, question_token_ids, contexts, windows, layout, config, question_length, shortened, unreachable
     )
 
 
@@ -163,7 +175,7 @@ def token_ranges(tokens: int, room: int, overlap: int, exact_overlap: bool = Fal
     return [(first, min(room, tokens - first)) for first in range(0, max(tokens - shared, 1), room - shared)]
 
 
-def _token_span(context: Tokens, gold: Gold) -> tuple[int, int] | None:
+def token_span(context: Tokens, gold: Gold) -> tuple[int, int] | None:
     """Returns the indices of the first and last token that overlap the answer's characters, or None if none does."""
     (overlapping,) = ((context.ends > gold.start) & (context.starts < gold.end)).nonzero()
     return (int(overlapping[0]), int(overlapping[-1])) if len(overlapping) else None

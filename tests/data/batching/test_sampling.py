@@ -119,3 +119,24 @@ def test_articles_keep_unasked_paragraphs_through_sampling_but_not_held_out_ones
     train, holdout = hold_out(data, 0.6, seed=0)
     shown = {text for article in train.articles.values() for text in article}
     assert shown == {"a", "b", "c", "d"} - {question.context for question in holdout.questions}
+
+
+FAR_APART = f"red fox {'goats climb ' * 30}cats nap"
+FOX, CATS = Gold("red fox", 0), Gold("cats nap", FAR_APART.index("cats"))
+
+
+@pytest.mark.parametrize("golds_by_row", [[(FOX, CATS)], [(FOX,), (CATS,)]])
+def test_no_window_with_one_of_a_questions_answers_is_trained_as_having_none(golds_by_row):
+    questions = [Question(str(row), "Who?", FAR_APART, golds) for row, golds in enumerate(golds_by_row)]
+    found = rows(sampler("own", abstains=True, data=QuestionSet("far", questions)), 0)
+    assert {answer for _, answer in found} == {"red fox", "cats nap", None}
+    assert all(("fox" in text or "cats" in text) == bool(answer) for text, answer in found)
+
+
+def test_a_paragraph_that_answers_the_same_question_is_no_distractor():
+    asked = DATA.questions[0]
+    data = DATA.with_questions([asked, Question("b", asked.text, "red fox jumps", (Gold("fox", 4),), article="many")])
+    mixed = sampler("mixed", abstains=True, data=data)
+    negatives = {text for epoch in range(8) for text, answer in rows(mixed, epoch) if not answer}
+    assert "| red fox" in negatives
+    assert not negatives & {"| red fox jumps", "| the mill turns"}

@@ -51,10 +51,22 @@ def test_an_answer_that_no_window_holds_is_reported(tokenizer, caplog):
     assert "d.json: answers that no window holds: 1 (q)" in caplog.text
 
 
-def test_a_long_question_is_cut_and_reported(tokenizer):
-    windows = cut_windows([ask("Ada sells eggs", "eggs", text="what " * 999)], tokenizer, SMALL)
-    assert windows.shortened == ["q"]
-    assert windows.lengths().tolist() == [4 + 3 + 3]
+@given(st.lists(st.tuples(st.integers(0, 79), st.integers(1, 25)), min_size=1, max_size=4))
+def test_a_window_is_labelled_with_the_first_gold_that_it_holds(tokenizer, places):
+    spans = [(first, min(first + size, 80)) for first, size in places]
+    golds = tuple(Gold(" ".join(["eggs"] * (end - first)), 5 * first) for first, end in spans)
+    windows = cut_windows([Question("q", "what", "eggs " * 80, golds)], tokenizer, SMALL)
+    for _, start, size, offset, answer in windows.windows:
+        held = [(first, end - 1) for first, end in spans if start <= first and end <= start + size]
+        assert (answer and tuple(each - offset + start for each in answer)) == (held[0] if held else None)
+    assert bool(windows.unreachable) == (not any(window.answer for window in windows.windows))
+
+
+@pytest.mark.parametrize(("words", "limit", "kept"), [(12, None, 12), (999, None, 12), (999, 4, 4)])
+def test_a_question_is_kept_up_to_half_a_window_unless_a_length_is_given(tokenizer, words, limit, kept):
+    windows = cut_windows([ask("Ada sells eggs", "eggs", "what " * words)], tokenizer, SMALL, question_length=limit)
+    assert windows.shortened == ["q"] * (kept < words)
+    assert windows.lengths().tolist() == [kept + 3 + 3]
 
 
 def test_each_context_is_tokenized_once(tokenizer):
