@@ -1,6 +1,7 @@
 import gzip
 import io
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -78,3 +79,12 @@ def test_what_is_not_understood_is_refused_by_name(tmp_path, monkeypatch, name, 
 @pytest.mark.parametrize("name", ["notes.log", "README.doc", "version.1", "a.rst", "a.rtf", "a.eml"])
 def test_plain_text_under_any_other_name_is_read(name):
     assert document_from_bytes(b"Use <b> for bold.", name).text == "Use <b> for bold."
+
+
+@pytest.mark.parametrize("file", ["letter.rtf", "note.docx", "page_footer.pdf"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_file_that_is_cut_short_is_refused_or_loses_nothing(file, pack):
+    whole, text = pack((CASES / file).read_bytes()), read_document(CASES / file).text
+    for end in range(10, len(whole), len(whole) // 100 + 1):
+        with suppress(QajaxError):
+            assert document_from_bytes(whole[:end], file).text == text

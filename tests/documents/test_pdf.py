@@ -1,10 +1,15 @@
 import io
 import zlib
+from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
+from benchmarks.quality import pdf_letters
 from qajax import QajaxError
-from qajax.documents.extraction import document_from_bytes
+from qajax.documents.extraction import document_from_bytes, read_document
+
+CASES = Path(__file__).parents[1] / "cases/documents"
 
 
 def at(x, y, text, size=11, font="F1"):
@@ -90,14 +95,14 @@ def test_a_hyphen_at_the_end_of_a_line_or_page(above, below, elsewhere, joined):
         assert words(*pages) == f"They wrote of the {joined} there. {elsewhere}".strip()
 
 
-def test_running_lines_go_and_a_sentence_runs_on_with_its_pages_right():
+def test_running_lines_stand_aside_and_a_sentence_runs_on_with_its_pages_right():
     def page(number, chapter):
         header = at(72, 755, "A History of Mills") if number % 2 else at(400, 755, chapter)
         body = lines(f"{number}00 sacks in all. More follows here.", "In the next year the mill ground")
         return [header, *body, at(72, 40, f"On {chapter}"), at(500, 40, f"Page {number + 6} of 20")]
 
     document = read(*(page(number, "Wind" if number < 5 else "Water") for number in range(1, 13)))
-    assert document.text.count("A History of Mills") == 1
+    assert document.text.count("A History of Mills") == 6
     assert "Page" not in document.text
     for number in range(2, 13):
         start = document.text.index(f"the mill ground {number}00 sacks")
@@ -110,7 +115,8 @@ def test_running_lines_go_and_a_sentence_runs_on_with_its_pages_right():
 def test_a_page_number_in_any_form_stays_out_of_the_sentence(footer):
     pages = [lines("The bath reopened.", "The number of lockers in the room is"), lines("240, and each takes a coin.")]
     text = words(*([*page, at(280, 40, footer.format(number))] for number, page in enumerate(pages, start=1)))
-    assert text.endswith("The number of lockers in the room is 240, and each takes a coin.")
+    assert "The number of lockers in the room is 240, and each takes a coin." in text
+    assert ("2" in text.replace("240", "")) == (footer in ("Town guide | {}", "Town guide {}"))
 
 
 @pytest.mark.parametrize(
@@ -137,6 +143,54 @@ def test_only_a_page_with_something_drawn_on_it_may_be_a_scan():
     assert [(each.source, each.page) for each in document.skipped] == [("a.pdf", 3)]
 
 
+def picture(width, height):
+    return f"q {width} 0 0 {height} 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        [],
+        [at(300, 40, "Page 2 of 2")],
+        [at(72, 760, "Case 1:21-cv-0042, filed 3 May"), at(500, 40, "ACME-000123")],
+        lines("RECEIVED", "3 May 2021", "Clerk of the court", "Exhibit B", "Copy", "Not for sale", y=400),
+        ["q 0 1 -1 0 612 0 cm\n", at(300, 580, "Paid"), "Q"],
+    ],
+)
+def test_a_scan_is_reported_whatever_is_stamped_on_it(text):
+    assert [each.page for each in read(lines("Ada sells eggs."), [picture(540, 720), *text]).skipped] == [2]
+
+
+def test_a_logo_a_background_and_a_scan_that_has_been_through_ocr_are_no_loss():
+    logo = [picture(80, 30), at(72, 760, "Signatures follow.")]
+    background = [picture(612, 792), *lines(*["The mill by the river was built in 1841 by John Harker."] * 10)]
+    assert not read(logo, background, [picture(612, 792), "3 Tr ", *lines("Ada sells eggs.")]).skipped
+
+
+def test_a_page_whose_font_names_no_letters_is_reported():
+    (skipped,) = read(lines("Ada sells eggs."), lines(r"\004\005\006\007 ab \016\017")).skipped
+    assert (skipped.page, skipped.cause[:6]) == (2, "A font")
+
+
+def test_a_file_inside_a_pdf_is_reported():
+    import pypdf
+
+    writer, content = pypdf.PdfWriter(clone_from=io.BytesIO(pdf(lines("See inside.")))), io.BytesIO()
+    writer.add_attachment("fees.txt", b"The fee is 5.")
+    writer.write(content)
+    assert [each.source for each in document_from_bytes(content.getvalue(), "a.pdf").skipped] == [
+        "a.pdf, attachment fees.txt"
+    ]
+
+
+def test_a_pdf_that_is_cut_short_in_its_last_changes_is_refused():
+    whole = pdf(lines("The fee is 5."))
+    with pytest.raises(QajaxError, match=r"a\.pdf: the PDF is cut short"):
+        document_from_bytes(whole + b"\n5 0 obj\n<</Length 40>>stream\nBT (The fee is", "a.pdf")
+    for content in (whole + b"\0" * 5000, whole + b"\n<html>Thanks</html>", whole.removesuffix(b"%%EOF")):
+        assert document_from_bytes(content, "a.pdf").text == "The fee is 5."
+
+
 def test_what_only_resembles_a_running_line_stays():
     def page(number, last):
         rows = [("Item", "Price"), ("Oats", "12"), ("Total", f"{number}")]
@@ -155,7 +209,89 @@ def test_pages_that_begin_alike_by_chance_lose_nothing():
     firsts = ["Example", "Example", *"ABCDEFGHJK"]
     pages = [[at(72, 700, first), *lines("It is", "so.", y=660), at(72, 400, "End.")] for first in firsts]
     assert words(*pages).count("Example") == 2
-    assert words(lines("Ada sells eggs."), lines("Ada sells eggs.")) == "Ada sells eggs."
+    assert words(lines("Ada sells eggs."), lines("Ada sells eggs.")) == "Ada sells eggs. Ada sells eggs."
+
+
+@pytest.mark.parametrize(
+    ("file", "totals"),
+    [
+        ("invoice_totals.pdf", [f"£{total}.00" for total in range(63, 75)]),
+        ("invoice_totals_column.pdf", [1845, 880, 3595, 625, 2150, 3575, 1290, 1925, 735, 2970, 1055, 2410]),
+    ],
+)
+def test_every_invoice_keeps_its_total_and_loses_its_page_number(file, totals):
+    document = read_document(CASES / file)
+    for text, total in zip(page_texts(document), totals, strict=True):
+        assert text.startswith("Invoice ")
+        assert str(total) in text
+    assert "Page" not in document.text
+
+
+def test_the_benchmark_finds_that_an_invoice_loses_only_its_page_numbers(tmp_path, monkeypatch, capsys):
+    (tmp_path / "a.pdf").write_bytes((CASES / "invoice_totals.pdf").read_bytes())
+    monkeypatch.setattr("sys.argv", ["pdf_letters", str(tmp_path)])
+    pdf_letters.main()
+    *dropped, letters, _ = capsys.readouterr().out.splitlines()
+    assert [line.rpartition("| ")[2] for line in dropped] == [f"Page {number} of 12" for number in range(1, 13)]
+    assert f"lose {12 * len('Pageof')} of" in letters
+
+
+def page_texts(document):
+    spans = pairwise([*document.page_starts, len(document.text)])
+    return [" ".join(document.text[start:end].split()) for start, end in spans]
+
+
+@pytest.mark.parametrize("count", [2, 12])
+@pytest.mark.parametrize("y", [760, 720, 110, 50])
+@pytest.mark.parametrize("body", ["Pay within a month.", "and so the sentence goes on from page to page"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        ["Total due: £6{}.00"],
+        ["Total due: £63.00"],
+        ["Total due:", "{}"],
+        ["Total - {}"],
+        ["10{}"],
+        ["{}/3/2024"],
+        ["Exhibit {}"],
+        ["{}.", "TERM"],
+        ["({})"],
+        ["II"],
+        ["Item", "Price"],
+        ["Signed for the tenant"],
+        ["Continued on page {}"],
+        ["The terms are on page {} of 12"],
+        ["Rent", "Page {}"],
+    ],
+    ids=" ".join,
+)
+def test_a_line_that_recurs_is_kept_on_every_page(line, body, y, count):
+    rows = [[cell.format(number) for cell in line] for number in range(1, count + 1)]
+    pages = [
+        [*(at(72 + 200 * column, y, cell) for column, cell in enumerate(row)), *lines(body, body, y=500)]
+        for row in rows
+    ]
+    for text, row in zip(page_texts(read(*pages)), rows, strict=True):
+        assert " ".join(row) in text
+
+
+@pytest.mark.parametrize("ending", ["Please pay within thirty days of this date", "Thank you."])
+def test_a_title_and_a_total_stay_in_their_places_on_a_form(ending):
+    parts = [(f"Invoice 10{number}", "Customer: Ann Lee", ending, "Total due: £63.00") for number in range(3)]
+    pages = [[at(72, 720, title), *lines(*body, y=600), at(72, 110, total)] for title, *body, total in parts]
+    assert page_texts(read(*pages)) == [*map(" ".join, parts)]
+
+
+@pytest.mark.parametrize(("y", "footer"), [(110, "A History of Mills"), (400, "{}"), (400, "Draft | Page {} of 2")])
+def test_a_footer_well_inside_the_page_splits_no_sentence(y, footer):
+    pages = [lines("It is old.", "Its wheel was made by a smith who"), lines("lived nearby.", "It is oak.")]
+    text = words(*([*page, at(280, y, footer.format(number))] for number, page in enumerate(pages, start=1)))
+    assert "a smith who lived nearby." in text
+
+
+def test_turned_text_is_kept_on_every_page():
+    page = [*lines("Ada sells eggs and boats."), "0 1 -1 0 612 0 cm\n", at(300, 580, "Paid")]
+    assert words(page, page).count("Paid") == 2
 
 
 LEFT = ["The mill by the river was built in", "1841 by John Harker, who also de-", "signed the lock. Its wheel is made"]
@@ -306,8 +442,9 @@ def test_a_pdf_that_cannot_be_read_says_why(monkeypatch):
     monkeypatch.setenv("QAJAX_MAX_FILE_MB", "1")
     for content, cause in (
         (locked.getvalue(), "the PDF is locked"),
-        (pdf(lines("Cut."))[:200], "the PDF is damaged"),
-        (pdf([], [at(300, 40, "2")]), "the PDF has no text. A scan needs OCR"),
+        (pdf(lines("Cut."))[:200], "the PDF is cut short"),
+        (b"%PDF-1.4 and no more", "the PDF is damaged"),
+        (pdf([], [picture(540, 720), at(300, 40, "2")]), "the PDF has no text. A scan needs OCR"),
         (pdf([" " * 2_000_000]), "holds more than 1 MB once unpacked"),
     ):
         with pytest.raises(QajaxError, match=f"a.pdf: {cause}"):

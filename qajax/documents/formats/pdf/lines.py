@@ -95,7 +95,10 @@ class Page:
     header: list[str] = field(default_factory=list)
     """The lines from the top margin that are kept, but are no part of the running text."""
     footer: list[str] = field(default_factory=list)
-    may_be_scan: bool = True
+    picture_share: float = 0.0
+    """How much of the page pictures cover. It is 0 for a page that is full of text, or that has been through OCR."""
+    is_garbled: bool = False
+    """Whether many of the page's characters are in a font that does not say which letters they are."""
 
 
 def lines_of(fragments: Iterable[Fragment]) -> list[Line]:

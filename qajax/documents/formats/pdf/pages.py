@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 from itertools import pairwise
 from typing import Any
 
+from qajax.documents.document import Skipped
 from qajax.documents.formats.pdf.forms import BLANK_TO_FILL, filled_in, with_fields
 from qajax.documents.formats.pdf.lines import Fragment, Page, lines_of
 from qajax.documents.formats.typography import plain, with_lowered, with_raised
@@ -30,13 +31,21 @@ _TEX_LIGATURES = {"\x1b": "ff", "\x1c": "fi", "\x1d": "fl", "\x1e": "ffi", "\x1f
 _TEX_LIGATURE = re.compile(r"(?<=[a-zA-Z])[\x1b-\x1f]|[\x1b-\x1f](?=[a-z])")
 _ACCENTS = {"\u00b4": "\u0301", "\u00a8": "\u0308", "\u02c6": "\u0302", "\u02dc": "\u0303", "\u02c7": "\u030c"}
 _LOOSE_ACCENT = re.compile(f"([{''.join(_ACCENTS)}])([aeiouyAEIOUY\u0131]|(?<=[\u02dc\u02c7])[a-zA-Z])")
+_UNKNOWN_GLYPH = re.compile(r"[\x00\x01\x03-\x08\x0b\x0c\x0e-\x1a\x7f-\x9f]")
+_FULL_PAGE = 20
+"""The number of lines from which a page is not searched for pictures, since its text is more than a stamp."""
+_OBJECT = re.compile(rb"\d\s+obj\b")
 _PICTURE = re.compile(rb"/Subtype\s*/Image")
 _PACKED_STREAM = re.compile(rb"stream\r?\n(?=[\x08\x18\x28\x38\x48\x58\x68\x78])")
 
 
-def read_pages(content: bytes, name: str) -> list[Page]:
+def read_pages(content: bytes, name: str) -> tuple[list[Page], list[Skipped]]:
+    """Returns a PDF's pages, and what it holds besides them that is not read."""
     import pypdfium2  # Only PDFs need this import.
 
+    # PDFium reads what is left of a file that is cut short, or the version before its last changes, without a word.
+    if _OBJECT.search(content, max(0, *map(content.rfind, (b"%%EOF", b"startxref", b"trailer")))):
+        raise QajaxError(f"{name}: the PDF is cut short. Download or save it again.")
     _check_unpacked_size(content, name)
     place = ""
     try:
@@ -48,11 +57,21 @@ def read_pages(content: bytes, name: str) -> list[Page]:
                 place = f", page {index + 1}"
                 with closing(pdf[index]) as page:
                     pages.append(_read_page(page))
-            return pages
+            return pages, list(_beside_pages(pdf, name))
     except pypdfium2.PdfiumError as error:
         if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
             raise QajaxError(f"{name}: the PDF is locked. Save a copy without its password.") from None
         raise QajaxError(f"{name}{place}: the PDF is damaged: {first_line(error).rstrip('.')}.") from None
+
+
+def _beside_pages(pdf: Any, name: str) -> Iterator[Skipped]:
+    from pypdfium2 import raw
+
+    if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
+        yield Skipped(name, None, "Its XFA form is not read. Print it to a new PDF.")
+    for index in range(pdf.count_attachments()):
+        source = f"{name}, attachment {pdf.get_attachment(index).get_name()}"
+        yield Skipped(source, None, "It is a file inside a PDF. Save it as a file of its own.")
 
 
 def _check_unpacked_size(content: bytes, name: str) -> None:
@@ -71,18 +90,37 @@ def _check_unpacked_size(content: bytes, name: str) -> None:
 
 
 def _read_page(page: Any) -> Page:
-    from pypdfium2 import raw
-
     values = list(filled_in(page))
     with closing(page.get_textpage()) as text:
-        by_angle = _Characters(text.raw, page.get_bbox(), is_form=bool(values)).fragments()
+        characters = _Characters(text.raw, page.get_bbox(), is_form=bool(values))
+        by_angle = characters.fragments()
     angle = max(by_angle, key=lambda each: sum(len(fragment.text) for fragment in by_angle[each]), default=0)
     view = _View(page.get_bbox(), angle)
     fields = [(value, view.box(*corners)) for value, corners in values]
     lines = lines_of(with_fields(by_angle.pop(angle, []), fields))
-    has_picture = len(lines) < 5 and any(page.get_objects(filter=[raw.FPDF_PAGEOBJ_IMAGE]))
-    is_only_drawn = not lines and raw.FPDFPage_CountObjects(page) > 0
-    return Page(lines, view.height, [*map(lines_of, by_angle.values())], may_be_scan=has_picture or is_only_drawn)
+    share = _picture_share(page, has_text=bool(lines)) if len(lines) < _FULL_PAGE else 0.0
+    turned = [*map(lines_of, by_angle.values())]
+    return Page(lines, view.height, turned, picture_share=share, is_garbled=characters.is_garbled())
+
+
+def _picture_share(page: Any, has_text: bool) -> float:
+    """Returns the share of a page that pictures cover. On a page without text, any drawing may be writing."""
+    from pypdfium2 import raw
+
+    area = 0.0
+    for each in page.get_objects():
+        if each.type == raw.FPDF_PAGEOBJ_TEXT:
+            if has_text and raw.FPDFTextObj_GetTextRenderMode(each) == raw.FPDF_TEXTRENDERMODE_INVISIBLE:
+                return 0.0  # This is the text that OCR lays over a scan.
+        elif not has_text:
+            return 1.0
+        elif each.type == raw.FPDF_PAGEOBJ_IMAGE:
+            scale = 1.0
+            while each is not None:  # A picture is a unit square, scaled by its own matrix and those around it.
+                matrix, each = each.get_matrix(), each.container
+                scale *= abs(matrix.a * matrix.d - matrix.b * matrix.c)
+            area += scale
+    return area / math.prod(page.get_size())
 
 
 class _View:
@@ -122,6 +160,10 @@ class _Characters:
         self._text = "".join(chr(code) if code <= 0x10FFFF else "\0" for code in codes)
         if is_form:  # Each blank becomes a wide gap, so the labels on its two sides are separate fragments.
             self._text = BLANK_TO_FILL.sub(lambda blank: " " * len(blank[0]), self._text)
+
+    def is_garbled(self) -> bool:
+        """Says whether more glyphs have no known letter than a page's bullets and the signs in its formulas explain."""
+        return len(_UNKNOWN_GLYPH.findall(self._text)) > 0.1 * len(self._text)
 
     def fragments(self) -> dict[int, list[Fragment]]:
         """Returns the fragments by their angle in degrees, in the order in which they are drawn."""
