@@ -1,5 +1,6 @@
 import base64
 import gzip
+import io
 from email.message import EmailMessage
 from pathlib import Path
 
@@ -112,3 +113,88 @@ def test_a_message_in_base64_and_a_file_in_utf_16_are_read():
 def test_a_text_file_that_starts_with_mime_headers_stays_as_it_is():
     log = "MIME-Version: 1.0\nPort: 8080\n\nDone."
     assert read(log.encode(), "log.txt") == log
+
+
+def with_attachment(content=b"Crate 1 holds the plates.\n" * 9, name="crates.txt"):
+    message = mail("See the list.")
+    message.add_attachment(content, maintype="application", subtype="octet-stream", filename=name)
+    return bytes(message)
+
+
+def mailbox(*messages):
+    return b"\n".join(b"From ada@example.org Mon May  3 09:00:00 2021\n" + bytes(each) for each in messages)
+
+
+def test_what_an_attachment_skips_is_passed_on():
+    import pypdfium2
+
+    pdf, scan = pypdfium2.PdfDocument(CASES / "page_footer.pdf"), io.BytesIO()
+    page, picture = pdf.new_page(612, 792), pypdfium2.PdfImage.new(pdf)
+    picture.set_bitmap(pypdfium2.PdfBitmap.new_native(1, 1, pypdfium2.raw.FPDFBitmap_Gray))
+    page.insert_obj(picture)
+    page.gen_content()
+    pdf.save(scan)
+    (skipped,) = document_from_bytes(with_attachment(scan.getvalue(), "scan.pdf"), "a.eml").skipped
+    assert (skipped.source, skipped.page) == ("a.eml, attachment scan.pdf", 3)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ((CASES / "cut_short.eml").read_bytes(), "the boundary that closes its parts is missing"),
+        (bytes(mail("The fee is £1,250.", cte="base64"))[:-4], "its base64 breaks off"),
+        (bytes(mail("The fee is £", cte="quoted-printable"))[:-2], "it ends in the middle of a line"),
+        (bytes(mail("<html><p>The fee is 1,250.</html>", subtype="html"))[:-11], "it ends in the middle of a line"),
+        (bytes(mail("Hello"))[:12], "it ends within its headers"),
+    ],
+    ids=["boundary", "base64", "quoted-printable", "html", "headers"],
+)
+@pytest.mark.parametrize("name", ["a.eml", "a.mht"])
+def test_a_mail_that_is_cut_short_is_refused(name, content, cause):
+    with pytest.raises(QajaxError, match=f"{name}: the e-mail is cut short: {cause}"):
+        read(content, name)
+
+
+def test_a_mail_with_parts_is_refused_wherever_it_is_cut():
+    whole = with_attachment()
+    for end in range(whole.index(b"multipart/") + 10, len(whole.rstrip()), 3):
+        with pytest.raises(QajaxError, match="cut short"):
+            read(whole[:end], "a.eml")
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+@pytest.mark.parametrize(
+    "message", [with_attachment(), *(mail("£45", cte=each) for each in ("8bit", "base64", "quoted-printable"))]
+)
+def test_a_whole_mail_needs_no_last_line_end(message, line_end):
+    for content in (bytes(message), mailbox(message)):
+        document = document_from_bytes(content.replace(b"\n", line_end).rstrip(), "a.eml")
+        assert (document.text.split(), list(document.skipped)) == (read(message).split(), [])
+
+
+@pytest.mark.parametrize("last", [with_attachment(), bytes(mail("The fee is 1,250."))], ids=["parts", "plain"])
+def test_a_mailbox_that_is_cut_short_keeps_its_whole_messages(last):
+    whole = mailbox(mail("Bring boots."), last)
+    for end in range(whole.rindex(b"From ada") + len("From "), len(whole) - 1, 3):
+        if whole[end - 1 : end] != b"\n":
+            document = document_from_bytes(whole[:end], "inbox.mbox")
+            assert document.text == "Subject: Outing\n\nBring boots."
+            assert [each.source for each in document.skipped] == ["inbox.mbox, message 2"]
+            assert "cut short" in document.skipped[0].cause
+
+
+def test_a_whole_mail_that_quotes_part_of_another_is_read_and_says_so():
+    head = b"Content-Type: multipart/report; boundary=b\n\n--b\n\nNot delivered.\n--b\nContent-Type: message/rfc822\n\n"
+    document = document_from_bytes(head + (CASES / "cut_short.eml").read_bytes()[:-3] + b"\n--b--\n", "a.eml")
+    assert "The van comes on Friday." in document.text
+    assert "Crate 2 holds the winter coats." in document.text
+    assert "The end of crates.txt is lost: its base64 breaks off." in [each.cause for each in document.skipped]
+
+
+def test_a_message_that_follows_another_without_a_separator_is_reported():
+    (skipped,) = document_from_bytes(with_attachment() + bytes(mail("Bring boots.")), "a.eml").skipped
+    assert skipped.cause.startswith("Another message follows its end")
+
+
+def test_a_mailbox_gives_back_the_lines_that_it_escaped():
+    assert "\nFrom next Monday" in read((CASES / "escaped_from.mbox").read_bytes(), "a.mbox")
