@@ -27,7 +27,7 @@ def text(
         document = read_document(path)
     else:
         raise QajaxError(f"{path}: {'is not a regular file' if os.path.lexists(path) else 'no such file'}.")
-    warn_of(document.skipped)
+    warn_of(document.skipped, [document])
     fields = {
         "source": document.source,
         "text": document.text,

@@ -34,14 +34,15 @@ def document_from_bytes(content: bytes, name: str) -> Document:
     return _extract(unpacked(content, name), name)
 
 
-def warn_of(skipped: Sequence[Skipped]) -> None:
-    """Logs a warning for each thing that was skipped. The pages of one file share a warning."""
+def warn_of(skipped: Sequence[Skipped], documents: Sequence[Document]) -> None:
+    """Logs a warning for each thing that was skipped in reading `documents`. The pages of one file share a warning."""
+    read = {document.source for document in documents}
     pages = defaultdict[tuple[str, str], list[str]](list)
     for each in skipped:
         pages[each.source, each.cause] += [str(each.page)] if each.page else []
     for (source, cause), numbers in pages.items():
         place = f", page{'s' * (len(numbers) > 1)} {first_few(numbers)}" if numbers else ""
-        log.warning(f"Skipped {source}{place}: {cause}")
+        log.warning(f"Skipped {'part of ' * (source in read and not numbers)}{source}{place}: {cause}")
 
 
 def _extract(content: bytes, name: str, depth: int = 0) -> Document:

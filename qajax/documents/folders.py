@@ -38,5 +38,5 @@ def read_documents(
         raise QajaxError(causes[0] if causes else f"{given}: there is no document to read.")
     skipped = [Skipped.of_error(str(path), error) for path, error in refused.items()]
     collection = Collection([*documents, *also], skipped=skipped)
-    warn_of(collection.skipped)
+    warn_of(collection.skipped, collection.documents)
     return collection

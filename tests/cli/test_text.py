@@ -31,3 +31,11 @@ def test_standard_input_is_read_and_jax_is_not_loaded():
     done = subprocess.run(command, input=(CASES / "letter.rtf").read_bytes(), capture_output=True, check=True)
     assert done.stdout.endswith(b"640, payable in advance.\n")
     assert b" jax\n" not in done.stderr
+
+
+def test_what_was_skipped_is_warned_of_once_and_listed(cli, tmp_path):
+    (path := tmp_path / "a.md").write_text("Seen.\n\n<!-- Not seen.")
+    cause = "The comment on line 3 is never closed, and hides what follows."
+    done = cli("text", path, "--json")
+    assert json.loads(done.out)["skipped"] == [{"source": str(path), "page": None, "cause": cause}]
+    assert done.err.count(f"Skipped part of {path}: {cause}") == 1

@@ -155,3 +155,17 @@ def test_rtf(source, text):
 def test_rtf_that_is_cut_short_is_refused():
     with pytest.raises(QajaxError, match=r"file: the RTF file is damaged: .* cut short"):
         read(rb"{\rtf1 The rent is {\b 6")
+
+
+@pytest.mark.parametrize(
+    ("element", "named"),
+    [
+        ("<w:altChunk/>", "A document embedded"),
+        (f'<relIds xmlns="{OFFICE}/drawingml/2006/diagram"/>', "SmartArt"),
+        (f'<chart xmlns="{OFFICE}/drawingml/2006/chart"/>', "charts"),
+        ('<OLEObject xmlns="urn:schemas-microsoft-com:office:office"/>', "An object embedded"),
+    ],
+)
+def test_text_that_word_stores_outside_the_body_is_reported(element, named):
+    (skipped,) = document_from_bytes(docx(paragraph(run("See below."), element)), "file").skipped
+    assert named in skipped.cause

@@ -14,6 +14,13 @@ from qajax.errors import QajaxError, first_line
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 # A `Fallback` repeats a text box for older programs, and `rt` is the pronunciation printed above a word.
 _UNSEEN = {"del", "moveFrom", "Fallback", "rt", "pPr", "rPr", "sdtPr"}
+_NOT_READ = {
+    f"{_W}altChunk": "A document embedded in it is not read. Saving the file again in Word merges it in.",
+    "{*}relIds": "The text of its SmartArt is not read. Save it as PDF.",
+    "{*}chart": "The text of its charts is not read. Save it as PDF.",
+    "{*}OLEObject": "An object embedded in it, such as a spreadsheet, is not read. Save it as PDF.",
+}
+"""The elements that stand for text which is stored in another part of the file, each with what the user is told."""
 _CHARACTERS = {"tab": " ", "ptab": " ", "br": "<br>", "cr": "<br>", "noBreakHyphen": "-"}
 _FORMULAS = {
     "f": ("mfrac", "num", "den"),
@@ -50,10 +57,7 @@ def word_document(content: bytes, name: str) -> Document:
         raise QajaxError(
             f"{name}: the Word file cannot be read: {first_line(error)}. Save it again as an ordinary .docx."
         ) from None
-    skipped = []
-    if body.find(f".//{_W}altChunk") is not None:
-        cause = "A document embedded in it is not read. Saving the file again in Word merges it in."
-        skipped.append(Skipped(name, None, cause))
+    skipped = [Skipped(name, None, cause) for tag, cause in _NOT_READ.items() if body.find(f".//{tag}") is not None]
     return Document(html_text(markup), name, skipped=skipped)
 
 
