@@ -46,7 +46,8 @@ def check(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Validate and repair a data file, without loading a model. It exits with 0 if every row can be used."""
+    """Validate and repair a data file, without loading a model. It exits with 0 if no row is faulty."""
+    from qajax.data.qa.questions import SKIPPING
     from qajax.data.qa.sources import read_all, report_faults
     from qajax.data.qa.splits import split_by_document
     from qajax.data.qa.squad import in_squad_layout
@@ -60,9 +61,12 @@ def check(
 
     questions = read_all(data, for_training=True)
     report = checking.contents(questions)
+    report["doubts"] = {key: place for key, (place, _) in questions.doubts.items()}
     if as_json and questions.faults and not (skip_bad and questions.questions):
         printing.show(report, "", as_json)
     report_faults(questions, skip_bad, limit=sys.maxsize)
+    for doubt in questions.doubts_about(question for question in questions.questions if question.answers is None):
+        log.warning(f"{questions.source}: {doubt} {SKIPPING}")
     if against:
         others = [read_all(other) for other in against]
         for other in others:

@@ -11,6 +11,11 @@ ANSWERABLE_IF = {"is_impossible": False, "no_answer": False, "answerable": True,
 """Maps each answerability flag to the value that it has when the question is answerable."""
 
 _UNFINISHED = ("pending", "todo", "skipped", "unannotated", "unlabelled", "unlabeled", "notstarted")
+_FINISHED = (
+    *("done", "complete", "completed", "finished", "final", "submitted", "annotated", "labelled", "labeled"),
+    *("reviewed", "checked", "verified", "validated", "approved", "accepted", "unanswerable", "noanswer"),
+)
+_SIGNATURES = frozenset({"annotator", "annotated_by", "annotation_id"})
 
 
 class Flag(NamedTuple):
@@ -39,11 +44,13 @@ def read_flag(fields: Mapping[str, Any]) -> Flag | None:
 class AnnotationConventions(NamedTuple):
     """How a file as a whole records which of its rows have been annotated.
 
-    An annotation tool exports the same empty cell for a question without an answer and for one that nobody has
-    opened. Only columns such as `annotator` tell them apart.
+    A question without an answer has the same empty cell as one that nobody has reached. Its position says nothing,
+    because people skip rows and sort sheets, so only columns such as `status` tell the two apart.
     """
 
     names_annotators: bool
+    is_signed_when_done: bool
+    """Whether some row has no annotator. A name on every row may only say whose job the row is."""
     has_answers: bool
     flags_unanswerable: bool
 
@@ -51,38 +58,39 @@ class AnnotationConventions(NamedTuple):
     def of(cls, rows: Iterable[Mapping[str, Any]]) -> Self:
         """Infers the file's conventions from all of its rows."""
         rows = list(rows)
-        has_answers = any(map(_has_answer_cell, rows))
+        has_answers, signed = any(map(_has_answer_cell, rows)), [*map(has_annotator, rows)]
         flags_unanswerable = any(
             as_flag(row[field]) is (not ANSWERABLE_IF[field]) for row in rows for field in row.keys() & ANSWERABLE_IF
         )
         # An annotator column that is blank even in the rows with answers is unused, so its blanks mean nothing.
-        return cls(any(map(has_annotator, rows)) or not has_answers, has_answers, flags_unanswerable)
+        return cls(any(signed) or not has_answers, not all(signed), has_answers, flags_unanswerable)
 
-    def is_unannotated(self, fields: Mapping[str, Any]) -> bool:
-        """Says whether a row that has no flag filled in is still waiting for its label."""
-        return self._looks_unfinished(fields) and not _has_answer_cell(fields)
-
-    def _looks_unfinished(self, fields: Mapping[str, Any]) -> bool:
+    def is_unfinished(self, fields: Mapping[str, Any]) -> bool:
+        """Says whether a row that has neither an answer nor a flag shows that it is still waiting for its label."""
         if self.flags_unanswerable and fields.keys() & ANSWERABLE_IF:
             return True
-        if as_flag(fields.get("is_annotated")) is False:
+        if as_flag(fields.get("is_annotated")) is False or plain_name(fields.get("status")) in _UNFINISHED:
             return True
-        if isinstance(status := fields.get("status"), str) and plain_name(status) in _UNFINISHED:
+        return self.names_annotators and bool(fields.keys() & _SIGNATURES) and not has_annotator(fields)
+
+    def is_finished(self, fields: Mapping[str, Any]) -> bool:
+        """Says whether a row shows that someone has looked for its answer."""
+        if as_flag(fields.get("is_annotated")) or plain_name(fields.get("status")) in _FINISHED:
             return True
-        has_column = "annotator" in fields or "annotation_id" in fields
-        return self.names_annotators and has_column and not has_annotator(fields)
+        signatures = _SIGNATURES if self.is_signed_when_done else _SIGNATURES - {"annotator"}
+        return not all(is_blank(fields.get(name)) for name in signatures)
 
     def found_no_answer(self, fields: Mapping[str, Any]) -> bool:
         """Says whether a row without an answer field was annotated as unanswerable.
 
         Label Studio's short JSON export omits the answer field where an annotator marked nothing.
         """
-        return self.has_answers and not is_blank(fields.get("annotation_id"))
+        return self.has_answers and not is_blank(fields.get("annotation_id")) and not self.is_unfinished(fields)
 
 
 def has_annotator(fields: Mapping[str, Any]) -> bool:
     """Says whether the row names its annotator or its annotation."""
-    return not (is_blank(fields.get("annotator")) and is_blank(fields.get("annotation_id")))
+    return any(not is_blank(fields[name]) for name in _SIGNATURES if name in fields)
 
 
 def _has_answer_cell(fields: Mapping[str, Any]) -> bool:

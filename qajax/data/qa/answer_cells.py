@@ -14,6 +14,11 @@ from qajax.errors import first_few, quoted
 
 _GROUPED_DIGITS = re.compile(r"(?!\d+\.000$)[1-9]\d{0,2}(?:[,.' \u00a0\u202f]\d{3})+")
 
+BLANK = (
+    "the answer is blank, which can mean that there is none or that nobody has reached the row, so the question is "
+    "unlabelled. Where there is no answer, write CANNOTANSWER in the cell, and leave the unreached rows blank"
+)
+
 
 class RawAnswer(NamedTuple):
     """An answer's text and start offset as the file gives them, not yet checked against the context."""
@@ -31,18 +36,19 @@ class Label(NamedTuple):
     """The answers. The list is empty for an unanswerable question, and None for an unlabelled one."""
     has_sentinel: bool = False
     """Whether the file gave a sentinel such as CANNOTANSWER as an answer. Sentinels are left out of `raw_answers`."""
+    doubt: str = ""
+    """Why it is uncertain whether the question has no answer or no label, or ""."""
 
 
 def read_label(fields: Mapping[str, Any], context: str, conventions: AnnotationConventions) -> Label:
-    flag = read_flag(fields)
-    if flag is None and conventions.is_unannotated(fields):
-        return Label(None)
+    flag, is_unmarked = read_flag(fields), False
     if fields.get("detected_answers") is not None:
         raw_answers = _detected(fields["detected_answers"], context)
         raw_answers += _undetected(fields.get("answers"), raw_answers)
     elif "answer" in fields or fields.get("answers") is not None:
         starts = parsed_cell(fields.get("answer_start"))
-        raw_answers = _raw_answers(_answer_cell(fields.get("answer", fields.get("answers")), starts, context), starts)
+        cell = _answer_cell(fields.get("answer", fields.get("answers")), starts, context)
+        raw_answers, is_unmarked = _raw_answers(cell, starts), not isinstance(cell, list | dict)
     else:
         has_none = not flag.is_answerable if flag else conventions.found_no_answer(fields)
         return Label([] if has_none else None)
@@ -55,6 +61,11 @@ def read_label(fields: Mapping[str, Any], context: str, conventions: AnnotationC
         and not raw_answers[0].fault
     ):
         raw_answers = []
+    if not raw_answers and flag is None:
+        if conventions.is_unfinished(fields):
+            return Label(None)
+        if is_unmarked and not conventions.is_finished(fields):
+            return Label(None, doubt=BLANK)
     real = [raw_answer for raw_answer in raw_answers if not is_sentinel(raw_answer.text, context)]
     if flag and not flag.is_answerable and real:
         raise RowError(f"{flag}, yet it has an answer")
@@ -142,8 +153,10 @@ def _answer_cell(cell: Any, starts: Any, context: str) -> Any:
     """
     if not isinstance(cell, str) or isinstance(starts, list):
         return parsed_cell(cell)
-    if cell == starts and is_blank(cell):
-        return ""  # R and pandas write the same placeholder, such as NA, for an empty answer and an empty offset.
+    if is_blank(cell) and is_blank(starts):
+        # A placeholder such as NA or a dash is an empty cell, but "None" can also be a word of the context.
+        is_word = re.search(rf"\b{re.escape(cell.strip())}\b", context, re.IGNORECASE) and cell.strip() not in ("", "-")
+        return cell if is_word and cell != starts else ""
     is_empty_list = cell.strip() == "[]" and _offset(starts) is None
     return cell if cell.strip() in context and not is_empty_list else parsed_cell(cell)
 

@@ -20,8 +20,9 @@ _NAMES = {
     "no_answer": "noanswer isnoanswer notanswerable cannotanswer",
     "answerable": "answerable isanswerable",
     "has_answer": "hasanswer hasanswers hasans",
-    "is_annotated": "isannotated annotated islabeled islabelled labeled labelled",
-    "annotator": "annotator annotatorid annotatedby labeler labeller labeledby labelledby completedby",
+    "is_annotated": "isannotated annotated islabeled islabelled labeled labelled done reviewed checked",
+    "annotator": "annotator annotatorid labeler labeller",
+    "annotated_by": "annotatedby labeledby labelledby completedby",
     "annotation_id": "annotationid",
     "status": "status annotationstatus",
     "passages": "positivectxs positivepassages ctxs",
@@ -32,7 +33,7 @@ _NAMES = {
     "data": "data rows examples",
     "version": "version",
 }
-_ANY_WILL_DO = ("id", "title", "is_annotated", "annotator", "status", "passages")
+_ANY_WILL_DO = ("id", "title", "is_annotated", "annotator", "annotated_by", "status", "passages")
 _VAGUE_CONTEXTS = ("document", "paragraph", "passage")
 
 

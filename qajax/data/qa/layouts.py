@@ -7,9 +7,10 @@ from typing import Any
 
 from qajax.data.formats.cells import as_text
 from qajax.data.formats.columns import RowError
-from qajax.data.qa import dpr, label_studio
+from qajax.data.qa import dpr
 from qajax.data.qa.field_names import context_may_be_a_name, named_fields
 from qajax.data.qa.rows import QuestionRow
+from qajax.data.qa.tool_exports import task_in
 from qajax.errors import first_few, quoted
 
 _DEEPEST = 6
@@ -39,10 +40,17 @@ def _rows_in_record(record: Mapping[str, Any], parent: QuestionRow, depth: int) 
     if depth == 0 and isinstance(fields.get("question"), list | dict):
         yield from rows_in(_by_row(record, fields["question"]), parent, depth + 1)
         return
+    if task := task_in(record):
+        title, context = parent.title or task.fields.get("title"), task.fields.get("context", parent.context)
+        yield parent._replace(
+            title=title,
+            context=context,
+            fields=task.fields,
+            task=task._replace(fields=task.fields | {"context": context}),
+        )
+        return
     notes: tuple[str, ...] = ()
-    if label_studio.is_task(record):
-        fields, notes = label_studio.task_fields(record)
-    elif "question" in fields and "passages" in fields and fields.get("context", parent.context) is None:
+    if "question" in fields and "passages" in fields and fields.get("context", parent.context) is None:
         fields, notes = dpr.with_passage(fields)
     row = parent._replace(title=parent.title or fields.get("title"), context=fields.get("context", parent.context))
     present = [name for name in ("qas", "paragraphs", "data") if name in fields]
@@ -67,7 +75,7 @@ def _rows_in_record(record: Mapping[str, Any], parent: QuestionRow, depth: int) 
             is_bare_question = nested == "qas" and isinstance(item, str)
             yield from rows_in({"question": item} if is_bare_question else item, row._replace(place=place), depth + 1)
     elif set(record) != {"header"}:  # An MRQA file starts with a line that has only a header.
-        keys = first_few([*map(quoted, record["data"] if label_studio.is_task(record) else record)], limit=8) or "none"
+        keys = first_few([*map(quoted, record)], limit=8) or "none"
         yield row._replace(
             fields=fields, fault=f'has no "question", "qas", "paragraphs" or "data"; its keys are {keys}'
         )

@@ -198,13 +198,13 @@ def whole_occurrences(text: str, context: str) -> list[int]:
 
     If there is none, one edge may fall between a digit and a letter, so that "30" is found in "30km".
     """
-    cuts = {start: _cuts(context, start, start + len(found)) for start, found in _occurrences(text, context).items()}
-    return [start for start, edges in cuts.items() if not edges] or [
-        start for start, edges in cuts.items() if len(edges) == 1 and _NUMBER_MEETS_LETTER.match(context, edges[0])
+    inside = {start: cuts(context, start, start + len(found)) for start, found in _occurrences(text, context).items()}
+    return [start for start, edges in inside.items() if not edges] or [
+        start for start, edges in inside.items() if len(edges) == 1 and _NUMBER_MEETS_LETTER.match(context, edges[0])
     ]
 
 
-def _cuts(context: str, start: int, end: int) -> list[int]:
+def cuts(context: str, start: int, end: int) -> list[int]:
     """Returns those of a span's two edges that lie inside a word or a number."""
     edges = ((start, is_whole(context, start, len(context))), (end, is_whole(context, 0, end)))
     return [edge for edge, is_clean in edges if not is_clean and not _BESIDE_UNCASED.match(context, edge)]

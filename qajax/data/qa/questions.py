@@ -3,7 +3,8 @@
 import hashlib
 import json
 import logging
-from collections.abc import Container, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +14,8 @@ log = logging.getLogger(__name__)
 
 LONGEST_QUESTION = 250_000  # SQuAD's longest has 25,651 characters, nearly all of them spaces.
 """The most characters that a question may have. A longer one is most likely a passage in the wrong field."""
+
+SKIPPING = "Unlabelled questions stop training and scoring, unless --skip-bad or data.skip_bad=true leaves them out."
 
 
 class Gold(NamedTuple):
@@ -69,6 +72,8 @@ class QuestionSet:
     """A message for each row that could not be used, giving its location and the cause."""
     label_faults: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     """A message for each question with an invalid label, by id. Such a question is unlabelled, but can be answered."""
+    doubts: Mapping[str, tuple[str, str]] = field(default_factory=dict, repr=False, compare=False)
+    """The place and the cause for each question that may have no answer or merely no label, by id."""
     skip_bad: bool = field(default=False, repr=False, compare=False)
     """Whether `require_labels` drops questions without a usable label, instead of raising an error."""
 
@@ -106,14 +111,24 @@ class QuestionSet:
         return self
 
     def _missing_labels(self) -> list[str]:
-        ids = [question.id for question in self.questions if question.answers is None]
-        faults = [self.label_faults[key] for key in ids if key in self.label_faults]
-        if unlabelled := [key for key in ids if key not in self.label_faults]:
-            faults.append(
-                f"{len(unlabelled):,} questions are unlabelled ({first_few(unlabelled)}). "
-                'Training and scoring need "answers" on each; an empty list means unanswerable.'
+        missing = [question for question in self.questions if question.answers is None]
+        faults = [self.label_faults[each.id] for each in missing if each.id in self.label_faults]
+        messages = self.doubts_about(missing)
+        if ids := [each.id for each in missing if each.id not in self.label_faults and each.id not in self.doubts]:
+            messages.append(
+                f"{len(ids):,} questions are unlabelled ({first_few(ids)}). "
+                'Give each its "answers"; an empty list means unanswerable.'
             )
-        return faults
+        if messages and not self.skip_bad:
+            messages[-1] += f" {SKIPPING}"
+        return faults + messages
+
+    def doubts_about(self, questions: Iterable[Question]) -> list[str]:
+        """Returns a message for each cause of doubt among `questions`, with the places that it concerns."""
+        places: dict[str, dict[str, None]] = defaultdict(dict)
+        for place, cause in (self.doubts[each.id] for each in questions if each.id in self.doubts):
+            places[cause][place] = None
+        return [f"{first_few(list(where), limit=10)}: {cause}." for cause, where in places.items()]
 
     def summary(self) -> dict[str, Any]:
         digest = hashlib.sha256()

@@ -9,11 +9,18 @@ from typing import Any, NamedTuple
 from qajax.data.formats.cells import as_text
 from qajax.data.formats.columns import RowError
 from qajax.data.qa.annotations import AnnotationConventions, has_annotator
-from qajax.data.qa.answer_cells import Label, RawAnswer, read_label
+from qajax.data.qa.answer_cells import BLANK, Label, RawAnswer, read_label
 from qajax.data.qa.offsets import AlignedAnswer, SpanAligner
 from qajax.data.qa.questions import LONGEST_QUESTION, Question, QuestionSet
 from qajax.data.qa.sentinels import without_sentinel
+from qajax.data.qa.tool_exports import Task
 from qajax.errors import quoted
+
+_PLAIN_COLUMNS = {"id", "title", "question", "context", "answer", "answers", "answer_start"}
+_ONLY_BLANK = (
+    "the answer is blank and is read as no answer, because every other row has an answer and its offset. "
+    "If nobody has reached the row, remove it"
+)
 
 
 class QuestionRow(NamedTuple):
@@ -31,6 +38,12 @@ class QuestionRow(NamedTuple):
     repairs: tuple[str, ...] = ()
     context_may_be_a_name: bool = False
     """Whether `context` may be only a document's name, with the document's text in the field read as the answer."""
+    task: Task | None = None
+    """The annotation tool's record that the row came from, from which `tool_labels.py` fills in the label."""
+    label_fault: str = ""
+    """Why the task's annotations could not be read, or ""."""
+    doubt: str = ""
+    """Why the task does not show whether the question has no answer or no label, or ""."""
 
     @property
     def article(self) -> str:
@@ -54,6 +67,7 @@ def collect(source: str, rows: Iterable[QuestionRow], version: str = "", for_tra
     """
     rows = list(rows)
     unaligned, faults = _unaligned_questions(rows, for_training)
+    unaligned = _with_only_blank_settled(unaligned)
     # Sentinels are removed from the contexts, since a model should neither learn from one nor answer with one.
     # They stay as ordinary text if every question is labelled and no label uses a sentinel.
     has_sentinels = any(entry.label.has_sentinel or entry.label.raw_answers is None for entry in unaligned)
@@ -83,7 +97,24 @@ def collect(source: str, rows: Iterable[QuestionRow], version: str = "", for_tra
             articles[row.article][cleaned(row.context)] = None
     paragraphs = {key: tuple(each) for key, each in articles.items()}
     in_order = [faults[position] for position in sorted(faults)]
-    return QuestionSet(source, questions, version, paragraphs, dict(repairs), in_order, label_faults)
+    doubts = {
+        entry.question.id: (entry.row.place or "the top level", entry.label.doubt)
+        for entry in unaligned
+        if entry.label.doubt
+    }
+    return QuestionSet(source, questions, version, paragraphs, dict(repairs), in_order, label_faults, doubts)
+
+
+def _with_only_blank_settled(entries: list[_UnalignedQuestion]) -> list[_UnalignedQuestion]:
+    """Reads a blank as "no answer" in the one case where the rest of the table shows that the labelling was finished.
+
+    It is the only row without an answer and an offset, its passage has been worked on, and no column records progress.
+    """
+    match [e for e in entries if not e.label.raw_answers or any(each.start is None for each in e.label.raw_answers)]:
+        case [blank] if blank.label.doubt == BLANK and _PLAIN_COLUMNS.issuperset(blank.row.fields or ()):
+            if sum(entry.question.context == blank.question.context for entry in entries) > 1:
+                return [e._replace(label=Label([], doubt=_ONLY_BLANK)) if e is blank else e for e in entries]
+    return entries
 
 
 def _unaligned_questions(
@@ -102,9 +133,7 @@ def _unaligned_questions(
                 continue
             question = _question(row, row.fields, None if has_ids else len(unaligned) + len(faults) + 1)
             try:
-                entry = _UnalignedQuestion(
-                    position, row, question, read_label(row.fields, question.context, conventions)
-                )
+                entry = _UnalignedQuestion(position, row, question, _label(row, question.context, conventions))
             except RowError as fault:
                 if for_training:
                     raise
@@ -113,6 +142,13 @@ def _unaligned_questions(
         except RowError as fault:
             faults[position] = _described(row, fault)
     return list(unaligned.values()), faults
+
+
+def _label(row: QuestionRow, context: str, conventions: AnnotationConventions) -> Label:
+    if row.label_fault:
+        raise RowError(row.label_fault)
+    label = read_label(row.fields or {}, context, conventions)
+    return Label(None, doubt=row.doubt) if row.doubt and label.raw_answers is None else label
 
 
 def _aligned(
@@ -169,6 +205,8 @@ def _merged(earlier: _UnalignedQuestion, later: _UnalignedQuestion) -> _Unaligne
     row = earlier.row._replace(repairs=(*earlier.row.repairs, "rows merged into one question"))
     if fault := earlier.label_fault or later.label_fault:
         return earlier._replace(row=row, label=Label(None), label_fault=fault)
+    if earlier.label.raw_answers is None and later.label.raw_answers is None:
+        return earlier._replace(row=row)
     raw_answers = [*(earlier.label.raw_answers or ()), *(later.label.raw_answers or ())]
     return earlier._replace(row=row, label=Label(raw_answers, earlier.label.has_sentinel or later.label.has_sentinel))
 
@@ -179,11 +217,11 @@ def _is_one_of_several(entry: _UnalignedQuestion) -> bool:
     An empty answer beside a real one is a contradiction, unless the row names its annotator or its annotation.
     """
     fields, label = entry.row.fields or {}, entry.label
-    if has_annotator(fields) and label.raw_answers is not None:
+    if has_annotator(fields):
         return True
     return "answer" in fields and bool(label.raw_answers or label.has_sentinel or entry.label_fault)
 
 
 def _described(row: QuestionRow, fault: RowError) -> str:
-    known_as = f" (id {quoted(row.fields['id'])})" if row.fields and "id" in row.fields else ""
+    known_as = f" (id {quoted(row.fields['id'])})" if row.fields and row.fields.get("id") is not None else ""
     return f"{row.place or 'the top level'}{known_as}: {fault}."

@@ -13,6 +13,7 @@ from qajax.data.qa.field_names import known_keys
 from qajax.data.qa.layouts import rows_in, with_contexts_settled
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.rows import QuestionRow, collect
+from qajax.data.qa.tool_labels import with_tasks_read
 from qajax.errors import QajaxError, fault_list, first_few
 from qajax.files import read_bytes
 from qajax.runtime.memory import without_cycle_collection
@@ -50,6 +51,8 @@ def report_faults(data: QuestionSet, skip_bad: bool, limit: int = 50) -> None:
             f"{data.source}: questions with a blank context, which are always declined: {len(blank):,} "
             f"({first_few(blank)}). In a sheet with merged cells, repeat the context on each row."
         )
+    for doubt in data.doubts_about(question for question in data.questions if question.answers is not None):
+        log.warning(f"{data.source}: {doubt}")
     if data.faults:
         log.warning(fault_list(f"{data.source}: skipped {len(data.faults):,}", data.faults, limit))
 
@@ -69,7 +72,7 @@ def read_all(source: DataSource, for_training: bool = False) -> QuestionSet:
             version = next((str(value) for key, value in document.items() if plain_name(key) == "version"), "")
         case _:
             version = ""
-    return collect(name, with_contexts_settled(list(_rows(records))), version, for_training)
+    return collect(name, with_tasks_read(with_contexts_settled(list(_rows(records)))), version, for_training)
 
 
 def _rows(records: Iterable[Record]) -> Iterator[QuestionRow]:
@@ -79,7 +82,10 @@ def _rows(records: Iterable[Record]) -> Iterator[QuestionRow]:
 
 
 def _find_header(text: str, name: str) -> Header | None:
-    """Returns the first line that names both a question column and a context column as a header, or None."""
+    """Returns the first line that names both a question column and a context column as a header, or None.
+
+    Label Studio's table needs no question column, because its labels can be the questions.
+    """
     for header in possible_headers(text):
         fields = {field for each in header.names for field in known_keys((each,))}
         if "question" in fields and fields & {"context", "answer"}:  # A lone "text" maps to "answer".
@@ -89,4 +95,6 @@ def _find_header(text: str, name: str) -> Header | None:
                 raise QajaxError(f"{name}, line {header.line}: {fault}.") from None
             if "context" in columns:
                 return header._replace(needed=columns.values(), id_column=columns.get("id"))
+        elif "annotation_id" in header.names and fields & {"context", "answer"}:
+            return header._replace(needed=header.names)
     return None

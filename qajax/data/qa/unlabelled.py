@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 def split_by_labels(data: QuestionSet) -> tuple[QuestionSet, QuestionSet]:
     """Returns (labelled, unlabelled). A question whose label is faulty stays with the first, to be reported."""
     ids = {question.id for question in data.questions if question.answers is None} - data.label_faults.keys()
+    for doubt in data.doubts_about(question for question in data.questions if question.id in ids):
+        log.warning(f"{data.source}: {doubt} As they are, the teacher labels them.")
     return (
         data.with_questions([question for question in data.questions if question.id not in ids]),
         data.with_questions([question for question in data.questions if question.id in ids]),

@@ -46,8 +46,8 @@ def test_a_sheet_may_have_a_title_blank_rows_notes_and_a_merged_context(read):
     book["a"].merge_cells("C4:C5")
     assert read(book).questions == [
         Question("1", "When?", "In\n1841.", (Gold("1841", 3),)),
-        Question("2", "Who?", "In\n1841.", ()),
-        Question("3", "Why?", "a\r", ()),
+        Question("2", "Who?", "In\n1841.", None),
+        Question("3", "Why?", "a\r", None),
     ]
 
 

@@ -64,14 +64,14 @@ def test_an_empty_answer_is_a_label_only_where_someone_has_looked(done, undone, 
     assert answers(rows(empty | undone)) == [None]
 
 
-def test_a_blank_flag_is_no_label_in_a_file_that_flags_its_unanswerable_questions():
+def test_a_blank_flag_is_no_label():
     found, blank = {"answer": "eggs", "answerable": ""}, {"answer": "", "answerable": ""}
     assert answers(rows(found, blank | {"answerable": "no"}, blank)) == [EGGS, (), None]
-    assert answers(rows(found | {"answerable": "yes"}, blank)) == [EGGS, ()]
+    assert answers(rows(found | {"answerable": "yes"}, blank)) == [EGGS, None]
 
 
 def test_an_annotator_column_that_nobody_uses_says_nothing():
-    assert answers(rows({"answer": "eggs", "annotator": ""}, {"answer": "", "annotator": ""})) == [EGGS, ()]
+    assert answers(rows({"answer": "eggs", "annotator": ""}, {"answer": [], "annotator": ""})) == [EGGS, ()]
 
 
 def test_label_studios_short_json_leaves_out_an_empty_answer():

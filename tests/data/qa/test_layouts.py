@@ -86,7 +86,7 @@ SAVED = {
     "semicolons, title and blank rows": "[Draft] forms;;\r\n\r\n" + table(SHEET, delimiter=";") + ";;;;\r\n",
     "other names": table(SHEET, ["Question ID", " Query", "Passage", "text", "Start"]),
     "float offsets": table([row | {"answer_start": row["answer"] and f"{row['answer_start']}.0"} for row in SHEET]),
-    "no offsets": table([{key: value for key, value in row.items() if key != "answer_start"} for row in SHEET]),
+    "no offsets": table(flat(lambda golds: {"answer": golds[0].text if golds else "CANNOTANSWER"})),
     "JSON cells": table([row | {"answers": json.dumps(row["answers"])} for row in LISTED]),
     "Python cells": table(HUB),
     "pandas cells": table(flat(as_pandas_prints)),
