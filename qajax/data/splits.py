@@ -1,14 +1,13 @@
 """The `data` section of a recipe, and the training, holdout and evaluation splits of any kind of data."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from qajax.config import Config
 from qajax.data.formats import in_memory
-from qajax.data.qa.same_text import comparable
+from qajax.data.qa.stretches import stretch_key
 
 _DEFAULT_HOLDOUT_LIMIT = 2000
 
@@ -28,7 +27,7 @@ class DataConfig(Config):
     sample_seed: NonNegativeInt = 0
     unanswerable_rate: Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] | None = None
     min_unanswerable: float = Field(default=0.25, ge=0, le=0.5)
-    same_text: Literal["comparable", "exact"] = "comparable"
+    same_text: Literal["overlapping", "comparable", "exact"] = "overlapping"
 
     @field_validator("train", "eval", mode="before")
     @classmethod
@@ -57,9 +56,11 @@ class DataConfig(Config):
         """The most questions, examples or sequences of the holdout that are scored."""
         return self.holdout_limit or self.eval_limit or _DEFAULT_HOLDOUT_LIMIT
 
-    @property
-    def text_key(self) -> TextKey:
-        return cache(comparable) if self.same_text == "comparable" else str
+    def text_key(self, passages: Iterable[str] = ()) -> TextKey:
+        """Returns the key for `same_text`. Only the given `passages` can be found to overlap."""
+        if self.same_text == "exact":
+            return str
+        return stretch_key(passages if self.same_text == "overlapping" else ())
 
 
 Part = TypeVar("Part")

@@ -2,15 +2,15 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
-from qajax.data.qa.questions import QuestionSet
+from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.same_text import comparable
 from qajax.data.qa.sources import read_questions
+from qajax.data.qa.stretches import stretch_key
 from qajax.data.qa.unlabelled import read_unlabelled, split_by_labels, with_unlabelled
 from qajax.data.splits import DataConfig, Splits, TextKey
 from qajax.errors import QajaxError
@@ -29,20 +29,20 @@ def load_splits(config: DataConfig, has_teacher: bool = False, more: str | None 
     def read(source: str) -> QuestionSet:
         return read_questions(source, config.skip_bad).require_labels()
 
-    train, holdout, key = read_questions(config.train, config.skip_bad, for_training=True), None, config.text_key
+    train = read_questions(config.train, config.skip_bad, for_training=True)
     unlabelled = [read_unlabelled(more, config.skip_bad)] if more else []
     if has_teacher and (parts := split_by_labels(train))[1].questions:
         train, unlabelled = parts[0], [parts[1], *unlabelled]
     train = train.require_labels()
-    if isinstance(config.holdout, str):
-        holdout = read(config.holdout)
-    elif config.holdout and train.questions:
+    holdout = read(config.holdout) if isinstance(config.holdout, str) else None
+    evaluation = read(config.eval) if config.eval else None
+    key = config.text_key(text for part in (train, *unlabelled, holdout) if part for text in _paragraphs(part))
+    if isinstance(config.holdout, float) and train.questions:
         train, holdout = hold_out(train, config.holdout, config.sample_seed, key)
-    elif config.holdout:
+    elif isinstance(config.holdout, float):
         log.warning(f"{train.source}: has no labels to hold out, so the run keeps its last checkpoint, unscored.")
     for part in unlabelled:
         train = with_unlabelled(train, part, holdout, key)
-    evaluation = read(config.eval) if config.eval else None
 
     splits = Splits(
         sample(train, config.train_limit, config.sample_seed),
@@ -56,17 +56,25 @@ def load_splits(config: DataConfig, has_teacher: bool = False, more: str | None 
 def expected_unanswerable_rate(train: QuestionSet) -> float | None:
     """Returns the value of `data.unanswerable_rate: auto`: 0.5 for SQuAD's training set, and None for other data.
 
-    SQuAD 2.0's training set is a third unanswerable, but its dev and test sets were built to be half. It is recognized
-    by its article titles, so that a local copy counts too. Other data is assumed to have the rate that occurs in use.
+    SQuAD 2.0's training set is a third unanswerable, but its dev and test sets were built to be half. Other data is
+    assumed to have the rate that occurs in use.
     """
-    is_squad = all(title in train.articles for title in _SQUAD_TRAINING_TITLES)
-    return _SQUAD_UNANSWERABLE_RATE if is_squad else None
+    return _SQUAD_UNANSWERABLE_RATE if is_squads_training_set(train) else None
+
+
+def is_squads_training_set(data: QuestionSet) -> bool:
+    """Recognizes that set by its article titles, so that a local copy counts too."""
+    return all(title in data.articles for title in _SQUAD_TRAINING_TITLES)
 
 
 def hold_out(
-    data: QuestionSet, fraction: float, seed: int, key: TextKey = comparable
+    data: QuestionSet, fraction: float, seed: int, key: TextKey | None = None
 ) -> tuple[QuestionSet, QuestionSet]:
-    """Returns (train, holdout), split by whole documents, or by paragraphs if the documents are few or very uneven."""
+    """Returns (train, holdout), split by whole documents, or by paragraphs if the documents are few or very uneven.
+
+    Paragraphs with the same `key` stay together. Unless it is given, they are those that overlap.
+    """
+    key = key or stretch_key(_paragraphs(data))
     if len({key(question.title) for question in data.questions}) >= _FEW_DOCUMENTS:
         train, holdout = _hold_out_units(data, fraction, seed, key, by_document=True)
         is_swollen = len(holdout.questions) > max(2 * fraction, _TOLERATED_HOLDOUT) * len(data.questions)
@@ -83,8 +91,9 @@ def split_by_document(data: QuestionSet, fraction: float) -> tuple[QuestionSet, 
 
     Unlike `hold_out`, this never falls back to paragraphs, however few or uneven the documents are.
     """
-    articles, key = [replace(question, title=question.article) for question in data.questions], cache(comparable)
-    if len({key(question.article) or key(question.context) for question in articles}) < 2:
+    key = stretch_key(_paragraphs(data))
+    articles = [replace(question, title=question.article) for question in data.questions]
+    if len({*_units(((question.context, question.article) for question in data.questions), key).values()}) < 2:
         raise QajaxError(f"{data.source}: is one document, so it cannot be split by document. Give it several titles.")
     train, holdout = _hold_out_units(data.with_questions(articles), fraction, 0, key, by_document=True)
     held = {question.id for question in holdout.questions}
@@ -92,6 +101,25 @@ def split_by_document(data: QuestionSet, fraction: float) -> tuple[QuestionSet, 
         train.with_questions([question for question in data.questions if question.id not in held]),
         data.with_questions([question for question in data.questions if question.id in held]),
     )
+
+
+def documents_of(data: QuestionSet, by_article: bool) -> list[str]:
+    """Returns a key for each question's document: its article, or else its stretch of overlapping paragraphs."""
+    key = stretch_key(_paragraphs(data))
+    units = _units(((each.context, each.article if by_article else "") for each in data.questions), key)
+    return [units[key(question.context)] for question in data.questions]
+
+
+def _units(titled: Iterable[tuple[str, str]], key: TextKey) -> dict[str, str]:
+    """Maps each paragraph's key to its title's, or to itself. One that has two titles stays with the first."""
+    units: dict[str, str] = {}
+    for paragraph, title in titled:
+        units.setdefault(key(paragraph), key(title) or key(paragraph))
+    return units
+
+
+def _paragraphs(data: QuestionSet) -> set[str]:
+    return {question.context for question in data.questions}.union(*data.articles.values())
 
 
 def _kinds(data: QuestionSet) -> set[str]:
@@ -106,25 +134,28 @@ def _hold_out_units(
     A third of SQuAD 2.0's training articles have no unanswerable question at all, so a plain draw can leave
     a holdout that says little about when to abstain.
     """
-    unit_of: dict[str, str] = {}  # A paragraph that is filed under two titles stays with the first.
-    has_unanswerable: dict[str, bool] = defaultdict(bool)
+    unit_of = _units(((each.context, each.title if by_document else "") for each in data.questions), key)
+    asked: dict[str, list[Question]] = defaultdict(list)
     for question in data.questions:
-        paragraph = key(question.context)
-        unit = unit_of.setdefault(paragraph, (by_document and key(question.title)) or paragraph)
-        has_unanswerable[unit] |= not question.is_answerable
-    if len(has_unanswerable) < 2:
+        asked[unit_of[key(question.context)]].append(question)
+    if len(asked) < 2:
         raise QajaxError(
-            f"{data.source}: all questions share one paragraph, so none can be held out. "
-            "Set data.holdout=null to train on all of them, or set it to another file."
+            f"{data.source}: all questions share one paragraph, or passages that overlap one another, so none can be "
+            "held out. Set data.holdout=null to train on all of them, or set it to another file."
         )
 
-    units = list(has_unanswerable)
-    size = min(max(round(fraction * len(units)), 1), len(units) - 1)
-    held = {units[index] for index in _stratified(list(has_unanswerable.values()), size, seed)}
-    paragraphs = {question.context for question in data.questions}.union(*data.articles.values())
+    def is_main_stretch(questions: Sequence[Question]) -> bool:
+        is_most = not by_document and len(questions) > len(data.questions) / 2
+        return is_most and len({comparable(question.context) for question in questions}) > 1
+
+    # A chain of overlapping passages can have nearly all the questions, and then training needs it.
+    units = [unit for unit, questions in asked.items() if not is_main_stretch(questions)]
+    size = min(max(round(fraction * len(asked)), 1), len(asked) - 1)
+    has_unanswerable = [not all(question.is_answerable for question in asked[unit]) for unit in units]
+    held = {units[index] for index in _stratified(has_unanswerable, size, seed)}
     return (
         # Held-out paragraphs are not shown even as distractors.
-        data.without_paragraphs({text for text in paragraphs if unit_of.get(key(text)) in held}),
+        data.without_paragraphs({text for text in _paragraphs(data) if unit_of.get(key(text)) in held}),
         data.with_questions([q for q in data.questions if unit_of[key(q.context)] in held]),
     )
 
@@ -150,9 +181,10 @@ def _stratified(flags: Sequence[bool], size: int, seed: int) -> list[int]:
 
 
 def _warn_of_shared_contexts(splits: Splits[QuestionSet], key: TextKey) -> None:
-    contexts = {name: set(map(key, part.contexts())) for name, part in splits._asdict().items() if part}
+    contexts = {name: part.contexts() if part else set() for name, part in splits._asdict().items()}
     for used, judged in (("train", "holdout"), ("train", "eval"), ("holdout", "eval")):
-        if shared := contexts.get(used, set()) & contexts.get(judged, set()):
+        known = set(map(key, contexts[used]))
+        if shared := {comparable(text) for text in contexts[judged] if key(text) in known}:
             log.warning(
                 f"data.{judged} shares {len(shared):,} paragraphs with data.{used}, so its scores will flatter."
             )

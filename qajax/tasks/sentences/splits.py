@@ -35,7 +35,7 @@ def load_examples(data: DataConfig, config: SentencesConfig, model: GPTConfig) -
     if isinstance(data.holdout, str):
         holdout = targets.checked(read(data.holdout), data.skip_bad)
     elif data.holdout:
-        train, holdout = train.hold_out(data.holdout, data.sample_seed, data.text_key)
+        train, holdout = train.hold_out(data.holdout, data.sample_seed, data.text_key())
     evaluation = targets.checked(read(data.eval), data.skip_bad) if data.eval else None
     splits = Splits(
         train.sample(data.train_limit, data.sample_seed),

@@ -3,12 +3,15 @@ from pathlib import Path
 
 import pytest
 import toy
+from hypothesis import given
+from hypothesis import strategies as st
 
 from qajax import QajaxError
-from qajax.data.qa.questions import QuestionSet
+from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.same_text import comparable
 from qajax.data.qa.sources import read_questions
-from qajax.data.qa.splits import hold_out, load_splits, sample, split_by_document
+from qajax.data.qa.splits import documents_of, hold_out, load_splits, sample, split_by_document
+from qajax.data.qa.stretches import stretch_key
 from qajax.data.splits import DataConfig
 
 
@@ -109,3 +112,54 @@ def test_texts_that_read_the_same_are_the_same(retyped):
 def test_without_a_holdout_every_question_is_trained_on():
     splits = load_splits(DataConfig(train="sample:dev", holdout=None))
     assert (len(splits.train.questions), splits.holdout) == (96, None)
+
+
+def chunks(document, count):
+    """Windows of 30 words that share 10, with each word naming its document."""
+    words = [f"doc{document}word{number}" for number in range(20 * count + 10)]
+    return [" ".join(words[20 * index : 20 * index + 30]) for index in range(count)]
+
+
+def chunked(counts, title=lambda document, index: ""):
+    questions = [
+        Question(f"{document} {index}", "What?", text, (), title(document, index), title(document, index))
+        for document, count in enumerate(counts)
+        for index, text in enumerate(chunks(document, count))
+    ]
+    return QuestionSet("chunks", questions)
+
+
+@pytest.mark.parametrize("title", [lambda *_: "", lambda document, _: f"{document}", lambda *place: f"{place}"])
+def test_overlapping_passages_stay_on_one_side_whatever_their_titles(title):
+    data = chunked([6] * 10, title)
+    for train, holdout in (split_by_document(data, 0.2), *(hold_out(data, 0.2, seed) for seed in range(3))):
+        ours, theirs = ({word for q in part.questions for word in q.context.split()} for part in (train, holdout))
+        assert (len(train.questions), len(holdout.questions), ours & theirs) == (48, 12, set())
+    assert len(set(documents_of(data, by_article=True))) == 10
+
+
+def test_training_keeps_a_stretch_that_has_most_of_the_questions():
+    assert {len(hold_out(chunked([20, 2]), 0.2, seed)[1].questions) for seed in range(6)} == {2}
+    with pytest.raises(QajaxError, match="passages that overlap one another"):
+        hold_out(chunked([20]), 0.2, seed=0)
+
+
+def test_a_stock_clause_or_a_template_joins_no_documents():
+    stock = "This agreement is governed by the laws of the state in which the seller has its registered office."
+    texts = [f"{stock} Invoice {number}. {stock} Total {number}." for number in range(30)]
+    assert len(set(map(stretch_key(texts), texts))) == 30
+
+
+@given(st.lists(st.tuples(st.integers(0, 12), st.integers(1, 8)), min_size=2, max_size=6))
+def test_stretches_are_the_passages_that_a_chain_of_overlaps_joins(places):
+    def text(first, size):
+        return " ".join(f"{unit:02}-{word:02}" for unit in range(first, first + size) for word in range(13))
+
+    key, stretches = stretch_key(text(*place) for place in places), []
+    for first, size in sorted(places):
+        if not stretches or first >= max(map(sum, stretches[-1])):
+            stretches.append([])
+        stretches[-1].append((first, size))
+    keys = [{key(text(*place)) for place in stretch} for stretch in stretches]
+    assert all(len(each) == 1 for each in keys)
+    assert len(set().union(*keys)) == len(keys)
