@@ -1,7 +1,7 @@
 """The vocabulary of recurrent readers: GloVe's words, characters, and a few words with learned embeddings."""
 
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -29,6 +29,8 @@ VOCABULARY_FILES = (_LEARNED_FILE, VECTORS_FILE, WORDS_FILE)
 
 # These are BiDAF's count thresholds. Rarer characters and words map to UNKNOWN, so that its embedding is trained too.
 _RARE_CHARACTER, _RARE_WORD = 50, 10
+# An export lists the learned words, so a name or a number that only a few documents have must not be one of them.
+_FEWEST_DOCUMENTS = 5
 _MOST_CHARACTERS = np.iinfo(WORD["characters"].base).max - RESERVED_CHARACTERS
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
@@ -83,8 +85,12 @@ def build_vocabulary(questions: Iterable[Question], glove: Glove) -> Vocabulary:
     A paragraph counts once for each of its questions, since that is how often training reads it.
     """
     words: Counter[str] = Counter()
-    for text, times in Counter(text for question in questions for text in (question.context, question.text)).items():
-        words.update(split_words(text).words * times)
+    documents: dict[str, set[str]] = defaultdict(set)
+    texts = Counter((text, each.article or each.context) for each in questions for text in (each.context, each.text))
+    for (text, document), times in texts.items():
+        words.update((found := split_words(text).words) * times)
+        documents[document].update(map(str.lower, found))
+    holders = Counter(word for found in documents.values() for word in found)
 
     characters: Counter[str] = Counter()
     missing: Counter[str] = Counter()
@@ -97,7 +103,7 @@ def build_vocabulary(questions: Iterable[Question], glove: Glove) -> Vocabulary:
     return Vocabulary(
         glove,
         sorted(character for character, count in characters.most_common(_MOST_CHARACTERS) if count > _RARE_CHARACTER),
-        sorted(word for word, count in missing.items() if count > _RARE_WORD),
+        sorted(word for word, count in missing.items() if count > _RARE_WORD and holders[word] >= _FEWEST_DOCUMENTS),
     )
 
 

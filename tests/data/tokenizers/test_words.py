@@ -60,7 +60,9 @@ def test_lookup_tries_the_word_as_written_and_then_other_spellings():
 
 
 def test_frequent_words_that_glove_lacks_are_learned_and_rare_characters_are_not(tmp_path):
-    questions = [Question(str(n), "Paris?", "Zork zork" + " quux" * (n == 0)) for n in range(26)]
+    # "quux" is frequent, but one document has it all, and an export must not tell of that document.
+    contexts = ["Zork zork" + " quux" * 20 * (n == 0) for n in range(26)]
+    questions = [Question(str(n), "Paris?", context, article=str(n)) for n, context in enumerate(contexts)]
     build_vocabulary(questions, GLOVE).save(tmp_path)
     vocabulary = read_vocabulary(tmp_path)
     assert (vocabulary.learned_words, vocabulary.characters) == (["?", "zork"], ["k", "o", "r"])
