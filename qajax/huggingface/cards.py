@@ -10,18 +10,16 @@ from qajax.files import read_text
 from qajax.huggingface.hub import CARD_FILE, Snapshot
 
 _FRONT_MATTER = re.compile(r"\s*---\s*\n(.{0,100000}?)\n---", re.DOTALL)
-_SQUAD_1 = ("squad", "rajpurkar/squad")
+_SQUAD_1, _SQUAD_2 = ("squad", "rajpurkar/squad"), ("squad_v2", "rajpurkar/squad_v2")
 _PRE_TRAINING = ("bookcorpus", "wikipedia")
-# BERT's own readers were trained on SQuAD 1.1, but their cards need not list it.
-_BERTS_OWN = re.compile(r"(google-bert/)?bert-large-(un)?cased-whole-word-masking-finetuned-squad")
 
 
-def always_answers(snapshot: Snapshot) -> bool:
-    """Says whether SQuAD 1.1, in which every question has an answer, is all that the checkpoint was fine-tuned on."""
+def learned_to_abstain(snapshot: Snapshot) -> bool | None:
+    """Returns True if the card lists SQuAD 2.0, False if it lists only SQuAD 1.1, and None if it does not settle it."""
     fine_tuning = [name for name in _data_sets(snapshot) if name not in _PRE_TRAINING]
-    if not fine_tuning:
-        return bool(_BERTS_OWN.fullmatch(snapshot.name))
-    return all(name in _SQUAD_1 for name in fine_tuning)
+    if any(name in _SQUAD_2 for name in fine_tuning):
+        return True
+    return False if fine_tuning and all(name in _SQUAD_1 for name in fine_tuning) else None
 
 
 def _data_sets(snapshot: Snapshot) -> list[object]:

@@ -27,6 +27,14 @@ _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 _WEIGHTS, _SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
 _ANY_WEIGHTS, CARD_FILE = "model*.safetensors", "README.md"
 _WANTED = ["config.json", CARD_FILE, *TOKENIZER_FILES, "qajax.json", "trained_on.json"]
+_DISPENSABLE = (CARD_FILE, "vocab.*", "merges.txt", "*.model")
+"""Files that other programs leave out of the cache, and whose absence changes no answer."""
+_PINNED = {
+    "deepset/roberta-base-squad2": "adc3b06f79f797d1c575d5479d6f5efe54a9e3b4",
+    "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
+    "distilbert/distilbert-base-cased-distilled-squad": "564e9b582944a57a3e586bbb98fd6f0a4118db7f",
+}
+"""The commits of qajax's default models, so that a change on the Hub cannot change its answers."""
 _CONVERTER = "SFconvertbot"
 """The Hub's own account that offers pickled weights as safetensors, in a pull request."""
 
@@ -64,7 +72,7 @@ def fetch_files(name: str, revision: str | None, weights: bool, token: Token) ->
         raise QajaxError(f"{name}: is a file. A model is a folder or a Hub name.")
     if not _HUB_NAME.fullmatch(name):
         raise QajaxError(f"{name}: no such folder.")
-    folder = _download(name, revision, weights, token)
+    folder = _download(name, revision or _PINNED.get(name), weights, token)
     if weights and not any(folder.glob(_ANY_WEIGHTS)) and (converted := _converted(name, folder.name, token)):
         folder = _download(name, converted, weights, token)
     return Snapshot(name, folder, folder.name)
@@ -81,9 +89,9 @@ def _download(name: str, revision: str | None, weights: bool, token: Token) -> P
             )
     except Exception as error:  # HTTP, offline and cache errors share no narrower base.
         # Offline, the cache may have a model that another program downloaded without its card or other small files.
-        if (cached := getattr(error, "snapshot_path", None)) and any(Path(cached).glob(_ANY_WEIGHTS)):
-            log.warning(f"{name}: the cached copy is used as it is: {whole_message(error)}")
-            return Path(cached)
+        with suppress(OSError, ValueError):
+            needed: dict[str, Any] = {"allow_patterns": wanted, "ignore_patterns": [*_DISPENSABLE]}
+            return Path(huggingface_hub.snapshot_download(name, revision=revision, local_files_only=True, **needed))
         raise QajaxError(
             f"{name}: there is no such folder, and no model of that name could be fetched from the "
             f"Hugging Face Hub: {whole_message(error)}"

@@ -11,17 +11,18 @@ from qajax.data.qa.questions import QuestionSet
 from qajax.data.splits import Splits
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer, read_subwords
 from qajax.errors import QajaxError, first_few
-from qajax.huggingface.cards import always_answers
+from qajax.huggingface.cards import learned_to_abstain
 from qajax.huggingface.encoders import read_encoder_config, read_encoder_weights
 from qajax.huggingface.hub import Snapshot
 from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.huggingface.writing import write_checkpoint
 from qajax.kinds.kind import check_table_sizes, with_random_rest
 from qajax.kinds.reader import ReaderKind
-from qajax.model import Model
+from qajax.model import Model, build_module
 from qajax.models.transformer_reader import TransformerReaderConfig
 from qajax.params import Params, by_path, from_paths
 from qajax.recipe import Recipe, load_config
+from qajax.tasks.span_qa.abstention_probe import declines_unrelated_questions
 from qajax.tasks.span_qa.task import SpanTask
 
 log = logging.getLogger(__name__)
@@ -49,11 +50,19 @@ class TransformerReaderKind(ReaderKind[SubwordTokenizer]):
             config,
             from_paths(with_random_rest(weights, shapes, self._shallow(config))),
             tokenizer or read_tokenizer(snapshot.folder, snapshot.name),
-            threshold=math.inf if always_answers(snapshot) else 0.0,
             can_answer=is_whole and any(path.startswith("heads/span/") for path in weights),
         )
         self.check_fits(model)
         return model
+
+    def checkpoint_threshold(self, model: Model[SubwordTokenizer], snapshot: Snapshot) -> float:
+        if not model.can_answer:
+            return 0.0
+        # A folder often has no card, and neither has a model that transformers put in the Hub's cache.
+        if (abstains := learned_to_abstain(snapshot)) is None:
+            module = build_module(load_config(model.config, {"train.precision": "float32"}))
+            abstains = declines_unrelated_questions(module, model.params, model.tokenizer, model.config.windows)
+        return 0.0 if abstains else math.inf
 
     def _adapt(self, given: Model[Any], config: Recipe) -> Model[SubwordTokenizer]:
         model = super()._adapt(given, self._at_its_depth(config))

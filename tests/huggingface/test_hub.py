@@ -1,5 +1,7 @@
 import math
+import re
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
@@ -7,10 +9,17 @@ import huggingface_hub
 import numpy as np
 import pytest
 import toy
+from huggingface_hub._tree_cache import TreeCacheEntry, write_tree_cache
 
 import qajax
-from qajax.huggingface.cards import always_answers
+from qajax.huggingface.cards import learned_to_abstain
 from qajax.huggingface.hub import Snapshot, fetch
+from qajax.inference.pipeline import DEFAULT_MODEL as PIPELINE_MODEL
+from qajax.inference.reader import DEFAULT_MODEL
+from qajax.inference.retrieval import DEFAULT_RERANKING
+from qajax.runs.run import prepare
+
+COMMIT = "c" * 40
 
 
 @pytest.mark.parametrize(
@@ -68,35 +77,82 @@ def test_pickled_weights_give_way_to_the_hubs_own_conversion_of_them(tmp_path, m
     assert fetch("a/b").revision == expected
 
 
-def test_offline_a_cached_model_loads_without_its_card(checkpoint, monkeypatch, caplog):
-    def incomplete(*_, **__):
-        raise huggingface_hub.errors.IncompleteSnapshotError("README.md is missing", snapshot_path=str(checkpoint))
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    """Returns the cached snapshot of a/b. The cache knows of a card on the Hub, but only transformers has filled it."""
+    repository = tmp_path / "models--a--b"
+    snapshot = toy.write_checkpoint(repository / "snapshots" / COMMIT)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(COMMIT)
+    listed = [*(path.name for path in snapshot.iterdir()), "README.md", "spiece.model"]
+    write_tree_cache(repository, COMMIT, {name: TreeCacheEntry(size=1, blob_id=COMMIT) for name in listed})
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    return snapshot
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", incomplete)
-    assert fetch("a/b").folder == checkpoint
-    assert "README.md is missing" in caplog.text
+
+@pytest.mark.parametrize("revision", [None, COMMIT])
+def test_offline_a_cached_model_loads_without_its_card_but_not_without_its_settings(offline, revision):
+    assert fetch("a/b", revision) == Snapshot("a/b", offline, COMMIT)
+    (offline / "tokenizer_config.json").unlink()
+    with pytest.raises(qajax.QajaxError, match="could be fetched"):
+        fetch("a/b", revision)
+
+
+def test_offline_a_run_resumes_with_the_commit_that_it_began_with(offline, recipe, tmp_path):
+    config = qajax.load_config(recipe, {"model.pretrained": "a/b", "train.max_steps": 1, "data.eval": None})
+    qajax.train(config, tmp_path / "run")
+    (offline.parents[1] / "refs/main").write_text("f" * 40)
+    assert prepare(config, tmp_path / "run", None, overwrite=False).model.config.revision == COMMIT
+
+
+def test_the_default_models_are_pinned_unless_a_revision_is_given(checkpoint, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        huggingface_hub, "snapshot_download", lambda _, revision, **__: asked.append(revision) or checkpoint
+    )
+    for name in (DEFAULT_MODEL, DEFAULT_RERANKING.ranker, PIPELINE_MODEL):
+        fetch(name)
+        assert re.fullmatch("[0-9a-f]{40}", asked.pop())
+    fetch(DEFAULT_MODEL, "main")
+    assert asked == ["main"]
 
 
 @pytest.mark.parametrize(
     ("front_matter", "expected"),
     [
-        ("datasets:\r\n- squad\r", True),
-        ("datasets: rajpurkar/squad", True),
-        ("datasets: [wikipedia, squad]", True),
-        ("datasets: [squad, squad_v2]", False),
-        ("datasets: [wikipedia]", False),
-        ("metrics: [squad]", False),
-        ("datasets: [squad", False),
+        ("datasets:\r\n- squad\r", False),
+        ("datasets: rajpurkar/squad", False),
+        ("datasets: [wikipedia, squad]", False),
+        ("datasets: [squad, squad_v2]", True),
+        ("datasets: [squad, deepset/germanquad]", None),
+        ("datasets: [wikipedia]", None),
+        ("metrics: [squad]", None),
+        ("datasets: [squad", None),
     ],
 )
-def test_only_a_card_that_lists_squad_1_alone_says_that_a_model_always_answers(tmp_path, front_matter, expected):
+def test_a_card_says_whether_a_model_abstains_only_by_listing_squad(tmp_path, front_matter, expected):
     (tmp_path / "README.md").write_text(f"---\n{front_matter}\n---\nA model.", encoding="utf-8-sig")
-    assert always_answers(Snapshot("a/b", tmp_path, None)) is expected
+    assert learned_to_abstain(Snapshot("a/b", tmp_path, None)) is expected
+
+
+@pytest.mark.parametrize(("sign", "threshold"), [(1, 0), (-1, math.inf)])
+def test_without_a_card_a_model_abstains_only_if_it_declines_unrelated_questions(tmp_path, sign, threshold):
+    def score_by_segment(weights):
+        """The logits read one feature, which the question's segment alone has. [CLS] is in that segment."""
+        weights["albert.embeddings.token_type_embeddings.weight"][:, 0] = 9, -9
+        weights["albert.encoder.embedding_hidden_mapping_in.weight"][0, 0] = 9
+        weights["qa_outputs.weight"], weights["qa_outputs.bias"] = np.zeros((2, 32), "f"), np.zeros(2, "f")
+        weights["qa_outputs.weight"][:, 0] = sign
+
+    assert qajax.load(toy.write_checkpoint(tmp_path, score_by_segment)).threshold == threshold
 
 
 def test_such_a_model_never_abstains_even_after_an_export(tmp_path):
     head = {"qa_outputs.weight": np.ones((2, 32), "f"), "qa_outputs.bias": np.ones(2, "f")}
     folder = toy.write_checkpoint(tmp_path / "model", lambda weights: weights.update(head))
     (folder / "README.md").write_text("---\ndatasets: [squad]\n---")
-    export = qajax.export(folder, tmp_path / "export", format="hf")
+    model = qajax.load(folder)
+    weighted = replace(model, config=qajax.load_config(model.config, {"decoding.answerability_weight": 0.5}))
+    export = qajax.export(weighted, tmp_path / "export", format="hf")
     assert qajax.load(folder).threshold == qajax.load(export).threshold == math.inf
