@@ -84,6 +84,9 @@ class Registry:
         check_name(self._registrar, name, self._built_in)
         self._functions[name] = function
 
+    def get(self, name: str | None) -> Callable[..., Any] | None:
+        return self._functions.get(name or "")
+
     def check_known(self, name: str, source: str = "") -> None:
         if name not in (known := [*self._built_in, *self._functions]):
             raise QajaxError(

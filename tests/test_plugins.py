@@ -1,6 +1,8 @@
 """Users' own objectives and optimizers, the `loss` section, and `--plugin`."""
 
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +15,8 @@ import qajax
 from qajax import QajaxError
 from qajax.cli.app import app
 from qajax.params import by_path, fingerprint
+from qajax.plugins import import_plugin
+from qajax.runs.own_code import code_fingerprints
 from qajax.runs.plan import make_plan
 from qajax.tasks.span_qa.loss import OBJECTIVES
 from qajax.training.optimizer import OPTIMIZERS, OptimizerConfig, make_optimizer, rate_factors
@@ -72,6 +76,12 @@ def test_a_plugin_trains_resumes_and_exports_and_only_the_flag_imports_it(cli, r
     assert (
         training_rows(tmp_path / "resumed")[2]["loss_tagging"] == training_rows(tmp_path / "whole")[2]["loss_tagging"]
     )
+
+    (edited := tmp_path / "plugin.py").write_text(
+        PLUGIN.read_text().replace("batch.answer[:, 1:]", "batch.answer[:, :1]")
+    )
+    assert "loss.type=with-tagging: its code has changed" in cli(*train, tmp_path / "whole", "--plugin", edited).err
+    assert cli(*train, tmp_path / "whole", "--plugin", PLUGIN).status == 0
 
     export = qajax.export(tmp_path / "whole", tmp_path / "export")
     forget()
@@ -206,3 +216,107 @@ def test_the_rate_decays_by_layer_and_combines_with_other_factors(model):
     assert factors["encoder/embeddings/position/embedding"] == 0
     with pytest.raises(QajaxError, match="no transformer blocks"):
         rate_factors(OptimizerConfig(layer_decay=0.5), {"embeddings": {"word": np.ones(1)}})
+
+
+CODE = """
+import functools, flax.linen as nn, jax, numpy as np, optax, qajax
+import neighbour
+
+SCALE, WEIGHTS, TABLE, LOG = 2.0, {"start": 1}, np.array([3.0]), []
+SCHEDULE = optax.cosine_decay_schedule(1, 100)
+
+class Inner(nn.Module):
+    @nn.compact
+    def __call__(self, states):
+        return nn.Dense(4)(nn.relu(states)) + self._bias()
+
+    def _bias(self):
+        return 0.25
+
+class Head(nn.Module):
+    def setup(self):
+        self.inner = Inner()
+
+    def __call__(self, token_ids, segment_ids, is_token, train=False):
+        return self.inner(token_ids)
+
+class Penalty:
+    def __init__(self, size):
+        self.size = size
+
+    def __call__(self, value):
+        return self.size * value
+
+PENALTY = Penalty(7)
+
+@jax.jit
+def scaled(value, power=5):
+    return SCALE * value**power
+
+def objective(output, batch, gamma):
+    # A comment.
+    LOG.append(gamma)
+    kept = [name for name in WEIGHTS if name in {"start", "end", "more"}]
+    return PENALTY(scaled(neighbour.shift(output))) * WEIGHTS[kept[0]] * TABLE
+
+def unused():
+    return 1
+
+qajax.register_model("tagger", Head)
+qajax.register_objective("with-tagging", functools.partial(objective, gamma=6))
+qajax.register_optimizer("lion", lambda learning_rate: (optax.lion(learning_rate), SCHEDULE))
+"""
+
+
+def write_code(folder, old="", new=""):
+    folder.mkdir()
+    for name, text in (("mine.py", CODE), ("neighbour.py", "def shift(value):\n    return value + 11\n")):
+        (folder / name).write_text(text.replace(old, new))
+    return folder / "mine.py"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changed"),
+    [
+        ("# A comment.", '"""A docstring."""\n\n', None),
+        ("return 1\n", "return 2\n", None),
+        ("nn.relu", "nn.gelu", "model"),
+        ("0.25", "0.5", "model"),
+        ("= 2.0", "= 2.5", "loss"),
+        ('"start": 1', '"start": 2', "loss"),
+        ("[3.0]", "[4.0]", "loss"),
+        ("power=5", "power=4", "loss"),
+        ("gamma=6", "gamma=5", "loss"),
+        ("Penalty(7)", "Penalty(8)", "loss"),
+        ("size * value", "size + value", "loss"),
+        ("+ 11", "+ 12", "loss"),
+        ("optax.lion", "optax.adam", "optimizer"),
+        ("1, 100", "1, 200", "optimizer"),
+    ],
+)
+def test_code_counts_as_changed_if_anything_that_it_uses_has(old, new, changed, tmp_path, monkeypatch):
+    found = []
+    for plugin in (write_code(tmp_path / "before"), write_code(tmp_path / "after", old, new)):
+        monkeypatch.syspath_prepend(plugin.parent)
+        import_plugin(str(plugin))
+        del sys.modules["neighbour"]
+        found.append(code_fingerprints(qajax.load_config(qajax.Recipe(), KEYS)))
+    before, after = found
+    assert [key.partition("_")[0] for key in before if before[key] != after[key]] == [changed] * bool(changed)
+
+
+def test_the_same_code_is_the_same_after_it_has_run_and_in_another_process(tmp_path):
+    plugin = write_code(tmp_path / "code")
+    import_plugin(str(plugin))
+    del sys.modules["neighbour"]
+    config, module = qajax.load_config(qajax.Recipe(), KEYS), sys.modules["qajax_plugin_mine"]
+    before = code_fingerprints(config)
+    OBJECTIVES.get("with-tagging")(1.0, None)
+    module.Head().init(jax.random.key(0), np.ones((1, 2)), None, None)
+    assert code_fingerprints(config) == before
+
+    show = "import mine, qajax.runs.own_code\n"
+    show += f"print(qajax.runs.own_code.code_fingerprints(qajax.load_config(qajax.Recipe(), {KEYS})))"
+    environment = os.environ | {"PYTHONHASHSEED": "7"}
+    printed = subprocess.check_output([sys.executable, "-c", show], cwd=plugin.parent, env=environment, text=True)
+    assert printed.strip() == str(before)

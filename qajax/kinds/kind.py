@@ -1,7 +1,7 @@
 """Defines `Kind`, the interface through which the upper layers load, train and save any kind of model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -85,6 +85,10 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
         """Returns a model with a Hugging Face checkpoint's weights, and random ones where the checkpoint has none."""
         raise NotImplementedError  # It is called only for a kind that `starts_from_hub`.
 
+    def checkpoint_threshold(self, model: Model[TokenizerT], snapshot: Snapshot) -> float:
+        """Returns the no-answer threshold for the model of a checkpoint that qajax did not export."""
+        return model.threshold
+
     def inherit(self, config: Recipe, start: Recipe) -> Recipe:
         """Completes `config` from the recipe of the run or export that its `model.pretrained` names."""
         return config
@@ -137,6 +141,10 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
         raise NotImplementedError  # It is called only for a kind whose blocks can be shared.
 
     # Training and use
+
+    def fit_limits(self, model: Model[TokenizerT], splits: Splits[DataT], keys: Collection[str]) -> Model[TokenizerT]:
+        """Returns `model` with those limits among the recipe's dotted `keys` raised that its labels exceed."""
+        return model
 
     @abstractmethod
     def make_task(self, model: Model[TokenizerT], splits: Splits[DataT]) -> ReportingTask:

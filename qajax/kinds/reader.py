@@ -2,13 +2,15 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from qajax.data.batching.label_limits import answer_lengths, needed_limits
 from qajax.data.batching.windows import cut_windows
+from qajax.data.qa.overlap import UNRECORDED
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.same_text import text_hash
 from qajax.data.qa.splits import expected_unanswerable_rate, load_splits
@@ -64,11 +66,7 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
                 return frozenset(map(text_hash, load_splits(split).train.contexts()))
         except QajaxError as error:
             log.warning(str(error))
-        log.warning(
-            f"The model has no record of the paragraphs that it was trained on, and its data.train, {data.train}, "
-            "cannot be read from here. Make sure that the data you give it is new to it."
-        )
-        return frozenset()
+        return frozenset({UNRECORDED})
 
     def inherit(self, config: Recipe, start: Recipe) -> Recipe:
         """Completes `config` from `start`, the recipe of the run or export that its `model.pretrained` names.
@@ -97,6 +95,24 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
 
     def _adapt(self, given: Model[Any], config: Recipe) -> Model[TokenizerT]:
         return replace(given, config=config, calibrations={}, trained_on=self.training_paragraphs(given))
+
+    def fit_limits(
+        self, model: Model[TokenizerT], splits: Splits[QuestionSet], keys: Collection[str]
+    ) -> Model[TokenizerT]:
+        config = model.config
+        questions = [question for part in (splits.train, splits.holdout) if part for question in part.questions]
+        needed = needed_limits(questions, model.tokenizer, config.windows, config.decoding.max_answer_length)
+        if raised := {key: value for key, value in needed.items() if key in keys}:
+            log.info(f"The labels need {' and '.join(f'{key}={value}' for key, value in raised.items())}.")
+            config = load_config(config, raised)
+        limit = config.decoding.max_answer_length
+        if too_long := answer_lengths(splits.train.questions, model.tokenizer, limit) if needed else []:
+            remedy = "Raise windows.max_length" if limit >= config.windows.max_length else "Unset that key, or raise it"
+            log.warning(
+                f"{splits.train.source}: {len(too_long):,} answers have more tokens than decoding.max_answer_length "
+                f"({limit}), so the model can never give them. {remedy}: the longest has {max(too_long):,}."
+            )
+        return replace(model, config=config)
 
     def make_task(self, model: Model[TokenizerT], splits: Splits[QuestionSet]) -> SpanTask:
         return self._task(SpanTask, model, splits)

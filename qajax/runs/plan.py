@@ -1,7 +1,7 @@
 """Loads and checks everything that a run needs, before anything is written to its folder."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,7 @@ class Plan:
     model: Model
     task: ReportingTask
     summary: dict[str, Any]
-    start_fingerprints: dict[str, str | None] = field(default_factory=dict)
+    start_fingerprints: dict[str, Any] = field(default_factory=dict)
     before_training: Callable[[Path], None] | None = None
     """Does the work that needs the run's folder and must precede the first step, such as a teacher's reading."""
 
@@ -58,12 +58,22 @@ class Plan:
         facts |= {f"the hash of data.{split}": data["sha256"][:12] for split, data in self.summary["data"].items()}
         batch = {str(index): leaf for index, leaf in enumerate(jax.tree.leaves(self.task.batch(0)))}
         facts["the hash of the teacher"] = self.start_fingerprints.get("teacher_sha256")
+        facts["the teacher's settings"] = self.start_fingerprints.get("teacher_settings")
         return facts | {"the hash of the first batch's tokens": params.fingerprint(batch)[:12]}
 
 
 @without_cycle_collection()
-def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, has_checkpoint: bool = False) -> Plan:
-    """Loads the data and the starting model. A resumed run passes its own `tokenizer`, as `starting_model` explains."""
+def make_plan(
+    config: Recipe,
+    init: Model | None = None,
+    tokenizer: Any = None,
+    has_checkpoint: bool = False,
+    open_limits: Collection[str] = (),
+) -> Plan:
+    """Loads the data and the starting model. A resumed run passes its own `tokenizer`, as `starting_model` explains.
+
+    `open_limits` has the dotted keys that the labels may raise.
+    """
     if config.train.tensorboard:
         require_tensorboard()
     if message := why_gpu_is_unused():
@@ -74,7 +84,7 @@ def make_plan(config: Recipe, init: Model | None = None, tokenizer: Any = None, 
     kind = kind_of(config)
     config, splits = kind.load_data(config)
     teacher = teacher_of(config)
-    model = starting_model(config, init, splits.train, tokenizer)
+    model = kind.fit_limits(starting_model(config, init, splits.train, tokenizer), splits, open_limits)
     # If the recipe of `init` records the same surgery, `qajax.load` or an earlier run has applied it already.
     if init is None or init.config.surgery != config.surgery:
         # A resumed run restores a checkpoint, so it needs the starting weights only if it scores them at the end.

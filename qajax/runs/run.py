@@ -56,12 +56,15 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
     folder.
     """
     started = time.monotonic()
-    asked, folder = load_config(config), local_path(out)
+    asked = config = load_config(config)
+    folder = local_path(out)
     enable_compilation_cache()
     if not hosts.is_single_process():
         log.info(elect_leader(folder))
         disable_unshared_cache()
-    plan = hosts.on_all_hosts(lambda: prepare(asked, folder if hosts.is_leader() else None, init, overwrite))
+        # Only the leader can read the folder, but every host must go on with the values that the run began with.
+        config = load_config(asked, hosts.by_leader(lambda: _settled_keys(folder, asked, init, overwrite)))
+    plan = hosts.on_all_hosts(lambda: prepare(config, folder if hosts.is_leader() else None, init, overwrite))
     if not hosts.is_single_process():
         hosts.require_same(plan.host_invariants())
     if not overwrite and hosts.by_leader((folder / run_folder.RESULT).is_file):
@@ -111,18 +114,24 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
     if folder:
         run_folder.check_sources_are_elsewhere(folder, config, init)
     resumed = folder if folder and run_folder.can_resume(folder, overwrite) else None
-    config = run_folder.completed_recipe(config, init, resumed)
+    config = load_config(config, _settled_keys(resumed, config, init, overwrite))
+    limits, config = run_folder.open_limits(config), run_folder.completed_recipe(config, init, resumed)
     fingerprints = run_folder.start_fingerprints(config, init)
     if resumed is None:
-        plan = make_plan(config, init)
+        plan = make_plan(config, init, open_limits=limits)
     else:
         run_folder.check_same_start(resumed, config, fingerprints)
         verify_files(resumed, read_manifest(resumed / RUN_MANIFEST))
-        plan = make_plan(config, init, kind_of(config).read_tokenizer(resumed), run_folder.has_checkpoint(resumed))
+        tokenizer = kind_of(config).read_tokenizer(resumed)
+        plan = make_plan(config, init, tokenizer, run_folder.has_checkpoint(resumed), limits)
         run_folder.check_same_start(resumed, config, plan.start_fingerprints)
         run_folder.check_same_data(resumed, plan.summary["data"])
         run_folder.recipe_to_resume(resumed, plan.model.config)  # This time, the keys that loading fills in count too.
     return replace(plan, start_fingerprints=fingerprints | plan.start_fingerprints)
+
+
+def _settled_keys(folder: Path | None, config: Recipe, init: Model | None, overwrite: bool) -> dict[str, Any]:
+    return run_folder.settled_keys(folder, config, init) if folder and run_folder.can_resume(folder, overwrite) else {}
 
 
 def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:
@@ -139,6 +148,7 @@ def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:
         return
     manifest = {
         "requested_revision": asked.revision,
+        "open_limits": run_folder.open_limits(asked),
         **plan.start_fingerprints,
         "data": plan.summary["data"],
     }

@@ -4,16 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from qajax.checkpoint import Checkpoints
-from qajax.config import Config, covers, flatten, without_keys
+from qajax.config import Config, covers, flatten
+from qajax.data.batching.label_limits import LABEL_KEYS
 from qajax.errors import QajaxError, first_few
 from qajax.files import local_path
 from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
+from qajax.runs.own_code import code_fingerprints
 from qajax.runs.start import completed_from_start, pretrained_fingerprint
-from qajax.storage.folder import METADATA_FILES, has_manifest, read_recipe, remove, remove_report
-from qajax.storage.manifests import FORMAT_1_DATA_KEYS, RUN_MANIFEST, read_manifest
+from qajax.storage.folder import METADATA_FILES, has_manifest, read_recipe, remove
+from qajax.storage.manifests import OLD_DATA_DEFAULTS, RUN_MANIFEST, read_manifest
+from qajax.storage.report_files import remove_report
 from qajax.tasks.distillation.teacher import TEACHER_OUTPUTS
 from qajax.training.metric_log import METRICS_FILE
 from qajax.training.saving import CHECKPOINTS
@@ -71,16 +74,41 @@ def completed_recipe(config: Recipe, init: Model | None, resumed: Path | None = 
 
     It is an error if that run has another recipe.
     """
-    if resumed and read_manifest(resumed / RUN_MANIFEST)["format_version"] == 1:
-        # Format 1 took no windows or decoding from a starting model, so those are marked as set.
-        sections = config.model_dump(include={"windows", "decoding"})
-        config = load_config(config, without_keys({"data": FORMAT_1_DATA_KEYS, **sections}, config.model.unused_keys))
-    config = completed_from_start(config, init)
+    config = completed_from_start(load_config(config, settled_keys(resumed, config, init) if resumed else {}), init)
     return recipe_to_resume(resumed, config, is_loaded=False) if resumed else config
 
 
+def open_limits(config: Recipe) -> list[str]:
+    """Returns the dotted keys that the recipe leaves to its labels."""
+    given = flatten(config.model_dump(exclude_unset=True))
+    return [key for key in LABEL_KEYS if key not in given and not covers(config.model.unused_keys, key)]
+
+
+def settled_keys(folder: Path, config: Recipe, init: Model | None) -> dict[str, Any]:
+    """Returns the values with which the run in `folder` goes on, for the dotted keys that `config` leaves open.
+
+    A key is open if it follows the labels, a branch on the Hub, or a default that the run's release did not have.
+    """
+    manifest, began = read_manifest(folder / RUN_MANIFEST), flatten(read_recipe(folder).model_dump(mode="json"))
+    given = flatten(config.model_dump(exclude_unset=True))
+    values = {key: began.get(key) for key in manifest.get("open_limits", ())}
+    if (version := manifest["format_version"]) in OLD_DATA_DEFAULTS:
+        # Neither format took any limit from the labels, and format 1 took none from a starting model either.
+        then = config if version == 1 else completed_from_start(config, init)
+        values = flatten({"data": OLD_DATA_DEFAULTS[version], **then.model_dump(include={"windows", "decoding"})})
+    settled = {key: value for key, value in values.items() if key not in given}
+    if (
+        "model.revision" in began
+        and kind_of(config).starts_from_hub
+        and config.model.pretrained == began["model.pretrained"]
+        and config.revision in (None, manifest["requested_revision"])
+    ):
+        settled["model.revision"] = began["model.revision"]
+    return {key: value for key, value in settled.items() if not covers(config.model.unused_keys, key)}
+
+
 def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Recipe:
-    """Returns `config` pinned to the Hub commit that the run in `folder` began with.
+    """Returns `config` with the unanswerable rate that the run in `folder` took from its data.
 
     It is an error if `config` differs from that run's recipe. Unless `is_loaded` says that the model has been loaded,
     the keys that loading fills in are not compared.
@@ -90,13 +118,6 @@ def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Re
     # Loading may still change a section that the recipe gives: surgery adds blocks, and a tokenizer sets its size.
     unsettled = [key for key in asked.filled_keys if isinstance(getattr(asked, key), Config | None)]
     ignored = () if is_loaded else [f"model.{key}" for key in unsettled]
-    # A branch or a tag was stored as the commit that it pointed to.
-    if (
-        kind_of(config).starts_from_hub
-        and (asked.type, asked.pretrained) == (began.type, began.pretrained)
-        and config.revision in (None, read_manifest(folder / RUN_MANIFEST)["requested_revision"])
-    ):
-        config = load_config(config, {"model.revision": stored.revision})
     if config.data.unanswerable_rate == "auto":
         config = load_config(config, {"data.unanswerable_rate": stored.data.unanswerable_rate})
 
@@ -113,22 +134,34 @@ def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Re
     return config
 
 
-def start_fingerprints(config: Recipe, init: Model | None) -> dict[str, str | None]:
-    """Returns the hashes that identify a run's starting weights, for its manifest."""
+def start_fingerprints(config: Recipe, init: Model | None) -> dict[str, Any]:
+    """Returns the hashes that identify a run's starting weights and the user's own code, for its manifest."""
     return {
         "init_sha256": fingerprint(init.params) if init else None,
         "pretrained_sha256": None if init else pretrained_fingerprint(config),
+        **code_fingerprints(config),
     }
 
 
-def check_same_start(folder: Path, config: Recipe, fingerprints: dict[str, str | None]) -> None:
-    stored = fingerprints | read_manifest(folder / RUN_MANIFEST)  # Format 1 has no hash of a pretrained folder.
-    changed = [key for key, value in fingerprints.items() if stored[key] != value]
-    if "init_sha256" in changed:
+def check_same_start(folder: Path, config: Recipe, fingerprints: dict[str, Any]) -> None:
+    """Checks `fingerprints` against those that the run in `folder` has. An earlier release recorded fewer."""
+    stored = fingerprints | read_manifest(folder / RUN_MANIFEST)
+    if not (key := next((key for key, value in fingerprints.items() if stored[key] != value), None)):
+        return
+    section, teacher = key.partition("_")[0], " with ".join(config.distill.teacher)
+    if section == "init":
         raise QajaxError(f"{folder}: holds a run that began from other parameters (`init`). {_WAY_OUT}")
-    if changed:
-        name = " with ".join(config.distill.teacher) if "teacher_sha256" in changed else config.model.pretrained
-        raise QajaxError(f"{name}: its weights have changed since the run in {folder} began. {_WAY_OUT}")
+    if key == "teacher_settings":
+        pairs = zip(stored[key], fingerprints[key], strict=True)
+        names = [name for then, now in pairs for name in now if then.get(name, now[name]) != now[name]]
+        if not names:
+            return
+        change = f"{teacher}: its {first_few(names)} changed"
+    elif section in ("teacher", "pretrained"):
+        change = f"{teacher if section == 'teacher' else config.model.pretrained}: its weights have changed"
+    else:
+        change = f"{section}.type={getattr(config, section).type}: its code has changed"
+    raise QajaxError(f"{change} since the run in {folder} began. {_WAY_OUT}")
 
 
 def check_sources_are_elsewhere(folder: Path, config: Recipe, init: Model | None) -> None:

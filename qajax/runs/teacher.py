@@ -2,13 +2,17 @@
 
 import hashlib
 from dataclasses import replace
+from typing import Any
 
+from qajax.config import flatten
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError
 from qajax.inference.predictors import make_predictor
+from qajax.metrics.threshold import to_json
 from qajax.model import Model
 from qajax.params import fingerprint
 from qajax.recipe import Recipe
+from qajax.runs.own_code import code_fingerprints
 from qajax.storage.loading import load_trained
 from qajax.tasks.distillation.teacher import Teacher
 
@@ -27,12 +31,20 @@ def teacher_of(config: Recipe) -> Teacher | None:
     return Teacher(
         name=f"the teacher {' with '.join(names)}",
         sha256=hashlib.sha256("".join(fingerprint(member.params) for member in members).encode()).hexdigest(),
+        settings=[*map(_settings, members)],
         threshold=ensemble.threshold,
         can_decline=ensemble.voters,
         open=lambda: make_predictor(load_trained(names), config.train.precision),
     )
 
 
-def teacher_fingerprint(teacher: Teacher | None) -> dict[str, str | None]:
-    """Returns the entry that identifies a run's teacher in its manifest, if it has one."""
-    return {"teacher_sha256": teacher.sha256} if teacher else {}
+def teacher_fingerprint(teacher: Teacher | None) -> dict[str, Any]:
+    """Returns the entries that identify a run's teacher in its manifest, if it has one."""
+    return {"teacher_sha256": teacher.sha256, "teacher_settings": teacher.settings} if teacher else {}
+
+
+def _settings(model: Model) -> dict[str, Any]:
+    config = model.config
+    reading = config.model_dump(mode="json", include={"windows": True, "decoding": {"answerability_weight"}})
+    code = {key: value for key, value in code_fingerprints(config).items() if key.startswith("model")}
+    return {"threshold": to_json(model.threshold), **flatten(reading), **code}

@@ -10,9 +10,12 @@ from qajax.errors import QajaxError, quoted
 from qajax.files import read_json
 from qajax.metrics.calibration import Calibration, Level
 
-FORMAT_VERSION = 2
-FORMAT_1_DATA_KEYS = {"min_unanswerable": 0.0, "same_text": "exact"}
-"""The `data` keys that format 2 added, with the values that reproduce the behaviour of a format 1 run."""
+FORMAT_VERSION = 3
+OLD_DATA_DEFAULTS: dict[int, dict[str, Any]] = {
+    1: {"min_unanswerable": 0.0, "same_text": "exact"},
+    2: {"same_text": "comparable"},
+}
+"""For each earlier format, the values of the `data` keys that reproduce the behaviour of its runs."""
 RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
 MEMBERS = "members"
 """The folder in an ensemble's export that has an export of each member, and the manifest's key for their number."""

@@ -18,8 +18,9 @@ from qajax.recipe import Recipe, load_config
 from qajax.runs import run_folder
 from qajax.runs.run import prepare, train
 from qajax.runs.teacher import teacher_fingerprint, teacher_of
-from qajax.storage.folder import has_manifest, locked, remove_report
+from qajax.storage.folder import has_manifest, locked
 from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST
+from qajax.storage.report_files import remove_report
 from qajax.studies.comparison import compare
 from qajax.studies.records import STUDY_MANIFEST, error_file, run_path
 from qajax.studies.study import StudyManifest, read_study, variant_recipes
@@ -141,10 +142,17 @@ def plan_sweep(
 def _check_against_runs(jobs: Sequence[Job]) -> None:
     """Refuses jobs whose folders hold runs with another recipe, start, teacher or data. Shared inputs are read once."""
     summaries: dict[Any, dict[str, Any]] = {}
-    starts: dict[Any, dict[str, str | None]] = {}
+    starts: dict[Any, dict[str, Any]] = {}
     for job in jobs:
         config = run_folder.completed_recipe(job.config, None, resumed=job.folder)
-        if (names := (config.model.pretrained, config.distill.teacher)) not in starts:
+        names = (
+            config.model.pretrained,
+            config.distill.teacher,
+            config.model.type,
+            config.loss.type,
+            config.optimizer.type,
+        )
+        if names not in starts:
             starts[names] = run_folder.start_fingerprints(config, None) | teacher_fingerprint(teacher_of(config))
         run_folder.check_same_start(job.folder, config, starts[names])
         if (read_as := (config.data, config.corpus, config.sentences, config.distill)) not in summaries:

@@ -174,3 +174,42 @@ def test_the_holdout_leaves_out_what_the_start_was_trained_on(finetune, tmp_path
     overrides = {"data.holdout": grown, "train.max_steps": 1}
     result = qajax.train(qajax.load_config(finetune, overrides), tmp_path / "run").result
     assert result["holdout"]["total"] == 2 * (70 - 48)
+
+
+@pytest.fixture(scope="module")
+def long_labels(finetune, start, tmp_path_factory):
+    """The starting model has a limit of 50 tokens and an overlap of 8. Each of these words is one token."""
+    rows = [
+        {"question": f"{'what ' * 14}", "context": f"{name} {'eggs ' * size}", "answer": f"{'eggs ' * size}".strip()}
+        for name in toy.NAMES
+        for size in (3, 52)
+    ]
+    model = qajax.load(start)
+    wider = replace(model, config=qajax.load_config(model.config, {"windows.max_length": 64}))
+    export = qajax.export(wider, tmp_path_factory.mktemp("wider"))
+    return qajax.load_config(finetune, {"data.train": rows, "data.eval": None, "model.pretrained": export})
+
+
+def test_the_limits_follow_the_labels_unless_the_recipe_sets_them(long_labels, finetune, caplog):
+    def limits(config, overrides):
+        planned = prepare(qajax.load_config(config, overrides), None, None, overwrite=False).model.config
+        return planned.decoding.max_answer_length, planned.windows.overlap, planned.windows.max_question_length
+
+    assert limits(finetune, {}) == (50, 8, 12)
+    assert limits(long_labels, {}) == (52, 32, 14)
+    assert "can never give them" not in caplog.text
+    assert limits(long_labels, {"decoding.max_answer_length": 50, "windows.overlap": 8}) == (50, 8, 14)
+    assert "answers have more tokens than decoding.max_answer_length (50)" in caplog.text
+
+
+def test_a_long_label_can_be_predicted_and_its_run_resumes(recipe, tmp_path):
+    answer = " ".join(["eggs", *["shop"] * 50, "boats"])
+    rows = [{"question": "what", "context": f"{name} {answer} open", "answer": answer} for name in toy.NAMES]
+    overrides = {"data": {"train": rows, "eval": rows, "holdout": None}, "windows.max_length": 64}
+    config = qajax.load_config(recipe, overrides | {"train.max_steps": 20})
+    trained = qajax.train(config, tmp_path / "run")
+    assert trained.metrics["exact"] == 100
+    assert qajax.Reader.load(qajax.export(trained.folder, tmp_path / "export")).evaluate(rows)["exact"] == 100
+    assert qajax.train(config, tmp_path / "run").result == trained.result
+    with pytest.raises(QajaxError, match=r"max_answer_length is 52 there and 50 here"):
+        qajax.train(qajax.load_config(config, {"decoding.max_answer_length": 50}), tmp_path / "run")

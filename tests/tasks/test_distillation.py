@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 
 import jax
@@ -23,6 +24,7 @@ from qajax.data.splits import DataConfig
 from qajax.data.tokenizers.tokens import Tokens
 from qajax.params import fingerprint
 from qajax.runs.plan import make_plan
+from qajax.runs.run import prepare
 from qajax.studies.sweep import plan_sweep
 from qajax.tasks.distillation import teacher as teacher_module
 from qajax.tasks.distillation.targets import Target, averaged, carried
@@ -183,6 +185,25 @@ def test_a_run_never_replaces_its_teacher(student_recipe, run, tmp_path):
     with pytest.raises(QajaxError, match=r"is also distill\.teacher"):
         qajax.train(qajax.load_config(student_recipe, {"distill.teacher": own}), own, overwrite=True)
     assert fingerprint(qajax.load(own).params) == fingerprint(qajax.load(run.folder).params)
+
+
+@pytest.mark.parametrize(
+    ("threshold", "overrides", "named"),
+    [(1.5, {}, "threshold"), (0, {"windows.overlap": 4}, "windows.overlap"), (0, {"decoding.n_best": 3}, None)],
+)
+def test_a_run_resumes_only_if_its_teacher_teaches_the_same(student_recipe, run, threshold, overrides, named, tmp_path):
+    teacher = replace(qajax.load(run.folder), threshold=0.0)
+    config = qajax.load_config(student_recipe, {"distill.teacher": qajax.export(teacher, tmp_path / "teacher")})
+
+    def stop(progress):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), qajax.on_progress(stop):
+        qajax.train(config, tmp_path / "student")
+    changed = replace(teacher, threshold=float(threshold), config=qajax.load_config(teacher.config, overrides))
+    qajax.export(changed, tmp_path / "teacher", overwrite=True)
+    with pytest.raises(QajaxError, match=f"teacher: its {named} changed since") if named else nullcontext():
+        prepare(config, tmp_path / "student", None, overwrite=False)
 
 
 def test_a_teacher_must_be_able_to_answer(student_recipe, checkpoint):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -29,6 +29,8 @@ _QUESTIONS_PER_FILE = 512
 class Teacher(NamedTuple):
     name: str
     sha256: str
+    settings: list[dict[str, Any]]
+    """For each of its models, all besides the weights that decides what it teaches."""
     threshold: float
     """The no-answer threshold, which also suits a student who has learned its scores. Infinity never declines."""
     can_decline: tuple[bool, ...]
