@@ -42,7 +42,10 @@ class Model(Generic[TokenizerT]):
     can_answer: bool = True
     """Whether the span head has been trained. It is False for a reader whose span head is still random."""
     trained_on: frozenset[str] | None = field(default=frozenset(), repr=False)
-    """The hashes of the paragraphs that qajax trained the model on, or None if it was saved without them (format 1)."""
+    """The hashes of the paragraphs that qajax trained the model on, or None if it was saved without them (format 1).
+
+    An export's are known only where it was made. Elsewhere, the word "unrecorded" stands for them.
+    """
 
     def __post_init__(self) -> None:
         if self.calibrations:

@@ -38,7 +38,10 @@ def calibrate(
     ] = None,
     by: Annotated[
         Literal["paragraph", "article"], typer.Option(help="What the bound takes to be independent.")
-    ] = "paragraph",
+    ] = "article",
+    trained_on: Annotated[
+        str | None, typer.Option(metavar="SOURCE", help="For an export from elsewhere: its run, its data, or none.")
+    ] = None,
     passages: Passages = None,
     ranker: RankerOption = "auto",
     absent: Annotated[
@@ -70,6 +73,7 @@ def calibrate(
         level=level,
         min_f1=min_f1,
         by=by,
+        trained_on=trained_on,
         **of_documents,
     )
     qajax.export(calibrated, out, overwrite=overwrite)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,9 +13,10 @@ from pydantic import Field, PositiveInt
 
 from qajax.config import Config, validate
 from qajax.data.formats.in_memory import DataSource
-from qajax.data.qa.overlap import without_trained_on
+from qajax.data.qa.overlap import UNRECORDED, without_trained_on
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.same_text import comparable, text_hash
+from qajax.data.qa.splits import documents_of, is_squads_training_set
 from qajax.documents.collection import Collection
 from qajax.documents.document import Document
 from qajax.ensemble import Ensemble
@@ -30,7 +32,7 @@ from qajax.metrics.calibration import Calibration, ConfidenceCurve, Level, calib
 from qajax.metrics.precision_bound import RISK, certified_cut
 from qajax.metrics.threshold import tune_threshold
 from qajax.model import Model
-from qajax.storage.loading import Source, load_trained
+from qajax.storage.loading import Source, is_run, load_trained
 from qajax.tasks.span_qa.prediction import Predictor
 
 log = logging.getLogger(__name__)
@@ -54,17 +56,21 @@ def calibrate(
     precision: float | None = None,
     level: Level = "paragraph",
     min_f1: float | None = None,
-    by: Literal["paragraph", "article"] = "paragraph",
+    by: Literal["paragraph", "article"] = "article",
     passages: int = DEFAULT_PASSAGES,
     absent: float = 0.5,
     ranker: PathLike | None = "auto",
+    trained_on: DataSource | None = None,
 ) -> Model | Ensemble:
     """Returns a copy of `model` whose confidence is a probability, fitted to the labelled questions in `data`.
 
     With `precision`, the model also abstains often enough that, with 95% confidence, at least that share of its answers
     are right. Right means an exact match, or an F1 of at least `min_f1`. `by` names the units that this bound takes to
-    be independent. Paragraphs that the model was trained on are left out of `data`. A list of models is
+    be independent: whole articles, or paragraphs if new questions will be about the same articles. A list of models is
     calibrated as one `Ensemble`.
+
+    Paragraphs that the model was trained on are left out of `data`. An export that was made elsewhere has no record of
+    them, so it needs `trained_on`: its run folder or its training data, or "none" if `data` is known to be new to it.
 
     The level "paragraph" is for a given context, and "document" for `Reader.ask` over many passages. At document level,
     the model reads at most `passages` passages, `ranker` is as for `Reader`, and the share `absent` of the questions
@@ -72,10 +78,10 @@ def calibrate(
     """
     given = dict(precision=precision, level=level, min_f1=min_f1, by=by, passages=passages, absent=absent)  # noqa: C408
     settings, data = validate(_Settings, given, "calibrate"), as_questions(data).require_labels()
-    if by == "article" and not all(question.article for question in data.questions):
-        raise QajaxError(f"{data.source}: has paragraphs with no title, so it cannot be grouped by article.")
+    if not any(question.article for question in data.questions):
+        settings = settings.model_copy(update={"by": "paragraph"})  # The promise must not speak of articles.
     model = load_trained(model)
-    total, data = len(data.questions), _without_training_paragraphs(model, data)
+    total, data = len(data.questions), _without_training_paragraphs(model, data, trained_on)
 
     golds = list(data.golds().values())
     predictor, reranking = make_predictor(model), None
@@ -136,7 +142,7 @@ def _fit(
     ).T
     is_right = exact == 1 if settings.min_f1 is None else f1 >= settings.min_f1 - 1e-9
     numbers: dict[str, int] = {}
-    keys = (comparable(q.context) if settings.by == "paragraph" else _article(q) for q in data.questions)
+    keys = documents_of(data, by_article=settings.by == "article")
     groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
     least_evidence = None
@@ -172,21 +178,36 @@ def _fit(
 def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, settings: _Settings) -> str:
     """Returns the message that explains why no cut-off can guarantee the requested precision."""
     surest = is_right[np.argsort(-evidence)[: -(-len(evidence) // 10)]]
-    remedy = f"more {settings.by}s" if surest.mean() > (settings.precision or 0) else "a better model or --min-f1"
+    is_good_enough = bool(surest.mean() > (settings.precision or 0))
+    remedy = f"more {settings.by}s" if is_good_enough else "a better model or --min-f1"
+    is_short_of_articles = is_good_enough and settings.by == "article"
     return (
         f"no threshold can promise a precision of {settings.precision:g} with {1 - RISK:.0%} confidence. Of the surest "
         f"tenth of the answers, {surest.sum():,} of {len(surest):,} are right, and the {len(evidence):,} questions "
         f"come from {groups.max() + 1:,} {settings.by}s. Ask for a lower precision, or try {remedy}."
-    )
+    ) + " If new questions will be about these same articles, --by paragraph will do." * is_short_of_articles
 
 
-def _without_training_paragraphs(model: Model | Ensemble, data: QuestionSet) -> QuestionSet:
+def _without_training_paragraphs(model: Model | Ensemble, data: QuestionSet, given: DataSource | None) -> QuestionSet:
     """Returns `data` without the paragraphs that any member was trained on. It is an error if none is left."""
     is_unrecorded_source = any(
         each.trained_on is None and data.source == each.config.data.train for each in model.members
     )
     seen = set(map(text_hash, data.contexts())) if is_unrecorded_source else training_paragraphs(model, whole_file=True)
-    new = without_trained_on(data, seen, "the calibration")
+    if given is None and UNRECORDED in seen:
+        raise QajaxError(
+            f"{data.source}: may have paragraphs that the model was trained on, and the record of its training is not "
+            "on this machine, since an export does not carry it. Name its run folder or its training data with "
+            "--trained-on, or pass --trained-on none if you know that this data is new to it."
+        )
+    everything = (paragraph for article in data.articles.values() for paragraph in article)
+    # Where qajax itself trained on SQuAD, its record says which part. Otherwise the model has probably met it all.
+    if given is None and is_squads_training_set(data) and seen.isdisjoint(map(text_hash, everything)):
+        raise QajaxError(
+            f"{data.source}: is SQuAD's training set, on which nearly every published reader was trained. Calibrate on "
+            "other data, or pass --trained-on none if you know that this model never was."
+        )
+    new = without_trained_on(data, {*seen, *_paragraphs_of(given)}, "the calibration")
     if new is None:
         raise QajaxError(
             f"{data.source}: the model was trained on all of its paragraphs, so they say nothing of how it does on new "
@@ -195,3 +216,15 @@ def _without_training_paragraphs(model: Model | Ensemble, data: QuestionSet) -> 
     if len(new.questions) < _FEW_QUESTIONS:
         log.warning(f"{data.source}: {len(new.questions):,} questions are few to fit a confidence to.")
     return new
+
+
+def _paragraphs_of(source: DataSource | None) -> frozenset[str]:
+    """Returns the hashes of the paragraphs that a run trained on, or that some data has."""
+    if source is None or (isinstance(source, str) and source == "none"):
+        return frozenset()
+    if isinstance(source, str | os.PathLike) and is_run(source):
+        hashes = training_paragraphs(load_trained(source, "latest"), whole_file=True)
+        if hashes == {UNRECORDED}:
+            raise QajaxError(f"{source}: has no record of its training paragraphs. Name its training data instead.")
+        return hashes
+    return frozenset(map(text_hash, as_questions(source).contexts()))

@@ -14,6 +14,8 @@ from safetensors import SafetensorError
 
 from qajax.checkpoint import save_tree
 from qajax.checksums import checksums_of
+from qajax.config import flatten
+from qajax.data.formats.in_memory import ROWS_PREFIX
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.files import PathLike, local_path
@@ -22,11 +24,13 @@ from qajax.metrics.threshold import to_json
 from qajax.model import Model, build_module
 from qajax.outputs import write_json
 from qajax.params import fingerprint
-from qajax.recipe import load_config
+from qajax.recipe import Recipe, load_config
 from qajax.storage import transformers_export
-from qajax.storage.folder import METADATA_FILES, has_manifest, locked, remove_report, write_metadata
+from qajax.storage.folder import METADATA_FILES, has_manifest, locked, write_metadata
 from qajax.storage.loading import Source, load_trained, open_models
 from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_VERSION, MEMBERS, member_folders
+from qajax.storage.report_files import remove_report
+from qajax.storage.trained_on import keep_at_home
 from qajax.tasks.span_qa.predictor import apply_reader
 
 log = logging.getLogger(__name__)
@@ -133,9 +137,18 @@ def _write_ensemble(folder: Path, ensemble: Ensemble) -> None:
 
 
 def _write_orbax(folder: Path, model: Model) -> None:
-    manifest = {"threshold": to_json(model.threshold), **_calibration_entry(model)}
+    trained_on = kind_of(model.config).training_paragraphs(model, whole_file=True)
+    manifest = {"threshold": to_json(model.threshold), **_calibration_entry(model), **keep_at_home(trained_on)}
     save_tree(folder / "params", model.params)
-    write_metadata(folder, model, EXPORT_MANIFEST, manifest)
+    write_metadata(folder, replace(model, config=_without_row_hashes(model.config)), EXPORT_MANIFEST, manifest)
+
+
+def _without_row_hashes(config: Recipe) -> Recipe:
+    """Returns `config` without the hashes that name rows from Python, by which a guess at the rows could be checked."""
+    values = flatten(config.model_dump(mode="json"))
+    return load_config(
+        config, {key: ROWS_PREFIX for key, value in values.items() if str(value).startswith(ROWS_PREFIX)}
+    )
 
 
 def _difference(source: Model | Ensemble, copy: Model | Ensemble, export_format: Format) -> str | None:
@@ -161,7 +174,7 @@ def _member_difference(source: Model, copy: Model, export_format: Format) -> str
         return None if np.allclose(ours, theirs, rtol=1e-4, atol=1e-4) else "logits"
     if fingerprint(copy.params) != fingerprint(source.params):
         return "parameters"
-    first, second = ((model.config, model.threshold, model.trained_on) for model in models)
+    first, second = ((_without_row_hashes(model.config), model.threshold) for model in models)
     return None if first == second else "settings"
 
 

@@ -15,21 +15,19 @@ from qajax.kinds import KINDS, kind_of
 from qajax.model import Model
 from qajax.outputs import check_writable, write_json, write_text
 from qajax.recipe import PLUGINS, Recipe, unchecked_model
-from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_1_DATA_KEYS, FORMAT_VERSION, RUN_MANIFEST, read_manifest
+from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_VERSION, OLD_DATA_DEFAULTS, RUN_MANIFEST, read_manifest
 from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on
 
 METADATA_FILES = (*dict.fromkeys(name for kind in KINDS for name in kind.tokenizer_files), TRAINED_ON_FILE)
 """The files that `write_metadata` may write, besides the manifest and the recipe."""
-REPORT_FILES = ("report.html", "report.md", "report.csv")
 
 _LOCK = ".lock"
-_REPORT_SIGNATURE = b'<meta name="generator" content="qajax">'
 
 
 def write_metadata(
     folder: Path, model: Model, manifest_name: str, manifest: dict[str, Any], upcoming: Collection[str] = ()
 ) -> None:
-    """Writes a model's manifest, tokenizer, training-paragraph hashes and recipe, but not its weights.
+    """Writes a model's manifest, tokenizer and recipe, and a run's training-paragraph hashes, but not the weights.
 
     An export's weights must be in `folder` already, since the manifest has their checksums. `upcoming` has the hashes
     of the paragraphs that a run is about to train on.
@@ -40,7 +38,8 @@ def write_metadata(
     # The manifest goes first: it marks the folder as ours, even if the process dies right after.
     write_json(folder / manifest_name, manifest)
     kind_of(model.config).write_tokenizer(model, folder)
-    write_trained_on(folder, model, upcoming)
+    if manifest_name == RUN_MANIFEST and model.trained_on is not None:
+        write_trained_on(folder, model.trained_on, upcoming)
     # The recipe has no checksum, since its keys for speed and memory are there to be edited.
     names = [*METADATA_FILES, *(["params"] if manifest_name == EXPORT_MANIFEST else [])]
     write_json(folder / manifest_name, manifest | {"sha256": checksums_of(folder, names)})
@@ -56,7 +55,7 @@ def read_recipe(folder: Path) -> Recipe:
     path = folder / "config.yaml"
     values = read_yaml(path)
     if isinstance(data := values.get("data"), dict):
-        values["data"] = FORMAT_1_DATA_KEYS | data
+        values["data"] = OLD_DATA_DEFAULTS[1] | data
     # Format 1 accepted and stored keys that have no effect on the model, which a recipe now refuses.
     if model := unchecked_model(values):
         values = without_keys(values, model.unused_keys)
@@ -111,19 +110,6 @@ def locked(folder: Path) -> Iterator[None]:
         finally:
             with suppress(OSError):  # Windows cannot remove a file that is open.
                 (folder / _LOCK).unlink()
-
-
-def has_report(folder: Path) -> bool:
-    """Says whether the report's files in `folder` are qajax's, and not the user's own of the same names."""
-    page = folder / REPORT_FILES[0]
-    return page.is_file() and _REPORT_SIGNATURE in page.read_bytes()
-
-
-def remove_report(folder: Path) -> None:
-    """Removes qajax's report from a folder whose contents are being replaced. An export has only the HTML page."""
-    if has_report(folder):
-        for name in REPORT_FILES[:1] if (folder / EXPORT_MANIFEST).is_file() else reversed(REPORT_FILES):
-            remove(folder / name)
 
 
 def remove(path: Path) -> None:

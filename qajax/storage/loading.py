@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from qajax.data.qa.overlap import UNRECORDED
 from qajax.ensemble import Ensemble, as_one
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike, local_path
 from qajax.huggingface.hub import Snapshot, Token, fetch
 from qajax.kinds import kind_of
-from qajax.metrics.threshold import to_json
 from qajax.model import Model
 from qajax.recipe import Recipe, load_config
 from qajax.storage.manifests import (
@@ -63,11 +63,15 @@ def open_checkpoint(config: Recipe, snapshot: Snapshot, tokenizer: Any = None, m
             f"{snapshot.name}: has no span head, so it cannot answer questions. Fine-tune it first: "
             f"qajax train albert-squad2 --out DIR model.pretrained={snapshot.name}"
         )
+    if not settings:
+        return replace(model, threshold=kind_of(config).checkpoint_threshold(model, snapshot))
+    trained_on = read_trained_on(snapshot.folder, settings)
     return replace(
         model,
-        threshold=stored_threshold({"threshold": to_json(model.threshold)} | settings, snapshot.folder / SETTINGS_FILE),
+        threshold=stored_threshold(settings, snapshot.folder / SETTINGS_FILE),
         can_answer=model.can_answer and bool(settings.get("can_answer", True)),
-        trained_on=read_trained_on(snapshot.folder) or frozenset(),
+        # Without a recipe, a model in format 1 has no training file to read either.
+        trained_on=frozenset({UNRECORDED}) if trained_on is None else trained_on,
     )
 
 

@@ -55,7 +55,7 @@ def _from_export(folder: Path) -> Model:
     kind = kind_of(config)
     params, tokenizer = restore_tree(folder / "params", kind.param_shapes(config)), kind.read_tokenizer(folder)
     can_answer = bool(manifest.get("can_answer", True))
-    return Model(config, params, tokenizer, threshold, calibrations, can_answer, read_trained_on(folder))
+    return Model(config, params, tokenizer, threshold, calibrations, can_answer, read_trained_on(folder, manifest))
 
 
 def _from_run(folder: Path, checkpoint: str) -> Model:
@@ -72,7 +72,8 @@ def _from_run(folder: Path, checkpoint: str) -> Model:
         step, *spares = spares
     trees, record = checkpoints.restore(step, like)
 
-    model = Model(config, trees["params"], kind.read_tokenizer(folder), trained_on=read_trained_on(folder, step > 0))
+    trained_on = read_trained_on(folder, manifest, step > 0)
+    model = Model(config, trees["params"], kind.read_tokenizer(folder), trained_on=trained_on)
     return kind.with_validation(model, record["validation"], step, folder)
 
 

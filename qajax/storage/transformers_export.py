@@ -1,6 +1,6 @@
 """Writes an export for transformers, with a model card that says what the format leaves out."""
 
-from dataclasses import replace
+import math
 from pathlib import Path
 
 import yaml
@@ -15,8 +15,9 @@ from qajax.metrics.threshold import to_json
 from qajax.model import Model
 from qajax.outputs import write_json, write_text
 from qajax.storage.manifests import FORMAT_VERSION, SETTINGS_FILE
-from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on
+from qajax.storage.trained_on import TRAINED_ON_FILE, keep_at_home
 
+# Only format 2 has the training record here, and replacing such an export removes it.
 CONTENTS = (*writing.FILES, "README.md", TRAINED_ON_FILE, SETTINGS_FILE)
 
 _CARD = """\
@@ -81,17 +82,16 @@ def left_out(model: Model) -> list[str]:
 
 def write(folder: Path, model: Model) -> None:
     kind, config = kind_of(model.config), model.config
-    threshold = 0.0 if config.decoding.answerability_weight else model.threshold
+    threshold = 0.0 if config.decoding.answerability_weight and model.threshold < math.inf else model.threshold
     kind.write_for_transformers(model, folder)
-    # A missing record of training paragraphs is rebuilt now, since that needs the recipe, which this format drops.
-    write_trained_on(folder, replace(model, trained_on=kind.training_paragraphs(model)))
     settings = {
         "format_version": FORMAT_VERSION,
         "threshold": to_json(threshold),
         "windows": config.windows.model_dump(),
         "decoding": config.decoding.model_dump(include={"max_answer_length", "n_best"}),
         "can_answer": model.can_answer,
-        "sha256": checksums_of(folder, [writing.FILES[0], TOKENIZER_FILE, TRAINED_ON_FILE]),
+        **keep_at_home(kind.training_paragraphs(model, whole_file=True)),
+        "sha256": checksums_of(folder, [writing.FILES[0], TOKENIZER_FILE]),
     }
     write_json(folder / SETTINGS_FILE, settings)
 

@@ -10,10 +10,9 @@ import jinja2
 from qajax.data.splits import describe_size
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
-from qajax.outputs import write_text
 from qajax.spreadsheets import as_csv
-from qajax.storage.folder import REPORT_FILES, has_report
 from qajax.storage.manifests import EXPORT_MANIFEST, read_calibrations
+from qajax.storage.report_files import MARKDOWN, PAGE, SHEET, write_report
 from qajax.studies import breakdown, summary
 from qajax.studies.comparison import compare_records
 from qajax.studies.plots import Lines, confidence_plots, plots
@@ -30,20 +29,15 @@ def report(
 ) -> Path:
     """Writes `report.html`, `report.md` and `report.csv` into a run's or a study's folder, and returns the first.
 
-    A calibrated export gets only `report.html`. An earlier report is replaced, but other files of those names are
-    replaced only with `overwrite`. `baseline` and `target_f1` are as for `compare`.
+    A calibrated export gets only `report.html`. An earlier report is replaced, but a file that you have edited or
+    written only with `overwrite`. `baseline` and `target_f1` are as for `compare`.
     """
-    is_export = (local_path(source) / EXPORT_MANIFEST).is_file()
-    records = None if is_export else read_folder(source)
-    page, markdown, sheet = (local_path(source) / name for name in REPORT_FILES)
-    if not overwrite and not has_report(local_path(source)):
-        for path in filter(Path.exists, (page, markdown, sheet)):
-            raise QajaxError(f"{path}: exists, and is not part of a qajax report. Pass --overwrite to replace it.")
+    folder = local_path(source)
+    if (folder / EXPORT_MANIFEST).is_file():
+        write_report(folder, {PAGE: _calibration_page(folder)}, overwrite)
+        return folder / PAGE
 
-    if records is None:
-        write_text(page, _calibration_page(local_path(source)))
-        return page
-
+    records = read_folder(source)
     comparison = compare_records(records, baseline, target_f1)
     tables, listings = summary.tables(comparison), summary.change_listings(comparison)
     verdicts, flags = [*comparison.verdicts.values(), *summary.unlisted(comparison)], summary.flags(comparison)
@@ -68,11 +62,10 @@ def report(
     words = [outline.description, outline.paper and f"The paper: {outline.paper}", *settings, *verdicts, *flags]
     parts = [f"# {markdown_text(records.name)}", *map(markdown_text, filter(None, words))]
     parts += map(as_markdown, tables + listings)
-    write_text(page, html)
-    write_text(markdown, "\n\n".join(parts) + "\n")
     scores = summary.scores(comparison)
-    write_text(sheet, as_csv([scores.header, *scores.rows]))
-    return page
+    texts = {MARKDOWN: "\n\n".join(parts) + "\n", SHEET: as_csv([scores.header, *scores.rows]), PAGE: html}
+    write_report(folder, texts, overwrite)
+    return folder / PAGE
 
 
 def _calibration_page(export: Path) -> str:

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+import toy
 
 import qajax
 from qajax import QajaxError
@@ -61,7 +62,7 @@ def test_calibrating_at_document_level(cli, run, held_out, folder, tmp_path):
 
 
 def test_a_precision_that_cannot_be_promised_is_refused(reader, recipe):
-    with pytest.raises(QajaxError, match=r"no threshold can promise a precision of 0\.99.* 13 paragraphs"):
+    with pytest.raises(QajaxError, match=r"no threshold can promise a precision of 0\.99.* 13 articles"):
         qajax.calibrate(reader.model, recipe.data.eval, precision=0.99)
     with pytest.raises(QajaxError, match="precision: input should be less than 1"):
         qajax.calibrate(reader.model, recipe.data.eval, precision=90)
@@ -76,3 +77,23 @@ def test_rows_from_python_are_answered_scored_and_calibrated_like_their_file(rea
     assert list(reader.predict(pd.DataFrame(rows[:4]))) == [question.id for question in questions[:4]]
     assert reader.evaluate_documents(rows[:4], paragraphs=1)[0]["total"] == 4
     assert qajax.calibrate(reader.model, rows).calibrations["paragraph"].questions == len(rows)
+
+
+def test_questions_about_one_document_are_one_observation(reader):
+    def fitted(titles, **options):
+        questions = toy.shop_questions(120, first=100)
+        rows = [
+            {
+                "question": q.text,
+                "context": q.context,
+                "answers": q.golds,
+                "title": titles and f"street {n % 120 // 2 % titles}",
+            }
+            for n, q in enumerate(questions)
+        ]
+        return qajax.calibrate(reader.model, rows, **options).calibrations["paragraph"]
+
+    assert [(each.by, each.groups) for each in (fitted(3), fitted(None))] == [("article", 3), ("paragraph", 120)]
+    with pytest.raises(QajaxError, match=r"come from 3 articles.* --by paragraph"):
+        fitted(3, precision=0.8)
+    assert fitted(3, precision=0.8, by="paragraph").groups == 120

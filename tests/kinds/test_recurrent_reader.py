@@ -40,7 +40,7 @@ def test_an_export_replaces_one_of_another_kind_whole(word_runs, run, tmp_path):
     qajax.export(word_runs("bidaf").folder, tmp_path)
     qajax.export(run.folder, tmp_path, overwrite=True)
     names = {path.name for path in tmp_path.iterdir()}
-    assert names == {"params", "config.yaml", "tokenizer.json", "trained_on.json", "export.json"}
+    assert names == {"params", "config.yaml", "tokenizer.json", "export.json"}
 
 
 @pytest.mark.slow

@@ -81,16 +81,16 @@ def test_an_export_clears_what_kills_left_and_its_old_report(run, recipe, tmp_pa
         "params",
         "report.md",
         "tokenizer.json",
-        "trained_on.json",
     ]
 
 
-def test_a_replaced_run_loses_its_report_and_what_kills_left(run, recipe, tmp_path):
+def test_a_replaced_run_loses_what_kills_left_and_its_report_but_no_edit(run, recipe, tmp_path):
     folder = shutil.copytree(run.folder, tmp_path / "run")
     qajax.report(folder)
+    (folder / "report.md").write_text("My conclusions.")
     (folder / ".result.json.7.partial").touch()
     qajax.train(qajax.load_config(recipe, {"train.max_steps": 1}), folder, overwrite=True)
-    assert not [*folder.glob("report.*"), *folder.rglob("*.partial")]
+    assert [*folder.glob("*report.*"), *folder.rglob("*.partial")] == [folder / "report.md"]
 
 
 def test_writing_a_file_clears_a_killed_writers_copy_and_not_a_live_ones(tmp_path):

@@ -1,4 +1,4 @@
-"""Runs, studies and exports that a release wrote. `released/write_fixtures.py` made them, at commit b73c1d4."""
+"""Runs, studies and exports that releases wrote, by `released/write_fixtures.py` at commits b73c1d4 and 9db8939."""
 
 import json
 import re
@@ -17,12 +17,22 @@ from qajax.runs.run import prepare
 READERS = ["albert", "tuned", "bidaf", "docqa"]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def released(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format-1")
-    with tarfile.open(Path(__file__).parents[1] / "released/format-1.tar.gz") as archive:
-        archive.extractall(folder, filter="data")
-    with chdir(folder):
+def only_in(version):
+    return pytest.mark.parametrize("released", [version], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    for version in (1, 2):
+        with tarfile.open(Path(__file__).parents[1] / f"released/format-{version}.tar.gz") as archive:
+            archive.extractall(folder / str(version), filter="data")
+    return folder
+
+
+@pytest.fixture(autouse=True, params=[1, 2])
+def released(unpacked, request):
+    with chdir(unpacked / str(request.param)):
         yield json.loads(Path("expected.json").read_text())
 
 
@@ -33,7 +43,7 @@ def test_an_export_keeps_its_weights_calibrations_and_decisions(released, name, 
     assert model.threshold == qajax.load(f"runs/{name}").threshold
     for level in ("paragraph", "document"):
         kept = model.calibrations[level].model_dump(mode="json")
-        assert stored["calibrations"][level].pop("largest_group") is None  # It held nothing, and is gone.
+        assert stored["calibrations"][level].pop("largest_group", None) is None  # It held nothing, and is gone.
         assert stored["calibrations"][level].items() <= kept.items()
 
     answers = qajax.Reader(model, precision="float32").predict("dev.json")
@@ -43,7 +53,9 @@ def test_an_export_keeps_its_weights_calibrations_and_decisions(released, name, 
         # An answer may have grown to a whole word.
         assert (answers[key].answer is None) == (then["answer"] is None)
         assert (then["answer"] or "") in (answers[key].answer or "")
-    assert qajax.load(qajax.export(model, tmp_path)).calibrations == model.calibrations
+    again = qajax.load(qajax.export(model, tmp_path))
+    assert again.calibrations == model.calibrations
+    assert again.trained_on >= (model.trained_on or set())
 
 
 def test_the_other_exports_open(released):
@@ -57,6 +69,17 @@ def test_the_other_exports_open(released):
     "name", ["albert", "tuned", "gpt", *(pytest.param(name, marks=pytest.mark.slow) for name in ("bidaf", "docqa"))]
 )
 def test_an_unfinished_run_ends_where_the_release_would_have(name, tmp_path):
+    check_resumes(name, tmp_path)
+
+
+@only_in(2)
+@pytest.mark.parametrize("name", ["student", "passages"])
+def test_a_run_goes_on_with_its_teacher_its_split_and_its_limits(name, tmp_path):
+    check_resumes(name, tmp_path)
+    assert qajax.load(tmp_path / name).config == qajax.load(f"runs/{name}").config
+
+
+def check_resumes(name, tmp_path):
     folder = shutil.copytree(f"unfinished/{name}", tmp_path / name)
     qajax.train(f"{name}.yaml", folder)
     now, then = (by_path(qajax.load(each, "latest").params) for each in (folder, f"runs/{name}"))
@@ -78,12 +101,13 @@ def test_a_finished_run_and_a_study_are_left_as_they_are():
     assert "slower" in qajax.report("study").read_text(encoding="utf-8")
 
 
-def test_its_training_paragraphs_are_found_from_its_training_file():
+def test_its_training_paragraphs_are_known():
     metrics = qajax.Reader.load("exports/albert").evaluate("train.json")
     trained = json.loads(Path("runs/albert/run.json").read_text())["data"]["train"]["questions"]
     assert metrics["trained_on_questions"] == trained
 
 
+@only_in(1)
 def test_no_part_of_its_training_file_is_calibrated_on_since_an_edit_would_redraw_the_holdout():
     model = qajax.load("runs/albert")
     shutil.copy(model.config.data.train, "copy.json")
@@ -92,6 +116,37 @@ def test_no_part_of_its_training_file_is_calibrated_on_since_an_edit_would_redra
             qajax.calibrate(model, source)
 
 
+@only_in(1)
+def test_without_its_training_file_a_model_is_not_calibrated_unasked(tmp_path):
+    exports, data = Path("exports").absolute(), Path("train.json").absolute()
+    with chdir(tmp_path):
+        for name in ("albert", "albert-hf"):
+            with pytest.raises(qajax.QajaxError, match="--trained-on"):
+                qajax.calibrate(exports / name, data)
+
+
+@only_in(2)
+@pytest.mark.parametrize(("name", "kind"), [("albert", "orbax"), ("albert-hf", "hf"), ("ensemble", "orbax")])
+def test_exporting_over_an_export_takes_its_hashes_out(name, kind, tmp_path):
+    folder = shutil.copytree(f"exports/{name}", tmp_path / name)
+    before = qajax.load(folder)
+    qajax.export(folder, folder, overwrite=True, format=kind)
+    assert not [*folder.rglob("trained_on.json")]
+    assert qajax.load(folder).trained_on == before.trained_on >= qajax.load("runs/albert").trained_on > set()
+
+
+@only_in(2)
+def test_a_report_without_checksums_is_replaced_only_if_nothing_is_lost(tmp_path):
+    folder = shutil.copytree("runs/albert", tmp_path / "albert")
+    text = (folder / "report.md").read_text()
+    (folder / "report.md").write_text(f"{text}My conclusions.")
+    with pytest.raises(qajax.QajaxError, match=r"report\.md: may hold your own work"):
+        qajax.report(folder)
+    (folder / "report.md").write_text(text)
+    qajax.report(folder)
+
+
+@only_in(1)
 @pytest.mark.parametrize(("name", "key"), [("albert", "glove: words.txt"), ("gpt", "unanswerable_rate: 0.5")])
 def test_a_run_that_holds_a_key_which_its_model_does_not_use_opens_and_resumes(name, key, tmp_path):
     folder = shutil.copytree(f"unfinished/{name}", tmp_path / name)

@@ -135,9 +135,24 @@ def test_breakdowns_and_errors(study):
 def test_only_an_earlier_report_is_replaced_unasked(study):
     folder = study({"a": ((1,), {})})
     (folder / "report.md").write_text("mine")
-    with pytest.raises(QajaxError, match=r"report\.md: exists"):
+    with pytest.raises(QajaxError, match=r"report\.md: may hold your own work"):
         qajax.report(folder)
     assert qajax.report(folder, overwrite=True).read_bytes() == qajax.report(folder).read_bytes()
+
+
+@pytest.mark.parametrize("name", ["report.md", "report.csv", "report.html"])
+def test_a_report_that_was_edited_is_left_whole(study, name):
+    folder = study({"a": ((1,), {}), "b": ((2,), {})})
+    qajax.report(folder)
+    first = (folder / "report.md").read_bytes()
+    qajax.report(folder, baseline="b")
+    assert (folder / "report.md").read_bytes() != first
+    with (folder / name).open("a") as file:
+        file.write("My conclusions.")
+    before = {path: path.read_bytes() for path in folder.glob("report.*")}
+    with pytest.raises(QajaxError, match=f"{name}: may hold your own work.*--overwrite"):
+        qajax.report(folder)
+    assert {path: path.read_bytes() for path in before} == before
 
 
 def test_an_unfinished_run_has_a_report_of_its_curves(tmp_path):

@@ -19,7 +19,7 @@ from qajax.data.formats.tables import Record
 from qajax.errors import QajaxError, first_few, first_line, quoted
 from qajax.files import PathLike
 
-_PREFIX = "memory:"
+ROWS_PREFIX = "memory:"
 _UNNAMED = "the given rows"
 
 
@@ -74,7 +74,7 @@ def open_table(source: DataSource) -> LoadedRows | None:
     name = source_name(source)
     if name.startswith("hf:"):
         return LoadedRows(hub_table(name))
-    if name.startswith(_PREFIX) and name not in _kept:
+    if name.startswith(ROWS_PREFIX) and name not in _kept:
         raise QajaxError(
             f"{name}: stands for rows that were given in Python, and this process does not have them. "
             "Give the same rows to qajax.load_config again, or save them to a file and name that."
@@ -98,7 +98,7 @@ def register_rows(source: DataSource) -> str:
             digest.update(json.dumps(row, default=str, skipkeys=True).encode())
     except ValueError as error:
         raise QajaxError(f"{_UNNAMED}: cannot be read: {first_line(error)}.") from None
-    name = _PREFIX + digest.hexdigest()[:16]
+    name = ROWS_PREFIX + digest.hexdigest()[:16]
     _kept[name] = table
     return name
 

@@ -8,6 +8,9 @@ from qajax.data.qa.same_text import text_hash
 
 log = logging.getLogger(__name__)
 
+UNRECORDED = "unrecorded"
+"""Among a model's hashes, this stands for training whose record is elsewhere. Like them, it passes to later models."""
+
 
 def without_trained_on(data: QuestionSet, trained_on: Collection[str], purpose: str) -> QuestionSet | None:
     """Returns `data` without the paragraphs whose hashes are in `trained_on`, and warns if questions are dropped.
@@ -23,9 +26,14 @@ def without_trained_on(data: QuestionSet, trained_on: Collection[str], purpose: 
     return new if new.questions else None
 
 
-def count_trained_on(data: QuestionSet, trained_on: Collection[str]) -> dict[str, int]:
-    """Returns how many of the paragraphs and questions in `data` the model was trained on, and warns if any were."""
+def count_trained_on(data: QuestionSet, trained_on: Collection[str]) -> dict[str, int | None]:
+    """Returns how many of the paragraphs and questions in `data` the model was trained on, and warns if any were.
+
+    The counts are None if none is found, but the record is not whole.
+    """
     met = _trained_on_contexts(data, trained_on)
+    if not met and UNRECORDED in trained_on:
+        return {"trained_on_paragraphs": None, "trained_on_questions": None}
     paragraphs, questions = len(set(map(text_hash, met))), sum(question.context in met for question in data.questions)
     if met:
         log.warning(
