@@ -27,7 +27,8 @@ def assert_agrees(name, question, passages):
         with torch.no_grad():
             inputs = segments if getattr(theirs.config, "type_vocab_size", 0) else {}
             (logits,) = theirs(torch.tensor([first + second]), **inputs).logits.numpy()
-        expected.append(logits[0] if len(logits) == 1 else logits[1] - logits[0])
+        relevant = theirs.config.label2id.get("relevant", 1)
+        expected.append(logits[0] if len(logits) == 1 else logits[relevant] - logits[1 - relevant])
     assert np.ptp(expected) > 1e-3
     np.testing.assert_allclose(ranker.relevance(question, passages), expected, atol=2e-5)
 
@@ -48,6 +49,8 @@ def test_a_toy_of_each_family_agrees(model_type, labels, tmp_path):
 
     torch.manual_seed(0)
     config = AutoConfig.for_model(model_type, num_hidden_layers=2, num_labels=labels, **SIZES)
+    if model_type == "electra":
+        config.id2label, config.label2id = {0: "relevant", 1: "irrelevant"}, {"relevant": 0, "irrelevant": 1}
     model = AutoModelForSequenceClassification.from_config(config)
     for parameter in model.parameters():
         parameter.data += 0.3 * torch.randn_like(parameter)
