@@ -56,15 +56,15 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
     folder.
     """
     started = time.monotonic()
-    asked = config = load_config(config)
+    asked = settled = load_config(config)
     folder = local_path(out)
     enable_compilation_cache()
     if not hosts.is_single_process():
         log.info(elect_leader(folder))
         disable_unshared_cache()
         # Only the leader can read the folder, but every host must go on with the values that the run began with.
-        config = load_config(asked, hosts.by_leader(lambda: _settled_keys(folder, asked, init, overwrite)))
-    plan = hosts.on_all_hosts(lambda: prepare(config, folder if hosts.is_leader() else None, init, overwrite))
+        settled = load_config(asked, hosts.by_leader(lambda: _settled_keys(folder, asked, init, overwrite)))
+    plan = hosts.on_all_hosts(lambda: prepare(settled, folder if hosts.is_leader() else None, init, overwrite))
     if not hosts.is_single_process():
         hosts.require_same(plan.host_invariants())
     if not overwrite and hosts.by_leader((folder / run_folder.RESULT).is_file):

@@ -84,7 +84,7 @@ def test_every_members_training_paragraphs_count(first, second):
     ensemble = qajax.load([first, replace(second, trained_on=seen)])
     assert ensemble.trained_on == first.trained_on | seen
     assert qajax.load([first, replace(second, trained_on=None)]).trained_on is None
-    rows = [{"question": q.text, "context": q.context, "answer": "".join(q.golds)} for q in QUESTIONS]
+    rows = [{"question": q.text, "context": q.context, "answers": q.golds} for q in QUESTIONS]
     assert qajax.Reader(ensemble).evaluate(rows)["trained_on_questions"] == 2
     assert qajax.calibrate(ensemble, rows).calibrations["paragraph"].left_out == 2
 

@@ -181,7 +181,9 @@ def _stratified(flags: Sequence[bool], size: int, seed: int) -> list[int]:
 
 
 def _warn_of_shared_contexts(splits: Splits[QuestionSet], key: TextKey) -> None:
-    contexts = {name: part.contexts() if part else set() for name, part in splits._asdict().items()}
+    contexts: dict[str, set[str]] = {
+        name: part.contexts() if part else set() for name, part in splits._asdict().items()
+    }
     for used, judged in (("train", "holdout"), ("train", "eval"), ("holdout", "eval")):
         known = set(map(key, contexts[used]))
         if shared := {comparable(text) for text in contexts[judged] if key(text) in known}:
