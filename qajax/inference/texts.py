@@ -1,7 +1,9 @@
 """Turns whatever a caller gives `Reader.ask` to read into a collection of passages."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from qajax.documents.collection import Collection
@@ -9,8 +11,15 @@ from qajax.documents.document import Document
 from qajax.documents.folders import read_documents
 from qajax.errors import QajaxError, quoted
 
-_LONGEST_PATH = 4096
+log = logging.getLogger(__name__)
+
 MOST_RETRIEVED = 1000
+_LONGEST_PATH = 300
+# This matches a single name, a line that starts as only paths do, or a line that ends as a document's name does.
+_LIKE_A_PATH = re.compile(
+    r"[\w.~/\\-]+|(?:~?/|\.\.?[/\\]|[a-z]:\\).*|.*\.(?:txt|md|html?|pdf|docx?|rtf|eml|csv)(?:\.gz)?",
+    re.ASCII | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -35,9 +44,11 @@ def as_collection(text: Texts) -> Collection:
     if isinstance(text, Collection):
         return text
     if isinstance(text, str):
-        return Collection.of_context(_not_a_path(text))
+        _hint_at_paths([text])
+        return Collection.of_context(text)
     if isinstance(text, Mapping) and all(isinstance(each, str) for each in text.values()):
-        return Collection([Document(_not_a_path(each), str(name)) for name, each in text.items()])
+        _hint_at_paths(text.values())
+        return Collection([Document(each, str(name)) for name, each in text.items()])
     items = [text] if isinstance(text, os.PathLike | Retrieved) else text
     if isinstance(items, list | tuple) and all(isinstance(each, os.PathLike) for each in items):
         return read_documents(items)
@@ -60,12 +71,12 @@ def _retrieved(passages: Sequence[Retrieved]) -> Collection:
     return collection
 
 
-def _not_a_path(text: str) -> str:
-    """Returns `text`, unless it names a file or folder. Reading that name as text would look like a real decline."""
-    name = text.strip() if len(text) <= _LONGEST_PATH and "\0" not in text else ""
-    if os.path.exists(os.path.expanduser(name)):  # noqa: PTH110, PTH111  (Path's methods raise on some names)
-        raise QajaxError(
-            f"{quoted(name)} names a file or folder, but a string is the text itself. To read what it names, pass a "
-            "pathlib.Path. To ask about these very characters, pass qajax.Retrieved(text)."
-        )
-    return text
+def _hint_at_paths(texts: Iterable[str]) -> None:
+    """Warns if a text looks like a path. The disk is never consulted, or a stranger's text could tell what is on it."""
+    for text in texts:
+        if len(text) <= _LONGEST_PATH and _LIKE_A_PATH.fullmatch(text.strip()):
+            log.warning(
+                f"{quoted(text)} looks like a path, but a string is the text itself. To read a file or folder, pass a "
+                "pathlib.Path."
+            )
+            return
