@@ -1,3 +1,4 @@
+from .documents.document import Skipped as Skipped
 from .ensemble import Ensemble as Ensemble
 from .errors import QajaxError as QajaxError
 from .inference.answers import Answer as Answer

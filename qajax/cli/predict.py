@@ -1,6 +1,7 @@
 """The `qajax predict` command, which writes a model's answers or labels for a data file."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -67,6 +68,9 @@ def predict(
         models = [model, *(others or [])]
         answers = qajax.Reader.load(models, checkpoint, threshold=threshold, precision=precision).predict(questions)
         declined = sum(answer.answer is None for answer in answers.values())
+        # The official format has no place for a reason.
+        for reason, count in Counter(filter(None, (answer.reason for answer in answers.values()))).most_common(3):
+            log.warning(f"{count:,} of the questions: {reason}")
         predictions, contents = answers, _ANSWER_FILES
         summary = f"{len(answers) - declined:,} questions answered, {declined:,} declined"
     else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple, Self
 
-from qajax.documents.document import Document
+from qajax.documents.document import Document, Skipped
 from qajax.documents.passages import Passage, sentence_in
 from qajax.inference.candidates import PlacedSpan, different_answers
 from qajax.metrics.calibration import ConfidenceCurve
@@ -54,6 +54,10 @@ class Answer:
     """Whether `confidence` is a probability fitted at this level and passage count. If not, it only ranks answers."""
     no_answer_score: float
     """The model's score for abstaining. Higher means less answerable. It is a logit difference, not a probability."""
+    reason: str | None = None
+    """A sentence that says why the model abstains, if the cause may be a language that it does not know."""
+    skipped: tuple[Skipped, ...] = ()
+    """The files and pages that could not be read, whether or not the model abstains. They may hold the answer."""
     candidates: tuple[Span, ...] = field(repr=False)
     """The best different answers, best first, whether or not the model abstains."""
 
@@ -127,7 +131,11 @@ class Excerpt(NamedTuple):
 
     @classmethod
     def whole(cls, text: str) -> Self:
-        return cls(Document(text), text, range(len(text)))
+        return cls.of_document(Document(text))
+
+    @classmethod
+    def of_document(cls, document: Document) -> Self:
+        return cls(document, document.text, range(len(document.text)))
 
     @classmethod
     def of(cls, passage: Passage) -> Self:

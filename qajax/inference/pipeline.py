@@ -14,7 +14,7 @@ import jax
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.qa.questions import Question
 from qajax.ensemble import Ensemble
-from qajax.errors import first_few, quoted
+from qajax.errors import QajaxError, first_few, quoted
 from qajax.files import PathLike
 from qajax.huggingface.hub import Token, fetch_files
 from qajax.huggingface.tokenizer import read_tokenizer
@@ -26,6 +26,7 @@ from qajax.inference.pipeline_arguments import (
     read_row,
     warn_once,
 )
+from qajax.inference.question_lengths import refuse_long_questions
 from qajax.inference.reader import DEFAULT_MODEL as DECLINING_MODEL
 from qajax.inference.reader import Reader
 from qajax.inference.voting import pooled_answers
@@ -125,6 +126,12 @@ class Pipeline:
         model = self.reader.model
         members = [*zip(model.members, self.reader.predictor.members, strict=True)]
         configs = [_window_config(member.config, parameters) for member in model.members]
+        if parameters.max_question_len is None:
+            limits = [config.longest_question for config in configs]
+            try:
+                refuse_long_questions(model, [each.text for each in questions], "pipeline", limits=limits)
+            except QajaxError as error:
+                raise PipelineError(str(error)) from None
         if parameters.handle_impossible_answer and model.threshold == math.inf:
             names = " and ".join(member.config.model.name for member in model.members)
             warn_once(
@@ -159,10 +166,11 @@ def _read(
         has_null=predictor.abstains,
         word_numbers=model.tokenizer.word_numbers if parameters.align_to_words else None,
     )
-    windows = cut_windows(questions, model.tokenizer, config, exact_overlap=True)
+    cut_to = parameters.max_question_len and min(parameters.max_question_len, config.longest_question)
+    windows = cut_windows(questions, model.tokenizer, config, exact_overlap=True, question_length=cut_to)
     if windows.shortened:
         log.warning(
-            f"pipeline: questions cut to {config.max_question_length} tokens by max_question_len: "
+            f"pipeline: questions cut to {windows.question_length} tokens by max_question_len: "
             f"{first_few(windows.shortened)}."
         )
     with closing(predictor.logits(windows)) as logits:

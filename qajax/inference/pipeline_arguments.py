@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from qajax.config import Config, validate
-from qajax.data.qa.questions import LONGEST_QUESTION, Question
+from qajax.data.qa.questions import Question
 from qajax.errors import QajaxError, did_you_mean, quoted
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class PipelineParameters(Config):
     max_seq_len: int | None = Field(default=None, ge=24)
     """The tokens in a window, with the question: 384, or the length that qajax trained the model with."""
     max_question_len: PositiveInt | None = None
-    """A longer question is cut to this many tokens: 64, or the length that qajax trained the model with."""
+    """A longer question is cut to this many tokens. Without it, a question is read whole, or else refused."""
     handle_impossible_answer: bool = False
     """Whether the empty answer competes with the spans."""
     align_to_words: bool = True
@@ -100,8 +100,6 @@ def _paired(question: Any, context: Any, place: str) -> list[Question]:
 def as_question(question: Any, context: Any, place: str = "") -> Question:
     if not isinstance(question, str) or not question.strip():
         raise PipelineError(f"The question{place} must be a string with some text in it, not {quoted(question)}.")
-    if len(question) > LONGEST_QUESTION:
-        raise PipelineError(f"The question{place} has {len(question):,} characters. The limit is {LONGEST_QUESTION:,}.")
     if not isinstance(context, str):
         raise PipelineError(f"The context{place} must be a string, not {quoted(context)}.")
     return Question(repr(question[:40]), question, context)

@@ -1,23 +1,27 @@
 """Defines `Reader`, which answers questions with a trained model and scores the model on labelled data."""
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self, overload
 
 from qajax.data.formats.in_memory import DataSource
 from qajax.data.qa.overlap import count_trained_on
-from qajax.data.qa.questions import LONGEST_QUESTION, QuestionSet
+from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.documents.collection import Collection, warm_up_search
 from qajax.ensemble import Ensemble, as_one
-from qajax.errors import QajaxError, quoted
+from qajax.errors import QajaxError, fault_list, quoted
 from qajax.files import PathLike
 from qajax.inference.answers import AbstentionRule, Answer, Excerpt
 from qajax.inference.paragraph_curve import ParagraphCurve, paragraph_curve
 from qajax.inference.predictors import make_predictor, training_paragraphs
-from qajax.inference.reading import read_contexts, read_excerpts
+from qajax.inference.question_lengths import length_faults, refuse_long_questions
+from qajax.inference.reading import Asked, read_contexts, read_in_turn
+from qajax.inference.reasons import DeclineReasons
 from qajax.inference.retrieval import Retriever
 from qajax.inference.texts import Texts, as_collection
 from qajax.metrics.calibration import Level
@@ -26,6 +30,8 @@ from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
 from qajax.storage.loading import Source, load_trained
 from qajax.tasks.span_qa import scoring
+
+log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
 DEFAULT_PASSAGES = 3
@@ -60,6 +66,7 @@ class Reader:
         self._given_threshold = threshold
         self.predictor = make_predictor(model, precision)
         self.retriever = Retriever(ranker, precision, self.model.calibrations.get("document"))
+        self._reasons = DeclineReasons([member.tokenizer for member in model.members])
 
     @classmethod
     def load(
@@ -94,8 +101,8 @@ class Reader:
     def index(text: Texts) -> Collection:
         """Reads and indexes documents once, and returns a collection that `ask` can reuse for many questions.
 
-        A str is the text itself, and is refused if it names a file or folder. A `pathlib.Path`, or a list of them,
-        names files or folders. A dict maps names to texts. A list of `Retrieved` holds passages already chosen.
+        A str is always the text itself. A `pathlib.Path`, or a list of them, names files or folders. A dict maps names
+        to texts. A list of `Retrieved` holds passages already chosen.
         """
         return as_collection(text)
 
@@ -135,40 +142,64 @@ class Reader:
         `text` is anything that `index` takes or returns, and may be of any length. The model reads only the passages
         that best match the question, `passages` at most: 3 by default, or as many as it was calibrated with. `top_k`
         limits `Answer.candidates`. `threshold` is as for the constructor, for this call. If the model abstains,
-        `Answer.answer` is None.
+        `Answer.answer` is None. A question that the model cannot read whole is refused.
         """
         questions = question if isinstance(question, list | tuple) else [question]
-        if not all(isinstance(each, str) and each.strip() for each in questions):
+        answers = list(self.ask_each(questions, text, passages=passages, top_k=top_k, threshold=threshold))
+        return answers if questions is question else answers[0]
+
+    def ask_each(
+        self,
+        questions: Sequence[str],
+        text: Texts,
+        *,
+        passages: int | None = None,
+        top_k: int | None = None,
+        threshold: float | None = None,
+        start: int = 0,
+    ) -> Generator[Answer, None, None]:
+        """Yields the answers that `ask` returns for a list of questions, each as soon as it is known.
+
+        They begin with that of `questions[start]`, so that work which was interrupted can go on.
+        """
+        if isinstance(questions, str) or not all(isinstance(each, str) and each.strip() for each in questions):
             raise QajaxError("The question must be a string with some text in it, or a list of such.")
-        if (longest := max(map(len, questions), default=0)) > LONGEST_QUESTION:
-            raise QajaxError(f"The question has {longest:,} characters, and the limit is {LONGEST_QUESTION:,}.")
+        if type(start) is not int or start < 0:
+            raise QajaxError(f"start must be a whole number, 0 or above, not {quoted(start)}.")
         _check_threshold(threshold)
         _check_counts(passages=passages, top_k=top_k)
+        refuse_long_questions(self.model, [" ".join(each.split()) for each in questions])
         fitted, collection = self.model.calibrations.get("document"), self.index(text)
         limit = passages or (fitted and fitted.passages) or DEFAULT_PASSAGES
         whole = collection.context if len(collection.passages) <= limit else None
 
-        def excerpts(asked: str) -> list[Excerpt]:
-            return self.retriever.excerpts(asked, collection, limit) if whole is None else [Excerpt.whole(whole)]
+        def asked(index: int) -> Asked:
+            if whole is None:
+                return questions[index], self.retriever.excerpts(questions[index], collection, limit)
+            return questions[index], [Excerpt.of_document(collection.documents[0])]
 
-        readings = read_excerpts(self.predictor, ((each, excerpts(each)) for each in questions), len(questions), top_k)
         if len(collection.passages) < 2:
             rule = self._rule("paragraph", threshold)
         else:
             skips_ranker = whole is not None and self.retriever.settings is not None
             is_as_fitted = self.retriever.is_as_fitted and not (collection.is_retrieved or skips_ranker)
             rule = self._rule("document", threshold, is_apt=bool(is_as_fitted and fitted and fitted.passages == limit))
-        answers = [ranked.answer(rule) for ranked in readings]
-        return answers if questions is question else answers[0]
+        with closing(read_in_turn(self.predictor, asked, len(questions), top_k, start)) as readings:
+            for (question, read), ranked in readings:
+                answer = self._explained(ranked.answer(rule), question, read, collection)
+                yield replace(answer, skipped=collection.skipped)
 
     def predict(self, data: DataSource | QuestionSet) -> dict[str, Answer]:
         """Returns an `Answer` for each question id in `data`, reading each question's own context.
 
-        `data` is a file, a Hub data set or rows from Python, and needs no labels.
+        `data` is a file, a Hub data set or rows from Python, and needs no labels. A question that the model cannot read
+        whole is refused.
         """
-        data, rule = as_questions(data), self._rule("paragraph", borrows=False)
-        readings = read_contexts(self.predictor, data)
-        return {question.id: each.answer(rule) for question, each in zip(data.questions, readings, strict=True)}
+        data, rule = self._readable(as_questions(data)), self._rule("paragraph", borrows=False)
+        return {
+            question.id: self._explained(ranked.answer(rule), question.text, [Excerpt.whole(question.context)])
+            for question, ranked in zip(data.questions, read_contexts(self.predictor, data), strict=True)
+        }
 
     def evaluate(self, data: DataSource | QuestionSet) -> dict[str, Any]:
         """Returns the official SQuAD metrics on labelled `data`, at this reader's threshold.
@@ -192,8 +223,25 @@ class Reader:
             lambda asked: self.predictor.predict(asked, labelled.source), labelled, paragraphs, self.threshold
         )
 
-    def _count_trained_on(self, data: QuestionSet) -> dict[str, int]:
+    def _count_trained_on(self, data: QuestionSet) -> dict[str, int | None]:
         return count_trained_on(data, training_paragraphs(self.model))
+
+    def _readable(self, data: QuestionSet) -> QuestionSet:
+        """Returns `data` if no question is too long. With `data.skip_bad`, those that are too long are left out."""
+        if not (faults := length_faults(self.model, [question.text for question in data.questions])):
+            return data
+        placed = [f"id {quoted(data.questions[index].id)}: {fault}" for index, fault in faults.items()]
+        if not data.skip_bad or len(faults) == len(data.questions):
+            raise QajaxError(fault_list(data.source, placed))
+        log.warning(fault_list(f"{data.source}: skipped {len(faults):,}", placed))
+        return data.with_questions([each for index, each in enumerate(data.questions) if index not in faults])
+
+    def _explained(
+        self, answer: Answer, question: str, read: Sequence[Excerpt], collection: Collection | None = None
+    ) -> Answer:
+        if answer.answer is not None:
+            return answer
+        return replace(answer, reason=self._reasons.reason(question, read, collection))
 
     def _rule(
         self, level: Level, threshold: float | None = None, *, is_apt: bool = True, borrows: bool = True

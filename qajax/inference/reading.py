@@ -1,6 +1,6 @@
 """Puts questions to a predictor, and ranks the spans that it finds. The caller decides whether to answer."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import islice
 
 from qajax.data.qa.questions import Question, QuestionSet
@@ -14,6 +14,9 @@ _QUESTIONS_AT_ONCE, _LONG_LIST = 64, 500
 # Most of a passage's best spans are one answer with other edges.
 _SPANS_PER_ANSWER, _MOST_SPANS = 50, 5000
 
+Asked = tuple[str, Sequence[Excerpt]]
+"""A question, and the excerpts to read for it."""
+
 
 def read_contexts(predictor: Predictor, data: QuestionSet) -> Iterator[RankedSpans]:
     """Yields the ranked spans for each question, read against its own context."""
@@ -22,29 +25,41 @@ def read_contexts(predictor: Predictor, data: QuestionSet) -> Iterator[RankedSpa
         yield ranked._replace(spans=prediction.spans)
 
 
-def read_excerpts(
-    predictor: Predictor, asked: Iterable[tuple[str, Sequence[Excerpt]]], count: int, top_k: int | None
-) -> list[RankedSpans]:
+def read_excerpts(predictor: Predictor, asked: Iterable[Asked], count: int, top_k: int | None) -> list[RankedSpans]:
     """Returns the best `top_k` different answers to each of `count` questions, across all of its excerpts.
 
     Without `top_k`, they are the different ones among the spans that the predictor finds anyway.
     """
-    asked, readings = iter(asked), list[RankedSpans]()
+    pairs = iter(asked)
+    return [ranked for _, ranked in read_in_turn(predictor, lambda _: next(pairs), count, top_k)]
+
+
+def read_in_turn(
+    predictor: Predictor, asked: Callable[[int], Asked], count: int, top_k: int | None, start: int = 0
+) -> Generator[tuple[Asked, RankedSpans], None, None]:
+    """Yields what `read_excerpts` returns as it is read, from the index `start` on, each with what was `asked`.
+
+    A score's last digits depend on what shares its batch. So the groups of questions are the same whatever `start` is,
+    and the part of a group that lies before it is read again.
+    """
     spans = max(min(_SPANS_PER_ANSWER * ((top_k or 1) - 1), _MOST_SPANS), predictor.n_best)
-    # The progress of one question is in its windows.
-    if count == 1:
-        return _read(predictor, list(asked), top_k, spans)
-    with ProgressReporter("reading", count) as progress:
-        while chunk := list(islice(asked, 1 if on_cpu() and count < _LONG_LIST else _QUESTIONS_AT_ONCE)):
+    size = 1 if on_cpu() and count < _LONG_LIST else _QUESTIONS_AT_ONCE
+    if start >= count:
+        return
+    if count == 1:  # The progress of one question is in its windows.
+        group = [asked(0)]
+        yield from zip(group, _read(predictor, group, top_k, spans), strict=True)
+        return
+    with ProgressReporter("reading", count, start) as progress:
+        for first in range(start - start % size, count, size):
+            group = [*map(asked, range(first, min(first + size, count)))]
             with on_progress(None):
-                readings += _read(predictor, chunk, top_k, spans)
-            progress.update(len(readings))
-    return readings
+                readings = _read(predictor, group, top_k, spans)
+            yield from islice(zip(group, readings, strict=True), max(start - first, 0), None)
+            progress.update(first + len(group))
 
 
-def _read(
-    predictor: Predictor, asked: Sequence[tuple[str, Sequence[Excerpt]]], top_k: int | None, spans: int
-) -> list[RankedSpans]:
+def _read(predictor: Predictor, asked: Sequence[Asked], top_k: int | None, spans: int) -> list[RankedSpans]:
     pairs = [
         Question(repr(text[:40]), " ".join(text.split()), excerpt.text)
         for text, excerpts in asked

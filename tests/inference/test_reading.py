@@ -6,7 +6,7 @@ from qajax.data.qa.questions import Question, QuestionSet
 from qajax.documents.document import Document
 from qajax.inference.answers import AbstentionRule, Excerpt
 from qajax.inference.candidates import PlacedSpan, different_answers
-from qajax.inference.reading import read_contexts, read_excerpts
+from qajax.inference.reading import read_contexts, read_excerpts, read_in_turn
 from qajax.tasks.span_qa.prediction import Prediction, Span
 
 
@@ -34,6 +34,23 @@ def test_spans_are_ranked_across_excerpts():
     excerpts = [Excerpt.whole(text) for text in ("Take 2 or 7.", "Take 8.", "Take 6.")]
     (ranked,) = read_excerpts(LargestNumber(), [("Which?", excerpts)], 1, top_k=3)
     assert [span.text for span in ranked.placed] == ["8", "7", "6"]
+
+
+def test_a_long_list_is_read_in_the_same_batches_wherever_it_starts():
+    class Recording(LargestNumber):
+        def predict(self, questions, source, n_best=None):
+            batches.append([question.context for question in questions])
+            return super().predict(questions, source)
+
+    def read(start):
+        readings = read_in_turn(Recording(), lambda n: ("Which?", [Excerpt.whole(str(n))]), 600, 1, start)
+        return [int(ranked.best_text) for _, ranked in readings]
+
+    batches = []
+    assert read(0) == [*range(600)]
+    unbroken, batches = batches, []
+    assert read(530) == [*range(530, 600)]
+    assert (batches, len(unbroken[0])) == (unbroken[-2:], 64)
 
 
 def test_one_answer_is_listed_once_whatever_its_edges_and_wherever_it_stands():
