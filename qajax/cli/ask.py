@@ -1,15 +1,20 @@
 """The `qajax ask` command, which answers a question, or a file of them, from files and folders."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import asdict
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
 
 import qajax
 from qajax.cli import printing
-from qajax.cli.answer_files import writer_for
+from qajax.cli.answer_files import AnswerFile
+from qajax.cli.answer_origins import origin_of
+from qajax.cli.answer_text import Row, answer_text
 from qajax.cli.options import (
     Checkpoint,
     Json,
@@ -22,14 +27,12 @@ from qajax.cli.options import (
     check_outputs,
 )
 from qajax.cli.standard_input import NAME, read_standard_input
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, quoted
 from qajax.files import local_path, read_bytes, unpacked
+from qajax.progress import on_progress
 from qajax.runtime.memory import without_cycle_collection
-from qajax.terminal import columns
 
 log = logging.getLogger(__name__)
-
-_DECLINED = "The documents do not answer this."
 
 
 def ask(
@@ -63,50 +66,85 @@ def ask(
     if [questions, *paths].count("-") > 1:
         raise QajaxError("Standard input (-) can be read only once.")
     sources = [each for each in (questions, *paths) if each not in (None, "-")]
-    if out is not None:
-        write = writer_for(target := local_path(out))
-        check_outputs([target], sources, overwrite)
+    file = None if out is None else AnswerFile(local_path(out))
+    if file:
+        check_outputs([file.path], sources, overwrite)
 
-    with without_cycle_collection():
-        from qajax.inference.reader import DEFAULT_MODEL
+    with ExitStack() as stack:
+        with without_cycle_collection():
+            from qajax.inference.question_lengths import refuse_long_questions
+            from qajax.inference.reader import DEFAULT_MODEL
+            from qajax.runtime.hardware import compute_dtype
 
-        listed = [(None, arguments[0])] if questions is None else _read_questions(questions)
-        collection = _read_collection(paths, [each for each in (questions, out) if each is not None])
-        name = DEFAULT_MODEL if model is None else model
-        reader = qajax.Reader.load(
-            [name, *(others or [])], checkpoint, ranker=ranker, threshold=threshold, precision=precision
-        )
-    answers = reader.ask([text for _, text in listed], collection, passages=passages, top_k=top_k)
-    if reader.model.calibrations and not answers[0].calibrated:
-        log.warning(
-            f"{name} was calibrated at another --level, or for other --passages or another --ranker, so its promise "
-            "does not hold here."
-        )
+            listed, places = ([("1", arguments[0])], None) if questions is None else _read_questions(questions)
+            own_files = [str(each) for each in (questions, out, file and file.unfinished) if each is not None]
+            collection = _read_collection(paths, own_files)
+            if file:
+                stack.enter_context(file.locked())
+                check_outputs([file.path], sources, overwrite)  # Another command may have written it meanwhile.
+            name = DEFAULT_MODEL if model is None else model
+            reader = qajax.Reader.load(
+                [name, *(others or [])], checkpoint, ranker=ranker, threshold=threshold, precision=precision
+            )
+        texts = [text for _, text in listed]
+        if questions is not None:  # The reader refuses them too, but cannot say where they are in the file.
+            refuse_long_questions(reader.model, texts, NAME if questions == "-" else questions, places)
 
-    rows = [
-        {"id": given or str(number), "question": text, **asdict(answer)}
-        for number, ((given, text), answer) in enumerate(zip(listed, answers, strict=True), start=1)
-    ]
-    for row in () if top_k else rows:
-        del row["candidates"]
-    if out is not None:
-        check_outputs([target], sources, overwrite)  # Another command may have written it meanwhile.
-        write(target, rows)
-        declined = sum(answer.answer is None for answer in answers)
-        log.info(f"Wrote {out}: {len(answers) - declined:,} answered, {declined:,} declined.")
+        rows: list[Row] = []
+        write = rows.append
+        if file:
+            options = {"--passages": passages, "--top-k": top_k, "--threshold": threshold}
+            origin = origin_of(listed, collection, reader, options | {"--precision": compute_dtype(precision).__name__})
+            write, rows = stack.enter_context(file.appending(origin, listed, overwrite)), file.rows
+
+        def keep(answer: "qajax.Answer") -> Row:
+            if reader.model.calibrations and not answer.calibrated and not rows:
+                log.warning(
+                    f"{name} was calibrated at another --level, or for other --passages or another --ranker, so its "
+                    "promise does not hold here."
+                )
+            write(row := _row(*listed[len(rows)], answer, top_k))
+            return row
+
+        if questions is None:
+            answer = reader.ask(texts[0], collection, passages=passages, top_k=top_k)
+            row = rows[0] if rows else keep(answer)
+        else:
+            answers = reader.ask_each(texts, collection, passages=passages, top_k=top_k, start=len(rows))
+            stack.enter_context(closing(answers))
+            _show_each(chain([*rows], map(keep, answers)), as_json, is_quiet=bool(file) and not as_json)
+        if file:
+            check_outputs([file.path], sources, overwrite)  # Another program may have written it meanwhile.
+            file.finish()
+
+    if file:
+        declined = sum(row["answer"] is None for row in rows)
+        log.info(f"Wrote {out}: {len(rows) - declined:,} answered, {declined:,} declined.")
     if questions is None:
-        printing.show(asdict(answers[0]), _answer_text(rows[0]), as_json)
-    elif out is None or as_json:
-        blocks = (f"{row['id']}. {row['question']}\n{_answer_text(row)}" for row in rows)
-        printing.show({"answers": rows}, "\n\n".join(blocks), as_json)
+        printing.show(asdict(answer), answer_text(row), as_json)
 
 
-def _read_questions(file: str) -> Sequence[tuple[str | None, str]]:
+def _show_each(rows: Iterable[Row], as_json: bool, is_quiet: bool) -> None:
+    """Waits for each row in turn, and prints it unless `is_quiet`."""
+    # On a terminal the answers show the progress, and a bar would draw over them.
+    hiding_bars = on_progress(None) if sys.stdout.isatty() and not is_quiet else nullcontext()
+    with hiding_bars, printing.showing_each("answers", as_json) as show:
+        for row in rows:
+            if not is_quiet:
+                show(row, f"{row['id']}. {row['question']}\n{answer_text(row)}")
+
+
+def _read_questions(file: str) -> tuple[list[tuple[str, str]], list[str]]:
+    """Returns each question's id and text, and their places in the file. A question without an id gets its number."""
     from qajax.data.qa.question_lists import questions_in
 
-    if file == "-":
-        return questions_in(unpacked(read_standard_input(), NAME), NAME)
-    return questions_in(read_bytes(file), file)
+    listed = (
+        questions_in(unpacked(read_standard_input(), NAME), NAME)
+        if file == "-"
+        else questions_in(read_bytes(file), file)
+    )
+    places = [f"{each.place}, id {quoted(each.id)}" if each.id else each.place for each in listed]
+    return [(each.id or str(number), each.text) for number, each in enumerate(listed, start=1)], places
 
 
 def _read_collection(paths: Sequence[str], own_files: Sequence[str]) -> Any:
@@ -118,21 +156,6 @@ def _read_collection(paths: Sequence[str], own_files: Sequence[str]) -> Any:
     return read_documents([path for path in paths if path != "-"], except_for=own_files, also=piped)
 
 
-def _answer_text(answer: Mapping[str, Any]) -> str:
-    def one_line(text: str) -> str:
-        return " ".join(text.split())
-
-    def place(span: Mapping[str, Any]) -> str:
-        page = f", page {span['page']}" if span["page"] else ""
-        return f"{span['source']}{page}, characters {span['start']} to {span['end']}"
-
-    if answer["answer"] is None:
-        lines = [_DECLINED]
-    else:
-        meaning = "the chance that it is right" if answer["calibrated"] else "uncalibrated, so not a probability"
-        lines = [one_line(answer["answer"]), "", f"  {one_line(answer['sentence'])}", f"  {place(answer)}"]
-        lines.append(f"  confidence {answer['confidence']:.2f} ({meaning})")
-    if candidates := answer.get("candidates"):
-        rows = [(f"{span['confidence']:.2f}", one_line(span["text"]), place(span)) for span in candidates]
-        lines += ["", columns([("confidence", "answer", "place"), *rows], numeric=(0,))]
-    return "\n".join(lines)
+def _row(given: str, question: str, answer: "qajax.Answer", top_k: int | None) -> Row:
+    fields = {name: value for name, value in asdict(answer).items() if top_k or name != "candidates"}
+    return {"id": given, "question": question, **fields}

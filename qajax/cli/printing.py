@@ -4,7 +4,8 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,6 +16,33 @@ log = logging.getLogger(__name__)
 
 def show(document: Mapping[str, Any], text: str, as_json: bool) -> None:
     print(json.dumps(document, indent=2, allow_nan=False) if as_json else printable(text))
+
+
+@contextmanager
+def showing_each(key: str, as_json: bool) -> Iterator[Callable[[Mapping[str, Any], str], None]]:
+    """Yields a function that prints one item of a list at once, from its JSON value and its text.
+
+    The JSON is one document, with the list under `key`. If the block fails, it is closed with `"unfinished": true`.
+    """
+    has_begun, ending = False, ',\n  "unfinished": true'
+
+    def show_item(item: Mapping[str, Any], text: str) -> None:
+        nonlocal has_begun
+        if as_json:
+            before = ",\n" if has_begun else f"{{\n  {json.dumps(key)}: [\n"
+            shown = before + textwrap.indent(json.dumps(item, indent=2, allow_nan=False), "    ")
+        else:
+            shown = ("\n" if has_begun else "") + printable(text) + "\n"
+        sys.stdout.write(shown)
+        has_begun = True
+        sys.stdout.flush()
+
+    try:
+        yield show_item
+        ending = ""
+    finally:
+        if as_json and has_begun:
+            print(f"\n  ]{ending}\n}}", flush=True)
 
 
 def reserve_standard_output() -> None:

@@ -2,6 +2,8 @@ import csv
 import io
 import json
 import math
+import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import toy
 
 import qajax
 from qajax import QajaxError
+from qajax.cli.answer_text import skipped_lines
 
 QUESTION = "What does Flo sell?"
 FILLER = "Shop is open. " * 30
@@ -57,14 +60,80 @@ def test_a_threshold_holds_for_one_call(reader):
             reader.ask(*asked, threshold=bad)
 
 
-def test_a_string_that_names_a_path_is_neither_read_nor_taken_for_text(reader, folder, monkeypatch):
-    monkeypatch.chdir(folder.parent)
+@pytest.mark.parametrize("text", ["docs/", "docs/b.md\n", "~/b.md", "docs", "/etc/some folder", "my notes.PDF"])
+def test_a_string_like_a_path_is_text_whatever_the_disk_holds(reader, folder, monkeypatch, caplog, text):
     monkeypatch.setenv("HOME", str(folder))
-    for text in ("docs/", "docs/b.md\n", "~/b.md", {"notes": "docs/b.md"}):
-        with pytest.raises(QajaxError, match=r"names a file or folder.*pathlib\.Path"):
-            reader.ask(QUESTION, text)
-    for text in (qajax.Retrieved("docs/b.md"), "docs/c.md", "", "~a\0b", "\ud83d", "x" * 5000):
-        assert reader.ask(QUESTION, text).answer != "drums"
+    monkeypatch.chdir(folder.parent)
+    beside_the_files = reader.ask(QUESTION, text), reader.ask(QUESTION, {"notes": text})
+    assert ["pathlib.Path" in message for message in caplog.messages] == [True, True]
+    monkeypatch.setenv("HOME", str(folder / "nowhere"))
+    monkeypatch.chdir(folder)
+    assert (reader.ask(QUESTION, text), reader.ask(QUESTION, {"notes": text})) == beside_the_files
+    assert reader.index(text).documents[0].text == text
+
+
+def test_prose_gets_no_hint_about_paths(reader, caplog):
+    for text in ("Flo sells drums and/or eggs.", "See docs/b.md\nor c.md", "", "~a\0b", "\ud83d", "x" * 5000, "磨坊"):
+        reader.ask(QUESTION, text)
+    assert caplog.messages == []
+
+
+def test_a_string_causes_no_call_to_the_file_system(reader, folder, monkeypatch):
+    # After any command has run in this process, each batch reads the process's own size from /proc.
+    monkeypatch.setattr("qajax.tasks.span_qa.predictor.release_if_crowded", lambda: None)
+
+    def calls_during(texts):
+        calls = []
+
+        def note(frame, event, function):
+            if event == "c_call" and getattr(function, "__module__", None) in ("posix", "nt", "io", "_io", "pwd"):
+                calls.append(function.__name__)
+
+        sys.setprofile(note)
+        try:
+            for text in texts:
+                reader.ask(QUESTION, text)
+                reader.index(text)
+        finally:
+            sys.setprofile(None)
+        return set(calls) - {"fspath", "getpid", "cpu_count"}
+
+    texts = [str(folder / "b.md"), "~/b.md", {"notes": str(folder)}, "Flo sells drums."]
+    calls_during(texts)  # The first calls import and compile.
+    assert calls_during(texts) == set()
+    assert "stat" in calls_during([folder / "b.md"])
+
+
+def test_what_could_not_be_read_is_in_every_answer(reader, folder):
+    (folder / "scan.pdf").write_bytes(b"%PDF-1.4 broken")
+    answered, declined = reader.ask([QUESTION, "Why does Flo sell?"], folder, passages=1)
+    assert (answered.answer, declined.answer, answered.skipped) == ("drums", None, declined.skipped)
+    assert [(type(each), each.source) for each in declined.skipped] == [(qajax.Skipped, str(folder / "scan.pdf"))]
+    assert reader.ask(QUESTION, folder / "b.md").skipped == ()
+
+
+def test_a_decline_says_what_was_not_read_on_every_output(cli, run, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder)
+    names = ["=[red]\x1b[2J\nx.bin", *(f"{'z' * 200}{number}.bin" for number in range(200))]
+    for name in names:
+        Path(name).write_bytes(b"\0\1\2\3\4")
+    common = "ask", "Why does Flo sell?", ".", "--model", run.folder, "--passages", 1
+    printed = cli(*common, "--out", tmp_path / "a.csv").out.splitlines()
+    assert printed[:2] == ["No answer was found in what could be read.", "Not read:"]
+    assert (printed[2].split(":")[0], printed[7:]) == (r"  =[red]\x1b[2J x.bin", ["  and 196 more"])
+    with (tmp_path / "a.csv").open(encoding="utf-8-sig") as file:
+        (row,) = csv.DictReader(file)
+    assert re.fullmatch(r"'=\[red\].{1000,6000} \| and 191 more", row["skipped"])
+
+    shown = json.loads(cli(*common, "--json", "--out", tmp_path / "a.json").out)
+    assert shown["skipped"] == json.loads((tmp_path / "a.json").read_text())[0]["skipped"]
+    assert (len(shown["skipped"]), [*shown["skipped"][0]]) == (201, ["source", "page", "cause"])
+
+
+def test_the_pages_that_one_cause_kept_from_being_read_share_a_line():
+    skipped = [{"source": "a.pdf", "page": page, "cause": "It is a scan."} for page in range(2, 14)]
+    assert skipped_lines(skipped[:1], 5) == ["a.pdf, page 2: It is a scan."]
+    assert skipped_lines(skipped, 5) == ["a.pdf, pages 2, 3, 4, 5, 6, 7, 8, 9, 10, 11 and 2 more: It is a scan."]
 
 
 def test_a_file_of_questions_is_answered_from_standard_input_and_files(cli, run, folder, tmp_path, monkeypatch):

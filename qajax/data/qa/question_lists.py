@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from qajax.data.formats.cells import as_text
 from qajax.data.formats.columns import RowError, plain_name
@@ -13,7 +13,6 @@ from qajax.data.formats.records import records_in
 from qajax.data.formats.tables import PARQUET_MAGIC, Header, Record, possible_headers
 from qajax.data.qa.field_names import known_keys
 from qajax.data.qa.layouts import rows_in
-from qajax.data.qa.questions import LONGEST_QUESTION
 from qajax.data.qa.rows import QuestionRow
 from qajax.errors import QajaxError, fault_list
 from qajax.files import HEAD_BYTES, ZIP_MAGIC, decode_text, is_binary, parse_json, suffix_of, wrapped_json_fault
@@ -27,30 +26,24 @@ class ListedQuestion(NamedTuple):
     id: str | None
     """The id that the file gives the question, if any."""
     text: str
+    place: str
+    """Where the question stands in the file, such as "line 3"."""
 
 
 def questions_in(content: bytes, name: str) -> list[ListedQuestion]:
     """Returns the questions in a file's unpacked `content`, in order. All faulty rows are reported in one error."""
     questions, faults = [], []
     for row in _rows(_records(content, name)):
-        text = row.fields and row.fields.get("question")
-        if row.fault or (row.fields and (fault := _fault_of(text))):
-            faults.append(f"{row.place or 'the top level'}: {row.fault or fault}.")
+        text, place = row.fields and row.fields.get("question"), row.place or "the top level"
+        if row.fault or (row.fields and not (isinstance(text, str) and text.strip())):
+            faults.append(f"{place}: {row.fault or 'the question is missing, empty or not text'}.")
         elif row.fields:
-            questions.append(ListedQuestion(as_text(row.fields.get("id")) or None, " ".join(str(text).split())))
+            questions.append(ListedQuestion(as_text(row.fields.get("id")) or None, " ".join(str(text).split()), place))
     if faults:
         raise QajaxError(fault_list(name, faults))
     if not questions:
         raise QajaxError(f"{name}: holds no questions.")
     return questions
-
-
-def _fault_of(text: Any) -> str:
-    if not isinstance(text, str) or not text.strip():
-        return "the question is missing, empty or not text"
-    if len(text) > LONGEST_QUESTION:
-        return f"the question has {len(text):,} characters, and the limit is {LONGEST_QUESTION:,}"
-    return ""
 
 
 def _records(content: bytes, name: str) -> list[Record]:

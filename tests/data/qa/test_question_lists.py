@@ -27,8 +27,8 @@ QUOTED = ['"' + each.replace('"', '""') + '"' for each in ASKED]
     ],
 )
 def test_every_way_of_listing_gives_the_same_questions(name, text):
-    assert questions_in(text.encode(), name) == [(None, each) for each in ASKED]
-    assert questions_in(text.encode("utf-16"), name) == [(None, each) for each in ASKED]
+    for encoding in ("utf-8", "utf-16"):
+        assert [each[:2] for each in questions_in(text.encode(encoding), name)] == [(None, each) for each in ASKED]
 
 
 def test_a_line_that_looks_like_something_else_is_still_a_question():
@@ -38,20 +38,20 @@ def test_a_line_that_looks_like_something_else_is_still_a_question():
         ["{x} means what?"],
         ["Who pays?", "Define index, query", "Who signs?"],
     ):
-        assert [text for _, text in questions_in("\n".join(lines).encode(), "q.txt")] == lines
+        assert [each.text for each in questions_in("\n".join(lines).encode(), "q.txt")] == lines
 
 
 def test_ids_are_kept_as_written():
-    assert questions_in(b"id,question\n007,Who?\n,Why?\n", "q.csv") == [("007", "Who?"), (None, "Why?")]
+    listed = questions_in(b"id,question\n007,Who?\n,Why?\n", "q.csv")
+    assert listed == [("007", "Who?", "line 2"), (None, "Why?", "line 3")]
     squad = json.dumps(toy.squad_document(toy.shop_questions(1))).encode()
-    assert [given for given, _ in questions_in(squad, "dev.json")] == ["what-0", "why-0"]
+    assert [each.id for each in questions_in(squad, "dev.json")] == ["what-0", "why-0"]
 
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("q.txt", b" \n", "holds no questions"),
-        ("q.txt", b"Who?\n" + b"x" * 10**6, "line 2: the question has 1,000,000 characters"),
         ("q.txt", b"Who?\nCaf\xe9?", "line 2: byte 0xe9"),
         ("q.pdf", b"%PDF-1.4\n", "binary"),
         ("q.rtf", rb"{\rtf1 Who?\par}", "as text"),

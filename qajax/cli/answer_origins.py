@@ -1,0 +1,71 @@
+"""Records all that a list's answers are made from, so that a resumed command never adds answers of another origin."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import qajax
+from qajax.errors import first_few
+
+if TYPE_CHECKING:
+    from qajax.documents.collection import Collection
+
+Origin = dict[str, Any]
+"""JSON values, each under the name that a message gives it. A model and a text are there only as a hash."""
+
+_DOCUMENTS = "the documents"
+
+
+def origin_of(
+    questions: Sequence[tuple[str, str]], collection: "Collection", reader: "qajax.Reader", options: Mapping[str, Any]
+) -> Origin:
+    """Returns the origin of answers that `reader` has yet to give. `options` has the command's options by flag."""
+    from qajax.params import fingerprint
+    from qajax.runs.own_code import code_fingerprints
+
+    contents: dict[str, list[Any]] = defaultdict(list)
+    for document in collection.documents:
+        contents[str(document.source)] += [document.text, [*document.page_starts]]
+    for skipped in collection.skipped:
+        contents[skipped.source] += [skipped.page, skipped.cause]
+    members = [
+        [
+            fingerprint(member.params),
+            getattr(member.tokenizer, "definition", None),  # A vocabulary of words is fixed by the weights' rows.
+            member.threshold,
+            [value for key, value in code_fingerprints(member.config).items() if key.startswith("model")],
+            member.config.model_dump(mode="json", include={"model", "windows", "decoding"}),
+        ]
+        for member in reader.model.members
+    ]
+    calibrations = {level: each.model_dump(mode="json") for level, each in reader.model.calibrations.items()}
+    ranking = reader.retriever.to_store() or reader.retriever.settings
+    return {
+        "the questions": _digest(questions),
+        _DOCUMENTS: {source: _digest(content) for source, content in contents.items()},
+        "the model": _digest([members, calibrations]),
+        "the ranker": _digest(ranking and ranking.model_dump(mode="json")),
+        "the version of qajax": qajax.__version__,
+        **{flag: "not given" if value is None else str(value) for flag, value in options.items()},
+    }
+
+
+def changes(earlier: Origin, now: Origin) -> list[str]:
+    """Returns a clause for each thing in which two origins differ."""
+    clauses = []
+    for name, value in now.items():
+        before = earlier.get(name)
+        if name == _DOCUMENTS and isinstance(before, dict):
+            # Their order matters too, since the earlier passage wins a tie.
+            if [*before.items()] != [*value.items()]:
+                sources = [source for source in before | value if before.get(source) != value.get(source)]
+                clauses.append(f"{name} changed ({first_few(sources) or 'their order'})")
+        elif before != value:
+            clauses.append(f"{name} was {before} and is now {value}" if name.startswith("--") else f"{name} changed")
+    return clauses
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
