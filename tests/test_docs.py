@@ -84,7 +84,9 @@ def test_the_study_page_has_a_valid_example_every_key_and_every_shipped_study(tm
     assert [name for name in (*Study.model_fields, *shipped_studies()) if f"`{name}`" not in page] == []
 
 
-def test_the_quickstart_shows_one_question_answered_and_one_declined(run, tmp_path, capsys):
+def test_the_quickstart_shows_one_question_answered_and_one_declined(run, tmp_path, capsys, monkeypatch):
+    # The toy tokenizer spells the sample's questions letter by letter, so they would be refused as too long.
+    monkeypatch.setattr("qajax.inference.reader.length_faults", lambda *_: {})
     model = qajax.load(run.folder)
     scores = [answer.no_answer_score for answer in qajax.Reader(model).predict("sample:dev").values()]
     export = qajax.export(replace(model, threshold=statistics.median(scores)), tmp_path)

@@ -41,6 +41,7 @@ def tokenizer_definition():
     special = ["<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]"]
     pieces = [(f"▁{word.lower()}", -1.0) for word in WORDS]
     pieces += [(character, -5.0) for character in "▁abcdefghijklmnopqrstuvwxyz0123456789.,?()[]\"'`"]
+    pieces.append(("▁the", -1.0))  # With this, the manual's questions fit half of a toy window.
     tokenizer = Tokenizer(models.Unigram([(token, 0.0) for token in special] + pieces, unk_id=1))
     tokenizer.add_special_tokens(special)
     tokenizer.normalizer = normalizers.Sequence(

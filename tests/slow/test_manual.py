@@ -44,7 +44,7 @@ def workspace(tmp_path, monkeypatch, word_recipes, glove_file):
         shutil.copy(data.eval, name)
     toy.write_squad(Path("held-out.json"), toy.shop_questions(300, first=100))
     for name, source in (("labels.csv", data.train), ("more-labels.csv", data.eval), ("test.csv", data.eval)):
-        rows = [(q.text, q.context, q.answers[0].text if q.answers else "") for q in read_questions(source).questions]
+        rows = [(q.text, q.context, "".join(q.golds) or "CANNOTANSWER") for q in read_questions(source).questions]
         write_table(name, [("question", "context", "answer"), *rows])
     write_table("questions.csv", [("question", "context"), *((q.text, q.context) for q in toy.shop_questions(8, 500))])
     shutil.copytree(ROOT / "examples", "examples")
