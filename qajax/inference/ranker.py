@@ -1,6 +1,6 @@
 """Defines `Ranker`, which scores passages for a question with a cross-encoder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any
@@ -26,6 +26,14 @@ _ACCELERATOR_ROWS = 16
 # One row of so small a model keeps a CPU's cores only partly busy, so two run at once.
 _CALLS_AT_ONCE = 2
 
+Step = Callable[[], Any]
+RunSteps = Callable[[Sequence[Step]], list[Any]]
+"""A function that runs some short steps of work for the devices, and returns their results in order."""
+
+
+def run_steps(steps: Iterable[Step]) -> list[Any]:
+    return [step() for step in steps]
+
 
 class Ranker:
     """A cross-encoder from a folder or the Hub. It is small beside a reader, so it runs on one device."""
@@ -50,14 +58,21 @@ class Ranker:
     def weights_sha256(self) -> str:
         return fingerprint(self._weights)
 
-    def relevance(self, question: str, passages: Sequence[str]) -> Float[np.ndarray, "passages"]:
+    def relevance(
+        self, question: str, passages: Sequence[str], run: RunSteps = run_steps
+    ) -> Float[np.ndarray, "passages"]:
         """Returns the log-odds that each passage is relevant. A long passage has the score of its best window."""
         windows = cut_windows([Question("", question, text) for text in passages], self.tokenizer, self._windows)
         batches = sorted_batches(windows.lengths(), self._lengths, self._rows)
         with ThreadPoolExecutor(_CALLS_AT_ONCE) as threads:
-            found = list(
-                threads.map(self._scores, [windows.batch(indices, self._rows, length) for indices, length in batches])
-            )
+
+            def step(first: int) -> list[Float[np.ndarray, "batch"]]:
+                group = batches[first : first + _CALLS_AT_ONCE]
+                inputs = [windows.batch(indices, self._rows, length) for indices, length in group]
+                return list(threads.map(self._scores, inputs))
+
+            steps = [partial(step, first) for first in range(0, len(batches), _CALLS_AT_ONCE)]
+            found = [scores for group in run(steps) for scores in group]
         relevance = np.full(len(passages), -np.inf)
         for (indices, _), scores in zip(batches, found, strict=True):
             if not np.isfinite(scores[: len(indices)]).all():
@@ -69,7 +84,7 @@ class Ranker:
         """Says whether the ranker's vocabulary holds `word` whole."""
         return len(self.tokenizer.encode([word])[0].ids) == 1
 
-    def warm_up_steps(self) -> list[Callable[[], Any]]:
+    def warm_up_steps(self) -> list[Step]:
         """Returns a function for each length of input, which compiles and runs it."""
         return [partial(self._run_empty, length) for length in self._lengths]
 

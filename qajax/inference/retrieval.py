@@ -1,9 +1,6 @@
 """Chooses the passages that a reader reads for a question: BM25's best, reranked by a cross-encoder."""
 
-import logging
 import os
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -12,12 +9,10 @@ from qajax.documents.language import is_english, is_english_question, names_in
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
 from qajax.inference.answers import Excerpt
-from qajax.inference.ranker import Ranker
+from qajax.inference.ranker import Ranker, RunSteps, Step, run_steps
 from qajax.metrics.calibration import Calibration
 from qajax.metrics.reranking import Reranking
 from qajax.runtime.hardware import Precision
-
-log = logging.getLogger(__name__)
 
 RANKER_VARIABLE = "QAJAX_RANKER"
 # `benchmarks/quality/ranking_settings.py` chose these figures, on SQuAD's training articles and PolicyQA.
@@ -30,6 +25,7 @@ DEFAULT_RERANKING = Reranking(
     weight=1,
     unknown_name_penalty=5,
 )
+_WITHOUT = "To rank by BM25 alone, which gives more false answers, pass --ranker none, or ranker=None in Python."
 
 
 class Retriever:
@@ -41,13 +37,12 @@ class Retriever:
         if ranker == "auto" and not fitted:
             ranker = os.environ.get(RANKER_VARIABLE) or "auto"
         self.settings: Reranking | None = None
-        self._is_default = ranker == "auto" and not fitted
         self._ranker: Ranker | None = None
         if ranker == "auto":
             self.settings = fitted.reranking if fitted else DEFAULT_RERANKING
         elif ranker not in (None, "none"):
             self._name(ranker)
-        self.run: Callable[[Callable[[], Any]], Any] = lambda work: work()
+        self.run: RunSteps = run_steps
         """Every use of a device goes through this function. A server replaces it, to keep them on one thread."""
 
     @property
@@ -82,7 +77,7 @@ class Retriever:
         if not ranker or (settings.english_only and not in_english):
             return best(limit)  # The shortlist will not do, since one that holds the whole collection is not ranked.
 
-        relevance = self.run(lambda: ranker.relevance(question, texts))
+        relevance = ranker.relevance(question, texts, self.run)
         # A few retrieved passages may well leave their subject unnamed.
         is_unknown = (
             in_english and not collection.is_retrieved and has_unknown_name(question, collection, ranker, without)
@@ -93,14 +88,17 @@ class Retriever:
             if relevance[index] >= relevance.max() - settings.widest_gap
         ]
 
-    def warm_up_steps(self) -> list[Callable[[], Any]]:
+    def warm_up_steps(self) -> list[Step]:
         """Loads the ranker, and returns a function for each length of its input, which compiles and runs it."""
         return ranker.warm_up_steps() if (ranker := self._loaded()) else []
 
     def _name(self, ranker: PathLike) -> None:
         """Loads a ranker that the user named. It is trusted with any language."""
         folder = local_path(ranker)
-        self._ranker = Ranker(str(folder.absolute()) if folder.is_dir() else str(ranker), None, self._precision)
+        try:
+            self._ranker = Ranker(str(folder.absolute()) if folder.is_dir() else str(ranker), None, self._precision)
+        except QajaxError as error:
+            raise _unusable(error) from error
         stored = self._fitted and self._fitted.reranking
         if stored and stored.weights_sha256 == self._ranker.weights_sha256:
             self.settings = stored
@@ -115,16 +113,18 @@ class Retriever:
             if settings.weights_sha256 and settings.weights_sha256 != ranker.weights_sha256:
                 raise QajaxError(f"{settings.ranker}: its weights have changed.")
         except QajaxError as error:
-            if not self._is_default:
-                raise QajaxError(
-                    f"The model was calibrated with a ranker that cannot be used. {error} Name a copy of that ranker "
-                    "with --ranker, or calibrate again."
-                ) from error
-            log.warning(f"BM25 alone ranks the passages, so false answers are likelier. {error}")
-            self.settings = None
-            return None
+            if not self._fitted:
+                raise _unusable(error) from error
+            raise QajaxError(
+                f"The model was calibrated with a ranker that cannot be used. {error}\n"
+                f"Name a copy of that ranker with --ranker, or calibrate again. {_WITHOUT}"
+            ) from error
         self._ranker = ranker
         return ranker
+
+
+def _unusable(error: QajaxError) -> QajaxError:
+    return QajaxError(f"The ranker cannot be loaded. {error}\n{_WITHOUT}")
 
 
 def has_unknown_name(question: str, collection: Collection, ranker: Ranker, without: str | None = None) -> bool:

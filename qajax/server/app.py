@@ -18,7 +18,8 @@ from qajax.inference.answers import Answer
 from qajax.server.batching import AbandonedError
 from qajax.server.bodies import AskRequest, Failure, InferenceRequest
 from qajax.server.guards import Guard, read_object
-from qajax.server.service import Service, TooLargeError
+from qajax.server.service import Service
+from qajax.server.sizes import TooLargeError
 from qajax.tasks.span_qa.probabilities import ScoredAnswer
 
 _RETRY = {"Retry-After": "1"}
@@ -26,7 +27,7 @@ _COMPONENT = "#/components/schemas/{model}"
 _STATUSES: dict[type[Exception], int] = {TooLargeError: 413, AbandonedError: 503, DivergedError: 500}
 _FAILURES = {
     400: "The body is not a JSON object.",
-    413: "The body or its number of windows is past the limit.",
+    413: "The body or its context is too large.",
     422: "A field is missing, unknown or out of range.",
     503: "The queue is full.",
 }

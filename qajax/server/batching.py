@@ -1,6 +1,7 @@
 """Runs the windows of concurrent requests in shared batches, on the one thread that uses the devices."""
 
 import threading
+import time
 import timeit
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
@@ -12,16 +13,23 @@ from typing import Any, NamedTuple
 
 from qajax.data.batching.windows import Windows
 from qajax.errors import QajaxError
+from qajax.inference.ranker import Step
 from qajax.runtime.memory import release_if_crowded
 from qajax.tasks.span_qa.decoding import WindowLogits
 from qajax.tasks.span_qa.predictor import ModelPredictor
 from qajax.tasks.span_qa.programs import Program
 
 _TYPICAL_LENGTH = 160
+_TURN_SECONDS = 0.25  # One request keeps the devices for about this long, or for its least piece of work.
 
 
 class AbandonedError(QajaxError):
-    """Raised for windows that will not be run, because their client has gone or the server is stopping."""
+    """Raised for work that will not be done, because its client has gone or the server is stopping."""
+
+
+def stop_if(is_abandoned: Callable[[], bool]) -> None:
+    if is_abandoned():
+        raise AbandonedError("The client has gone.")
 
 
 @dataclass(eq=False)
@@ -35,9 +43,11 @@ class _Request:
 
 
 class _Call(NamedTuple):
-    work: Callable[[], Any]
+    steps: deque[Step]
+    """The steps that have not run yet."""
     is_abandoned: Callable[[], bool]
-    done: Future[Any]
+    results: list[Any]
+    done: Future[None]
 
 
 class _Waiting(NamedTuple):
@@ -49,14 +59,14 @@ class _Waiting(NamedTuple):
 class Batcher:
     """Takes windows from any thread through `logits`. One thread runs them, by calling `step` again and again.
 
-    Requests take turns, so a long one delays a short one by no more than a batch at each turn.
+    Requests take turns, and a turn is short, so a long request only slows the others.
     """
 
     def __init__(
         self,
         predictor: ModelPredictor,
         longest: int,
-        warm_ups: Sequence[Callable[[], Any]] = (),
+        warm_ups: Sequence[Step] = (),
         arrival: threading.Condition | None = None,
     ) -> None:
         """`warm_ups` compile whatever else will be run through `call`. Batchers on one thread share `arrival`."""
@@ -65,7 +75,7 @@ class Batcher:
         self._requests: deque[_Request] = deque()
         self._calls: deque[_Call] = deque()
         self._arrival, self._is_closed = arrival or threading.Condition(), False
-        self._cold: deque[Callable[[], Any]] = deque(
+        self._cold: deque[Step] = deque(
             partial(predictor.run, program, {}, length)
             for program in (self._single, self._shared)
             for length in program.lengths_for(longest)
@@ -73,6 +83,8 @@ class Batcher:
         self._cold.extend(warm_ups)
         self._batch_cost: float | None = None
         """The time of a shared batch, in single batches of the same length. It is None until every shape has run."""
+        self._token_seconds = 0.0
+        """The time that each position of a shared batch adds to it."""
 
     @property
     def is_warm(self) -> bool:
@@ -89,30 +101,35 @@ class Batcher:
             self._join(self._requests, request)
             request.done.result()
         # In a fixed order, a tie between two windows is settled alike whatever else was waiting.
-        yield from sorted(request.logits, key=lambda each: each.window)
+        for each in sorted(request.logits, key=lambda each: each.window):
+            yield each
+            stop_if(is_abandoned)  # The caller decodes each window before it takes the next, and that can be slow too.
 
-    def call(self, work: Callable[[], Any], is_abandoned: Callable[[], bool]) -> Any:
-        """Returns the result of other work for the devices, such as a ranker's, once `step` has run it."""
-        self._join(self._calls, call := _Call(work, is_abandoned, Future()))
-        return call.done.result()
+    def call(self, steps: Sequence[Step], is_abandoned: Callable[[], bool]) -> list[Any]:
+        """Returns the results of other steps of work for the devices, such as a ranker's, once `step` has run them."""
+        call = _Call(deque(steps), is_abandoned, [], Future())
+        if steps:
+            self._join(self._calls, call)
+            call.done.result()
+        return call.results
 
     def step(self, timeout: float) -> None:
-        """Runs one call and one batch, if they arrive within `timeout` seconds. Until it is warm, it also compiles."""
+        """Gives a turn to a call and to a batch, if they arrive within `timeout` seconds. It also compiles, if cold."""
         with self._arrival:
             self._arrival.wait_for(lambda: self.has_work, timeout)
+        if self._calls:
+            self._run_call(self._calls[0])
+        with self._arrival:
             for request in [each for each in self._requests if each.is_abandoned()]:
                 self._remove(request).set_exception(AbandonedError("The client has gone."))
             chosen = self._choose() if self._requests else None
-            call = self._calls.popleft() if self._calls else None
-        if call:
-            _run_call(call)
         if chosen:
             self._run(*chosen)
             release_if_crowded()
         if self._cold:
             self._cold.popleft()()
         elif not self.is_warm:
-            self._batch_cost = self._seconds(self._shared) / self._seconds(self._single)
+            self._measure()
 
     def close(self) -> None:
         """Fails every request that waits or comes later, so that no thread is left waiting."""
@@ -135,11 +152,7 @@ class Batcher:
         Every row is padded to the longest. On a CPU, that often costs more than sharing saves.
         """
         single, shared = self._single, self._shared
-        waiting = [
-            _Waiting(request, *window)
-            for request in self._requests
-            for window in islice(request.waiting.items(), shared.rows)
-        ]
+        waiting = [each for request in self._requests for each in self._offered(request)]
         self._requests.rotate(-1)
         first, *others = waiting
         others.sort(key=lambda each: each.length)
@@ -152,6 +165,14 @@ class Batcher:
         if len(waiting) > single.rows and gain(best := max(groups, key=gain)) > 1:
             return shared, best
         return single, waiting[: single.rows]
+
+    def _offered(self, request: _Request) -> list[_Waiting]:
+        """Returns as many of a request's next windows as fit in a turn, and at least one for each device."""
+        offered = [_Waiting(request, *window) for window in islice(request.waiting.items(), self._shared.rows)]
+        row_seconds = self._token_seconds * max(each.length for each in offered)
+        while len(offered) > self._single.rows and len(offered) * row_seconds > _TURN_SECONDS:
+            offered.pop()
+        return offered
 
     def _run(self, program: Program, group: list[_Waiting]) -> None:
         rows = {row: each.request.windows.row(each.window) for row, each in enumerate(group)}
@@ -167,20 +188,30 @@ class Batcher:
             if not request.waiting:
                 self._remove(request).set_result(None)
 
+    def _run_call(self, call: _Call) -> None:
+        """Runs the first call's steps for a turn. If some are left, it then waits behind the other calls."""
+        end = time.monotonic() + _TURN_SECONDS
+        try:
+            while call.steps:
+                stop_if(call.is_abandoned)
+                call.results.append(call.steps.popleft()())
+                if call.steps and time.monotonic() >= end:
+                    self._calls.rotate(-1)
+                    return
+        except Exception as error:  # The failure belongs to this request, and the others can still be served.
+            self._calls.popleft().done.set_exception(error)
+        else:
+            self._calls.popleft().done.set_result(None)
+
     def _remove(self, request: _Request) -> Future[None]:
         with self._arrival:
             self._requests.remove(request)
         return request.done
 
-    def _seconds(self, program: Program) -> float:
+    def _measure(self) -> None:
         length = self._shared.padded(min(_TYPICAL_LENGTH, self._longest))
-        return min(timeit.repeat(partial(self._predictor.run, program, {}, length), number=1, repeat=3))
-
-
-def _run_call(call: _Call) -> None:
-    try:
-        if call.is_abandoned():
-            raise AbandonedError("The client has gone.")
-        call.done.set_result(call.work())
-    except Exception as error:  # The failure belongs to this request, and the others can still be served.
-        call.done.set_exception(error)
+        shared, single = (
+            min(timeit.repeat(partial(self._predictor.run, program, {}, length), number=1, repeat=3))
+            for program in (self._shared, self._single)
+        )
+        self._token_seconds, self._batch_cost = shared / self._shared.rows / length, shared / single

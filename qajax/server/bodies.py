@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from qajax.config import Config
 from qajax.inference.pipeline_arguments import PipelineParameters
 
 MOST_BYTES = 1_000_000
+MOST_KEYS = 100
+MOST_CHUNKS = 20_000
+MOST_TOKENS = 500_000
 MOST_WINDOWS = 2000
 _MOST_ANSWERS = _MOST_PASSAGES = 100
 
@@ -29,6 +32,15 @@ class InferenceRequest(Config):
     parameters: Parameters | None = Field(default=None, examples=[{"top_k": 1}])
     options: dict[str, Any] | None = Field(default=None, examples=[{}])
     """Older clients send such options as `wait_for_model`. They have no effect."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_inputs(cls, values: Any) -> Any:
+        """Before release 0.26, Hugging Face's client sends the question and the context without `inputs`."""
+        if not isinstance(values, dict) or "inputs" in values:
+            return values
+        inputs = {key: values[key] for key in Inputs.model_fields if key in values}
+        return {"inputs": inputs} | {key: value for key, value in values.items() if key not in inputs}
 
 
 class AskRequest(Config):

@@ -13,10 +13,10 @@ from starlette.requests import ClientDisconnect
 
 from qajax.errors import QajaxError, quoted
 from qajax.files import decode_text, json_fault, parse_json
-from qajax.server.bodies import MOST_BYTES
+from qajax.server.bodies import MOST_BYTES, MOST_KEYS
 
 Guard = Callable[..., Awaitable[None]]
-_BODY_SECONDS = 30  # A stalled client would otherwise keep the server from stopping.
+_BODY_SECONDS = 30
 _DISCARD_SECONDS = 1
 
 
@@ -32,14 +32,29 @@ def requiring_token(token: str) -> Guard:
 
 
 async def require_local_name(request: Request) -> None:
-    """Refuses a request to a domain name. A web page could point its own at 127.0.0.1, and then read the documents."""
+    """Refuses what a web page from elsewhere could make a browser send.
+
+    A page could point its own domain at 127.0.0.1, and then read the documents. Any page can post to 127.0.0.1 itself.
+    It would not see the reply, but it could time it, or keep the model busy.
+    """
     host = request.headers.get("host", "localhost").lower()
-    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-    with suppress(ValueError):
-        ipaddress.ip_address(name)
-        return
-    if name != "localhost":
+    if (name := _name_in(host)) != "localhost" and not _address(name):
         raise HTTPException(403, f"The request is for {quoted(name)}. Without a token, only localhost is served.")
+    origin = request.headers.get("origin", f"http://{host}").lower()
+    sender = _name_in(origin.partition("://")[2])
+    if sender not in (name, "localhost") and not ((address := _address(sender)) and address.is_loopback):
+        raise HTTPException(403, f"The request is from a page at {quoted(origin)}. Without a token, that is refused.")
+
+
+def _name_in(host: str) -> str:
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+
+
+def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(name)
+    except ValueError:
+        return None
 
 
 async def read_object(request: Request) -> dict[str, Any]:
@@ -52,6 +67,9 @@ async def read_object(request: Request) -> dict[str, Any]:
         raise HTTPException(400, str(json_fault("The body", error))) from None
     if not isinstance(values, dict):
         raise HTTPException(400, f"The body must be a JSON object, not {quoted(values)}.")
+    # Each unknown key would get an explanation, with a search for the key that was meant.
+    if (keys := sum(len(each) for each in (values, *values.values()) if isinstance(each, dict))) > MOST_KEYS:
+        raise HTTPException(413, f"The body has {keys:,} keys, and the limit is {MOST_KEYS}.")
     return values
 
 

@@ -10,6 +10,7 @@ import uvicorn
 
 from qajax.errors import QajaxError, first_line
 from qajax.server.app import make_app
+from qajax.server.connections import Connection
 from qajax.server.guards import Guard, require_local_name, requiring_token
 from qajax.server.service import Service
 
@@ -43,7 +44,8 @@ def serve(
     guards: list[Guard] = [requiring_token(token)] if token else [require_local_name] if is_local else []
     if not guards:
         log.warning(f"Anyone who can reach {url} can ask questions, and so read the documents. Set QAJAX_TOKEN.")
-    server = uvicorn.Server(uvicorn.Config(make_app(service, guards, max_queue), log_config=None, access_log=False))
+    app = make_app(service, guards, max_queue)
+    server = uvicorn.Server(uvicorn.Config(app, http=Connection, ws="none", log_config=None, access_log=False))
     http = threading.Thread(target=server.run, args=([listener],), daemon=True)
     http.start()
     log.info(f"Listening on {url}, with docs at {url}/docs. Answers are slow until the model is compiled.")

@@ -2,27 +2,22 @@
 
 import copy
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from qajax.data.batching.windows import Windows
 from qajax.documents.collection import Collection, warm_up_search
 from qajax.errors import QajaxError
-from qajax.inference.pipeline import Pipeline
+from qajax.inference.pipeline import Pipeline, _window_config
 from qajax.inference.pipeline_arguments import as_question
 from qajax.inference.predictors import joined
-from qajax.inference.reader import Reader
+from qajax.inference.reader import DEFAULT_PASSAGES, Reader
 from qajax.server.batching import Batcher
-from qajax.server.bodies import MOST_WINDOWS, AskRequest, InferenceRequest, Parameters
-from qajax.tasks.span_qa.decoding import WindowLogits
+from qajax.server.bodies import AskRequest, InferenceRequest, Parameters
+from qajax.server.sizes import Reading, longest_texts, refuse_too_large
 
 _USUAL_LONGEST = 512  # Programs often ask for this `max_seq_len`, so it is compiled even for shorter windows.
-
-
-class TooLargeError(QajaxError):
-    """Raised for a request that would take too long to read."""
 
 
 class Service:
@@ -37,7 +32,8 @@ class Service:
             for number, (predictor, longest) in enumerate(zip(reader.predictor.members, lengths, strict=True))
         ]
         """A batcher for each of the reader's models. The first also runs the ranker."""
-        self._reader, self._documents, self._passages = reader, documents, passages
+        self._reader, self._documents, fitted = reader, documents, reader.model.calibrations.get("document")
+        self._passages = passages or (fitted and fitted.passages) or DEFAULT_PASSAGES
         warm_up_search(documents)
 
     @property
@@ -61,42 +57,31 @@ class Service:
             raise QajaxError(
                 f"max_seq_len is {length:,}, but this server reads at most {self._longest:,} tokens at once."
             )
-        pipeline = Pipeline(self._sharing_reader(partial(self._logits, is_abandoned)), parameters)
-        return pipeline.answer([as_question(request.inputs.question, request.inputs.context)], parameters)
+        question = as_question(request.inputs.question, request.inputs.context)
+        for member in self._reader.model.members:
+            config = _window_config(member.config, parameters)
+            reading = Reading(member.tokenizer, config, exact_overlap=True, cut_to=parameters.max_question_len)
+            refuse_too_large(question.text, [question.context], reading, is_abandoned)
+        return Pipeline(self._sharing_reader(is_abandoned), parameters).answer([question], parameters)
 
     def ask(self, request: AskRequest, is_abandoned: Callable[[], bool]) -> dict[str, Any]:
-        # As a collection, a context is text even if it names a file, so that no reply says which files exist.
-        text = self._documents if request.context is None else Collection.of_context(request.context)
-        if text is None:
+        collection, passages = self._documents, request.passages or self._passages
+        if request.context is not None:
+            collection = Collection.of_context(request.context)
+            question, texts = " ".join(request.question.split()), longest_texts(collection, passages)
+            for member in self._reader.model.members:
+                refuse_too_large(question, texts, Reading(member.tokenizer, member.config.windows), is_abandoned)
+        if collection is None:
             raise QajaxError("context is required, because this server was started without documents.")
+        reader = self._sharing_reader(is_abandoned)
+        return asdict(reader.ask(request.question, collection, passages=passages, top_k=request.top_k))
 
-        def logits(batcher: Batcher, windows: Windows) -> Generator[WindowLogits, None, None]:
-            # The library cuts such a question with a warning, but a client would never see that.
-            if windows.shortened:
-                limit = windows.config.max_question_length
-                raise QajaxError(f"The question is longer than the model's limit of {limit:,} tokens. Shorten it.")
-            return self._logits(is_abandoned, batcher, windows)
-
-        reader, passages = self._sharing_reader(logits), request.passages or self._passages
-        reader.retriever = copy.copy(reader.retriever)
-        reader.retriever.run = partial(self.batchers[0].call, is_abandoned=is_abandoned)
-        return asdict(reader.ask(request.question, text, passages=passages, top_k=request.top_k))
-
-    def _sharing_reader(self, logits: Callable[[Batcher, Windows], Generator[WindowLogits, None, None]]) -> Reader:
-        """Returns a view of the reader for one request, whose windows go to `logits` with their model's batcher."""
+    def _sharing_reader(self, is_abandoned: Callable[[], bool]) -> Reader:
+        """Returns a view of the reader for one request, whose work for the devices goes through the batchers."""
         members = [copy.copy(member) for member in self._reader.predictor.members]
         for member, batcher in zip(members, self.batchers, strict=True):
-            member.logits = partial(logits, batcher)
+            member.logits = partial(batcher.logits, is_abandoned=is_abandoned)
         reader = copy.copy(self._reader)
-        reader.predictor = joined(reader.model, members)
+        reader.predictor, reader.retriever = joined(reader.model, members), copy.copy(reader.retriever)
+        reader.retriever.run = partial(self.batchers[0].call, is_abandoned=is_abandoned)
         return reader
-
-    def _logits(
-        self, is_abandoned: Callable[[], bool], batcher: Batcher, windows: Windows
-    ) -> Generator[WindowLogits, None, None]:
-        if len(windows.windows) > MOST_WINDOWS:
-            raise TooLargeError(
-                f"The context makes {len(windows.windows):,} windows, and the limit is {MOST_WINDOWS:,}. "
-                "Shorten it, lower doc_stride or raise max_seq_len."
-            )
-        return batcher.logits(windows, is_abandoned)

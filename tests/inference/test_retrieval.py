@@ -26,7 +26,7 @@ def scripted(monkeypatch):
     """The default ranker's stand-in. A passage's relevance is in `scores`, by the number of its shop."""
     script = SimpleNamespace(scores={}, loaded=[], weights="first")
 
-    def relevance(question, passages):
+    def relevance(question, passages, run):
         return np.array([script.scores.get(int(re.search(r"\d+", each)[0]), ENOUGH) for each in passages], float)
 
     def is_common(word):
@@ -157,13 +157,20 @@ def test_english_questions_may_be_keywords():
     assert is_english_question("Canal closure year", [ENGLISH], {"closure", "year"}.__contains__)
 
 
-def test_without_a_network_the_default_ranker_is_skipped_with_one_warning_and_a_named_one_is_an_error(scripted, caplog):
-    scripted.weights, retriever = None, Retriever("auto", "auto")
-    for _ in range(2):
-        assert sources(retriever, {"a": ENGLISH, "b": ENGLISH}) == ["a", "b"]
-    assert ["BM25 alone" in message for message in caplog.messages] == [True]
-    with pytest.raises(QajaxError, match="no network"):
-        Retriever("named", "auto")
+@pytest.mark.parametrize("name", ["auto", "named"])
+def test_a_ranker_that_cannot_be_fetched_is_an_error_that_says_how_to_do_without(scripted, name):
+    scripted.weights, texts = None, {"a": ENGLISH, "b": ENGLISH}
+    with pytest.raises(QajaxError, match=r"(?s)no network.*--ranker none.*ranker=None"):
+        sources(Retriever(name, "auto"), texts)
+    assert sources(Retriever("none", "auto"), texts) == ["a", "b"]
+
+
+def test_a_failed_download_is_tried_again(scripted):
+    scripted.weights, retriever, texts = None, Retriever("auto", "auto"), {"a": ENGLISH, "b": f"2. {ENGLISH}"}
+    with pytest.raises(QajaxError):
+        sources(retriever, texts)
+    scripted.weights, scripted.scores = "first", {2: ENOUGH + 1}
+    assert sources(retriever, texts) == ["b", "a"]
 
 
 def test_a_calibration_keeps_its_ranking(scripted, shared_reader, tmp_path, monkeypatch):
@@ -181,7 +188,7 @@ def test_a_calibration_keeps_its_ranking(scripted, shared_reader, tmp_path, monk
 
     scripted.weights = "second"
     assert not Retriever("another", "auto", fitted).is_as_fitted
-    with pytest.raises(QajaxError, match=r"calibrated with a ranker that cannot be used.*weights have changed"):
+    with pytest.raises(QajaxError, match=r"(?s)calibrated with a ranker.*weights have changed.*--ranker none"):
         sources(Retriever("auto", "auto", fitted), texts)
 
     from_bm25 = Retriever("auto", "auto", fitted.model_copy(update={"reranking": None}))
@@ -193,6 +200,54 @@ def test_a_real_ranker_scores_a_long_passage_by_its_best_window_whatever_is_besi
     together = ranker.relevance(QUESTION, ["Ada sells boats.", long, " "])
     assert together[0] == ranker.relevance(QUESTION, ["Ada sells boats."])[0] != together[1]
     assert together[1] >= ranker.relevance(QUESTION, ["Flo sells drums. " * 40]).min() > together[2] == -math.inf
+
+
+@pytest.fixture
+def labelled(tmp_path_factory):
+    """Makes rankers that have the same weights, and differ only in the names of their labels."""
+
+    def make(*names):
+        def add_head(weights):
+            rows = weights["albert.pooler.weight"][: len(names) or 2]
+            weights |= {"classifier.weight": rows, "classifier.bias": np.arange(len(rows), dtype=np.float32)}
+
+        labels = {"id2label": dict(reversed([*enumerate(names)]))} if names else {}
+        return Ranker(str(toy.write_checkpoint(tmp_path_factory.mktemp("ranker"), add_head, **labels)))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("names", "sign"),
+    [
+        (("LABEL_0", "LABEL_1"), 1),
+        (("not_relevant", "relevant"), 1),
+        (("other", "Match"), 1),
+        (("relevant", "irrelevant"), -1),
+        (("Relevant", "Not Relevant"), -1),
+        (("true", "false"), -1),
+        (("keep", "non-relevant"), -1),
+        (("score",), 1),
+        (("irrelevant",), -1),
+    ],
+    ids=str,
+)
+def test_the_names_of_a_rankers_labels_say_which_is_relevant(labelled, names, sign):
+    usual, named = labelled() if names[1:] else labelled("LABEL_0"), labelled(*names)
+    expected, found = (each.relevance(QUESTION, ["Flo sells drums."])[0] for each in (usual, named))
+    assert found == sign * expected != 0
+    # A calibration knows its ranker by this, and must not outlive a reversal of the scores.
+    assert (named.weights_sha256 == usual.weights_sha256) == (sign == 1)
+
+
+def test_a_lone_score_keeps_its_sign_under_its_default_name(labelled):
+    assert labelled("LABEL_0").weights_sha256 == labelled("relevant").weights_sha256
+
+
+@pytest.mark.parametrize("names", [("cat", "dog"), ("relevant", "positive")], ids=str)
+def test_labels_that_do_not_say_which_is_relevant_are_refused(labelled, names):
+    with pytest.raises(QajaxError, match=f"labels are '{names[0]}' and '{names[1]}', which do not say"):
+        labelled(*names)
 
 
 def test_a_model_that_is_no_ranker_is_refused(checkpoint, ranker_folder, tmp_path):

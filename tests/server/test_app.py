@@ -16,12 +16,18 @@ import pytest
 import toy
 
 import qajax
-from qajax.server import guards, listening
-from qajax.server.batching import Batcher
+from qajax.data.tokenizers.subwords import SubwordTokenizer
+from qajax.inference import retrieval
+from qajax.inference.ranker import Ranker
+from qajax.server import batching, connections, guards, listening, sizes
+from qajax.server.batching import AbandonedError, Batcher
+from qajax.server.bodies import AskRequest, InferenceRequest
 from qajax.server.service import Service
+from qajax.tasks.span_qa import decoding, probabilities
 
 WHAT, TEXT = "What does Flo sell?", "Shop 7 is open. Flo sells drums."
 PAIR = {"question": WHAT, "context": TEXT}
+SHOPS = "\n\n".join(f"Shop {number} is open. " * 24 for number in range(101))
 
 
 def until(condition):
@@ -29,6 +35,10 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def flat(answer):
+    return {key: value for key, value in answer.items() if key not in ("candidates", "skipped")}
 
 
 @contextmanager
@@ -57,6 +67,9 @@ def running(reader, documents=None, token=None, max_queue=64, is_paused=False):
                 url=url,
                 stop=stop,
                 gate=gate,
+                served=served,
+                listener=listener,
+                service=service,
                 batcher=service.batchers[0],
                 batchers=service.batchers,
             )
@@ -85,6 +98,32 @@ def test_hugging_faces_client_gets_the_pipelines_answers(server, reader):
     assert [*map(asdict, client.question_answering(WHAT, TEXT, **parameters))] == qa(PAIR, **parameters)
     with pytest.raises(huggingface_hub.errors.HfHubHTTPError, match="at most 64 tokens"):
         client.question_answering(WHAT, TEXT, max_seq_len=65)
+
+
+def test_the_body_of_older_clients_is_understood(server):
+    """Releases 0.17 to 0.25 of huggingface_hub send this."""
+    assert server.send("/", PAIR) == server.send("/", {"inputs": PAIR})
+    assert len(server.send("/", PAIR | {"parameters": {"top_k": 2, "align_to_words": False}})[1]) == 2
+
+
+def test_ask_lists_a_file_that_the_server_could_not_read(reader, tmp_path):
+    (tmp_path / "shop.txt").write_text(TEXT)
+    (tmp_path / "scan.pdf").write_bytes(b"%PDF-1.4 cut short")
+    with running(reader, reader.index(tmp_path)) as server:
+        found, own = (server.send("/ask", body)[1] for body in ({"question": WHAT}, PAIR))
+    (skipped,) = found["skipped"]
+    assert (found["answer"], skipped["source"], skipped["page"]) == ("drums", str(tmp_path / "scan.pdf"), None)
+    assert ("PDF" in skipped["cause"], own["skipped"]) == (True, [])
+
+
+def test_both_routes_read_a_question_whole_or_refuse_it_alike(server, reader):
+    longest = reader.model.config.windows.longest_question
+    fitting, too_long = (PAIR | {"question": "shop " * count} for count in (longest, longest + 1))
+    assert (server.send("/ask", fitting)[0], server.send("/", {"inputs": fitting})[0]) == (200, 200)
+    status, reply = server.send("/ask", too_long)
+    assert (status, f"limit is {longest} tokens" in reply["error"]) == (422, True)
+    assert server.send("/", {"inputs": too_long}) == (status, reply)
+    assert server.send("/", {"inputs": too_long, "parameters": {"max_question_len": 5}})[0] == 200
 
 
 def test_ask_gives_the_whole_answer_from_a_context_or_the_documents(server, reader):
@@ -130,7 +169,7 @@ def test_concurrent_requests_share_batches_and_get_their_own_answers(server, mon
         server.gate.set()
     assert max(len({each.request for each in group}) for group in shared) > 1
     for expected, (_, found) in zip(alone, (reply.result() for reply in replies), strict=True):
-        assert found | {"candidates": 0} == pytest.approx(expected | {"candidates": 0}, abs=1e-4)
+        assert flat(found) == pytest.approx(flat(expected), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -147,10 +186,10 @@ def test_concurrent_requests_share_batches_and_get_their_own_answers(server, mon
         ("/", {"inputs": PAIR, "model": "other"}, 422, "unknown key 'model'"),
         ("/ask", {"question": WHAT, "path": "notes.txt"}, 422, "unknown key 'path'"),
         ("/ask", {"question": " "}, 422, "some text in it"),
-        ("/ask", {"question": "shop " * 12 + WHAT}, 422, "limit of 12 tokens"),
+        ("/", {"question": WHAT}, 422, "inputs.context is required"),
+        ("/", {"inputs": PAIR, "parameters": dict.fromkeys(map(str, range(70_000)), 0)}, 413, "70,004 keys"),
         ("/ask", {"question": WHAT, "context": "x" * 10**6}, 413, "1,000,000 bytes"),
         ("/ask", iter([b" " * 10**6, b"{}"]), 413, "1,000,000 bytes"),
-        ("/", {"inputs": PAIR | {"context": "shop " * 3000}, "parameters": {"doc_stride": 39}}, 413, "2,961 windows"),
         ("/other", PAIR, 404, "Not Found"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -167,6 +206,92 @@ def test_a_body_as_windows_saves_it(server, encoding):
 
 def test_a_client_that_closes_after_sending_still_hears_that_its_body_is_too_large(server):
     assert server.send("/ask", b" " * 20_000_000, {"Connection": "close"})[0] == 413
+
+
+def counting(monkeypatch, owner, name):
+    """Returns a list that gains the arguments of each call."""
+    calls, function = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: (calls.append(arguments), function(*arguments))[1])
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/", {"inputs": PAIR | {"context": "shop " * 190_000}, "parameters": {"doc_stride": 39}}),
+        ("/", {"inputs": PAIR | {"context": "." * 990_000}}),
+        ("/", {"inputs": {"question": "." * 240_000, "context": "." * 740_000}, "parameters": {"max_question_len": 9}}),
+        ("/ask", {"question": WHAT, "context": "\n\n".join(["." * 1500] * 600), "passages": 100}),
+        ("/ask", {"question": WHAT, "context": "\n\n".join([SHOPS, *["." * 1500] * 60]), "passages": 100}),
+    ],
+    ids=["stride", "dense", "question", "passages", "later passages"],
+)
+def test_too_many_windows_are_refused_before_most_of_the_text_is_tokenized(server, monkeypatch, path, body):
+    counted, encoded = (counting(monkeypatch, SubwordTokenizer, name) for name in ("word_numbers", "encode"))
+    status, reply = server.send(path, body)
+    assert (status, "more than 2,000 windows" in reply["error"], encoded) == (413, True, [])
+    assert sum(len(text) for _, text in counted) < 80_000
+
+
+@pytest.mark.parametrize(("limit", "most"), [("MOST_WINDOWS", 21), ("MOST_TOKENS", 60)])
+def test_the_limits_on_a_context_are_exact(server, monkeypatch, limit, most):
+    """A window has room for 40 tokens, and each further token makes another window."""
+    monkeypatch.setattr(sizes, limit, most)
+    bodies = [{"inputs": PAIR | {"context": "shop " * count}, "parameters": {"doc_stride": 39}} for count in (60, 61)]
+    assert [server.send("/", body)[0] for body in bodies] == [200, 413]
+
+
+def test_ask_counts_only_what_it_could_read_of_a_context(server, monkeypatch):
+    monkeypatch.setattr(sizes, "MOST_WINDOWS", 30)
+    assert [server.send("/ask", PAIR | {"context": SHOPS, "passages": count})[0] for count in (3, 100)] == [200, 413]
+
+
+def test_a_body_in_very_many_chunks_is_refused_but_a_connections_requests_do_not_add_up(server, monkeypatch):
+    monkeypatch.setattr(connections, "MOST_CHUNKS", 100)
+    connection, statuses = HTTPConnection("127.0.0.1", server.port, timeout=120), []
+    for length in (100, 100, 101):
+        chunks = "".join(f"1\r\n{character}\r\n" for character in json.dumps(PAIR).ljust(length))
+        connection.request("POST", "/ask", f"{chunks}0\r\n\r\n", {"Transfer-Encoding": "chunked"})
+        response = connection.getresponse()
+        statuses.append((response.status, json.load(response).get("error")))
+    assert statuses == [(200, None), (200, None), (413, "The body comes in more than 100 chunks. Send larger ones.")]
+
+
+def test_a_short_request_is_answered_while_a_long_one_is_ranked(reader, monkeypatch):
+    monkeypatch.setattr(batching, "_TURN_SECONDS", 0)
+    service, ranked = Service(reader), counting(monkeypatch, Ranker, "_scores")
+    (batcher,) = service.batchers
+    batcher._cold.clear()
+    batcher._batch_cost = 1.0
+    with ThreadPoolExecutor(2) as threads:
+        try:
+            threads.submit(service.ask, AskRequest(question=WHAT, context=SHOPS, passages=100), bool)
+            until(lambda: batcher._calls)
+            short = threads.submit(service.ask, AskRequest(**PAIR), bool)
+            until(lambda: batcher._requests)
+            service.step(0)
+            assert (short.result(120)["answer"], len(ranked)) == ("drums", 2)
+        finally:
+            service.close()
+
+
+@pytest.mark.parametrize(
+    ("route", "owner", "name"),
+    [
+        ("infer", SubwordTokenizer, "word_numbers"),
+        ("ask", Ranker, "_scores"),
+        ("ask", Batcher, "_run"),
+        ("ask", decoding, "_best_spans"),
+        ("infer", probabilities, "_window_spans"),
+    ],
+    ids=["counting", "ranking", "reading", "decoding", "decoding as the pipeline"],
+)
+def test_every_stage_stops_once_its_client_has_gone(server, monkeypatch, route, owner, name):
+    calls, pair = counting(monkeypatch, owner, name), PAIR | {"context": SHOPS}
+    request = AskRequest(**pair, passages=20) if route == "ask" else InferenceRequest(inputs=pair)
+    with pytest.raises(AbandonedError):
+        getattr(server.service, route)(request, lambda: len(calls) >= 2)
+    assert len(calls) == 2
 
 
 def test_the_work_of_a_client_that_has_gone_is_dropped(server, monkeypatch):
@@ -186,6 +311,79 @@ def test_a_stalled_body_is_given_up(server, monkeypatch):
         assert connection.recv(12) == b"HTTP/1.1 408"
 
 
+def stalled_client(port, habit):
+    connection = socket.socket()
+    connection.settimeout(120)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+    connection.connect(("127.0.0.1", port))
+    if habit == "stops in the head":
+        connection.sendall(b"POST /ask HT")
+    elif habit == "stops in the body":
+        connection.sendall(b"POST /ask HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
+    elif habit == "never reads":
+        connection.sendall(b"GET /openapi.json HTTP/1.1\r\nHost: localhost\r\n\r\n" * 200)
+    return connection
+
+
+@pytest.mark.parametrize("habit", ["stops in the body", "never reads"])
+def test_a_stalled_client_does_not_block_a_stop_and_a_request_in_flight_still_finishes(reader, monkeypatch, habit):
+    monkeypatch.setattr(guards, "_BODY_SECONDS", 1e6)
+    monkeypatch.setattr(connections, "_MOST_WAITING_TICKS", 1e9)
+    monkeypatch.setattr(connections, "_TICK_SECONDS", 0.02)
+    opened, ticks = (counting(monkeypatch, connections.Connection, name) for name in ("connection_made", "_tick"))
+    with ThreadPoolExecutor(1) as thread, running(reader, is_paused=True) as server:
+        reply = thread.submit(server.send, "/ask", PAIR)
+        until(lambda: server.batcher._requests)
+        server.listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024)
+        with stalled_client(server.port, habit):
+            until(lambda: len(opened) == 2)
+            waiting, stalled = (connection for connection, _ in opened)
+            until(lambda: stalled.cycle and (habit != "never reads" or stalled.flow.write_paused))
+            server.stop.set()
+            until(lambda: stalled not in stalled.connections)
+            ticks.clear()
+            until(lambda: ticks.count((waiting,)) > 10)
+            server.gate.set()
+            server.served.result(120)
+    assert reply.result()[1]["answer"] == "drums"
+
+
+def test_a_stop_waits_for_a_client_that_sends_slowly(reader, monkeypatch):
+    monkeypatch.setattr(connections, "_TICK_SECONDS", 1e6)  # This test makes the ticks itself.
+    received, body = counting(monkeypatch, connections.Connection, "data_received"), json.dumps(PAIR).encode()
+    with running(reader) as server:
+        client = HTTPConnection("127.0.0.1", server.port, timeout=120)
+        client.request("POST", "/ask", headers={"Content-Length": len(body)})
+        until(lambda: received)
+        server.stop.set()
+        until(lambda: received[0][0]._is_stopping)
+        connection = received[0][0]
+        for sent in range(10):
+            client.send(body[sent : sent + 1])
+            until(lambda sent=sent: len(received) == sent + 2 and not connection._silent_ticks)
+            for _ in range(3):
+                connection.loop.call_soon_threadsafe(connection._tick)
+            until(lambda: connection._silent_ticks == 3)
+        client.send(body[10:])
+        assert json.load(client.getresponse())["answer"] == "drums"
+
+
+@pytest.mark.parametrize("habit", ["is silent", "stops in the head"])
+def test_a_client_cannot_keep_a_running_server_waiting_for_ever(server, monkeypatch, habit):
+    monkeypatch.setattr(connections, "_TICK_SECONDS", 0.005)
+    opened = counting(monkeypatch, connections.Connection, "connection_made")
+    with stalled_client(server.port, habit):
+        until(lambda: opened and opened[0][0].transport and opened[0][0].transport.is_closing())
+
+
+@pytest.mark.parametrize(
+    ("origin", "status"),
+    [("http://localhost:5173", 200), ("http://[::1]", 200), ("https://pages.example", 403), ("null", 403)],
+)
+def test_a_local_server_without_a_token_answers_only_to_local_pages(server, origin, status):
+    assert server.send("/ask", PAIR, {"Origin": origin})[0] == status
+
+
 @pytest.mark.parametrize(("host", "status"), [("localhost:80", 200), ("[::1]:80", 200), ("pages.example", 403)])
 def test_a_local_server_without_a_token_answers_only_to_local_names(server, host, status):
     assert server.send("/ask", PAIR, {"Host": host})[0] == status
@@ -196,7 +394,9 @@ def test_the_openapi_description_has_every_body(server):
     assert set(description["paths"]) == {"/", "/ask", "/health"}
     named = {part.partition('"')[0] for part in json.dumps(description).split("#/components/schemas/")[1:]}
     assert (
-        {"InferenceRequest", "AskRequest", "Answer", "ScoredAnswer"} <= named <= {*description["components"]["schemas"]}
+        {"InferenceRequest", "AskRequest", "Answer", "Skipped", "ScoredAnswer"}
+        <= named
+        <= {*description["components"]["schemas"]}
     )
 
 
@@ -247,6 +447,17 @@ def test_the_command_refuses_before_it_loads_a_model(cli, server, option, cause)
     assert (outcome.status, cause in outcome.err) == (2, True)
 
 
+def test_the_command_fails_at_its_start_if_the_ranker_cannot_be_fetched(cli, run, monkeypatch):
+    def offline(name, *_):
+        raise qajax.QajaxError(f"{name}: there is no network.")
+
+    monkeypatch.delenv("QAJAX_RANKER")
+    monkeypatch.setattr(retrieval, "Ranker", offline)
+    monkeypatch.setattr(listening, "serve", lambda *_: None)
+    failed, without = (cli("serve", run.folder, "--port=0", *option) for option in ([], ["--ranker=none"]))
+    assert (failed.status, "--ranker none" in failed.err, without.status) == (2, True, 0)
+
+
 @pytest.mark.slow
 def test_an_ensemble_shares_batches_in_each_of_its_members(run, word_runs, monkeypatch):
     reader = qajax.Reader.load([run.folder, word_runs("bidaf").folder], precision="float32")
@@ -276,4 +487,4 @@ def test_an_ensemble_shares_batches_in_each_of_its_members(run, word_runs, monke
         replies = list(pending)
     assert [max(each) > 1 for each in sizes.values()] == [True, True]
     for found, alone in zip(replies, expected, strict=True):
-        assert found | {"candidates": 0} == pytest.approx(alone | {"candidates": 0}, abs=1e-4)
+        assert flat(found) == pytest.approx(flat(alone), abs=1e-4)

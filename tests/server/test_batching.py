@@ -1,5 +1,7 @@
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qajax.server.batching import AbandonedError, Batcher, _Request
+from qajax.server import batching
+from qajax.server.batching import AbandonedError, Batcher, _Call, _Request
 from qajax.tasks.span_qa.decoding import WindowLogits
 from qajax.tasks.span_qa.programs import Program, Programs
 
@@ -71,14 +74,40 @@ def test_a_long_request_does_not_hold_up_a_short_one():
     assert (1, 0, 50) in batches[0] + batches[1]
 
 
+@pytest.mark.parametrize(("row_seconds", "rows"), [(0.01, 4), (0.1, 1), (9, 1)])
+def test_a_request_fills_a_batch_by_itself_only_if_that_fits_in_a_turn(row_seconds, rows):
+    batcher, _, batches = batcher_with([[384] * 100])
+    batcher._token_seconds = row_seconds / 384
+    batcher.step(0)
+    assert [*map(len, batches)] == [rows]
+
+
+def test_a_long_call_takes_turns_with_other_calls_and_with_batches(monkeypatch):
+    monkeypatch.setattr(batching, "_TURN_SECONDS", 0)
+    batcher, _, done = batcher_with([[50]])
+    for name, count in (("long", 50), ("short", 2)):
+        batcher._calls.append(_Call(deque([partial(done.append, name)] * count), bool, [], Future()))
+    while batcher.has_work:
+        batcher.step(0)
+    assert done == ["long", [(0, 0, 50)], "short", "long", "short", *["long"] * 48]
+
+
+def test_quick_steps_share_a_turn_until_their_client_has_gone(monkeypatch):
+    monkeypatch.setattr(batching, "_TURN_SECONDS", 1e9)
+    (batcher, *_), results = batcher_with([]), []
+    batcher._calls.append(call := _Call(deque([int] * 50), lambda: len(results) == 3, results, Future()))
+    batcher.step(0)
+    assert (results, type(call.done.exception(0)), batcher.has_work) == ([0] * 3, AbandonedError, False)
+
+
 def test_a_call_runs_on_the_stepping_thread_and_fails_alone():
     batcher, *_ = batcher_with([])
     with ThreadPoolExecutor(3) as threads:
-        calls = (threading.get_ident, bool), (lambda: 1 / 0, bool), (pytest.fail, lambda: True)
+        calls = ([threading.get_ident], bool), ([lambda: 1 / 0, pytest.fail], bool), ([pytest.fail], lambda: True)
         ran, failed, abandoned = (threads.submit(batcher.call, *call) for call in calls)
         for _ in calls:
             batcher.step(60)
-    assert ran.result() == threading.get_ident()
+    assert ran.result() == [threading.get_ident()]
     assert [type(each.exception()) for each in (failed, abandoned)] == [ZeroDivisionError, AbandonedError]
 
 
