@@ -1,9 +1,11 @@
 """Ranks a model's spans across passages, decides whether to answer or abstain, and builds the `Answer`."""
 
+import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 from qajax.documents.document import Document, Skipped
@@ -13,6 +15,9 @@ from qajax.metrics.calibration import ConfidenceCurve
 from qajax.tasks.span_qa.evidence import evidence, margin_over_null
 from qajax.tasks.span_qa.prediction import Prediction, Span
 from qajax.tasks.span_qa.scoring import finite_score
+
+# This is all that three passages can list. Placing all the spans of a hundred would take many seconds.
+_MOST_PLACED = 15_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,17 +156,21 @@ def rank_spans(
     confidence.
     """
     predictions = [each.penalized(excerpt.penalty) for excerpt, each in zip(excerpts, predictions, strict=True)]
+    scored = (
+        (margin_over_null(span, prediction, abstains), span, excerpt, prediction)
+        for excerpt, prediction in zip(excerpts, predictions, strict=True)
+        for span in prediction.spans[: 1 if top_k == 1 else None]
+    )
     spans = [
         PlacedSpan(
             excerpt.document,
             *excerpt.document.span_of(excerpt.offsets[span.start : span.end]),
             seen_text=span.text,
-            score=margin_over_null(span, prediction, abstains),
+            score=margin,
             no_answer_score=prediction.no_answer_score,
         )
-        for excerpt, prediction in zip(excerpts, predictions, strict=True)
-        for span in prediction.spans[: 1 if top_k == 1 else None]
+        for margin, span, excerpt, prediction in heapq.nlargest(_MOST_PLACED, scored, key=itemgetter(0))
     ]
-    placed = list(islice(different_answers(sorted(spans, key=lambda span: -span.score)), top_k))
+    placed = list(islice(different_answers(spans), top_k))
     counted = [replace(each, spans=each.spans[:n_best]) for each in predictions]
     return RankedSpans(placed, [evidence(counted, abstains, of=(span.seen_text, span.score)) for span in placed])

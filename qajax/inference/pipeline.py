@@ -125,7 +125,7 @@ class Pipeline:
     def answer(self, questions: Sequence[Question], parameters: PipelineParameters) -> Any:
         model = self.reader.model
         members = [*zip(model.members, self.reader.predictor.members, strict=True)]
-        configs = [_window_config(member.config, parameters) for member in model.members]
+        configs = [window_config(member.config, parameters) for member in model.members]
         if parameters.max_question_len is None:
             limits = [config.longest_question for config in configs]
             try:
@@ -177,7 +177,7 @@ def _read(
         return likeliest_answers(windows, logits, rule)
 
 
-def _window_config(recipe: Recipe, parameters: PipelineParameters) -> WindowConfig:
+def window_config(recipe: Recipe, parameters: PipelineParameters) -> WindowConfig:
     length, longest = parameters.max_seq_len or recipe.windows.max_length, recipe.reader.longest_input
     stride = min(length // 2, _DEFAULT_STRIDE) if parameters.doc_stride is None else parameters.doc_stride
     if length > longest:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from qajax.data.qa.questions import LONGEST_QUESTION
 from qajax.data.tokenizers.tokens import Tokenizer
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, fault_list
@@ -10,6 +9,7 @@ from qajax.model import Model
 
 # So little text at once stays out of the token cache, which is on the disk.
 _QUESTIONS_AT_ONCE = 1000
+_LONGEST_TOKENIZED = 30_000  # SQuAD's longest question has 25,651 characters, nearly all of them spaces.
 
 
 def length_faults(
@@ -55,9 +55,9 @@ def _lengths(tokenizer: Tokenizer, questions: Sequence[str]) -> list[tuple[int, 
     lengths = []
     for first in range(0, len(questions), _QUESTIONS_AT_ONCE):
         chunk = questions[first : first + _QUESTIONS_AT_ONCE]
-        encoded = tokenizer.encode([text if len(text) <= LONGEST_QUESTION else "" for text in chunk])
+        encoded = tokenizer.encode([text if len(text) <= _LONGEST_TOKENIZED else "" for text in chunk])
         lengths += [
-            (len(tokens.ids), "tokens") if len(text) <= LONGEST_QUESTION else (len(text), "characters")
+            (len(tokens.ids), "tokens") if len(text) <= _LONGEST_TOKENIZED else (len(text), "characters")
             for text, tokens in zip(chunk, encoded, strict=True)
         ]
     return lengths

@@ -9,7 +9,7 @@ from typing import Any
 
 from qajax.documents.collection import Collection, warm_up_search
 from qajax.errors import QajaxError
-from qajax.inference.pipeline import Pipeline, _window_config
+from qajax.inference.pipeline import Pipeline, window_config
 from qajax.inference.pipeline_arguments import as_question
 from qajax.inference.predictors import joined
 from qajax.inference.reader import DEFAULT_PASSAGES, Reader
@@ -59,7 +59,7 @@ class Service:
             )
         question = as_question(request.inputs.question, request.inputs.context)
         for member in self._reader.model.members:
-            config = _window_config(member.config, parameters)
+            config = window_config(member.config, parameters)
             reading = Reading(member.tokenizer, config, exact_overlap=True, cut_to=parameters.max_question_len)
             refuse_too_large(question.text, [question.context], reading, is_abandoned)
         return Pipeline(self._sharing_reader(is_abandoned), parameters).answer([question], parameters)

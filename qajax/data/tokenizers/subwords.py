@@ -59,7 +59,9 @@ class SubwordTokenizer:
         return encoded
 
     def word_numbers(self, text: str) -> Int[np.ndarray, "tokens"]:
-        return np.array(self._backend.encode(without_lone_surrogates(text), add_special_tokens=False).word_ids)
+        # Unlike `encode`, this lets other threads run meanwhile.
+        (encoding,) = self._backend.encode_batch([without_lone_surrogates(text)], add_special_tokens=False)
+        return np.array(encoding.word_ids)
 
     def save(self, folder: Path) -> None:
         write_text(folder / TOKENIZER_FILE, self.definition)

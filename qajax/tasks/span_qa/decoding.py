@@ -4,7 +4,9 @@ Training, `eval`, `predict` and `Reader` all decode here, so they cannot disagre
 """
 
 import math
+import re
 import sys
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -36,6 +38,7 @@ class WindowLogits(NamedTuple):
 
 
 _REMEMBERED_TEXTS = 2048
+_GAP = re.compile(r"\s+")
 
 _Scores = dict[tuple[int, int], float]
 """The score of each span, best first, by its offsets. Different tokens or windows can give the same offsets."""
@@ -85,18 +88,24 @@ class _Edges:
     """Moves a text's token offsets to where an answer may start or end. Its questions ask for the same ones again."""
 
     def __init__(self, text: str) -> None:
+        @cache
+        def gaps() -> list[tuple[int, int]]:
+            return [match.span() for match in _GAP.finditer(text)]
+
+        def gap_around(index: int) -> tuple[int, int]:
+            """Returns the run of white space that holds a character. Walking a long one for each token is quadratic."""
+            if not (text[index - 1 : index].isspace() or text[index + 1 : index + 2].isspace()):
+                return index, index + 1
+            return gaps()[bisect_right(gaps(), (index, len(text))) - 1]
+
         # Some tokenizers count the space before a word as part of it.
         @cache
         def start_at(offset: int) -> int:
-            while text[offset : offset + 1].isspace():
-                offset += 1
-            return whole_start(text, offset)
+            return whole_start(text, gap_around(offset)[1] if text[offset : offset + 1].isspace() else offset)
 
         @cache
         def end_at(offset: int) -> int:
-            while text[offset - 1 : offset].isspace():
-                offset -= 1
-            return whole_end(text, offset)
+            return whole_end(text, gap_around(offset - 1)[0] if text[offset - 1 : offset].isspace() else offset)
 
         self.start_at, self.end_at = start_at, end_at
 

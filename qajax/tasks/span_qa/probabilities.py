@@ -92,6 +92,7 @@ def _widened(
 ) -> Iterator[tuple[int, int, float]]:
     """Yields each span's character offsets and probability. As in transformers, a word ends where its window does."""
     starts, ends, words = (each[window.held] for each in (tokens.starts, tokens.ends, words))
+    firsts, lasts = (words.searchsorted(words, side) for side in ("left", "right"))
+    word_starts, word_ends = starts[firsts].tolist(), ends[lasts - 1].tolist()
     for first, last, probability in window.spans:
-        first_of_word, after_word = words.searchsorted(words[first]), words.searchsorted(words[last], side="right")
-        yield int(starts[first_of_word]), int(ends[after_word - 1]), probability
+        yield word_starts[first], word_ends[last], probability
