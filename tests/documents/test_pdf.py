@@ -161,6 +161,17 @@ def test_a_scan_is_reported_whatever_is_stamped_on_it(text):
     assert [each.page for each in read(lines("Ada sells eggs."), [picture(540, 720), *text]).skipped] == [2]
 
 
+def test_a_scan_under_a_typed_introduction_is_reported():
+    introduction = lines(*["The mill by the river was built in 1841 by John Harker."] * 10, y=740)
+    assert [each.page for each in read([picture(540, 560), *introduction]).skipped] == [1]
+
+
+@pytest.mark.parametrize("last", [["01/2026", "02/2026", "03/2026"], ["7", "2", "3", "9"], ["40", "-1", "-2"]])
+def test_months_and_amounts_that_look_like_page_numbers_are_kept(last):
+    pages = [[*lines("The account was settled."), at(72, 60, text)] for text in last]
+    assert [text.split()[-1] for text in page_texts(read(*pages))] == last
+
+
 def test_a_logo_a_background_and_a_scan_that_has_been_through_ocr_are_no_loss():
     logo = [picture(80, 30), at(72, 760, "Signatures follow.")]
     background = [picture(612, 792), *lines(*["The mill by the river was built in 1841 by John Harker."] * 10)]

@@ -14,7 +14,7 @@ from qajax.errors import QajaxError
 
 _LONGEST_STAMP = 400
 """The most characters that a stamp, a caption and a title add to a scanned page."""
-_SCAN = "The page is a picture with little or no text, and may be a scan that needs OCR."
+_SCAN = "Much of the page is a picture, which may be a scan that needs OCR."
 _GARBLED = "A font on the page does not say which letters it draws, so the page needs OCR."
 
 
@@ -35,6 +35,8 @@ def pdf_document(content: bytes, name: str) -> Document:
 
 
 def _is_scan(page: Page) -> bool:
-    """Says whether a page has more than a logo and no running text, or a large picture and little text."""
+    """Says whether a page has more than a logo and no running text, or a large picture that is no mere background."""
     length = sum(len(line.text) for line in page.lines)
-    return length <= _LONGEST_STAMP and page.picture_share > (0.25 if length else 0.03)
+    if length > _LONGEST_STAMP:
+        return 0.5 < page.picture_share < 0.9
+    return page.picture_share > (0.25 if length else 0.03)

@@ -17,12 +17,16 @@ _MOST_LINES = 4
 _OUTER_MARGIN, _NUMBER_MARGIN, _MARGIN = 0.075, 0.125, 0.2
 """The shares of a page's height in which body text is rare, a bare number may be the page's, and a footer may lie."""
 _PAGE = r"(?i:page|pg?\.|seite|p[aá]gina) ?"
-_OF = r" ?(?i:/|of|von|sur|de|di|van) ?\d+"
+_OF = r" ?(?i:/|of|von|sur|de|di|van) ?"
 _DASHES = r"-\u2013\u2014"
 _SEPARATOR = rf"(?: [{_DASHES}|\u00b7\u2022]|,) "
-_NUMBER_OF_TOTAL = re.compile(rf"(?:\A|{_SEPARATOR}| (?=[A-Z])){_PAGE}\d+{_OF}\Z|\A{_PAGE}\d+{_OF}{_SEPARATOR}")
+_NUMBER_OF_TOTAL = re.compile(rf"(?:\A|{_SEPARATOR}| (?=[A-Z])){_PAGE}\d+{_OF}\d+\Z|\A{_PAGE}\d+{_OF}\d+{_SEPARATOR}")
 """Matches "Page 2 of 9" at either end of a cell. Without the total, it could be an entry in a table of contents."""
-_BARE_NUMBER = re.compile(rf"[{_DASHES} ]*(?:{_PAGE})?(\d{{1,4}})(?:{_OF})?[{_DASHES} ]*")
+_BARE_NUMBER = re.compile(
+    rf"([{_DASHES}] ?)?(?:{_PAGE})?(?P<number>\d{{1,4}})(?:{_OF}(?P<total>\d+))?(?(1) ?[{_DASHES}])"
+)
+"""Matches "2", "2 / 9" and "- 2 -", but not a negative number."""
+_LEAST_COUNTING = 0.8
 
 
 class _Candidate(NamedTuple):
@@ -72,21 +76,13 @@ def with_margins_apart(pages: Sequence[Page]) -> list[Page]:
 def _without_numbers(pages: Sequence[Page], size: float) -> list[Page]:
     """Returns the pages without "Page 2 of 9" in their margins, and without a bare number that counts the pages.
 
-    A bare number is no higher than its page's place in the file, which spares years and serial numbers. What a
-    last line holds beside "Page 2 of 9" is the page's footer, however high it stands.
+    What a last line holds beside "Page 2 of 9" is the page's footer, however high it stands.
     """
-    lags = {
-        line: lag
-        for place, page in enumerate(pages, start=1)
-        for line in page.lines[:1] + page.lines[-1:]
-        if (number := _BARE_NUMBER.fullmatch(line.text)) and (lag := place - int(number[1])) >= 0
-        if _depth(line, page) < _NUMBER_MARGIN and line.size < 1.25 * size
-    }
-    counts = Counter(lags.values())
+    numbers = {line for end in (0, -1) for line in _counting_lines(pages, end, size)}
 
     def unnumbered(page: Page) -> Page:
         lines, footer = list[Line](), list[str]()
-        for line in (line for line in page.lines if line not in lags or counts[lags[line]] == 1):
+        for line in (line for line in page.lines if line not in numbers):
             is_last = line is page.lines[-1]
             cells = [replace(cell, text=text) for cell in line.cells if (text := _NUMBER_OF_TOTAL.sub("", cell.text))]
             if cells == line.cells or not (is_last or _depth(line, page) < _MARGIN):
@@ -98,6 +94,27 @@ def _without_numbers(pages: Sequence[Page], size: float) -> list[Page]:
         return replace(page, lines=lines, footer=footer)
 
     return [*map(unnumbered, pages)]
+
+
+def _counting_lines(pages: Sequence[Page], end: int, size: float) -> list[Line]:
+    """Returns the first or last lines, by `end`, that are bare numbers and rise by one from page to page.
+
+    Neither a number nor its total may exceed what the file has, which spares years, months and serial numbers. Amounts
+    can rise by chance, so nearly all of the bare numbers at that end must count.
+    """
+    found = {
+        place: match
+        for place, page in enumerate(pages, start=1)
+        if page.lines and (match := _BARE_NUMBER.fullmatch((line := page.lines[end]).text))
+        if _depth(line, page) < _NUMBER_MARGIN and line.size < 1.25 * size
+    }
+    lags = {
+        place: place - int(match["number"])
+        for place, match in found.items()
+        if int(match["number"]) <= place and int(match["total"] or 0) <= len(pages)
+    }
+    counting = [place for place, lag in lags.items() if lag in (lags.get(place - 1), lags.get(place + 1))]
+    return [pages[place - 1].lines[end] for place in counting] if len(counting) >= _LEAST_COUNTING * len(found) else []
 
 
 def _depth(line: Line, page: Page) -> float:
