@@ -49,8 +49,6 @@ class AnnotationConventions(NamedTuple):
     """
 
     names_annotators: bool
-    is_signed_when_done: bool
-    """Whether some row has no annotator. A name on every row may only say whose job the row is."""
     has_answers: bool
     flags_unanswerable: bool
 
@@ -58,12 +56,12 @@ class AnnotationConventions(NamedTuple):
     def of(cls, rows: Iterable[Mapping[str, Any]]) -> Self:
         """Infers the file's conventions from all of its rows."""
         rows = list(rows)
-        has_answers, signed = any(map(_has_answer_cell, rows)), [*map(has_annotator, rows)]
+        has_answers = any(map(_has_answer_cell, rows))
         flags_unanswerable = any(
             as_flag(row[field]) is (not ANSWERABLE_IF[field]) for row in rows for field in row.keys() & ANSWERABLE_IF
         )
         # An annotator column that is blank even in the rows with answers is unused, so its blanks mean nothing.
-        return cls(any(signed) or not has_answers, not all(signed), has_answers, flags_unanswerable)
+        return cls(any(map(has_annotator, rows)) or not has_answers, has_answers, flags_unanswerable)
 
     def is_unfinished(self, fields: Mapping[str, Any]) -> bool:
         """Says whether a row that has neither an answer nor a flag shows that it is still waiting for its label."""
@@ -77,8 +75,8 @@ class AnnotationConventions(NamedTuple):
         """Says whether a row shows that someone has looked for its answer."""
         if as_flag(fields.get("is_annotated")) or plain_name(fields.get("status")) in _FINISHED:
             return True
-        signatures = _SIGNATURES if self.is_signed_when_done else _SIGNATURES - {"annotator"}
-        return not all(is_blank(fields.get(name)) for name in signatures)
+        # A name in `annotator` may only say whose job the row is.
+        return not all(is_blank(fields.get(name)) for name in _SIGNATURES - {"annotator"})
 
     def found_no_answer(self, fields: Mapping[str, Any]) -> bool:
         """Says whether a row without an answer field was annotated as unanswerable.

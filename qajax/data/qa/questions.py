@@ -116,8 +116,8 @@ class QuestionSet:
         messages = self.doubts_about(missing)
         if ids := [each.id for each in missing if each.id not in self.label_faults and each.id not in self.doubts]:
             messages.append(
-                f"{len(ids):,} questions are unlabelled ({first_few(ids)}). "
-                'Give each its "answers"; an empty list means unanswerable.'
+                f"{len(ids):,} questions are unlabelled (id {first_few(ids)}). "
+                "Give each its answer, or else CANNOTANSWER or an empty list."
             )
         if messages and not self.skip_bad:
             messages[-1] += f" {SKIPPING}"

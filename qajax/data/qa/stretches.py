@@ -19,34 +19,38 @@ def stretch_key(passages: Iterable[str]) -> Callable[[str], str]:
     """
     form_of = cache(comparable)
     forms = sorted(form for form in set(map(form_of, passages)) if len(form) >= _LEAST_OVERLAP)
-    if not (pairs := [pair for pair in _overlaps(forms) if pair[0] != pair[1]]):
+    # A stock clause can end, begin or lie inside many passages, so one shared text joins only the first two.
+    pairs: dict[tuple[str, bool], tuple[str, str]] = {}
+    for form, other, shared in _overlaps(forms):
+        if form != other:
+            pairs.setdefault((shared, shared in (form, other)), (form, other))
+    if not pairs:
         return form_of
     from scipy.cluster.hierarchy import DisjointSet  # It is slow to import, and most data has no overlaps.
 
     stretches = DisjointSet(forms)
-    for pair in pairs:
+    for pair in pairs.values():
         stretches.merge(*pair)
     return lambda text: stretches[form] if (form := form_of(text)) in stretches else form
 
 
-def _overlaps(forms: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Yields each of the sorted `forms` with each one that begins inside it."""
+def _overlaps(forms: Sequence[str]) -> Iterator[tuple[str, str, str]]:
+    """Yields each of the sorted `forms` with each one that begins inside it, and the text that they share."""
     openings = {form[:_LEAST_OVERLAP] for form in forms}
     for form in forms:
         places = range(len(form) - _LEAST_OVERLAP + 1)
         for place in [place for place in places if form[place : place + _LEAST_OVERLAP] in openings]:
-            yield from ((form, other) for other in _agreeing(form[place:], forms))
+            rest = form[place:]
+            yield from ((form, other, min(rest, other, key=len)) for other in _agreeing(rest, forms))
 
 
 def _agreeing(text: str, forms: Sequence[str]) -> Iterator[str]:
-    """Yields those of the sorted `forms` that begin with `text`, and the longest with which `text` begins.
+    """Yields the first two of the sorted `forms` that begin with `text`, and the longest with which `text` begins.
 
     They are found by bisection, since thousands of documents from one template may have the same opening.
     """
     index = bisect_left(forms, text)
-    while index < len(forms) and forms[index].startswith(text):
-        yield forms[index]
-        index += 1
+    yield from (form for form in forms[index : index + 2] if form.startswith(text))
     text = text[:-1]
     while len(text) >= _LEAST_OVERLAP and (index := bisect_right(forms, text)):
         if text.startswith(before := forms[index - 1]):

@@ -84,8 +84,12 @@ def test_only_a_mark_means_no_answer(row, kind):
     assert kinds(rows({"answer": "eggs"}, row, {"answer": ""})) == f"a{kind}?"
 
 
-def test_a_name_on_every_row_may_only_assign_the_work():
+def test_an_annotators_name_may_only_assign_the_work():
     assert kinds(rows({"answer": "eggs", "annotator": "Bo"}, {"answer": "", "annotator": "Bo"})) == "a?"
+    assert (
+        kinds(rows(*({"answer": answer, "annotator": name} for answer, name in (("eggs", "Bo"), ("", "Cy"), ("", "")))))
+        == "a??"
+    )
 
 
 def test_the_only_blank_among_answers_with_offsets_is_no_answer(caplog):

@@ -50,7 +50,7 @@ def test_a_text_about_a_sentinel_keeps_it():
 @pytest.mark.parametrize(
     ("done", "undone"),
     [
-        ({"annotator": 1}, {"annotator": ""}),
+        ({"annotator": 1, "annotation_id": 3}, {"annotator": ""}),
         ({"Annotated by": "Bo"}, {"Annotated by": None}),
         ({"annotation_id": 7}, {"annotation_id": "NA"}),
         ({"is_labeled": "TRUE"}, {"is_labeled": "FALSE"}),
@@ -174,7 +174,7 @@ def test_mrqas_wordings_count_in_scores_and_not_in_the_hash():
 def test_predicting_needs_no_label_and_scoring_skips_a_missing_one_only_on_request(label, tmp_path, caplog):
     (path := tmp_path / "d.json").write_text(json.dumps(rows({"answer": "eggs"}, label)))
     assert [len(read_questions(path, skip_bad).questions) for skip_bad in (False, True)] == [2, 2]
-    with pytest.raises(QajaxError, match=r"d\.json: (\[1\]: |1 questions are unlabelled \(2\))"):
+    with pytest.raises(QajaxError, match=r"d\.json: (\[1\]: |1 questions are unlabelled \(id 2\))"):
         read_questions(path).require_labels()
     assert read_questions(path, skip_bad=True).require_labels().golds() == {"1": ["eggs"]}
     assert "skipped 1: " in caplog.text

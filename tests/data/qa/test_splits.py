@@ -148,6 +148,8 @@ def test_a_stock_clause_or_a_template_joins_no_documents():
     stock = "This agreement is governed by the laws of the state in which the seller has its registered office."
     texts = [f"{stock} Invoice {number}. {stock} Total {number}." for number in range(30)]
     assert len(set(map(stretch_key(texts), texts))) == 30
+    for more in ([stock], [f"Letter {number} says. {stock}" for number in range(30)]):
+        assert len(set(map(stretch_key(texts + more), texts + more))) == 30 + len(more) - 1
 
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.integers(1, 8)), min_size=2, max_size=6))
