@@ -44,7 +44,7 @@ class Model(Generic[TokenizerT]):
     trained_on: frozenset[str] | None = field(default=frozenset(), repr=False)
     """The hashes of the paragraphs that qajax trained the model on, or None if it was saved without them (format 1).
 
-    An export's are known only where it was made. Elsewhere, the word "unrecorded" stands for them.
+    An export's are known only where it was made. Elsewhere, a mark such as "unrecorded:48" stands for them.
     """
 
     def __post_init__(self) -> None:

@@ -15,6 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from qajax.errors import QajaxError, did_you_mean, quoted
+from qajax.own_code import fingerprint_caller
+
+FINGERPRINTS: dict[tuple[str, str], str] = {}
+"""The fingerprint of the code behind each registered name, by the recipe's section and that name."""
 
 _importing: ContextVar[str | None] = ContextVar("importing", default=None)
 
@@ -82,10 +86,7 @@ class Registry:
 
     def add(self, name: str, function: Callable[..., Any]) -> None:
         check_name(self._registrar, name, self._built_in)
-        self._functions[name] = function
-
-    def get(self, name: str | None) -> Callable[..., Any] | None:
-        return self._functions.get(name or "")
+        self._functions[name], FINGERPRINTS[self._section, name] = function, fingerprint_caller(function)
 
     def check_known(self, name: str, source: str = "") -> None:
         if name not in (known := [*self._built_in, *self._functions]):

@@ -32,7 +32,8 @@ from qajax.models.model_config import ModelConfig
 from qajax.models.own_module import config_class_for
 from qajax.models.reader import ReaderConfig
 from qajax.models.retro_reader import RetroReaderConfig
-from qajax.plugins import check_name, how_to_register, origin
+from qajax.own_code import fingerprint_caller
+from qajax.plugins import FINGERPRINTS, check_name, how_to_register, origin
 from qajax.tasks.distillation.config import DistillConfig
 from qajax.tasks.sentences.settings import check_settings
 from qajax.tasks.span_qa.decoding import DecodingConfig
@@ -61,6 +62,7 @@ def register_model(name: str, module: type[nn.Module]) -> None:
     """
     check_name("register_model", name, MODELS.keys() - PLUGINS.keys())
     MODELS[name], PLUGINS[name] = config_class_for(name, module), origin(module)
+    FINGERPRINTS["model", name] = fingerprint_caller(module)
 
 
 class SurgeryConfig(Config):
@@ -160,6 +162,11 @@ class Recipe(Config):
     def revision(self) -> str | None:
         """The Hub revision of `model.pretrained`. It is None if unset, or if the model cannot start from the Hub."""
         return getattr(self.model, "revision", None)
+
+    def own_code(self, *sections: str) -> dict[str, str]:
+        """Returns the fingerprint of the user's own code for each of `sections` whose `type` names some."""
+        names = [(section, getattr(self, section).type) for section in sections]
+        return {f"{name[0]}_code": FINGERPRINTS[name] for name in names if name in FINGERPRINTS}
 
     @property
     def micro_batch_size(self) -> int | None:

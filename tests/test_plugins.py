@@ -1,8 +1,6 @@
 """Users' own objectives and optimizers, the `loss` section, and `--plugin`."""
 
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,7 +14,6 @@ from qajax import QajaxError
 from qajax.cli.app import app
 from qajax.params import by_path, fingerprint
 from qajax.plugins import import_plugin
-from qajax.runs.own_code import code_fingerprints
 from qajax.runs.plan import make_plan
 from qajax.tasks.span_qa.loss import OBJECTIVES
 from qajax.training.optimizer import OPTIMIZERS, OptimizerConfig, make_optimizer, rate_factors
@@ -219,10 +216,12 @@ def test_the_rate_decays_by_layer_and_combines_with_other_factors(model):
 
 
 CODE = """
-import functools, flax.linen as nn, jax, numpy as np, optax, qajax
+import functools, time, flax.linen as nn, jax, numpy as np, optax, qajax
 import neighbour
 
 SCALE, WEIGHTS, TABLE, LOG = 2.0, {"start": 1}, np.array([3.0]), []
+WEIGHTS["end"] = 13
+START = time.time()
 SCHEDULE = optax.cosine_decay_schedule(1, 100)
 
 class Inner(nn.Module):
@@ -233,9 +232,11 @@ class Inner(nn.Module):
     def _bias(self):
         return 0.25
 
+Remat = nn.remat(Inner)
+
 class Head(nn.Module):
     def setup(self):
-        self.inner = Inner()
+        self.inner = Remat()
 
     def __call__(self, token_ids, segment_ids, is_token, train=False):
         return self.inner(token_ids)
@@ -255,22 +256,26 @@ def scaled(value, power=5):
 
 def objective(output, batch, gamma):
     # A comment.
-    LOG.append(gamma)
+    from deeper.inside import LATE
+    LOG.append(time.time() - START + LATE)
     kept = [name for name in WEIGHTS if name in {"start", "end", "more"}]
     return PENALTY(scaled(neighbour.shift(output))) * WEIGHTS[kept[0]] * TABLE
 
 def unused():
     return 1
 
+qajax.load_config("quickstart")
+
 qajax.register_model("tagger", Head)
 qajax.register_objective("with-tagging", functools.partial(objective, gamma=6))
 qajax.register_optimizer("lion", lambda learning_rate: (optax.lion(learning_rate), SCHEDULE))
 """
+NEIGHBOUR = "STEP = 11\n\ndef shift(value):\n    return value + STEP\n\ndef main():\n    return 19\n"
 
 
 def write_code(folder, old="", new=""):
-    folder.mkdir()
-    for name, text in (("mine.py", CODE), ("neighbour.py", "def shift(value):\n    return value + 11\n")):
+    (folder / "deeper").mkdir(parents=True)
+    for name, text in (("mine.py", CODE), ("neighbour.py", NEIGHBOUR), ("deeper/inside.py", "LATE = 17")):
         (folder / name).write_text(text.replace(old, new))
     return folder / "mine.py"
 
@@ -280,6 +285,9 @@ def write_code(folder, old="", new=""):
     [
         ("# A comment.", '"""A docstring."""\n\n', None),
         ("return 1\n", "return 2\n", None),
+        ("return 19", "return 20", None),
+        ('"quickstart"', '"finetune"', None),
+        ("import functools,", "import os, functools,", None),
         ("nn.relu", "nn.gelu", "model"),
         ("0.25", "0.5", "model"),
         ("= 2.0", "= 2.5", "loss"),
@@ -289,7 +297,10 @@ def write_code(folder, old="", new=""):
         ("gamma=6", "gamma=5", "loss"),
         ("Penalty(7)", "Penalty(8)", "loss"),
         ("size * value", "size + value", "loss"),
-        ("+ 11", "+ 12", "loss"),
+        ("= 11", "= 12", "loss"),
+        ("= 13", "= 14", "loss"),
+        ("= 17", "= 18", "loss"),
+        ("self.size = size", "self.size = -size", "loss"),
         ("optax.lion", "optax.adam", "optimizer"),
         ("1, 100", "1, 200", "optimizer"),
     ],
@@ -300,23 +311,26 @@ def test_code_counts_as_changed_if_anything_that_it_uses_has(old, new, changed, 
         monkeypatch.syspath_prepend(plugin.parent)
         import_plugin(str(plugin))
         del sys.modules["neighbour"]
-        found.append(code_fingerprints(qajax.load_config(qajax.Recipe(), KEYS)))
+        found.append(qajax.load_config(qajax.Recipe(), KEYS).own_code("model", "loss", "optimizer"))
     before, after = found
     assert [key.partition("_")[0] for key in before if before[key] != after[key]] == [changed] * bool(changed)
 
 
-def test_the_same_code_is_the_same_after_it_has_run_and_in_another_process(tmp_path):
-    plugin = write_code(tmp_path / "code")
-    import_plugin(str(plugin))
-    del sys.modules["neighbour"]
-    config, module = qajax.load_config(qajax.Recipe(), KEYS), sys.modules["qajax_plugin_mine"]
-    before = code_fingerprints(config)
-    OBJECTIVES.get("with-tagging")(1.0, None)
-    module.Head().init(jax.random.key(0), np.ones((1, 2)), None, None)
-    assert code_fingerprints(config) == before
+def test_code_is_followed_from_a_loop_in_a_function_but_not_to_what_comes_after(tmp_path):
+    script = """
+import optax, qajax
 
-    show = "import mine, qajax.runs.own_code\n"
-    show += f"print(qajax.runs.own_code.code_fingerprints(qajax.load_config(qajax.Recipe(), {KEYS})))"
-    environment = os.environ | {"PYTHONHASHSEED": "7"}
-    printed = subprocess.check_output([sys.executable, "-c", show], cwd=plugin.parent, env=environment, text=True)
-    assert printed.strip() == str(before)
+def main():
+    decay = {}
+    for name, function in [("lion", lambda learning_rate: optax.lion(learning_rate, b1=decay))]:
+        qajax.register_optimizer(name, function)
+    print({})
+
+main()
+"""
+    found = []
+    for number, values in enumerate([(0.9, 1), (0.9, 2), (0.8, 1)]):
+        (plugin := tmp_path / f"script{number}.py").write_text(script.format(*values))
+        import_plugin(str(plugin))
+        found.append(qajax.load_config(qajax.Recipe(), {"optimizer.type": "lion"}).own_code("optimizer"))
+    assert found[0] == found[1] != found[2]

@@ -23,7 +23,6 @@ def origin_of(
 ) -> Origin:
     """Returns the origin of answers that `reader` has yet to give. `options` has the command's options by flag."""
     from qajax.params import fingerprint
-    from qajax.runs.own_code import code_fingerprints
 
     contents: dict[str, list[Any]] = defaultdict(list)
     for document in collection.documents:
@@ -35,7 +34,7 @@ def origin_of(
             fingerprint(member.params),
             getattr(member.tokenizer, "definition", None),  # A vocabulary of words is fixed by the weights' rows.
             member.threshold,
-            [value for key, value in code_fingerprints(member.config).items() if key.startswith("model")],
+            member.config.own_code("model"),
             member.config.model_dump(mode="json", include={"model", "windows", "decoding"}),
         ]
         for member in reader.model.members

@@ -40,7 +40,7 @@ def calibrate(
         Literal["paragraph", "article"], typer.Option(help="What the bound takes to be independent.")
     ] = "article",
     trained_on: Annotated[
-        str | None, typer.Option(metavar="SOURCE", help="For an export from elsewhere: its run, its data, or none.")
+        list[str] | None, typer.Option(metavar="SOURCE", help="For an export from elsewhere: its run, data, or none.")
     ] = None,
     passages: Passages = None,
     ranker: RankerOption = "auto",

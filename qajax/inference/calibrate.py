@@ -4,16 +4,16 @@ import logging
 import math
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from qajax.config import Config, validate
 from qajax.data.formats.in_memory import DataSource
-from qajax.data.qa.overlap import UNRECORDED, without_trained_on
+from qajax.data.qa.overlap import unrecorded_paragraphs, without_trained_on
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.same_text import comparable, text_hash
 from qajax.data.qa.splits import documents_of, is_squads_training_set
@@ -32,7 +32,8 @@ from qajax.metrics.calibration import Calibration, ConfidenceCurve, Level, calib
 from qajax.metrics.precision_bound import RISK, certified_cut
 from qajax.metrics.threshold import tune_threshold
 from qajax.model import Model
-from qajax.storage.loading import Source, is_run, load_trained
+from qajax.storage.loading import Source, is_run, load_trained, open_models
+from qajax.storage.manifests import is_run_or_export, read_export_settings
 from qajax.tasks.span_qa.prediction import Predictor
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ def calibrate(
     passages: int = DEFAULT_PASSAGES,
     absent: float = 0.5,
     ranker: PathLike | None = "auto",
-    trained_on: DataSource | None = None,
+    trained_on: DataSource | Sequence[PathLike] | None = None,
 ) -> Model | Ensemble:
     """Returns a copy of `model` whose confidence is a probability, fitted to the labelled questions in `data`.
 
@@ -70,7 +71,8 @@ def calibrate(
     calibrated as one `Ensemble`.
 
     Paragraphs that the model was trained on are left out of `data`. An export that was made elsewhere has no record of
-    them, so it needs `trained_on`: its run folder or its training data, or "none" if `data` is known to be new to it.
+    them, so it needs `trained_on`: its run folder or its training data, a list of those, or "none" if `data` is known
+    to be new to it.
 
     The level "paragraph" is for a given context, and "document" for `Reader.ask` over many passages. At document level,
     the model reads at most `passages` passages, `ranker` is as for `Reader`, and the share `absent` of the questions
@@ -81,7 +83,10 @@ def calibrate(
     if not any(question.article for question in data.questions):
         settings = settings.model_copy(update={"by": "paragraph"})  # The promise must not speak of articles.
     model = load_trained(model)
-    total, data = len(data.questions), _without_training_paragraphs(model, data, trained_on)
+    listed = trained_on if isinstance(trained_on, list | tuple) else [trained_on]
+    are_rows = any(isinstance(each, Mapping) for each in listed)
+    sources = [] if trained_on is None else [trained_on] if are_rows else listed
+    total, data = len(data.questions), _without_training_paragraphs(model, data, sources)
 
     golds = list(data.golds().values())
     predictor, reranking = make_predictor(model), None
@@ -188,26 +193,28 @@ def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, 
     ) + " If new questions will be about these same articles, --by paragraph will do." * is_short_of_articles
 
 
-def _without_training_paragraphs(model: Model | Ensemble, data: QuestionSet, given: DataSource | None) -> QuestionSet:
+def _without_training_paragraphs(model: Model | Ensemble, data: QuestionSet, sources: Sequence[Any]) -> QuestionSet:
     """Returns `data` without the paragraphs that any member was trained on. It is an error if none is left."""
     is_unrecorded_source = any(
         each.trained_on is None and data.source == each.config.data.train for each in model.members
     )
     seen = set(map(text_hash, data.contexts())) if is_unrecorded_source else training_paragraphs(model, whole_file=True)
-    if given is None and UNRECORDED in seen:
+    given = frozenset[str]().union(*(_paragraphs_of(each) for each in sources if not _is_none(each)))
+    if (missing := unrecorded_paragraphs(seen)) > len(given) and not any(map(_is_none, sources)):
+        short = f"--trained-on has only {len(given):,} of its {missing:,} or more paragraphs. " if sources else ""
         raise QajaxError(
             f"{data.source}: may have paragraphs that the model was trained on, and the record of its training is not "
-            "on this machine, since an export does not carry it. Name its run folder or its training data with "
-            "--trained-on, or pass --trained-on none if you know that this data is new to it."
+            f"on this machine, since an export does not carry it. {short}Give --trained-on its run folder, or each "
+            "file that it or its starting model was trained on, or none if you know that this data is new to it."
         )
     everything = (paragraph for article in data.articles.values() for paragraph in article)
     # Where qajax itself trained on SQuAD, its record says which part. Otherwise the model has probably met it all.
-    if given is None and is_squads_training_set(data) and seen.isdisjoint(map(text_hash, everything)):
+    if not sources and is_squads_training_set(data) and seen.isdisjoint(map(text_hash, everything)):
         raise QajaxError(
             f"{data.source}: is SQuAD's training set, on which nearly every published reader was trained. Calibrate on "
             "other data, or pass --trained-on none if you know that this model never was."
         )
-    new = without_trained_on(data, {*seen, *_paragraphs_of(given)}, "the calibration")
+    new = without_trained_on(data, {*seen, *given}, "the calibration")
     if new is None:
         raise QajaxError(
             f"{data.source}: the model was trained on all of its paragraphs, so they say nothing of how it does on new "
@@ -218,13 +225,14 @@ def _without_training_paragraphs(model: Model | Ensemble, data: QuestionSet, giv
     return new
 
 
-def _paragraphs_of(source: DataSource | None) -> frozenset[str]:
-    """Returns the hashes of the paragraphs that a run trained on, or that some data has."""
-    if source is None or (isinstance(source, str) and source == "none"):
-        return frozenset()
-    if isinstance(source, str | os.PathLike) and is_run(source):
-        hashes = training_paragraphs(load_trained(source, "latest"), whole_file=True)
-        if hashes == {UNRECORDED}:
-            raise QajaxError(f"{source}: has no record of its training paragraphs. Name its training data instead.")
-        return hashes
+def _is_none(source: Any) -> bool:
+    return isinstance(source, str) and source == "none"
+
+
+def _paragraphs_of(source: DataSource) -> frozenset[str]:
+    """Returns the hashes of the paragraphs that a saved model was trained on, or that some data has."""
+    path = local_path(source) if isinstance(source, str | os.PathLike) else None
+    if path and (is_run_or_export(path) or read_export_settings(path)):
+        hashes = training_paragraphs(open_models(path, "latest" if is_run(path) else "best"), whole_file=True)
+        return frozenset(each for each in hashes if not unrecorded_paragraphs([each]))
     return frozenset(map(text_hash, as_questions(source).contexts()))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from qajax.data.batching.label_limits import answer_lengths, needed_limits
 from qajax.data.batching.windows import cut_windows
-from qajax.data.qa.overlap import UNRECORDED
+from qajax.data.qa.overlap import unrecorded
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.same_text import text_hash
 from qajax.data.qa.splits import expected_unanswerable_rate, load_splits
@@ -66,7 +66,7 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
                 return frozenset(map(text_hash, load_splits(split).train.contexts()))
         except QajaxError as error:
             log.warning(str(error))
-        return frozenset({UNRECORDED})
+        return unrecorded()
 
     def inherit(self, config: Recipe, start: Recipe) -> Recipe:
         """Completes `config` from `start`, the recipe of the run or export that its `model.pretrained` names.

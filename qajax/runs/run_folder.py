@@ -12,7 +12,6 @@ from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
-from qajax.runs.own_code import code_fingerprints
 from qajax.runs.start import completed_from_start, pretrained_fingerprint
 from qajax.storage.folder import METADATA_FILES, has_manifest, read_recipe, remove
 from qajax.storage.manifests import OLD_DATA_DEFAULTS, RUN_MANIFEST, read_manifest
@@ -90,13 +89,10 @@ def settled_keys(folder: Path, config: Recipe, init: Model | None) -> dict[str, 
     A key is open if it follows the labels, a branch on the Hub, or a default that the run's release did not have.
     """
     manifest, began = read_manifest(folder / RUN_MANIFEST), flatten(read_recipe(folder).model_dump(mode="json"))
-    given = flatten(config.model_dump(exclude_unset=True))
-    values = {key: began.get(key) for key in manifest.get("open_limits", ())}
-    if (version := manifest["format_version"]) in OLD_DATA_DEFAULTS:
-        # Neither format took any limit from the labels, and format 1 took none from a starting model either.
-        then = config if version == 1 else completed_from_start(config, init)
-        values = flatten({"data": OLD_DATA_DEFAULTS[version], **then.model_dump(include={"windows", "decoding"})})
-    settled = {key: value for key, value in values.items() if key not in given}
+    settled = {
+        key: began[key] for key in open_limits(config) if key in manifest.get("open_limits", ()) and key in began
+    }
+    settled |= old_defaults(manifest["format_version"], config, init)
     if (
         "model.revision" in began
         and kind_of(config).starts_from_hub
@@ -104,7 +100,18 @@ def settled_keys(folder: Path, config: Recipe, init: Model | None) -> dict[str, 
         and config.revision in (None, manifest["requested_revision"])
     ):
         settled["model.revision"] = began["model.revision"]
-    return {key: value for key, value in settled.items() if not covers(config.model.unused_keys, key)}
+    return settled
+
+
+def old_defaults(version: int, config: Recipe, init: Model | None = None) -> dict[str, Any]:
+    """Returns the values that a run of an earlier format had, for the dotted keys that `config` leaves unset."""
+    if version not in OLD_DATA_DEFAULTS:
+        return {}
+    # Neither format took any limit from the labels, and format 1 took none from a starting model either.
+    then = config if version == 1 else completed_from_start(config, init)
+    values = flatten({"data": OLD_DATA_DEFAULTS[version], **then.model_dump(include={"windows", "decoding"})})
+    fixed = [*flatten(config.model_dump(exclude_unset=True)), *config.model.unused_keys]
+    return {key: value for key, value in values.items() if not covers(fixed, key)}
 
 
 def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Recipe:
@@ -139,7 +146,7 @@ def start_fingerprints(config: Recipe, init: Model | None) -> dict[str, Any]:
     return {
         "init_sha256": fingerprint(init.params) if init else None,
         "pretrained_sha256": None if init else pretrained_fingerprint(config),
-        **code_fingerprints(config),
+        **config.own_code("model", "loss", "optimizer"),
     }
 
 
@@ -153,9 +160,7 @@ def check_same_start(folder: Path, config: Recipe, fingerprints: dict[str, Any])
         raise QajaxError(f"{folder}: holds a run that began from other parameters (`init`). {_WAY_OUT}")
     if key == "teacher_settings":
         pairs = zip(stored[key], fingerprints[key], strict=True)
-        names = [name for then, now in pairs for name in now if then.get(name, now[name]) != now[name]]
-        if not names:
-            return
+        names = [name for then, now in pairs for name in then | now if then.get(name) != now.get(name)]
         change = f"{teacher}: its {first_few(names)} changed"
     elif section in ("teacher", "pretrained"):
         change = f"{teacher if section == 'teacher' else config.model.pretrained}: its weights have changed"

@@ -12,7 +12,6 @@ from qajax.metrics.threshold import to_json
 from qajax.model import Model
 from qajax.params import fingerprint
 from qajax.recipe import Recipe
-from qajax.runs.own_code import code_fingerprints
 from qajax.storage.loading import load_trained
 from qajax.tasks.distillation.teacher import Teacher
 
@@ -46,5 +45,4 @@ def teacher_fingerprint(teacher: Teacher | None) -> dict[str, Any]:
 def _settings(model: Model) -> dict[str, Any]:
     config = model.config
     reading = config.model_dump(mode="json", include={"windows": True, "decoding": {"answerability_weight"}})
-    code = {key: value for key, value in code_fingerprints(config).items() if key.startswith("model")}
-    return {"threshold": to_json(model.threshold), **flatten(reading), **code}
+    return {"threshold": to_json(model.threshold), **flatten(reading), **config.own_code("model")}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from qajax.data.qa.overlap import UNRECORDED
+from qajax.data.qa.overlap import unrecorded
 from qajax.ensemble import Ensemble, as_one
 from qajax.errors import QajaxError, quoted
 from qajax.files import PathLike, local_path
@@ -71,7 +71,7 @@ def open_checkpoint(config: Recipe, snapshot: Snapshot, tokenizer: Any = None, m
         threshold=stored_threshold(settings, snapshot.folder / SETTINGS_FILE),
         can_answer=model.can_answer and bool(settings.get("can_answer", True)),
         # Without a recipe, a model in format 1 has no training file to read either.
-        trained_on=frozenset({UNRECORDED}) if trained_on is None else trained_on,
+        trained_on=unrecorded() if trained_on is None else trained_on,
     )
 
 

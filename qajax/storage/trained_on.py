@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from qajax.data.qa.overlap import UNRECORDED
+from qajax.data.qa.overlap import unrecorded, unrecorded_paragraphs
 from qajax.errors import QajaxError
 from qajax.files import cache_folder, read_json
 from qajax.outputs import write_json
@@ -20,7 +20,7 @@ from qajax.outputs import write_json
 log = logging.getLogger(__name__)
 
 TRAINED_ON_FILE = "trained_on.json"
-_ENTRY = "training_record"
+_ENTRY, _SIZE = "training_record", "training_paragraphs"
 
 
 def write_trained_on(folder: Path, trained_on: Collection[str], upcoming: Collection[str] = ()) -> None:
@@ -31,8 +31,8 @@ def write_trained_on(folder: Path, trained_on: Collection[str], upcoming: Collec
     write_json(folder / TRAINED_ON_FILE, {"paragraphs": sorted(trained_on), "this_run": sorted(upcoming)})
 
 
-def keep_at_home(trained_on: Collection[str]) -> dict[str, str | None]:
-    """Writes the hashes to the cache under a random name, and returns the entry for an export's manifest."""
+def keep_at_home(trained_on: Collection[str]) -> dict[str, Any]:
+    """Writes the hashes to the cache under a random name, and returns the entries for an export's manifest."""
     if not trained_on:
         return {_ENTRY: None}
     name = secrets.token_hex(16)
@@ -40,7 +40,7 @@ def keep_at_home(trained_on: Collection[str]) -> dict[str, str | None]:
         write_trained_on(_home(name), trained_on)
     except QajaxError as error:
         log.warning(f"{error} So calibrating this export will need --trained-on.")
-    return {_ENTRY: name}
+    return {_ENTRY: name, _SIZE: max(len(trained_on), unrecorded_paragraphs(trained_on))}
 
 
 def read_trained_on(folder: Path, manifest: Mapping[str, Any], has_trained: bool = True) -> frozenset[str] | None:
@@ -53,7 +53,7 @@ def read_trained_on(folder: Path, manifest: Mapping[str, Any], has_trained: bool
     if re.fullmatch("[0-9a-f]{32}", str(name)):
         with suppress(QajaxError):
             return _read(_home(name), has_trained)
-    return frozenset({UNRECORDED})
+    return unrecorded(size if type(size := manifest.get(_SIZE)) is int and size > 0 else 1)
 
 
 def _home(name: str) -> Path:

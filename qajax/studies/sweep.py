@@ -19,7 +19,7 @@ from qajax.runs import run_folder
 from qajax.runs.run import prepare, train
 from qajax.runs.teacher import teacher_fingerprint, teacher_of
 from qajax.storage.folder import has_manifest, locked
-from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST
+from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST, read_manifest
 from qajax.storage.report_files import remove_report
 from qajax.studies.comparison import compare
 from qajax.studies.records import STUDY_MANIFEST, error_file, run_path
@@ -129,7 +129,11 @@ def plan_sweep(
             raise QajaxError(
                 f"{study}, variant {variant}: has neither data.eval nor data.holdout, so it gets no score."
             )
-    _check_against_runs([job for job in jobs if run_folder.can_resume(job.folder, overwrite)])
+    begun = [job for job in jobs if run_folder.can_resume(job.folder, overwrite)]
+    # Runs are comparable only with the same defaults, so new ones take those of the release that began the study.
+    version = min((read_manifest(job.folder / RUN_MANIFEST)["format_version"] for job in begun), default=FORMAT_VERSION)
+    jobs = [job._replace(config=load_config(job.config, run_folder.old_defaults(version, job.config))) for job in jobs]
+    _check_against_runs([job for job in jobs if job.folder in {each.folder for each in begun}])
     if strays := {path.parent for path in folder.glob(f"*/*/{RUN_MANIFEST}")} - {job.folder for job in jobs}:
         log.warning(
             f"{folder}: runs outside this study are kept, but not compared: {first_few(sorted(map(str, strays)))}."

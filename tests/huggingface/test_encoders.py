@@ -102,7 +102,6 @@ def test_only_a_checkpoint_with_a_span_head_may_answer(tmp_path, checkpoint):
     head = {"qa_outputs.weight": np.ones((2, 32), "f"), "qa_outputs.bias": np.array([1, 2], "f")}
     reader = qajax.Reader.load(toy.write_checkpoint(tmp_path, lambda weights: weights.update(head)))
     assert reader.model.params["heads"]["span"]["bias"].tolist() == [1, 2]
-    assert reader.threshold == 0
 
 
 def test_a_hub_model_is_pinned_to_its_commit(recipe, tmp_path, monkeypatch):

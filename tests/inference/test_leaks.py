@@ -90,7 +90,10 @@ def test_elsewhere_an_export_is_calibrated_only_when_told_of_its_training(
     for source in (export, qajax.export(export, tmp_path / "again"), [export, run.folder], qajax.average([export])):
         with pytest.raises(QajaxError, match=r"mixed\.json: may have paragraphs .* --trained-on"):
             left_out(source, precision=0.8)
+    with pytest.raises(QajaxError, match="has only 13 of its 48 or more paragraphs"):
+        left_out(export, trained_on=[recipe.data.eval, export])
     assert left_out(export, trained_on=run.folder) == 96
+    assert left_out(export, trained_on=[run.folder, recipe.data.eval]) == 96 + 20
     assert left_out(export, trained_on=recipe.data.train) == 120
     assert left_out(export, recipe.data.eval, trained_on="none") == 0
 
@@ -108,7 +111,7 @@ def test_training_further_does_not_hide_that_the_record_is_elsewhere(run, recipe
 def test_an_export_cannot_name_a_record_outside_the_cache(run, tmp_path):
     manifest = qajax.export(run.folder, tmp_path) / "export.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"training_record": str(run.folder)}))
-    assert qajax.load(tmp_path).trained_on == {"unrecorded"}
+    assert qajax.load(tmp_path).trained_on == {"unrecorded:48"}
 
 
 def test_a_model_from_elsewhere_is_not_calibrated_on_squads_training_set_unasked(run):

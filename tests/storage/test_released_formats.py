@@ -13,6 +13,8 @@ import pytest
 import qajax
 from qajax.params import by_path, fingerprint
 from qajax.runs.run import prepare
+from qajax.runs.run_folder import open_limits
+from qajax.studies.sweep import plan_sweep
 
 READERS = ["albert", "tuned", "bidaf", "docqa"]
 
@@ -99,6 +101,12 @@ def test_a_finished_run_and_a_study_are_left_as_they_are():
     result = json.loads(Path("study/slower/seed-0/result.json").read_text())
     assert qajax.sweep("study.yaml", "study").variants["slower"].scores == {0: result["metrics"]["f1"]}
     assert "slower" in qajax.report("study").read_text(encoding="utf-8")
+
+
+def test_more_seeds_of_a_study_get_the_defaults_of_its_first():
+    first, later = (job.config for job in plan_sweep("study.yaml", "study", seeds=[0, 1]).jobs[::2])
+    assert first.data.same_text == later.data.same_text == qajax.load("study/control/seed-0").config.data.same_text
+    assert not open_limits(later)
 
 
 def test_its_training_paragraphs_are_known():

@@ -8,8 +8,18 @@ from qajax.data.qa.same_text import text_hash
 
 log = logging.getLogger(__name__)
 
-UNRECORDED = "unrecorded"
-"""Among a model's hashes, this stands for training whose record is elsewhere. Like them, it passes to later models."""
+_UNRECORDED = "unrecorded:"
+
+
+def unrecorded(paragraphs: int = 1) -> frozenset[str]:
+    """Returns a mark that stands for at least so many hashes, and passes to later models as they would."""
+    return frozenset({f"{_UNRECORDED}{paragraphs}"})
+
+
+def unrecorded_paragraphs(trained_on: Collection[str]) -> int:
+    """Returns the fewest paragraphs that a model can have been trained on whose hashes are not here."""
+    marks = (each.removeprefix(_UNRECORDED) for each in trained_on if each.startswith(_UNRECORDED))
+    return max((int(count) for count in marks if count.isdecimal()), default=0)
 
 
 def without_trained_on(data: QuestionSet, trained_on: Collection[str], purpose: str) -> QuestionSet | None:
@@ -32,7 +42,7 @@ def count_trained_on(data: QuestionSet, trained_on: Collection[str]) -> dict[str
     The counts are None if none is found, but the record is not whole.
     """
     met = _trained_on_contexts(data, trained_on)
-    if not met and UNRECORDED in trained_on:
+    if not met and unrecorded_paragraphs(trained_on):
         return {"trained_on_paragraphs": None, "trained_on_questions": None}
     paragraphs, questions = len(set(map(text_hash, met))), sum(question.context in met for question in data.questions)
     if met:
