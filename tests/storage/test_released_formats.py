@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import qajax
+from qajax.data.batching import sampling
 from qajax.params import by_path, fingerprint
 from qajax.runs.run import prepare
 from qajax.runs.run_folder import open_limits
@@ -70,7 +71,10 @@ def test_the_other_exports_open(released):
 @pytest.mark.parametrize(
     "name", ["albert", "tuned", "gpt", *(pytest.param(name, marks=pytest.mark.slow) for name in ("bidaf", "docqa"))]
 )
-def test_an_unfinished_run_ends_where_the_release_would_have(name, tmp_path):
+def test_an_unfinished_run_ends_where_the_release_would_have(name, tmp_path, monkeypatch):
+    # The releases also took a paragraph that answers the same question for a distractor. This data has four such.
+    distractors = sampling._distractors
+    monkeypatch.setattr(sampling, "_distractors", lambda data, answered: distractors(data, ()))
     check_resumes(name, tmp_path)
 
 
