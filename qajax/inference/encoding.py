@@ -62,7 +62,7 @@ class Encoding:
 
     @property
     def answer(self) -> Int[np.ndarray, "rows 2"]:
-        """The positions of the first gold answer's first and last token. Both are 0 unless the row holds all of it."""
+        """The first and last token's position of the first gold answer that the row holds whole, or else 0 and 0."""
         return self.batch.answer
 
     @property

@@ -18,7 +18,9 @@ def test_the_page(recipe, model, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("qajax.recipe.MODELS", dict(qajax.recipe.MODELS))
     names = {"__name__": __name__}
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert capsys.readouterr().out.startswith("(3, 1, ")
+    # The toy vocabulary spells out the question, which is read whole and so leaves the context two windows.
+    assert 12 < names["rows"].can_point[0, 1:].argmax() - 1 <= 24
+    assert capsys.readouterr().out == "(3, 2, 48, 32) (2, 2, 2, 48, 48)\n"
     qajax.register_model("mixed", names["MixedLayers"])
     run = qajax.train(qajax.load_config(recipe, {"model.type": "mixed", "train.remat": True}), tmp_path)
     assert run.metrics["f1"] > 90
