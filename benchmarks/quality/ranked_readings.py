@@ -20,6 +20,7 @@ from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
 from qajax.documents.collection import Collection
 from qajax.documents.document import Document
+from qajax.documents.language import names_in
 from qajax.documents.passages import Passage
 from qajax.inference.ranker import Ranker
 from qajax.inference.retrieval import DEFAULT_RERANKING, has_unknown_name
@@ -107,9 +108,10 @@ def main() -> None:
     with options.out.open("a") as out:
         for case in islice(planned, done, None):
             question, collection = case.question, case.collection
+            searched = collection.other_than(case.without)
             found = {
-                "has_unknown_name": has_unknown_name(question.text, collection, ranker, case.without),
-                "passages": read(reader, ranker, question, collection.best(question.text, SHORTLIST, case.without)),
+                "has_unknown_name": has_unknown_name(names_in(question.text, ranker.has_word), collection, searched),
+                "passages": read(reader, ranker, question, collection.best(question.text, SHORTLIST, searched)),
             }
             row = {"data": case.data, "question": question.text, "is_present": case.is_present, **found}
             print(json.dumps(row), file=out, flush=True)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import PurePath
@@ -50,8 +50,8 @@ class Collection:
     def __repr__(self) -> str:
         return f"<Collection of {len(self.documents):,} documents in {len(self.passages):,} passages>"
 
-    def best(self, question: str, limit: int, without: str | None = None) -> list[Passage]:
-        """Returns the `limit` passages that best match `question`, leaving out documents whose source is `without`.
+    def best(self, question: str, limit: int, among: Container[Document] | None = None) -> list[Passage]:
+        """Returns the `limit` passages that best match `question`, from the documents in `among` or else from all.
 
         The earlier passage wins a tie. A collection of at most `limit` passages is returned in order, without ranking.
         """
@@ -61,10 +61,14 @@ class Collection:
             scores = (vectorizer.transform([question]).sign() @ weights).toarray()[0]
             order = np.argsort(-scores, kind="stable")
         ranked = (self.passages[index] for index in order)
-        return list(islice((each for each in ranked if without is None or each.document.source != without), limit))
+        return list(islice((each for each in ranked if among is None or each.document in among), limit))
 
-    def mentions(self, word: str, without: str | None = None) -> bool:
-        """Says whether `word` is in the text or the file name of a document whose source is not `without`.
+    def other_than(self, source: str | None) -> set[Document]:
+        """Returns the documents whose source is not `source`, or all of them if that is None."""
+        return {each for each in self.documents if source is None or each.source != source}
+
+    def mentioning(self, word: str, among: Iterable[Document]) -> Iterator[Document]:
+        """Yields the documents in `among` that have `word` in their text or their file name.
 
         Its ending may differ, as "Egypt" does from "Egyptian". BM25's stems would find "Redis" in "redistribute".
         """
@@ -76,12 +80,11 @@ class Collection:
             re.compile(f"{start}(?<!{_LETTER}{start}){ending}(?!{_LETTER})")
             for start, ending in ((re.escape(stem), longer), (re.escape(word.removesuffix("s") or word), ""))
         ]
-        texts = (text for source, text in self._folded_texts if without is None or source != without)
-        return any(pattern.search(text) for text in texts for pattern in patterns)
+        return (each for each in among if any(pattern.search(self._folded_texts[each]) for pattern in patterns))
 
     @cached_property
-    def _folded_texts(self) -> list[tuple[str | None, str]]:
-        return [(each.source, _folded(f"{PurePath(each.source or '').name} {each.blanked}")) for each in self.documents]
+    def _folded_texts(self) -> dict[Document, str]:
+        return {each: _folded(f"{PurePath(each.source or '').name} {each.blanked}") for each in self.documents}
 
     @cached_property
     def _index(self) -> tuple[Any, Any] | None:
@@ -106,7 +109,7 @@ def warm_up_search(collection: Collection | None = None) -> None:
     """Imports what ranking needs, and builds the index of `collection`, so that no question waits for either."""
     for each in filter(None, (Collection([Document("Some text."), Document("More text.")]), collection)):
         each.best("Which text?", 1)
-        each.mentions("text")
+        any(each.mentioning("text", each.documents))
 
 
 def _folded(text: str) -> str:

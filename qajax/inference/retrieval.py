@@ -5,6 +5,7 @@ import os
 import numpy as np
 
 from qajax.documents.collection import Collection
+from qajax.documents.document import Document
 from qajax.documents.language import is_english, is_english_question, names_in
 from qajax.errors import QajaxError
 from qajax.files import PathLike, local_path
@@ -15,7 +16,7 @@ from qajax.metrics.reranking import Reranking
 from qajax.runtime.hardware import Precision
 
 RANKER_VARIABLE = "QAJAX_RANKER"
-# `benchmarks/quality/ranking_settings.py` chose these figures, on SQuAD's training articles and PolicyQA.
+# `ranking_settings.py` and `named_documents.py` in `benchmarks/quality` chose these figures, on no dev set.
 DEFAULT_RERANKING = Reranking(
     ranker="cross-encoder/ms-marco-MiniLM-L6-v2",
     english_only=True,
@@ -24,6 +25,7 @@ DEFAULT_RERANKING = Reranking(
     enough_relevance=-1,
     weight=1,
     unknown_name_penalty=5,
+    other_document_penalty=5,
 )
 _WITHOUT = "To rank by BM25 alone, which gives more false answers, pass --ranker none, or ranker=None in Python."
 
@@ -62,9 +64,10 @@ class Retriever:
 
         There are at most `limit`, unless the passages were retrieved by the user and no ranker can choose among them.
         """
+        searched = collection.other_than(without)
 
-        def best(count: int) -> list[Excerpt]:
-            found = collection.passages if collection.is_retrieved else collection.best(question, count, without)
+        def best(count: int, among: set[Document] = searched) -> list[Excerpt]:
+            found = collection.passages if collection.is_retrieved else collection.best(question, count, among)
             return [*map(Excerpt.of, found)]
 
         if not (settings := self.settings):
@@ -77,11 +80,16 @@ class Retriever:
         if not ranker or (settings.english_only and not in_english):
             return best(limit)  # The shortlist will not do, since one that holds the whole collection is not ranked.
 
-        relevance = ranker.relevance(question, texts, self.run)
         # A few retrieved passages may well leave their subject unnamed.
-        is_unknown = (
-            in_english and not collection.is_retrieved and has_unknown_name(question, collection, ranker, without)
-        )
+        names = names_in(question, ranker.has_word) if in_english and not collection.is_retrieved else set()
+        is_unknown, named = has_unknown_name(names, collection, searched), searched
+        if settings.other_document_penalty and not is_unknown:
+            named = _mentioning_all(names, collection, searched) or searched
+        if named != searched:
+            # A contract's clause seldom names the parties, so the like clauses of other contracts may crowd it out.
+            shortlist += [each for each in best(settings.shortlist // 2, named) if each not in shortlist]
+        relevance = ranker.relevance(question, [each.text for each in shortlist], self.run)
+        relevance -= settings.other_document_penalty * np.array([each.document not in named for each in shortlist])
         return [
             shortlist[index]._replace(penalty=settings.penalty(float(relevance[index]), is_unknown))
             for index in np.argsort(-relevance, kind="stable")[:limit]
@@ -127,10 +135,16 @@ def _unusable(error: QajaxError) -> QajaxError:
     return QajaxError(f"The ranker cannot be loaded. {error}\n{_WITHOUT}")
 
 
-def has_unknown_name(question: str, collection: Collection, ranker: Ranker, without: str | None = None) -> bool:
-    """Says whether an English question names something that no document mentions.
+def has_unknown_name(names: set[str], collection: Collection, documents: set[Document]) -> bool:
+    """Says whether one of a question's `names` is in none of the `documents`.
 
     The ranker and the reader both overlook that when the rest of the question fits a passage well: to them, any
     program's "default port" will do.
     """
-    return not all(collection.mentions(name, without) for name in names_in(question, ranker.has_word))
+    return not all(any(collection.mentioning(name, documents)) for name in names)
+
+
+def _mentioning_all(names: set[str], collection: Collection, documents: set[Document]) -> set[Document]:
+    for name in names:
+        documents = set(collection.mentioning(name, documents))
+    return documents

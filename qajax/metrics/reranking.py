@@ -22,6 +22,9 @@ class Reranking(Config):
     weight: NonNegativeFloat
     unknown_name_penalty: NonNegativeFloat
     """The penalty for an English question that names something which no document mentions."""
+    other_document_penalty: NonNegativeFloat = 0
+    """What is taken off a passage's relevance if another document mentions all that the question names, and its own
+    does not. A calibration that was fitted without this has 0."""
 
     def penalty(self, relevance: float, has_unknown_name: bool) -> float:
         """Returns what is added to the no-answer score of a passage whose log-odds of being relevant are `relevance`.

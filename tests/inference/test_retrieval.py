@@ -16,6 +16,7 @@ from qajax.documents.language import is_english, is_english_question
 from qajax.inference import retrieval
 from qajax.inference.ranker import Ranker
 from qajax.inference.retrieval import DEFAULT_RERANKING, Retriever
+from qajax.metrics.reranking import Reranking
 
 QUESTION = "What does Flo sell?"
 ENOUGH, GAP = DEFAULT_RERANKING.enough_relevance, DEFAULT_RERANKING.widest_gap
@@ -105,12 +106,50 @@ def test_a_name_that_no_document_mentions_counts_against_an_answer(scripted, que
         "b": "You may redistribute the 2 cafés that are in Egypt.",
     }
     excerpts = Retriever("auto", "auto").excerpts(question, qajax.Reader.index(texts), 3)
-    assert [each.penalty for each in excerpts] == [DEFAULT_RERANKING.unknown_name_penalty * is_unknown] * 2
+    assert {each.penalty for each in excerpts} == {DEFAULT_RERANKING.unknown_name_penalty * is_unknown}
 
 
-def test_a_document_that_is_left_out_mentions_nothing():
-    collection = qajax.Reader.index({"a": "Ada", "b": "Bo"})
-    assert [collection.mentions("Ada", without) for without in "ab"] == [False, True]
+def test_a_document_that_is_left_out_mentions_nothing(scripted):
+    collection = qajax.Reader.index({"a": f"{ENGLISH} It was Ada's.", "b": ENGLISH, "c": ENGLISH})
+    found = [Retriever("auto", "auto").excerpts("What did Ada build?", collection, 1, without) for without in "ab"]
+    assert [each.penalty for (each,) in found] == [DEFAULT_RERANKING.unknown_name_penalty, 0]
+
+
+def contracts(count):
+    """Each names its party in passage 0, and has a clause with its own number. BM25 ranks the last clause last."""
+    filler = "It is the wish of both that all goes well. " * 8
+    parties = [*["Acme"] * (count - 1), "Sonos"]
+    clauses = [*["The law of the state governs the agreement"] * (count - 1), "The law of the land applies"]
+    return {
+        str(n): f"Part 0 is made with {party}. {filler}\n\nPart {n}. {clause}. {filler}"
+        for n, (party, clause) in enumerate(zip(parties, clauses, strict=True), start=1)
+    }
+
+
+@pytest.mark.parametrize("count", [2, 3 * DEFAULT_RERANKING.shortlist])
+def test_the_document_that_a_question_names_wins_over_like_clauses_in_others(scripted, count):
+    scripted.scores = dict.fromkeys(range(count), 3) | {0: -9, count: 2}
+    collection, retriever = qajax.Reader.index(contracts(count)), Retriever("auto", "auto")
+    named, other, *_ = retriever.excerpts("Which law governs the agreement with Sonos?", collection, 3)
+    assert (named.document.source, named.penalty, "law" in named.text) == (str(count), 0, True)
+    assert (other.document.source, other.penalty) == ("1", ENOUGH - 3 + DEFAULT_RERANKING.other_document_penalty)
+    for question in ("Which law governs the agreement?", "Which law governs the agreement of Acme and Sonos?"):
+        (first,) = retriever.excerpts(question, collection, 1)
+        assert (first.document.source, first.penalty) == ("1", 0), "no one document is named"
+
+
+def test_a_relevant_passage_is_read_although_only_another_document_has_the_name(scripted):
+    scripted.scores = {1: -9, 30: ENOUGH + DEFAULT_RERANKING.other_document_penalty}
+    texts = {"about": "Acme is the number 1 shop in the town.", "policy": "We give a refund for up to 30 days."}
+    (found,) = Retriever("auto", "auto").excerpts("How long does Acme refund?", qajax.Reader.index(texts), 3)
+    assert (found.document.source, found.penalty) == ("policy", 0)
+
+
+def test_settings_that_were_stored_without_a_penalty_for_other_documents_rank_as_they_did(scripted):
+    count, retriever = 3 * DEFAULT_RERANKING.shortlist, Retriever("auto", "auto")
+    retriever.settings = Reranking(**DEFAULT_RERANKING.model_dump(exclude={"other_document_penalty"}))
+    scripted.scores = dict.fromkeys(range(count), 3) | {0: -9, count: 9}
+    assert sources(retriever, contracts(count), "Which law governs the agreement with Sonos?") == ["1", "2", "3"]
 
 
 def test_retrieved_passages_keep_their_sources_and_bm25_drops_none(scripted, shared_reader):

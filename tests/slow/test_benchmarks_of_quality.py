@@ -1,11 +1,16 @@
 """The benchmarks that need no PyTorch still run, at toy size."""
 
+import gzip
+import json
 import runpy
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import toy
+
+import qajax
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +31,24 @@ def test_calibration_and_documents(run, tmp_path, monkeypatch, capsys):
     assert "Calibrated: F1" in output("documents", common + sizes, monkeypatch, capsys)
     for measure, expected in (("speed", "with BM25 alone"), ("gold", "Given the gold paragraph")):
         assert expected in output("documents", [*common, *sizes, "--measure", measure], monkeypatch, capsys)
+
+
+def test_named_documents(run, tmp_path, monkeypatch, capsys):
+    reader = qajax.Reader.load(run.folder)
+    monkeypatch.setattr(qajax.Reader, "load", lambda: reader)
+    monkeypatch.setattr("qajax.inference.retrieval.is_english", lambda texts: False)  # No ranker is downloaded.
+    squad = toy.write_squad(tmp_path / "d.json", toy.shop_questions(20, first=100))
+    for layout in ("articles", "paragraphs"):
+        table = output("named_documents", [layout, squad, "--penalties", 0], monkeypatch, capsys)
+        assert float(table.split()[-1]) > 0
+    clauses = {"Parties": [{"text": "ACME, INC."}], "Governing Law": [{"text": "Ohio", "start": 5}]}
+    (tmp_path / "c.gz").write_bytes(gzip.compress(json.dumps({"text": "Acme Ohio", "clauses": clauses}).encode()))
+    # The toy model cannot read so long a question. These answers are one of each outcome, in the table's order.
+    found = [("Ohio", "0", 5), ("Acme", "0", 0), ("Ohio", "1", 5), (None, None, 0)]
+    answers = (SimpleNamespace(answer=text, source=source, start=at, end=at + 4) for text, source, at in found)
+    monkeypatch.setattr(reader, "ask", lambda question, collection: next(answers))
+    table = output("named_documents", ["contracts", tmp_path / "c.gz"], monkeypatch, capsys)
+    assert ["".join(row.split()[1:]) for row in table.splitlines()[-4:]] == ["1000", "0100", "0010", "0001"]
 
 
 def test_fine_tuning_and_its_holdout_rules(run, tmp_path, monkeypatch, capsys):
