@@ -6,23 +6,18 @@ The server and the library take turns. The clients run on the same cores as the 
 import argparse
 import json
 import mmap
-import re
-import signal
 import statistics
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from http.client import HTTPConnection
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import qajax
+from benchmarks.speed.server_process import running_server
 from benchmarks.speed.timing import median_seconds
 from qajax.data.qa.questions import Question
 from qajax.data.qa.sources import read_questions
@@ -58,23 +53,6 @@ class Client:
             return list(threads.map(partial(self.post, path), questions))
 
 
-@contextmanager
-def running_server(model: str) -> Iterator[tuple[Client, int]]:
-    """Yields a client of a server that is ready, and the server's process id."""
-    command = [sys.executable, "-m", "qajax", "serve", model, "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stderr
-            log = "".join(takewhile(lambda line: line != "Ready.\n", server.stderr))
-            if not (address := re.search(r"127.0.0.1:(\d+)", log)):
-                raise RuntimeError(log)
-            threading.Thread(target=sys.stderr.writelines, args=(server.stderr,), daemon=True).start()
-            yield Client(int(address[1])), server.pid
-        finally:
-            server.send_signal(signal.SIGTERM)
-            server.wait()
-
-
 def latencies(rivals: dict[str, Callable[[Question], Any]], questions: Sequence[Question]) -> dict[str, float]:
     """Returns each rival's median milliseconds, and the median of the second's time over the first's."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
@@ -104,7 +82,8 @@ def main() -> None:
     data, qa = read_questions(options.data), Pipeline(qajax.Reader.load(options.model), PipelineParameters())
     asked, reader, started = sample(data, options.questions, seed=0), qa.reader, time.perf_counter()
     report: dict[str, Any] = {}
-    with running_server(options.model) as (client, process):
+    with running_server(options.model) as (server, port):
+        client, process = Client(port), server.pid
         report["seconds_until_ready"] = time.perf_counter() - started
         reader.warm_up(batches=False)
         library: dict[str, Callable[[Question], Any]] = {

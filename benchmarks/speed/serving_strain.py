@@ -10,16 +10,15 @@ import os
 import re
 import socket
 import subprocess
-import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import HTTPConnection
-from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+from benchmarks.speed.server_process import running_server
 
 _QUESTION = "Who built the mill?"
 _SHORT = {"question": _QUESTION, "context": "The mill was built in 1841 by Ada Byrne."}
@@ -139,17 +138,8 @@ def main() -> None:
     book = gzip.decompress(options.book.read_bytes()).decode()[:900_000]
     with TemporaryDirectory() as folder:
         Path(folder, "book.txt").write_text(book, encoding="utf-8")
-        command = [sys.executable, "-m", "qajax", "serve", options.model, folder, "--port", "0"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=options.code) as process:
-            try:
-                assert process.stderr
-                log = "".join(takewhile(lambda line: line != "Ready.\n", process.stderr))
-                if not (address := re.search(r"127.0.0.1:(\d+)", log)):
-                    raise RuntimeError(log)
-                threading.Thread(target=sys.stderr.writelines, args=(process.stderr,), daemon=True).start()
-                print(json.dumps(measure(Server(process.pid, int(address[1])), process, book), indent=2))
-            finally:
-                process.kill()
+        with running_server(options.model, folder, code=options.code) as (process, port):
+            print(json.dumps(measure(Server(process.pid, port), process, book), indent=2))
 
 
 if __name__ == "__main__":

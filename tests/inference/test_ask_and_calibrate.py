@@ -14,20 +14,11 @@ from qajax import QajaxError
 from qajax.cli.answer_text import skipped_lines
 
 QUESTION = "What does Flo sell?"
-FILLER = "Shop is open. " * 30
 
 
 @pytest.fixture(scope="module")
 def reader(run):
     return qajax.Reader.load(run.folder)
-
-
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "docs").mkdir()
-    (tmp_path / "docs/a.txt").write_text(f"{FILLER}\n\n" * 8)
-    (tmp_path / "docs/b.md").write_bytes(f"{FILLER}\r\n\r\nShop 12 is open. Flo sells\r\n**drums**.".encode())
-    return tmp_path / "docs"
 
 
 def test_an_answer_from_a_folder_points_into_its_file(reader, folder):

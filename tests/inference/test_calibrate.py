@@ -10,7 +10,6 @@ from qajax import QajaxError
 from qajax.data.qa.sources import read_questions
 
 QUESTION = "What does Flo sell?"
-FILLER = "Shop is open. " * 30
 
 
 @pytest.fixture(scope="module")
@@ -21,14 +20,6 @@ def reader(run):
 @pytest.fixture(scope="module")
 def calibrated(reader, held_out):
     return qajax.calibrate(reader.model, held_out, precision=0.8)
-
-
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "docs").mkdir()
-    (tmp_path / "docs/a.txt").write_text(f"{FILLER}\n\n" * 8)
-    (tmp_path / "docs/b.md").write_bytes(f"{FILLER}\r\n\r\nShop 12 is open. Flo sells\r\n**drums**.".encode())
-    return tmp_path / "docs"
 
 
 def test_a_calibration_survives_export_and_leaves_eval_alone(calibrated, reader, recipe, tmp_path):
