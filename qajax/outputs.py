@@ -1,4 +1,4 @@
-"""Writes files atomically, with errors that name the file."""
+"""Writes files atomically and locks them, with errors that name the file."""
 
 import glob
 import json
@@ -22,6 +22,25 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise QajaxError(f"{path}: cannot be written: {error.strerror or error}.") from None
+
+
+@contextmanager
+def locking(path: Path, lock_file: Path, if_taken: str) -> Iterator[None]:
+    """Keeps other processes from writing `path`, or raises `if_taken`. The system frees a killed process's lock."""
+    import filelock  # Most commands lock nothing, and it would slow their start.
+
+    with writing(path):
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(lock_file, blocking=False).acquire()
+        except filelock.Timeout:
+            raise QajaxError(f"{path}: {if_taken}") from None
+    with lock:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove a file that is open.
+                lock_file.unlink()
 
 
 @contextmanager

@@ -8,16 +8,14 @@ import json
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
-
-import filelock
 
 from qajax.cli.answer_origins import Origin, changes
 from qajax.cli.answer_text import Row, skipped_lines
 from qajax.errors import QajaxError
-from qajax.outputs import write_json, write_json_lines, write_text, writing
+from qajax.outputs import locking, write_json, write_json_lines, write_text, writing
 from qajax.spreadsheets import as_csv
 
 log = logging.getLogger(__name__)
@@ -43,21 +41,8 @@ class AnswerFile:
         self.unfinished, self._lock = (path.with_name(f".{path.name}.{ending}") for ending in ("unfinished", "lock"))
         self.rows: list[Row] = []
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keeps other commands from writing this file. The system frees the lock of a process that is killed."""
-        with writing(self.path):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                lock = filelock.FileLock(self._lock, blocking=False).acquire()
-            except filelock.Timeout:
-                raise QajaxError(f"{self.path}: another command is writing this file.") from None
-        with lock:
-            try:
-                yield
-            finally:
-                with suppress(OSError):  # Windows cannot remove a file that is open.
-                    self._lock.unlink()
+    def locked(self) -> AbstractContextManager[None]:
+        return locking(self.path, self._lock, "another command is writing this file.")
 
     @contextmanager
     def appending(

@@ -1,9 +1,9 @@
 """Words an answer, a decline and what could not be read, for a person."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from qajax.documents.document import Skipped, pages_by_cause
 from qajax.errors import first_few, shortened
 from qajax.terminal import columns
 
@@ -32,9 +32,7 @@ def answer_text(answer: Row) -> str:
 
 def skipped_lines(skipped: Sequence[Mapping[str, Any]], limit: int) -> list[str]:
     """Returns a short line for each of the first `limit` files and causes, and then one that counts the rest."""
-    pages: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for each in skipped:
-        pages[each["source"], each["cause"]] += [str(each["page"])] if each["page"] else []
+    pages = pages_by_cause(Skipped(**each) for each in skipped)
     lines = []
     for (source, cause), numbers in list(pages.items())[:limit]:
         where = f", page{'s' if numbers[1:] else ''} {first_few(numbers, 10)}" if numbers else ""

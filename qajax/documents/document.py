@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
@@ -52,6 +53,14 @@ class Skipped:
         cause = str(error).removeprefix(source).lstrip(":, ")
         cause = re.sub(r"^(?=(?:is|has|holds|cannot) )", "it ", cause)
         return cls(source, None, cause[:1].upper() + cause[1:])
+
+
+def pages_by_cause(skipped: Iterable[Skipped]) -> dict[tuple[str, str], list[str]]:
+    """Returns the numbers of the skipped pages, if there are any, for each source and cause."""
+    pages: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for each in skipped:
+        pages[each.source, each.cause] += [str(each.page)] if each.page else []
+    return pages
 
 
 @dataclass(frozen=True, eq=False)

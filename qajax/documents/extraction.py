@@ -1,12 +1,11 @@
 """Reads a file of any supported format into a `Document`."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from qajax.documents.document import Document, Skipped
+from qajax.documents.document import Document, Skipped, pages_by_cause
 from qajax.documents.formats.delimited import delimited_document
 from qajax.documents.formats.detection import format_of, refuse_binary
 from qajax.documents.formats.html import html_text
@@ -37,10 +36,7 @@ def document_from_bytes(content: bytes, name: str) -> Document:
 def warn_of(skipped: Sequence[Skipped], documents: Sequence[Document]) -> None:
     """Logs a warning for each thing that was skipped in reading `documents`. The pages of one file share a warning."""
     read = {document.source for document in documents}
-    pages = defaultdict[tuple[str, str], list[str]](list)
-    for each in skipped:
-        pages[each.source, each.cause] += [str(each.page)] if each.page else []
-    for (source, cause), numbers in pages.items():
+    for (source, cause), numbers in pages_by_cause(skipped).items():
         place = f", page{'s' * (len(numbers) > 1)} {first_few(numbers)}" if numbers else ""
         log.warning(f"Skipped {'part of ' * (source in read and not numbers)}{source}{place}: {cause}")
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import regex
-from turbohtml.detect import LanguageDetection, detect_language
 
 from qajax.data.qa.ranking import STOP_WORDS
 
@@ -66,6 +65,8 @@ def foreign_language(text: str, has_words: HasWords) -> str | None:
         return None
     if len(_unknown(words, has_words)) < _LEAST_UNKNOWN * len(set(words)):
         return None
+    from turbohtml.detect import detect_language
+
     found = detect_language(text)
     return found.name if found.confidence == 1 and len(words) >= _FEWEST_TO_NAME else "another language"
 
@@ -105,6 +106,8 @@ def _is_prose(text: str, plain_words: Sequence[str]) -> bool:
 
 def _is_detected(text: str) -> bool:
     """Says whether the detector is sure that `text` is not English. It often is so for tables, code and names too."""
+    from turbohtml.detect import LanguageDetection, detect_language  # Only a decline needs this import.
+
     best = detect_language(text).language
     if best in (None, "eng"):
         return False

@@ -3,6 +3,7 @@
 import re
 
 from qajax.config import validate
+from qajax.data.formats.columns import plain_name
 from qajax.errors import QajaxError, quoted
 from qajax.huggingface.configs import read_config
 from qajax.huggingface.encoders import read_encoder_config, read_encoder_weights
@@ -46,7 +47,7 @@ def read_cross_encoder(snapshot: Snapshot) -> tuple[CrossEncoderConfig, Params]:
 
 def _is_backwards(names: list[str], source: str) -> bool:
     """Says whether the labels' names, in order, mean that the last logit rises as a passage gets less relevant."""
-    plain = [re.sub(r"[\W_]", "", name.lower()) for name in names]
+    plain = [*map(plain_name, names)]
     meanings = [bool(_YES.fullmatch(name)) - bool(_NO.fullmatch(name)) for name in plain]
     if len(names) == 1:  # transformers calls a lone score LABEL_0, which says nothing against it.
         return meanings[0] < 0 and not plain[0].endswith("0")

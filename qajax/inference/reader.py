@@ -170,7 +170,7 @@ class Reader:
         _check_counts(passages=passages, top_k=top_k)
         refuse_long_questions(self.model, [" ".join(each.split()) for each in questions])
         fitted, collection = self.model.calibrations.get("document"), self.index(text)
-        limit = passages or (fitted and fitted.passages) or DEFAULT_PASSAGES
+        limit = passage_limit(self.model, passages)
         whole = collection.context if len(collection.passages) <= limit else None
 
         def asked(index: int) -> Asked:
@@ -258,6 +258,12 @@ class Reader:
         return AbstentionRule(
             self.threshold if threshold is None else threshold, least_evidence, own.curve if own and is_apt else None
         )
+
+
+def passage_limit(model: Model | Ensemble, passages: int | None) -> int:
+    """Returns the most passages that `ask` reads: `passages`, or else as many as `model` was calibrated with."""
+    fitted = model.calibrations.get("document")
+    return passages or (fitted and fitted.passages) or DEFAULT_PASSAGES
 
 
 def as_questions(data: DataSource | QuestionSet) -> QuestionSet:

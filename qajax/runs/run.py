@@ -114,7 +114,8 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
     if folder:
         run_folder.check_sources_are_elsewhere(folder, config, init)
     resumed = folder if folder and run_folder.can_resume(folder, overwrite) else None
-    config = load_config(config, _settled_keys(resumed, config, init, overwrite))
+    if resumed:
+        config = load_config(config, run_folder.settled_keys(resumed, config, init))
     limits, config = run_folder.open_limits(config), run_folder.completed_recipe(config, init, resumed)
     fingerprints = run_folder.start_fingerprints(config, init)
     if resumed is None:
@@ -130,8 +131,8 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
     return replace(plan, start_fingerprints=fingerprints | plan.start_fingerprints)
 
 
-def _settled_keys(folder: Path | None, config: Recipe, init: Model | None, overwrite: bool) -> dict[str, Any]:
-    return run_folder.settled_keys(folder, config, init) if folder and run_folder.can_resume(folder, overwrite) else {}
+def _settled_keys(folder: Path, config: Recipe, init: Model | None, overwrite: bool) -> dict[str, Any]:
+    return run_folder.settled_keys(folder, config, init) if run_folder.can_resume(folder, overwrite) else {}
 
 
 def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:

@@ -71,9 +71,9 @@ def has_checkpoint(folder: Path) -> bool:
 def completed_recipe(config: Recipe, init: Model | None, resumed: Path | None = None) -> Recipe:
     """Returns `config` with what it takes from its starting model, and from the run that it resumes, if any.
 
-    It is an error if that run has another recipe.
+    `config` must have that run's `settled_keys` already. It is an error if the run has another recipe.
     """
-    config = completed_from_start(load_config(config, settled_keys(resumed, config, init) if resumed else {}), init)
+    config = completed_from_start(config, init)
     return recipe_to_resume(resumed, config, is_loaded=False) if resumed else config
 
 

@@ -12,7 +12,7 @@ from qajax.errors import QajaxError
 from qajax.inference.pipeline import Pipeline, window_config
 from qajax.inference.pipeline_arguments import as_question
 from qajax.inference.predictors import joined
-from qajax.inference.reader import DEFAULT_PASSAGES, Reader
+from qajax.inference.reader import Reader, passage_limit
 from qajax.server.batching import Batcher
 from qajax.server.bodies import AskRequest, InferenceRequest, Parameters
 from qajax.server.sizes import Reading, longest_texts, refuse_too_large
@@ -32,8 +32,7 @@ class Service:
             for number, (predictor, longest) in enumerate(zip(reader.predictor.members, lengths, strict=True))
         ]
         """A batcher for each of the reader's models. The first also runs the ranker."""
-        self._reader, self._documents, fitted = reader, documents, reader.model.calibrations.get("document")
-        self._passages = passages or (fitted and fitted.passages) or DEFAULT_PASSAGES
+        self._reader, self._documents, self._passages = reader, documents, passage_limit(reader.model, passages)
         warm_up_search(documents)
 
     @property

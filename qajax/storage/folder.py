@@ -2,18 +2,16 @@
 
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import filelock
 
 from qajax.checksums import checksums_of
 from qajax.config import read_yaml, to_yaml, validate, without_keys
 from qajax.errors import QajaxError, quoted
 from qajax.kinds import KINDS, kind_of
 from qajax.model import Model
-from qajax.outputs import check_writable, write_json, write_text
+from qajax.outputs import check_writable, locking, write_json, write_text
 from qajax.recipe import PLUGINS, Recipe, unchecked_model
 from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_VERSION, OLD_DATA_DEFAULTS, RUN_MANIFEST, read_manifest
 from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on
@@ -95,21 +93,10 @@ def has_manifest(folder: Path, manifest_name: str, kind: str) -> bool:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Locks `folder` against other processes, and removes the partial files that killed processes left in it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / _LOCK, blocking=False).acquire()
-    except filelock.Timeout:
-        raise QajaxError(f"{folder}: another process is writing to this folder.") from None
-    except OSError as error:
-        raise QajaxError(f"{folder}: cannot be written: {error.strerror}.") from None
-    with lock:
+    with locking(folder, folder / _LOCK, "another process is writing to this folder."):
         for path in folder.glob(".*.partial"):
             remove(path)
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # Windows cannot remove a file that is open.
-                (folder / _LOCK).unlink()
+        yield
 
 
 def remove(path: Path) -> None:

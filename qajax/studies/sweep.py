@@ -129,11 +129,11 @@ def plan_sweep(
             raise QajaxError(
                 f"{study}, variant {variant}: has neither data.eval nor data.holdout, so it gets no score."
             )
-    begun = [job for job in jobs if run_folder.can_resume(job.folder, overwrite)]
+    begun = [job.folder for job in jobs if run_folder.can_resume(job.folder, overwrite)]
     # Runs are comparable only with the same defaults, so new ones take those of the release that began the study.
-    version = min((read_manifest(job.folder / RUN_MANIFEST)["format_version"] for job in begun), default=FORMAT_VERSION)
+    version = min((read_manifest(each / RUN_MANIFEST)["format_version"] for each in begun), default=FORMAT_VERSION)
     jobs = [job._replace(config=load_config(job.config, run_folder.old_defaults(version, job.config))) for job in jobs]
-    _check_against_runs([job for job in jobs if job.folder in {each.folder for each in begun}])
+    _check_against_runs([job for job in jobs if job.folder in begun])
     if strays := {path.parent for path in folder.glob(f"*/*/{RUN_MANIFEST}")} - {job.folder for job in jobs}:
         log.warning(
             f"{folder}: runs outside this study are kept, but not compared: {first_few(sorted(map(str, strays)))}."
@@ -148,7 +148,8 @@ def _check_against_runs(jobs: Sequence[Job]) -> None:
     summaries: dict[Any, dict[str, Any]] = {}
     starts: dict[Any, dict[str, Any]] = {}
     for job in jobs:
-        config = run_folder.completed_recipe(job.config, None, resumed=job.folder)
+        settled = load_config(job.config, run_folder.settled_keys(job.folder, job.config, None))
+        config = run_folder.completed_recipe(settled, None, resumed=job.folder)
         names = (
             config.model.pretrained,
             config.distill.teacher,
