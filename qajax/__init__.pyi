@@ -1,22 +1,19 @@
+from .calibration.calibrate import calibrate as calibrate
 from .documents.document import Skipped as Skipped
 from .ensemble import Ensemble as Ensemble
 from .errors import QajaxError as QajaxError
 from .inference.answers import Answer as Answer
 from .inference.averaging import average as average
-from .inference.calibrate import calibrate as calibrate
 from .inference.classifier import Classifier as Classifier
 from .inference.encoding import encode as encode
 from .inference.language_model import LanguageModel as LanguageModel
-from .inference.pipeline import pipeline as pipeline
 from .inference.reader import Reader as Reader
-from .inference.texts import Retrieved as Retrieved
 from .model import Model as Model
-from .progress import Progress as Progress
-from .progress import on_progress as on_progress
-from .progress_bars import show_progress as show_progress
+from .pipelines.question_answering import pipeline as pipeline
 from .recipe import Recipe as Recipe
 from .recipe import load_config as load_config
 from .recipe import register_model as register_model
+from .retrieval.texts import Retrieved as Retrieved
 from .runs.run import Run as Run
 from .runs.run import train as train
 from .runs.start import load as load
@@ -28,6 +25,9 @@ from .studies.sweep import sweep as sweep
 from .surgery import reinit as reinit
 from .surgery import untie as untie
 from .tasks.span_qa.loss import register_objective as register_objective
+from .terminal.progress import Progress as Progress
+from .terminal.progress import on_progress as on_progress
+from .terminal.progress_bars import show_progress as show_progress
 from .training.optimizer import register_optimizer as register_optimizer
 
 __version__: str

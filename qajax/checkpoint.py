@@ -23,10 +23,10 @@ from unittest import mock
 import jax
 import numpy as np
 
-from qajax.checksums import checksums_of, verify
 from qajax.errors import QajaxError, first_line
-from qajax.files import read_json
-from qajax.outputs import write_json
+from qajax.files.checksums import checksums_of, verify
+from qajax.files.reading import read_json
+from qajax.files.writing import write_json
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import pydantic
 import yaml
 
 from qajax.errors import QajaxError, did_you_mean, fault_list, first_line, quoted
-from qajax.files import PathLike, read_text
+from qajax.files.reading import PathLike, read_text
 
 _LONGEST_YAML, _MOST_VALUES, _DEEPEST = 10**6, 10**5, 20
 

@@ -24,7 +24,7 @@ from qajax.data.sentences.sources import SentencesConfig
 from qajax.data.splits import DataConfig
 from qajax.data.tokenizers.bpe import BytePairConfig
 from qajax.errors import QajaxError, did_you_mean, quoted
-from qajax.files import PathLike, local_path
+from qajax.files.reading import PathLike, local_path
 from qajax.models.bidaf import BiDAFConfig
 from qajax.models.docqa import DocQAConfig
 from qajax.models.gpt import GPTConfig
@@ -32,8 +32,8 @@ from qajax.models.model_config import ModelConfig
 from qajax.models.own_module import config_class_for
 from qajax.models.reader import ReaderConfig
 from qajax.models.retro_reader import RetroReaderConfig
-from qajax.own_code import fingerprint_caller
-from qajax.plugins import FINGERPRINTS, check_name, how_to_register, origin
+from qajax.plugins.fingerprints import fingerprint_caller
+from qajax.plugins.registry import FINGERPRINTS, check_name, how_to_register, origin
 from qajax.tasks.distillation.config import DistillConfig
 from qajax.tasks.sentences.settings import check_settings
 from qajax.tasks.span_qa.decoding import DecodingConfig

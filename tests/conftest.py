@@ -193,3 +193,13 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def held_out(tmp_path_factory):
     return toy.write_squad(tmp_path_factory.mktemp("held-out") / "shops.json", toy.shop_questions(120, first=100))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Two documents, of which one says who sells drums."""
+    filler = "Shop is open. " * 30
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/a.txt").write_text(f"{filler}\n\n" * 8)
+    (tmp_path / "docs/b.md").write_bytes(f"{filler}\r\n\r\nShop 12 is open. Flo sells\r\n**drums**.".encode())
+    return tmp_path / "docs"

@@ -13,7 +13,7 @@ import qajax
 from qajax import QajaxError
 from qajax.cli.app import app
 from qajax.params import by_path, fingerprint
-from qajax.plugins import import_plugin
+from qajax.plugins.registry import import_plugin
 from qajax.runs.plan import make_plan
 from qajax.tasks.span_qa.loss import OBJECTIVES
 from qajax.training.optimizer import OPTIMIZERS, OptimizerConfig, make_optimizer, rate_factors

@@ -13,7 +13,7 @@ from pathlib import Path
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.squad import in_squad_layout
-from qajax.outputs import write_json
+from qajax.files.writing import write_json
 
 
 def measure(label: str, *arguments: object) -> None:

@@ -18,7 +18,7 @@ from qajax.metrics.precision_bound import certified_cut
 from qajax.runtime.memory import keep_freed_memory
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.evidence import evidence
-from qajax.terminal import columns
+from qajax.terminal.text import columns
 
 PRECISIONS = (0.8, 0.9)
 

@@ -15,12 +15,13 @@ from benchmarks.quality.ranked_readings import holds_answer
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
-from qajax.documents.collection import Collection
 from qajax.documents.passages import Passage
-from qajax.inference.answers import AbstentionRule, Excerpt, RankedSpans
+from qajax.inference.answers import AbstentionRule, RankedSpans
 from qajax.inference.reader import DEFAULT_MODEL, DEFAULT_PASSAGES
 from qajax.inference.reading import read_contexts, read_excerpts
 from qajax.metrics import squad
+from qajax.retrieval.collection import Collection
+from qajax.retrieval.excerpts import Excerpt
 from qajax.runtime.memory import keep_freed_memory
 
 _TIMED_QUESTIONS = 100

@@ -14,7 +14,7 @@ from qajax.inference.predictors import EnsemblePredictor, make_predictor
 from qajax.metrics.paired import paired_difference
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.prediction import Prediction
-from qajax.terminal import columns
+from qajax.terminal.text import columns
 
 
 def scores(data: QuestionSet, predictions: Sequence[Prediction], threshold: float) -> dict[str, np.ndarray]:

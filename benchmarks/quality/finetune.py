@@ -22,8 +22,8 @@ from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
 from qajax.data.qa.squad import in_squad_layout
-from qajax.outputs import write_json
-from qajax.terminal import columns
+from qajax.files.writing import write_json
+from qajax.terminal.text import columns
 
 
 def squad_job(train: QuestionSet, dev: QuestionSet) -> tuple[QuestionSet, int, QuestionSet, None]:

@@ -26,7 +26,7 @@ from qajax.data.qa.splits import sample
 from qajax.metrics import squad
 from qajax.metrics.selection import is_clearly_better
 from qajax.metrics.threshold import adjust_threshold, tune_threshold
-from qajax.terminal import columns
+from qajax.terminal.text import columns
 
 SIZES = (2, 5, 15, 50, 150, 400)
 Questions = Int[np.ndarray, "questions"]

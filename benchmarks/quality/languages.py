@@ -10,13 +10,13 @@ from pathlib import Path
 
 from qajax.data.qa.ranking import STOP_WORDS
 from qajax.data.qa.sources import read_questions
-from qajax.documents.collection import Collection
-from qajax.documents.folders import read_documents
 from qajax.huggingface.hub import fetch_files
 from qajax.huggingface.tokenizer import read_tokenizer
-from qajax.inference.answers import Excerpt
 from qajax.inference.reader import DEFAULT_MODEL
 from qajax.inference.reasons import DeclineReasons
+from qajax.retrieval.collection import Collection
+from qajax.retrieval.excerpts import Excerpt
+from qajax.retrieval.folders import read_documents
 
 _ENGLISH_QUESTION = "What is it?"
 

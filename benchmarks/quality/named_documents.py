@@ -17,11 +17,11 @@ import qajax
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
-from qajax.documents.collection import Collection
-from qajax.inference.retrieval import DEFAULT_RERANKING
 from qajax.metrics import squad
+from qajax.retrieval.collection import Collection
+from qajax.retrieval.reranked import DEFAULT_RERANKING
 from qajax.runtime.memory import keep_freed_memory
-from qajax.terminal import columns
+from qajax.terminal.text import columns
 
 _FOLDER, _ARTICLES = 20, 48
 _CLAUSES = {

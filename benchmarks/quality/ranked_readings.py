@@ -18,13 +18,13 @@ import qajax
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
-from qajax.documents.collection import Collection
 from qajax.documents.document import Document
 from qajax.documents.language import names_in
 from qajax.documents.passages import Passage
-from qajax.inference.ranker import Ranker
-from qajax.inference.retrieval import DEFAULT_RERANKING, has_unknown_name
 from qajax.metrics import squad
+from qajax.retrieval.collection import Collection
+from qajax.retrieval.ranker import Ranker
+from qajax.retrieval.reranked import DEFAULT_RERANKING, has_unknown_name
 from qajax.runtime.memory import keep_freed_memory
 
 SHORTLIST, MOST_READ = 16, 3

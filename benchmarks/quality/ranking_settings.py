@@ -13,9 +13,9 @@ from statistics import fmean
 from typing import Any
 
 from qajax.inference.reader import DEFAULT_PASSAGES
-from qajax.inference.retrieval import DEFAULT_RERANKING
 from qajax.metrics.reranking import Reranking
-from qajax.terminal import columns
+from qajax.retrieval.reranked import DEFAULT_RERANKING
+from qajax.terminal.text import columns
 
 Case = dict[str, Any]
 Passages = list[dict[str, Any]]

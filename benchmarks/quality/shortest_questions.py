@@ -16,9 +16,9 @@ from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import hold_out
 from qajax.data.qa.squad import in_squad_layout
 from qajax.data.tokenizers.tokens import Tokenizer
+from qajax.files.writing import write_json
 from qajax.huggingface.hub import fetch
 from qajax.huggingface.tokenizer import read_tokenizer
-from qajax.outputs import write_json
 
 
 def shortest(data: QuestionSet, count: int, tokenizer: Tokenizer) -> list[Question]:

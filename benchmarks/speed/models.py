@@ -8,7 +8,7 @@ from benchmarks.speed.timing import median_seconds
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
 from qajax.runtime.memory import keep_freed_memory
-from qajax.terminal import columns
+from qajax.terminal.text import columns
 
 
 def main() -> None:

@@ -22,9 +22,9 @@ from benchmarks.speed.timing import median_seconds
 from qajax.data.qa.questions import Question
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
-from qajax.inference.pipeline import Pipeline
-from qajax.inference.pipeline_arguments import PipelineParameters
 from qajax.inference.reader import DEFAULT_MODEL
+from qajax.pipelines.arguments import PipelineParameters
+from qajax.pipelines.question_answering import Pipeline
 from qajax.runtime.memory import keep_freed_memory
 
 _LATENCY_QUESTIONS, _MEMORY_READINGS = 60, 5

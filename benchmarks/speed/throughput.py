@@ -35,7 +35,7 @@ from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import describe_hardware, on_cpu, set_cpu_device_count
 from qajax.runtime.memory import keep_freed_memory
 from qajax.tasks.span_qa import scoring
-from qajax.terminal import columns
+from qajax.terminal.text import columns
 
 RECURRENT_RECIPES = {"bidaf": "bidaf-squad1", "docqa": "docqa-squad1"}
 COLUMNS = {"questions_per_second": ".2f", "ratio": ".2f", "peak_gb": ".1f", "share_of_product_rate": ".0%", "f1": ".2f"}

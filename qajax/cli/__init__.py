@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from qajax.cli.app import app
 from qajax.errors import DivergedError, QajaxError, shortened
-from qajax.progress_bars import show_progress
 from qajax.runtime.memory import explaining_exhaustion
 from qajax.runtime.signals import exiting_on_sigterm
-from qajax.terminal import console, escape_what_cannot_be_encoded, printable
+from qajax.terminal.progress_bars import show_progress
+from qajax.terminal.text import console, escape_what_cannot_be_encoded, printable
 
 _USER_ERROR, _DIVERGED = 2, 1
 _MEMORY_REMEDY = "Give it less data at once, or lower train.micro_batch_size in the model's config.yaml."

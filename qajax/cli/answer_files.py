@@ -15,8 +15,8 @@ from typing import Any, BinaryIO
 from qajax.cli.answer_origins import Origin, changes
 from qajax.cli.answer_text import Row, skipped_lines
 from qajax.errors import QajaxError
-from qajax.outputs import locking, write_json, write_json_lines, write_text, writing
-from qajax.spreadsheets import as_csv
+from qajax.files.spreadsheets import as_csv
+from qajax.files.writing import locking, write_json, write_json_lines, write_text, writing
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import qajax
 from qajax.errors import first_few
 
 if TYPE_CHECKING:
-    from qajax.documents.collection import Collection
+    from qajax.retrieval.collection import Collection
 
 Origin = dict[str, Any]
 """JSON values, each under the name that a message gives it. A model and a text are there only as a hash."""

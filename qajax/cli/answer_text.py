@@ -5,7 +5,7 @@ from typing import Any
 
 from qajax.documents.document import Skipped, pages_by_cause
 from qajax.errors import first_few, shortened
-from qajax.terminal import columns
+from qajax.terminal.text import columns
 
 Row = dict[str, Any]
 """The fields of an `Answer`, as JSON has them, after its question's `id` and `question`."""

@@ -11,8 +11,21 @@ from typing import Annotated, Any
 import typer
 
 import qajax
-from qajax.cli import ask, calibrate, check, evaluate, export, generate, params, predict, serve, sweep, text, train
-from qajax.plugins import import_plugin
+from qajax.cli.commands import (
+    ask,
+    calibrate,
+    check,
+    evaluate,
+    export,
+    generate,
+    params,
+    predict,
+    serve,
+    sweep,
+    text,
+    train,
+)
+from qajax.plugins.registry import import_plugin
 from qajax.runtime.memory import keep_freed_memory
 
 app = typer.Typer(

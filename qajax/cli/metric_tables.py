@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from qajax.metrics.names import METRICS, Metric
-from qajax.terminal import columns
+from qajax.terminal.text import columns
 
 
 def metrics_table(metrics: Mapping[str, Any]) -> str:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from qajax.errors import QajaxError
-from qajax.files import local_path
-from qajax.outputs import check_writable
+from qajax.files.reading import local_path
+from qajax.files.writing import check_writable
 
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A run folder, an export, a Hugging Face folder or a Hub name.")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from qajax.terminal import printable
+from qajax.terminal.text import printable
 
 log = logging.getLogger(__name__)
 

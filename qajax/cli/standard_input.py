@@ -3,7 +3,7 @@
 import sys
 
 from qajax.errors import QajaxError
-from qajax.files import size_limit
+from qajax.files.reading import size_limit
 
 NAME = "standard input"
 

@@ -1,1 +1,1 @@
-"""Extracts text from users' documents, cuts it into passages, and ranks the passages for a question."""
+"""Extracts text from users' documents, and cuts it into passages."""

@@ -15,7 +15,7 @@ from qajax.documents.formats.pdf import pdf_document
 from qajax.documents.formats.rtf import rtf_text
 from qajax.documents.formats.word import word_document
 from qajax.errors import QajaxError, first_few
-from qajax.files import decode_text, head_of, read_bytes, size_limit, too_large, unpacked
+from qajax.files.reading import decode_text, head_of, read_bytes, size_limit, too_large, unpacked
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import yaml
 
 from qajax.errors import QajaxError
-from qajax.files import read_text
+from qajax.files.reading import read_text
 from qajax.huggingface.hub import CARD_FILE, Snapshot
 
 _FRONT_MATTER = re.compile(r"\s*---\s*\n(.{0,100000}?)\n---", re.DOTALL)

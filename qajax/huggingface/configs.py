@@ -5,7 +5,7 @@ from typing import Any
 
 from qajax.data.batching.windows import WindowConfig
 from qajax.errors import QajaxError, fault_list, quoted
-from qajax.files import read_json
+from qajax.files.reading import read_json
 from qajax.huggingface.families import FAMILIES
 from qajax.huggingface.families.family import ACTIVATIONS, Family, HubConfig
 from qajax.huggingface.hub import Snapshot

@@ -10,7 +10,7 @@ from qajax.config import validate
 from qajax.data.tokenizers.bpe import BytePairTokenizer, BytePairVariant
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE
 from qajax.errors import QajaxError, fault_list, first_line, quoted
-from qajax.files import read_json, read_text
+from qajax.files.reading import read_json, read_text
 from qajax.huggingface.configs import DECODER_TYPES
 from qajax.huggingface.families.family import ACTIVATIONS
 from qajax.huggingface.hub import Snapshot, read_tensors

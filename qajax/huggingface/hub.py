@@ -13,10 +13,10 @@ import safetensors
 import safetensors.numpy
 
 from qajax.errors import QajaxError, first_line, whole_message
-from qajax.files import cache_folder, local_path, read_json, read_text
+from qajax.files.reading import cache_folder, local_path, read_json, read_text
+from qajax.files.writing import write_text
 from qajax.huggingface.tokenizer import TOKENIZER_FILES
-from qajax.outputs import write_text
-from qajax.progress_bars import hiding_download_bars
+from qajax.terminal.progress_bars import hiding_download_bars
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from qajax.checksums import checksums_of
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer, tokenizer_from
 from qajax.errors import QajaxError, first_line, quoted
-from qajax.files import cache_folder, read_bytes, read_json, read_text
-from qajax.outputs import write_json, write_text
+from qajax.files.checksums import checksums_of
+from qajax.files.reading import cache_folder, read_bytes, read_json, read_text
+from qajax.files.writing import write_json, write_text
 
 _VOCABULARIES = (
     TOKENIZER_FILE,

@@ -10,10 +10,10 @@ import safetensors.numpy
 import tokenizers
 
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer
+from qajax.files.writing import write_json
 from qajax.huggingface.families import FAMILIES
 from qajax.huggingface.families.family import HubConfig
 from qajax.models.encoders.encoder import EncoderConfig
-from qajax.outputs import write_json
 from qajax.params import Params, by_path
 
 FILES = ("model.safetensors", "config.json", TOKENIZER_FILE, "tokenizer_config.json")

@@ -1,1 +1,1 @@
-"""Uses trained models to answer questions, classify and generate text, and scores and calibrates them."""
+"""Uses trained models to answer questions, classify and generate text, and scores them."""

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from operator import itemgetter
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from qajax.documents.document import Document, Skipped
-from qajax.documents.passages import Passage, sentence_in
+from qajax.documents.document import Skipped
+from qajax.documents.passages import sentence_in
 from qajax.inference.candidates import PlacedSpan, different_answers
 from qajax.metrics.calibration import ConfidenceCurve
+from qajax.retrieval.excerpts import Excerpt
 from qajax.tasks.span_qa.evidence import evidence, margin_over_null
 from qajax.tasks.span_qa.prediction import Prediction, Span
 from qajax.tasks.span_qa.scoring import finite_score
@@ -122,29 +123,6 @@ def _candidate(span: PlacedSpan, confidence: float) -> Candidate:
     document, start, end = span.document, span.start, span.end
     place = document.source, document.page_at(start), sentence_in(document, start, end)
     return Candidate(span.text, start, end, span.score, *place, confidence)
-
-
-class Excerpt(NamedTuple):
-    """A piece of a document, with its text in the form that a model is given."""
-
-    document: Document
-    text: str
-    offsets: Sequence[int]
-    """The offset in the document of each character of `text`."""
-    penalty: float = 0.0
-    """What is added to the model's no-answer score for it, because a ranker doubts that it is relevant."""
-
-    @classmethod
-    def whole(cls, text: str) -> Self:
-        return cls.of_document(Document(text))
-
-    @classmethod
-    def of_document(cls, document: Document) -> Self:
-        return cls(document, document.text, range(len(document.text)))
-
-    @classmethod
-    def of(cls, passage: Passage) -> Self:
-        return cls(passage.document, *passage.tidied())
 
 
 def rank_spans(

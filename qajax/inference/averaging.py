@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from qajax.checksums import checksums_of
 from qajax.config import flatten
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, first_few, quoted
-from qajax.files import PathLike, local_path
+from qajax.files.checksums import checksums_of
+from qajax.files.reading import PathLike, local_path
 from qajax.inference.predictors import training_paragraphs
 from qajax.kinds import kind_of
 from qajax.model import Model

@@ -7,7 +7,7 @@ from qajax.data.sentences.examples import ExampleSet
 from qajax.data.sentences.sources import read_examples
 from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.errors import QajaxError, quoted
-from qajax.files import PathLike
+from qajax.files.reading import PathLike
 from qajax.kinds import kind_of
 from qajax.model import Model, build_module
 from qajax.recipe import load_config

@@ -5,9 +5,9 @@ from itertools import cycle
 from pathlib import Path
 
 from qajax.errors import QajaxError
+from qajax.files.writing import atomic_write
 from qajax.inference.paragraph_curve import ParagraphCurve
-from qajax.outputs import atomic_write
-from qajax.terminal import printable
+from qajax.terminal.text import printable
 
 _FORMATS = (".png", ".svg", ".pdf")
 

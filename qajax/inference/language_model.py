@@ -12,7 +12,7 @@ from qajax.config import Config, validate
 from qajax.data.corpus.sources import open_corpus
 from qajax.data.formats.in_memory import DataSource
 from qajax.data.tokenizers.bpe import BytePairTokenizer
-from qajax.files import PathLike
+from qajax.files.reading import PathLike
 from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.models.gpt import GPT

@@ -12,20 +12,21 @@ from qajax.data.formats.in_memory import DataSource
 from qajax.data.qa.overlap import count_trained_on
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.sources import read_questions
-from qajax.documents.collection import Collection, warm_up_search
 from qajax.ensemble import Ensemble, as_one
 from qajax.errors import QajaxError, fault_list, quoted
-from qajax.files import PathLike
-from qajax.inference.answers import AbstentionRule, Answer, Excerpt
+from qajax.files.reading import PathLike
+from qajax.inference.answers import AbstentionRule, Answer
 from qajax.inference.paragraph_curve import ParagraphCurve, paragraph_curve
 from qajax.inference.predictors import make_predictor, training_paragraphs
 from qajax.inference.question_lengths import length_faults, refuse_long_questions
 from qajax.inference.reading import Asked, read_contexts, read_in_turn
 from qajax.inference.reasons import DeclineReasons
-from qajax.inference.retrieval import Retriever
-from qajax.inference.texts import Texts, as_collection
 from qajax.metrics.calibration import Level
 from qajax.model import Model
+from qajax.retrieval.collection import Collection, warm_up_search
+from qajax.retrieval.excerpts import Excerpt
+from qajax.retrieval.reranked import Retriever
+from qajax.retrieval.texts import Texts, as_collection
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
 from qajax.storage.loading import Source, load_trained

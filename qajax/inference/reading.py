@@ -4,10 +4,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import islice
 
 from qajax.data.qa.questions import Question, QuestionSet
-from qajax.inference.answers import Excerpt, RankedSpans, rank_spans
-from qajax.progress import ProgressReporter, on_progress
+from qajax.inference.answers import RankedSpans, rank_spans
+from qajax.retrieval.excerpts import Excerpt
 from qajax.runtime.hardware import on_cpu
 from qajax.tasks.span_qa.prediction import Predictor
+from qajax.terminal.progress import ProgressReporter, on_progress
 
 # Many questions at once fill large batches. On a CPU those are slow to compile, and only a long list repays that.
 _QUESTIONS_AT_ONCE, _LONG_LIST = 64, 500

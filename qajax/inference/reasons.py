@@ -5,11 +5,11 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from qajax.data.tokenizers.tokens import Tokenizer
-from qajax.documents.collection import Collection
 from qajax.documents.document import Document
 from qajax.documents.language import foreign_language, is_foreign_question
 from qajax.errors import first_few
-from qajax.inference.answers import Excerpt
+from qajax.retrieval.collection import Collection
+from qajax.retrieval.excerpts import Excerpt
 
 MULTILINGUAL_MODEL = "deepset/xlm-roberta-base-squad2"
 

@@ -8,7 +8,7 @@ from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.sentinels import is_sentinel
 from qajax.data.qa.sources import read_questions
 from qajax.errors import QajaxError, first_few
-from qajax.files import PathLike
+from qajax.files.reading import PathLike
 from qajax.metrics import squad
 
 log = logging.getLogger(__name__)

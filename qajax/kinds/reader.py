@@ -17,7 +17,7 @@ from qajax.data.qa.splits import expected_unanswerable_rate, load_splits
 from qajax.data.splits import Splits
 from qajax.data.tokenizers.tokens import ReaderBatch, Tokenizer
 from qajax.errors import QajaxError, first_few
-from qajax.files import local_path
+from qajax.files.reading import local_path
 from qajax.kinds.kind import Kind
 from qajax.metrics.threshold import from_json
 from qajax.model import Model, build_module

@@ -23,7 +23,7 @@ from qajax.runtime.memory import without_cycle_collection
 from qajax.runtime.nvidia import why_gpu_is_unused
 from qajax.surgery import apply_surgery, recipe_key
 from qajax.tasks.reporting import ReportingTask
-from qajax.terminal import columns
+from qajax.terminal.text import columns
 from qajax.training.metric_log import require_tensorboard
 from qajax.training.optimizer import check_optimizer, rate_factors, warn_of_misfit_rate
 

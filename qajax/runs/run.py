@@ -13,10 +13,10 @@ import jax
 
 from qajax.config import covers
 from qajax.errors import QajaxError, first_few
-from qajax.files import PathLike, local_path, read_json
+from qajax.files.reading import PathLike, local_path, read_json
+from qajax.files.writing import check_renames, write_json, write_json_lines
 from qajax.kinds import kind_of
 from qajax.model import Model
-from qajax.outputs import check_renames, write_json, write_json_lines
 from qajax.recipe import Recipe, load_config
 from qajax.runs import run_folder
 from qajax.runs.plan import Plan, describe, make_plan

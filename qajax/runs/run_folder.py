@@ -7,7 +7,7 @@ from qajax.checkpoint import Checkpoints
 from qajax.config import Config, covers, flatten
 from qajax.data.batching.label_limits import LABEL_KEYS
 from qajax.errors import QajaxError, first_few
-from qajax.files import local_path
+from qajax.files.reading import local_path
 from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.params import fingerprint

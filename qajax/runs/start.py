@@ -7,7 +7,7 @@ from typing import Any, overload
 from qajax.config import without_keys
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError
-from qajax.files import PathLike, local_path
+from qajax.files.reading import PathLike, local_path
 from qajax.huggingface.hub import fetch, read_tensors
 from qajax.kinds import kind_of
 from qajax.model import Model

@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-from qajax.files import cache_folder
+from qajax.files.reading import cache_folder
 from qajax.runtime import hosts
 
 log = logging.getLogger(__name__)

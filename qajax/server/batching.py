@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from qajax.data.batching.windows import Windows
 from qajax.errors import QajaxError
-from qajax.inference.ranker import Step
+from qajax.retrieval.ranker import Step
 from qajax.runtime.memory import release_if_crowded
 from qajax.tasks.span_qa.decoding import WindowLogits
 from qajax.tasks.span_qa.predictor import ModelPredictor

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from qajax.config import Config
-from qajax.inference.pipeline_arguments import PipelineParameters
+from qajax.pipelines.arguments import PipelineParameters
 
 MOST_BYTES = 1_000_000
 MOST_KEYS = 100

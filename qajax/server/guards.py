@@ -12,7 +12,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.requests import ClientDisconnect
 
 from qajax.errors import QajaxError, quoted
-from qajax.files import decode_text, json_fault, parse_json
+from qajax.files.reading import decode_text, json_fault, parse_json
 from qajax.server.bodies import MOST_BYTES, MOST_KEYS
 
 Guard = Callable[..., Awaitable[None]]

@@ -7,12 +7,12 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from qajax.documents.collection import Collection, warm_up_search
 from qajax.errors import QajaxError
-from qajax.inference.pipeline import Pipeline, window_config
-from qajax.inference.pipeline_arguments import as_question
 from qajax.inference.predictors import joined
 from qajax.inference.reader import Reader, passage_limit
+from qajax.pipelines.arguments import as_question
+from qajax.pipelines.question_answering import Pipeline, window_config
+from qajax.retrieval.collection import Collection, warm_up_search
 from qajax.server.batching import Batcher
 from qajax.server.bodies import AskRequest, InferenceRequest, Parameters
 from qajax.server.sizes import Reading, longest_texts, refuse_too_large

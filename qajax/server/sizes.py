@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from qajax.data.batching.windows import WindowConfig, token_ranges
 from qajax.data.tokenizers.tokens import Tokenizer
-from qajax.documents.collection import Collection
 from qajax.errors import QajaxError
+from qajax.retrieval.collection import Collection
 from qajax.server.batching import stop_if
 from qajax.server.bodies import MOST_TOKENS, MOST_WINDOWS
 

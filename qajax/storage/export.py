@@ -13,16 +13,16 @@ import numpy as np
 from safetensors import SafetensorError
 
 from qajax.checkpoint import save_tree
-from qajax.checksums import checksums_of
 from qajax.config import flatten
 from qajax.data.formats.in_memory import ROWS_PREFIX
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, first_line, quoted
-from qajax.files import PathLike, local_path
+from qajax.files.checksums import checksums_of
+from qajax.files.reading import PathLike, local_path
+from qajax.files.writing import write_json
 from qajax.kinds import kind_of
 from qajax.metrics.threshold import to_json
 from qajax.model import Model, build_module
-from qajax.outputs import write_json
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
 from qajax.storage import transformers_export

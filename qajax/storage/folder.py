@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from qajax.checksums import checksums_of
 from qajax.config import read_yaml, to_yaml, validate, without_keys
 from qajax.errors import QajaxError, quoted
+from qajax.files.checksums import checksums_of
+from qajax.files.writing import check_writable, locking, write_json, write_text
 from qajax.kinds import KINDS, kind_of
 from qajax.model import Model
-from qajax.outputs import check_writable, locking, write_json, write_text
 from qajax.recipe import PLUGINS, Recipe, unchecked_model
 from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_VERSION, OLD_DATA_DEFAULTS, RUN_MANIFEST, read_manifest
 from qajax.storage.trained_on import TRAINED_ON_FILE, write_trained_on

@@ -8,7 +8,7 @@ from typing import Any
 from qajax.data.qa.overlap import unrecorded
 from qajax.ensemble import Ensemble, as_one
 from qajax.errors import QajaxError, quoted
-from qajax.files import PathLike, local_path
+from qajax.files.reading import PathLike, local_path
 from qajax.huggingface.hub import Snapshot, Token, fetch
 from qajax.kinds import kind_of
 from qajax.model import Model

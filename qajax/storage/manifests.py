@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from qajax.checksums import verify
 from qajax.config import Config, validate, without_keys
 from qajax.errors import QajaxError, quoted
-from qajax.files import read_json
+from qajax.files.checksums import verify
+from qajax.files.reading import read_json
 from qajax.metrics.calibration import Calibration, Level
 
 FORMAT_VERSION = 3

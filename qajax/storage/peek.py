@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from qajax.config import read_yaml
 from qajax.errors import QajaxError
-from qajax.files import local_path
+from qajax.files.reading import local_path
 from qajax.huggingface.configs import recipe_values
 from qajax.huggingface.hub import Snapshot, fetch
 from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections, refuse_ensemble

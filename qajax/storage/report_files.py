@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from qajax.checksums import checksums_of
 from qajax.errors import QajaxError
-from qajax.files import read_json
-from qajax.outputs import write_json, write_text
+from qajax.files.checksums import checksums_of
+from qajax.files.reading import read_json
+from qajax.files.writing import write_json, write_text
 
 PAGE, MARKDOWN, SHEET = _FILES = ("report.html", "report.md", "report.csv")
 

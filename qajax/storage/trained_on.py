@@ -14,8 +14,8 @@ from typing import Any
 
 from qajax.data.qa.overlap import unrecorded, unrecorded_paragraphs
 from qajax.errors import QajaxError
-from qajax.files import cache_folder, read_json
-from qajax.outputs import write_json
+from qajax.files.reading import cache_folder, read_json
+from qajax.files.writing import write_json
 
 log = logging.getLogger(__name__)
 

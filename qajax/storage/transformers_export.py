@@ -5,15 +5,15 @@ from pathlib import Path
 
 import yaml
 
-from qajax.checksums import checksums_of
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE
 from qajax.errors import QajaxError
-from qajax.files import local_path, read_json
+from qajax.files.checksums import checksums_of
+from qajax.files.reading import local_path, read_json
+from qajax.files.writing import write_json, write_text
 from qajax.huggingface import writing
 from qajax.kinds import kind_of
 from qajax.metrics.threshold import to_json
 from qajax.model import Model
-from qajax.outputs import write_json, write_text
 from qajax.storage.manifests import FORMAT_VERSION, SETTINGS_FILE
 from qajax.storage.trained_on import TRAINED_ON_FILE, keep_at_home
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from qajax.errors import QajaxError, quoted
-from qajax.files import PathLike
+from qajax.files.reading import PathLike
 from qajax.metrics.names import METRICS, Metric
 from qajax.metrics.paired import Difference, paired_difference
 from qajax.runs.run import Run

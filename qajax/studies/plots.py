@@ -16,7 +16,7 @@ from qajax.metrics.names import METRICS
 from qajax.recipe import Recipe
 from qajax.studies.breakdown import f1_at
 from qajax.studies.records import Records, RunRecord
-from qajax.terminal import printable
+from qajax.terminal.text import printable
 
 Line = Iterable[tuple[float, float]]
 Lines = Mapping[str, Sequence[Line]]

@@ -10,7 +10,7 @@ from typing import Any
 
 from qajax.config import read_yaml, validate
 from qajax.errors import QajaxError
-from qajax.files import PathLike, local_path, read_json, read_text
+from qajax.files.reading import PathLike, local_path, read_json, read_text
 from qajax.metrics import names, squad
 from qajax.runs.run import Run
 from qajax.runs.run_folder import PREDICTIONS, RESULT

@@ -9,8 +9,8 @@ import jinja2
 
 from qajax.data.splits import describe_size
 from qajax.errors import QajaxError
-from qajax.files import PathLike, local_path
-from qajax.spreadsheets import as_csv
+from qajax.files.reading import PathLike, local_path
+from qajax.files.spreadsheets import as_csv
 from qajax.storage.manifests import EXPORT_MANIFEST, read_calibrations
 from qajax.storage.report_files import MARKDOWN, PAGE, SHEET, write_report
 from qajax.studies import breakdown, summary
@@ -19,7 +19,7 @@ from qajax.studies.plots import Lines, confidence_plots, plots
 from qajax.studies.records import JsonObject, Records, read_folder
 from qajax.studies.study import StudyManifest
 from qajax.studies.tables import as_markdown, markdown_text
-from qajax.terminal import printable
+from qajax.terminal.text import printable
 
 _MISTAKES_OF_A_KIND = 3
 

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from qajax.config import Config, apply_overrides, flatten, read_yaml, validate
 from qajax.errors import QajaxError, quoted
-from qajax.files import PathLike
+from qajax.files.reading import PathLike
 from qajax.kinds import kind_of
 from qajax.recipe import Recipe, check_registered, find_file, unchecked_model
 

@@ -4,13 +4,13 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
+from qajax.files.spreadsheets import Number
 from qajax.metrics.names import METRICS, Metric
 from qajax.metrics.paired import Difference
-from qajax.spreadsheets import Number
 from qajax.studies import change_tables
 from qajax.studies.changes import Changes
 from qajax.studies.tables import Table, as_plain_text, number
-from qajax.terminal import printable
+from qajax.terminal.text import printable
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import jax
 
 from qajax.errors import QajaxError, first_few, first_line
-from qajax.files import PathLike, local_path
+from qajax.files.reading import PathLike, local_path
+from qajax.files.writing import write_json, write_text
 from qajax.kinds import kind_of
-from qajax.outputs import write_json, write_text
 from qajax.recipe import Recipe, load_config
 from qajax.runs import run_folder
 from qajax.runs.run import prepare, train

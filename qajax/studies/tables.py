@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
-from qajax.spreadsheets import Number
-from qajax.terminal import columns, printable
+from qajax.files.spreadsheets import Number
+from qajax.terminal.text import columns, printable
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])")
 

@@ -9,8 +9,8 @@ from jaxtyping import Array
 
 from qajax.errors import DivergedError
 from qajax.params import Params
-from qajax.progress import ProgressReporter
 from qajax.runtime.memory import release_if_crowded
+from qajax.terminal.progress import ProgressReporter
 from qajax.training.devices import default_rows_per_device, pmap_over_rows, replicate
 from qajax.training.task import Batch
 

@@ -16,11 +16,11 @@ from pydantic import PositiveFloat, PositiveInt
 from qajax.config import Config
 from qajax.errors import DivergedError
 from qajax.params import Params
-from qajax.progress import ProgressReporter
 from qajax.runtime import hosts
 from qajax.runtime.hardware import Precision
 from qajax.runtime.memory import release_if_crowded
 from qajax.runtime.signals import Cancelled, StopRequest, deferring_stops
+from qajax.terminal.progress import ProgressReporter
 from qajax.training.choice import Rival, choose_checkpoint
 from qajax.training.devices import calls_ahead, replicate, shard_batch, unreplicate
 from qajax.training.metric_log import MetricLog

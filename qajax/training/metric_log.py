@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qajax.errors import QajaxError
-from qajax.outputs import write_json_lines, writing
+from qajax.files.writing import write_json_lines, writing
 from qajax.runtime import hosts
 
 log = logging.getLogger(__name__)

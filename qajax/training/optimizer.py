@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from qajax.config import Config, Options, Patterns
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.params import Params, by_path, from_paths, layers_from_top, select
-from qajax.plugins import Registry, takes
+from qajax.plugins.registry import Registry, takes
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qajax import QajaxError
-from qajax.documents.collection import Collection
 from qajax.documents.document import Document, Skipped
-from qajax.documents.folders import read_documents
 from qajax.documents.passages import Passage, cut_passages, sentence_in
+from qajax.retrieval.collection import Collection
+from qajax.retrieval.folders import read_documents
 
 PIECES = [
     "word ",

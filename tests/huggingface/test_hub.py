@@ -14,9 +14,9 @@ from huggingface_hub._tree_cache import TreeCacheEntry, write_tree_cache
 import qajax
 from qajax.huggingface.cards import learned_to_abstain
 from qajax.huggingface.hub import Snapshot, fetch
-from qajax.inference.pipeline import DEFAULT_MODEL as PIPELINE_MODEL
 from qajax.inference.reader import DEFAULT_MODEL
-from qajax.inference.retrieval import DEFAULT_RERANKING
+from qajax.pipelines.question_answering import DEFAULT_MODEL as PIPELINE_MODEL
+from qajax.retrieval.reranked import DEFAULT_RERANKING
 from qajax.runs.run import prepare
 
 COMMIT = "c" * 40

@@ -4,9 +4,10 @@ import re
 
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.documents.document import Document
-from qajax.inference.answers import AbstentionRule, Excerpt
+from qajax.inference.answers import AbstentionRule
 from qajax.inference.candidates import PlacedSpan, different_answers
 from qajax.inference.reading import read_contexts, read_excerpts, read_in_turn
+from qajax.retrieval.excerpts import Excerpt
 from qajax.tasks.span_qa.prediction import Prediction, Span
 
 

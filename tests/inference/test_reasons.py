@@ -12,8 +12,8 @@ import qajax
 from qajax.data.tokenizers.subwords import SubwordTokenizer
 from qajax.huggingface.hub import fetch_files
 from qajax.huggingface.tokenizer import read_tokenizer
-from qajax.inference.answers import Excerpt
 from qajax.inference.reasons import ENGLISH_PROBE, FOREIGN_PROBES, DeclineReasons, is_english_vocabulary
+from qajax.retrieval.excerpts import Excerpt
 
 ENGLISH = "The mill was built in 1841 by Ada Byrne, and it still stands on the bank of the river."
 FOREIGN = {

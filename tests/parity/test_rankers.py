@@ -5,8 +5,8 @@ import pytest
 import toy
 
 import qajax
-from qajax.inference.ranker import Ranker
-from qajax.inference.retrieval import DEFAULT_RERANKING
+from qajax.retrieval.ranker import Ranker
+from qajax.retrieval.reranked import DEFAULT_RERANKING
 
 SIZES = {"vocab_size": 128, "hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 24, "pad_token_id": 0}
 MILL = "The mill at Harrow was built in 1841 by John Harker, and it ground corn for the town until the canal closed."

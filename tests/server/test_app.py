@@ -17,8 +17,8 @@ import toy
 
 import qajax
 from qajax.data.tokenizers.subwords import SubwordTokenizer
-from qajax.inference import retrieval
-from qajax.inference.ranker import Ranker
+from qajax.retrieval import reranked as retrieval
+from qajax.retrieval.ranker import Ranker
 from qajax.server import batching, connections, guards, listening, sizes
 from qajax.server.batching import AbandonedError, Batcher
 from qajax.server.bodies import AskRequest, InferenceRequest

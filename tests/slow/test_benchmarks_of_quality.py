@@ -36,7 +36,7 @@ def test_calibration_and_documents(run, tmp_path, monkeypatch, capsys):
 def test_named_documents(run, tmp_path, monkeypatch, capsys):
     reader = qajax.Reader.load(run.folder)
     monkeypatch.setattr(qajax.Reader, "load", lambda: reader)
-    monkeypatch.setattr("qajax.inference.retrieval.is_english", lambda texts: False)  # No ranker is downloaded.
+    monkeypatch.setattr("qajax.retrieval.reranked.is_english", lambda texts: False)  # No ranker is downloaded.
     squad = toy.write_squad(tmp_path / "d.json", toy.shop_questions(20, first=100))
     for layout in ("articles", "paragraphs"):
         table = output("named_documents", [layout, squad, "--penalties", 0], monkeypatch, capsys)

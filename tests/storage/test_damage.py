@@ -9,7 +9,7 @@ import pytest
 
 import qajax
 from qajax import QajaxError
-from qajax.outputs import write_json
+from qajax.files.writing import write_json
 from qajax.params import fingerprint
 from qajax.storage.folder import locked
 from qajax.storage.loading import load_trained

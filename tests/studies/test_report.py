@@ -12,7 +12,7 @@ from made_up_runs import HOSTILE, Page, write_run
 
 import qajax
 from qajax import QajaxError
-from qajax.spreadsheets import as_csv
+from qajax.files.spreadsheets import as_csv
 from qajax.studies import breakdown
 from qajax.studies.tables import Table, as_markdown, number
 

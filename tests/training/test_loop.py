@@ -13,8 +13,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from qajax.checkpoint import Checkpoints, CheckpointWriter
 from qajax.errors import DivergedError
-from qajax.progress_bars import show_progress
 from qajax.runtime.signals import exiting_on_sigterm
+from qajax.terminal.progress_bars import show_progress
 from qajax.training.loop import TrainConfig, fit
 from qajax.training.optimizer import OptimizerConfig
 from qajax.training.task import LossSum, Validation

@@ -18,7 +18,7 @@ from qajax.config import Config
 from qajax.data.formats.in_memory import DataSource, LoadedRows, open_table, source_name
 from qajax.data.splits import DataConfig, Splits
 from qajax.errors import QajaxError, first_few, quoted
-from qajax.files import GZIP_MAGIC, encoding_of, files_under, head_of, is_binary, local_path
+from qajax.files.reading import GZIP_MAGIC, encoding_of, files_under, head_of, is_binary, local_path
 
 log = logging.getLogger(__name__)
 

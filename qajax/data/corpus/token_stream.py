@@ -11,8 +11,8 @@ from jaxtyping import Int
 
 from qajax.data.corpus.sources import Corpus
 from qajax.data.tokenizers.bpe import BytePairTokenizer
-from qajax.files import cache_folder
-from qajax.outputs import atomic_write
+from qajax.files.reading import cache_folder
+from qajax.files.writing import atomic_write
 
 log = logging.getLogger(__name__)
 

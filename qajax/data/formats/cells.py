@@ -6,7 +6,7 @@ import re
 import warnings
 from typing import Any
 
-from qajax.files import parse_json
+from qajax.files.reading import parse_json
 
 NO_VALUE = ("", "nan", "none", "null", "na", "n/a", "-")
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from qajax.errors import QajaxError, whole_message
-from qajax.progress_bars import hiding_download_bars
+from qajax.terminal.progress_bars import hiding_download_bars
 
 _SPEC = re.compile(r"hf:(?P<name>[^:]+)(?::(?P<config>[^:\[]+))?:(?P<split>[^:@\[]+(\[.*\])?)(?:@(?P<revision>.+))?")
 

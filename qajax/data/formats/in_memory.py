@@ -17,7 +17,7 @@ import numpy as np
 from qajax.data.formats.hub import hub_table
 from qajax.data.formats.tables import Record
 from qajax.errors import QajaxError, first_few, first_line, quoted
-from qajax.files import PathLike
+from qajax.files.reading import PathLike
 
 ROWS_PREFIX = "memory:"
 _UNNAMED = "the given rows"

@@ -8,7 +8,7 @@ from qajax.data.formats.markdown_tables import is_markdown, markdown_records
 from qajax.data.formats.tables import PARQUET_MAGIC, HeaderFinder, Record, parquet_records, table_records
 from qajax.data.formats.workbooks import workbook_records
 from qajax.errors import QajaxError, quoted
-from qajax.files import OLD_OFFICE_MAGIC, ZIP_MAGIC, decode_text, json_fault, parse_json, wrapped_json_fault
+from qajax.files.reading import OLD_OFFICE_MAGIC, ZIP_MAGIC, decode_text, json_fault, parse_json, wrapped_json_fault
 
 
 def records_in(content: bytes, name: str, find_header: HeaderFinder, wanted_columns: str) -> Iterable[Record]:

@@ -8,7 +8,7 @@ from itertools import accumulate, islice
 from typing import Any, NamedTuple, Protocol
 
 from qajax.errors import QajaxError, first_line
-from qajax.files import size_limit, too_large
+from qajax.files.reading import size_limit, too_large
 
 PARQUET_MAGIC = b"PAR1"
 LINES_SEARCHED = 100

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 from qajax.data.formats.number_formats import as_shown
 from qajax.data.formats.tables import LINES_SEARCHED, HeaderFinder, Record, records_of
 from qajax.errors import QajaxError, first_few, first_line, quoted
-from qajax.files import size_limit, too_large
+from qajax.files.reading import size_limit, too_large
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from qajax.data.formats.columns import plain_name
 from qajax.data.formats.records import records_in
 from qajax.data.formats.tables import Header, Record, possible_headers
 from qajax.errors import QajaxError, fault_list, first_few, quoted
-from qajax.files import PathLike, read_bytes
+from qajax.files.reading import PathLike, read_bytes
 
 _IDS = ("id", "qid", "questionid", "qasid")
 

@@ -11,11 +11,11 @@ from qajax.data.formats.cells import as_text
 from qajax.data.formats.columns import RowError, plain_name
 from qajax.data.formats.records import records_in
 from qajax.data.formats.tables import PARQUET_MAGIC, Header, Record, possible_headers
-from qajax.data.qa.field_names import known_keys
-from qajax.data.qa.layouts import rows_in
-from qajax.data.qa.rows import QuestionRow
+from qajax.data.qa.parsing.field_names import known_keys
+from qajax.data.qa.parsing.layouts import rows_in
+from qajax.data.qa.parsing.rows import QuestionRow
 from qajax.errors import QajaxError, fault_list
-from qajax.files import HEAD_BYTES, ZIP_MAGIC, decode_text, is_binary, parse_json, suffix_of, wrapped_json_fault
+from qajax.files.reading import HEAD_BYTES, ZIP_MAGIC, decode_text, is_binary, parse_json, suffix_of, wrapped_json_fault
 
 _STRUCTURED, _TABLES, _JSON_LINES = (".json", ".xls", ".xlsx", ".parquet"), (".csv", ".tsv"), (".jsonl", ".ndjson")
 _JSON = re.compile(r"""\s*(\{\s*["'}]|\[\s*["'{\[\]])""")

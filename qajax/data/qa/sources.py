@@ -9,13 +9,13 @@ from qajax.data.formats.columns import RowError, plain_name
 from qajax.data.formats.in_memory import DataSource, open_table, source_name
 from qajax.data.formats.records import records_in
 from qajax.data.formats.tables import Header, Record, possible_headers
-from qajax.data.qa.field_names import known_keys
-from qajax.data.qa.layouts import rows_in, with_contexts_settled
+from qajax.data.qa.parsing.field_names import known_keys
+from qajax.data.qa.parsing.layouts import rows_in, with_contexts_settled
+from qajax.data.qa.parsing.rows import QuestionRow, collect
+from qajax.data.qa.parsing.tool_labels import with_tasks_read
 from qajax.data.qa.questions import QuestionSet
-from qajax.data.qa.rows import QuestionRow, collect
-from qajax.data.qa.tool_labels import with_tasks_read
 from qajax.errors import QajaxError, fault_list, first_few
-from qajax.files import read_bytes
+from qajax.files.reading import read_bytes
 from qajax.runtime.memory import without_cycle_collection
 
 log = logging.getLogger(__name__)

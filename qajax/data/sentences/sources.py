@@ -18,7 +18,7 @@ from qajax.data.formats.records import records_in
 from qajax.data.formats.tables import Header, Record, possible_headers
 from qajax.data.sentences.examples import Example, ExampleSet
 from qajax.errors import QajaxError, first_few, quoted
-from qajax.files import decode_text, encoding_of, read_bytes
+from qajax.files.reading import decode_text, encoding_of, read_bytes
 
 _ID_COLUMNS = ("id", "idx", "index")
 _COPA = re.compile(r"\s*(<[?!][^>]*>\s*)*<copa-corpus")

@@ -14,7 +14,7 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, trainers
 
 from qajax.config import Config
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE, without_lone_surrogates
-from qajax.outputs import write_text
+from qajax.files.writing import write_text
 
 log = logging.getLogger(__name__)
 

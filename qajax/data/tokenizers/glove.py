@@ -11,9 +11,9 @@ from jaxtyping import Float
 
 from qajax.data.tokenizers.glove_text import parse_vectors
 from qajax.errors import QajaxError, first_line, whole_message
-from qajax.files import cache_folder, local_path, read_json
-from qajax.outputs import atomic_write, write_json
-from qajax.progress_bars import hiding_download_bars
+from qajax.files.reading import cache_folder, local_path, read_json
+from qajax.files.writing import atomic_write, write_json
+from qajax.terminal.progress_bars import hiding_download_bars
 
 log = logging.getLogger(__name__)
 

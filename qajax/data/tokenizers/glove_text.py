@@ -20,7 +20,7 @@ import numpy as np
 from jaxtyping import Float
 
 from qajax.errors import QajaxError, first_few, first_line, quoted
-from qajax.files import GZIP_MAGIC, encoding_of
+from qajax.files.reading import GZIP_MAGIC, encoding_of
 
 log = logging.getLogger(__name__)
 

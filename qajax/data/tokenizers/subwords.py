@@ -14,8 +14,8 @@ from qajax.data.batching.pair_batches import PairLayout
 from qajax.data.tokenizers.token_cache import cached_tokens
 from qajax.data.tokenizers.tokens import Tokens
 from qajax.errors import QajaxError, first_line
-from qajax.files import PathLike, read_text
-from qajax.outputs import write_text
+from qajax.files.reading import PathLike, read_text
+from qajax.files.writing import write_text
 
 TOKENIZER_FILE = "tokenizer.json"
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from qajax.data.tokenizers.tokens import Tokens
 from qajax.errors import QajaxError
-from qajax.files import cache_folder
-from qajax.outputs import atomic_write
+from qajax.files.reading import cache_folder
+from qajax.files.writing import atomic_write
 
 log = logging.getLogger(__name__)
 

@@ -21,8 +21,8 @@ from qajax.data.tokenizers.glove import VECTORS_FILE, WORDS_FILE, Glove, open_sa
 from qajax.data.tokenizers.tokens import Tokens
 from qajax.data.tokenizers.words import split_words
 from qajax.errors import QajaxError
-from qajax.files import read_json
-from qajax.outputs import write_json
+from qajax.files.reading import read_json
+from qajax.files.writing import write_json
 
 _LEARNED_FILE = "vocabulary.json"
 VOCABULARY_FILES = (_LEARNED_FILE, VECTORS_FILE, WORDS_FILE)

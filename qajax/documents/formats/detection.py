@@ -6,7 +6,7 @@ import zipfile
 from typing import Literal
 
 from qajax.errors import QajaxError, first_line
-from qajax.files import (
+from qajax.files.reading import (
     HEAD_BYTES,
     OLD_OFFICE_MAGIC,
     PDF_MAGIC,

@@ -14,7 +14,7 @@ from qajax.documents.formats.html import html_text
 from qajax.documents.formats.typography import plain
 from qajax.documents.passages import shown_text
 from qajax.errors import QajaxError, first_line, quoted
-from qajax.files import decode_text, encoding_of, suffix_of
+from qajax.files.reading import decode_text, encoding_of, suffix_of
 
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _NEXT_MESSAGE = re.compile(rb"(?:\A|(?<=\n))From \S+ +\w{3},? [^\n]*\d\d:\d\d[^\n]*\n(?=[\w-]+:)")

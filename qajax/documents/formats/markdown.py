@@ -9,7 +9,7 @@ import regex
 
 from qajax.documents.document import Document, Edit, Row, Skipped, Span, Table
 from qajax.documents.formats.typography import INVISIBLE, plain, shifted, spelled
-from qajax.files import suffix_of
+from qajax.files.reading import suffix_of
 
 _LINE_END = r"\r?\n(?![ \t]*\r?\n)"
 """Matches a line end that does not end a paragraph."""

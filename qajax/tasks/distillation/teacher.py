@@ -14,11 +14,11 @@ import safetensors.numpy
 from jaxtyping import Float
 
 from qajax.data.batching.windows import Windows
-from qajax.outputs import atomic_write
-from qajax.progress import ProgressReporter, on_progress
+from qajax.files.writing import atomic_write
 from qajax.runtime import hosts
 from qajax.tasks.distillation.targets import Target, averaged, carried
 from qajax.tasks.span_qa.prediction import Predictor
+from qajax.terminal.progress import ProgressReporter, on_progress
 
 log = logging.getLogger(__name__)
 

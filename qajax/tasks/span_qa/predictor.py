@@ -16,12 +16,12 @@ from qajax.data.tokenizers.tokens import InputRow, ReaderBatch, Tokenizer
 from qajax.errors import DivergedError
 from qajax.models.reader import ReaderOutput
 from qajax.params import Params
-from qajax.progress import ProgressReporter
 from qajax.runtime.memory import release_if_crowded
 from qajax.tasks.span_qa.decoding import DecodingConfig, WindowLogits, decode
 from qajax.tasks.span_qa.distributions import Distributions, window_distributions
 from qajax.tasks.span_qa.prediction import Prediction
 from qajax.tasks.span_qa.programs import Program, Programs
+from qajax.terminal.progress import ProgressReporter
 from qajax.training.devices import replicate
 
 ReadWindows = Callable[[Windows], Generator[WindowLogits, None, None]]

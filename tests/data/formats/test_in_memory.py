@@ -13,7 +13,7 @@ from qajax.data.corpus.sources import open_corpus
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import load_splits
 from qajax.data.sentences.sources import SentencesConfig, read_examples
-from qajax.files import local_path
+from qajax.files.reading import local_path
 from qajax.studies.study import read_study, variant_recipes
 
 QUESTIONS = toy.shop_questions(3)

@@ -16,7 +16,7 @@ from qajax.documents.formats.pdf.forms import BLANK_TO_FILL, filled_in, with_fie
 from qajax.documents.formats.pdf.lines import Fragment, Page, lines_of
 from qajax.documents.formats.typography import plain, with_lowered, with_raised
 from qajax.errors import QajaxError, first_line
-from qajax.files import PDF_MAGIC, size_limit, too_large
+from qajax.files.reading import PDF_MAGIC, size_limit, too_large
 
 _LOCK = threading.Lock()
 """PDFium must not be entered by two threads at once, even for different files."""

@@ -1,0 +1,1 @@
+"""Fits a reader's confidence and its cut-off to labelled questions."""

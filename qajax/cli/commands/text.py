@@ -1,0 +1,38 @@
+"""The `qajax text` command, which prints the text that qajax extracts from a file."""
+
+import os
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from qajax.cli import printing
+from qajax.cli.options import Json
+from qajax.cli.standard_input import NAME, read_standard_input
+from qajax.errors import QajaxError
+from qajax.files.reading import local_path
+
+
+def text(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A document, or - for standard input.")],
+    as_json: Json = False,
+) -> None:
+    """Print the text that `ask` reads in a file."""
+    from qajax.documents.extraction import document_from_bytes, read_document, warn_of
+    from qajax.documents.passages import shown_text
+
+    if file == "-":
+        document = document_from_bytes(read_standard_input(), NAME)
+    elif os.path.isfile(path := local_path(file)):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+        document = read_document(path)
+    else:
+        raise QajaxError(f"{path}: {'is not a regular file' if os.path.lexists(path) else 'no such file'}.")
+    warn_of(document.skipped, [document])
+    fields = {
+        "source": document.source,
+        "text": document.text,
+        "page_starts": list(document.page_starts),
+        "hidden": list(document.hidden),
+        "skipped": [asdict(each) for each in document.skipped],
+    }
+    printing.show(fields, shown_text(document).replace("\r\n", "\n").replace("\r", "\n").rstrip("\n"), as_json)

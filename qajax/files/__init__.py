@@ -1,0 +1,1 @@
+"""Reads, writes and verifies files, with errors that name the file."""

@@ -1,0 +1,1 @@
+"""Imports and registers users' own code, and fingerprints it."""

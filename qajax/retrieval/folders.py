@@ -1,0 +1,42 @@
+"""Reads every document in the files and folders that a user names, and tells of what could not be read."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from qajax.documents.document import Document, Skipped
+from qajax.documents.extraction import read_document, warn_of
+from qajax.errors import QajaxError, fault_list, first_few
+from qajax.files.reading import PathLike, files_under, local_path
+from qajax.retrieval.collection import Collection
+
+
+def read_documents(
+    paths: Sequence[PathLike], except_for: Sequence[PathLike] = (), also: Sequence[Document] = ()
+) -> Collection:
+    """Returns the given files and all files under the given folders, except those in `except_for`, and then `also`.
+
+    What cannot be read is warned of, and listed in the collection's `skipped`. If no document is left, one error gives
+    the causes instead.
+    """
+    roots = [local_path(path) for path in paths]
+    for root in roots:
+        if not os.path.exists(root):  # noqa: PTH110  (Path.exists raises on a name that is too long)
+            raise QajaxError(f"{root}: no such file or folder.")
+    documents: list[Document] = []
+    refused: dict[Path, QajaxError] = {}
+    seen = {os.path.realpath(local_path(path)) for path in except_for}
+    for path in (path for root in roots for path in files_under(root, seen, refused.__setitem__)):
+        try:
+            documents.append(read_document(path))
+        except QajaxError as error:
+            refused[path] = QajaxError(str(error))  # The error's traceback would keep the file's content in memory.
+    if not documents and not also:
+        given, causes = first_few([*map(str, roots)]) or "No path was given", [*map(str, refused.values())]
+        if len(causes) > 1:
+            raise QajaxError(fault_list(f"{given}: there is no document to read", causes))
+        raise QajaxError(causes[0] if causes else f"{given}: there is no document to read.")
+    skipped = [Skipped.of_error(str(path), error) for path, error in refused.items()]
+    collection = Collection([*documents, *also], skipped=skipped)
+    warn_of(collection.skipped, collection.documents)
+    return collection

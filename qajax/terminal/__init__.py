@@ -1,0 +1,1 @@
+"""Makes text safe to print, and reports and draws progress."""
