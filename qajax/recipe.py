@@ -1,4 +1,4 @@
-"""Defines, finds and loads recipes, which hold all the settings of a run. `docs/recipes.md` describes each key."""
+"""Defines, finds and loads recipes, which hold all the settings of a run."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -57,8 +57,8 @@ def register_model(name: str, module: type[nn.Module]) -> None:
     """Registers a Flax module class, so that recipes in this process can train it as `model.type: name`.
 
     The module is called as `(token_ids, segment_ids, is_token, train=...)`, and returns start logits, end logits and
-    the log-odds of no answer. `docs/surgery.md` has the full contract. No code is saved with a run, so register the
-    module again before you open one.
+    the log-odds of no answer. `docs/experiment/surgery.md` has the full contract. No code is saved with a run, so
+    register the module again before you open one.
     """
     check_name("register_model", name, MODELS.keys() - PLUGINS.keys())
     MODELS[name], PLUGINS[name] = config_class_for(name, module), origin(module)
@@ -91,7 +91,7 @@ class SurgeryConfig(Config):
 class Recipe(Config):
     """The validated, immutable settings of a run: its model, data, training and optimizer.
 
-    `load_config` makes a recipe from a shipped name or a YAML file. `docs/recipes.md` describes each key.
+    `load_config` makes a recipe from a shipped name or a YAML file.
     """
 
     description: str = ""

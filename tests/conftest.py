@@ -69,7 +69,7 @@ def glove_file(tmp_path_factory):
 def squad_folder():
     folder = Path(os.environ.get("QAJAX_DATA", "")) / "squad"
     if not os.environ.get("QAJAX_DATA"):
-        pytest.skip("needs real SQuAD: set QAJAX_DATA as docs/development.md describes")
+        pytest.skip("needs real SQuAD: set QAJAX_DATA as docs/development/index.md describes")
     return folder
 
 

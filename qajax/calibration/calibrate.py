@@ -76,7 +76,7 @@ def calibrate(
 
     The level "paragraph" is for a given context, and "document" for `Reader.ask` over many passages. At document level,
     the model reads at most `passages` passages, `ranker` is as for `Reader`, and the share `absent` of the questions
-    are asked without their own article. `docs/calibration.md` has the assumptions.
+    are asked without their own article. `docs/ask/calibration.md` has the assumptions.
     """
     given = dict(precision=precision, level=level, min_f1=min_f1, by=by, passages=passages, absent=absent)  # noqa: C408
     settings, data = validate(_Settings, given, "calibrate"), as_questions(data).require_labels()

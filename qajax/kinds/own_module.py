@@ -14,7 +14,7 @@ class OwnModuleKind(TransformerReaderKind):
     config_class = OwnModuleConfig
 
     def param_shapes(self, config: Recipe) -> Params:
-        """Returns the parameters' shapes, after checking the module against the contract in `docs/surgery.md`."""
+        """Returns the parameters' shapes, after checking the module against the manual's contract for it."""
         name, module, inputs = config.model.name, build_module(config), config.model.blank_inputs()
         output, variables = jax.eval_shape(lambda: module.init_with_output(jax.random.key(0), *inputs, train=False))
         found = jax.tree.map(lambda leaf: leaf.shape, output)

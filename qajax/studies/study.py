@@ -1,4 +1,4 @@
-"""Reads a study file and expands it into one recipe per variant. `docs/studies.md` describes each key."""
+"""Reads a study file and expands it into one recipe per variant. `docs/experiment/studies.md` describes each key."""
 
 import itertools
 import logging

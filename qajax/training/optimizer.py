@@ -51,7 +51,7 @@ def register_optimizer(name: str, optimizer: Callable[..., optax.GradientTransfo
     """Registers a function such as `optax.lion`, so that recipes in this process can name it as `optimizer.type`.
 
     It is called as `(learning_rate=schedule, **options)`, and returns any Optax transformation whose updates are to be
-    added to the parameters. `docs/ablations.md` has the contract.
+    added to the parameters. `docs/experiment/plugins.md` has the contract.
     """
     if not callable(optimizer) or not takes(optimizer, "learning_rate"):
         raise QajaxError(

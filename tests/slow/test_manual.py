@@ -17,7 +17,9 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 # The commands of the other two pages take hours of real data, or several hosts.
-PAGES = [page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if page.stem not in ("results", "accelerators")]
+PAGES = [
+    page for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")) if page.stem not in ("results", "accelerators")
+]
 
 
 def blocks(page, language):
@@ -109,7 +111,7 @@ def test_a_pages_commands_run_in_order(page, workspace, cli, checkpoint, run, wo
 def test_the_documents_pages_python_runs(workspace, run, monkeypatch, capsys):
     reader = qajax.Reader.load(run.folder)
     monkeypatch.setattr(qajax.Reader, "load", lambda: reader)
-    exec("".join(blocks(ROOT / "docs/documents.md", "python")), {})
+    exec("".join(blocks(ROOT / "docs/ask/documents.md", "python")), {})
     assert len(capsys.readouterr().out.splitlines()) == 2
 
 
@@ -117,15 +119,16 @@ def test_the_ablations_pages_python_runs(recipe, tmp_path, monkeypatch):
     load_config, short = qajax.load_config, qajax.load_config(recipe, {"train.max_steps": 4})
     monkeypatch.setattr(qajax, "load_config", lambda _, overrides: load_config(short, overrides), raising=False)
     monkeypatch.chdir(tmp_path)
-    exec("".join(blocks(ROOT / "docs/ablations.md", "python")), {})
+    exec("".join(blocks(ROOT / "docs/experiment/plugins.md", "python")), {})
     assert "loss_spread" in Path("runs/confident/metrics.jsonl").read_text()
     assert Path("runs/lion/result.json").is_file()
 
 
 def test_the_pipeline_pages_python_runs(capsys):
-    for block in blocks(ROOT / "docs/pipeline.md", "python"):
+    for block in blocks(ROOT / "docs/deploy/pipeline.md", "python"):
         exec(block, {})
     first, second = capsys.readouterr().out.splitlines()
-    before, after = re.search(r"^# (.*)", blocks(ROOT / "docs/pipeline.md", "python")[0], re.MULTILINE)[1].split("...")
+    first = blocks(ROOT / "docs/deploy/pipeline.md", "python")[0]
+    before, after = re.search(r"^# (.*)", first, re.MULTILINE)[1].split("...")
     assert (first[: len(before)], first[-len(after) :]) == (before, after)
     assert second.startswith("Ada Byrne mill ")

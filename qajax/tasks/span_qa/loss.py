@@ -39,7 +39,8 @@ def register_objective(name: str, objective: Callable[..., Any]) -> None:
     """Registers a function, so that recipes in this process can train a reader with it as `loss.type: name`.
 
     It is called as `(output, batch, **options)`, and returns one loss for each example, or a dict of such terms. If it
-    has an argument `terms`, that gets the terms of the model's own objective. `docs/ablations.md` has the contract.
+    has an argument `terms`, that gets the terms of the model's own objective. `docs/experiment/plugins.md` has the
+    contract.
     """
     if not callable(objective):
         raise QajaxError(f"register_objective: {quoted(name)} must be a function of (output, batch).")
