@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tests mostly trace and compile, which takes one core. A file's tests share their compilations.
 IN_PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: install quickstart test test-parity test-slow gpu-compiler test-gpu-compile lint format bench
+.PHONY: install quickstart test test-parity test-slow gpu-compiler test-gpu-compile lint format bench docs
 
 install: $(VENV)/.installed-test
 
@@ -30,6 +30,9 @@ test-gpu-compile: $(VENV)/gpu-compiler/.installed
 DATA ?= $(if $(QAJAX_DATA),$(QAJAX_DATA)/squad/dev-v2.0.json.gz,hf:rajpurkar/squad_v2:validation)
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.speed.throughput $(DATA) --all-peers $(OPTIONS)
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/mkdocs build --strict
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .

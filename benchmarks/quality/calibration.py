@@ -10,8 +10,8 @@ import numpy as np
 import qajax
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
+from qajax.inference.predictors import make_predictor
 from qajax.inference.reader import DEFAULT_MODEL
-from qajax.kinds import kind_of
 from qajax.metrics import squad
 from qajax.metrics.calibration import ConfidenceCurve, calibration_error
 from qajax.metrics.precision_bound import certified_cut
@@ -62,7 +62,7 @@ def main() -> None:
     options = parser.parse_args()
     keep_freed_memory()
     data, model = sample(read_questions(options.data).require_labels(), options.limit, 0), qajax.load(options.model)
-    predictions = kind_of(model.config).make_predictor(model, "auto").predict(data.questions, data.source)
+    predictions = make_predictor(model, "auto").predict(data.questions, data.source)
     figures = scoring.squad_metrics(data, predictions, model.threshold)
     print(f"EM {figures['exact']:.2f}, F1 {figures['f1']:.2f} on {figures['total']:,} questions")
 

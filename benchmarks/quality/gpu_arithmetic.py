@@ -25,14 +25,14 @@ from qajax.data.batching.windows import cut_windows
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
-from qajax.kinds import kind_of
+from qajax.inference.predictors import make_predictor
 from qajax.model import build_module
 from qajax.params import Params
 from qajax.runtime.hardware import Precision, compute_dtype
 from qajax.runtime.memory import keep_freed_memory
 from qajax.runtime.target import Target, target_for
 from qajax.tasks.span_qa import scoring
-from qajax.tasks.span_qa.predictor import apply_reader
+from qajax.tasks.span_qa.programs import apply_reader
 
 _ROWS, _LENGTH = 8, 160
 
@@ -45,7 +45,10 @@ def as_on(platform: str) -> Iterator[None]:
         target = target_for(platform, compute_dtype(precision), is_present=False)
         return replace(target, fused_attention="xla") if target.fused_attention else target
 
-    with mock.patch("qajax.model.local_target", emulated):
+    with (
+        mock.patch("qajax.model.local_target", emulated),
+        mock.patch("qajax.inference.predictors.local_target", emulated),
+    ):
         yield
 
 
@@ -54,7 +57,7 @@ def compare_answers(model: qajax.Model, asked: QuestionSet) -> None:
     settings: list[tuple[str, Precision]] = [("cpu", "float32"), ("gpu", "bfloat16")]
     for platform, precision in settings:
         with as_on(platform):
-            predictions = kind_of(model.config).make_predictor(model, precision).predict(asked.questions, asked.source)
+            predictions = make_predictor(model, precision).predict(asked.questions, asked.source)
         answers = [each.text_at(model.threshold) for each in predictions]
         reference = reference or answers
         changed = sum(own != other for own, other in zip(answers, reference, strict=True))

@@ -19,7 +19,7 @@ from qajax.data.batching.windows import cut_windows
 from qajax.data.batching.word_batches import WordBatch, Words
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.tokenizers.tokens import ReaderBatch
-from qajax.kinds import kind_of
+from qajax.inference.predictors import make_predictor
 from qajax.models.recurrent_reader import RecurrentReaderConfig
 from qajax.runtime.hardware import Precision, compute_dtype, on_cpu
 from qajax.runtime.target import local_target
@@ -108,7 +108,7 @@ def _pytorch_training(contest: Contest, batching: str, compiled: bool = False) -
 
 
 def _qajax_prediction(contest: Contest, precision: Precision | None = None) -> Callable[[], list[Prediction]]:
-    predictor = kind_of(contest.model.config).make_predictor(contest.model, precision or contest.precision)
+    predictor = make_predictor(contest.model, precision or contest.precision)
     return lambda: predictor.predict(contest.asked.questions, contest.asked.source)
 
 

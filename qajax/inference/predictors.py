@@ -9,10 +9,13 @@ from qajax.ensemble import Ensemble
 from qajax.inference.voting import pooled_no_answer_score, pooled_spans
 from qajax.kinds import kind_of
 from qajax.model import Model
+from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
+from qajax.runtime.target import local_target
 from qajax.tasks.span_qa.distributions import Distributions
 from qajax.tasks.span_qa.prediction import Prediction
-from qajax.tasks.span_qa.predictor import ModelPredictor
+from qajax.tasks.span_qa.predictor import ModelPredictor, WindowPredictor
+from qajax.tasks.span_qa.programs import make_programs
 
 # Each member lists at least this many spans, so one that it leaves out had at most 2% of its probability.
 _LEAST_DEPTH = 50
@@ -56,7 +59,19 @@ class EnsemblePredictor:
 
 def make_predictor(model: Model | Ensemble, precision: Precision = "auto") -> ModelPredictor | EnsemblePredictor:
     """Returns the predictor of a reader or of an ensemble. Its `members` has a `ModelPredictor` for each model."""
-    return joined(model, [kind_of(member.config).make_predictor(member, precision) for member in model.members])
+    return joined(model, [_model_predictor(member, precision) for member in model.members])
+
+
+def _model_predictor(model: Model, precision: Precision) -> ModelPredictor:
+    config, reader, target = model.config, model.config.reader, local_target(precision)
+    kind_of(config).check_fits(model)
+    enable_compilation_cache()
+    module = reader.build(target, config.train.remat)
+    programs = make_programs(module, reader, target, config.windows.max_length, reader.default_micro_batch_size)
+    params = reader.for_prediction(model.params, target)
+    return ModelPredictor(
+        WindowPredictor(programs, config.decoding), params, model.tokenizer, config.windows, reader.abstains
+    )
 
 
 def joined(model: Model | Ensemble, members: Sequence[ModelPredictor]) -> ModelPredictor | EnsemblePredictor:

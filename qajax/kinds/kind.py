@@ -17,11 +17,9 @@ from qajax.model import Model, build_module, init_params
 from qajax.models.model_config import ModelConfig
 from qajax.params import Params, by_path
 from qajax.recipe import Recipe
-from qajax.runtime.hardware import Precision
 from qajax.tasks.distillation.task import StudentTask
 from qajax.tasks.distillation.teacher import Teacher
 from qajax.tasks.reporting import ReportingTask
-from qajax.tasks.span_qa.predictor import ModelPredictor
 
 
 class _Saveable(Protocol):
@@ -163,10 +161,6 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
     ) -> Model[TokenizerT]:
         """Returns a run's checkpoint with whatever its last validation fitted, such as a threshold."""
         return model
-
-    def make_predictor(self, model: Model[TokenizerT], precision: Precision) -> ModelPredictor:
-        """Returns a predictor that answers questions with `model`. It is an error if the model is not a reader."""
-        raise model.config.not_a_reader()
 
     # Exports for transformers
 

@@ -23,12 +23,9 @@ from qajax.metrics.threshold import from_json
 from qajax.model import Model, build_module
 from qajax.models.reader import ReaderConfig
 from qajax.recipe import Recipe, load_config, with_defaults
-from qajax.runtime.compilation import enable_compilation_cache
-from qajax.runtime.hardware import Precision
 from qajax.runtime.target import local_target
 from qajax.tasks.distillation.task import StudentTask
 from qajax.tasks.distillation.teacher import Teacher
-from qajax.tasks.span_qa.predictor import ModelPredictor, WindowPredictor, reader_logits
 from qajax.tasks.span_qa.programs import make_programs
 from qajax.tasks.span_qa.task import SpanTask
 
@@ -122,11 +119,12 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
 
     def _task(self, make: Callable[..., TaskT], model: Model[TokenizerT], splits: Splits[QuestionSet]) -> TaskT:
         config = model.config
+        module, target = build_module(config), local_target(config.train.precision)
         return make(
-            build_module(config),
+            module,
             config.reader,
             model.tokenizer,
-            _window_predictor(config, config.micro_batch_size),
+            make_programs(module, config.reader, target, config.windows.max_length, config.micro_batch_size),
             splits,
             data=config.data,
             windows=config.windows,
@@ -155,23 +153,7 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
             config = load_config(config, {"decoding.answerability_weight": validation["answerability_weight"]})
         return replace(model, config=config, threshold=from_json(validation["threshold"]))
 
-    def make_predictor(self, model: Model[TokenizerT], precision: Precision) -> ModelPredictor:
-        self.check_fits(model)
-        enable_compilation_cache()
-        config = load_config(model.config, {"train.precision": precision})
-        window_predictor = _window_predictor(config, config.model.default_micro_batch_size)
-        params = config.model.for_prediction(model.params, local_target(precision))
-        return ModelPredictor(window_predictor, params, model.tokenizer, config.windows, config.reader.abstains)
-
 
 def untuned_threshold(config: Recipe) -> float:
     """Returns the threshold to use before any is tuned: 0, or infinity for a reader that never abstains."""
     return 0.0 if config.reader.abstains else math.inf
-
-
-def _window_predictor(config: Recipe, rows_per_device: int | None) -> WindowPredictor:
-    target = local_target(config.train.precision)
-    stages = config.reader.prediction_stages(target) if target.is_cpu else []
-    logits = partial(reader_logits, build_module(config))
-    programs = make_programs(logits, stages, config.windows.max_length, config.reader.longest_input, rows_per_device)
-    return WindowPredictor(programs, config.decoding)

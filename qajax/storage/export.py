@@ -31,7 +31,7 @@ from qajax.storage.loading import Source, load_trained, open_models
 from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_VERSION, MEMBERS, member_folders
 from qajax.storage.report_files import remove_report
 from qajax.storage.trained_on import keep_at_home
-from qajax.tasks.span_qa.predictor import apply_reader
+from qajax.tasks.span_qa.programs import apply_reader
 
 log = logging.getLogger(__name__)
 

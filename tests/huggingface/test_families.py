@@ -13,10 +13,11 @@ import qajax
 from qajax.huggingface.encoders import read_encoder_config
 from qajax.huggingface.families import FAMILIES
 from qajax.huggingface.hub import Snapshot
+from qajax.inference.predictors import make_predictor
 from qajax.kinds import kind_of
 from qajax.models.encoders import ENCODERS
 from qajax.params import by_path, fingerprint
-from qajax.tasks.span_qa.predictor import apply_reader
+from qajax.tasks.span_qa.programs import apply_reader
 
 BERT = {key: value for key, value in toy.CONFIG.items() if key != "embedding_size" and "group" not in key}
 CONFIGS = {
@@ -95,7 +96,7 @@ def test_the_recipes_dropout_replaces_every_rate_and_adds_none(tmp_path):
 @pytest.mark.parametrize("family", ["modernbert", "deberta-v2"])
 def test_a_chain_of_stages_gives_the_whole_modules_logits_whatever_the_padding(tmp_path, family, model):
     model = random_model(tmp_path, family, model)
-    asked, predictor = toy.shop_questions(1)[0], kind_of(model.config).make_predictor(model, "float32")
+    asked, predictor = toy.shop_questions(1)[0], make_predictor(model, "float32")
     batch = kind_of(model.config).encode_example(model, asked.text, asked.context)
     start, end, _ = jax.jit(lambda params: apply_reader(model.module, params, batch))(model.params)
     (found,) = predictor.predict([asked], "toy")

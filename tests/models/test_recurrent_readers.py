@@ -15,7 +15,7 @@ from qajax.layers.dropout import Dropout
 from qajax.layers.recurrent import BiRNN
 from qajax.models.recurrent_reader import without_null
 from qajax.runtime.target import Target
-from qajax.tasks.span_qa.predictor import apply_reader
+from qajax.tasks.span_qa.programs import apply_reader
 
 SIZES = {"glove_width": 100, "characters": 5, "learned_words": 7}
 

@@ -13,7 +13,7 @@ from qajax.model import build_module
 from qajax.models.objectives import intensive_reader_loss
 from qajax.models.retro_reader import ReaderHeads, RetroReader
 from qajax.runtime.target import Target
-from qajax.tasks.span_qa.predictor import apply_reader
+from qajax.tasks.span_qa.programs import apply_reader
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from qajax.data.qa.questions import Question
 from qajax.data.tokenizers.tokens import Tokenizer
 from qajax.params import Params
 from qajax.tasks.span_qa.decoding import DecodingConfig, WindowLogits, decode
-from qajax.tasks.span_qa.predictor import reader_logits
+from qajax.tasks.span_qa.programs import reader_logits
 
 _SENTENCES = {
     "Who built the mill?": "The mill was built in 1841 by Ada Byrne.",

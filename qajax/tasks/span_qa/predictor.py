@@ -3,16 +3,13 @@
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any
 
-import flax.linen as nn
-import jax
 import numpy as np
 
 from qajax.data.batching.buckets import sorted_batches
 from qajax.data.batching.windows import WindowConfig, Windows, cut_windows
 from qajax.data.qa.questions import Question
-from qajax.data.tokenizers.tokens import InputRow, ReaderBatch, Tokenizer
+from qajax.data.tokenizers.tokens import InputRow, Tokenizer
 from qajax.errors import DivergedError
 from qajax.models.reader import ReaderOutput
 from qajax.params import Params
@@ -103,22 +100,6 @@ def _decoded(read: ReadWindows, windows: Windows, decoding: DecodingConfig) -> l
     # Closing the generator ends its progress report at once, even if decoding is interrupted.
     with closing(read(windows)) as logits:
         return decode(windows, logits, decoding)
-
-
-def apply_reader(module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None) -> Any:
-    """Applies a reader module to a batch. If `key` is given, the module runs in training mode, with dropout.
-
-    The result is a tuple that begins as a `ReaderOutput` does. Any further entries are for the objective.
-    """
-    rngs = None if key is None else {"dropout": key}
-    output: Any = module.apply({"params": params}, *batch.inputs, train=key is not None, rngs=rngs)
-    # A user's own module may return a plain tuple.
-    return ReaderOutput(*output) if len(output) == len(ReaderOutput._fields) else output
-
-
-def reader_logits(module: nn.Module, params: Params, batch: ReaderBatch) -> ReaderOutput:
-    """Returns the part of a reader's output that decoding reads."""
-    return ReaderOutput(*apply_reader(module, params, batch)[:3])
 
 
 def _unbatch(windows: Sequence[int], wait_for_output: Callable[[], ReaderOutput]) -> Iterator[WindowLogits]:

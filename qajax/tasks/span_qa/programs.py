@@ -1,17 +1,19 @@
 """Compiles a reader for batches of a few fixed shapes, so that new text seldom waits for the compiler."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 
 from qajax.data.batching.buckets import prediction_lengths
 from qajax.data.tokenizers.tokens import ReaderBatch
-from qajax.layers.kernels.stages import Stage, chained
-from qajax.models.reader import ReaderOutput
+from qajax.layers.kernels.stages import chained
+from qajax.models.reader import ReaderConfig, ReaderOutput
 from qajax.params import Params
+from qajax.runtime.target import Target
 from qajax.training.devices import default_rows_per_device, pmap_over_rows
 
 # A chain of stages compiles so quickly that it can afford more lengths, and so less padding.
@@ -42,19 +44,36 @@ class Programs(NamedTuple):
     for_many: Program
 
 
-def make_programs(
-    logits: Callable[[Params, ReaderBatch], ReaderOutput],
-    stages: Sequence[Stage],
-    max_length: int,
-    longest_input: int,
-    rows_per_device: int | None,
-) -> Programs:
-    """Returns a reader's programs. `stages`, if given, compute the same as `logits`, and a single device uses them.
+def apply_reader(module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None) -> Any:
+    """Applies a reader module to a batch. If `key` is given, the module runs in training mode, with dropout.
 
-    The lengths are made for windows of `max_length`. Some more reach `longest_input`, for a call that asks for that.
+    The result is a tuple that begins as a `ReaderOutput` does. Any further entries are for the objective.
     """
-    devices, rows, whole = jax.device_count(), rows_per_device or default_rows_per_device(), pmap_over_rows(logits)
-    longer = [length for length in prediction_lengths(longest_input) if length > max_length]
+    rngs = None if key is None else {"dropout": key}
+    output: Any = module.apply({"params": params}, *batch.inputs, train=key is not None, rngs=rngs)
+    # A user's own module may return a plain tuple.
+    return ReaderOutput(*output) if len(output) == len(ReaderOutput._fields) else output
+
+
+def reader_logits(module: nn.Module, params: Params, batch: ReaderBatch) -> ReaderOutput:
+    """Returns the part of a reader's output that decoding reads."""
+    return ReaderOutput(*apply_reader(module, params, batch)[:3])
+
+
+def make_programs(
+    module: nn.Module, reader: ReaderConfig, target: Target, max_length: int, rows_per_device: int | None
+) -> Programs:
+    """Returns the programs of a reader's `module`. A single CPU device runs a few windows in stages.
+
+    The lengths are made for windows of `max_length`. Some more reach the longest that the reader takes, for a
+    call that asks for that.
+    """
+    devices, rows = jax.device_count(), rows_per_device or default_rows_per_device()
+    whole, stages = (
+        pmap_over_rows(partial(reader_logits, module)),
+        reader.prediction_stages(target) if target.is_cpu else [],
+    )
+    longer = [length for length in prediction_lengths(reader.longest_input) if length > max_length]
     lengths = [*prediction_lengths(max_length), *longer]
     few, some, many = (Program(whole, devices * each, lengths) for each in (1, max(rows // 2, 1), rows))
     if not stages or devices > 1:

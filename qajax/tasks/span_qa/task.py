@@ -29,6 +29,7 @@ from qajax.tasks.span_qa.holdout import Holdout
 from qajax.tasks.span_qa.loss import LossConfig, make_objective, summed_loss
 from qajax.tasks.span_qa.prediction import Prediction
 from qajax.tasks.span_qa.predictor import ModelPredictor, WindowPredictor
+from qajax.tasks.span_qa.programs import Programs
 from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, NEAR_CHANCE, chance_loss, token_spread
 from qajax.training.devices import replicate
 from qajax.training.task import LossSum, Validation
@@ -45,7 +46,7 @@ class SpanTask:
         module: nn.Module,
         reader: ReaderConfig,
         tokenizer: Tokenizer,
-        predictor: WindowPredictor,
+        programs: Programs,
         splits: Splits[QuestionSet],
         *,
         data: DataConfig,
@@ -64,7 +65,7 @@ class SpanTask:
         `trained_on` has the hashes of the paragraphs that the starting model has already been trained on.
         `teacher_threshold` is finite if the reader learns when to decline from a teacher.
         """
-        self._module, self._reader, self._predictor = module, reader, predictor
+        self._module, self._reader, self._predictor = module, reader, WindowPredictor(programs, decoding)
         self._objective, self._weights = make_objective(loss, reader.objective), loss.weights
         self._knows_chance = loss.type is None  # A user's objective may need more of the output than its logits.
         self._batch_size, self._seed = batch_size, seed
