@@ -69,10 +69,15 @@ class SurgeryConfig(Config):
     """The recipe's `surgery` section: which blocks to untie and which parameters to reset before training."""
 
     untie: NonNegativeInt = 0
+    """How many of the encoder's last steps get their own copy of the block, whether or not anything is reset."""
     reinit: Patterns = ()
+    """Glob patterns for the paths of the parameters to re-initialize before training."""
     scope: Literal["shared", "last"] = "shared"
+    """`shared` resets parameters for every step that uses them. `last` unties the last steps, and resets only those."""
     steps: PositiveInt = 1
+    """How many steps the scope `last` covers. A step is one of the encoder's layers; ALBERT's share one block."""
     strength: float = Field(default=1.0, ge=0, le=1)
+    """Interpolates between the old values (0) and the re-initialized ones (1)."""
 
     @model_validator(mode="after")
     def _every_key_has_an_effect(self) -> Self:
@@ -95,7 +100,9 @@ class Recipe(Config):
     """
 
     description: str = ""
+    """The line that `qajax recipes` shows."""
     seed: int = Field(default=0, ge=0, lt=2**32)
+    """Seeds the initial weights that no checkpoint supplies, the data order and dropout."""
     model: SerializeAsAny[ModelConfig] = RetroReaderConfig()
     surgery: SurgeryConfig = SurgeryConfig()
     data: DataConfig = DataConfig()

@@ -17,17 +17,33 @@ TextKey = Callable[[str], str]
 
 class DataConfig(Config):
     train: str = Field(default="hf:rajpurkar/squad_v2:train", min_length=1)
+    """The data source to train on."""
     eval: str | None = Field(default=None, min_length=1)
+    """The data source that the finished model is scored on. It chooses neither the checkpoint nor the threshold."""
     glove: str = Field(default="hf:stanfordnlp/glove/glove.6B.zip#glove.6B.100d.txt", min_length=1)
+    """The word vectors of BiDAF and DocQA."""
     holdout: float | str | None = 0.05
+    """The validation set, which picks the best checkpoint and the threshold: a data source, or a fraction of the
+    training documents. `null` trains on everything, and keeps the last checkpoint and the starting threshold."""
     train_limit: PositiveInt | None = None
+    """Train on a sample of this many questions, drawn after the split."""
     eval_limit: PositiveInt | None = None
+    """Score a sample of this many questions from `data.eval`."""
     holdout_limit: PositiveInt | None = None
+    """Score a sample of this many questions from the holdout. Unset, it is `data.eval_limit`, else 2,000."""
     skip_bad: bool = False
+    """Leave out faulty rows with a warning, instead of stopping."""
     sample_seed: NonNegativeInt = 0
+    """Seeds the holdout split and the samples, independently of `seed`."""
     unanswerable_rate: Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] | None = None
+    """The share of unanswerable questions expected in use. The holdout is reweighted to it; unset, it is not
+    reweighted. `auto` is 0.5 for SQuAD's training set, and unset for any other data."""
     min_unanswerable: float = Field(default=0.25, ge=0, le=0.5)
+    """When the starting model or a teacher can abstain, questions are paired with paragraphs that lack their answer
+    until this share is unanswerable. Up to 32 unanswerable ones from the shipped sample are added too. 0 adds none."""
     same_text: Literal["overlapping", "comparable", "exact"] = "overlapping"
+    """A split keeps together the paragraphs that read the same (`comparable`), also those that overlap (`overlapping`),
+    or only `exact` copies."""
 
     @field_validator("train", "eval", mode="before")
     @classmethod

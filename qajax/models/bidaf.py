@@ -48,9 +48,13 @@ _INITS = {
 
 class BiDAFConfig(RecurrentReaderConfig):
     type: Literal["bidaf"] = "bidaf"
+    """The BiDAF reader (Seo et al., 2017)."""
     cell: Cell = "lstm"
     character_width: PositiveInt = 8
     layer_init: Literal["published", "sharp"] = "published"
+    """`sharp`, as in the Adam recipes, makes words differ enough for attention to match them early. It starts with
+    small character embeddings, highway layers that pass their input through, larger input weights in the LSTMs, and a
+    negative forget bias in the contextual LSTM."""
 
     @property
     def name(self) -> str:

@@ -39,9 +39,11 @@ _NO_ANSWER_WIDTH = 80
 
 class DocQAConfig(RecurrentReaderConfig):
     type: Literal["docqa"] = "docqa"
+    """The DocumentQA reader (Clark and Gardner, 2018)."""
     cell: Cell = "gru"
     character_width: PositiveInt = 20
     mode: Literal["paragraph", "no-answer", "sigmoid", "merge", "shared-norm"] = "paragraph"
+    """Which paragraphs DocQA trains on, and with which loss. `confidence` is another name for `no-answer`."""
 
     @field_validator("mode", mode="before")
     @classmethod

@@ -25,19 +25,31 @@ class DecoderConfig(BlockConfig):
     """The sizes and settings of GPT's decoder. The defaults are the paper's (section 4.1)."""
 
     depth: PositiveInt = 12
+    """The number of blocks."""
     width: PositiveInt = 768
+    """The hidden size."""
     heads: PositiveInt = 12
+    """The number of attention heads."""
     ffn_width: PositiveInt = 3072
+    """The feed-forward layer's inner size."""
     max_positions: int = Field(default=512, ge=8)
+    """The number of learned position embeddings."""
     vocab_size: PositiveInt | None = None
     """The tokenizer's size, filled in when the model is loaded. It excludes the special tokens of fine-tuning."""
     norm: Literal["post", "pre"] = "post"
+    """Where the layer norms go. `pre` is GPT-2's layout, which also tolerates higher learning rates."""
     activation: Activation = "gelu_tanh"
+    """The feed-forward layer's activation."""
     norm_epsilon: PositiveFloat = 1e-5
+    """The epsilon of each layer norm."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
+    """Dropout on the residual branches, and before the task's head."""
     embedding_dropout: float = Field(default=0.1, ge=0, lt=1)
+    """Dropout on the first block's input."""
     attention_dropout: float = Field(default=0.1, ge=0, lt=1)
+    """Dropout on the attention weights. On a GPU, a head's queries share their mask."""
     init_std: PositiveFloat = 0.02
+    """The standard deviation of the initial weights."""
 
 
 class TargetScale(Config):
@@ -54,15 +66,26 @@ class GPTConfig(ModelConfig):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     type: Literal["gpt"] = "gpt"
+    """The GPT decoder (Radford et al., 2018)."""
     task: Literal["language_model"] | SentenceTaskName = "language_model"
+    """`language_model` pre-trains, and the other tasks fine-tune."""
     pretrained: str | None = Field(default=None, min_length=1)
+    """A Hub name, a Hugging Face folder, a run or an export. Unset, the weights and the vocabulary are new."""
     revision: str | None = None
+    """A Hub branch, tag or commit."""
     decoder: DecoderConfig | None = None
+    """The decoder's sizes and settings. Leave it out if `model.pretrained` is set."""
     dropout: float | None = Field(default=None, ge=0, lt=1)
+    """Replaces all three of the decoder's dropout rates."""
     labels: tuple[str, ...] | None = Field(default=None, min_length=2)
+    """The class names. Unset, they come from the training data. For `multiple_choice`, the label that names each
+    option; unset, a label is the option's number from 0, or its column name."""
     regression: bool = False
+    """Predict a number instead of a class."""
     target_scale: TargetScale | None = None
+    """The mean and standard deviation of a regression's targets, filled in from the data."""
     lm_weight: NonNegativeFloat = 0.5
+    """The weight of the auxiliary language-model loss. At 0 it is not computed, which saves time."""
 
     filled_keys: ClassVar[tuple[str, ...]] = ("revision", "decoder", "labels", "target_scale")
 

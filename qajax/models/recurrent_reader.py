@@ -24,18 +24,27 @@ class VocabularySizes(Config):
 
 class RecurrentReaderConfig(ReaderConfig):
     pretrained: str | None = Field(default=None, min_length=1)
-    """A run or an export to train further."""
+    """A run or an export to train further. Unset, the weights and the vocabulary are new."""
     cell: Cell
+    """The recurrent cell."""
     units: PositiveInt = 100
+    """The hidden size per direction, in every recurrent layer."""
     character_width: PositiveInt
+    """The size of a character's embedding."""
     character_filters: PositiveInt = 100
+    """The number of filters, each of width 5, in the character CNN."""
     dropout: float = Field(default=0.2, ge=0, lt=1)
+    """The dropout rate, rounded to a multiple of 1/256. DocQA uses the same mask at every time step."""
     attention_init: Literal["glorot", "dot"] = "glorot"
+    """`dot`, as in the Adam recipes, starts the similarity as a dot product, so that similar words match at once."""
     refine_start: bool = False
+    """Predict the start, the end, and the start again from the end's states. Only the second start is scored. This
+    unrolls the cycle in the end-to-start connection, which blocked section 4.2.1 of "When to Fold'em"."""
     no_answer: bool | None = None
-    """Whether the reader learns to abstain. If unset, it becomes true when training data has unanswerable questions."""
+    """Whether the model can abstain. Unset, it can if the training data has unanswerable questions or the mode needs
+    it. With `false`, unanswerable questions are left out of training, with a warning."""
     vocabulary: VocabularySizes | None = None
-    """The vocabulary's sizes, filled in from the training data and GloVe when the model is loaded."""
+    """The vocabulary's sizes. Leave it out: it is filled in from the data and GloVe, and saved with the run."""
 
     training_keys: ClassVar[tuple[str, ...]] = ("dropout", "no_answer", "mode")
     filled_keys: ClassVar[tuple[str, ...]] = ("no_answer", "vocabulary")

@@ -23,8 +23,11 @@ from qajax.runtime.target import Target
 
 class RetroReaderConfig(TransformerReaderConfig):
     type: Literal["retro_reader"] = "retro_reader"
+    """The Retro-Reader on a pretrained encoder, such as ALBERT."""
     sketchy: bool = False
+    """Add the second encoder of the full Retro-Reader. Set `decoding.fit_weight` with it."""
     depth: Depth | None = None
+    """Keeps this many of the encoder's first layers, or runs ALBERT's shared block this many times."""
 
     training_keys: ClassVar[tuple[str, ...]] = (*TransformerReaderConfig.training_keys, "depth")
 

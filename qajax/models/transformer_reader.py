@@ -13,10 +13,13 @@ from qajax.models.reader import ReaderConfig
 
 class TransformerReaderConfig(ReaderConfig):
     pretrained: str = Field(default="albert/albert-base-v2", min_length=1)
+    """A Hub name or a Hugging Face folder with a pretrained encoder, or a run or an export of any reader."""
     revision: str | None = None
+    """A Hub branch, tag or commit. The run records the commit, and resumes with it."""
     dropout: float | None = Field(default=None, ge=0, lt=1)
+    """Replaces all of the checkpoint's dropout rates, which are 0 in albert-base-v2."""
     encoder: SerializeAsAny[EncoderConfig | None] = None
-    """The encoder's config, filled in from the checkpoint when the model is loaded."""
+    """The encoder's sizes. Leave it out: it is filled in from the checkpoint, and saved with the run."""
 
     filled_keys: ClassVar[tuple[str, ...]] = ("revision", "encoder")
 

@@ -23,22 +23,40 @@ OPTIMIZERS = Registry("optimizer", "register_optimizer", _BUILT_IN)
 
 class OptimizerConfig(Config):
     type: str = "adamw"
+    """`adamw` (with bias correction), `adadelta`, or an optimizer of your own. The first two decouple weight decay."""
     options: Options = None
+    """The arguments of your own optimizer, as in `optimizer.options.b1=0.95`."""
     learning_rate: PositiveFloat = 3e-5
+    """The peak rate. Adadelta needs one near 1, and qajax warns of a rate that suits only the other optimizer."""
     full_rate_steps: PositiveInt | None = None
+    """A run with fewer updates than this gets a peak rate that is lower in proportion."""
     warmup: float = Field(default=0.1, ge=0, lt=1)
+    """The fraction of all steps over which the rate rises."""
     warmup_steps: NonNegativeInt | None = None
+    """The number of steps over which the rate rises. When set, it wins over `warmup`."""
     decay: Literal["linear", "cosine", "none"] = "linear"
+    """How the rate falls towards 0 after the warm-up."""
     weight_decay: NonNegativeFloat = 0.01
+    """The decay of matrices and embeddings. Biases and norm gains have none."""
     beta1: float = Field(default=0.9, ge=0, lt=1)
+    """The decay of Adam's first moment."""
     beta2: float = Field(default=0.999, ge=0, lt=1)
+    """The decay of Adam's second moment."""
     rho: float = Field(default=0.95, ge=0, lt=1)
+    """The decay of Adadelta's running means of squared gradients and squared updates."""
     epsilon: PositiveFloat = 1e-6
+    """Added to Adam's denominator, or to both of Adadelta's running means, where it sets the first updates' size."""
     clip_norm: PositiveFloat | None = 1.0
+    """The largest global gradient norm. `null` turns clipping off."""
     average_decay: float | None = Field(default=None, gt=0, lt=1)
+    """Keep a moving average of the weights, and use it for the holdout, `eval` and exports. The decay at step t is the
+    lower of this and (t - 1) / (t + 8), so a short run averages about its last tenth."""
     freeze: Patterns = ()
+    """Glob patterns for the paths of the parameters that never change. They do not count towards clipping."""
     rate_scale: dict[str, PositiveFloat] | None = None
+    """A factor on the rate for each pattern, as in `'optimizer.rate_scale.heads/*=10'`. Several matches multiply."""
     layer_decay: float = Field(default=1.0, gt=0, le=1)
+    """Each transformer block's rate, as a share of the rate of the one above."""
 
     @model_validator(mode="after")
     def _options_have_a_taker(self) -> Self:

@@ -24,8 +24,13 @@ _MIN_ROOM = 16
 
 class WindowConfig(Config):
     max_length: PositiveInt = 384
+    """Tokens per window, with a transformer's question and special tokens, or a recurrent reader's one separator."""
     overlap: NonNegativeInt = 128
+    """Context tokens that neighbouring windows share, up to half of a window's context. Unless the recipe sets it, it
+    rises to fit the longest answer in the training data and the holdout, to at most half of `max_length`."""
     max_question_length: PositiveInt = 64
+    """Training cuts longer questions to this many tokens, with a warning. Unless the recipe sets it, it rises to fit
+    the longest question, as `overlap` does. A trained model reads up to half a window, if that is more."""
 
     @model_validator(mode="after")
     def _leaves_room_for_context(self) -> Self:

@@ -31,7 +31,9 @@ _UP_TO_LAST_SPACE = re.compile(r".*\S(?=\s)", re.DOTALL)
 
 class CorpusConfig(Config):
     sequence_length: int | None = Field(default=None, ge=2)
+    """Tokens per pre-training sequence. Unset, the decoder's `max_positions`."""
     column: str = "text"
+    """The column of a Hub data set that holds the text."""
 
 
 @dataclass(frozen=True)

@@ -26,11 +26,17 @@ _COPA = re.compile(r"\s*(<[?!][^>]*>\s*)*<copa-corpus")
 
 class SentencesConfig(Config):
     texts: Names = Field(default=("text",), min_length=1)
+    """The columns that hold the input texts, in order."""
     options: Names = ()
+    """For `multiple_choice`: a column for each option, or one column that holds a list."""
     label: str = "label"
+    """The column to predict."""
     header: Names = ()
+    """The column names of a file that has no header."""
     max_length: int | None = Field(default=None, ge=8)
+    """The longest sequence, in tokens. Unset, the decoder's `max_positions`."""
     metric: Literal["accuracy", "matthews", "macro_f1", "pearson", "spearman"] | None = None
+    """Picks the best checkpoint. Unset, `accuracy`; for a regression `pearson`, whose alternative is `spearman`."""
 
     @property
     def inputs(self) -> tuple[str, ...]:

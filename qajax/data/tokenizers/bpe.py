@@ -26,7 +26,9 @@ _END_OF_TEXT, _END_OF_WORD, _UNKNOWN = "<|endoftext|>", "</w>", "<unk>"
 
 class BytePairConfig(Config):
     kind: BytePairVariant = "lowercase"
+    """The tokenizer: `lowercase` is the GPT paper's BPE, and `bytes` is lossless byte-level BPE."""
     merges: NonNegativeInt = 40_000
+    """The number of BPE merges to learn for a new vocabulary."""
 
 
 class BytePairTokenizer:

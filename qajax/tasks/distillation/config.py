@@ -10,9 +10,13 @@ from qajax.data.formats import in_memory
 
 class DistillConfig(Config):
     teacher: Names = ()
+    """A model to learn from, or a list of them as an ensemble."""
     weight: PositiveFloat = 1.0
+    """The weight of the teacher's terms, beside the labels' 1."""
     temperature: float = Field(default=2.0, ge=0.1, le=100)
+    """Divides the teacher's logits and the student's."""
     unlabelled: str | None = Field(default=None, min_length=1)
+    """A data source of more questions, which are learned from the teacher alone. `data.train_limit` counts them too."""
 
     @field_validator("unlabelled", mode="before")
     @classmethod

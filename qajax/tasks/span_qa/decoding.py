@@ -25,9 +25,15 @@ from qajax.tasks.span_qa.prediction import NoAnswerScores, Prediction, Span
 
 class DecodingConfig(Config):
     max_answer_length: PositiveInt = 50
+    """The longest answer, in tokens. Unless the recipe sets it, it rises to fit the longest in the training data and
+    the holdout. The usual limit of 30 would cost even a perfect reader 0.2 F1 on SQuAD 2.0."""
     n_best: PositiveInt = 20
+    """The number of distinct spans kept per question."""
     answerability_weight: float = Field(default=0.0, ge=0, le=1)
+    """The share of the answerability log-odds in the no-answer score."""
     fit_weight: bool = False
+    """Fit `answerability_weight` on the holdout, in steps of 0.1, together with the threshold. The recipe's value stays
+    unless another is clearly better."""
 
 
 class WindowLogits(NamedTuple):

@@ -24,9 +24,13 @@ OBJECTIVES = Registry("loss", "register_objective")
 
 class LossConfig(Config):
     type: str | None = Field(default=None, min_length=1)
+    """The name of an objective of your own. Unset, it is the model's."""
     options: Options = None
+    """That objective's arguments, as in `loss.options.gamma=2`."""
     weights: dict[str, NonNegativeFloat] | None = None
+    """A factor on each term by name, as in `loss.weights.answerability=0`. The other terms have 1."""
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
+    """The share of each label's probability that is spread over its other choices too."""
 
     @model_validator(mode="after")
     def _options_have_a_taker(self) -> Self:
