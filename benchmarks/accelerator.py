@@ -3,6 +3,9 @@
 It needs no network and no data: the models have their published sizes with random weights, and read random tokens.
 Each result goes to standard error as soon as it is known, and the whole report to standard output at the end. Checks
 that the time limit cuts off are listed under `not_run`. It exits with status 1 if qajax fails one.
+
+PyTorch runs both eagerly and under `torch.compile` with CUDA graphs, and `train_ratio` is qajax's lead over the faster.
+Parity is checked against float32 on the CPU, with two blocks of any transformer other than ALBERT.
 """
 
 import argparse

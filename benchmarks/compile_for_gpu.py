@@ -1,6 +1,10 @@
 """Compiles qajax's training step for an H100 with XLA's CUDA compiler, and prints its kernels, bytes and memory.
 
 It needs no GPU, since nothing is run. `make gpu-compiler` installs the compiler.
+
+Autotuning and Triton's products are off, since they need the card, so a real compilation may choose other kernels. A
+kernel is counted as reading its operands whole and writing its results once. In a loop over time, which holds most of
+the kernels of BiDAF and DocQA, only the launches are counted.
 """
 
 import argparse

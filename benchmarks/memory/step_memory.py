@@ -1,6 +1,9 @@
 """Measures the memory that the compiler reserves for one training step of albert-xxlarge-v2, with and without remat.
 
 Nothing is run and no weights are made, so it needs neither that memory nor the network.
+
+The figure is for float32, and includes the weights and Adam's state. The model has no dropout. With dropout, remat
+saves less, since a shared block is then unrolled to keep its masks.
 """
 
 import argparse

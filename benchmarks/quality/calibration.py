@@ -1,6 +1,9 @@
 """Measures how often a precision certified on half of a data set holds on all of it, and how many answers it costs.
 
 The model reads DATA once. Each trial then calibrates on a random half of the paragraphs, or of the articles.
+
+Halving by article tests the promise under a shift of topic, which its assumptions do not cover. The possible answers
+are the most that any cut-off with that precision gives on all of DATA.
 """
 
 import argparse

@@ -1,6 +1,10 @@
 """Measures `ask` on a data set's articles as files: its F1, its speed, and its false answers without the right article.
 
 The questions are a sample of the answerable ones. Calibration uses questions on other paragraphs.
+
+A false answer is any answer to a question whose own article has been taken away. Recall is how often a passage that is
+read holds the answer. With `--measure speed`, the reader takes turns with and without its ranker. `--measure gold`
+gives it each question's own paragraph.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""Scores models alone and as an ensemble, on the same questions, with paired intervals. Each model reads them once."""
+"""Scores models alone and as an ensemble, on the same questions, with paired intervals. Each model reads them once.
+
+Every threshold is 0, and nothing is tuned. The intervals are over articles.
+"""
 
 import argparse
 import time

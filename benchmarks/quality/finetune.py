@@ -6,6 +6,11 @@
 `squad` trains on 30 answerable questions, and scores 500 mixed ones. `policy` trains on 300 questions from half of
 PolicyQA's documents, and scores 300 from the other half, first on their own paragraphs and then on SQuAD's.
 Each seed draws other training rows. Finished runs are reused.
+
+PolicyQA's questions are general, so another paragraph of a policy often answers one too, and an unanswerable question
+made from that paragraph has a wrong label. That is why declining is measured on SQuAD's paragraphs. To see what the
+added unanswerable questions do, run `policy --tuning data.min_unanswerable=0`, which uses only the first half of the
+documents.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """Runs a GPU's bf16 arithmetic on the CPU, and measures what it costs against float32. Nothing is timed.
 
 The modules are those that a GPU gets, with XLA's attention in place of cuDNN's.
+
+The CPU rounds after every operation, where a GPU's fused kernels round less often. A pretrained model magnifies any
+rounding, and some windows far more than others, so the gradient's error depends on the sample.
 """
 
 import argparse

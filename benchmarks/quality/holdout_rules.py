@@ -5,6 +5,14 @@
 It trains a few models, well and badly, and reads two pools of questions with them. Neither pool has a dev question.
 Each trial draws a holdout from half of a pool, applies each rule to it, and scores the outcome on the other half.
 Finished runs and predictions are reused.
+
+The pools are 800 SQuAD questions, and 450 PolicyQA questions of which a third are on unrelated paragraphs. The default
+threshold of 0 counts as right for a model if it is within 2 F1 of that model's best. The default checkpoint, the
+latest, is right if training helped; one run has a learning rate of 1e-4 so that it does harm.
+
+qajax leaves a default only for a lead of one standard error, the smallest that a single question cannot produce.
+Shrinking the best threshold towards the default repairs a bad one better, but moves it on the evidence of two
+questions.
 """
 
 import argparse

@@ -2,6 +2,10 @@
 
 It should help among contracts, whose clauses are alike and leave the parties unnamed. It may do harm where one text is
 spread over many files, as when each paragraph of an article is a document.
+
+With `contracts`, each question names a party of one among 20 CUAD contracts, and asks for its law, term, date or
+assignment clause. Code writes the questions, and CUAD's annotators labelled the clauses. `articles` puts SQuAD's
+questions to 48 articles, and `paragraphs` to one article with a file for each paragraph.
 """
 
 import argparse

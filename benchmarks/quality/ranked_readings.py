@@ -2,6 +2,9 @@
 
 Each question is put to documents that answer it, and to others that do not. `ranking_settings` compares settings on
 the record. The same command again goes on where it stopped.
+
+SQuAD's articles are searched in collections of 48. A PolicyQA question is put to its own policy, and to SQuAD's
+articles. The default reader was trained on these SQuAD questions, and the ranker on neither data set.
 """
 
 import argparse

@@ -3,6 +3,9 @@
 A step's cost grows with its tokens, and the 4,000 shortest training pairs have a third as many as 4,000 random
 ones. With --window, each training pair keeps only one window of that many tokens.
 It writes train.json, holdout.json and dev.json into OUT.
+
+The dev pairs are never cut. `reinit-tuning` was run on the output without --window, with `--seeds 0
+data.train_limit=640 train.epochs=1 train.batch_size=8 train.evaluations=1`.
 """
 
 import argparse

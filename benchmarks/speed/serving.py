@@ -1,6 +1,9 @@
 """Measures `qajax serve` on loopback against the library: one client's latency, many clients' rate, and its memory.
 
 The server and the library take turns. The clients run on the same cores as the server.
+
+The ratio of latencies is the median of each question's own ratio. The ratio of rates is noisy, and depends on the
+machine.
 """
 
 import argparse

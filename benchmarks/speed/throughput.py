@@ -3,6 +3,15 @@
 Each contender has a process of its own, and uses bf16 if the hardware has it, unless its settings say otherwise.
 Latency is the median time of one question on its own paragraph. Loading and compiling are not timed.
 F1 means something only for a trained --model.
+
+A speed is the median of its rounds, and a lead comes only from the rounds that alternate qajax with that one peer. In
+prediction, the peers use qajax's windows and decoder. PyTorch runs its recurrent layers on padded rows, which on a CPU
+is faster than packed sequences.
+
+The figures in `docs/results.md` come from these options, on SQuAD 2.0's dev set unless stated. Training ALBERT: `--only
+train --batches 4 --rounds 2`, with `--no-compile` in bf16 and `--all-peers` in float32. BiDAF and DocQA, on 1.1's dev
+set: `--model NAME --glove glove.6B.50d.txt --batches 6`. Prediction: `--only predict --all-peers --questions 96`. One
+question: `--model deepset/roberta-base-squad2 --only latency --precision float32`.
 """
 
 import argparse
