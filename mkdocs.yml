@@ -1,0 +1,102 @@
+site_name: qajax
+site_description: Extractive question answering in JAX that knows when not to answer
+use_directory_urls: false # so that the pages also open from the site/ folder, with no server
+
+# `make docs` builds with --strict, which turns each of these warnings into a failure.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+not_in_nav: /repository/
+
+hooks:
+  - mkdocs_hooks/reference.py
+  - mkdocs_hooks/repository.py # last, since the reference links to the repository too
+
+theme:
+  name: material
+  font: false # the default fonts come from another site
+  icon:
+    logo: material/format-quote-close
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.indexes
+    - search.highlight
+    - toc.follow
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+extra_css:
+  - assets/manual.css
+
+markdown_extensions:
+  - def_list
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+      # These are the anchors that a repository browser makes, so that one link serves both.
+      slugify: !!python/object/apply:pymdownx.slugs.slugify { kwds: { case: lower } }
+
+plugins:
+  - search:
+      separator: '[\s\-.,:=/()\[\]"`]+' # so that "holdout" finds data.holdout, and "top" finds --top-k
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: null
+            heading_level: 3
+            merge_init_into_class: true
+            separate_signature: true
+            show_attribute_values: false
+            show_bases: false
+            show_labels: false
+            show_overloads: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            signature_crossrefs: true
+
+nav:
+  - Home: index.md
+  - Ask and extract:
+      - ask/calibration.md
+      - ask/documents.md
+      - ask/ensembles.md
+  - Train:
+      - train/accelerators.md
+      - train/distillation.md
+      - train/evaluation.md
+      - train/finetuning.md
+      - train/gpt.md
+      - train/recurrent.md
+      - train/runs.md
+  - Experiment:
+      - experiment/plugins.md
+      - experiment/probing.md
+      - experiment/studies.md
+      - experiment/surgery.md
+  - Deploy:
+      - deploy/exports.md
+      - deploy/pipeline.md
+      - deploy/serving.md
+  - Reference:
+      - reference/albert.md
+      - reference/api.md
+      - reference/checkpoints.md
+      - reference/commands.md
+      - reference/data.md
+      - reference/formats.md
+      - reference/keys.md
+      - reference/recipes.md
+  - Results: results.md
+  - Changelog: repository/CHANGELOG.md
+  - Development:
+      - development/index.md
+      - development/design.md

@@ -1,0 +1,1 @@
+"""The MkDocs hooks that complete the manual's site. `mkdocs.yml` names them."""
