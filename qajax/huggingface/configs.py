@@ -13,11 +13,16 @@ from qajax.huggingface.hub import Snapshot
 DECODER_TYPES = ("openai-gpt", "gpt2")
 
 
+def stored_config(snapshot: Snapshot) -> dict[str, Any]:
+    """Returns a checkpoint's config unchecked. A file that holds no JSON object has no keys."""
+    config = read_json(snapshot.folder / "config.json")
+    return config if isinstance(config, dict) else {}
+
+
 def read_config(snapshot: Snapshot) -> tuple[Family, dict[str, Any]]:
     """Returns an encoder's family, and its config, after checking that qajax can compute what it describes."""
-    source = f"{snapshot.name}/config.json"
-    config = read_json(snapshot.folder / "config.json")
-    model_type = config.get("model_type") if isinstance(config, dict) else None
+    source, config = f"{snapshot.name}/config.json", stored_config(snapshot)
+    model_type = config.get("model_type")
     if not isinstance(model_type, str) or model_type not in FAMILIES:
         raise QajaxError(f"{source}: model_type is {quoted(model_type)}, but must be one of {', '.join(FAMILIES)}.")
     # No size has a default here. transformers' defaults for ALBERT are those of albert-xxlarge, which would mislead.
@@ -54,8 +59,7 @@ def _unsupported_values(family: Family, config: HubConfig) -> list[str]:
 def recipe_values(snapshot: Snapshot) -> dict[str, Any]:
     """Returns the sections of a recipe that uses the checkpoint as it is."""
     model = {"pretrained": snapshot.name, "revision": snapshot.revision}
-    config = read_json(snapshot.folder / "config.json")
-    if isinstance(config, dict) and config.get("model_type") in DECODER_TYPES:
+    if stored_config(snapshot).get("model_type") in DECODER_TYPES:
         return {"model": {"type": "gpt", **model}, "corpus": {}}
     family, config = read_config(snapshot)
     windows = WindowConfig.within(config["max_position_embeddings"] - family.first_position(config), snapshot.name)

@@ -11,7 +11,7 @@ from qajax.data.tokenizers.bpe import BytePairTokenizer, BytePairVariant
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE
 from qajax.errors import QajaxError, fault_list, first_line, quoted
 from qajax.files.reading import read_json, read_text
-from qajax.huggingface.configs import DECODER_TYPES
+from qajax.huggingface.configs import DECODER_TYPES, stored_config
 from qajax.huggingface.families.family import ACTIVATIONS
 from qajax.huggingface.hub import Snapshot, read_tensors
 from qajax.models.gpt import DecoderConfig
@@ -115,8 +115,8 @@ def read_byte_pairs(folder: Path) -> BytePairTokenizer:
 
 
 def _read_config(snapshot: Snapshot) -> dict[str, Any]:
-    config = read_json(snapshot.folder / "config.json")
-    if (model_type := config.get("model_type") if isinstance(config, dict) else None) not in DECODER_TYPES:
+    config = stored_config(snapshot)
+    if (model_type := config.get("model_type")) not in DECODER_TYPES:
         raise QajaxError(
             f"{snapshot.name}/config.json: model_type is {quoted(model_type)}, but a gpt model starts from "
             f"{' or '.join(DECODER_TYPES)}."

@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,8 +12,7 @@ from pydantic import NonNegativeInt
 from tokenizers import decoders, models, normalizers, pre_tokenizers, trainers
 
 from qajax.config import Config
-from qajax.data.tokenizers.subwords import TOKENIZER_FILE, without_lone_surrogates
-from qajax.files.writing import write_text
+from qajax.data.tokenizers.subwords import DefinedTokenizer, without_lone_surrogates
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +29,12 @@ class BytePairConfig(Config):
     """The number of BPE merges to learn for a new vocabulary."""
 
 
-class BytePairTokenizer:
+class BytePairTokenizer(DefinedTokenizer):
     """Converts between text and a language model's token ids."""
 
     def __init__(self, definition: str) -> None:
-        """Builds the tokenizer from `definition`, the text of a `tokenizer.json`."""
-        self.definition = definition
-        self._backend = backend = tokenizers.Tokenizer.from_str(definition)
-        backend.no_truncation()
-        backend.no_padding()
-        backend.encode_special_tokens = True  # A literal "<|endoftext|>" in a document is encoded as plain text.
-        self.vocab_size: int = backend.get_vocab_size()
+        super().__init__(definition)
+        backend = self._backend
         self.is_lossless = backend.normalizer is None and isinstance(backend.pre_tokenizer, pre_tokenizers.ByteLevel)
         self.end_of_text: int | None = backend.token_to_id(_END_OF_TEXT)
         # OpenAI's GPT has no end-of-text token, so its line-break token is the closest substitute.
@@ -61,9 +54,6 @@ class BytePairTokenizer:
 
     def decode(self, token_ids: Iterable[int]) -> str:
         return self._backend.decode([*map(int, token_ids)], skip_special_tokens=False)
-
-    def save(self, folder: Path) -> None:
-        write_text(folder / TOKENIZER_FILE, self.definition)
 
 
 def train_tokenizer(kind: BytePairVariant, merges: int, read_texts: Callable[[], Iterable[str]]) -> BytePairTokenizer:

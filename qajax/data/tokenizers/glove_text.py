@@ -20,7 +20,7 @@ import numpy as np
 from jaxtyping import Float
 
 from qajax.errors import QajaxError, first_few, first_line, quoted
-from qajax.files.reading import GZIP_MAGIC, encoding_of
+from qajax.files.reading import GZIP_MAGIC, ZIP_MAGIC, encoding_of
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def parse_vectors(path: Path, member: str, name: str) -> tuple[list[str], Float[
 
 def _open(path: Path, member: str, name: str, opened: ExitStack) -> TextIOWrapper:
     stream: Any = opened.enter_context(path.open("rb"))
-    if stream.peek(4).startswith(b"PK\x03\x04"):
+    if stream.peek(4).startswith(ZIP_MAGIC):
         archive = opened.enter_context(zipfile.ZipFile(stream))
         stream = opened.enter_context(archive.open(_choose_member(archive, member, name)))
     elif member:

@@ -33,19 +33,26 @@ def without_lone_surrogates(text: str) -> str:
     return _LONE_SURROGATE.sub("\ufffd", text)
 
 
-class SubwordTokenizer:
+class DefinedTokenizer:
+    """A tokenizer that a `tokenizer.json` defines. It neither cuts nor pads a text."""
+
     def __init__(self, definition: str) -> None:
-        """Builds the tokenizer from `definition`, the text of a `tokenizer.json`."""
+        """Builds the tokenizer from `definition`, the text of that file."""
         self.definition = definition
         self._backend = tokenizers.Tokenizer.from_str(definition)
         self._backend.no_truncation()
         self._backend.no_padding()
-        self._backend.encode_special_tokens = True  # "[SEP]" in a passage is text, not a separator.
-        self.layout = self._find_layout()
+        self._backend.encode_special_tokens = True  # "[SEP]" or "<|endoftext|>" in a passage is plain text.
+        self.vocab_size: int = self._backend.get_vocab_size()
 
-    @property
-    def vocab_size(self) -> int:
-        return self._backend.get_vocab_size()
+    def save(self, folder: Path) -> None:
+        write_text(folder / TOKENIZER_FILE, self.definition)
+
+
+class SubwordTokenizer(DefinedTokenizer):
+    def __init__(self, definition: str) -> None:
+        super().__init__(definition)
+        self.layout = self._find_layout()
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
         return cached_tokens(texts, (str(_OFFSET_RULES), tokenizers.__version__, self.definition), self._encode)
@@ -62,9 +69,6 @@ class SubwordTokenizer:
         # Unlike `encode`, this lets other threads run meanwhile.
         (encoding,) = self._backend.encode_batch([without_lone_surrogates(text)], add_special_tokens=False)
         return np.array(encoding.word_ids)
-
-    def save(self, folder: Path) -> None:
-        write_text(folder / TOKENIZER_FILE, self.definition)
 
     def _find_layout(self) -> PairLayout:
         """Finds the special tokens around a question and its context by encoding a sample pair."""
