@@ -93,6 +93,11 @@ class Splits(NamedTuple, Generic[Part]):
         return {name: part.summary() for name, part in self._asdict().items() if part}
 
 
+def holdout_count(fraction: float, total: int) -> int:
+    """Returns how many of `total` things to hold out: `fraction` of them, but at least one, and never all."""
+    return min(max(round(fraction * total), 1), total - 1)
+
+
 def describe_size(summary: Mapping[str, Any]) -> str:
     """Returns the size of one split as a phrase, such as "1,200 questions", given the split's `summary()`."""
     if "bytes" in summary:

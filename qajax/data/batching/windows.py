@@ -143,14 +143,9 @@ def cut_windows(
     layout, question_length = tokenizer.layout, question_length or config.longest_question
 
     windows: list[Window] = []
-    question_token_ids, shortened, unreachable = [], [], []
-    asked = [tokenized[question.text] for question in questions]
-    for index, (question, tokens, context) in enumerate(zip(questions, asked, contexts, strict=True)):
-        ids = tokens.ids[:question_length]
-        question_token_ids.append(ids)
-        if len(ids) < len(tokens.ids):
-            shortened.append(question.id)
-
+    unreachable = []
+    question_token_ids = [tokenized[question.text].ids[:question_length] for question in questions]
+    for index, (question, ids, context) in enumerate(zip(questions, question_token_ids, contexts, strict=True)):
         offset, room = layout.context_offset(len(ids)), config.max_length - layout.overhead(len(ids))
         spans = [span for gold in dict.fromkeys(question.answers or ()) if (span := token_span(context, gold))]
         is_held = False
@@ -162,7 +157,7 @@ def cut_windows(
         if question.answers and not is_held:
             unreachable.append(question.id)
     # A question that is paired with several paragraphs is listed only once in `shortened`.
-    shortened = [*dict.fromkeys(shortened)]
+    shortened = [*dict.fromkeys(each.id for each in questions if len(tokenized[each.text].ids) > question_length)]
     return Windows(
         questions, question_token_ids, contexts, windows, layout, config, question_length, shortened, unreachable
     )

@@ -16,7 +16,7 @@ from pydantic import Field
 
 from qajax.config import Config
 from qajax.data.formats.in_memory import DataSource, LoadedRows, open_table, source_name
-from qajax.data.splits import DataConfig, Splits
+from qajax.data.splits import DataConfig, Splits, holdout_count
 from qajax.errors import QajaxError, first_few, quoted
 from qajax.files.reading import GZIP_MAGIC, encoding_of, files_under, head_of, is_binary, local_path
 
@@ -75,7 +75,7 @@ class Corpus:
             whole = partial(read, numbers[0])
             cut = int((1 - fraction) * sum(map(len, whole())))
             read, numbers = partial(_side_of_cut, whole, cut), range(2)
-        held = min(max(round(fraction * len(numbers)), 1), len(numbers) - 1)
+        held = holdout_count(fraction, len(numbers))
         parts = (
             replace(self, read=read, numbers=numbers[:-held]),
             replace(self, source=f"{self.source} (its end)", read=read, numbers=numbers[-held:]),

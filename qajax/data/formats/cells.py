@@ -41,6 +41,17 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def by_item(value: Any) -> Any:
+    """Returns an object of equally long lists as a list of objects, and any other value unchanged.
+
+    A table may be saved by column in this way, and `datasets` stores every list of objects so.
+    """
+    are_lists = isinstance(value, dict) and all(isinstance(each, list) for each in value.values())
+    if not are_lists or len(set(map(len, value.values()))) > 1:
+        return value
+    return [dict(zip(value, item, strict=True)) for item in zip(*value.values(), strict=True)]
+
+
 def is_missing(value: Any) -> bool:
     return value is None or (type(value) is float and math.isnan(value))
 

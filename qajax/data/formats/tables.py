@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import accumulate, islice
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
+from qajax.data.formats.columns import RowError
 from qajax.errors import QajaxError, first_line
 from qajax.files.reading import size_limit, too_large
 
@@ -44,10 +45,8 @@ class Header(NamedTuple):
     id_column: str | None = None
 
 
-class HeaderFinder(Protocol):
-    """A function that returns the header in the text of the file called `name`, or None if there is none."""
-
-    def __call__(self, text: str, name: str) -> Header | None: ...
+HeaderFinder = Callable[[str, str], Header | None]
+"""A function that returns the header in a file's text, or None if there is none. It is given the file's name too."""
 
 
 def parquet_records(content: bytes, name: str) -> list[Record]:
@@ -80,6 +79,17 @@ def possible_headers(text: str) -> Iterator[Header]:
         for delimiter in _DELIMITERS if len(line) < _LONGEST_HEADER else ():
             names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             yield Header(number, delimiter, names, is_spaced=line.count(delimiter) == line.count(f"{delimiter} "))
+
+
+def first_header(recognized: Callable[[Header], Header | None], text: str, name: str) -> Header | None:
+    """Returns the first of the possible headers that `recognized` accepts, as it has filled it in, or None."""
+    for header in possible_headers(text):
+        try:
+            if found := recognized(header):
+                return found
+        except RowError as fault:
+            raise QajaxError(f"{name}, line {header.line}: {fault}.") from None
+    return None
 
 
 def table_records(text: str, header: Header) -> list[Record]:

@@ -24,10 +24,10 @@ class _Sheet(NamedTuple):
     is_hidden: bool
     rows: dict[int, list[str]]
     """The cells of each row that is not blank, by row number."""
-    uncomputed: dict[int, str]
-    """The address of a cell whose formula has no saved result, by row number.
+    faults: dict[int, str]
+    """The fault of each row that has a formula with no saved result, by row number.
 
-    If such a cell were read as empty, its question could become unanswerable.
+    If that cell were read as empty, its question could become unanswerable.
     """
 
 
@@ -60,22 +60,12 @@ def _records(sheet: _Sheet, name: str, find_header: HeaderFinder) -> list[Record
     if not (header := find_header(top.getvalue(), f"{name}, {place}")):
         return None
     # Rows are padded or cut to the header's width: a sheet omits empty cells, and may have notes beside the table.
-    width = len(header.names)
-    return [
-        record
-        for number, cells in sheet.rows.items()
-        if number > header.line
-        for record in records_of([*cells, *[""] * width][:width], header, _row(sheet, place, number))
-    ]
-
-
-def _row(sheet: _Sheet, place: str, number: int) -> Record:
-    row = Record(f"{place}, row {number}")
-    if cell := sheet.uncomputed.get(number):
-        return row._replace(
-            fault=f"the formula in {cell} has no saved result. Save the file from a spreadsheet program"
-        )
-    return row
+    width, records = len(header.names), list[Record]()
+    for number, cells in sheet.rows.items():
+        if number > header.line:
+            row = Record(f"{place}, row {number}", fault=sheet.faults.get(number, ""))
+            records += records_of([*cells, *[""] * width][:width], header, row)
+    return records
 
 
 def _sheets(content: bytes, name: str) -> list[_Sheet]:
@@ -126,10 +116,11 @@ def _sheet(source: Any, archive: zipfile.ZipFile, budget: _Budget) -> _Sheet:
         if any(cells):
             rows[number] = cells
 
-    uncomputed, last = {}, max(rows, default=0)
+    faults, last = {}, max(rows, default=0)
     for kind, reference in _merges_and_uncomputed(archive.open(source._worksheet_path)):
         if kind == "uncomputed":
-            uncomputed[coordinate_to_tuple(reference)[0]] = reference
+            number = coordinate_to_tuple(reference)[0]
+            faults[number] = f"the formula in {reference} has no saved result. Save the file from a spreadsheet program"
             continue
         # A cell that is merged down over several rows, as a shared context often is, belongs to each of them.
         column, top, _, bottom = range_boundaries(reference)
@@ -139,7 +130,7 @@ def _sheet(source: Any, archive: zipfile.ZipFile, budget: _Budget) -> _Sheet:
                 if number in rows:
                     rows[number] += [""] * (column - len(rows[number]))
                     rows[number][column - 1] = text
-    return _Sheet(source.title, source.sheet_state != "visible", rows, uncomputed)
+    return _Sheet(source.title, source.sheet_state != "visible", rows, faults)
 
 
 def _merges_and_uncomputed(xml: Any) -> Iterator[tuple[str, str]]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from qajax.data.formats.cells import as_text
-from qajax.data.formats.columns import plain_name
+from qajax.data.formats.columns import located, plain_name
 from qajax.data.formats.records import records_in
-from qajax.data.formats.tables import Header, Record, possible_headers
+from qajax.data.formats.tables import Header, Record, first_header
 from qajax.errors import QajaxError, fault_list, first_few, quoted
 from qajax.files.reading import PathLike, read_bytes
 
@@ -30,12 +31,11 @@ SCORES = Column(("no_answer_probability", "no_answer_score", "na_prob"), (int, f
 def read_by_id(path: PathLike, column: Column) -> dict[str, Any]:
     """Returns the column's value for each question id."""
 
-    def find_header(text: str, name: str) -> Header | None:
-        for header in possible_headers(text):
-            if None not in (needed := [_key(header.names, names) for names in (_IDS, column.names)]):
-                return header._replace(needed=needed, id_column=needed[0])
-        return None
+    def as_header(line: Header) -> Header | None:
+        needed = [_key(line.names, names) for names in (_IDS, column.names)]
+        return None if None in needed else line._replace(needed=needed, id_column=needed[0])
 
+    find_header = partial(first_header, as_header)
     records = list(records_in(read_bytes(path), str(path), find_header, f"id and {column.names[0]}"))
     match records:
         case [Record("", dict(values))] if not (_key(values, _IDS) and _key(values, column.names)):
@@ -57,14 +57,14 @@ def read_by_id(path: PathLike, column: Column) -> dict[str, Any]:
 def _by_id(path: PathLike, records: Iterable[Record], column: Column) -> dict[str, Any]:
     values, places, faults = {}, dict[str, str](), []
     for place, row, fault in records:
-        place = place or "the top level"
+        place = located(place)
         id_key, value_key = (_key(row if isinstance(row, dict) else (), names) for names in (_IDS, column.names))
         if fault:
             faults.append(f"{place}: {fault}.")
         elif not id_key or not value_key or not (key := as_text(row[id_key])):
             faults.append(f'{place}: expected an object with "id" and "{column.names[0]}", not {quoted(row)}.')
         elif key in places:
-            faults.append(f"{place} (id {quoted(key)}): duplicate id: {places[key]} has the same one.")
+            faults.append(f"{located(place, key)}: duplicate id: {places[key]} has the same one.")
         else:
             values[key], places[key] = row[value_key], place
             if float in column.types and isinstance(values[key], str):

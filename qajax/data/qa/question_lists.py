@@ -4,13 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from qajax.data.formats.cells import as_text
-from qajax.data.formats.columns import RowError, plain_name
+from qajax.data.formats.columns import located, plain_name
 from qajax.data.formats.records import records_in
-from qajax.data.formats.tables import PARQUET_MAGIC, Header, Record, possible_headers
+from qajax.data.formats.tables import PARQUET_MAGIC, Header, Record, first_header
 from qajax.data.qa.parsing.field_names import known_keys
 from qajax.data.qa.parsing.layouts import rows_in
 from qajax.data.qa.parsing.rows import QuestionRow
@@ -34,7 +35,7 @@ def questions_in(content: bytes, name: str) -> list[ListedQuestion]:
     """Returns the questions in a file's unpacked `content`, in order. All faulty rows are reported in one error."""
     questions, faults = [], []
     for row in _rows(_records(content, name)):
-        text, place = row.fields and row.fields.get("question"), row.place or "the top level"
+        text, place = row.fields and row.fields.get("question"), located(row.place)
         if row.fault or (row.fields and not (isinstance(text, str) and text.strip())):
             faults.append(f"{place}: {row.fault or 'the question is missing, empty or not text'}.")
         elif row.fields:
@@ -47,11 +48,11 @@ def questions_in(content: bytes, name: str) -> list[ListedQuestion]:
 
 
 def _records(content: bytes, name: str) -> list[Record]:
-    suffix = suffix_of(name)
+    suffix, find_header = suffix_of(name), partial(first_header, _as_header)
     if suffix not in _STRUCTURED and not content.startswith((PARQUET_MAGIC, ZIP_MAGIC)):
         if is_binary(content[:HEAD_BYTES]) or _MARKUP.match(text := decode_text(content, name)):
             raise QajaxError(f"{name}: is a binary file or markup. Save the questions as text, one to a line.")
-        header = _find_header(text, name)
+        header = find_header(text, name)
         is_table = header is not None and (suffix in _TABLES or _heads_a_table(header, text))
         # A table that starts with a single word has a header, which names no question.
         is_table |= suffix in _TABLES and bool(re.match(r'\s*"?\w+"?\s*[\r\n]', text))
@@ -63,7 +64,7 @@ def _records(content: bytes, name: str) -> list[Record]:
             if suffix in (*_TABLES, *_JSON_LINES):
                 return [_unquoted(line, is_json=suffix in _JSON_LINES) for line in lines]
             return lines[1:] if header and lines[0].place == f"line {header.line}" else lines
-    return list(records_in(content, name, _find_header, "question"))
+    return list(records_in(content, name, find_header, "question"))
 
 
 def _heads_a_table(header: Header, text: str) -> bool:
@@ -93,25 +94,13 @@ def _rows(records: list[Record]) -> Iterator[QuestionRow]:
         )
 
 
-def _find_header(text: str, name: str) -> Header | None:
-    """Returns the first line that names a question column as a header, or None."""
-    for header in possible_headers(text):
-        # A sheet of nothing but questions is often headed in the plural.
-        names = ["question" if plain_name(each) == "questions" else each for each in header.names]
-        if not any("question" in known_keys((each,)) for each in names) or not _is_header(header):
-            continue
-        try:
-            columns = known_keys(tuple(names))
-        except RowError as fault:
-            raise QajaxError(f"{name}, line {header.line}: {fault}.") from None
-        # With one column there is nothing to split, so a comma in a question needs no quotes.
-        delimiter = header.delimiter if len(names) > 1 else "\0"
-        return header._replace(
-            delimiter=delimiter, names=names, needed=[columns["question"]], id_column=columns.get("id")
-        )
-    return None
-
-
-def _is_header(header: Header) -> bool:
-    """Says whether the line is a row of names, and not a question such as "Which, question or answer, comes first?"."""
-    return not any("?" in name for name in header.names)
+def _as_header(line: Header) -> Header | None:
+    """Returns the line as a header if it names a question column. "Which, question or answer, is it?" does not."""
+    # A sheet of nothing but questions is often headed in the plural.
+    names = ["question" if plain_name(each) == "questions" else each for each in line.names]
+    if not any("question" in known_keys((each,)) for each in names) or any("?" in each for each in line.names):
+        return None
+    columns = known_keys(tuple(names))
+    # With one column there is nothing to split, so a comma in a question needs no quotes.
+    delimiter = line.delimiter if len(names) > 1 else "\0"
+    return line._replace(delimiter=delimiter, names=names, needed=[columns["question"]], id_column=columns.get("id"))

@@ -90,6 +90,10 @@ class QuestionSet:
     def contexts(self) -> set[str]:
         return {question.context for question in self.questions if question.context.strip()}
 
+    def paragraphs(self) -> set[str]:
+        """Returns every paragraph, whether or not a question is about it."""
+        return {question.context for question in self.questions}.union(*self.articles.values())
+
     def golds(self) -> dict[str, list[str]]:
         return {question.id: question.golds for question in self.questions}
 

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from qajax.data.formats.columns import RowError, plain_name
+from qajax.data.formats.columns import plain_name
 from qajax.data.formats.in_memory import DataSource, open_table, source_name
 from qajax.data.formats.records import records_in
-from qajax.data.formats.tables import Header, Record, possible_headers
+from qajax.data.formats.tables import Header, Record, first_header
 from qajax.data.qa.parsing.field_names import known_keys
 from qajax.data.qa.parsing.layouts import rows_in, with_contexts_settled
 from qajax.data.qa.parsing.rows import QuestionRow, collect
@@ -66,7 +67,8 @@ def read_all(source: DataSource, for_training: bool = False) -> QuestionSet:
     elif name.startswith("sample:") and name not in _SAMPLES:
         raise QajaxError(f"{name}: the shipped sample has two parts, {' and '.join(_SAMPLES)}.")
     else:
-        records = records_in(read_bytes(_SAMPLES.get(name, name)), name, _find_header, "question and context")
+        find_header = partial(first_header, _as_header)
+        records = records_in(read_bytes(_SAMPLES.get(name, name)), name, find_header, "question and context")
     match records:
         case [Record("", dict(document))]:
             version = next((str(value) for key, value in document.items() if plain_name(key) == "version"), "")
@@ -81,20 +83,15 @@ def _rows(records: Iterable[Record]) -> Iterator[QuestionRow]:
         yield from [row] if fault and value is None else rows_in(value, row, depth=1 if place else 0)
 
 
-def _find_header(text: str, name: str) -> Header | None:
-    """Returns the first line that names both a question column and a context column as a header, or None.
+def _as_header(line: Header) -> Header | None:
+    """Returns the line as a header if it names both a question column and a context column.
 
     Label Studio's table needs no question column, because its labels can be the questions.
     """
-    for header in possible_headers(text):
-        fields = {field for each in header.names for field in known_keys((each,))}
-        if "question" in fields and fields & {"context", "answer"}:  # A lone "text" maps to "answer".
-            try:
-                columns = known_keys(tuple(header.names))
-            except RowError as fault:
-                raise QajaxError(f"{name}, line {header.line}: {fault}.") from None
-            if "context" in columns:
-                return header._replace(needed=columns.values(), id_column=columns.get("id"))
-        elif "annotation_id" in header.names and fields & {"context", "answer"}:
-            return header._replace(needed=header.names)
-    return None
+    fields = {field for each in line.names for field in known_keys((each,))}
+    if not fields & {"context", "answer"}:  # A lone "text" maps to "answer".
+        return None
+    if "question" not in fields:
+        return line._replace(needed=line.names) if "annotation_id" in line.names else None
+    columns = known_keys(tuple(line.names))
+    return line._replace(needed=columns.values(), id_column=columns.get("id")) if "context" in columns else None

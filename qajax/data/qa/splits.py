@@ -2,8 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from qajax.data.qa.same_text import comparable
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.stretches import stretch_key
 from qajax.data.qa.unlabelled import read_unlabelled, split_by_labels, with_unlabelled
-from qajax.data.splits import DataConfig, Splits, TextKey
+from qajax.data.splits import DataConfig, Splits, TextKey, holdout_count
 from qajax.errors import QajaxError
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,9 @@ _FEW_DOCUMENTS = 20
 _TOLERATED_HOLDOUT = 0.15
 _SQUAD_TRAINING_TITLES = ("IPod", "Solar_energy", "Sino-Tibetan_relations_during_the_Ming_dynasty")
 _SQUAD_UNANSWERABLE_RATE = 0.5
+
+_DocumentOf = Callable[[Question], str] | None
+"""A function that names a question's document, or None if each paragraph stands alone."""
 
 
 def load_splits(config: DataConfig, has_teacher: bool = False, more: str | None = None) -> Splits[QuestionSet]:
@@ -36,7 +39,7 @@ def load_splits(config: DataConfig, has_teacher: bool = False, more: str | None 
     train = train.require_labels()
     holdout = read(config.holdout) if isinstance(config.holdout, str) else None
     evaluation = read(config.eval) if config.eval else None
-    key = config.text_key(text for part in (train, *unlabelled, holdout) if part for text in _paragraphs(part))
+    key = config.text_key(text for part in (train, *unlabelled, holdout) if part for text in part.paragraphs())
     if isinstance(config.holdout, float) and train.questions:
         train, holdout = hold_out(train, config.holdout, config.sample_seed, key)
     elif isinstance(config.holdout, float):
@@ -74,13 +77,13 @@ def hold_out(
 
     Paragraphs with the same `key` stay together. Unless it is given, they are those that overlap.
     """
-    key = key or stretch_key(_paragraphs(data))
+    key = key or stretch_key(data.paragraphs())
     if len({key(question.title) for question in data.questions}) >= _FEW_DOCUMENTS:
-        train, holdout = _hold_out_units(data, fraction, seed, key, by_document=True)
+        train, holdout = _hold_out_units(data, fraction, seed, key, attrgetter("title"))
         is_swollen = len(holdout.questions) > max(2 * fraction, _TOLERATED_HOLDOUT) * len(data.questions)
         if not is_swollen and _kinds(train) == _kinds(data):
             return train, holdout
-    train, holdout = _hold_out_units(data, fraction, seed, key, by_document=False)
+    train, holdout = _hold_out_units(data, fraction, seed, key, document_of=None)
     for kind in _kinds(data) - _kinds(train):
         log.warning(f"{data.source}: every {kind} question fell in the holdout, so none is trained on.")
     return train, holdout
@@ -91,35 +94,26 @@ def split_by_document(data: QuestionSet, fraction: float) -> tuple[QuestionSet, 
 
     Unlike `hold_out`, this never falls back to paragraphs, however few or uneven the documents are.
     """
-    key = stretch_key(_paragraphs(data))
-    articles = [replace(question, title=question.article) for question in data.questions]
-    if len({*_units(((question.context, question.article) for question in data.questions), key).values()}) < 2:
+    key, article = stretch_key(data.paragraphs()), attrgetter("article")
+    if len({*_units(data, key, article).values()}) < 2:
         raise QajaxError(f"{data.source}: is one document, so it cannot be split by document. Give it several titles.")
-    train, holdout = _hold_out_units(data.with_questions(articles), fraction, 0, key, by_document=True)
-    held = {question.id for question in holdout.questions}
-    return (
-        train.with_questions([question for question in data.questions if question.id not in held]),
-        data.with_questions([question for question in data.questions if question.id in held]),
-    )
+    return _hold_out_units(data, fraction, 0, key, article)
 
 
 def documents_of(data: QuestionSet, by_article: bool) -> list[str]:
     """Returns a key for each question's document: its article, or else its stretch of overlapping paragraphs."""
-    key = stretch_key(_paragraphs(data))
-    units = _units(((each.context, each.article if by_article else "") for each in data.questions), key)
+    key = stretch_key(data.paragraphs())
+    units = _units(data, key, attrgetter("article") if by_article else None)
     return [units[key(question.context)] for question in data.questions]
 
 
-def _units(titled: Iterable[tuple[str, str]], key: TextKey) -> dict[str, str]:
-    """Maps each paragraph's key to its title's, or to itself. One that has two titles stays with the first."""
+def _units(data: QuestionSet, key: TextKey, document_of: _DocumentOf) -> dict[str, str]:
+    """Maps each paragraph's key to its document's, or to itself. One that is in two documents stays with the first."""
     units: dict[str, str] = {}
-    for paragraph, title in titled:
-        units.setdefault(key(paragraph), key(title) or key(paragraph))
+    for question in data.questions:
+        paragraph = key(question.context)
+        units.setdefault(paragraph, (document_of and key(document_of(question))) or paragraph)
     return units
-
-
-def _paragraphs(data: QuestionSet) -> set[str]:
-    return {question.context for question in data.questions}.union(*data.articles.values())
 
 
 def _kinds(data: QuestionSet) -> set[str]:
@@ -127,14 +121,14 @@ def _kinds(data: QuestionSet) -> set[str]:
 
 
 def _hold_out_units(
-    data: QuestionSet, fraction: float, seed: int, key: TextKey, by_document: bool
+    data: QuestionSet, fraction: float, seed: int, key: TextKey, document_of: _DocumentOf
 ) -> tuple[QuestionSet, QuestionSet]:
     """Holds out `fraction` of the units (documents or paragraphs), stratified by having an unanswerable question.
 
     A third of SQuAD 2.0's training articles have no unanswerable question at all, so a plain draw can leave
     a holdout that says little about when to abstain.
     """
-    unit_of = _units(((each.context, each.title if by_document else "") for each in data.questions), key)
+    unit_of = _units(data, key, document_of)
     asked: dict[str, list[Question]] = defaultdict(list)
     for question in data.questions:
         asked[unit_of[key(question.context)]].append(question)
@@ -145,17 +139,17 @@ def _hold_out_units(
         )
 
     def is_main_stretch(questions: Sequence[Question]) -> bool:
-        is_most = not by_document and len(questions) > len(data.questions) / 2
+        is_most = not document_of and len(questions) > len(data.questions) / 2
         return is_most and len({comparable(question.context) for question in questions}) > 1
 
     # A chain of overlapping passages can have nearly all the questions, and then training needs it.
     units = [unit for unit, questions in asked.items() if not is_main_stretch(questions)]
-    size = min(max(round(fraction * len(asked)), 1), len(asked) - 1)
+    size = holdout_count(fraction, len(asked))
     has_unanswerable = [not all(question.is_answerable for question in asked[unit]) for unit in units]
     held = {units[index] for index in _stratified(has_unanswerable, size, seed)}
     return (
         # Held-out paragraphs are not shown even as distractors.
-        data.without_paragraphs({text for text in _paragraphs(data) if unit_of.get(key(text)) in held}),
+        data.without_paragraphs({text for text in data.paragraphs() if unit_of.get(key(text)) in held}),
         data.with_questions([q for q in data.questions if unit_of[key(q.context)] in held]),
     )
 
@@ -181,9 +175,7 @@ def _stratified(flags: Sequence[bool], size: int, seed: int) -> list[int]:
 
 
 def _warn_of_shared_contexts(splits: Splits[QuestionSet], key: TextKey) -> None:
-    contexts: dict[str, set[str]] = {
-        name: part.contexts() if part else set() for name, part in splits._asdict().items()
-    }
+    contexts = {name: part.contexts() if part else () for name, part in splits._asdict().items()}
     for used, judged in (("train", "holdout"), ("train", "eval"), ("holdout", "eval")):
         known = set(map(key, contexts[used]))
         if shared := {comparable(text) for text in contexts[judged] if key(text) in known}:

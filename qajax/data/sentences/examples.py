@@ -3,14 +3,14 @@
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from qajax.data.qa.same_text import comparable
-from qajax.errors import QajaxError, fault_list, first_few, quoted
+from qajax.data.splits import TextKey, holdout_count
+from qajax.errors import QajaxError, fault_list, first_few
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +23,6 @@ class Example(NamedTuple):
     """The options of a multiple-choice example. Other tasks have none."""
     spellings: tuple[str, ...]
     """The ways to write the label: usually one, both name and number for a Hub class, and none if unlabelled."""
-
-    @property
-    def described(self) -> str:
-        """The example's location and id, for messages."""
-        return f"{self.place} (id {quoted(self.id)})"
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,7 @@ class ExampleSet:
         chosen = np.random.default_rng(seed).permutation(len(self.examples))[:limit]
         return self.with_examples([self.examples[index] for index in sorted(chosen)])
 
-    def hold_out(self, fraction: float, seed: int, key: Callable[[str], str] = comparable) -> tuple[Self, Self]:
+    def hold_out(self, fraction: float, seed: int, key: TextKey) -> tuple[Self, Self]:
         """Returns (train, holdout), split at random by each example's first text.
 
         Examples with the same first text stay together, because a premise often comes with several hypotheses.
@@ -67,7 +62,7 @@ class ExampleSet:
                 f"{self.source}: all examples share one text, so none can be held out. "
                 "Add examples, or set data.holdout to another file."
             )
-        size = min(max(round(fraction * len(firsts)), 1), len(firsts) - 1)
+        size = holdout_count(fraction, len(firsts))
         held = {firsts[index] for index in np.random.default_rng(seed).permutation(len(firsts))[:size]}
         return (
             self.with_examples([each for each in self.examples if key(each.texts[0]) not in held]),

@@ -11,8 +11,8 @@ from xml.etree import ElementTree
 from pydantic import Field
 
 from qajax.config import Config, Names
-from qajax.data.formats.cells import as_text, is_missing, parsed_cell
-from qajax.data.formats.columns import RowError, ambiguity, plain_name
+from qajax.data.formats.cells import as_text, by_item, is_missing, parsed_cell
+from qajax.data.formats.columns import RowError, ambiguity, located, plain_name
 from qajax.data.formats.in_memory import DataSource, open_table, source_name
 from qajax.data.formats.records import records_in
 from qajax.data.formats.tables import Header, Record, possible_headers
@@ -60,7 +60,7 @@ def read_examples(source: DataSource, config: SentencesConfig, *, needs_labels: 
         try:
             examples.append(_example(row, number, config, class_names))
         except RowError as fault:
-            faults.append(f"{row.place or 'the top level'}: {fault}.")
+            faults.append(f"{located(row.place)}: {fault}.")
     if len({example.id for example in examples}) < len(examples):  # An id column may have duplicates.
         examples = [example._replace(id=str(number)) for number, example in enumerate(examples, start=1)]
     return ExampleSet(name, examples).without_faults(faults, skip_bad)
@@ -132,10 +132,8 @@ def _rows_in(record: Record, config: SentencesConfig) -> Iterator[Record]:
         lists = [each for each in value.values() if isinstance(each, list)]
         if isinstance(first, dict):
             value = [{key: cells.get(row) for key, cells in value.items() if isinstance(cells, dict)} for row in first]
-        elif isinstance(first, list) and all(
-            isinstance(each, list) and len(each) == len(first) for each in value.values()
-        ):
-            value = [dict(zip(value, cells, strict=True)) for cells in zip(*value.values(), strict=True)]
+        elif isinstance(first, list):
+            value = by_item(value)
         elif first is None and len(lists) == 1:
             value = lists[0]
     if not record.place and isinstance(value, list):
@@ -178,7 +176,7 @@ def _example(row: Record, number: int, config: SentencesConfig, class_names: Map
     given_id = next((found for name in _ID_COLUMNS if (found := (as_text(cell(name)) or "").strip())), str(number))
     return Example(
         given_id,
-        row.place or "the top level",
+        row.place,
         tuple(text(name, cell(name)) for name in config.texts),
         tuple(text(*option) for option in options),
         _spellings(cell(config.label), class_names.get(_column(row.value, config.label))),

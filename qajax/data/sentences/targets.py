@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from qajax.data.formats.columns import RowError
+from qajax.data.formats.columns import RowError, located
 from qajax.data.sentences.examples import Example, ExampleSet
 from qajax.errors import first_few, quoted
 
@@ -29,7 +29,7 @@ class Targets:
                 self._target(example)
                 kept.append(example)
             except RowError as fault:
-                faults.append(f"{example.described}: {fault}.")
+                faults.append(f"{located(example.place, example.id)}: {fault}.")
         return data.with_examples(kept).without_faults(faults, skip_bad)
 
     def of(self, data: ExampleSet) -> Float[np.ndarray, "examples"]:

@@ -106,7 +106,7 @@ def test_a_bad_file_names_the_place_and_the_cause(read, content, message):
 
 def test_examples_that_share_a_first_text_are_held_out_together(read):
     data = read("first,second,label\n" + "".join(f"p{n // 3},h{n},{n % 2}\n" for n in range(30)))
-    train, holdout = ({each.texts[0] for each in part.examples} for part in data.hold_out(0.2, seed=0))
+    train, holdout = ({each.texts[0] for each in part.examples} for part in data.hold_out(0.2, 0, str))
     assert (len(train), len(holdout), train & holdout) == (8, 2, set())
 
 

@@ -38,6 +38,8 @@ class Label(NamedTuple):
     """Whether the file gave a sentinel such as CANNOTANSWER as an answer. Sentinels are left out of `raw_answers`."""
     doubt: str = ""
     """Why it is uncertain whether the question has no answer or no label, or ""."""
+    fault: str = ""
+    """The message for a label that could not be read, or "". Its question is unlabelled."""
 
 
 def read_label(fields: Mapping[str, Any], context: str, conventions: AnnotationConventions) -> Label:
@@ -54,13 +56,9 @@ def read_label(fields: Mapping[str, Any], context: str, conventions: AnnotationC
         return Label([] if has_none else None)
 
     # Some tools give an unanswerable question a single answer with empty text, at offset 0 or with no offset.
-    if (
-        len(raw_answers) == 1
-        and not raw_answers[0].text.strip()
-        and not raw_answers[0].start
-        and not raw_answers[0].fault
-    ):
-        raw_answers = []
+    match raw_answers:
+        case [RawAnswer(text, start=None | 0, fault="")] if not text.strip():
+            raw_answers = []
     if not raw_answers and flag is None:
         if conventions.is_unfinished(fields):
             return Label(None)

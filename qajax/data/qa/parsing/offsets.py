@@ -87,8 +87,9 @@ class SpanAligner:
             raise RowError('an answer is blank; an unanswerable question has "answers": []')
         if raw_answer.fault:
             raise RowError(raw_answer.fault)
-        if text == raw_answer.text and context not in self._units and _is_at(raw_answer.start, text, context):
-            return AlignedAnswer(Gold(text, raw_answer.start or 0))
+        is_plain = text == raw_answer.text and context not in self._units
+        if is_plain and raw_answer.start is not None and context.startswith(text, raw_answer.start):
+            return AlignedAnswer(Gold(text, raw_answer.start))
         found = _occurrences(text, context)
         if not found:
             hint = ", except in another letter case" if text.casefold() in context.casefold() else ""
@@ -151,10 +152,6 @@ def _inside_a_word(raw_answer: RawAnswer) -> RowError:
     return RowError(
         f"the answer {quoted(raw_answer.text)} occurs only inside a word or a number, and no offset confirms that"
     )
-
-
-def _is_at(start: int | None, text: str, context: str) -> bool:
-    return start is not None and context.startswith(text, start)
 
 
 def _lead(raw_answer: RawAnswer) -> int:

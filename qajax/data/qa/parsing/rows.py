@@ -7,14 +7,13 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from qajax.data.formats.cells import as_text
-from qajax.data.formats.columns import RowError
+from qajax.data.formats.columns import RowError, located
 from qajax.data.qa.parsing.annotations import AnnotationConventions, has_annotator
 from qajax.data.qa.parsing.answer_cells import BLANK, Label, RawAnswer, read_label
 from qajax.data.qa.parsing.offsets import AlignedAnswer, SpanAligner
 from qajax.data.qa.parsing.tool_exports import Task
 from qajax.data.qa.questions import LONGEST_QUESTION, Question, QuestionSet
 from qajax.data.qa.sentinels import without_sentinel
-from qajax.errors import quoted
 
 _PLAIN_COLUMNS = {"id", "title", "question", "context", "answer", "answers", "answer_start"}
 _ONLY_BLANK = (
@@ -57,7 +56,6 @@ class _UnalignedQuestion(NamedTuple):
     row: QuestionRow
     question: Question
     label: Label
-    label_fault: str = ""
 
 
 def collect(source: str, rows: Iterable[QuestionRow], version: str = "", for_training: bool = False) -> QuestionSet:
@@ -88,8 +86,8 @@ def collect(source: str, rows: Iterable[QuestionRow], version: str = "", for_tra
         questions.append(question)
         for kind in dict.fromkeys(kinds):
             repairs[kind].append(question.id)
-        if entry.label_fault:
-            label_faults[question.id] = entry.label_fault
+        if entry.label.fault:
+            label_faults[question.id] = entry.label.fault
 
     articles: dict[str, dict[str, None]] = defaultdict(dict)
     for row in rows:
@@ -97,11 +95,7 @@ def collect(source: str, rows: Iterable[QuestionRow], version: str = "", for_tra
             articles[row.article][cleaned(row.context)] = None
     paragraphs = {key: tuple(each) for key, each in articles.items()}
     in_order = [faults[position] for position in sorted(faults)]
-    doubts = {
-        entry.question.id: (entry.row.place or "the top level", entry.label.doubt)
-        for entry in unaligned
-        if entry.label.doubt
-    }
+    doubts = {each.question.id: (located(each.row.place), each.label.doubt) for each in unaligned if each.label.doubt}
     return QuestionSet(source, questions, version, paragraphs, dict(repairs), in_order, label_faults, doubts)
 
 
@@ -132,22 +126,24 @@ def _unaligned_questions(
             if row.fields is None:
                 continue
             question = _question(row, row.fields, None if has_ids else len(unaligned) + len(faults) + 1)
-            try:
-                entry = _UnalignedQuestion(position, row, question, _label(row, question.context, conventions))
-            except RowError as fault:
-                if for_training:
-                    raise
-                entry = _UnalignedQuestion(position, row, question, Label(None), _described(row, fault))
+            label = _label(row, question.context, conventions, is_needed=for_training)
+            entry = _UnalignedQuestion(position, row, question, label)
             unaligned[question.id] = _merged(unaligned[question.id], entry) if question.id in unaligned else entry
         except RowError as fault:
             faults[position] = _described(row, fault)
     return list(unaligned.values()), faults
 
 
-def _label(row: QuestionRow, context: str, conventions: AnnotationConventions) -> Label:
-    if row.label_fault:
-        raise RowError(row.label_fault)
-    label = read_label(row.fields or {}, context, conventions)
+def _label(row: QuestionRow, context: str, conventions: AnnotationConventions, is_needed: bool) -> Label:
+    """Returns the row's label. One that cannot be read raises `RowError` only if it `is_needed`."""
+    try:
+        if row.label_fault:
+            raise RowError(row.label_fault)
+        label = read_label(row.fields or {}, context, conventions)
+    except RowError as fault:
+        if is_needed:
+            raise
+        return Label(None, fault=_described(row, fault))
     return Label(None, doubt=row.doubt) if row.doubt and label.raw_answers is None else label
 
 
@@ -203,8 +199,8 @@ def _merged(earlier: _UnalignedQuestion, later: _UnalignedQuestion) -> _Unaligne
     if earlier.question != later.question or not all(map(_is_one_of_several, (earlier, later))):
         raise RowError(f"duplicate id: {earlier.row.place} has the same one")
     row = earlier.row._replace(repairs=(*earlier.row.repairs, "rows merged into one question"))
-    if fault := earlier.label_fault or later.label_fault:
-        return earlier._replace(row=row, label=Label(None), label_fault=fault)
+    if fault := earlier.label.fault or later.label.fault:
+        return earlier._replace(row=row, label=Label(None, fault=fault))
     if earlier.label.raw_answers is None and later.label.raw_answers is None:
         return earlier._replace(row=row)
     raw_answers = [*(earlier.label.raw_answers or ()), *(later.label.raw_answers or ())]
@@ -219,9 +215,8 @@ def _is_one_of_several(entry: _UnalignedQuestion) -> bool:
     fields, label = entry.row.fields or {}, entry.label
     if has_annotator(fields):
         return True
-    return "answer" in fields and bool(label.raw_answers or label.has_sentinel or entry.label_fault)
+    return "answer" in fields and bool(label.raw_answers or label.has_sentinel or label.fault)
 
 
 def _described(row: QuestionRow, fault: RowError) -> str:
-    known_as = f" (id {quoted(row.fields['id'])})" if row.fields and row.fields.get("id") is not None else ""
-    return f"{row.place or 'the top level'}{known_as}: {fault}."
+    return f"{located(row.place, (row.fields or {}).get('id'))}: {fault}."

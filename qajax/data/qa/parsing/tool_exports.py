@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from qajax.data.formats.cells import as_list, is_blank, parsed_cell
+from qajax.data.formats.cells import as_list, by_item, is_blank, parsed_cell
 from qajax.data.formats.columns import RowError
 from qajax.data.qa.parsing.annotations import ANSWERABLE_IF
 from qajax.data.qa.parsing.field_names import context_may_be_a_name, known_keys, named_fields
@@ -146,7 +146,7 @@ def _argilla(record: Mapping[str, Any]) -> Task | None:
         if not response.get("status") and record.get("status") in ("pending", "discarded"):
             doubt = _MAYBE_DRAFT
         elif (response.get("status") or "submitted") == "submitted" and response.get("value") is not None:
-            by_user[str(response.get("user_id"))] += _marks(name, _by_item(response["value"]))
+            by_user[str(response.get("user_id"))] += _marks(name, by_item(response["value"]))
     shown = record["fields"] if is_nested else {key: value for key, value in record.items() if key not in names}
     fields = {"id": record.get("id") or record.get("external_id"), **_shown(shown, metadata=record.get("metadata"))}
     return Task(without_label(fields), list(by_user.values()), "UTF-16 units", "" if by_user else doubt)
@@ -177,16 +177,7 @@ def _flat_responses(record: Mapping[str, Any], names: list[str]) -> Iterator[tup
         parts = {part: parsed_cell(record.get(f"{name}.{column}")) for part, column in columns.items()}
         parts = {part: listed for part, listed in parts.items() if not is_blank(listed)}
         responses = parts if f"{name}-suggestion" not in record else parsed_cell(record.get(name))
-        yield from ((name, each) for each in _objects(_by_item(responses), name))
-
-
-def _by_item(value: Any) -> Any:
-    """Returns an object of equally long lists, as `datasets` stores a list of objects, as that list."""
-    if not isinstance(value, dict) or not all(isinstance(each, list) for each in value.values()):
-        return value
-    if len(set(map(len, value.values()))) > 1:
-        return value
-    return [dict(zip(value, item, strict=True)) for item in zip(*value.values(), strict=True)]
+        yield from ((name, each) for each in _objects(by_item(responses), name))
 
 
 def _objects(value: Any, name: str) -> list[dict[str, Any]]:

@@ -66,10 +66,8 @@ class SpanReader:
         """Returns the span's text and start, and a description of the repair or ""."""
         if span.text is not None:
             # Label Studio escapes a line break within a selection.
-            return {
-                "text": span.text if span.text in context else span.text.replace("\\n", "\n"),
-                "start": span.start,
-            }, ""
+            text = span.text if span.text in context else span.text.replace("\\n", "\n")
+            return {"text": text, "start": span.start}, ""
         readings, fits = self._readings(span, context), self._fits(span, context)
         chosen, place = readings[self._best], f"the span from {quoted(span.start)} to {quoted(span.end)}"
         if any(fits) and not fits[self._best]:
