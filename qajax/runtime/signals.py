@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import NoReturn
 
@@ -62,11 +62,9 @@ def deferring_stops() -> Iterator[StopRequest]:
         yield request
 
 
-@contextmanager
-def exiting_on_sigterm() -> Iterator[None]:
+def exiting_on_sigterm() -> AbstractContextManager[None]:
     """Turns SIGTERM into `SystemExit`, so that half-written files are cleaned up. Only entry points should use it."""
-    with _handling(signal.SIGTERM, _exit):
-        yield
+    return _handling(signal.SIGTERM, _exit)
 
 
 def _exit(number: int, frame: FrameType | None) -> NoReturn:

@@ -136,10 +136,7 @@ class _Walk:
         return self._is_element(node) and node.tag in ("sup", "sub")
 
     def _element_before(self, element: Any) -> Any:
-        node = element.previous_sibling
-        while node is not None and not self._is_element(node):
-            node = node.previous_sibling
-        return node
+        return next(filter(self._is_element, element.previous_siblings), None)
 
     def _is_hidden(self, element: Any, style: dict[str, str]) -> bool:
         """Says whether an element is out of sight for good. A section that opens on a click or a search is not."""

@@ -5,6 +5,8 @@ in, `margins` sets headers and footers apart, `columns` puts the lines in order,
 `paragraphs` joins the lines, with `hyphens` mending the words that line ends broke.
 """
 
+from itertools import accumulate
+
 from qajax.documents.document import Document, Skipped
 from qajax.documents.formats.pdf.lines import Page
 from qajax.documents.formats.pdf.margins import with_margins_apart
@@ -28,9 +30,8 @@ def pdf_document(content: bytes, name: str) -> Document:
         for number, page in enumerate(pages, start=1)
         if page.is_garbled or _is_scan(page)
     ]
-    texts, starts = page_texts(pages), [0]
-    for text in texts[:-1]:
-        starts.append(starts[-1] + len(text))
+    texts = page_texts(pages)
+    starts = [*accumulate(map(len, texts[:-1]), initial=0)]
     return Document("".join(texts).rstrip(), name, starts, skipped=[*skipped, *beside])
 
 
