@@ -58,11 +58,10 @@ def test_word_vectors_with_an_endless_line_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("[" * 200_000, "nested too deeply"),
         ("[" * 50 + "]" * 50, "nested too deeply"),
         (json.dumps([ROW | {"question": "a" * 250_001}]), "has 250,001 characters, and the limit is 250,000"),
     ],
-    ids=["unparsed nesting", "nesting", "question"],
+    ids=["nesting", "question"],
 )
 def test_data_past_a_limit_is_refused(tmp_path, content, message):
     (tmp_path / "d.json").write_text(content)

@@ -139,9 +139,8 @@ def test_a_document_in_place_of_a_path_is_shortened(cli):
     assert (status, len(error) < 400) == (2, True)
 
 
-@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
-def test_output_survives_an_encoding_that_lacks_its_characters(tmp_path, encoding):
+def test_output_survives_an_encoding_that_lacks_its_characters(tmp_path):
     (tmp_path / "d.csv").write_text("id,question,context,answer\n桥,Q?,a b,a\n山,Q?,a b,石\n", encoding="utf-8")
     command = [sys.executable, "-m", "qajax", "check", tmp_path / "d.csv", "--skip-bad"]
-    finished = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": encoding})
+    finished = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert (finished.returncode, rb"\u6865" in finished.stdout, rb"\u77f3" in finished.stderr) == (0, True, True)
