@@ -59,6 +59,13 @@ def _ctrl_c():
 
 
 @pytest.fixture(scope="session")
+def user_environment():
+    """The variables for a subprocess that compiles as a user's does, with XLA's default flags and qajax's own cache."""
+    set_for_speed = ("XLA_FLAGS", "JAX_COMPILATION_CACHE_", "JAX_PERSISTENT_CACHE_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(set_for_speed)}
+
+
+@pytest.fixture(scope="session")
 def glove_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("glove") / "toy.txt"
     path.write_text(toy.glove_text(), encoding="utf-8")

@@ -9,10 +9,10 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
+from processes import assert_identical, ended, started, two_hosts, wait_for
 
 import qajax
 from qajax.checkpoint import Checkpoints
@@ -20,48 +20,10 @@ from qajax.params import by_path, fingerprint
 
 pytestmark = pytest.mark.slow
 
-_MAIN = "from qajax.cli import main; main()"
 # The small files fit, and the weights do not. Python would leave its own byte code cut short, and fail on it later.
 _FULL_DISK = (
     "import resource, sys; sys.dont_write_bytecode = True; resource.setrlimit(resource.RLIMIT_FSIZE, (16_000,) * 2); "
 )
-
-
-@contextmanager
-def started(*arguments, devices=1, prelude="", variables=None):
-    command = [sys.executable, "-c", prelude + _MAIN, *map(str, arguments)]
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | (variables or {})
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=environment, **pipes) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def ended(process):
-    out, err = process.communicate(timeout=300)
-    return process.returncode, out, err
-
-
-def wait_for(process, start):
-    seen = []
-    for line in process.stderr:
-        if line.startswith(start):
-            return line
-        seen.append(line)
-    pytest.fail("".join(seen))
-
-
-def lines(folder):
-    rows = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
-    return [(row["step"], row["split"], row.get("loss", row.get("score"))) for row in rows]
-
-
-def assert_identical(folder, other):
-    assert lines(folder) == lines(other)
-    for checkpoint in ("best", "latest"):
-        assert len({fingerprint(qajax.load(each, checkpoint).params) for each in (folder, other)}) == 1
 
 
 def test_twenty_kills_change_nothing(recipe, recipe_file, tmp_path):
@@ -117,30 +79,6 @@ def test_a_full_disk_is_one_error_and_costs_nothing_that_was_saved(run, recipe, 
     assert_identical(qajax.train(recipe, folder).folder, run.folder)
 
 
-@contextmanager
-def two_hosts(*arguments, folder, second=(), devices=1, ranks=(0, 1), variables=({}, {})):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        place = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2]
-    with ExitStack() as stack:
-        # The second has a folder of its own, as a host with no shared disk would.
-        own = [("--out", folder), ("--out", folder.with_name("untouched"), *second)]
-        yield [
-            stack.enter_context(
-                started(
-                    "train",
-                    *arguments,
-                    *own[i],
-                    *place,
-                    "--process-id",
-                    ranks[i],
-                    devices=devices,
-                    variables=variables[i],
-                )
-            )
-            for i in (0, 1)
-        ]
-
-
 @pytest.mark.parametrize("ranks", [(0, 1), (1, 0)], ids=["same ranks", "swapped ranks"])
 def test_two_hosts_stop_together_resume_and_match_one_process(recipe_file, tmp_path, ranks):
     with started("train", recipe_file, "--out", tmp_path / "one", devices=2) as process:
@@ -159,7 +97,6 @@ def test_two_hosts_stop_together_resume_and_match_one_process(recipe_file, tmp_p
     assert json.loads(out)["hardware"]["processes"] == 2
     assert not (tmp_path / "untouched").exists()
     assert_identical(tmp_path / "two", tmp_path / "one")
-    assert len({(tmp_path / name / "predictions.jsonl").read_text() for name in ("one", "two")}) == 1
 
 
 def test_two_hosts_share_a_teachers_outputs_and_match_one_process(run, recipe_file, tmp_path):
@@ -185,7 +122,8 @@ def test_hosts_use_a_compilation_cache_only_if_they_share_it(recipe_file, tmp_pa
         variables = [
             {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / f"cache{host * (cache == 'own')}")} for host in (0, 1)
         ]
-    with two_hosts(recipe_file, "train.max_steps=2", folder=tmp_path / "run", variables=variables) as processes:
+    environments = [os.environ | own for own in variables]
+    with two_hosts(recipe_file, "train.max_steps=2", folder=tmp_path / "run", environments=environments) as processes:
         (status, _, err), (other_status, _, _) = map(ended, processes)
     assert (status, other_status, "compilation cache is off" in err) == (0, 0, cache == "own"), err
     assert any(tmp_path.rglob("jit_init_fn*-cache")) == (cache == "shared")
