@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tests mostly trace and compile, which takes one core. A file's tests share their compilations.
 IN_PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: install quickstart test test-parity test-slow gpu-compiler test-gpu-compile lint format bench docs
+.PHONY: install quickstart test test-newest test-oldest test-parity test-slow gpu-compiler test-gpu-compile lint format bench docs
 
 install: $(VENV)/.installed-test
 
@@ -15,6 +15,19 @@ quickstart: $(VENV)/.installed-test
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest $(IN_PARALLEL)
+
+# uv lists the newest Python first. The newest JAX and Flax often refuse a Python that qajax still supports.
+NEWEST_PYTHON ?= $(firstword $(shell $(BIN)/uv python list --only-installed cpython 2>/dev/null))
+test-newest: INTERPRETER = $(NEWEST_PYTHON)
+test-newest: VERSIONS = --upgrade
+test-oldest: INTERPRETER = 3.11
+test-oldest: VERSIONS = --resolution lowest-direct
+
+# The environment is made anew each time, since uv would keep an installed version that pyproject.toml still allows.
+test-newest test-oldest: test-%: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(INTERPRETER) $(VENV)/$*
+	$(BIN)/uv pip install --python $(VENV)/$* $(VERSIONS) --editable '.[test]'
+	$(VENV)/$*/bin/pytest $(IN_PARALLEL)
 
 test-parity: $(VENV)/.installed-test $(VENV)/.installed-parity
 	$(BIN)/pytest $(IN_PARALLEL) -m 'parity and not slow'
@@ -47,6 +60,9 @@ format: $(VENV)/.installed-lint
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("qajax needs Python 3.11 or later: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet 'uv>=0.8'
 
 # XLA's CUDA compiler at JAX's version, without the gigabytes of libraries that only a running program needs.
 $(VENV)/gpu-compiler/.installed: $(VENV)/.installed-test
