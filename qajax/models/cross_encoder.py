@@ -1,7 +1,5 @@
 """The cross-encoder (Nogueira and Cho 2019), which reads a question with a passage and scores their relevance."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -9,7 +7,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from qajax.config import Config
 from qajax.layers.dense import Dense
-from qajax.layers.kernels.stages import Stage
 from qajax.models.encoders.bert import BertConfig
 from qajax.models.transformer import ACTIVATIONS, Activation
 from qajax.params import Params, by_path, from_paths
@@ -37,15 +34,6 @@ class CrossEncoderConfig(Config):
                 for number in self.encoder.blocks
             }
         )
-
-    def prediction_stages(self, target: Target) -> list[Stage]:
-        def head(params: Params, states: Array, *inputs: Array) -> Any:
-            return RelevanceHead(self).apply({"params": params}, states)
-
-        return [
-            *(Stage(("encoder", *path), function) for path, function in self.encoder.prediction_stages(target)),
-            Stage(("relevance",), head),
-        ]
 
 
 class RelevanceHead(nn.Module):

@@ -126,8 +126,7 @@ class GPTConfig(ModelConfig):
         """The config that the decoder is built from: `decoder`, with its dropout rates replaced if `dropout` is set."""
         if self.decoder is None or self.decoder.vocab_size is None:
             raise QajaxError("model.decoder.vocab_size is not set. qajax.load fills it in from the tokenizer.")
-        rates = () if self.dropout is None else ("dropout", "embedding_dropout", "attention_dropout")
-        return self.decoder.model_copy(update=dict.fromkeys(rates, self.dropout))
+        return self.decoder if self.dropout is None else self.decoder.with_dropout(self.dropout)
 
     def build(self, target: Target, remat: bool) -> nn.Module:
         if self.task == "language_model":

@@ -6,9 +6,7 @@ from typing import ClassVar, NamedTuple
 from jaxtyping import Array, Float
 
 from qajax.data.batching.sampling import Sampling
-from qajax.layers.kernels.stages import Stage
 from qajax.models.model_config import ModelConfig
-from qajax.runtime.target import Target
 
 LONGEST_INPUT = 8192
 """The most tokens in a window of a model that has no limit of its own."""
@@ -71,6 +69,7 @@ class ReaderConfig(ModelConfig):
         """Which paragraphs each question is shown with in training."""
         return "own"
 
-    def prediction_stages(self, target: Target) -> list[Stage]:
-        """Returns the module's prediction as a chain of stages, or nothing if the reader is always run whole."""
-        return []
+    @property
+    def predicts_in_stages(self) -> bool:
+        """Whether one CPU reads a few windows with a chain of stages, which it compiles sooner than one program."""
+        return False

@@ -5,14 +5,13 @@ and an answerability head. The full model adds a sketchy reader, a second encode
 """
 
 import re
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import flax.linen as nn
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from qajax.layers.dense import Dense
-from qajax.layers.kernels.stages import Stage
 from qajax.models.encoders.encoder import Depth, EncoderConfig
 from qajax.models.objectives import intensive_reader_loss, retro_reader_loss
 from qajax.models.reader import Objective, ReaderOutput, RetroReaderOutput
@@ -56,18 +55,9 @@ class RetroReaderConfig(TransformerReaderConfig):
             }
         )
 
-    def prediction_stages(self, target: Target) -> list[Stage]:
-        sizes = self.sizes
-        if self.sketchy:
-            return []
-
-        def heads(params: Params, states: Array, *inputs: Array) -> Any:
-            return ReaderHeads(sizes, target).apply({"params": params}, states, train=False)
-
-        return [
-            *(Stage(("encoder", *path), function) for path, function in sizes.prediction_stages(target)),
-            Stage(("heads",), heads),
-        ]
+    @property
+    def predicts_in_stages(self) -> bool:
+        return not self.sketchy
 
     def build(self, target: Target, remat: bool) -> nn.Module:
         sizes = self.sizes

@@ -51,6 +51,11 @@ class BlockConfig(Config):
     def has_dropout(self) -> bool:
         return bool(self.dropout or self.attention_dropout)
 
+    def with_dropout(self, rate: float) -> Self:
+        """Returns the config with `rate` in place of each dropout rate that it has."""
+        rates = [name for name, value in self if name.endswith("dropout") and value is not None]
+        return self.model_copy(update=dict.fromkeys(rates, rate))
+
 
 class Block(nn.Module):
     """A transformer block: attention, then a feed-forward network, each with a layer norm after its residual sum."""

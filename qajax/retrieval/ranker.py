@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -45,12 +46,13 @@ class Ranker:
         self.tokenizer, encoder = read_tokenizer(snapshot.folder, name), config.encoder
         check_table_sizes(name, {}, encoder.longest_input, self.tokenizer.vocab_size, encoder.vocab_size)
 
-        target = local_target(precision).plain()
+        target = replace(local_target(precision).plain(), shares_traces=True)
         self._windows = WindowConfig.within(encoder.longest_input, name)
         self._lengths = prediction_lengths(self._windows.max_length)
         # On a CPU, padding rows to a common length costs more than a batch saves.
         self._rows = 1 if target.is_cpu else _ACCELERATOR_ROWS
-        self._chain = chained(config.prediction_stages(target))
+        module = config.build(target)
+        self._chain = chained(lambda params, *inputs: module.apply({"params": params}, *inputs))
         replica = {path: leaf[None] for path, leaf in by_path(self._weights).items()}
         self._params = jax.device_put(from_paths(replica), jax.local_devices()[0])
 

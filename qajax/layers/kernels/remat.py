@@ -4,7 +4,6 @@ The backward pass runs a layer again, so the forward pass keeps only the layer's
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from qajax.layers.kernels.stages import as_stage
 from qajax.runtime.target import Target
 
 States = Float[Array, "batch length width"]
@@ -34,7 +34,8 @@ def apply_layers(
 ) -> States:
     """Computes `states = layer(states, *arguments)` for each layer in turn. A layer may be listed several times.
 
-    `remat` changes the memory that a gradient needs, and never the result.
+    `remat` changes the memory that a gradient needs, and never the result. Outside training, a target that
+    `shares_traces` makes each layer a stage, at which `stages.chained` can cut the model.
     """
 
     def forward(layer: nn.Module, states: States) -> States:
@@ -42,7 +43,7 @@ def apply_layers(
 
     if target.shares_traces and not train and layers and not any(map(layers[0].is_mutable_collection, _WRITTEN)):
         for layer in layers:
-            states = _traced_once(layer.clone(parent=None, name=None), layer.variables, states, *arguments)
+            states = as_stage(layer, states, *arguments)
         return states
 
     for _, group in groupby(layers, key=id):
@@ -76,12 +77,6 @@ def apply_layer(
     always = jax.lax.optimization_barrier(jnp.array(True))
     never = jnp.zeros((*states.shape[:-1], width or states.shape[-1]), states.dtype)
     return nn.cond(always, nn.remat(forward), lambda *_: never, layer, states)
-
-
-@partial(jax.jit, static_argnums=0)
-def _traced_once(layer: nn.Module, variables: Any, states: States, *arguments: Any) -> Any:
-    """Applies a layer to its own variables. JAX reuses the trace for equal layers, so a new shape is ready sooner."""
-    return layer.apply(variables, states, *arguments)
 
 
 def _in_a_loop(forward: Forward, layer: nn.Module, states: States, times: int) -> States:

@@ -6,7 +6,7 @@ RoBERTas.
 """
 
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -14,12 +14,10 @@ from jaxtyping import Array, Bool, Float, Int
 from pydantic import NonNegativeInt, PositiveInt
 
 from qajax.layers.dense import Dense
-from qajax.layers.kernels.stages import Stage
 from qajax.layers.masking import padding_mask
 from qajax.layers.norm import LayerNorm
 from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
 from qajax.models.transformer import Block
-from qajax.params import Params
 from qajax.runtime.target import Target
 
 
@@ -35,15 +33,6 @@ class BertConfig(EncoderConfig):
 
     def build(self, target: Target, remat: bool) -> Encoder:
         return Bert(self, target, remat)
-
-    def prediction_stages(self, target: Target) -> list[Stage]:
-        def embed(params: Params, _: None, token_ids: Array, segment_ids: Array, is_token: Array) -> Any:
-            return BertEmbeddings(self, target).apply({"params": params}, token_ids, segment_ids, train=False)
-
-        def block(params: Params, states: Array, token_ids: Array, segment_ids: Array, is_token: Array) -> Any:
-            return Block(self, target, train=False).apply({"params": params}, states, padding_mask(is_token))
-
-        return [Stage(("embeddings",), embed), *(Stage((f"block_{index}",), block) for index in self.blocks)]
 
 
 class BertEmbeddings(nn.Module):
@@ -84,7 +73,6 @@ class Bert(Encoder):
     ) -> Float[Array, "batch length width"]:
         config = self.config
         block = partial(Block, config, self.target, train, drops_attention_output=config.family != "distilbert")
-        blocks = {index: block(name=f"block_{index}") for index in sorted({*config.blocks})}
+        layers = self.stack(lambda _, name: block(name=name))
         states = BertEmbeddings(config, self.target, name="embeddings")(token_ids, segment_ids, train)
-        layers = [blocks[index] for index in config.blocks]
         return self.apply_blocks(layers, states, padding_mask(is_token), train=train, record=record).astype(jnp.float32)

@@ -5,7 +5,7 @@ It is BERT with disentangled attention: a token's content also attends to relati
 
 import math
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -19,14 +19,12 @@ from qajax.layers.kernels.attention import attend
 from qajax.layers.kernels.elementwise import in_float32
 from qajax.layers.kernels.matmul import einsum, linear
 from qajax.layers.kernels.relative import relative_scores
-from qajax.layers.kernels.stages import Stage
 from qajax.layers.masking import AttentionMask, attention_weights, padding_mask
 from qajax.layers.norm import LayerNorm
 from qajax.layers.positions import log_buckets
 from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
 from qajax.models.reader import LONGEST_INPUT
 from qajax.models.transformer import ACTIVATIONS, Activation, Block
-from qajax.params import Params
 from qajax.runtime.target import Target
 
 States = Float[Array, "batch length width"]
@@ -74,24 +72,6 @@ class DebertaConfig(EncoderConfig):
 
     def build(self, target: Target, remat: bool) -> Encoder:
         return Deberta(self, target, remat)
-
-    def prediction_stages(self, target: Target) -> list[Stage]:
-        # The convolution needs the embeddings, and every block the relative table, so both travel with the states.
-        def embed(params: Params, _: None, *inputs: Array) -> Any:
-            embedded, table = DebertaEmbeddings(self, target).apply({"params": params}, *inputs, train=False)
-            return embedded, embedded, table
-
-        def block(params: Params, carried: tuple[Array, ...], *inputs: Array) -> Any:
-            (states, embedded, table), module = carried, DebertaBlock(self, target, train=False)
-            return module.apply({"params": params}, states, padding_mask(inputs[-1]), table), embedded, table
-
-        def convolve(params: Params, carried: tuple[Array, ...], *inputs: Array) -> Any:
-            return Convolution(self, target).apply({"params": params}, *carried[:2], train=False), *carried[1:]
-
-        first, *others = (Stage((f"block_{index}",), block) for index in self.blocks)
-        convolution = [Stage(("convolution",), convolve)] if self.convolution_size else []
-        last = Stage(("embeddings", "norm"), lambda _, carried, *inputs: carried[0])
-        return [Stage(("embeddings",), embed), first, *convolution, *others, last]
 
 
 class DebertaEmbeddings(nn.Module):
@@ -198,8 +178,7 @@ class Deberta(Encoder):
         record: LayerRecord | None = None,
     ) -> States:
         config, target, mask = self.config, self.target, padding_mask(is_token)
-        blocks = {index: DebertaBlock(config, target, train, name=f"block_{index}") for index in {*config.blocks}}
-        first, *others = (blocks[index] for index in config.blocks)
+        first, *others = self.stack(lambda _, name: DebertaBlock(config, target, train, name=name))
         embedded, table = DebertaEmbeddings(config, target, name="embeddings")(token_ids, segment_ids, is_token, train)
         states = self.apply_blocks([first], embedded, mask, table, train=train, record=record)
         if config.convolution_size:

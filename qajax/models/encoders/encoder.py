@@ -1,8 +1,8 @@
 """Defines what the readers know of an encoder, whatever its architecture."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -11,7 +11,6 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qajax.errors import QajaxError
 from qajax.layers.kernels.remat import apply_layers
-from qajax.layers.kernels.stages import Stage
 from qajax.models.transformer import BlockConfig, Rate
 from qajax.runtime.target import Target
 
@@ -54,21 +53,12 @@ class EncoderConfig(BlockConfig):
             )
         return self.blocks[:1] * depth
 
-    def with_dropout(self, rate: float) -> Self:
-        """Returns the config with `rate` in place of each dropout rate that the family has."""
-        rates = [name for name, value in self if name.endswith("dropout") and value is not None]
-        return self.model_copy(update=dict.fromkeys(rates, rate))
-
     def build(self, target: Target, remat: bool) -> "Encoder":
         raise NotImplementedError
 
     def span_transform(self, target: Target, name: str) -> nn.Module | None:
         """Returns the layers between the encoder and the span head, if the family has any."""
         return None
-
-    def prediction_stages(self, target: Target) -> list[Stage]:
-        """Returns the encoder's prediction as a chain: the embeddings, and then each block."""
-        raise NotImplementedError
 
 
 class Layers(NamedTuple):
@@ -109,6 +99,12 @@ class Encoder(nn.Module):
         output = self(token_ids, segment_ids, is_token, train, record)
         states = jnp.stack([*record.inputs, output], dtype=jnp.float32)
         return Layers(states, jnp.stack(record.attention) if record.attention else None)
+
+    @nn.nowrap
+    def stack(self, make_block: Callable[[int, str], nn.Module]) -> list[nn.Module]:
+        """Returns the block that runs at each depth. Each is made once, from its number and its name."""
+        blocks = {index: make_block(index, f"block_{index}") for index in sorted({*self.config.blocks})}
+        return [blocks[index] for index in self.config.blocks]
 
     @nn.nowrap
     def apply_blocks(

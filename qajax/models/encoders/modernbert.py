@@ -6,8 +6,8 @@ tokens, so it can read 8,192 at once.
 
 import math
 from dataclasses import replace
-from functools import cache, partial
-from typing import Any, ClassVar, Literal, Self
+from functools import partial
+from typing import ClassVar, Literal, Self
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -17,12 +17,10 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from qajax.layers.attention import SelfAttention
 from qajax.layers.dense import Dense
 from qajax.layers.kernels.elementwise import in_float32
-from qajax.layers.kernels.stages import Stage, StageFunction
 from qajax.layers.masking import AttentionMask, padding_mask
 from qajax.layers.norm import LayerNorm
 from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
 from qajax.models.transformer import ACTIVATIONS, Activation, Rate
-from qajax.params import Params
 from qajax.runtime.target import Target
 
 
@@ -56,25 +54,8 @@ class ModernBertConfig(EncoderConfig):
     def span_transform(self, target: Target, name: str) -> nn.Module:
         return PredictionTransform(self, target, name=name)
 
-    def make_norm(self, target: Target, name: str | None = None) -> nn.Module:
+    def make_norm(self, target: Target, name: str) -> nn.Module:
         return LayerNorm(self.norm_epsilon, target, self.norm_bias, name=name)
-
-    def make_block(self, index: int, target: Target, train: bool, name: str | None = None) -> nn.Module:
-        return ModernBertBlock(self, target, train, index in self.global_blocks, is_first=index == 0, name=name)
-
-    def prediction_stages(self, target: Target) -> list[Stage]:
-        def embed(params: Params, _: None, token_ids: Array, *others: Array) -> Any:
-            return ModernBertEmbeddings(self, target).apply({"params": params}, token_ids, train=False)
-
-        @cache  # Equal blocks get one function, and so one compiled program.
-        def run(block: nn.Module) -> StageFunction:
-            return lambda params, states, *inputs: block.apply({"params": params}, states, padding_mask(inputs[-1]))
-
-        def norm(params: Params, states: Array, *inputs: Array) -> Any:
-            return self.make_norm(target).apply({"params": params}, states)
-
-        blocks = [Stage((f"block_{index}",), run(self.make_block(index, target, train=False))) for index in self.blocks]
-        return [Stage(("embeddings",), embed), *blocks, Stage(("norm",), norm)]
 
 
 class ModernBertEmbeddings(nn.Module):
@@ -148,9 +129,9 @@ class ModernBert(Encoder):
         record: LayerRecord | None = None,
     ) -> Float[Array, "batch length width"]:
         config, target = self.config, self.target
-        blocks = {index: config.make_block(index, target, train, f"block_{index}") for index in {*config.blocks}}
+        block = partial(ModernBertBlock, config, target, train)
+        layers = self.stack(lambda index, name: block(index in config.global_blocks, is_first=index == 0, name=name))
         states = ModernBertEmbeddings(config, target, name="embeddings")(token_ids, train)
-        layers = [blocks[index] for index in config.blocks]
         states = self.apply_blocks(layers, states, padding_mask(is_token), train=train, record=record)
         return config.make_norm(target, "norm")(states).astype(jnp.float32)
 

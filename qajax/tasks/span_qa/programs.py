@@ -69,19 +69,17 @@ def make_programs(
     call that asks for that.
     """
     devices, rows = jax.device_count(), rows_per_device or default_rows_per_device()
-    whole, stages = (
-        pmap_over_rows(partial(reader_logits, module)),
-        reader.prediction_stages(target) if target.is_cpu else [],
-    )
+    logits = partial(reader_logits, module)
+    whole = pmap_over_rows(logits)
     longer = [length for length in prediction_lengths(reader.longest_input) if length > max_length]
     lengths = [*prediction_lengths(max_length), *longer]
     few, some, many = (Program(whole, devices * each, lengths) for each in (1, max(rows // 2, 1), rows))
-    if not stages or devices > 1:
+    if not (reader.predicts_in_stages and target.is_cpu and devices == 1):
         return Programs(few, some, many)
-    chain = chained(stages)
+    chain = chained(logits)
 
     def launch(params: Params, batch: ReaderBatch) -> Callable[[], ReaderOutput]:
-        return partial(jax.device_get, chain(params, *batch.inputs))
+        return partial(jax.device_get, chain(params, batch))
 
     fine = sorted({*range(_SHORTEST_CHAIN, min(max_length, _LONGEST_FINE_CHAIN), _CHAIN_GRAIN), *lengths})
     return Programs(Program(launch, 1, fine), Program(launch, some.rows, fine), many)
