@@ -11,6 +11,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -20,20 +21,21 @@ from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
 from qajax.documents.passages import Passage
-from qajax.inference.answers import AbstentionRule, RankedSpans
-from qajax.inference.reader import DEFAULT_MODEL, DEFAULT_PASSAGES
+from qajax.inference.answers import RankedSpans
+from qajax.inference.decision import DEFAULT_PASSAGES, Decision
+from qajax.inference.reader import DEFAULT_MODEL
 from qajax.inference.reading import read_contexts, read_excerpts
 from qajax.metrics import squad
 from qajax.retrieval.collection import Collection
-from qajax.retrieval.excerpts import Excerpt
+from qajax.retrieval.retriever import Excerpt
 from qajax.runtime.memory import keep_freed_memory
 
 _TIMED_QUESTIONS = 100
 
 
-def f1(readings: Sequence[RankedSpans], questions: Sequence[Question], rule: AbstentionRule) -> float:
+def f1(readings: Sequence[RankedSpans], questions: Sequence[Question], decision: Decision) -> float:
     return 100 * fmean(
-        squad.score_answer(ranked.answer(rule).answer or "", [gold.text for gold in question.answers or ()]).f1
+        squad.score_answer(decision.answer(ranked).answer or "", [gold.text for gold in question.answers or ()]).f1
         for ranked, question in zip(readings, questions, strict=True)
     )
 
@@ -54,19 +56,20 @@ def as_files(data: QuestionSet) -> tuple[Collection, dict[str, str]]:
 
 def measure_answers(reader: qajax.Reader, data: QuestionSet, asked: QuestionSet, options: argparse.Namespace) -> None:
     (collection, sources), questions = as_files(data), asked.questions
+    decision = reader.decision.for_search(collection, reader.retriever, options.passages)
 
     def ask(question: Question, is_absent: bool) -> tuple[list[Excerpt], RankedSpans]:
-        """Reads one question as `Reader.ask` does, but returns the ranked spans so that either rule can be applied."""
+        """Reads one question as `Reader.ask` does, but returns the ranked spans, on which to decide later."""
         without = sources[question.article] if is_absent else None
-        excerpts = reader.retriever.excerpts(question.text, collection, options.passages, without)
-        return excerpts, read_excerpts(reader.predictor, [(question.text, excerpts)], 1, top_k=1)[0]
+        excerpts = reader.retriever.retrieve(question.text, collection.without(without), options.passages)
+        return excerpts, read_excerpts(reader.predictor, decision, [(question.text, excerpts)], 1, top_k=1)[0]
 
     chosen, present = zip(*(ask(question, is_absent=False) for question in questions), strict=True)
-    rule, recall = AbstentionRule(reader.threshold), fmean(map(is_retrieved, questions, chosen))
+    recall = fmean(map(is_retrieved, questions, chosen))
     print(f"{collection}: recall {recall:.1%} from {fmean(map(len, chosen)):.2f} passages a question")
-    print(f"F1 {f1(present, questions, rule):.2f}", flush=True)
+    print(f"F1 {f1(present, questions, decision):.2f}", flush=True)
     absent = [ask(question, is_absent=True)[1] for question in questions]
-    print(f"False answers {fmean(ranked.is_answered(rule) for ranked in absent):.1%}", flush=True)
+    print(f"False answers {fmean(map(decision.is_answered, absent)):.1%}", flush=True)
 
     if options.calibration_questions:
         used = asked.contexts()
@@ -75,9 +78,9 @@ def measure_answers(reader: qajax.Reader, data: QuestionSet, asked: QuestionSet,
         model = qajax.calibrate(
             reader.model, held_out, level="document", passages=options.passages, ranker=options.ranker
         )
-        rule = AbstentionRule(reader.threshold, model.calibrations["document"].least_evidence)
-        false_answers = fmean(ranked.is_answered(rule) for ranked in absent)
-        print(f"Calibrated: F1 {f1(present, questions, rule):.2f}, false answers {false_answers:.1%}")
+        decision = replace(decision, least_evidence=model.calibrations["document"].least_evidence)
+        false_answers = fmean(map(decision.is_answered, absent))
+        print(f"Calibrated: F1 {f1(present, questions, decision):.2f}, false answers {false_answers:.1%}")
 
 
 def measure_speed(reader: qajax.Reader, data: QuestionSet, asked: QuestionSet, options: argparse.Namespace) -> None:
@@ -112,7 +115,7 @@ def main() -> None:
     )
     asked = sample(data.with_questions([q for q in data.questions if q.answers]), options.questions, seed=0)
     if options.measure == "gold":
-        on_gold = f1([*read_contexts(reader.predictor, asked)], asked.questions, AbstentionRule(reader.threshold))
+        on_gold = f1([*read_contexts(reader.predictor, asked)], asked.questions, reader.decision)
         print(f"Given the gold paragraph: F1 {on_gold:.2f}")
     else:
         (measure_answers if options.measure == "answers" else measure_speed)(reader, data, asked, options)

@@ -15,8 +15,8 @@ from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.inference.reader import DEFAULT_MODEL
 from qajax.inference.reasons import DeclineReasons
 from qajax.retrieval.collection import Collection
-from qajax.retrieval.excerpts import Excerpt
 from qajax.retrieval.folders import read_documents
+from qajax.retrieval.retriever import Excerpt
 
 _ENGLISH_QUESTION = "What is it?"
 

@@ -13,17 +13,19 @@ import gzip
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import cycle, islice
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import qajax
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
 from qajax.metrics import squad
+from qajax.metrics.reranking import DEFAULT_RERANKING
 from qajax.retrieval.collection import Collection
-from qajax.retrieval.reranked import DEFAULT_RERANKING
+from qajax.retrieval.reranked import Reranked
 from qajax.runtime.memory import keep_freed_memory
 from qajax.terminal.text import columns
 
@@ -40,7 +42,8 @@ def ask(reader: qajax.Reader, question: str, collection: Collection, penalties: 
     """Returns the answer under each penalty."""
     answers = []
     for penalty in penalties:
-        reader.retriever.settings = DEFAULT_RERANKING.model_copy(update={"other_document_penalty": penalty})
+        settings = DEFAULT_RERANKING.model_copy(update={"other_document_penalty": penalty})
+        reader.retriever = replace(cast(Reranked, reader.retriever), settings=settings)
         answers.append(reader.ask(question, collection))
     return answers
 

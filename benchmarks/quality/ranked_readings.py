@@ -25,9 +25,10 @@ from qajax.documents.document import Document
 from qajax.documents.language import names_in
 from qajax.documents.passages import Passage
 from qajax.metrics import squad
+from qajax.metrics.reranking import DEFAULT_RERANKING
 from qajax.retrieval.collection import Collection
 from qajax.retrieval.ranker import Ranker
-from qajax.retrieval.reranked import DEFAULT_RERANKING, has_unknown_name
+from qajax.retrieval.reranked import has_unknown_name
 from qajax.runtime.memory import keep_freed_memory
 
 SHORTLIST, MOST_READ = 16, 3
@@ -110,11 +111,10 @@ def main() -> None:
     planned = cases(read_questions(options.squad_train), read_questions(options.policy), options.questions)
     with options.out.open("a") as out:
         for case in islice(planned, done, None):
-            question, collection = case.question, case.collection
-            searched = collection.other_than(case.without)
+            question, collection = case.question, case.collection.without(case.without)
             found = {
-                "has_unknown_name": has_unknown_name(names_in(question.text, ranker.has_word), collection, searched),
-                "passages": read(reader, ranker, question, collection.best(question.text, SHORTLIST, searched)),
+                "has_unknown_name": has_unknown_name(names_in(question.text, ranker.has_word), collection),
+                "passages": read(reader, ranker, question, collection.best(question.text, SHORTLIST)),
             }
             row = {"data": case.data, "question": question.text, "is_present": case.is_present, **found}
             print(json.dumps(row), file=out, flush=True)

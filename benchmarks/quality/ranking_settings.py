@@ -12,9 +12,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from qajax.inference.reader import DEFAULT_PASSAGES
-from qajax.metrics.reranking import Reranking
-from qajax.retrieval.reranked import DEFAULT_RERANKING
+from qajax.inference.decision import DEFAULT_PASSAGES
+from qajax.metrics.reranking import DEFAULT_RERANKING, Reranking
 from qajax.terminal.text import columns
 
 Case = dict[str, Any]

@@ -21,17 +21,19 @@ from qajax.documents.document import Document
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError
 from qajax.files.reading import PathLike, local_path
-from qajax.inference.answers import AbstentionRule, RankedSpans
+from qajax.inference.answers import RankedSpans
+from qajax.inference.decision import DEFAULT_PASSAGES, Decision
 from qajax.inference.predictors import make_predictor, training_paragraphs
-from qajax.inference.reader import DEFAULT_PASSAGES, as_questions
+from qajax.inference.reader import as_questions
 from qajax.inference.reading import read_contexts, read_excerpts
 from qajax.metrics import squad
 from qajax.metrics.calibration import Calibration, ConfidenceCurve, Level, calibration_error, reliability, risk_coverage
 from qajax.metrics.precision_bound import RISK, certified_cut
 from qajax.metrics.threshold import tune_threshold
 from qajax.model import Model
+from qajax.retrieval.choice import choose_retriever
 from qajax.retrieval.collection import Collection
-from qajax.retrieval.reranked import Retriever
+from qajax.retrieval.retriever import Retriever
 from qajax.storage.loading import Source, is_run, load_trained, open_models
 from qajax.storage.manifests import is_run_or_export, read_export_settings
 from qajax.tasks.span_qa.prediction import Predictor
@@ -89,22 +91,27 @@ def calibrate(
     total, data = len(data.questions), _without_training_paragraphs(model, data, sources)
 
     golds = list(data.golds().values())
-    predictor, reranking = make_predictor(model), None
+    predictor, decision, reranking = make_predictor(model), Decision(model.threshold), None
     if level == "paragraph":
         readings = list(read_contexts(predictor, data))
     else:
         is_absent = np.random.default_rng(0).permutation(len(golds)) < round(absent * len(golds))
-        retriever = Retriever(ranker, "auto")
-        readings = _in_documents(predictor, retriever, data, is_absent.tolist(), passages)
-        reranking = retriever.to_store()
+        retriever = choose_retriever(ranker, "auto")
+        readings = _in_documents(predictor, retriever, decision, data, is_absent.tolist(), passages)
+        reranking = retriever.pinned_settings()
         golds = [[] if gone else answers for answers, gone in zip(golds, is_absent, strict=True)]
-    fitted = _fit(readings, golds, data, settings, model.threshold)
+    fitted = _fit(readings, golds, data, settings, decision)
     fitted = fitted.model_copy(update={"left_out": total - len(data.questions), "reranking": reranking})
     return replace(model, calibrations={**model.calibrations, level: fitted})
 
 
 def _in_documents(
-    predictor: Predictor, retriever: Retriever, data: QuestionSet, is_absent: Sequence[bool], passages: int
+    predictor: Predictor,
+    retriever: Retriever,
+    decision: Decision,
+    data: QuestionSet,
+    is_absent: Sequence[bool],
+    passages: int,
 ) -> list[RankedSpans]:
     """Reads each question against all of the articles, or against all but its own where `is_absent` is true."""
     paragraphs: dict[str, dict[str, None]] = defaultdict(dict)
@@ -119,10 +126,12 @@ def _in_documents(
         )
     collection = Collection([Document("\n\n".join(texts), key) for key, texts in paragraphs.items()])
     asked = (
-        (q.text, retriever.excerpts(q.text, collection, passages, without=_article(q) if gone else None))
+        (q.text, retriever.retrieve(q.text, collection.without(_article(q) if gone else None), passages))
         for q, gone in zip(data.questions, is_absent, strict=True)
     )
-    return read_excerpts(predictor, asked, len(data.questions), top_k=1)
+    return read_excerpts(
+        predictor, decision.for_search(collection, retriever, passages), asked, len(data.questions), top_k=1
+    )
 
 
 def _article(question: Question) -> str:
@@ -134,7 +143,7 @@ def _fit(
     golds: Sequence[Sequence[str]],
     data: QuestionSet,
     settings: _Settings,
-    threshold: float,
+    decision: Decision,
 ) -> Calibration:
     evidence = np.array([ranked.evidence for ranked in readings])
     if not (has_span := np.isfinite(evidence)).any():
@@ -160,7 +169,7 @@ def _fit(
         least_evidence = -tuned if tuned < math.inf else None
 
     curve = ConfidenceCurve.fit(evidence[has_span], is_right[has_span])
-    is_answered = np.array([ranked.is_answered(AbstentionRule(threshold, least_evidence)) for ranked in readings])
+    is_answered = np.array([*map(replace(decision, least_evidence=least_evidence).is_answered, readings)])
     return Calibration(
         curve=curve,
         least_evidence=least_evidence,

@@ -40,7 +40,7 @@ def origin_of(
         for member in reader.model.members
     ]
     calibrations = {level: each.model_dump(mode="json") for level, each in reader.model.calibrations.items()}
-    ranking = reader.retriever.to_store() or reader.retriever.settings
+    ranking = reader.retriever.pinned_settings() or reader.retriever.settings
     return {
         "the questions": _digest(questions),
         _DOCUMENTS: {source: _digest(content) for source, content in contents.items()},

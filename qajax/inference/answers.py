@@ -1,4 +1,4 @@
-"""Ranks a model's spans across passages, decides whether to answer or abstain, and builds the `Answer`."""
+"""Ranks a model's spans across passages, and builds the `Answer` from them."""
 
 import heapq
 import math
@@ -12,7 +12,7 @@ from qajax.documents.document import Skipped
 from qajax.documents.passages import sentence_in
 from qajax.inference.candidates import PlacedSpan, different_answers
 from qajax.metrics.calibration import ConfidenceCurve
-from qajax.retrieval.excerpts import Excerpt
+from qajax.retrieval.retriever import Excerpt
 from qajax.tasks.span_qa.evidence import evidence, margin_over_null
 from qajax.tasks.span_qa.prediction import Prediction, Span
 from qajax.tasks.span_qa.scoring import finite_score
@@ -68,17 +68,8 @@ class Answer:
     """The best different answers, best first, whether or not the model abstains."""
 
 
-class AbstentionRule(NamedTuple):
-    """The cut-off that decides whether to answer, and the calibrated confidence curve, if one applies."""
-
-    threshold: float
-    least_evidence: float | None = None
-    """The lowest evidence at which to answer. If set, it decides in place of `threshold`."""
-    curve: ConfidenceCurve | None = None
-
-
 class RankedSpans(NamedTuple):
-    """A model's different answers to one question, best first, before an `AbstentionRule` is applied."""
+    """A model's different answers to one question, best first, before a `Decision` is taken."""
 
     placed: Sequence[PlacedSpan]
     evidences: Sequence[float]
@@ -94,13 +85,12 @@ class RankedSpans(NamedTuple):
     def evidence(self) -> float:
         return self.evidences[0] if self.placed else -math.inf
 
-    def is_answered(self, rule: AbstentionRule) -> bool:
-        if rule.least_evidence is None:
-            return bool(self.placed) and self.placed[0].no_answer_score <= rule.threshold
-        return self.evidence >= rule.least_evidence
+    @property
+    def no_answer_score(self) -> float:
+        return self.placed[0].no_answer_score if self.placed else math.inf
 
-    def answer(self, rule: AbstentionRule) -> Answer:
-        curve = rule.curve or ConfidenceCurve()
+    def answer(self, is_answered: bool, calibrated: ConfidenceCurve | None) -> Answer:
+        curve = calibrated or ConfidenceCurve()
         candidates = tuple(
             _candidate(span, float(curve(each))) for span, each in zip(self.placed, self.evidences, strict=True)
         )
@@ -109,11 +99,11 @@ class RankedSpans(NamedTuple):
             start=None,
             end=None,
             confidence=float(curve(self.evidence)),
-            calibrated=rule.curve is not None,
-            no_answer_score=finite_score(self.placed[0].no_answer_score if self.placed else math.inf),
+            calibrated=calibrated is not None,
+            no_answer_score=finite_score(self.no_answer_score),
             candidates=candidates if self.spans is None else self.spans,
         )
-        if not candidates or not self.is_answered(rule):
+        if not is_answered:
             return declined
         place = {name: getattr(candidates[0], name) for name in ("source", "start", "end", "page", "sentence")}
         return replace(declined, answer=candidates[0].text, **place)
@@ -133,7 +123,6 @@ def rank_spans(
     Only the first `n_best` spans of each prediction count towards the evidence, so a larger `top_k` does not change the
     confidence.
     """
-    predictions = [each.penalized(excerpt.penalty) for excerpt, each in zip(excerpts, predictions, strict=True)]
     scored = (
         (margin_over_null(span, prediction, abstains), span, excerpt, prediction)
         for excerpt, prediction in zip(excerpts, predictions, strict=True)

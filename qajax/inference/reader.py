@@ -1,11 +1,9 @@
 """Defines `Reader`, which answers questions with a trained model and scores the model on labelled data."""
 
 import logging
-import math
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self, overload
 
 from qajax.data.formats.in_memory import DataSource
@@ -15,17 +13,17 @@ from qajax.data.qa.sources import read_questions
 from qajax.ensemble import Ensemble, as_one
 from qajax.errors import QajaxError, fault_list, quoted
 from qajax.files.reading import PathLike
-from qajax.inference.answers import AbstentionRule, Answer
+from qajax.inference.answers import Answer
+from qajax.inference.decision import Decision
 from qajax.inference.paragraph_curve import ParagraphCurve, paragraph_curve
 from qajax.inference.predictors import make_predictor, training_paragraphs
 from qajax.inference.question_lengths import length_faults, refuse_long_questions
 from qajax.inference.reading import Asked, read_contexts, read_in_turn
 from qajax.inference.reasons import DeclineReasons
-from qajax.metrics.calibration import Level
 from qajax.model import Model
+from qajax.retrieval.choice import choose_retriever
 from qajax.retrieval.collection import Collection, warm_up_search
-from qajax.retrieval.excerpts import Excerpt
-from qajax.retrieval.reranked import Retriever
+from qajax.retrieval.retriever import Excerpt, Retriever
 from qajax.retrieval.texts import Texts, as_collection
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
@@ -35,7 +33,6 @@ from qajax.tasks.span_qa import scoring
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "deepset/roberta-base-squad2"
-DEFAULT_PASSAGES = 3
 
 
 class Reader:
@@ -52,6 +49,7 @@ class Reader:
         threshold: float | None = None,
         precision: Precision = "auto",
         ranker: PathLike | None = "auto",
+        retriever: Retriever | None = None,
     ) -> None:
         """Makes a reader from a `Model` or an `Ensemble`. A list of them makes an ensemble.
 
@@ -59,14 +57,14 @@ class Reader:
         `precision` is the floating-point type to compute in. "auto" chooses it for this machine, whatever the model was
         trained in. `ranker` is the Hub name or folder of the cross-encoder that reranks passages for `ask`, or None for
         BM25 alone. "auto" is what the model was calibrated with, or else a small one that is used for English only.
+
+        `retriever` is for extending qajax, as `docs/development/design.md` describes. It takes the place of `ranker`.
         """
-        _check_threshold(threshold)
         model = as_one(model)
         self.model = replace(model)  # A copy checks its calibrations again, in case the weights were changed in place.
-        self.threshold = model.threshold if threshold is None else threshold
-        self._given_threshold = threshold
+        self.decision = Decision(model.threshold, self.model.calibrations).overridden_by(threshold)
         self.predictor = make_predictor(model, precision)
-        self.retriever = Retriever(ranker, precision, self.model.calibrations.get("document"))
+        self.retriever = retriever or choose_retriever(ranker, precision, self.model.calibrations.get("document"))
         self._reasons = DeclineReasons([member.tokenizer for member in model.members])
 
     @classmethod
@@ -167,27 +165,19 @@ class Reader:
             raise QajaxError("The question must be a string with some text in it, or a list of such.")
         if type(start) is not int or start < 0:
             raise QajaxError(f"start must be a whole number, 0 or above, not {quoted(start)}.")
-        _check_threshold(threshold)
+        decision = self.decision.overridden_by(threshold)
         _check_counts(passages=passages, top_k=top_k)
         refuse_long_questions(self.model, [" ".join(each.split()) for each in questions])
-        fitted, collection = self.model.calibrations.get("document"), self.index(text)
-        limit = passage_limit(self.model, passages)
-        whole = collection.context if len(collection.passages) <= limit else None
+        collection, limit = self.index(text), decision.passage_limit(passages)
+        retriever = self.retriever.suited_to(collection, limit)
+        decision = decision.for_search(collection, retriever, limit)
 
         def asked(index: int) -> Asked:
-            if whole is None:
-                return questions[index], self.retriever.excerpts(questions[index], collection, limit)
-            return questions[index], [Excerpt.of_document(collection.documents[0])]
+            return questions[index], retriever.retrieve(questions[index], collection, limit)
 
-        if len(collection.passages) < 2:
-            rule = self._rule("paragraph", threshold)
-        else:
-            skips_ranker = whole is not None and self.retriever.settings is not None
-            is_as_fitted = self.retriever.is_as_fitted and not (collection.is_retrieved or skips_ranker)
-            rule = self._rule("document", threshold, is_apt=bool(is_as_fitted and fitted and fitted.passages == limit))
-        with closing(read_in_turn(self.predictor, asked, len(questions), top_k, start)) as readings:
+        with closing(read_in_turn(self.predictor, decision, asked, len(questions), top_k, start)) as readings:
             for (question, read), ranked in readings:
-                answer = self._explained(ranked.answer(rule), question, read, collection)
+                answer = self._explained(decision.answer(ranked), question, read, collection)
                 yield replace(answer, skipped=collection.skipped)
 
     def predict(self, data: DataSource | QuestionSet) -> dict[str, Answer]:
@@ -196,9 +186,9 @@ class Reader:
         `data` is a file, a Hub data set or rows from Python, and needs no labels. A question that the model cannot read
         whole is refused.
         """
-        data, rule = self._readable(as_questions(data)), self._rule("paragraph", borrows=False)
+        data, decision = self._readable(as_questions(data)), self.decision.for_contexts()
         return {
-            question.id: self._explained(ranked.answer(rule), question.text, [Excerpt.whole(question.context)])
+            question.id: self._explained(decision.answer(ranked), question.text, [Excerpt.whole(question.context)])
             for question, ranked in zip(data.questions, read_contexts(self.predictor, data), strict=True)
         }
 
@@ -209,7 +199,7 @@ class Reader:
         """
         data = as_questions(data).require_labels()
         predictions = self.predictor.predict(data.questions, data.source)
-        return scoring.squad_metrics(data, predictions, self.threshold) | self._count_trained_on(data)
+        return scoring.squad_metrics(data, predictions, self.decision.threshold) | self._count_trained_on(data)
 
     def evaluate_documents(self, data: DataSource | QuestionSet, paragraphs: int = 15) -> ParagraphCurve:
         """Returns the official SQuAD metrics for reading the best 1, 2, ... `paragraphs` of each question's article.
@@ -221,7 +211,7 @@ class Reader:
         labelled = as_questions(data).require_labels()
         self._count_trained_on(labelled)
         return paragraph_curve(
-            lambda asked: self.predictor.predict(asked, labelled.source), labelled, paragraphs, self.threshold
+            lambda asked: self.predictor.predict(asked, labelled.source), labelled, paragraphs, self.decision.threshold
         )
 
     def _count_trained_on(self, data: QuestionSet) -> dict[str, int | None]:
@@ -244,36 +234,9 @@ class Reader:
             return answer
         return replace(answer, reason=self._reasons.reason(question, read, collection))
 
-    def _rule(
-        self, level: Level, threshold: float | None = None, *, is_apt: bool = True, borrows: bool = True
-    ) -> AbstentionRule:
-        """Returns the abstention rule for `level`. `is_apt` says whether the text is read as its calibration's was.
-
-        With `borrows`, the other level's cut-off stands in for a missing one. It guarantees nothing here, but it is
-        applied since the user asked for caution.
-        """
-        calibrations, given = self.model.calibrations, self._given_threshold if threshold is None else threshold
-        own = calibrations.get(level)
-        fitted = own or (next(iter(calibrations.values()), None) if borrows else None)
-        least_evidence = fitted.least_evidence if fitted and given is None else None
-        return AbstentionRule(
-            self.threshold if threshold is None else threshold, least_evidence, own.curve if own and is_apt else None
-        )
-
-
-def passage_limit(model: Model | Ensemble, passages: int | None) -> int:
-    """Returns the most passages that `ask` reads: `passages`, or else as many as `model` was calibrated with."""
-    fitted = model.calibrations.get("document")
-    return passages or (fitted and fitted.passages) or DEFAULT_PASSAGES
-
 
 def as_questions(data: DataSource | QuestionSet) -> QuestionSet:
     return data if isinstance(data, QuestionSet) else read_questions(data)
-
-
-def _check_threshold(threshold: float | None) -> None:
-    if threshold is not None and not (isinstance(threshold, Real) and threshold > -math.inf):
-        raise QajaxError(f"The threshold must be a number or inf, not {quoted(threshold)}.")
 
 
 def _check_counts(**counts: int | None) -> None:

@@ -5,7 +5,8 @@ from itertools import islice
 
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.inference.answers import RankedSpans, rank_spans
-from qajax.retrieval.excerpts import Excerpt
+from qajax.inference.decision import Decision
+from qajax.retrieval.retriever import Excerpt
 from qajax.runtime.hardware import on_cpu
 from qajax.tasks.span_qa.prediction import Predictor
 from qajax.terminal.progress import ProgressReporter, on_progress
@@ -26,17 +27,25 @@ def read_contexts(predictor: Predictor, data: QuestionSet) -> Iterator[RankedSpa
         yield ranked._replace(spans=prediction.spans)
 
 
-def read_excerpts(predictor: Predictor, asked: Iterable[Asked], count: int, top_k: int | None) -> list[RankedSpans]:
+def read_excerpts(
+    predictor: Predictor, decision: Decision, asked: Iterable[Asked], count: int, top_k: int | None
+) -> list[RankedSpans]:
     """Returns the best `top_k` different answers to each of `count` questions, across all of its excerpts.
 
-    Without `top_k`, they are the different ones among the spans that the predictor finds anyway.
+    Without `top_k`, they are the different ones among the spans that the predictor finds anyway. Of `decision`,
+    only the penalties are applied.
     """
     pairs = iter(asked)
-    return [ranked for _, ranked in read_in_turn(predictor, lambda _: next(pairs), count, top_k)]
+    return [ranked for _, ranked in read_in_turn(predictor, decision, lambda _: next(pairs), count, top_k)]
 
 
 def read_in_turn(
-    predictor: Predictor, asked: Callable[[int], Asked], count: int, top_k: int | None, start: int = 0
+    predictor: Predictor,
+    decision: Decision,
+    asked: Callable[[int], Asked],
+    count: int,
+    top_k: int | None,
+    start: int = 0,
 ) -> Generator[tuple[Asked, RankedSpans], None, None]:
     """Yields what `read_excerpts` returns as it is read, from the index `start` on, each with what was `asked`.
 
@@ -49,25 +58,28 @@ def read_in_turn(
         return
     if count == 1:  # The progress of one question is in its windows.
         group = [asked(0)]
-        yield from zip(group, _read(predictor, group, top_k, spans), strict=True)
+        yield from zip(group, _read(predictor, decision, group, top_k, spans), strict=True)
         return
     with ProgressReporter("reading", count, start) as progress:
         for first in range(start - start % size, count, size):
             group = [*map(asked, range(first, min(first + size, count)))]
             with on_progress(None):
-                readings = _read(predictor, group, top_k, spans)
+                readings = _read(predictor, decision, group, top_k, spans)
             yield from islice(zip(group, readings, strict=True), max(start - first, 0), None)
             progress.update(first + len(group))
 
 
-def _read(predictor: Predictor, asked: Sequence[Asked], top_k: int | None, spans: int) -> list[RankedSpans]:
+def _read(
+    predictor: Predictor, decision: Decision, asked: Sequence[Asked], top_k: int | None, spans: int
+) -> list[RankedSpans]:
     pairs = [
         Question(repr(text[:40]), " ".join(text.split()), excerpt.text)
         for text, excerpts in asked
         for excerpt in excerpts
     ]
     predictions, n_best = iter(predictor.predict(pairs, "ask", spans)), predictor.n_best
-    return [
-        rank_spans(excerpts, [*islice(predictions, len(excerpts))], predictor.abstains, top_k or n_best, n_best)
-        for _, excerpts in asked
-    ]
+    readings = []
+    for _, excerpts in asked:
+        penalized = [next(predictions).penalized(decision.penalty(excerpt)) for excerpt in excerpts]
+        readings.append(rank_spans(excerpts, penalized, predictor.abstains, top_k or n_best, n_best))
+    return readings

@@ -9,7 +9,7 @@ from qajax.documents.document import Document
 from qajax.documents.language import foreign_language, is_foreign_question
 from qajax.errors import first_few
 from qajax.retrieval.collection import Collection
-from qajax.retrieval.excerpts import Excerpt
+from qajax.retrieval.retriever import Excerpt
 
 MULTILINGUAL_MODEL = "deepset/xlm-roberta-base-squad2"
 

@@ -32,3 +32,16 @@ class Reranking(Config):
         It is never negative. A passage can be wholly on the subject and not answer, and only the reader can tell.
         """
         return self.weight * max(self.enough_relevance - relevance, 0.0) + self.unknown_name_penalty * has_unknown_name
+
+
+# `ranking_settings.py` and `named_documents.py` in `benchmarks/quality` chose these figures, on no dev set.
+DEFAULT_RERANKING = Reranking(
+    ranker="cross-encoder/ms-marco-MiniLM-L6-v2",
+    english_only=True,
+    shortlist=12,
+    widest_gap=4,
+    enough_relevance=-1,
+    weight=1,
+    unknown_name_penalty=5,
+    other_document_penalty=5,
+)

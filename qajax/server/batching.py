@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from qajax.data.batching.windows import Windows
 from qajax.errors import QajaxError
-from qajax.retrieval.ranker import Step
 from qajax.runtime.memory import release_if_crowded
+from qajax.runtime.steps import Step
 from qajax.tasks.span_qa.decoding import WindowLogits
 from qajax.tasks.span_qa.predictor import ModelPredictor
 from qajax.tasks.span_qa.programs import Program

@@ -9,10 +9,11 @@ from typing import Any
 
 from qajax.errors import QajaxError
 from qajax.inference.predictors import joined
-from qajax.inference.reader import Reader, passage_limit
+from qajax.inference.reader import Reader
 from qajax.pipelines.arguments import as_question
 from qajax.pipelines.question_answering import Pipeline, window_config
 from qajax.retrieval.collection import Collection, warm_up_search
+from qajax.runtime.steps import delegating_steps
 from qajax.server.batching import Batcher
 from qajax.server.bodies import AskRequest, InferenceRequest, Parameters
 from qajax.server.sizes import Reading, longest_texts, refuse_too_large
@@ -32,7 +33,7 @@ class Service:
             for number, (predictor, longest) in enumerate(zip(reader.predictor.members, lengths, strict=True))
         ]
         """A batcher for each of the reader's models. The first also runs the ranker."""
-        self._reader, self._documents, self._passages = reader, documents, passage_limit(reader.model, passages)
+        self._reader, self._documents, self._passages = reader, documents, reader.decision.passage_limit(passages)
         warm_up_search(documents)
 
     @property
@@ -73,7 +74,8 @@ class Service:
         if collection is None:
             raise QajaxError("context is required, because this server was started without documents.")
         reader = self._sharing_reader(is_abandoned)
-        return asdict(reader.ask(request.question, collection, passages=passages, top_k=request.top_k))
+        with delegating_steps(partial(self.batchers[0].call, is_abandoned=is_abandoned)):
+            return asdict(reader.ask(request.question, collection, passages=passages, top_k=request.top_k))
 
     def _sharing_reader(self, is_abandoned: Callable[[], bool]) -> Reader:
         """Returns a view of the reader for one request, whose work for the devices goes through the batchers."""
@@ -81,6 +83,5 @@ class Service:
         for member, batcher in zip(members, self.batchers, strict=True):
             member.logits = partial(batcher.logits, is_abandoned=is_abandoned)
         reader = copy.copy(self._reader)
-        reader.predictor, reader.retriever = joined(reader.model, members), copy.copy(reader.retriever)
-        reader.retriever.run = partial(self.batchers[0].call, is_abandoned=is_abandoned)
+        reader.predictor = joined(reader.model, members)
         return reader

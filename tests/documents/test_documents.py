@@ -151,4 +151,4 @@ def test_ranking_matches_word_forms_accents_and_unspaced_scripts():
     collection = Collection([Document(text, name) for name, text in texts.items()])
     for question, source in (("Who grinds?", "mill"), ("Which CAFE?", "mill"), ("いつ鳴る", "bell"), ("?", "filler")):
         assert [passage.document.source for passage in collection.best(question, 1)] == [source]
-    assert collection.best("Who grinds?", 1, collection.other_than("mill"))[0].document.source == "filler"
+    assert collection.without("mill").best("Who grinds?", 1)[0].document.source == "filler"

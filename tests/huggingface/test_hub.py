@@ -15,8 +15,8 @@ import qajax
 from qajax.huggingface.cards import learned_to_abstain
 from qajax.huggingface.hub import Snapshot, fetch
 from qajax.inference.reader import DEFAULT_MODEL
+from qajax.metrics.reranking import DEFAULT_RERANKING
 from qajax.pipelines.question_answering import DEFAULT_MODEL as PIPELINE_MODEL
-from qajax.retrieval.reranked import DEFAULT_RERANKING
 from qajax.runs.run import prepare
 
 COMMIT = "c" * 40

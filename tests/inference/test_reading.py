@@ -4,10 +4,10 @@ import re
 
 from qajax.data.qa.questions import Question, QuestionSet
 from qajax.documents.document import Document
-from qajax.inference.answers import AbstentionRule
 from qajax.inference.candidates import PlacedSpan, different_answers
+from qajax.inference.decision import Decision
 from qajax.inference.reading import read_contexts, read_excerpts, read_in_turn
-from qajax.retrieval.excerpts import Excerpt
+from qajax.retrieval.retriever import Excerpt
 from qajax.tasks.span_qa.prediction import Prediction, Span
 
 
@@ -27,13 +27,13 @@ class LargestNumber:
 
 def test_the_threshold_decides_each_context():
     data = QuestionSet("numbers", [Question("a", "Which?", "Take 2 or 9."), Question("b", "Which?", "Take 3.")])
-    answers = [ranked.answer(AbstentionRule(threshold=0)) for ranked in read_contexts(LargestNumber(), data)]
+    answers = [Decision(threshold=0).answer(ranked) for ranked in read_contexts(LargestNumber(), data)]
     assert [(answer.answer, answer.start) for answer in answers] == [("9", 10), (None, None)]
 
 
 def test_spans_are_ranked_across_excerpts():
     excerpts = [Excerpt.whole(text) for text in ("Take 2 or 7.", "Take 8.", "Take 6.")]
-    (ranked,) = read_excerpts(LargestNumber(), [("Which?", excerpts)], 1, top_k=3)
+    (ranked,) = read_excerpts(LargestNumber(), Decision(0), [("Which?", excerpts)], 1, top_k=3)
     assert [span.text for span in ranked.placed] == ["8", "7", "6"]
 
 
@@ -44,7 +44,7 @@ def test_a_long_list_is_read_in_the_same_batches_wherever_it_starts():
             return super().predict(questions, source)
 
     def read(start):
-        readings = read_in_turn(Recording(), lambda n: ("Which?", [Excerpt.whole(str(n))]), 600, 1, start)
+        readings = read_in_turn(Recording(), Decision(0), lambda n: ("Which?", [Excerpt.whole(str(n))]), 600, 1, start)
         return [int(ranked.best_text) for _, ranked in readings]
 
     batches = []

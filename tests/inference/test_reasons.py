@@ -13,7 +13,7 @@ from qajax.data.tokenizers.subwords import SubwordTokenizer
 from qajax.huggingface.hub import fetch_files
 from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.inference.reasons import ENGLISH_PROBE, FOREIGN_PROBES, DeclineReasons, is_english_vocabulary
-from qajax.retrieval.excerpts import Excerpt
+from qajax.retrieval.retriever import Excerpt
 
 ENGLISH = "The mill was built in 1841 by Ada Byrne, and it still stands on the bank of the river."
 FOREIGN = {

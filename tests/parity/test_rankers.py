@@ -5,8 +5,8 @@ import pytest
 import toy
 
 import qajax
+from qajax.metrics.reranking import DEFAULT_RERANKING
 from qajax.retrieval.ranker import Ranker
-from qajax.retrieval.reranked import DEFAULT_RERANKING
 
 SIZES = {"vocab_size": 128, "hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 24, "pad_token_id": 0}
 MILL = "The mill at Harrow was built in 1841 by John Harker, and it ground corn for the town until the canal closed."
@@ -71,7 +71,7 @@ def test_by_default_it_answers_from_the_right_file_and_lists_different_answers(m
     monkeypatch.delenv("QAJAX_RANKER")
     reader, texts = qajax.Reader.load(), {"bridge": BRIDGE, "mill": MILL}
     answer = reader.ask("When was the mill built?", texts, top_k=3)
-    assert (answer.answer, answer.source, reader.retriever.to_store().ranker) == (
+    assert (answer.answer, answer.source, reader.retriever.pinned_settings().ranker) == (
         "1841",
         "mill",
         DEFAULT_RERANKING.ranker,
@@ -81,5 +81,5 @@ def test_by_default_it_answers_from_the_right_file_and_lists_different_answers(m
     asked = [f"What port does {name} listen on by default?" for name in ("the listener", "PostgreSQL", "postgres")]
     assert [each.answer for each in reader.ask(asked[:2], texts)] == ["1500", None]
     # A name in lower case is noticed too. Here the reader is so sure that it answers all the same.
-    (excerpt,) = reader.retriever.excerpts(asked[2], reader.index(texts), 3)
-    assert excerpt.penalty == DEFAULT_RERANKING.unknown_name_penalty
+    (excerpt,) = reader.retriever.retrieve(asked[2], reader.index(texts), 3)
+    assert reader.decision.penalty(excerpt) == DEFAULT_RERANKING.unknown_name_penalty

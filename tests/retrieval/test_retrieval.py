@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,13 +14,16 @@ import toy
 import qajax
 from qajax import QajaxError, Retrieved
 from qajax.documents.language import is_english, is_english_question
-from qajax.metrics.reranking import Reranking
-from qajax.retrieval import reranked as retrieval
+from qajax.inference.decision import Decision
+from qajax.metrics.reranking import DEFAULT_RERANKING, Reranking
+from qajax.retrieval import choice
+from qajax.retrieval.choice import choose_retriever
 from qajax.retrieval.ranker import Ranker
-from qajax.retrieval.reranked import DEFAULT_RERANKING, Retriever
+from qajax.retrieval.retriever import Excerpt, Retriever
 
 QUESTION = "What does Flo sell?"
 ENOUGH, GAP = DEFAULT_RERANKING.enough_relevance, DEFAULT_RERANKING.widest_gap
+penalty = Decision(threshold=0).penalty
 
 
 @pytest.fixture
@@ -42,7 +46,7 @@ def scripted(monkeypatch):
         )
 
     monkeypatch.delenv("QAJAX_RANKER")
-    monkeypatch.setattr(retrieval, "Ranker", load)
+    monkeypatch.setattr(choice, "Ranker", load)
     return script
 
 
@@ -54,11 +58,14 @@ def shared_reader(run):
 @pytest.fixture
 def reader(shared_reader, monkeypatch):
     """It has a ranker that is trusted with the toy language."""
-    return lambda: monkeypatch.setattr(shared_reader, "retriever", Retriever("named", "auto")) or shared_reader
+    return lambda: monkeypatch.setattr(shared_reader, "retriever", choose_retriever("named", "auto")) or shared_reader
 
 
 def sources(retriever, texts, question=QUESTION, limit=3):
-    return [each.document.source for each in retriever.excerpts(question, qajax.Reader.index(texts), limit)]
+    collection = qajax.Reader.index(texts)
+    return [
+        each.document.source for each in retriever.suited_to(collection, limit).retrieve(question, collection, limit)
+    ]
 
 
 def test_the_ranker_orders_bm25s_shortlist_and_far_worse_passages_go_unread(scripted):
@@ -66,9 +73,13 @@ def test_the_ranker_orders_bm25s_shortlist_and_far_worse_passages_go_unread(scri
     texts = {str(n): f"The shop {n} is open, and Flo is there." for n in range(size)}
     texts["99"] = "The shop 99 is the best, and BM25 does not find it."
     scripted.scores = dict.fromkeys(range(size), -9) | {99: 20, size - 1: 9, 4: 9 - GAP, 2: 8.9 - GAP}
-    assert sources(Retriever("auto", "auto"), texts) == [str(size - 1), "4"]
-    assert sources(Retriever("auto", "auto"), texts, limit=1) == [str(size - 1)]
-    assert sources(Retriever(None, "auto"), texts) == sources(Retriever("none", "auto"), texts) == ["0", "1", "2"]
+    assert sources(choose_retriever("auto", "auto"), texts) == [str(size - 1), "4"]
+    assert sources(choose_retriever("auto", "auto"), texts, limit=1) == [str(size - 1)]
+    assert (
+        sources(choose_retriever(None, "auto"), texts)
+        == sources(choose_retriever("none", "auto"), texts)
+        == ["0", "1", "2"]
+    )
 
 
 def test_a_sure_reader_declines_on_irrelevant_passages_and_no_relevance_makes_it_bolder(scripted, reader):
@@ -105,14 +116,17 @@ def test_a_name_that_no_document_mentions_counts_against_an_answer(scripted, que
         "archive/acme.txt": "The Valgrind tool 1 uses the port.",
         "b": "You may redistribute the 2 cafés that are in Egypt.",
     }
-    excerpts = Retriever("auto", "auto").excerpts(question, qajax.Reader.index(texts), 3)
-    assert {each.penalty for each in excerpts} == {DEFAULT_RERANKING.unknown_name_penalty * is_unknown}
+    excerpts = choose_retriever("auto", "auto").retrieve(question, qajax.Reader.index(texts), 3)
+    assert {penalty(each) for each in excerpts} == {DEFAULT_RERANKING.unknown_name_penalty * is_unknown}
 
 
 def test_a_document_that_is_left_out_mentions_nothing(scripted):
     collection = qajax.Reader.index({"a": f"{ENGLISH} It was Ada's.", "b": ENGLISH, "c": ENGLISH})
-    found = [Retriever("auto", "auto").excerpts("What did Ada build?", collection, 1, without) for without in "ab"]
-    assert [each.penalty for (each,) in found] == [DEFAULT_RERANKING.unknown_name_penalty, 0]
+    found = [
+        choose_retriever("auto", "auto").retrieve("What did Ada build?", collection.without(without), 1)
+        for without in "ab"
+    ]
+    assert [penalty(each) for (each,) in found] == [DEFAULT_RERANKING.unknown_name_penalty, 0]
 
 
 def contracts(count):
@@ -129,25 +143,27 @@ def contracts(count):
 @pytest.mark.parametrize("count", [2, 3 * DEFAULT_RERANKING.shortlist])
 def test_the_document_that_a_question_names_wins_over_like_clauses_in_others(scripted, count):
     scripted.scores = dict.fromkeys(range(count), 3) | {0: -9, count: 2}
-    collection, retriever = qajax.Reader.index(contracts(count)), Retriever("auto", "auto")
-    named, other, *_ = retriever.excerpts("Which law governs the agreement with Sonos?", collection, 3)
-    assert (named.document.source, named.penalty, "law" in named.text) == (str(count), 0, True)
-    assert (other.document.source, other.penalty) == ("1", ENOUGH - 3 + DEFAULT_RERANKING.other_document_penalty)
+    collection, retriever = qajax.Reader.index(contracts(count)), choose_retriever("auto", "auto")
+    named, other, *_ = retriever.retrieve("Which law governs the agreement with Sonos?", collection, 3)
+    assert (named.document.source, penalty(named), "law" in named.text) == (str(count), 0, True)
+    assert (other.document.source, penalty(other)) == ("1", ENOUGH - 3 + DEFAULT_RERANKING.other_document_penalty)
     for question in ("Which law governs the agreement?", "Which law governs the agreement of Acme and Sonos?"):
-        (first,) = retriever.excerpts(question, collection, 1)
-        assert (first.document.source, first.penalty) == ("1", 0), "no one document is named"
+        (first,) = retriever.retrieve(question, collection, 1)
+        assert (first.document.source, penalty(first)) == ("1", 0), "no one document is named"
 
 
 def test_a_relevant_passage_is_read_although_only_another_document_has_the_name(scripted):
     scripted.scores = {1: -9, 30: ENOUGH + DEFAULT_RERANKING.other_document_penalty}
     texts = {"about": "Acme is the number 1 shop in the town.", "policy": "We give a refund for up to 30 days."}
-    (found,) = Retriever("auto", "auto").excerpts("How long does Acme refund?", qajax.Reader.index(texts), 3)
-    assert (found.document.source, found.penalty) == ("policy", 0)
+    (found,) = choose_retriever("auto", "auto").retrieve("How long does Acme refund?", qajax.Reader.index(texts), 3)
+    assert (found.document.source, penalty(found)) == ("policy", 0)
 
 
 def test_settings_that_were_stored_without_a_penalty_for_other_documents_rank_as_they_did(scripted):
-    count, retriever = 3 * DEFAULT_RERANKING.shortlist, Retriever("auto", "auto")
-    retriever.settings = Reranking(**DEFAULT_RERANKING.model_dump(exclude={"other_document_penalty"}))
+    count, retriever = 3 * DEFAULT_RERANKING.shortlist, choose_retriever("auto", "auto")
+    retriever = replace(
+        retriever, settings=Reranking(**DEFAULT_RERANKING.model_dump(exclude={"other_document_penalty"}))
+    )
     scripted.scores = dict.fromkeys(range(count), 3) | {0: -9, count: 9}
     assert sources(retriever, contracts(count), "Which law governs the agreement with Sonos?") == ["1", "2", "3"]
 
@@ -155,9 +171,9 @@ def test_settings_that_were_stored_without_a_penalty_for_other_documents_rank_as
 def test_retrieved_passages_keep_their_sources_and_bm25_drops_none(scripted, shared_reader):
     found = [Retrieved(f"Flo, Flo. Shop {n} is open.", "wiki") for n in range(30)]
     found.append(Retrieved("Shop 70 is open. Ada sells drums.", "ledger"))
-    assert sources(Retriever(None, "auto"), found) == ["wiki"] * 30 + ["ledger"]
+    assert sources(choose_retriever(None, "auto"), found) == ["wiki"] * 30 + ["ledger"]
     scripted.scores = {70: ENOUGH + GAP + 1}
-    assert sources(Retriever("named", "auto"), found) == ["ledger"]
+    assert sources(choose_retriever("named", "auto"), found) == ["ledger"]
     answer = shared_reader.ask("What does Ada sell?", found[-2:])
     assert (answer.answer, answer.source, answer.start) == ("drums", "ledger", found[-1].text.index("drums"))
     with pytest.raises(QajaxError, match="limit is 1,000"):
@@ -178,7 +194,7 @@ FOREIGN = {
 def test_the_default_ranker_leaves_other_languages_to_bm25(scripted, question):
     assert not is_english([FOREIGN[question]])
     foreign = {"1": FOREIGN[question], "2": FOREIGN[question].replace("1841", "1900")}
-    assert sources(Retriever("auto", "auto"), foreign, question, 1) == ["1"]
+    assert sources(choose_retriever("auto", "auto"), foreign, question, 1) == ["1"]
     assert not scripted.loaded, "it is not even downloaded"
     assert not is_english_question(question, [ENGLISH], {"is", "de", "die", "a", "t", "il", "le"}.__contains__)
 
@@ -187,7 +203,7 @@ def test_the_default_ranker_leaves_other_languages_to_bm25(scripted, question):
 def test_without_the_ranker_bm25_ranks_a_collection_of_any_size(scripted, others):
     question = "Wann wurde die Mühle gebaut?"
     texts = {str(n): f"Der Kanal {n} ist lang." for n in range(others)} | {"mill": FOREIGN[question]}
-    assert sources(Retriever("auto", "auto"), texts, question, 1) == ["mill"]
+    assert sources(choose_retriever("auto", "auto"), texts, question, 1) == ["mill"]
 
 
 def test_english_questions_may_be_keywords():
@@ -200,12 +216,12 @@ def test_english_questions_may_be_keywords():
 def test_a_ranker_that_cannot_be_fetched_is_an_error_that_says_how_to_do_without(scripted, name):
     scripted.weights, texts = None, {"a": ENGLISH, "b": ENGLISH}
     with pytest.raises(QajaxError, match=r"(?s)no network.*--ranker none.*ranker=None"):
-        sources(Retriever(name, "auto"), texts)
-    assert sources(Retriever("none", "auto"), texts) == ["a", "b"]
+        sources(choose_retriever(name, "auto"), texts)
+    assert sources(choose_retriever("none", "auto"), texts) == ["a", "b"]
 
 
 def test_a_failed_download_is_tried_again(scripted):
-    scripted.weights, retriever, texts = None, Retriever("auto", "auto"), {"a": ENGLISH, "b": f"2. {ENGLISH}"}
+    scripted.weights, retriever, texts = None, choose_retriever("auto", "auto"), {"a": ENGLISH, "b": f"2. {ENGLISH}"}
     with pytest.raises(QajaxError):
         sources(retriever, texts)
     scripted.weights, scripted.scores = "first", {2: ENOUGH + 1}
@@ -218,20 +234,41 @@ def test_a_calibration_keeps_its_ranking(scripted, shared_reader, tmp_path, monk
     fitted = qajax.load(qajax.export(model, tmp_path)).calibrations["document"]
     assert (fitted.reranking.ranker, fitted.reranking.weights_sha256) == ("named", "first")
 
-    monkeypatch.setattr(retrieval, "DEFAULT_RERANKING", DEFAULT_RERANKING.model_copy(update={"weight": 99}))
+    monkeypatch.setattr(choice, "DEFAULT_RERANKING", DEFAULT_RERANKING.model_copy(update={"weight": 99}))
     texts, reader = {"a": "Shop 12 is open. Flo sells drums.", "b": "Shop 13 is open."}, qajax.Reader(model)
     assert reader.ask(QUESTION, texts).calibrated
     assert (reader.retriever.settings.weight, scripted.loaded[-1]) == (DEFAULT_RERANKING.weight, ("named", "abc"))
     assert not reader.ask(QUESTION, [Retrieved(text) for text in texts.values()]).calibrated
-    assert [Retriever(name, "auto", fitted).is_as_fitted for name in ("a-copy", None)] == [True, False]
+    assert [choose_retriever(name, "auto", fitted).ranks_as(fitted.reranking) for name in ("a-copy", None)] == [
+        True,
+        False,
+    ]
 
     scripted.weights = "second"
-    assert not Retriever("another", "auto", fitted).is_as_fitted
+    assert not choose_retriever("another", "auto", fitted).ranks_as(fitted.reranking)
     with pytest.raises(QajaxError, match=r"(?s)calibrated with a ranker.*weights have changed.*--ranker none"):
-        sources(Retriever("auto", "auto", fitted), texts)
+        sources(choose_retriever("auto", "auto", fitted), texts)
 
-    from_bm25 = Retriever("auto", "auto", fitted.model_copy(update={"reranking": None}))
-    assert (from_bm25.settings, from_bm25.is_as_fitted) == (None, True)
+    from_bm25 = choose_retriever("auto", "auto", fitted.model_copy(update={"reranking": None}))
+    assert (from_bm25.settings, from_bm25.ranks_as(None)) == (None, True)
+
+
+def test_a_retriever_of_ones_own_chooses_what_is_read_and_its_doubt_makes_the_reader_decline(shared_reader):
+    class Last(Retriever):
+        relevance = 0
+
+        def retrieve(self, question, collection, limit):
+            return [
+                Excerpt.of(each)._replace(relevance=self.relevance)
+                for each in collection.passages[-1:]
+                if self.relevance > -math.inf
+            ]
+
+    texts, last = {"a": "Shop 12 is open. Flo sells drums.", "b": "Shop 13 is open. Flo sells boats."}, Last()
+    reader = qajax.Reader(shared_reader.model, retriever=last)
+    assert (reader.ask(QUESTION, texts).answer, last.ranks_as(None)) == ("boats", False)
+    for last.relevance in (-50, -math.inf):
+        assert reader.ask(QUESTION, texts).answer is None
 
 
 def test_a_real_ranker_scores_a_long_passage_by_its_best_window_whatever_is_beside_it(ranker_folder):

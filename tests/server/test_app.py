@@ -17,7 +17,7 @@ import toy
 
 import qajax
 from qajax.data.tokenizers.subwords import SubwordTokenizer
-from qajax.retrieval import reranked as retrieval
+from qajax.retrieval import choice
 from qajax.retrieval.ranker import Ranker
 from qajax.server import batching, connections, guards, listening, sizes
 from qajax.server.batching import AbandonedError, Batcher
@@ -452,7 +452,7 @@ def test_the_command_fails_at_its_start_if_the_ranker_cannot_be_fetched(cli, run
         raise qajax.QajaxError(f"{name}: there is no network.")
 
     monkeypatch.delenv("QAJAX_RANKER")
-    monkeypatch.setattr(retrieval, "Ranker", offline)
+    monkeypatch.setattr(choice, "Ranker", offline)
     monkeypatch.setattr(listening, "serve", lambda *_: None)
     failed, without = (cli("serve", run.folder, "--port=0", *option) for option in ([], ["--ranker=none"]))
     assert (failed.status, "--ranker none" in failed.err, without.status) == (2, True, 0)

@@ -34,6 +34,7 @@ def test_calibration_and_documents(run, tmp_path, monkeypatch, capsys):
 
 
 def test_named_documents(run, tmp_path, monkeypatch, capsys):
+    monkeypatch.delenv("QAJAX_RANKER")
     reader = qajax.Reader.load(run.folder)
     monkeypatch.setattr(qajax.Reader, "load", lambda: reader)
     monkeypatch.setattr("qajax.retrieval.reranked.is_english", lambda texts: False)  # No ranker is downloaded.

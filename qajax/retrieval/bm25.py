@@ -1,0 +1,72 @@
+"""Scores passages for a question by the words that they share, with BM25 (Robertson and Zaragoza 2009)."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import regex
+
+from qajax.data.qa.ranking import STOP_WORDS
+from qajax.documents.passages import Passage
+
+STEM_LENGTH = 5
+
+_SATURATION, _LENGTH_WEIGHT = 0.9, 0.4  # These are BM25's k1 and b, at their usual values for passages.
+_PAIR_WEIGHT = 0.25
+# Scripts that put no spaces between words are matched by single characters and by pairs of adjacent characters.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+_WORD = regex.compile(rf"{_UNSPACED}|[[\p{{L}}\p{{N}}]--{_UNSPACED}]+", regex.V1)
+_ACCENT = regex.compile(r"\p{M}")
+
+
+class Index:
+    """The weight of each term in each passage. It is computed when a question first needs it."""
+
+    def __init__(self, passages: Sequence[Passage]) -> None:
+        self._passages = passages
+
+    def ranked(self, question: str, limit: int) -> Iterator[Passage]:
+        """Yields the passages from the best match for `question` down. The earlier passage wins a tie.
+
+        If there are no more than `limit`, all of them will be read, and they keep their order.
+        """
+        if len(self._passages) <= limit or not self._weights:
+            return iter(self._passages)
+        vectorizer, weights = self._weights
+        scores = (vectorizer.transform([question]).sign() @ weights).toarray()[0]
+        return (self._passages[index] for index in np.argsort(-scores, kind="stable"))
+
+    @cached_property
+    def _weights(self) -> tuple[Any, Any] | None:
+        """The vectorizer and a terms-by-passages matrix of BM25 weights, or None if no passage has a term."""
+        # Importing scikit-learn takes a second, and short texts are never ranked.
+        from sklearn.feature_extraction.text import CountVectorizer
+
+        texts = [passage.tidied()[0] for passage in self._passages]
+        if not any(map(_terms, texts)):
+            return None
+        vectorizer = CountVectorizer(analyzer=_terms, dtype=np.float32)
+        counts = vectorizer.fit_transform(texts).tocoo()
+        holders, lengths = np.bincount(counts.col), np.bincount(counts.row, counts.data, len(texts))
+        rarity = np.log1p((len(texts) - holders + 0.5) / (holders + 0.5))
+        rarity[[column for term, column in vectorizer.vocabulary_.items() if " " in term]] *= _PAIR_WEIGHT
+        damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * lengths / lengths.mean())
+        counts.data = rarity[counts.col] * counts.data / (counts.data + damping[counts.row])
+        return vectorizer, counts.T.tocsr()
+
+
+def folded(text: str) -> str:
+    return _ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold()
+
+
+def _terms(text: str) -> list[str]:
+    """Returns the search terms of `text`: the stems of its words, without stop words, and pairs of adjacent stems.
+
+    A stem is just a word's first few letters, which is crude but works in any language.
+    """
+    words = _WORD.findall(folded(text))
+    stems = [word[:STEM_LENGTH] if word.isalpha() else word for word in words if word not in STOP_WORDS]
+    return [*stems, *map(" ".join, pairwise(stems))]

@@ -1,0 +1,51 @@
+"""Chooses the retriever that `--ranker` asks for, given how the model was calibrated."""
+
+import os
+from functools import partial
+
+from qajax.errors import QajaxError
+from qajax.files.reading import PathLike, local_path
+from qajax.metrics.calibration import Calibration
+from qajax.metrics.reranking import DEFAULT_RERANKING, Reranking
+from qajax.retrieval.ranker import Ranker
+from qajax.retrieval.reranked import LazyRanker, Reranked
+from qajax.retrieval.retriever import BM25, Retriever
+from qajax.runtime.hardware import Precision
+
+RANKER_VARIABLE = "QAJAX_RANKER"
+_WITHOUT = "To rank by BM25 alone, which gives more false answers, pass --ranker none, or ranker=None in Python."
+
+
+def choose_retriever(ranker: PathLike | None, precision: Precision, fitted: Calibration | None = None) -> Retriever:
+    """Returns the retriever for `Reader`'s argument `ranker`. `fitted` is the model's calibration at document level."""
+    stored = fitted.reranking if fitted else None
+    if ranker == "auto" and not fitted:
+        ranker = os.environ.get(RANKER_VARIABLE) or "auto"
+    if ranker is None or ranker == "none" or (ranker == "auto" and fitted and not stored):
+        return BM25()
+    if ranker == "auto":
+        settings = stored or DEFAULT_RERANKING
+        return Reranked(LazyRanker(partial(_load, settings, precision)), settings)
+
+    # A ranker that the user names is trusted with any language, and is loaded at once, to report a wrong name early.
+    name = str(folder.absolute()) if (folder := local_path(ranker)).is_dir() else str(ranker)
+    settings = DEFAULT_RERANKING.model_copy(update={"ranker": name, "english_only": False})
+    named = LazyRanker(partial(_load, settings, precision))
+    loaded = named.get()
+    return Reranked(named, stored if stored and stored.weights_sha256 == loaded.weights_sha256 else settings)
+
+
+def _load(settings: Reranking, precision: Precision) -> Ranker:
+    """Loads the ranker of `settings`. Those of a calibration have a fingerprint, which its weights must match."""
+    try:
+        ranker = Ranker(settings.ranker, settings.revision, precision)
+        if settings.weights_sha256 and settings.weights_sha256 != ranker.weights_sha256:
+            raise QajaxError(f"{settings.ranker}: its weights have changed.")
+    except QajaxError as error:
+        if not settings.weights_sha256:
+            raise QajaxError(f"The ranker cannot be loaded. {error}\n{_WITHOUT}") from error
+        raise QajaxError(
+            f"The model was calibrated with a ranker that cannot be used. {error}\n"
+            f"Name a copy of that ranker with --ranker, or calibrate again. {_WITHOUT}"
+        ) from error
+    return ranker
