@@ -27,8 +27,8 @@ class Decision:
     threshold: float
     """The model declines when its no-answer score is above this."""
     calibrations: Mapping[Level, Calibration] = field(default_factory=dict)
-    is_overridden: bool = False
-    """Whether the user gave `threshold`."""
+    override: float | None = None
+    """The threshold, if it is one that the user gave."""
     least_evidence: float | None = None
     """The cut-off: the lowest evidence at which to answer. If set, it decides in place of `threshold`."""
     curve: ConfidenceCurve | None = None
@@ -41,7 +41,7 @@ class Decision:
             return self
         if not (isinstance(threshold, Real) and threshold > -math.inf):
             raise QajaxError(f"The threshold must be a number or inf, not {quoted(threshold)}.")
-        return replace(self, threshold=threshold, is_overridden=True, least_evidence=None)
+        return replace(self, threshold=threshold, override=threshold, least_evidence=None)
 
     def passage_limit(self, passages: int | None) -> int:
         """Returns the most passages to read: `passages`, or else as many as the model was calibrated with."""
@@ -50,8 +50,7 @@ class Decision:
 
     def for_contexts(self) -> Self:
         """Returns the decision for questions that each come with their own context."""
-        fitted = self.calibrations.get("paragraph")
-        return self._settled(fitted, is_apt=True)
+        return self._settled(self.calibrations.get("paragraph"), is_apt=True)
 
     def for_search(self, collection: Collection, retriever: Retriever, limit: int) -> Self:
         """Returns the decision for the `limit` passages that `retriever` finds in `collection`.
@@ -82,6 +81,6 @@ class Decision:
     def _settled(self, fitted: Calibration | None, is_apt: bool) -> Self:
         return replace(
             self,
-            least_evidence=fitted.least_evidence if fitted and not self.is_overridden else None,
+            least_evidence=fitted.least_evidence if fitted and self.override is None else None,
             curve=fitted.curve if fitted and is_apt else None,
         )

@@ -14,8 +14,9 @@ from qajax.runtime.hardware import Precision
 from qajax.runtime.target import local_target
 from qajax.tasks.span_qa.distributions import Distributions
 from qajax.tasks.span_qa.prediction import Prediction
-from qajax.tasks.span_qa.predictor import ModelPredictor, WindowPredictor
+from qajax.tasks.span_qa.predictor import ModelPredictor
 from qajax.tasks.span_qa.programs import make_programs
+from qajax.tasks.span_qa.runner import WindowRunner
 
 # Each member lists at least this many spans, so one that it leaves out had at most 2% of its probability.
 _LEAST_DEPTH = 50
@@ -57,26 +58,29 @@ class EnsemblePredictor:
             member.warm_up(batches)
 
 
-def make_predictor(model: Model | Ensemble, precision: Precision = "auto") -> ModelPredictor | EnsemblePredictor:
-    """Returns the predictor of a reader or of an ensemble. Its `members` has a `ModelPredictor` for each model."""
-    return joined(model, [_model_predictor(member, precision) for member in model.members])
+def make_predictor(
+    model: Model | Ensemble, precision: Precision = "auto", runners: Sequence[WindowRunner] | None = None
+) -> ModelPredictor | EnsemblePredictor:
+    """Returns the predictor of a reader or of an ensemble. Its `members` has a `ModelPredictor` for each model.
+
+    Each model runs in JAX, unless `runners` has a runner for each.
+    """
+    if runners is None:
+        runners = [_in_jax(member, precision) for member in model.members]
+    members = [
+        ModelPredictor(runner, each.tokenizer, each.config.windows, each.config.decoding, each.config.reader.abstains)
+        for each, runner in zip(model.members, runners, strict=True)
+    ]
+    return EnsemblePredictor(model, members) if isinstance(model, Ensemble) else members[0]
 
 
-def _model_predictor(model: Model, precision: Precision) -> ModelPredictor:
+def _in_jax(model: Model, precision: Precision) -> WindowRunner:
     config, reader, target = model.config, model.config.reader, local_target(precision)
     kind_of(config).check_fits(model)
     enable_compilation_cache()
     module = reader.build(target, config.train.remat)
-    programs = make_programs(module, reader, target, config.windows.max_length, reader.default_micro_batch_size)
-    params = reader.for_prediction(model.params, target)
-    return ModelPredictor(
-        WindowPredictor(programs, config.decoding), params, model.tokenizer, config.windows, reader.abstains
-    )
-
-
-def joined(model: Model | Ensemble, members: Sequence[ModelPredictor]) -> ModelPredictor | EnsemblePredictor:
-    """Returns the predictor of `model`, given that of each of its members."""
-    return EnsemblePredictor(model, members) if isinstance(model, Ensemble) else members[0]
+    runner_for = make_programs(module, reader, target, config.windows.max_length, reader.default_micro_batch_size)
+    return runner_for(reader.for_prediction(model.params, target))
 
 
 def training_paragraphs(model: Model | Ensemble, whole_file: bool = False) -> frozenset[str]:

@@ -29,6 +29,7 @@ from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
 from qajax.storage.loading import Source, load_trained
 from qajax.tasks.span_qa import scoring
+from qajax.tasks.span_qa.runner import WindowRunner
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Reader:
         precision: Precision = "auto",
         ranker: PathLike | None = "auto",
         retriever: Retriever | None = None,
+        runners: Sequence[WindowRunner] | None = None,
     ) -> None:
         """Makes a reader from a `Model` or an `Ensemble`. A list of them makes an ensemble.
 
@@ -58,12 +60,13 @@ class Reader:
         trained in. `ranker` is the Hub name or folder of the cross-encoder that reranks passages for `ask`, or None for
         BM25 alone. "auto" is what the model was calibrated with, or else a small one that is used for English only.
 
-        `retriever` is for extending qajax, as `docs/development/design.md` describes. It takes the place of `ranker`.
+        The other two are seams for extending qajax, which `docs/development/design.md` describes. `retriever` takes the
+        place of `ranker`. `runners` has one runner for each model, which takes the place of JAX.
         """
         model = as_one(model)
         self.model = replace(model)  # A copy checks its calibrations again, in case the weights were changed in place.
         self.decision = Decision(model.threshold, self.model.calibrations).overridden_by(threshold)
-        self.predictor = make_predictor(model, precision)
+        self.predictor = make_predictor(model, precision, runners)
         self.retriever = retriever or choose_retriever(ranker, precision, self.model.calibrations.get("document"))
         self._reasons = DeclineReasons([member.tokenizer for member in model.members])
 

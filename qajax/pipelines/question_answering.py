@@ -173,7 +173,7 @@ def _read(
             f"pipeline: questions cut to {windows.question_length} tokens by max_question_len: "
             f"{first_few(windows.shortened)}."
         )
-    with closing(predictor.logits(windows)) as logits:
+    with closing(predictor.runner.logits(windows)) as logits:
         return likeliest_answers(windows, logits, rule)
 
 

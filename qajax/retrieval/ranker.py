@@ -1,6 +1,6 @@
 """Defines `Ranker`, which scores passages for a question with a cross-encoder."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
@@ -21,19 +21,12 @@ from qajax.kinds.kind import check_table_sizes
 from qajax.layers.kernels.stages import chained
 from qajax.params import by_path, fingerprint, from_paths
 from qajax.runtime.hardware import Precision
+from qajax.runtime.steps import Step, run_steps
 from qajax.runtime.target import local_target
 
 _ACCELERATOR_ROWS = 16
 # One row of so small a model keeps a CPU's cores only partly busy, so two run at once.
 _CALLS_AT_ONCE = 2
-
-Step = Callable[[], Any]
-RunSteps = Callable[[Sequence[Step]], list[Any]]
-"""A function that runs some short steps of work for the devices, and returns their results in order."""
-
-
-def run_steps(steps: Iterable[Step]) -> list[Any]:
-    return [step() for step in steps]
 
 
 class Ranker:
@@ -60,9 +53,7 @@ class Ranker:
     def weights_sha256(self) -> str:
         return fingerprint(self._weights)
 
-    def relevance(
-        self, question: str, passages: Sequence[str], run: RunSteps = run_steps
-    ) -> Float[np.ndarray, "passages"]:
+    def relevance(self, question: str, passages: Sequence[str]) -> Float[np.ndarray, "passages"]:
         """Returns the log-odds that each passage is relevant. A long passage has the score of its best window."""
         windows = cut_windows([Question("", question, text) for text in passages], self.tokenizer, self._windows)
         batches = sorted_batches(windows.lengths(), self._lengths, self._rows)
@@ -74,7 +65,7 @@ class Ranker:
                 return list(threads.map(self._scores, inputs))
 
             steps = [partial(step, first) for first in range(0, len(batches), _CALLS_AT_ONCE)]
-            found = [scores for group in run(steps) for scores in group]
+            found = [scores for group in run_steps(steps) for scores in group]
         relevance = np.full(len(passages), -np.inf)
         for (indices, _), scores in zip(batches, found, strict=True):
             if not np.isfinite(scores[: len(indices)]).all():

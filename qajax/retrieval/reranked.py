@@ -10,7 +10,7 @@ from qajax.metrics.reranking import Reranking
 from qajax.retrieval.collection import Collection
 from qajax.retrieval.ranker import Ranker
 from qajax.retrieval.retriever import BM25, AlreadyRetrieved, Excerpt, Retriever
-from qajax.runtime.steps import Step, run_steps
+from qajax.runtime.steps import Step
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Reranked(Retriever):
             # A contract's clause seldom names the parties, so the like clauses of other contracts may crowd it out.
             extra = first_stage.retrieve(question, named, settings.shortlist // 2)
             shortlist += [each for each in extra if each not in shortlist]
-        relevance = ranker.relevance(question, [each.text for each in shortlist], run_steps)
+        relevance = ranker.relevance(question, [each.text for each in shortlist])
         is_other = np.array([each.document not in named.documents for each in shortlist])
         relevance -= settings.other_document_penalty * is_other
         return [

@@ -4,23 +4,28 @@ import threading
 import time
 import timeit
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from qajax.data.batching.windows import Windows
+from qajax.data.tokenizers.tokens import ReaderBatch
 from qajax.errors import QajaxError
 from qajax.runtime.memory import release_if_crowded
-from qajax.runtime.steps import Step
+from qajax.runtime.steps import Step, delegating_steps
 from qajax.tasks.span_qa.decoding import WindowLogits
 from qajax.tasks.span_qa.predictor import ModelPredictor
-from qajax.tasks.span_qa.programs import Program
+from qajax.tasks.span_qa.runner import Shape, Shapes, WaitForLogits, WindowRunner
 
 _TYPICAL_LENGTH = 160
 _TURN_SECONDS = 0.25  # One request keeps the devices for about this long, or for its least piece of work.
+
+_is_abandoned: ContextVar[Callable[[], bool]] = ContextVar("qajax_is_abandoned", default=lambda: False)
 
 
 class AbandonedError(QajaxError):
@@ -56,8 +61,8 @@ class _Waiting(NamedTuple):
     length: int
 
 
-class Batcher:
-    """Takes windows from any thread through `logits`. One thread runs them, by calling `step` again and again.
+class Batcher(WindowRunner):
+    """A runner that any thread may call. One thread passes the windows on to another runner, by calling `step`.
 
     Requests take turns, and a turn is short, so a long request only slows the others.
     """
@@ -70,15 +75,15 @@ class Batcher:
         arrival: threading.Condition | None = None,
     ) -> None:
         """`warm_ups` compile whatever else will be run through `call`. Batchers on one thread share `arrival`."""
-        self._predictor, (self._single, self._shared, _) = predictor, predictor.programs
+        self._predictor, (self._single, self._shared, _) = predictor, predictor.runner.shapes(longest)
         self._longest = longest
         self._requests: deque[_Request] = deque()
         self._calls: deque[_Call] = deque()
         self._arrival, self._is_closed = arrival or threading.Condition(), False
         self._cold: deque[Step] = deque(
-            partial(predictor.run, program, {}, length)
-            for program in (self._single, self._shared)
-            for length in program.lengths_for(longest)
+            partial(predictor.run, shape, {}, length)
+            for shape in (self._single, self._shared)
+            for length in shape.lengths_for(longest)
         )
         self._cold.extend(warm_ups)
         self._batch_cost: float | None = None
@@ -94,8 +99,26 @@ class Batcher:
     def has_work(self) -> bool:
         return bool(self._requests or self._calls) or not self.is_warm
 
-    def logits(self, windows: Windows, is_abandoned: Callable[[], bool]) -> Generator[WindowLogits, None, None]:
-        """Yields the windows' logits, once `step` has run them all. It gives up on them if `is_abandoned` says so."""
+    @contextmanager
+    def serving(self, is_abandoned: Callable[[], bool]) -> Iterator[None]:
+        """Takes this thread's other steps of work for the devices too. All batchers stop if `is_abandoned` says so."""
+        token = _is_abandoned.set(is_abandoned)
+        try:
+            with delegating_steps(partial(self.call, is_abandoned=is_abandoned)):
+                yield
+        finally:
+            _is_abandoned.reset(token)
+
+    def launch(self, batch: ReaderBatch) -> WaitForLogits:
+        (logits,) = self.call([lambda: self._predictor.runner.launch(batch)()], _is_abandoned.get())
+        return lambda: logits
+
+    def shapes(self, max_length: int) -> Shapes:
+        return self._predictor.runner.shapes(max_length)
+
+    def logits(self, windows: Windows) -> Generator[WindowLogits, None, None]:
+        """Yields the windows' logits, once `step` has run them all in batches that other requests may share."""
+        is_abandoned = _is_abandoned.get()
         request = _Request(windows, dict(enumerate(windows.lengths().tolist())), is_abandoned)
         if request.waiting:
             self._join(self._requests, request)
@@ -146,7 +169,7 @@ class Batcher:
             queue.append(entry)
             self._arrival.notify()
 
-    def _choose(self) -> tuple[Program, list[_Waiting]]:
+    def _choose(self) -> tuple[Shape, list[_Waiting]]:
         """Returns the batch that saves most time, among those with the next request's first window.
 
         Every row is padded to the longest. On a CPU, that often costs more than sharing saves.
@@ -174,10 +197,10 @@ class Batcher:
             offered.pop()
         return offered
 
-    def _run(self, program: Program, group: list[_Waiting]) -> None:
+    def _run(self, shape: Shape, group: list[_Waiting]) -> None:
         rows = {row: each.request.windows.row(each.window) for row, each in enumerate(group)}
         try:
-            found = self._predictor.run(program, rows, program.padded(max(each.length for each in group)))
+            found = self._predictor.run(shape, rows, shape.padded(max(each.length for each in group)))
         except Exception as error:  # The failure belongs to these requests, and the others can still be served.
             for request in {each.request for each in group}:
                 self._remove(request).set_exception(error)
@@ -211,7 +234,7 @@ class Batcher:
     def _measure(self) -> None:
         length = self._shared.padded(min(_TYPICAL_LENGTH, self._longest))
         shared, single = (
-            min(timeit.repeat(partial(self._predictor.run, program, {}, length), number=1, repeat=3))
-            for program in (self._shared, self._single)
+            min(timeit.repeat(partial(self._predictor.run, shape, {}, length), number=1, repeat=3))
+            for shape in (self._shared, self._single)
         )
         self._token_seconds, self._batch_cost = shared / self._shared.rows / length, shared / single

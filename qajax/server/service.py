@@ -1,19 +1,15 @@
 """Answers the server's requests, with a reader whose callers share batches. It knows nothing of HTTP."""
 
-import copy
 import threading
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 from qajax.errors import QajaxError
-from qajax.inference.predictors import joined
 from qajax.inference.reader import Reader
 from qajax.pipelines.arguments import as_question
 from qajax.pipelines.question_answering import Pipeline, window_config
 from qajax.retrieval.collection import Collection, warm_up_search
-from qajax.runtime.steps import delegating_steps
 from qajax.server.batching import Batcher
 from qajax.server.bodies import AskRequest, InferenceRequest, Parameters
 from qajax.server.sizes import Reading, longest_texts, refuse_too_large
@@ -33,7 +29,10 @@ class Service:
             for number, (predictor, longest) in enumerate(zip(reader.predictor.members, lengths, strict=True))
         ]
         """A batcher for each of the reader's models. The first also runs the ranker."""
-        self._reader, self._documents, self._passages = reader, documents, reader.decision.passage_limit(passages)
+        self._reader = Reader(
+            reader.model, threshold=reader.decision.override, retriever=reader.retriever, runners=self.batchers
+        )
+        self._documents, self._passages = documents, reader.decision.passage_limit(passages)
         warm_up_search(documents)
 
     @property
@@ -62,7 +61,8 @@ class Service:
             config = window_config(member.config, parameters)
             reading = Reading(member.tokenizer, config, exact_overlap=True, cut_to=parameters.max_question_len)
             refuse_too_large(question.text, [question.context], reading, is_abandoned)
-        return Pipeline(self._sharing_reader(is_abandoned), parameters).answer([question], parameters)
+        with self.batchers[0].serving(is_abandoned):
+            return Pipeline(self._reader, parameters).answer([question], parameters)
 
     def ask(self, request: AskRequest, is_abandoned: Callable[[], bool]) -> dict[str, Any]:
         collection, passages = self._documents, request.passages or self._passages
@@ -73,15 +73,5 @@ class Service:
                 refuse_too_large(question, texts, Reading(member.tokenizer, member.config.windows), is_abandoned)
         if collection is None:
             raise QajaxError("context is required, because this server was started without documents.")
-        reader = self._sharing_reader(is_abandoned)
-        with delegating_steps(partial(self.batchers[0].call, is_abandoned=is_abandoned)):
-            return asdict(reader.ask(request.question, collection, passages=passages, top_k=request.top_k))
-
-    def _sharing_reader(self, is_abandoned: Callable[[], bool]) -> Reader:
-        """Returns a view of the reader for one request, whose work for the devices goes through the batchers."""
-        members = [copy.copy(member) for member in self._reader.predictor.members]
-        for member, batcher in zip(members, self.batchers, strict=True):
-            member.logits = partial(batcher.logits, is_abandoned=is_abandoned)
-        reader = copy.copy(self._reader)
-        reader.predictor = joined(reader.model, members)
-        return reader
+        with self.batchers[0].serving(is_abandoned):
+            return asdict(self._reader.ask(request.question, collection, passages=passages, top_k=request.top_k))

@@ -1,11 +1,12 @@
-"""Runs a function over batches on all devices, and collects one result for each row."""
+"""Applies a module to a batch, and runs such a function over batches on all devices."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PRNGKeyArray
 
 from qajax.errors import DivergedError
 from qajax.params import Params
@@ -13,6 +14,12 @@ from qajax.runtime.memory import release_if_crowded
 from qajax.terminal.progress import ProgressReporter
 from qajax.training.devices import default_rows_per_device, pmap_over_rows, replicate
 from qajax.training.task import Batch
+
+
+def apply_module(module: nn.Module, params: Params, inputs: Sequence[Any], key: PRNGKeyArray | None = None) -> Any:
+    """Applies a model's module. If `key` is given, it runs in training mode, with dropout."""
+    rngs = None if key is None else {"dropout": key}
+    return module.apply({"params": params}, *inputs, train=key is not None, rngs=rngs)
 
 
 class RowFunction:

@@ -71,7 +71,7 @@ def test_prose_gets_no_hint_about_paths(reader, caplog):
 
 def test_a_string_causes_no_call_to_the_file_system(reader, folder, monkeypatch):
     # After any command has run in this process, each batch reads the process's own size from /proc.
-    monkeypatch.setattr("qajax.tasks.span_qa.predictor.release_if_crowded", lambda: None)
+    monkeypatch.setattr("qajax.tasks.span_qa.runner.release_if_crowded", lambda: None)
 
     def calls_during(texts):
         calls = []

@@ -12,8 +12,8 @@ from qajax.data.sentences.transformations import SentenceBatch, joined
 from qajax.data.tokenizers.bpe import train_tokenizer
 from qajax.huggingface.decoders import read_byte_pairs
 from qajax.huggingface.hub import fetch
+from qajax.tasks.inference import apply_module
 from qajax.tasks.language_model.loss import next_token_loss
-from qajax.tasks.sentences.loss import apply_model
 
 pytestmark = pytest.mark.parity
 
@@ -84,5 +84,5 @@ def test_the_special_tokens_do_not_swamp_gpt2s_vocabulary():
     model = qajax.load(qajax.load_config("gpt-cola", {"model.pretrained": GPT2, "train.precision": "float32"}))
     sequence = joined(model.tokenizer.encode(["The mill was built in 1841."]), 50257, 32)
     batch = SentenceBatch(sequence[None, None], np.array([[len(sequence)]]), np.zeros(1))
-    logits = jax.jit(lambda params: apply_model(model.module, params, batch).token_logits)(model.params)
+    logits = jax.jit(lambda params: apply_module(model.module, params, batch[:2]).token_logits)(model.params)
     assert jax.nn.softmax(logits)[..., 50257:].sum(axis=-1).max() < 0.05

@@ -31,7 +31,7 @@ def scripted(monkeypatch):
     """The default ranker's stand-in. A passage's relevance is in `scores`, by the number of its shop."""
     script = SimpleNamespace(scores={}, loaded=[], weights="first")
 
-    def relevance(question, passages, run):
+    def relevance(question, passages):
         return np.array([script.scores.get(int(re.search(r"\d+", each)[0]), ENOUGH) for each in passages], float)
 
     def is_common(word):

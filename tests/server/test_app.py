@@ -402,7 +402,7 @@ def test_the_openapi_description_has_every_body(server):
 
 def test_a_failed_batch_fails_only_its_requests(server, reader, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(reader.predictor, "run", lambda *_: 1 / 0)
+        patch.setattr(reader.predictor.runner, "launch", lambda *_: 1 / 0)
         assert server.send("/ask", PAIR) == (500, {"error": "The server failed. Its log has the cause."})
     assert server.send("/ask", PAIR)[0] == 200
 

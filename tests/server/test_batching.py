@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from qajax.server import batching
 from qajax.server.batching import AbandonedError, Batcher, _Call, _Request
 from qajax.tasks.span_qa.decoding import WindowLogits
-from qajax.tasks.span_qa.programs import Program, Programs
+from qajax.tasks.span_qa.runner import Shape, Shapes
 
 
 def windows_of(name, lengths):
@@ -23,14 +23,14 @@ def batcher_with(requests, cost=3.0, devices=1):
     """Its model returns each row as its own logits."""
     batches = []
 
-    def run(program, rows, length):
-        assert len(rows) <= program.rows
+    def run(shape, rows, length):
+        assert len(rows) <= shape.rows
         assert all(row[2] <= length for row in rows.values())
         batches.append(list(rows.values()))
         return [WindowLogits(key, row, row, 0.0) for key, row in rows.items()]
 
-    programs = Programs(*(Program(None, devices * rows, [*range(16, 513, 16)]) for rows in (1, 4, 8)))
-    batcher = Batcher(SimpleNamespace(programs=programs, run=run), 512)
+    shapes = Shapes(*(Shape(devices * rows, [*range(16, 513, 16)]) for rows in (1, 4, 8)))
+    batcher = Batcher(SimpleNamespace(runner=SimpleNamespace(shapes=lambda _: shapes), run=run), 512)
     batcher._cold.clear()
     batcher._batch_cost = cost
     waiting = [
@@ -114,7 +114,7 @@ def test_a_call_runs_on_the_stepping_thread_and_fails_alone():
 def test_closing_frees_every_waiting_thread():
     batcher, *_ = batcher_with([])
     with ThreadPoolExecutor(1) as thread:
-        waiting = thread.submit(list, batcher.logits(windows_of(0, [9]), bool))
+        waiting = thread.submit(list, batcher.logits(windows_of(0, [9])))
         batcher.close()
         with pytest.raises(AbandonedError):
             waiting.result(60)

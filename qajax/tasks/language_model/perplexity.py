@@ -1,7 +1,6 @@
 """Scores a language model on a corpus, in bits per byte and perplexity."""
 
 import math
-from typing import Any
 
 import flax.linen as nn
 import numpy as np
@@ -13,7 +12,7 @@ from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.errors import QajaxError
 from qajax.metrics.jackknife import grouped_jackknife
 from qajax.params import Params
-from qajax.tasks.inference import RowFunction
+from qajax.tasks.inference import RowFunction, apply_module
 from qajax.tasks.language_model.loss import next_token_loss
 from qajax.tasks.reporting import Evaluation
 
@@ -24,8 +23,7 @@ def sequence_losses(
     module: nn.Module, params: Params, batch: TokenBatch, key: PRNGKeyArray | None = None
 ) -> Float[Array, "batch"]:
     """Returns each sequence's summed next-token loss, in nats. If `key` is given, dropout is on."""
-    rngs = None if key is None else {"dropout": key}
-    logits: Any = module.apply({"params": params}, batch.token_ids[:, :-1], train=key is not None, rngs=rngs)
+    logits = apply_module(module, params, [batch.token_ids[:, :-1]], key)
     return next_token_loss(logits, batch.token_ids[:, 1:], batch.targets)
 
 

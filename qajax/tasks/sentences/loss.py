@@ -1,25 +1,12 @@
 """The fine-tuning objective (Radford et al. 2018, equations 4 and 5)."""
 
-from typing import Any
-
-import flax.linen as nn
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from qajax.data.sentences.transformations import SentenceBatch
 from qajax.models.gpt import FineTunedOutput, GPTConfig
-from qajax.params import Params
 from qajax.tasks.language_model.loss import next_token_loss
-
-
-def apply_model(
-    module: nn.Module, params: Params, batch: SentenceBatch, key: PRNGKeyArray | None = None
-) -> FineTunedOutput:
-    """Applies a fine-tuned GPT to a batch. If `key` is given, the module runs in training mode, with dropout."""
-    rngs = None if key is None else {"dropout": key}
-    output: Any = module.apply({"params": params}, batch.token_ids, batch.lengths, train=key is not None, rngs=rngs)
-    return output
 
 
 def fine_tuning_loss(

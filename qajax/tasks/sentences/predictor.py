@@ -16,9 +16,8 @@ from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.metrics import sentences
 from qajax.models.gpt import GPTConfig
 from qajax.params import Params
-from qajax.tasks.inference import RowFunction
+from qajax.tasks.inference import RowFunction, apply_module
 from qajax.tasks.reporting import Evaluation
-from qajax.tasks.sentences.loss import apply_model
 from qajax.tasks.sentences.settings import metrics_for
 
 _SHORTEST_BATCH = 16
@@ -41,7 +40,7 @@ class SentencePredictor:
         rows: int | None = None,
     ) -> None:
         self._model, self._tokenizer = model, tokenizer
-        self._logits = RowFunction(lambda params, batch: apply_model(module, params, batch).logits, rows)
+        self._logits = RowFunction(lambda params, batch: apply_module(module, params, batch[:2]).logits, rows)
         self.max_length = config.max_length or model.sizes.max_positions
         self.targets = Targets(model.labels, model.regression, config.options)
         self.metric = config.metric or metrics_for(model)[0]

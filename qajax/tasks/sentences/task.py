@@ -15,8 +15,9 @@ from qajax.data.sentences.transformations import SentenceBatch
 from qajax.data.splits import Splits
 from qajax.models.gpt import GPTConfig
 from qajax.params import Params
+from qajax.tasks.inference import apply_module
 from qajax.tasks.reporting import Evaluation
-from qajax.tasks.sentences.loss import apply_model, fine_tuning_loss
+from qajax.tasks.sentences.loss import fine_tuning_loss
 from qajax.tasks.sentences.predictor import SentencePredictor
 from qajax.training.task import LossSum, Validation
 
@@ -53,7 +54,7 @@ class SentenceTask:
         return self._train.batch(indices.tolist(), self._batch_size, length, self._targets)
 
     def loss(self, params: Params, batch: SentenceBatch, key: PRNGKeyArray) -> LossSum:
-        terms = fine_tuning_loss(apply_model(self._module, params, batch, key), batch, self._config)
+        terms = fine_tuning_loss(apply_module(self._module, params, batch[:2], key), batch, self._config)
         is_example = batch.lengths[:, 0] > 0
         sums = {name: term.sum(where=is_example) for name, term in terms.items()}
         return LossSum(optax.tree.sum(sums), is_example.sum(dtype=np.float32), sums)

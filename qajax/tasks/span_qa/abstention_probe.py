@@ -11,8 +11,9 @@ from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.qa.questions import Question
 from qajax.data.tokenizers.tokens import Tokenizer
 from qajax.params import Params
-from qajax.tasks.span_qa.decoding import DecodingConfig, WindowLogits, decode
+from qajax.tasks.span_qa.decoding import DecodingConfig, decode
 from qajax.tasks.span_qa.programs import reader_logits
+from qajax.tasks.span_qa.runner import unbatch
 
 _SENTENCES = {
     "Who built the mill?": "The mill was built in 1841 by Ada Byrne.",
@@ -31,6 +32,5 @@ def declines_unrelated_questions(module: nn.Module, params: Params, tokenizer: T
     windows = cut_windows(questions, tokenizer, config)
     count = len(windows.windows)
     batch = windows.batch(range(count), count, int(windows.lengths().max()))
-    start, end, unanswerable = map(np.asarray, jax.jit(partial(reader_logits, module))(params, batch))
-    logits = (WindowLogits(row, start[row], end[row], float(unanswerable[row])) for row in range(count))
+    logits = unbatch(range(count), partial(jax.jit(partial(reader_logits, module)), params, batch))
     return bool(np.median([each.no_answer_score for each in decode(windows, logits, DecodingConfig())]) > 0)

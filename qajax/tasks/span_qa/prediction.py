@@ -66,10 +66,13 @@ class Prediction:
 class Predictor(Protocol):
     """Turns questions into predictions. `Reader`, `calibrate` and distillation run a model only through this."""
 
-    abstains: bool
-    """Whether the no-answer scores were trained. If not, they only rank the questions."""
-    n_best: int
-    """How many spans a prediction has at most, unless a call asks for another number."""
+    @property
+    def abstains(self) -> bool:
+        """Whether the no-answer scores were trained. If not, they only rank the questions."""
+
+    @property
+    def n_best(self) -> int:
+        """How many spans a prediction has at most, unless a call asks for another number."""
 
     def predict(self, questions: Sequence[Question], source: str, n_best: int | None = None) -> list[Prediction]:
         """Returns a prediction for each question, in order. Warnings name `source` as where the questions are from."""

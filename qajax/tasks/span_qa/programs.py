@@ -1,9 +1,8 @@
-"""Compiles a reader for batches of a few fixed shapes, so that new text seldom waits for the compiler."""
+"""Runs a reader in JAX, compiled for batches of a few fixed shapes, so that new text seldom waits for the compiler."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -14,43 +13,17 @@ from qajax.layers.kernels.stages import chained
 from qajax.models.reader import ReaderConfig, ReaderOutput
 from qajax.params import Params
 from qajax.runtime.target import Target
-from qajax.training.devices import default_rows_per_device, pmap_over_rows
+from qajax.tasks.inference import apply_module
+from qajax.tasks.span_qa.runner import Shape, Shapes, WaitForLogits, WindowRunner
+from qajax.training.devices import default_rows_per_device, pmap_over_rows, replicate
 
 # A chain of stages compiles so quickly that it can afford more lengths, and so less padding.
 _CHAIN_GRAIN, _SHORTEST_CHAIN, _LONGEST_FINE_CHAIN = 16, 32, 512
 
 
-class Program(NamedTuple):
-    """A compiled reader, with the batch shapes that it is given."""
-
-    launch: Callable[[Params, ReaderBatch], Callable[[], ReaderOutput]]
-    """A function that starts the reader, and returns one that waits for its output."""
-    rows: int
-    lengths: list[int]
-
-    def padded(self, length: int) -> int:
-        return self.lengths[bisect_left(self.lengths, length)]
-
-    def lengths_for(self, max_length: int) -> list[int]:
-        """Returns the lengths that windows of up to `max_length` tokens are padded to."""
-        return self.lengths[: bisect_left(self.lengths, max_length) + 1]
-
-
-class Programs(NamedTuple):
-    for_few: Program
-    """Each device gets one row, so a few windows spend little time on padding."""
-    for_some: Program
-    """Half a batch, which a server can fill with waiting windows of like lengths."""
-    for_many: Program
-
-
 def apply_reader(module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None) -> Any:
-    """Applies a reader module to a batch. If `key` is given, the module runs in training mode, with dropout.
-
-    The result is a tuple that begins as a `ReaderOutput` does. Any further entries are for the objective.
-    """
-    rngs = None if key is None else {"dropout": key}
-    output: Any = module.apply({"params": params}, *batch.inputs, train=key is not None, rngs=rngs)
+    """Returns a reader's output, which begins as a `ReaderOutput` does. Any further entries are for the objective."""
+    output = apply_module(module, params, batch.inputs, key)
     # A user's own module may return a plain tuple.
     return ReaderOutput(*output) if len(output) == len(ReaderOutput._fields) else output
 
@@ -60,26 +33,38 @@ def reader_logits(module: nn.Module, params: Params, batch: ReaderBatch) -> Read
     return ReaderOutput(*apply_reader(module, params, batch)[:3])
 
 
+class JaxRunner(WindowRunner):
+    """Runs a compiled reader on all devices, where it keeps the parameters."""
+
+    def __init__(self, launch: Callable[[Params, ReaderBatch], WaitForLogits], shapes: Shapes, params: Params) -> None:
+        self._launch, self._shapes, self._params = launch, shapes, replicate(params)
+
+    def launch(self, batch: ReaderBatch) -> WaitForLogits:
+        return self._launch(self._params, batch)
+
+    def shapes(self, max_length: int) -> Shapes:
+        return self._shapes
+
+
 def make_programs(
     module: nn.Module, reader: ReaderConfig, target: Target, max_length: int, rows_per_device: int | None
-) -> Programs:
-    """Returns the programs of a reader's `module`. A single CPU device runs a few windows in stages.
+) -> Callable[[Params], WindowRunner]:
+    """Returns a function that makes a runner of `module` from any parameters. Its runners share their compilations.
 
-    The lengths are made for windows of `max_length`. Some more reach the longest that the reader takes, for a
-    call that asks for that.
+    The lengths are made for windows of `max_length`. Some more reach the longest that the reader takes, for a call that
+    asks for that. A single CPU device runs anything less than a full batch in stages.
     """
     devices, rows = jax.device_count(), rows_per_device or default_rows_per_device()
     logits = partial(reader_logits, module)
-    whole = pmap_over_rows(logits)
+    whole, chain = pmap_over_rows(logits), chained(logits)
     longer = [length for length in prediction_lengths(reader.longest_input) if length > max_length]
     lengths = [*prediction_lengths(max_length), *longer]
-    few, some, many = (Program(whole, devices * each, lengths) for each in (1, max(rows // 2, 1), rows))
+    few, some, many = (Shape(devices * each, lengths) for each in (1, max(rows // 2, 1), rows))
     if not (reader.predicts_in_stages and target.is_cpu and devices == 1):
-        return Programs(few, some, many)
-    chain = chained(logits)
+        return partial(JaxRunner, whole, Shapes(few, some, many))
 
-    def launch(params: Params, batch: ReaderBatch) -> Callable[[], ReaderOutput]:
-        return partial(jax.device_get, chain(params, batch))
+    def launch(params: Params, batch: ReaderBatch) -> WaitForLogits:
+        return whole(params, batch) if len(batch.weight) == rows else partial(jax.device_get, chain(params, batch))
 
     fine = sorted({*range(_SHORTEST_CHAIN, min(max_length, _LONGEST_FINE_CHAIN), _CHAIN_GRAIN), *lengths})
-    return Programs(Program(launch, 1, fine), Program(launch, some.rows, fine), many)
+    return partial(JaxRunner, launch, Shapes(Shape(few.rows, fine), Shape(some.rows, fine), many))

@@ -28,10 +28,9 @@ from qajax.tasks.span_qa.decoding import DecodingConfig
 from qajax.tasks.span_qa.holdout import Holdout
 from qajax.tasks.span_qa.loss import LossConfig, make_objective, summed_loss
 from qajax.tasks.span_qa.prediction import Prediction
-from qajax.tasks.span_qa.predictor import ModelPredictor, WindowPredictor
-from qajax.tasks.span_qa.programs import Programs
+from qajax.tasks.span_qa.predictor import ModelPredictor, predict_windows
+from qajax.tasks.span_qa.runner import WindowRunner
 from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, NEAR_CHANCE, chance_loss, token_spread
-from qajax.training.devices import replicate
 from qajax.training.task import LossSum, Validation
 
 _VALIDATION_FIGURES = ("exact", "f1", "HasAns_f1", "NoAns_f1")
@@ -46,7 +45,7 @@ class SpanTask:
         module: nn.Module,
         reader: ReaderConfig,
         tokenizer: Tokenizer,
-        programs: Programs,
+        runner_for: Callable[[Params], WindowRunner],
         splits: Splits[QuestionSet],
         *,
         data: DataConfig,
@@ -65,7 +64,7 @@ class SpanTask:
         `trained_on` has the hashes of the paragraphs that the starting model has already been trained on.
         `teacher_threshold` is finite if the reader learns when to decline from a teacher.
         """
-        self._module, self._reader, self._predictor = module, reader, WindowPredictor(programs, decoding)
+        self._module, self._reader, self._runner_for = module, reader, runner_for
         self._objective, self._weights = make_objective(loss, reader.objective), loss.weights
         self._knows_chance = loss.type is None  # A user's objective may need more of the output than its logits.
         self._batch_size, self._seed = batch_size, seed
@@ -112,7 +111,7 @@ class SpanTask:
     def validate(self, params: Params) -> Validation:
         if not self._holdout:
             return Validation(None, {"threshold": to_json(self._threshold)})
-        predictions = self._predictor.predict(replicate(params), self._holdout_windows)
+        predictions = predict_windows(self._runner_for(params), self._holdout_windows, self._decoding)
         threshold, fitted = self._threshold, {}
         if self._decoding.fit_weight and self._reader.abstains:
             weight = self._holdout.answerability_weight(predictions, threshold, self._decoding.answerability_weight)
@@ -126,7 +125,7 @@ class SpanTask:
         assert self._start_threshold is not None
         if not self._holdout:
             return Validation(None, {"threshold": to_json(self._start_threshold)})
-        predictions = self._predictor.predict(replicate(params), self._holdout_windows)
+        predictions = predict_windows(self._runner_for(params), self._holdout_windows, self._decoding)
         return _scored(self._holdout, predictions, self._start_threshold, {})
 
     def training_paragraphs(self) -> frozenset[str]:
@@ -135,14 +134,15 @@ class SpanTask:
     def evaluate(self, params: Params, holdout: Mapping[str, Any]) -> Evaluation:
         data, threshold = self._eval, from_json(holdout["threshold"])
         assert data
-        predictor = ModelPredictor(self._predictor, params, self._tokenizer, self._window_config, self._reader.abstains)
+        runner, abstains = self._runner_for(params), self._reader.abstains
+        predictor = ModelPredictor(runner, self._tokenizer, self._window_config, self._decoding, abstains)
         predictions = predictor.predict(data.questions, data.source)
         if "answerability_weight" in holdout:
             predictions = [each.weighted(holdout["answerability_weight"]) for each in predictions]
         metrics = scoring.squad_metrics(data, predictions, threshold)
         this_run = self.training_paragraphs() if holdout["step"] else frozenset()
         metrics |= count_trained_on(data, self._trained_on | this_run)
-        return Evaluation(metrics, scoring.per_question(data, predictions, threshold, self._reader.abstains))
+        return Evaluation(metrics, scoring.per_question(data, predictions, threshold, abstains))
 
     def symptoms(self, params: Params, recent_loss: float | None) -> list[str]:
         found = []
