@@ -12,6 +12,7 @@ from qajax.layers.kernels.attention import attention, scaled_scores
 from qajax.layers.kernels.matmul import linear_layers
 from qajax.layers.masking import AttentionMask, attention_weights
 from qajax.layers.positions import rotate
+from qajax.layers.shapes import KeyScores, States
 from qajax.runtime.target import Target
 
 
@@ -21,7 +22,7 @@ def split_heads(
     return states.reshape(*states.shape[:-1], heads, -1).swapaxes(-2, -3)
 
 
-def merge_heads(states: Float[Array, "batch heads length head_width"]) -> Float[Array, "batch length width"]:
+def merge_heads(states: Float[Array, "batch heads length head_width"]) -> States:
     return states.swapaxes(1, 2).reshape(len(states), states.shape[2], -1)
 
 
@@ -39,13 +40,13 @@ class SelfAttention(nn.Module):
     @nn.compact
     def __call__(
         self,
-        states: Float[Array, "batch length width"],
+        states: States,
         mask: AttentionMask,
         train: bool,
         cached: Int[Array, ""] | None = None,
         *,
         only_weights: bool = False,
-    ) -> Float[Array, "batch length width"] | Float[Array, "batch heads length keys"]:
+    ) -> States | KeyScores:
         """Applies self-attention over the positions that `mask` leaves visible.
 
         `cached`, if given, is the number of earlier positions whose keys and values are in the "cache" collection.

@@ -3,10 +3,11 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float
 
 from qajax.config import Config
 from qajax.layers.dense import Dense
+from qajax.layers.shapes import Ids, IsToken, States
 from qajax.models.encoders.bert import BertConfig
 from qajax.models.transformer import ACTIVATIONS, Activation
 from qajax.params import Params, by_path, from_paths
@@ -42,7 +43,7 @@ class RelevanceHead(nn.Module):
     config: CrossEncoderConfig
 
     @nn.compact
-    def __call__(self, states: Float[Array, "batch length width"]) -> Float[Array, "batch"]:
+    def __call__(self, states: States) -> Float[Array, "batch"]:
         first = states[:, 0].astype(jnp.float32)
         pooled = ACTIVATIONS[self.config.activation](Dense(first.shape[-1], name="dense")(first))
         logits = Dense(self.config.labels, name="output")(pooled)
@@ -53,10 +54,5 @@ class CrossEncoder(nn.Module):
     encoder: nn.Module
     relevance: RelevanceHead
 
-    def __call__(
-        self,
-        token_ids: Int[Array, "batch length"],
-        segment_ids: Int[Array, "batch length"],
-        is_token: Bool[Array, "batch length"],
-    ) -> Float[Array, "batch"]:
+    def __call__(self, token_ids: Ids, segment_ids: Ids, is_token: IsToken) -> Float[Array, "batch"]:
         return self.relevance(self.encoder(token_ids, segment_ids, is_token))

@@ -16,6 +16,7 @@ from qajax.layers.kernels.matmul import tied_linear
 from qajax.layers.kernels.remat import apply_layers
 from qajax.layers.masking import causal_mask, mask_logits
 from qajax.layers.norm import LayerNorm
+from qajax.layers.shapes import Ids, States
 from qajax.models.model_config import ModelConfig
 from qajax.models.transformer import Activation, Block, BlockConfig
 from qajax.runtime.target import Target
@@ -146,8 +147,8 @@ class DecoderEmbeddings(nn.Module):
 
     @nn.compact
     def __call__(
-        self, token_ids: Int[Array, "batch length"], positions: Int[Array, "length"], train: bool
-    ) -> tuple[Float[Array, "batch length width"], Float[Array, "vocabulary width"]]:
+        self, token_ids: Ids, positions: Int[Array, "length"], train: bool
+    ) -> tuple[States, Float[Array, "vocabulary width"]]:
         """Returns the first block's input, and the token embedding table, to which the output layer is tied."""
         config = self.config
 
@@ -173,8 +174,8 @@ class Decoder(nn.Module):
 
     @nn.compact
     def __call__(
-        self, token_ids: Int[Array, "batch length"], train: bool, cached: Int[Array, ""] | None = None
-    ) -> tuple[Float[Array, "batch length width"], Float[Array, "batch length vocabulary"]]:
+        self, token_ids: Ids, train: bool, cached: Int[Array, ""] | None = None
+    ) -> tuple[States, Float[Array, "batch length vocabulary"]]:
         """Returns the final hidden states and the next-token logits.
 
         `cached`, if given, is the number of earlier tokens whose keys and values are in the cache.
@@ -208,7 +209,7 @@ class GPT(nn.Module):
 
     @nn.compact
     def __call__(
-        self, token_ids: Int[Array, "batch length"], train: bool = False, cached: Int[Array, ""] | None = None
+        self, token_ids: Ids, train: bool = False, cached: Int[Array, ""] | None = None
     ) -> Float[Array, "batch length vocabulary"]:
         return Decoder(self.config, self.target, self.remat, name="decoder")(token_ids, train, cached)[1]
 

@@ -9,9 +9,10 @@ from typing import ClassVar, Literal
 
 import flax.linen as nn
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float
 
 from qajax.layers.dense import Dense
+from qajax.layers.shapes import Ids, IsToken, States
 from qajax.models.encoders.encoder import Depth, EncoderConfig
 from qajax.models.objectives import intensive_reader_loss, retro_reader_loss
 from qajax.models.reader import Objective, ReaderOutput, RetroReaderOutput
@@ -81,7 +82,7 @@ class ReaderHeads(nn.Module):
     target: Target
 
     @nn.compact
-    def __call__(self, states: Float[Array, "batch length width"], train: bool) -> ReaderOutput:
+    def __call__(self, states: States, train: bool) -> ReaderOutput:
         config, transform = self.config, self.config.span_transform(self.target, name="transform")
         features = transform(states) if transform else states
         features = nn.Dropout(config.span_dropout or 0, name="span_dropout")(features, deterministic=not train)
@@ -112,11 +113,7 @@ class RetroReader(nn.Module):
     sketchy: SketchyReader | None = None
 
     def __call__(
-        self,
-        token_ids: Int[Array, "batch length"],
-        segment_ids: Int[Array, "batch length"],
-        is_token: Bool[Array, "batch length"],
-        train: bool = False,
+        self, token_ids: Ids, segment_ids: Ids, is_token: IsToken, train: bool = False
     ) -> ReaderOutput | RetroReaderOutput:
         inputs = token_ids, segment_ids, is_token
         intensive = self.heads(self.encoder(*inputs, train), train)

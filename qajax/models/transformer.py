@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 import flax.linen as nn
 import jax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from qajax.config import Config
@@ -16,6 +16,7 @@ from qajax.layers.dense import Dense
 from qajax.layers.kernels.elementwise import in_float32
 from qajax.layers.masking import AttentionMask
 from qajax.layers.norm import LayerNorm
+from qajax.layers.shapes import KeyScores, States
 from qajax.runtime.target import Target
 
 Activation = Literal["gelu", "gelu_tanh", "relu", "silu", "tanh"]
@@ -74,12 +75,8 @@ class Block(nn.Module):
 
     @nn.compact
     def __call__(
-        self,
-        states: Float[Array, "batch length width"],
-        mask: AttentionMask,
-        *attention_inputs: Any,
-        only_weights: bool = False,
-    ) -> Float[Array, "batch length width"] | Float[Array, "batch heads length keys"]:
+        self, states: States, mask: AttentionMask, *attention_inputs: Any, only_weights: bool = False
+    ) -> States | KeyScores:
         """Returns the next states, or with `only_weights` the attention weights, without dropout."""
         config = self.config
         dense = partial(Dense, init_std=config.init_std, target=self.target)

@@ -10,12 +10,11 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
 
 from qajax.layers.kernels.stages import as_stage
+from qajax.layers.shapes import States
 from qajax.runtime.target import Target
 
-States = Float[Array, "batch length width"]
 Forward = Callable[[nn.Module, States], States]
 
 

@@ -10,12 +10,12 @@ from typing import Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
 from pydantic import NonNegativeInt, PositiveInt
 
 from qajax.layers.dense import Dense
 from qajax.layers.masking import padding_mask
 from qajax.layers.norm import LayerNorm
+from qajax.layers.shapes import Ids, IsToken, States
 from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
 from qajax.models.transformer import Block
 from qajax.runtime.target import Target
@@ -40,9 +40,7 @@ class BertEmbeddings(nn.Module):
     target: Target
 
     @nn.compact
-    def __call__(
-        self, token_ids: Int[Array, "batch length"], segment_ids: Int[Array, "batch length"], train: bool
-    ) -> Float[Array, "batch length width"]:
+    def __call__(self, token_ids: Ids, segment_ids: Ids, train: bool) -> States:
         config = self.config
         table = partial(
             nn.Embed, features=config.embedding_width, embedding_init=nn.initializers.normal(config.init_std)
@@ -65,12 +63,12 @@ class Bert(Encoder):
     @nn.compact
     def __call__(
         self,
-        token_ids: Int[Array, "batch length"],
-        segment_ids: Int[Array, "batch length"],
-        is_token: Bool[Array, "batch length"],
+        token_ids: Ids,
+        segment_ids: Ids,
+        is_token: IsToken,
         train: bool = False,
         record: LayerRecord | None = None,
-    ) -> Float[Array, "batch length width"]:
+    ) -> States:
         config = self.config
         block = partial(Block, config, self.target, train, drops_attention_output=config.family != "distilbert")
         layers = self.stack(lambda _, name: block(name=name))

@@ -10,7 +10,7 @@ from typing import Literal, Self
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from qajax.layers.attention import merge_heads, split_heads
@@ -22,12 +22,12 @@ from qajax.layers.kernels.relative import relative_scores
 from qajax.layers.masking import AttentionMask, attention_weights, padding_mask
 from qajax.layers.norm import LayerNorm
 from qajax.layers.positions import log_buckets
+from qajax.layers.shapes import Ids, IsToken, KeyScores, States
 from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
 from qajax.models.reader import LONGEST_INPUT
 from qajax.models.transformer import ACTIVATIONS, Activation, Block
 from qajax.runtime.target import Target
 
-States = Float[Array, "batch length width"]
 RelativeTable = Float[Array, "rows width"]
 
 
@@ -82,11 +82,7 @@ class DebertaEmbeddings(nn.Module):
 
     @nn.compact
     def __call__(
-        self,
-        token_ids: Int[Array, "batch length"],
-        segment_ids: Int[Array, "batch length"],
-        is_token: Bool[Array, "batch length"],
-        train: bool,
+        self, token_ids: Ids, segment_ids: Ids, is_token: IsToken, train: bool
     ) -> tuple[States, RelativeTable]:
         config = self.config
         table = partial(nn.Embed, features=config.width, embedding_init=nn.initializers.normal(config.init_std))
@@ -112,7 +108,7 @@ class DisentangledAttention(nn.Module):
     @nn.compact
     def __call__(
         self, states: States, mask: AttentionMask, train: bool, table: RelativeTable, *, only_weights: bool = False
-    ) -> States | Float[Array, "batch heads length keys"]:
+    ) -> States | KeyScores:
         config, target, (_, length, width) = self.config, self.target, states.shape
         dense = partial(Dense, width, config.init_std, target)
         layers = {name: dense(name=name) for name in ("query", "key", "value")}
@@ -171,9 +167,9 @@ class Deberta(Encoder):
     @nn.compact
     def __call__(
         self,
-        token_ids: Int[Array, "batch length"],
-        segment_ids: Int[Array, "batch length"],
-        is_token: Bool[Array, "batch length"],
+        token_ids: Ids,
+        segment_ids: Ids,
+        is_token: IsToken,
         train: bool = False,
         record: LayerRecord | None = None,
     ) -> States:

@@ -6,11 +6,12 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qajax.errors import QajaxError
 from qajax.layers.kernels.remat import apply_layers
+from qajax.layers.shapes import Ids, IsToken, States
 from qajax.models.transformer import BlockConfig, Rate
 from qajax.runtime.target import Target
 
@@ -86,13 +87,7 @@ class Encoder(nn.Module):
     """Whether to recompute each block in the backward pass instead of keeping its activations."""
 
     def layers(
-        self,
-        token_ids: Int[Array, "batch length"],
-        segment_ids: Int[Array, "batch length"],
-        is_token: Bool[Array, "batch length"],
-        train: bool = False,
-        *,
-        attention: bool = False,
+        self, token_ids: Ids, segment_ids: Ids, is_token: IsToken, train: bool = False, *, attention: bool = False
     ) -> Layers:
         """Runs the encoder, and returns every layer's hidden states, and with `attention` its attention weights."""
         record = LayerRecord([], [] if attention else None)
@@ -108,13 +103,8 @@ class Encoder(nn.Module):
 
     @nn.nowrap
     def apply_blocks(
-        self,
-        blocks: Sequence[nn.Module],
-        states: Float[Array, "batch length width"],
-        *inputs: Any,
-        train: bool,
-        record: LayerRecord | None = None,
-    ) -> Float[Array, "batch length width"]:
+        self, blocks: Sequence[nn.Module], states: States, *inputs: Any, train: bool, record: LayerRecord | None = None
+    ) -> States:
         apply = partial(
             apply_layers, target=self.target, remat=self.remat, train=train, has_dropout=self.config.has_dropout
         )

@@ -11,7 +11,6 @@ from typing import ClassVar, Literal, Self
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from qajax.layers.attention import SelfAttention
@@ -19,6 +18,7 @@ from qajax.layers.dense import Dense
 from qajax.layers.kernels.elementwise import in_float32
 from qajax.layers.masking import AttentionMask, padding_mask
 from qajax.layers.norm import LayerNorm
+from qajax.layers.shapes import Ids, IsToken, KeyScores, States
 from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
 from qajax.models.transformer import ACTIVATIONS, Activation, Rate
 from qajax.runtime.target import Target
@@ -63,7 +63,7 @@ class ModernBertEmbeddings(nn.Module):
     target: Target
 
     @nn.compact
-    def __call__(self, token_ids: Int[Array, "batch length"], train: bool) -> Float[Array, "batch length width"]:
+    def __call__(self, token_ids: Ids, train: bool) -> States:
         config = self.config
         table = nn.Embed(
             config.vocab_size, config.width, embedding_init=nn.initializers.normal(config.init_std), name="word"
@@ -82,9 +82,7 @@ class ModernBertBlock(nn.Module):
     """The first block has no norm before its attention, because the embeddings end in one."""
 
     @nn.compact
-    def __call__(
-        self, states: Float[Array, "batch length width"], mask: AttentionMask, *, only_weights: bool = False
-    ) -> Float[Array, "batch length width"] | Float[Array, "batch heads length keys"]:
+    def __call__(self, states: States, mask: AttentionMask, *, only_weights: bool = False) -> States | KeyScores:
         """Returns the next states, or with `only_weights` the attention weights, without dropout."""
         config, target = self.config, self.target
         dense = partial(Dense, target=target, use_bias=config.ffn_bias)
@@ -122,12 +120,12 @@ class ModernBert(Encoder):
     @nn.compact
     def __call__(
         self,
-        token_ids: Int[Array, "batch length"],
-        segment_ids: Int[Array, "batch length"],
-        is_token: Bool[Array, "batch length"],
+        token_ids: Ids,
+        segment_ids: Ids,
+        is_token: IsToken,
         train: bool = False,
         record: LayerRecord | None = None,
-    ) -> Float[Array, "batch length width"]:
+    ) -> States:
         config, target = self.config, self.target
         block = partial(ModernBertBlock, config, target, train)
         layers = self.stack(lambda index, name: block(index in config.global_blocks, is_first=index == 0, name=name))
@@ -143,7 +141,7 @@ class PredictionTransform(nn.Module):
     target: Target
 
     @nn.compact
-    def __call__(self, states: Float[Array, "batch length width"]) -> Float[Array, "batch length width"]:
+    def __call__(self, states: States) -> States:
         config = self.config
         dense = Dense(config.width, config.init_std, self.target, use_bias=config.transform_bias, name="dense")
         activated = in_float32(ACTIVATIONS[config.transform_activation], dense(states), self.target)
