@@ -1,5 +1,6 @@
 """Reads transformers' GPT and GPT-2 checkpoints into qajax's config, parameters and tokenizer."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from qajax.data.tokenizers.subwords import TOKENIZER_FILE
 from qajax.errors import QajaxError, fault_list, first_line, quoted
 from qajax.files.reading import read_json, read_text
 from qajax.huggingface.configs import DECODER_TYPES, stored_config
-from qajax.huggingface.families.family import ACTIVATIONS
+from qajax.huggingface.encoders import cut_tensors
+from qajax.huggingface.families.family import ACTIVATIONS, Tensor
 from qajax.huggingface.hub import Snapshot, read_tensors
 from qajax.models.gpt import DecoderConfig
 
@@ -47,8 +49,7 @@ _BLOCK = dict.fromkeys(_FUSED, "attn.c_attn") | {
     "ffn_norm": "ln_2",
 }
 # These tensors are ignored: the tied output layer, other tasks' heads, and buffers that older transformers saved.
-_NOT_NEEDED = ("lm_head.", "score.", "multiple_choice_head.", "position_ids")
-_MASKS = (".attn.bias", ".attn.masked_bias")
+_NOT_NEEDED = re.compile(r"^(lm_head|score|multiple_choice_head)\.|^position_ids|\.attn\.(masked_)?bias$")
 
 
 def read_decoder_config(snapshot: Snapshot) -> DecoderConfig:
@@ -75,25 +76,11 @@ def read_decoder_weights(snapshot: Snapshot, wanted: Mapping[str, Any]) -> dict[
     """Returns the checkpoint's weights, keyed by qajax's parameter paths. `wanted` gives each path's shape."""
     model_type = _read_config(snapshot)["model_type"]
     tensors = {name.removeprefix("transformer."): tensor for name, tensor in read_tensors(snapshot).items()}
-    weights, faults, used = {}, [], set()
-    for path, target in wanted.items():
-        name, third = _tensor_name(path, model_type)
-        if name is None:
-            continue
-        used.add(name)
-        shape = target.shape if third is None else (*target.shape[:-1], 3 * target.shape[-1])
-        if name not in tensors:
-            faults.append(f"the weight {name} is missing.")
-        elif tensors[name].shape != shape:
-            faults.append(f"{name} has the shape {tensors[name].shape}, but the config implies {shape}.")
-        else:
-            # Unlike PyTorch's linear layers, GPT's kernels are stored as [inputs, outputs] already.
-            tensor = tensors[name] if third is None else np.split(tensors[name], 3, axis=-1)[third]
-            weights[path] = np.array(tensor, np.float32, order="C")
-    unused = [name for name in tensors if not (name in used or name.startswith(_NOT_NEEDED) or name.endswith(_MASKS))]
-    if faults := faults + [f"the weight {name} is unused." for name in unused]:
-        raise QajaxError(fault_list(snapshot.name, list(dict.fromkeys(faults))))
-    return weights
+    places = {path: tensor for path in wanted if (tensor := _tensor(path, model_type))}
+    # Unlike PyTorch's linear layers, GPT's kernels are stored as [inputs, outputs] already.
+    shapes = {path: wanted[path].shape for path in places}
+    weights = cut_tensors(snapshot, tensors, places, shapes, -1, lambda name: bool(_NOT_NEEDED.search(name)))
+    return {path: np.array(leaf, np.float32, order="C") for path, leaf in weights.items()}
 
 
 def read_byte_pairs(folder: Path) -> BytePairTokenizer:
@@ -124,20 +111,17 @@ def _read_config(snapshot: Snapshot) -> dict[str, Any]:
     return config
 
 
-def _tensor_name(path: str, model_type: str) -> tuple[str | None, int | None]:
-    """Returns transformers' name for a parameter (None if it has none), and which third of that tensor to take.
-
-    Query, key and value are each a third of one fused tensor. For any other parameter, the third is None.
-    """
+def _tensor(path: str, model_type: str) -> Tensor | None:
+    """Returns the tensor that holds a parameter, if there is one. Query, key and value are thirds of a fused one."""
     *layer, leaf = path.split("/")
     suffix = "bias" if leaf == "bias" else "weight"
     match layer:
         case ["decoder", "embeddings", table] if table in _TABLES[model_type]:
-            return f"{_TABLES[model_type][table]}.weight", None
+            return Tensor(f"{_TABLES[model_type][table]}.weight")
         case ["decoder", "norm"]:
-            return f"ln_f.{suffix}", None
+            return Tensor(f"ln_f.{suffix}")
         case ["decoder", block, *parts] if block.startswith("block_"):
             inside = "/".join(parts)
             name = f"h.{block.removeprefix('block_')}.{_BLOCK[inside]}.{suffix}"
-            return name, _FUSED.index(inside) if inside in _FUSED else None
-    return None, None
+            return Tensor(name, _FUSED.index(inside), len(_FUSED)) if inside in _FUSED else Tensor(name)
+    return None

@@ -1,6 +1,6 @@
 """Reads transformers' encoder checkpoints into qajax's config and parameters."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from qajax.config import validate
 from qajax.errors import QajaxError, fault_list
 from qajax.huggingface.configs import read_config
+from qajax.huggingface.families.family import Tensor
 from qajax.huggingface.hub import Snapshot, read_tensors
 from qajax.models.encoders import ENCODERS
 from qajax.models.encoders.encoder import EncoderConfig
@@ -43,29 +44,43 @@ def read_encoder_weights(
         if tensor := family.tensor(source, config):
             places[path] = tensor
     found = {path for path, tensor in places.items() if tensor.name in tensors}
-    missing = _needed(places, found) - found
-    faults = [f"the weight {tensor.name} is missing." for path, tensor in places.items() if path in missing]
-    weights, used = {}, {places[path].name for path in found}
-    for path in sorted(found):
-        (name, part, parts), is_kernel = places[path], path.endswith("/kernel")
-        # PyTorch stores a linear layer as [outputs, inputs].
-        rows, *rest = wanted[path].shape[::-1] if is_kernel else wanted[path].shape
-        if tensors[name].shape == (shape := (parts * rows, *rest)):
-            weights[path] = tensors[name][part * rows : (part + 1) * rows]
-            weights[path] = weights[path].T if is_kernel else weights[path]
-        else:
-            faults.append(f"{name} has the shape {tensors[name].shape}, but the config implies {shape}.")
-    faults += [
-        f"the weight {name} is unused."
-        for name in tensors
-        if not (name in used or name.startswith((*family.unused_tensors, *dropped)))
-    ]
-    if faults:
-        raise QajaxError(fault_list(snapshot.name, list(dict.fromkeys(faults))))
+    needed = _needed(places, found)
+    # PyTorch stores a linear layer as [outputs, inputs].
+    shapes = {path: wanted[path].shape[:: -1 if path.endswith("/kernel") else 1] for path in places if path in needed}
+    unread = (*family.unused_tensors, *dropped)
+    weights = cut_tensors(snapshot, tensors, places, shapes, 0, lambda name: name.startswith(unread))
+    weights = {path: leaf.T if path.endswith("/kernel") else leaf for path, leaf in sorted(weights.items())}
     # Each tensor is let go once it is copied, so that the next copy can reuse its memory.
     tensors.clear()
     with ThreadPoolExecutor() as threads:
         return dict(threads.map(lambda path: (path, _copied(weights.pop(path))), list(weights)))
+
+
+def cut_tensors(
+    snapshot: Snapshot,
+    tensors: Mapping[str, np.ndarray],
+    places: Mapping[str, Tensor],
+    shapes: Mapping[str, tuple[int, ...]],
+    axis: int,
+    may_be_unused: Callable[[str], bool],
+) -> dict[str, np.ndarray]:
+    """Returns each path of `shapes` as its part of a tensor, cut along `axis`. One error lists all the faults."""
+    weights, faults = {}, []
+    for path, shape in shapes.items():
+        name, part, parts = places[path]
+        whole = tuple(size * parts if each == axis % len(shape) else size for each, size in enumerate(shape))
+        if name not in tensors:
+            faults.append(f"the weight {name} is missing.")
+        elif tensors[name].shape != whole:
+            faults.append(f"{name} has the shape {tensors[name].shape}, but the config implies {whole}.")
+        else:
+            weights[path] = np.split(tensors[name], parts, axis)[part]
+    used = {places[path].name for path in shapes}
+    if faults := faults + [
+        f"the weight {name} is unused." for name in tensors if not (name in used or may_be_unused(name))
+    ]:
+        raise QajaxError(fault_list(snapshot.name, list(dict.fromkeys(faults))))
+    return weights
 
 
 def _needed(paths: Collection[str], found: Collection[str]) -> set[str]:

@@ -23,7 +23,7 @@ _LEAVES = {"kernel": "weight", "embedding": "weight", "scale": "weight", "bias":
 
 
 class Tensor(NamedTuple):
-    """Where transformers keeps a parameter: in one of the equal parts of a tensor's first axis."""
+    """Where transformers keeps a parameter: in one of the equal parts of a tensor's outputs."""
 
     name: str
     part: int = 0
