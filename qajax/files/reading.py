@@ -9,6 +9,7 @@ import re
 import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,6 @@ HEAD_BYTES = 4096
 """How much of a file's start is looked at to tell its type."""
 
 _CHUNK_BYTES = 2**20
-_GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 _LIMIT_VARIABLE = "QAJAX_MAX_FILE_MB"
 _CONTROL = re.compile(b"[\x00-\x06]")
 _COMMENT = r"(?://|#)[^\n]*+|/\*(?s:.*?)\*/|<!--(?s:.*?)-->"
@@ -90,16 +90,21 @@ def files_under(
                 kind = "is a broken link" if path.is_symlink() and not path.exists() else "is not a regular file"
                 on_error(path, QajaxError(f"{path}: {kind}."))
         except OSError as error:
-            on_error(path, QajaxError(f"{path}: cannot be read: {error.strerror}."))
+            on_error(path, _unreadable(path, error))
+
+
+def pieces_of(path: Path, size: int) -> Iterator[bytes]:
+    """Yields a file's content in pieces of `size` bytes, unpacked if it is gzipped."""
+    try:
+        with path.open("rb") as file:
+            yield from iter(partial(_unpacking(file).read, size), b"")
+    except (OSError, EOFError, zlib.error) as error:
+        raise _unreadable(path, error) from None
 
 
 def head_of(path: Path) -> bytes:
-    """Returns a file's first bytes, unpacked if it is gzipped, to identify its type without loading all of it."""
-    try:
-        with path.open("rb") as file:
-            return (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file).read(HEAD_BYTES)
-    except (OSError, EOFError, zlib.error) as error:
-        raise QajaxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    """Returns a file's first bytes, to identify its type without loading all of it."""
+    return next(pieces_of(path, HEAD_BYTES), b"")
 
 
 def is_binary(head: bytes) -> bool:
@@ -127,44 +132,39 @@ def too_large(path: PathLike) -> QajaxError:
 
 def read_bytes(path: PathLike) -> bytes:
     """Returns a file's content, unpacked if it is gzipped."""
-    limit = size_limit()
     try:
-        with local_path(path).open("rb") as packed:
-            is_packed = packed.peek(2).startswith(GZIP_MAGIC)
-            file: Any = gzip.GzipFile(fileobj=packed) if is_packed else packed
-            if os.fstat(packed.fileno()).st_size > limit:
-                raise too_large(path)
-            if is_packed and packed.seekable():
-                # A first pass checks the unpacked size without keeping the data, since a megabyte can unpack to a
-                # gigabyte.
-                deque(_chunks(file, limit, path), maxlen=0)
-                file.seek(0)
-            return b"".join(_chunks(file, limit, path))
+        with local_path(path).open("rb") as file:
+            return _content(file, os.fstat(file.fileno()).st_size, path)
     except FileNotFoundError:
         raise QajaxError(f"{path}: no such file.") from None
-    except _GZIP_ERRORS as error:
-        raise _damaged_gzip(path, error) from None
     except (OSError, ValueError) as error:  # A name that contains a null byte raises ValueError.
-        cause = getattr(error, "strerror", None) or error
-        raise QajaxError(f"{shortened(str(path), 300)}: cannot be read: {cause}.") from None
+        raise _unreadable(path, error) from None
 
 
 def unpacked(content: bytes, name: str) -> bytes:
     """Does what `read_bytes` does for the content of a file that is called `name`."""
-    limit = size_limit()
-    if len(content) > limit:
-        raise too_large(name)
-    if not content.startswith(GZIP_MAGIC):
-        return content
+    return _content(io.BufferedReader(io.BytesIO(content)), len(content), name)
+
+
+def _content(packed: io.BufferedReader, size: int, path: PathLike) -> bytes:
+    if size > (limit := size_limit()):
+        raise too_large(path)
     try:
-        deque(_chunks(gzip.GzipFile(fileobj=io.BytesIO(content)), limit, name), maxlen=0)
-        return gzip.decompress(content)
-    except _GZIP_ERRORS as error:
-        raise _damaged_gzip(name, error) from None
+        if (file := _unpacking(packed)) is not packed and packed.seekable():
+            # A first pass checks the unpacked size and keeps nothing, since a megabyte can unpack to a gigabyte.
+            deque(_chunks(file, limit, path), maxlen=0)
+            file.seek(0)
+        return b"".join(_chunks(file, limit, path))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.") from None
 
 
-def _damaged_gzip(path: PathLike, error: Exception) -> QajaxError:
-    return QajaxError(f"{path}: the gzip file is damaged or cut short: {error}.")
+def _unpacking(file: io.BufferedReader) -> Any:
+    return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
+
+
+def _unreadable(path: PathLike, error: Exception) -> QajaxError:
+    return QajaxError(f"{shortened(str(path), 300)}: cannot be read: {getattr(error, 'strerror', None) or error}.")
 
 
 def _chunks(file: Any, limit: int, path: PathLike) -> Iterator[bytes]:
@@ -174,16 +174,16 @@ def _chunks(file: Any, limit: int, path: PathLike) -> Iterator[bytes]:
         yield chunk
 
 
-def decode_text(content: bytes, path: PathLike, encoding: str | None = None) -> str:
-    encoding = encoding or encoding_of(content)
+def decode_text(content: bytes, path: PathLike) -> str:
+    encoding = encoding_of(content)
     try:
         return content.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise QajaxError(
-            f"{path}, line {line}: byte {content[error.start]:#04x} is not valid {encoding.upper()}. "
-            "Save the file as UTF-8."
-        ) from None
+        raise undecodable(path, 1 + content.count(b"\n", 0, error.start), content[error.start], encoding) from None
+
+
+def undecodable(path: PathLike, line: int, byte: int, encoding: str) -> QajaxError:
+    return QajaxError(f"{path}, line {line}: byte {byte:#04x} is not valid {encoding.upper()}. Save the file as UTF-8.")
 
 
 def read_text(path: PathLike) -> str:

@@ -1,11 +1,9 @@
 """Reads plain text for language modelling from files or table rows. Files are read in pieces, never whole."""
 
 import codecs
-import gzip
 import hashlib
 import logging
 import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -18,7 +16,7 @@ from qajax.config import Config
 from qajax.data.formats.in_memory import DataSource, LoadedRows, open_table, source_name
 from qajax.data.splits import DataConfig, Splits, holdout_count
 from qajax.errors import QajaxError, first_few, quoted
-from qajax.files.reading import GZIP_MAGIC, encoding_of, files_under, head_of, is_binary, local_path
+from qajax.files.reading import encoding_of, files_under, head_of, is_binary, local_path, pieces_of, undecodable
 
 log = logging.getLogger(__name__)
 
@@ -139,25 +137,14 @@ def _from_table(spec: str, table: LoadedRows, column: str) -> Corpus:
 
 
 def _decoded(path: Path) -> Iterator[str]:
-    line = 1
+    line, encoding = 1, encoding_of(head_of(path))
     try:
-        with path.open("rb") as packed:
-            file = gzip.GzipFile(fileobj=packed) if packed.peek(2).startswith(GZIP_MAGIC) else packed
-            content = file.read(_PIECE)
-            encoding = encoding_of(content)
-            decoder = codecs.getincrementaldecoder("utf-8-sig" if encoding == "utf-8" else encoding)()
-            while content:
-                yield (text := decoder.decode(content))
-                line, content = line + text.count("\n"), file.read(_PIECE)
-            yield decoder.decode(b"", final=True)
+        for text in codecs.iterdecode(pieces_of(path, _PIECE), "utf-8-sig" if encoding == "utf-8" else encoding):
+            yield text
+            line += text.count("\n")
     except UnicodeDecodeError as error:
         line += error.object.count(b"\n", 0, error.start)
-        raise QajaxError(
-            f"{path}, line {line}: byte {error.object[error.start]:#04x} is not valid {encoding.upper()}. "
-            "Save the file as UTF-8."
-        ) from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise QajaxError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+        raise undecodable(path, line, error.object[error.start], encoding) from None
 
 
 def _cut_at_spaces(pieces: Iterable[str]) -> Iterator[str]:
