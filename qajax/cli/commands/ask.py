@@ -11,21 +11,10 @@ from typing import Annotated, Any
 import typer
 
 import qajax
-from qajax.cli import printing
+from qajax.cli import options, printing
 from qajax.cli.answer_files import AnswerFile
 from qajax.cli.answer_origins import origin_of
 from qajax.cli.answer_text import Row, answer_text
-from qajax.cli.options import (
-    Checkpoint,
-    Json,
-    Overwrite,
-    Passages,
-    PrecisionOption,
-    RankerOption,
-    Threshold,
-    With,
-    check_outputs,
-)
 from qajax.cli.standard_input import NAME, read_standard_input
 from qajax.errors import QajaxError, quoted
 from qajax.files.reading import local_path, read_bytes, unpacked
@@ -49,15 +38,15 @@ def ask(
     model: Annotated[
         str | None, typer.Option("--model", metavar="MODEL", help="Unless given, deepset/roberta-base-squad2.")
     ] = None,
-    ranker: RankerOption = "auto",
+    ranker: options.RankerOption = "auto",
     top_k: Annotated[int | None, typer.Option(min=1, metavar="K", help="Also list K different answers.")] = None,
-    passages: Passages = None,
-    threshold: Threshold = None,
-    others: With = None,
-    checkpoint: Checkpoint = "best",
-    precision: PrecisionOption = "auto",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    passages: options.Passages = None,
+    threshold: options.Threshold = None,
+    others: options.With = None,
+    checkpoint: options.Checkpoint = "best",
+    precision: options.PrecisionOption = "auto",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Answer a question from files and folders, or decline."""
     paths = arguments[1:] if questions is None else arguments
@@ -68,7 +57,7 @@ def ask(
     sources = [each for each in (questions, *paths) if each not in (None, "-")]
     file = None if out is None else AnswerFile(local_path(out))
     if file:
-        check_outputs([file.path], sources, overwrite)
+        options.check_outputs([file.path], sources, overwrite)
 
     with ExitStack() as stack:
         with without_cycle_collection():
@@ -81,7 +70,7 @@ def ask(
             collection = _read_collection(paths, own_files)
             if file:
                 stack.enter_context(file.locked())
-                check_outputs([file.path], sources, overwrite)  # Another command may have written it meanwhile.
+                options.check_outputs([file.path], sources, overwrite)  # Another command may have written it meanwhile.
             name = DEFAULT_MODEL if model is None else model
             reader = qajax.Reader.load(
                 [name, *(others or [])], checkpoint, ranker=ranker, threshold=threshold, precision=precision
@@ -93,8 +82,8 @@ def ask(
         rows: list[Row] = []
         write = rows.append
         if file:
-            options = {"--passages": passages, "--top-k": top_k, "--threshold": threshold}
-            origin = origin_of(listed, collection, reader, options | {"--precision": compute_dtype(precision).__name__})
+            flags = {"--passages": passages, "--top-k": top_k, "--threshold": threshold}
+            origin = origin_of(listed, collection, reader, flags | {"--precision": compute_dtype(precision).__name__})
             write, rows = stack.enter_context(file.appending(origin, listed, overwrite)), file.rows
 
         def keep(answer: "qajax.Answer") -> Row:
@@ -114,7 +103,7 @@ def ask(
             stack.enter_context(closing(answers))
             _show_each(chain([*rows], map(keep, answers)), as_json, is_quiet=bool(file) and not as_json)
         if file:
-            check_outputs([file.path], sources, overwrite)  # Another program may have written it meanwhile.
+            options.check_outputs([file.path], sources, overwrite)  # Another program may have written it meanwhile.
             file.finish()
 
     if file:

@@ -6,26 +6,15 @@ from typing import Annotated, Any, Literal
 import typer
 
 import qajax
-from qajax.cli import printing
-from qajax.cli.options import (
-    Checkpoint,
-    DataArgument,
-    Json,
-    ModelArgument,
-    Overwrite,
-    Passages,
-    RankerOption,
-    SkipBad,
-    With,
-)
+from qajax.cli import options, printing
 from qajax.errors import QajaxError
 
 log = logging.getLogger(__name__)
 
 
 def calibrate(
-    model: ModelArgument,
-    data: DataArgument,
+    model: options.ModelArgument,
+    data: options.DataArgument,
     out: Annotated[str, typer.Option(metavar="DIR", help="The new export's folder.")],
     precision: Annotated[
         float | None, typer.Option(metavar="P", help="Answer only so much that this share is right, as in 0.9.")
@@ -42,17 +31,17 @@ def calibrate(
     trained_on: Annotated[
         list[str] | None, typer.Option(metavar="SOURCE", help="For an export from elsewhere: its run, data, or none.")
     ] = None,
-    passages: Passages = None,
-    ranker: RankerOption = "auto",
+    passages: options.Passages = None,
+    ranker: options.RankerOption = "auto",
     absent: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Ask this share without their own article: 0.5 unless set.")
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use a fixed sample of N questions.")] = None,
-    others: With = None,
-    checkpoint: Checkpoint = "best",
-    skip_bad: SkipBad = False,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    others: options.With = None,
+    checkpoint: options.Checkpoint = "best",
+    skip_bad: options.SkipBad = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Make a model's confidence a probability. It is fitted on held-out DATA, and exported with the model."""
     from qajax.data.qa.sources import read_questions

@@ -7,14 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from qajax.cli import printing
-from qajax.cli.options import (
-    DataArgument,
-    Json,
-    Overwrite,
-    SkipBad,
-    check_outputs,
-)
+from qajax.cli import options, printing
 from qajax.errors import QajaxError, first_few
 from qajax.files.reading import local_path
 from qajax.files.writing import write_json
@@ -30,7 +23,7 @@ _LOSSES = {
 
 
 def check(
-    data: DataArgument,
+    data: options.DataArgument,
     write: Annotated[str | None, typer.Option(metavar="FILE", help="Save the repaired data as SQuAD JSON.")] = None,
     model: Annotated[
         str | None, typer.Option("--model", metavar="MODEL", help="Add the answers lost to its tokenizer or windows.")
@@ -42,9 +35,9 @@ def check(
         float | None, typer.Option(metavar="FRACTION", help="Hold out this share of the documents. Needs --out.")
     ] = None,
     out: Annotated[str | None, typer.Option(metavar="DIR", help="For --split's train.json and holdout.json.")] = None,
-    skip_bad: SkipBad = False,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    skip_bad: options.SkipBad = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Validate and repair a data file, without loading a model. It exits with 0 if no row is faulty."""
     from qajax.data.qa.questions import SKIPPING
@@ -57,7 +50,7 @@ def check(
         raise QajaxError("--split takes a fraction above 0 and below 1, and goes with --out DIR.")
     parts = [local_path(out) / name for name in ("train.json", "holdout.json")] if out is not None else []
     whole = [local_path(write)] if write is not None else []
-    check_outputs(whole + parts, [data, *(against or [])], overwrite)
+    options.check_outputs(whole + parts, [data, *(against or [])], overwrite)
 
     questions = read_all(data, for_training=True)
     report = checking.contents(questions)

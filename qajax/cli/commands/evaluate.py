@@ -6,21 +6,8 @@ from typing import Annotated
 import typer
 
 import qajax
-from qajax.cli import printing
+from qajax.cli import options, printing
 from qajax.cli.metric_tables import curve_table, metrics_table
-from qajax.cli.options import (
-    Checkpoint,
-    DataArgument,
-    Json,
-    ModelArgument,
-    Overwrite,
-    PrecisionOption,
-    SkipBad,
-    Threshold,
-    With,
-    check_outputs,
-    refuse_reader_options,
-)
 from qajax.errors import QajaxError
 from qajax.files.reading import local_path
 
@@ -28,12 +15,12 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(
-    model: ModelArgument,
-    data: DataArgument,
-    threshold: Threshold = None,
-    others: With = None,
-    checkpoint: Checkpoint = "best",
-    precision: PrecisionOption = "auto",
+    model: options.ModelArgument,
+    data: options.DataArgument,
+    threshold: options.Threshold = None,
+    others: options.With = None,
+    checkpoint: options.Checkpoint = "best",
+    precision: options.PrecisionOption = "auto",
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Score a fixed sample of N questions.")] = None,
     paragraphs: Annotated[
         int | None,
@@ -43,9 +30,9 @@ def evaluate(
         list[str] | None, typer.Option(metavar="MODEL", help="With --paragraphs: another model to compare.")
     ] = None,
     plot: Annotated[str | None, typer.Option(metavar="FILE", help="With --paragraphs: draw the curves.")] = None,
-    skip_bad: SkipBad = False,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    skip_bad: options.SkipBad = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Score a model on labelled data.
 
@@ -57,7 +44,7 @@ def evaluate(
     from qajax.storage.peek import task_of
 
     if (task := task_of(model)) != "span_qa":
-        refuse_reader_options(
+        options.refuse_reader_options(
             model,
             {
                 "--with": others or None,
@@ -78,7 +65,7 @@ def evaluate(
         raise QajaxError("--beside and --plot are for document-level curves, so they need --paragraphs.")
     if plot is not None:
         check_plot_format(local_path(plot))
-        check_outputs([local_path(plot)], [data], overwrite)
+        options.check_outputs([local_path(plot)], [data], overwrite)
     questions = sample(read_questions(data, skip_bad).require_labels(), limit, seed=0)
     members = [model, *(others or [])]
     first = " with ".join(members)
@@ -99,7 +86,7 @@ def evaluate(
 
 
 def score(
-    data: DataArgument,
+    data: options.DataArgument,
     predictions: Annotated[
         str, typer.Argument(metavar="PREDICTIONS", help="Answers by id, or rows of id and prediction_text.")
     ],
@@ -109,8 +96,8 @@ def score(
     threshold: Annotated[
         float | None, typer.Option(help="Scores above this count as abstentions. The official default is 1.")
     ] = None,
-    skip_bad: SkipBad = False,
-    as_json: Json = False,
+    skip_bad: options.SkipBad = False,
+    as_json: options.Json = False,
 ) -> None:
     """Score a predictions file as the official scripts do."""
     from qajax.inference.score_files import score_files

@@ -6,11 +6,7 @@ from typing import Annotated
 import typer
 
 import qajax
-from qajax.cli import printing
-from qajax.cli.options import (
-    Checkpoint,
-    Json,
-)
+from qajax.cli import options, printing
 from qajax.files.reading import local_path
 from qajax.terminal.text import columns
 
@@ -20,8 +16,8 @@ def params(
     patterns: Annotated[
         list[str] | None, typer.Argument(metavar="[PATTERN]...", help="Only these, as in '*/ffn_output/*'.")
     ] = None,
-    checkpoint: Checkpoint = "best",
-    as_json: Json = False,
+    checkpoint: options.Checkpoint = "best",
+    as_json: options.Json = False,
 ) -> None:
     """List a model's parameter paths, with their shapes and counts."""
     from qajax.params import by_path, select

@@ -9,18 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import qajax
-from qajax.cli.options import (
-    Checkpoint,
-    DataArgument,
-    ModelArgument,
-    Overwrite,
-    PrecisionOption,
-    SkipBad,
-    Threshold,
-    With,
-    check_outputs,
-    refuse_reader_options,
-)
+from qajax.cli import options
 from qajax.errors import QajaxError
 from qajax.files.reading import local_path
 from qajax.files.writing import write_json
@@ -42,18 +31,18 @@ _LABEL_FILES: dict[str, Callable[[Any], Any]] = {
 
 
 def predict(
-    model: ModelArgument,
-    data: DataArgument,
+    model: options.ModelArgument,
+    data: options.DataArgument,
     out: Annotated[str, typer.Option(metavar="FILE", help="Answers by id, in the official format.")],
     na_probs: Annotated[str | None, typer.Option(metavar="FILE", help="Also write no-answer scores.")] = None,
     n_best: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the best spans.")] = None,
     confidences: Annotated[str | None, typer.Option(metavar="FILE", help="Also write confidences.")] = None,
-    threshold: Threshold = None,
-    others: With = None,
-    checkpoint: Checkpoint = "best",
-    precision: PrecisionOption = "auto",
-    skip_bad: SkipBad = False,
-    overwrite: Overwrite = False,
+    threshold: options.Threshold = None,
+    others: options.With = None,
+    checkpoint: options.Checkpoint = "best",
+    precision: options.PrecisionOption = "auto",
+    skip_bad: options.SkipBad = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Answer every question in DATA, labelled or not. A fine-tuned GPT labels every example."""
     from qajax.data.qa.sources import read_questions
@@ -61,7 +50,7 @@ def predict(
 
     names = {"answers": out, "na_probs": na_probs, "n_best": n_best, "confidences": confidences}
     outputs = {content: local_path(name) for content, name in names.items() if name is not None}
-    check_outputs([*outputs.values()], [data], overwrite)
+    options.check_outputs([*outputs.values()], [data], overwrite)
     predictions: Mapping[str, Any]
     if task_of(model) == "span_qa":
         questions = read_questions(data, skip_bad)
@@ -74,7 +63,7 @@ def predict(
         predictions, contents = answers, _ANSWER_FILES
         summary = f"{len(answers) - declined:,} questions answered, {declined:,} declined"
     else:
-        refuse_reader_options(
+        options.refuse_reader_options(
             model, {"--with": others or None, "--threshold": threshold, "--na-probs": na_probs, "--n-best": n_best}
         )
         classifier = qajax.Classifier.load(model, checkpoint, precision=precision)
@@ -84,7 +73,7 @@ def predict(
         summary = f"{len(predictions):,} predictions"
 
     # Another command may have written these files while the model was reading.
-    check_outputs([*outputs.values()], [data], overwrite)
+    options.check_outputs([*outputs.values()], [data], overwrite)
     for content, path in outputs.items():
         write_json(path, {key: contents[content](each) for key, each in predictions.items()})
     log.info(f"Wrote {out}: {summary}.")

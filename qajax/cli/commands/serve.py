@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import qajax
-from qajax.cli.options import Checkpoint, ModelArgument, Passages, PrecisionOption, RankerOption, Threshold, With
+from qajax.cli import options
 from qajax.errors import QajaxError
 from qajax.files.reading import local_path
 from qajax.runtime.signals import deferring_stops
@@ -20,7 +20,7 @@ _TOKEN_VARIABLE = "QAJAX_TOKEN"
 
 
 def serve(
-    model: ModelArgument,
+    model: options.ModelArgument,
     paths: Annotated[
         list[str] | None, typer.Argument(metavar="[PATH]...", help="Files and folders for /ask to answer from.")
     ] = None,
@@ -30,12 +30,12 @@ def serve(
         str | None, typer.Option(help=f"Require this bearer token. {_TOKEN_VARIABLE} does so without showing in ps.")
     ] = None,
     max_queue: Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="Requests in progress at once.")] = 64,
-    passages: Passages = None,
-    ranker: RankerOption = "auto",
-    threshold: Threshold = None,
-    others: With = None,
-    checkpoint: Checkpoint = "best",
-    precision: PrecisionOption = "auto",
+    passages: options.Passages = None,
+    ranker: options.RankerOption = "auto",
+    threshold: options.Threshold = None,
+    others: options.With = None,
+    checkpoint: options.Checkpoint = "best",
+    precision: options.PrecisionOption = "auto",
 ) -> None:
     """Answer questions over HTTP."""
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from qajax.cli import printing
-from qajax.cli.options import Json
+from qajax.cli import options, printing
 from qajax.cli.standard_input import NAME, read_standard_input
 from qajax.errors import QajaxError
 from qajax.files.reading import local_path
@@ -15,7 +14,7 @@ from qajax.files.reading import local_path
 
 def text(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A document, or - for standard input.")],
-    as_json: Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Print the text that `ask` reads in a file."""
     from qajax.documents.extraction import document_from_bytes, read_document, warn_of
