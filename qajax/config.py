@@ -33,8 +33,6 @@ AnyConfig = TypeVar("AnyConfig", bound=Config)
 
 Names = Annotated[tuple[str, ...], pydantic.BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])]
 """A config field that holds several strings. A single string is accepted in place of a list."""
-Patterns = Names
-"""A config field that holds glob patterns for parameter paths."""
 
 
 def _typed(value: Any) -> Any:

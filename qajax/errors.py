@@ -55,6 +55,13 @@ def fault_list(source: str, faults: Sequence[str], limit: int = 50) -> str:
     return "\n  ".join(lines)
 
 
+def check_counts(**counts: int | None) -> None:
+    """Checks arguments that are either None or a count."""
+    for name, given in counts.items():
+        if given is not None and (type(given) is not int or given < 1):
+            raise QajaxError(f"{name} must be a whole number above 0, not {quoted(given)}.")
+
+
 def first_line(error: BaseException) -> str:
     """Returns the first line of an error's message, or its type's name if it has none, to quote in a qajax message."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0]

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from qajax.config import Config, Patterns, apply_overrides, flatten, read_yaml, validate, without_keys
+from qajax.config import Config, Names, apply_overrides, flatten, read_yaml, validate, without_keys
 from qajax.data.batching.windows import WindowConfig
 from qajax.data.corpus.sources import CorpusConfig
 from qajax.data.sentences.sources import SentencesConfig
@@ -70,7 +70,7 @@ class SurgeryConfig(Config):
 
     untie: NonNegativeInt = 0
     """How many of the encoder's last steps get their own copy of the block, whether or not anything is reset."""
-    reinit: Patterns = ()
+    reinit: Names = ()
     """Glob patterns for the paths of the parameters to re-initialize before training."""
     scope: Literal["shared", "last"] = "shared"
     """`shared` resets parameters for every step that uses them. `last` unties the last steps, and resets only those."""

@@ -24,7 +24,7 @@ from qajax.documents.passages import Passage
 from qajax.inference.answers import RankedSpans
 from qajax.inference.decision import DEFAULT_PASSAGES, Decision
 from qajax.inference.reader import DEFAULT_MODEL
-from qajax.inference.reading import read_contexts, read_excerpts
+from qajax.inference.reading import read_contexts, read_in_turn
 from qajax.metrics import squad
 from qajax.retrieval.collection import Collection
 from qajax.retrieval.retriever import Excerpt
@@ -62,7 +62,7 @@ def measure_answers(reader: qajax.Reader, data: QuestionSet, asked: QuestionSet,
         """Reads one question as `Reader.ask` does, but returns the ranked spans, on which to decide later."""
         without = sources[question.article] if is_absent else None
         excerpts = reader.retriever.retrieve(question.text, collection.without(without), options.passages)
-        return excerpts, read_excerpts(reader.predictor, decision, [(question.text, excerpts)], 1, top_k=1)[0]
+        return excerpts, next(read_in_turn(reader.predictor, decision, lambda _: (question.text, excerpts), 1, 1))[1]
 
     chosen, present = zip(*(ask(question, is_absent=False) for question in questions), strict=True)
     recall = fmean(map(is_retrieved, questions, chosen))

@@ -25,7 +25,7 @@ from qajax.inference.answers import RankedSpans
 from qajax.inference.decision import DEFAULT_PASSAGES, Decision
 from qajax.inference.predictors import make_predictor, training_paragraphs
 from qajax.inference.reader import as_questions
-from qajax.inference.reading import read_contexts, read_excerpts
+from qajax.inference.reading import Asked, read_contexts, read_in_turn
 from qajax.metrics import squad
 from qajax.metrics.calibration import Calibration, ConfidenceCurve, Level, calibration_error, reliability, risk_coverage
 from qajax.metrics.precision_bound import RISK, certified_cut
@@ -125,13 +125,14 @@ def _in_documents(
             "answer. Give the paragraphs titles, or set --absent 0 and include unanswerable questions."
         )
     collection = Collection([Document("\n\n".join(texts), key) for key, texts in paragraphs.items()])
-    asked = (
-        (q.text, retriever.retrieve(q.text, collection.without(_article(q) if gone else None), passages))
-        for q, gone in zip(data.questions, is_absent, strict=True)
-    )
-    return read_excerpts(
-        predictor, decision.for_search(collection, retriever, passages), asked, len(data.questions), top_k=1
-    )
+
+    def asked(index: int) -> Asked:
+        question = data.questions[index]
+        searched = collection.without(_article(question) if is_absent[index] else None)
+        return question.text, retriever.retrieve(question.text, searched, passages)
+
+    decision = decision.for_search(collection, retriever, passages)
+    return [ranked for _, ranked in read_in_turn(predictor, decision, asked, len(data.questions), top_k=1)]
 
 
 def _article(question: Question) -> str:

@@ -6,7 +6,7 @@ from qajax.data.formats.in_memory import DataSource
 from qajax.data.sentences.examples import ExampleSet
 from qajax.data.sentences.sources import read_examples
 from qajax.data.tokenizers.bpe import BytePairTokenizer
-from qajax.errors import QajaxError, quoted
+from qajax.errors import QajaxError, check_counts
 from qajax.files.reading import PathLike
 from qajax.kinds import kind_of
 from qajax.model import Model, build_module
@@ -75,8 +75,7 @@ class Classifier:
 
     def evaluate(self, data: DataSource, *, limit: int | None = None, skip_bad: bool = False) -> dict[str, Any]:
         """Returns every metric that suits the task, on all of labelled `data` or a fixed sample of `limit` examples."""
-        if limit is not None and (type(limit) is not int or limit < 1):
-            raise QajaxError(f"limit must be a whole number above 0, not {quoted(limit)}.")
+        check_counts(limit=limit)
         examples = self._predictor.targets.checked(self._read(data, True, skip_bad), skip_bad)
         return self._predictor.evaluate(self.model.params, examples.sample(limit, seed=0)).metrics
 

@@ -12,6 +12,7 @@ from qajax.config import Config, validate
 from qajax.data.corpus.sources import open_corpus
 from qajax.data.formats.in_memory import DataSource
 from qajax.data.tokenizers.bpe import BytePairTokenizer
+from qajax.errors import check_counts
 from qajax.files.reading import PathLike
 from qajax.kinds import kind_of
 from qajax.model import Model
@@ -33,10 +34,6 @@ class _Sampling(Config):
     temperature: NonNegativeFloat
     top_k: PositiveInt | None
     seed: NonNegativeInt
-
-
-class _Scoring(Config):
-    limit: PositiveInt | None
 
 
 class LanguageModel:
@@ -89,8 +86,8 @@ class LanguageModel:
 
         With `limit`, only that many sequences are scored.
         """
-        config, limit = self.model.config, validate(_Scoring, {"limit": limit}, "evaluate").limit
-        module = GPT(self._sizes, local_target(self._precision))
+        check_counts(limit=limit)
+        config, module = self.model.config, GPT(self._sizes, local_target(self._precision))
         scorer = CorpusScorer(
             module, self.model.tokenizer, config.corpus.sequence_length or self._sizes.max_positions, None
         )

@@ -11,7 +11,7 @@ from qajax.data.qa.overlap import count_trained_on
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.ensemble import Ensemble, as_one
-from qajax.errors import QajaxError, fault_list, quoted
+from qajax.errors import QajaxError, check_counts, fault_list, quoted
 from qajax.files.reading import PathLike
 from qajax.inference.answers import Answer
 from qajax.inference.decision import Decision
@@ -169,7 +169,7 @@ class Reader:
         if type(start) is not int or start < 0:
             raise QajaxError(f"start must be a whole number, 0 or above, not {quoted(start)}.")
         decision = self.decision.overridden_by(threshold)
-        _check_counts(passages=passages, top_k=top_k)
+        check_counts(passages=passages, top_k=top_k)
         refuse_long_questions(self.model, [" ".join(each.split()) for each in questions])
         collection, limit = self.index(text), decision.passage_limit(passages)
         retriever = self.retriever.suited_to(collection, limit)
@@ -240,9 +240,3 @@ class Reader:
 
 def as_questions(data: DataSource | QuestionSet) -> QuestionSet:
     return data if isinstance(data, QuestionSet) else read_questions(data)
-
-
-def _check_counts(**counts: int | None) -> None:
-    for name, given in counts.items():
-        if given is not None and (type(given) is not int or given < 1):
-            raise QajaxError(f"{name} must be a whole number above 0, not {quoted(given)}.")

@@ -1,6 +1,6 @@
 """Puts questions to a predictor, and ranks the spans that it finds. The caller decides whether to answer."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import islice
 
 from qajax.data.qa.questions import Question, QuestionSet
@@ -27,18 +27,6 @@ def read_contexts(predictor: Predictor, data: QuestionSet) -> Iterator[RankedSpa
         yield ranked._replace(spans=prediction.spans)
 
 
-def read_excerpts(
-    predictor: Predictor, decision: Decision, asked: Iterable[Asked], count: int, top_k: int | None
-) -> list[RankedSpans]:
-    """Returns the best `top_k` different answers to each of `count` questions, across all of its excerpts.
-
-    Without `top_k`, they are the different ones among the spans that the predictor finds anyway. Of `decision`,
-    only the penalties are applied.
-    """
-    pairs = iter(asked)
-    return [ranked for _, ranked in read_in_turn(predictor, decision, lambda _: next(pairs), count, top_k)]
-
-
 def read_in_turn(
     predictor: Predictor,
     decision: Decision,
@@ -47,7 +35,10 @@ def read_in_turn(
     top_k: int | None,
     start: int = 0,
 ) -> Generator[tuple[Asked, RankedSpans], None, None]:
-    """Yields what `read_excerpts` returns as it is read, from the index `start` on, each with what was `asked`.
+    """Yields what was `asked` at each index from `start` to `count`, with its best `top_k` different answers.
+
+    Without `top_k`, they are those among the spans that the predictor finds anyway. Of `decision`, only the penalties
+    are applied.
 
     A score's last digits depend on what shares its batch. So the groups of questions are the same whatever `start` is,
     and the part of a group that lies before it is read again.

@@ -8,7 +8,7 @@ import jax
 import optax
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from qajax.config import Config, Options, Patterns
+from qajax.config import Config, Names, Options
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.params import Params, by_path, from_paths, layers_from_top, select
 from qajax.plugins.registry import Registry, takes
@@ -51,7 +51,7 @@ class OptimizerConfig(Config):
     average_decay: float | None = Field(default=None, gt=0, lt=1)
     """Keep a moving average of the weights, and use it for the holdout, `eval` and exports. The decay at step t is the
     lower of this and (t - 1) / (t + 8), so a short run averages about its last tenth."""
-    freeze: Patterns = ()
+    freeze: Names = ()
     """Glob patterns for the paths of the parameters that never change. They do not count towards clipping."""
     rate_scale: dict[str, PositiveFloat] | None = None
     """A factor on the rate for each pattern, as in `'optimizer.rate_scale.heads/*=10'`. Several matches multiply."""

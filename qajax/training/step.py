@@ -10,9 +10,10 @@ from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from qajax.params import Params
-from qajax.training.averaging import update_average
 from qajax.training.devices import AXIS, Devices, pmap
 from qajax.training.task import Batch, LossSum
+
+_RAMP = 9
 
 Loss = Callable[[Params, Batch, PRNGKeyArray], LossSum]
 
@@ -104,6 +105,17 @@ def make_step(
         return TrainState(params, optimizer_state, average), PackedMetrics.of(figures)
 
     return pmap(step, devices, donate_first=True)
+
+
+def update_average(average: Params, params: Params, decay: float, step: Int[Array, ""]) -> Params:
+    """Returns the moving average updated with `params`. `step` counts from 1.
+
+    A fixed decay of 0.999 would leave 37% of the initial weights in the average after 1,000 steps. So the decay starts
+    at 0 and rises to `decay`, and until then the average covers about the last tenth of the steps so far.
+    """
+    share = 1 - jnp.minimum(decay, (step - 1) / (step - 1 + _RAMP))
+    # In this form, a frozen parameter's average stays exactly what it was.
+    return jax.tree.map(lambda old, new: old + share * (new - old), average, params)
 
 
 def _accumulate(loss: Loss, params: Params, micro_batches: Batch, key: PRNGKeyArray) -> tuple[LossSum, Params]:

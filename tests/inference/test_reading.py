@@ -6,7 +6,7 @@ from qajax.data.qa.questions import Question, QuestionSet
 from qajax.documents.document import Document
 from qajax.inference.candidates import PlacedSpan, different_answers
 from qajax.inference.decision import Decision
-from qajax.inference.reading import read_contexts, read_excerpts, read_in_turn
+from qajax.inference.reading import read_contexts, read_in_turn
 from qajax.retrieval.retriever import Excerpt
 from qajax.tasks.span_qa.prediction import Prediction, Span
 
@@ -33,7 +33,7 @@ def test_the_threshold_decides_each_context():
 
 def test_spans_are_ranked_across_excerpts():
     excerpts = [Excerpt.whole(text) for text in ("Take 2 or 7.", "Take 8.", "Take 6.")]
-    (ranked,) = read_excerpts(LargestNumber(), Decision(0), [("Which?", excerpts)], 1, top_k=3)
+    ((_, ranked),) = read_in_turn(LargestNumber(), Decision(0), lambda _: ("Which?", excerpts), 1, top_k=3)
     assert [span.text for span in ranked.placed] == ["8", "7", "6"]
 
 

@@ -50,12 +50,8 @@ def is_whole(text: str, start: int, end: int) -> bool:
     return not _BAD_START.match(text, start) and not _BAD_END.match(text, end)
 
 
-def widened(text: str, start: int, end: int) -> tuple[int, int]:
-    """Returns the smallest span around `text[start:end]` that cuts no word or number."""
-    return whole_start(text, start), whole_end(text, end)
-
-
 def whole_start(text: str, start: int) -> int:
+    """Returns the nearest place at or before `start` at which an answer cuts no word or number."""
     if text[start - 1 : start] == " ":  # This is the usual case, and is much quicker to see than to match.
         return start
     return next((edge for edge in range(start, start - _LONGEST_WORD, -1) if not _BAD_START.match(text, edge)), start)

@@ -2,7 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qajax.data.qa.word_edges import is_whole, widened
+from qajax.data.qa.word_edges import is_whole, whole_end, whole_start
+
+
+def widened(text, start, end):
+    return whole_start(text, start), whole_end(text, end)
 
 
 @pytest.mark.parametrize(

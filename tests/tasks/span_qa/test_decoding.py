@@ -9,7 +9,7 @@ from oracle import decode_gold_labels
 
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.qa.questions import Gold, Question
-from qajax.data.qa.word_edges import widened
+from qajax.data.qa.word_edges import whole_end, whole_start
 from qajax.tasks.span_qa.decoding import DecodingConfig, WindowLogits, decode
 
 WINDOWS = WindowConfig(max_length=40, overlap=16, max_question_length=4)
@@ -41,7 +41,8 @@ def test_decoding_matches_trying_every_span(tokenizer, words, seed, longest, n_b
     for window, each in zip(windows.windows, logits, strict=True):
         for i in range(window.size):
             for j in range(i, min(i + longest, window.size)):
-                key = widened(context, tokens.starts[window.first + i], tokens.ends[window.first + j])
+                start, end = tokens.starts[window.first + i], tokens.ends[window.first + j]
+                key = whole_start(context, start), whole_end(context, end)
                 best[key] = max(best.get(key, -math.inf), each.start[window.offset + i] + each.end[window.offset + j])
     null, head = min(each.start[0] + each.end[0] for each in logits), min(each.unanswerable for each in logits)
 
