@@ -9,23 +9,22 @@ import logging
 import math
 import os
 import re
-import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from concurrent.futures import wait as wait_for_all
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import jax
 import numpy as np
 
 from qajax.errors import QajaxError, first_line
 from qajax.files.checksums import checksums_of, verify
-from qajax.files.reading import read_json
+from qajax.files.reading import PathLike, read_json
+from qajax.files.store import PARTIAL, Store, open_store
 from qajax.files.writing import write_json
 
 log = logging.getLogger(__name__)
@@ -33,19 +32,18 @@ log = logging.getLogger(__name__)
 # These files are read directly, because Orbax's CheckpointManager opens no step if any step is damaged, and deletes old
 # steps in place.
 _RECORD, _SCORE, _METADATA = Path("record/metadata"), Path("metrics/metrics"), Path("_CHECKPOINT_METADATA")
-_MULTIHOST = "orbax.checkpoint._src.multihost.multihost"
 _CHECKSUMS = "checksums.json"
-_STAGING, _DISCARDED = ".saving.partial", ".discarded"
+_LEFT_BY_A_KILL = re.compile(rf"{re.escape(PARTIAL)}$|\.discarded$|\.orbax-checkpoint-tmp")
 
 
 def save_tree(folder: Path, tree: Any) -> None:
-    with _failing(folder, "written"), _as_process_zero(), _tree_checkpointer() as checkpointer:
-        checkpointer.save(folder.resolve(), jax.device_get(tree))
+    with _failing(folder, "written"), _orbax().AsyncCheckpointer(_tree_handler(), **_saving_options()) as checkpointer:
+        checkpointer.save(folder.resolve(), args=_to_save(tree))
 
 
 def restore_tree(folder: Path, like: Any = None) -> Any:
     """Reads a pytree. If `like` is given, the saved tree must have its structure and shapes."""
-    with _failing(folder, "read"), _tree_checkpointer() as checkpointer:
+    with _failing(folder, "read"), _orbax().StandardCheckpointer(multiprocessing_options=_alone()) as checkpointer:
         if like is None:
             return checkpointer.restore(folder.resolve())
         return _checked(checkpointer.restore(folder.resolve(), _host_target(like)), like)
@@ -54,11 +52,11 @@ def restore_tree(folder: Path, like: Any = None) -> Any:
 class Checkpoints:
     """A run's checkpoints, by step. Each holds named trees, a JSON record and a score."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: PathLike | Store) -> None:
+        self.folder = open_store(folder)
 
     def steps(self) -> list[int]:
-        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
+        return sorted(int(name) for name in self.folder.list() if name.isdecimal())
 
     def ranked_steps(self) -> list[int]:
         """Returns the steps, best first: the one that the run chose as its result, then the rest by score.
@@ -75,15 +73,14 @@ class Checkpoints:
 
     def restore(self, step: int, like: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """Returns the trees that `like` names, and the JSON record, from the checkpoint of `step`."""
-        folder = self.folder / str(step)
-        _verify(folder, *like, _RECORD.as_posix())
+        folder = self._verified(step, *like, _RECORD.parent.name)
         return {name: restore_tree(folder / name, tree) for name, tree in like.items()}, read_json(folder / _RECORD)
 
     def damage(self, step: int) -> str | None:
         """Reads the whole checkpoint of `step`, and returns a message that describes any damage, or None."""
-        folder = self.folder / str(step)
         try:
-            if not _verify(folder, ""):
+            folder = self._verified(step)
+            if not (folder / _CHECKSUMS).exists():  # Then only reading everything can show that it is whole.
                 for file in (_RECORD, _SCORE, _METADATA):
                     read_json(folder / file)
                 for name in {path.name for path in folder.glob("*/")} - {_RECORD.parent.name, _SCORE.parent.name}:
@@ -97,27 +94,32 @@ class Checkpoints:
 
         The score is -inf if the step was not scored, and inf if the score cannot be read.
         """
-        folder = self.folder / str(step)
         try:
-            _verify(folder, _SCORE.as_posix())
-            stored = read_json(folder / _SCORE)
+            stored = read_json(self._verified(step, _SCORE.parent.name) / _SCORE)
             return -math.inf if stored["score"] is None else float(stored["score"]), stored.get("choice")
         except (QajaxError, KeyError, TypeError, ValueError):
             return math.inf, None
+
+    def _verified(self, step: int, *parts: str) -> Path:
+        """Returns a local folder with the checkpoint, or with its `parts`, checked against any checksums it has."""
+        folder = (self.folder / str(step)).read(*([*parts, _CHECKSUMS] if parts else []))
+        if (folder / _CHECKSUMS).exists():
+            verify(folder, read_json(folder / _CHECKSUMS), parts)
+        return folder
 
 
 class CheckpointWriter(Checkpoints):
     """Writes a run's checkpoints atomically, in the background. Only the holder of the run's lock may create one."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Store) -> None:
         super().__init__(folder)
-        with _failing(folder, "written"):
-            folder.mkdir(parents=True, exist_ok=True)
-            self._sweep()
+        for name in filter(_LEFT_BY_A_KILL.search, folder.list()):
+            with suppress(OSError):
+                (folder / name).delete()
         for step in self.steps():
             if damage := self.damage(step):
                 # The checkpoint is renamed rather than deleted, since the cause may be a temporary file system fault.
-                aside = (folder / str(step)).rename(folder / f"damaged-{step}-{time.time_ns()}")
+                (folder / str(step)).rename(aside := folder / f"damaged-{step}-{time.time_ns()}")
                 log.warning(
                     f"The checkpoint of step {step} is damaged, so the run goes on without it. "
                     f"It is now {aside}, which can be deleted. {damage}"
@@ -147,29 +149,21 @@ class CheckpointWriter(Checkpoints):
     def _replace_oldest(self, step: int, *contents: Any) -> None:
         self._discard({step} & set(self.steps()))
         self._prune(is_final=False)
-        try:
-            with _failing(self.folder, "written"), _as_process_zero():
-                self._write(step, *contents)
-        finally:
-            self._sweep()  # A failed save's files are removed, since the disk may be full.
+        with _failing(self.folder, "written"):
+            self._write(step, *contents)
 
     def _write(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], standing: dict[str, Any]) -> None:
-        """Writes a checkpoint in a hidden folder and then renames it, so that it never appears without checksums."""
-        ocp, alone, staging = _orbax(), _alone(), self.folder.resolve() / _STAGING
-        handlers = {name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in trees}
-        handlers["record"] = ocp.JsonCheckpointHandler(multiprocessing_options=alone)
-        items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
+        ocp = _orbax()
+        handlers = {name: _tree_handler() for name in trees}
+        handlers["record"] = ocp.JsonCheckpointHandler(multiprocessing_options=_alone())
+        items = {name: _to_save(tree) for name, tree in trees.items()}
         # Without a `best_fn` the score is not written.
-        options = ocp.CheckpointManagerOptions(best_fn=lambda _: 0, create=False, multiprocessing_options=alone)
-        staging.mkdir()
-        with ocp.CheckpointManager(staging, options=options, item_handlers=handlers) as manager:
-            contents = ocp.args.Composite(record=ocp.args.JsonSave(record), **items)
-            manager.save(step, args=contents, metrics=standing, force=True)
-        written = staging / str(step)
-        if jax.process_index():
-            restore_tree(written / "params")  # This fails if `_as_process_zero` has no effect on another Orbax.
-        write_json(written / _CHECKSUMS, checksums_of(written, ["."]))
-        written.rename(self.folder / str(step))
+        options = ocp.CheckpointManagerOptions(best_fn=lambda _: 0, create=False, **_saving_options())
+        with self.folder.replace([str(step)]) as staged:
+            with ocp.CheckpointManager(staged.resolve(), options=options, item_handlers=handlers) as manager:
+                contents = ocp.args.Composite(record=ocp.args.JsonSave(record), **items)
+                manager.save(step, args=contents, metrics=standing, force=True)
+            write_json(staged / str(step) / _CHECKSUMS, checksums_of(staged / str(step), ["."]))
 
     def wait(self) -> None:
         """Waits for the saves in progress, and raises the error of one that failed."""
@@ -203,24 +197,7 @@ class CheckpointWriter(Checkpoints):
     def _discard(self, steps: set[int]) -> None:
         with _failing(self.folder, "written"):
             for step in steps:
-                # The folder is renamed first, so that a killed process leaves no half-deleted checkpoint.
-                shutil.rmtree((self.folder / str(step)).rename(self.folder / f"{step}{_DISCARDED}"))
-
-    def _sweep(self) -> None:
-        """Deletes the temporary folders that interrupted saves and deletions left behind."""
-        for pattern in (_STAGING, f"*{_DISCARDED}", "*.orbax-checkpoint-tmp*"):
-            for path in self.folder.glob(pattern):
-                shutil.rmtree(path, ignore_errors=True)
-
-
-def _verify(folder: Path, *parts: str) -> bool:
-    """Checks the named parts of a checkpoint. Returns False for one of format 1, which has no checksums."""
-    if not (folder / _CHECKSUMS).exists():
-        return False
-    checksums = read_json(folder / _CHECKSUMS)
-    for part in parts:
-        verify(folder, checksums, within=part)
-    return True
+                (self.folder / str(step)).delete()
 
 
 @cache
@@ -234,22 +211,41 @@ def _orbax() -> Any:
 
 def _alone() -> Any:
     """Returns options that make Orbax act for this host alone. By default it would wait for all hosts."""
-    options, host = _orbax().options, importlib.import_module(_MULTIHOST).process_index()
+    options, host = _orbax().options, jax.process_index()
     return options.MultiprocessingOptions(host, active_processes={host}, barrier_sync_key_prefix=f"host{host}")
 
 
-@contextmanager
-def _as_process_zero() -> Iterator[None]:
-    """Makes Orbax take this process for process 0. In any other, it silently writes no NumPy array."""
+def _saving_options() -> dict[str, Any]:
+    # The folder is made before the handler runs, since `ZarrHandler` writes at once.
+    waiting = _orbax().options.AsyncOptions(create_directories_asynchronously=False)
+    return {"async_options": waiting, "multiprocessing_options": _alone()}
+
+
+def _to_save(tree: Any) -> Any:
+    return _orbax().args.PyTreeSave(jax.tree.map(np.asarray, tree))
+
+
+def _tree_handler() -> Any:
+    """Returns the handler that writes a tree. Outside process 0, Orbax's own silently writes no NumPy array."""
+    ocp = _orbax()
     if jax.process_index() == 0:
-        yield
-        return
-    with mock.patch(f"{_MULTIHOST}.process_index", return_value=0):
-        yield
+        return ocp.PyTreeCheckpointHandler(multiprocessing_options=_alone())
 
+    class ZarrHandler(ocp.type_handlers.NumpyHandler):  # type: ignore[name-defined]
+        """Writes each array as a Zarr folder, which is Orbax's layout with `use_ocdbt=False`."""
 
-def _tree_checkpointer() -> Any:
-    return _orbax().StandardCheckpointer(multiprocessing_options=_alone())
+        async def serialize(self, values: Sequence[np.ndarray], infos: Sequence[Any], args: Any = None) -> list[Any]:
+            tensorstore = importlib.import_module("tensorstore")
+            for value, info in zip(values, infos, strict=True):
+                spec = {"driver": "zarr", "kvstore": {"driver": "file", "path": str(info.parent_dir / info.name)}}
+                array = await tensorstore.open(spec, create=True, dtype=value.dtype, shape=value.shape)
+                await array.write(value)
+            return []
+
+    registry = ocp.type_handlers.create_type_handler_registry((np.ndarray, ZarrHandler()))
+    return ocp.PyTreeCheckpointHandler(
+        use_ocdbt=False, type_handler_registry=registry, multiprocessing_options=_alone()
+    )
 
 
 def _host_target(like: Any) -> Any:
@@ -266,7 +262,7 @@ def _checked(restored: Any, like: Any) -> Any:
 
 
 @contextmanager
-def _failing(folder: Path, verb: str) -> Iterator[None]:
+def _failing(folder: Path | Store, verb: str) -> Iterator[None]:
     """Turns an error in the block into a `QajaxError` that says the checkpoint cannot be read or written (`verb`)."""
     try:
         yield

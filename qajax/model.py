@@ -1,7 +1,7 @@
 """Defines `Model`, which holds a model's recipe, parameters and tokenizer, and builds a recipe's Flax module."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from qajax.data.qa.overlap import unrecorded
 from qajax.metrics.calibration import Calibration, Level
 from qajax.params import Params, by_path, fingerprint
 from qajax.recipe import Recipe
@@ -42,10 +43,12 @@ class Model(Generic[TokenizerT]):
     can_answer: bool = True
     """Whether the span head has been trained. It is False for a reader whose span head is still random."""
     trained_on: frozenset[str] | None = field(default=frozenset(), repr=False)
-    """The hashes of the paragraphs that qajax trained the model on, or None if it was saved without them (format 1).
+    """The hashes of the paragraphs that qajax trained the model on, or None if it was saved without them.
 
     An export's are known only where it was made. Elsewhere, a mark such as "unrecorded:48" stands for them.
     """
+    find_trained_on: Callable[[bool], frozenset[str]] = field(default=lambda _: unrecorded(), repr=False, kw_only=True)
+    """Works the hashes out on demand if `trained_on` is None. Its argument says whether to count the holdout too."""
 
     def __post_init__(self) -> None:
         if self.calibrations:

@@ -4,28 +4,25 @@ Orbax and safetensors store none, so a file with a flipped bit would silently lo
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from qajax.errors import QajaxError
 
-Checksums = Mapping[str, str]
-"""The SHA-256 of each file, by its path within a folder."""
-
 
 def checksums_of(folder: Path, names: Iterable[str]) -> dict[str, str]:
-    """Returns the checksums of the files `names` in `folder`. A name that is a folder covers all files under it."""
+    """Returns the SHA-256 of the files `names` in `folder`, by path. A folder stands for all files under it."""
     paths = [path for name in names for path in (folder / name, *(folder / name).rglob("*")) if path.is_file()]
     return {path.relative_to(folder).as_posix(): _sha256(path) for path in sorted(paths)}
 
 
-def verify(folder: Path, checksums: Any, within: str = "") -> None:
-    """Raises an error unless each listed file is as it was written. `within` limits it to one file or subfolder."""
+def verify(folder: Path, checksums: Any, within: Collection[str] = ()) -> None:
+    """Raises an error unless each listed file is as it was written. `within` limits it to those subfolders."""
     if not isinstance(checksums, dict) or not checksums:
         raise QajaxError(f"{folder}: is damaged: its list of checksums is missing.")
     for name, expected in checksums.items():
-        if within and Path(within) not in (Path(name), *Path(name).parents):
+        if within and name.partition("/")[0] not in within:
             continue
         # The list may come from an untrusted folder, so its paths must not lead outside that folder.
         if Path(name).is_absolute() or ".." in Path(name).parts or not (folder / name).is_file():

@@ -3,9 +3,8 @@
 import glob
 import json
 import os
-import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ _ABANDONED_AFTER_SECONDS = 600
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: object) -> Iterator[None]:
     """Turns an `OSError` in the block into a `QajaxError` that names `path`, which a full-disk error does not."""
     try:
         yield
@@ -79,7 +78,7 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
-def write_json_lines(path: Path, rows: list[dict[str, Any]]) -> None:
+def write_json_lines(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     write_text(path, "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows))
 
 
@@ -90,22 +89,3 @@ def check_writable(path: Path) -> None:
         raise QajaxError(f"{path}: cannot be written: {folder} is not a folder.")
     if not os.access(path if path.is_dir() else folder, os.W_OK):
         raise QajaxError(f"{path}: cannot be written: permission denied.")
-
-
-def check_renames(folder: Path) -> None:
-    """Raises an error unless a folder inside `folder` can be renamed, which is how a checkpoint is saved atomically."""
-    before, after = folder / ".probe.partial", folder / ".renamed.partial"
-    try:
-        with writing(folder):
-            before.mkdir()
-            (before / "file").write_text("Some file systems rename only empty folders.")
-        before.rename(after)
-    except OSError as error:
-        raise QajaxError(
-            f"{folder}: its file system cannot rename a folder ({error.strerror}), which saving a checkpoint needs. "
-            "Choose an --out on a disk, and copy the run afterwards. A Cloud Storage bucket works if it has a "
-            "hierarchical namespace, or if gcsfuse is given --rename-dir-limit=10000."
-        ) from None
-    finally:
-        for path in (before, after):
-            shutil.rmtree(path, ignore_errors=True)

@@ -17,9 +17,9 @@ from qajax.config import flatten
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, first_few, quoted
 from qajax.files.checksums import checksums_of
-from qajax.files.reading import PathLike, local_path
+from qajax.files.reading import PathLike
+from qajax.files.store import open_store
 from qajax.inference.predictors import training_paragraphs
-from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.params import by_path
 from qajax.recipe import load_config
@@ -88,7 +88,7 @@ def _opened(number: int, source: Model | PathLike, checkpoint: str | int) -> _In
         raise QajaxError(f"average: {name} is an ensemble. To average its models, pass its `members`.")
     if isinstance(source, Model) or not is_run(source):
         return _Ingredient(name, model, None)
-    manifest = read_manifest(local_path(source) / RUN_MANIFEST)
+    manifest = read_manifest(open_store(source) / RUN_MANIFEST)
     return _Ingredient(name, model, {key: manifest[key] for key in _START_HASHES if key in manifest})
 
 
@@ -112,16 +112,15 @@ def _architecture(model: Model) -> dict[str, Any]:
 
 
 def _tokenizer_checksums(model: Model) -> dict[str, str]:
-    kind = kind_of(model.config)
     with tempfile.TemporaryDirectory() as folder:
-        kind.write_tokenizer(model, Path(folder))
-        return checksums_of(Path(folder), kind.tokenizer_files)
+        model.tokenizer.save(Path(folder))
+        return checksums_of(Path(folder), ["."])
 
 
 def _other_start(first: _Ingredient, other: _Ingredient) -> str | None:
     """Returns how two models' starts differ, or None if their recipes, manifests and weights all show one start."""
     ours, theirs = first.model.config, other.model.config
-    # Format 1 recorded fewer hashes, so only those that both runs have are compared.
+    # A run need not have recorded every hash, so only those that both runs have are compared.
     hashes = [
         (value, other.start[key]) for key, value in (first.start or {}).items() if other.start and key in other.start
     ]

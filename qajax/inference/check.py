@@ -7,7 +7,7 @@ from qajax.config import validate
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.same_text import comparable
-from qajax.data.tokenizers.subwords import read_subwords
+from qajax.data.tokenizers.subwords import TOKENIZER_FILE, read_subwords
 from qajax.data.tokenizers.tokens import Tokenizer
 from qajax.data.tokenizers.vocabulary import VOCABULARY_FILES, read_vocabulary
 from qajax.errors import QajaxError
@@ -73,7 +73,9 @@ def _reading_of(model: str) -> tuple[Tokenizer, WindowConfig]:
         raise QajaxError(f"{model}: is a gpt model, which does not answer questions.")
     tokenizer: Tokenizer
     if not is_run_or_export(folder):
-        tokenizer = read_tokenizer(folder, model)
+        tokenizer = read_tokenizer(folder.read(), model)
+    elif (folder / VOCABULARY_FILES[0]).is_file():
+        tokenizer = read_vocabulary(folder.read(*VOCABULARY_FILES))
     else:
-        tokenizer = read_vocabulary(folder) if (folder / VOCABULARY_FILES[0]).is_file() else read_subwords(folder)
+        tokenizer = read_subwords(folder.read(TOKENIZER_FILE))
     return tokenizer, validate(WindowConfig, settings.get("windows", {}), model)

@@ -38,7 +38,7 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
     """The base class of the `model` sections that are of this kind."""
     tokenizer_class: type[TokenizerT]
     tokenizer_files: tuple[str, ...]
-    """The files that `write_tokenizer` writes."""
+    """The files that its tokenizer saves."""
     starts_from_hub = True
     """Whether `model.pretrained` may name a Hugging Face checkpoint. It may always name a run or an export."""
     cpu_devices = 1
@@ -62,15 +62,15 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
     @abstractmethod
     def read_tokenizer(self, folder: Path) -> TokenizerT: ...
 
-    def write_tokenizer(self, model: Model[TokenizerT], folder: Path) -> None:
-        model.tokenizer.save(folder)
-
     @abstractmethod
     def encode_example(self, model: Model[TokenizerT], question: str, context: str) -> Any:
         """Returns the arrays that the model would be given for a text, so that two tokenizers can be compared."""
 
     def training_paragraphs(self, model: Model[TokenizerT], whole_file: bool = False) -> frozenset[str]:
-        """Returns the hashes of the paragraphs that qajax has trained `model` on. Only readers keep them."""
+        """Returns the hashes of the paragraphs that qajax has trained `model` on. Only readers keep them.
+
+        Where the model has no record and they must be worked out, `whole_file` counts its holdout too, to be safe.
+        """
         return frozenset()
 
     # The starting model. A resumed run passes its saved `tokenizer`, because the tokenizer's source may have changed.
@@ -157,7 +157,7 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
         return False
 
     def with_validation(
-        self, model: Model[TokenizerT], validation: Mapping[str, Any] | None, step: int, run: Path
+        self, model: Model[TokenizerT], validation: Mapping[str, Any] | None, step: int, run: str
     ) -> Model[TokenizerT]:
         """Returns a run's checkpoint with whatever its last validation fitted, such as a threshold."""
         return model

@@ -5,19 +5,15 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from qajax.data.batching.label_limits import answer_lengths, needed_limits
 from qajax.data.batching.windows import cut_windows
-from qajax.data.qa.overlap import unrecorded
 from qajax.data.qa.questions import Question, QuestionSet
-from qajax.data.qa.same_text import text_hash
 from qajax.data.qa.splits import expected_unanswerable_rate, load_splits
 from qajax.data.splits import Splits
 from qajax.data.tokenizers.tokens import ReaderBatch, Tokenizer
 from qajax.errors import QajaxError, first_few
-from qajax.files.reading import local_path
 from qajax.kinds.kind import Kind
 from qajax.metrics.threshold import from_json
 from qajax.model import Model, build_module
@@ -47,23 +43,7 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
         return windows.batch([0], 1, int(windows.lengths()[0]))
 
     def training_paragraphs(self, model: Model[TokenizerT], whole_file: bool = False) -> frozenset[str]:
-        """Returns the hashes of the paragraphs that qajax has trained `model` on.
-
-        A model saved in format 1 has no record of them, so its training file is read and split again. An edit of that
-        file since then would have changed the split, so `whole_file` counts the holdout too, to be safe.
-        """
-        if model.trained_on is not None:
-            return model.trained_on
-        unsplit = {"holdout": None, "train_limit": None} if whole_file else {}
-        data = model.config.data.model_copy(update={"eval": None, **unsplit})
-        try:
-            if data.train.startswith("sample:") or local_path(data.train).is_file():
-                # A holdout in another file took nothing from this one, and need not exist any more.
-                split = data.model_copy(update={"holdout": None}) if isinstance(data.holdout, str) else data
-                return frozenset(map(text_hash, load_splits(split).train.contexts()))
-        except QajaxError as error:
-            log.warning(str(error))
-        return unrecorded()
+        return model.find_trained_on(whole_file) if model.trained_on is None else model.trained_on
 
     def inherit(self, config: Recipe, start: Recipe) -> Recipe:
         """Completes `config` from `start`, the recipe of the run or export that its `model.pretrained` names.
@@ -140,7 +120,7 @@ class ReaderKind(Kind[TokenizerT, QuestionSet]):
         return model.can_answer
 
     def with_validation(
-        self, model: Model[TokenizerT], validation: Mapping[str, Any] | None, step: int, run: Path
+        self, model: Model[TokenizerT], validation: Mapping[str, Any] | None, step: int, run: str
     ) -> Model[TokenizerT]:
         config, abstains = model.config, model.config.reader.abstains
         if validation is None:

@@ -13,8 +13,8 @@ import jax
 
 from qajax.config import covers
 from qajax.errors import QajaxError, first_few
-from qajax.files.reading import PathLike, local_path, read_json
-from qajax.files.writing import check_renames, write_json, write_json_lines
+from qajax.files.reading import PathLike, read_json
+from qajax.files.store import Store, open_store
 from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.recipe import Recipe, load_config
@@ -23,8 +23,9 @@ from qajax.runs.plan import Plan, describe, make_plan
 from qajax.runtime import hosts
 from qajax.runtime.compilation import disable_unshared_cache, enable_compilation_cache
 from qajax.runtime.memory import explaining_exhaustion
-from qajax.storage.folder import locked, write_metadata, write_recipe
-from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST, read_manifest, verify_files
+from qajax.storage.folder import METADATA_FILES, write_metadata, write_recipe
+from qajax.storage.manifests import RUN_MANIFEST, read_manifest, verify_files, write_manifest
+from qajax.tasks.distillation.teacher import TEACHER_OUTPUTS
 from qajax.tasks.reporting import Evaluation
 from qajax.training.devices import default_rows_per_device
 from qajax.training.loop import TrainRecord, fit
@@ -57,7 +58,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
     """
     started = time.monotonic()
     asked = settled = load_config(config)
-    folder = local_path(out)
+    folder = open_store(out)
     enable_compilation_cache()
     if not hosts.is_single_process():
         log.info(elect_leader(folder))
@@ -72,17 +73,17 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
         return _finished(folder)
 
     with ExitStack() as lock, explaining_exhaustion(_memory_remedies(plan)):
-        hosts.by_leader(lambda: lock.enter_context(locked(folder)))
+        hosts.by_leader(lambda: lock.enter_context(folder.lock()))
         hosts.by_leader(lambda: _begin(plan, folder, asked, overwrite))
         log.info(describe(plan.summary))
 
         config = plan.model.config
         training = config.train.model_copy(update={"micro_batch_size": config.micro_batch_size})
         if plan.before_training:
-            plan.before_training(folder)
+            with folder.write(TEACHER_OUTPUTS) as local:
+                plan.before_training(local)
         record = fit(plan.task, plan.model.params, training, config.optimizer, config.seed, folder)
         result = {
-            "format_version": FORMAT_VERSION,
             **_evaluate_best_checkpoint(plan, folder, record),
             **plan.summary,
             "symptoms": record.symptoms,
@@ -91,11 +92,11 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
             "command_seconds": time.monotonic() - started,
             "versions": {"python": platform.python_version(), **_versions()},
         }
-        hosts.by_leader(lambda: write_json(folder / run_folder.RESULT, result))
+        hosts.by_leader(lambda: write_manifest(folder / run_folder.RESULT, result))
     return _finished(folder)
 
 
-def elect_leader(folder: Path) -> str:
+def elect_leader(folder: Store) -> str:
     """Makes the host that holds the run lead it, and returns a line for the log. A restart may renumber the hosts."""
     claims = hosts.elect_leader(hosts.on_all_hosts(lambda: run_folder.progress_in(folder)))
     holders = {name: progress for name, progress in claims if progress}
@@ -106,12 +107,12 @@ def elect_leader(folder: Path) -> str:
         raise QajaxError(
             f"{folder}: holds different runs on several hosts: {first_few(states)}. Move all but one away."
         )
-    return f"{claims[0][0]} leads, and {'holds' if holders else 'starts'} the run in {folder.absolute()}."
+    return f"{claims[0][0]} leads, and {'holds' if holders else 'starts'} the run in {folder.full_name()}."
 
 
-def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: bool) -> Plan:
-    """Returns the plan for a run, after checking it against any run that is already in `folder`. It writes nothing."""
-    if folder:
+def prepare(config: Recipe, out: PathLike | Store | None, init: Model | None, overwrite: bool) -> Plan:
+    """Returns the plan for a run, after checking it against any run that is already in `out`. It writes nothing."""
+    if folder := open_store(out) if out else None:
         run_folder.check_sources_are_elsewhere(folder, config, init)
     resumed = folder if folder and run_folder.can_resume(folder, overwrite) else None
     if resumed:
@@ -122,8 +123,8 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
         plan = make_plan(config, init, open_limits=limits)
     else:
         run_folder.check_same_start(resumed, config, fingerprints)
-        verify_files(resumed, read_manifest(resumed / RUN_MANIFEST))
-        tokenizer = kind_of(config).read_tokenizer(resumed)
+        verify_files(files := resumed.read(*METADATA_FILES), read_manifest(resumed / RUN_MANIFEST))
+        tokenizer = kind_of(config).read_tokenizer(files)
         plan = make_plan(config, init, tokenizer, run_folder.has_checkpoint(resumed), limits)
         run_folder.check_same_start(resumed, config, plan.start_fingerprints)
         run_folder.check_same_data(resumed, plan.summary["data"])
@@ -131,13 +132,13 @@ def prepare(config: Recipe, folder: Path | None, init: Model | None, overwrite: 
     return replace(plan, start_fingerprints=fingerprints | plan.start_fingerprints)
 
 
-def _settled_keys(folder: Path, config: Recipe, init: Model | None, overwrite: bool) -> dict[str, Any]:
+def _settled_keys(folder: Store, config: Recipe, init: Model | None, overwrite: bool) -> dict[str, Any]:
     return run_folder.settled_keys(folder, config, init) if run_folder.can_resume(folder, overwrite) else {}
 
 
-def _begin(plan: Plan, folder: Path, asked: Recipe, overwrite: bool) -> None:
+def _begin(plan: Plan, folder: Store, asked: Recipe, overwrite: bool) -> None:
     """Writes a new run's description into `folder`, or checks a resumed run again and updates its recipe."""
-    check_renames(folder)
+    folder.check_writable(probe=True)
     if overwrite:
         run_folder.clear(folder)
     elif run_folder.can_resume(folder, overwrite):
@@ -166,7 +167,7 @@ def _memory_remedies(plan: Plan) -> str:
     return " ".join([*remedies, f"A lower {length} or a smaller model needs less, in a new run."])
 
 
-def _evaluate_best_checkpoint(plan: Plan, folder: Path, last: TrainRecord) -> dict[str, Any]:
+def _evaluate_best_checkpoint(plan: Plan, folder: Store, last: TrainRecord) -> dict[str, Any]:
     step, data = best_step(folder), plan.summary["data"].get("eval")
     trees, record = restore(folder, step, {"params": plan.model.params})
     holdout, evaluation = record["validation"], Evaluation({}, [])
@@ -174,7 +175,7 @@ def _evaluate_best_checkpoint(plan: Plan, folder: Path, last: TrainRecord) -> di
         log.info(f"Scoring step {step}, the run's result, on {data['source']}.")
         evaluation = plan.task.evaluate(trees["params"], holdout)
     if evaluation.rows:
-        hosts.by_leader(lambda: write_json_lines(folder / run_folder.PREDICTIONS, evaluation.rows))
+        hosts.by_leader(lambda: (folder / run_folder.PREDICTIONS).write_json_lines(evaluation.rows))
     result = {
         "metrics": evaluation.metrics,
         "best_step": step,
@@ -202,6 +203,6 @@ def _versions() -> dict[str, str | None]:
     return versions
 
 
-def _finished(folder: Path) -> Run:
-    result = hosts.by_leader(lambda: read_json(folder / run_folder.RESULT))
-    return Run(folder, result["metrics"], result)
+def _finished(folder: Store) -> Run:
+    result = hosts.by_leader(lambda: read_json((folder / run_folder.RESULT).read()))
+    return Run(folder.address, result["metrics"], result)

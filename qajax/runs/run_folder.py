@@ -1,23 +1,23 @@
 """Decides whether a run may be started, resumed or replaced in a folder."""
 
-from pathlib import Path
 from typing import Any
 
 from qajax.checkpoint import Checkpoints
 from qajax.config import Config, covers, flatten
 from qajax.data.batching.label_limits import LABEL_KEYS
 from qajax.errors import QajaxError, first_few
-from qajax.files.reading import local_path
+from qajax.files.store import Store, open_store
 from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
 from qajax.runs.start import completed_from_start, pretrained_fingerprint
-from qajax.storage.folder import METADATA_FILES, has_manifest, read_recipe, remove
-from qajax.storage.manifests import OLD_DATA_DEFAULTS, RUN_MANIFEST, read_manifest
+from qajax.storage.folder import METADATA_FILES, has_manifest, read_recipe
+from qajax.storage.manifests import RECIPE_FILE, RUN_MANIFEST, read_manifest
+from qajax.storage.migrate import OldDefaults
 from qajax.storage.report_files import remove_report
 from qajax.tasks.distillation.teacher import TEACHER_OUTPUTS
-from qajax.training.metric_log import METRICS_FILE
+from qajax.training.metric_log import METRICS_FILE, TENSORBOARD
 from qajax.training.saving import CHECKPOINTS
 
 RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
@@ -33,42 +33,33 @@ _FREE_ON_RESUME = {
 }
 _WAY_OUT = "Choose another --out, or pass --overwrite to replace that run."
 # The result and the recipe go first, so that a half-cleared folder is neither finished nor resumable.
-_CONTENTS = (
-    RESULT,
-    "config.yaml",
-    CHECKPOINTS,
-    PREDICTIONS,
-    METRICS_FILE,
-    "tensorboard",
-    TEACHER_OUTPUTS,
-    *METADATA_FILES,
-)
+_CONTENTS = (RESULT, RECIPE_FILE, CHECKPOINTS, PREDICTIONS, METRICS_FILE, TENSORBOARD, TEACHER_OUTPUTS, *METADATA_FILES)
 
 
-def can_resume(folder: Path, overwrite: bool) -> bool:
+def can_resume(folder: Store, overwrite: bool) -> bool:
     """Says whether `folder` holds a run to resume. It is an error if it holds anything else that would be lost."""
     if not has_manifest(folder, RUN_MANIFEST, "run") or overwrite:
         return False
-    if (folder / "config.yaml").is_file():
+    if (folder / RECIPE_FILE).is_file():
         return True
     if (folder / CHECKPOINTS).exists() or (folder / RESULT).exists():
         raise QajaxError(f"{folder}: holds a run without its config.yaml, so its recipe is unknown. {_WAY_OUT}")
     return False
 
 
-def progress_in(folder: Path) -> list[int]:
+def progress_in(folder: Store) -> list[int]:
     """Returns the latest saved step of the run in `folder` and whether it is finished, or [] without a run."""
     if not (folder / RUN_MANIFEST).is_file():
         return []
     return [max(Checkpoints(folder / CHECKPOINTS).steps(), default=0), (folder / RESULT).is_file()]
 
 
-def has_checkpoint(folder: Path) -> bool:
+def has_checkpoint(folder: Store) -> bool:
     checkpoints = Checkpoints(folder / CHECKPOINTS)
     return any(not checkpoints.damage(step) for step in reversed(checkpoints.steps()))
 
 
-def completed_recipe(config: Recipe, init: Model | None, resumed: Path | None = None) -> Recipe:
+def completed_recipe(config: Recipe, init: Model | None, resumed: Store | None = None) -> Recipe:
     """Returns `config` with what it takes from its starting model, and from the run that it resumes, if any.
 
     `config` must have that run's `settled_keys` already. It is an error if the run has another recipe.
@@ -83,7 +74,7 @@ def open_limits(config: Recipe) -> list[str]:
     return [key for key in LABEL_KEYS if key not in given and not covers(config.model.unused_keys, key)]
 
 
-def settled_keys(folder: Path, config: Recipe, init: Model | None) -> dict[str, Any]:
+def settled_keys(folder: Store, config: Recipe, init: Model | None) -> dict[str, Any]:
     """Returns the values with which the run in `folder` goes on, for the dotted keys that `config` leaves open.
 
     A key is open if it follows the labels, a branch on the Hub, or a default that the run's release did not have.
@@ -92,7 +83,7 @@ def settled_keys(folder: Path, config: Recipe, init: Model | None) -> dict[str, 
     settled = {
         key: began[key] for key in open_limits(config) if key in manifest.get("open_limits", ()) and key in began
     }
-    settled |= old_defaults(manifest["format_version"], config, init)
+    settled |= old_defaults(manifest["old_defaults"], config, init)
     if (
         "model.revision" in began
         and kind_of(config).starts_from_hub
@@ -103,18 +94,17 @@ def settled_keys(folder: Path, config: Recipe, init: Model | None) -> dict[str, 
     return settled
 
 
-def old_defaults(version: int, config: Recipe, init: Model | None = None) -> dict[str, Any]:
-    """Returns the values that a run of an earlier format had, for the dotted keys that `config` leaves unset."""
-    if version not in OLD_DATA_DEFAULTS:
+def old_defaults(old: OldDefaults | None, config: Recipe, init: Model | None = None) -> dict[str, Any]:
+    """Returns the values that the defaults `old` give to the dotted keys that `config` leaves unset."""
+    if old is None:
         return {}
-    # Neither format took any limit from the labels, and format 1 took none from a starting model either.
-    then = config if version == 1 else completed_from_start(config, init)
-    values = flatten({"data": OLD_DATA_DEFAULTS[version], **then.model_dump(include={"windows", "decoding"})})
+    then = completed_from_start(config, init) if old.follows_start else config
+    values = flatten({"data": old.data, **then.model_dump(include={"windows", "decoding"})})
     fixed = [*flatten(config.model_dump(exclude_unset=True)), *config.model.unused_keys]
     return {key: value for key, value in values.items() if not covers(fixed, key)}
 
 
-def recipe_to_resume(folder: Path, config: Recipe, is_loaded: bool = True) -> Recipe:
+def recipe_to_resume(folder: Store, config: Recipe, is_loaded: bool = True) -> Recipe:
     """Returns `config` with the unanswerable rate that the run in `folder` took from its data.
 
     It is an error if `config` differs from that run's recipe. Unless `is_loaded` says that the model has been loaded,
@@ -150,8 +140,8 @@ def start_fingerprints(config: Recipe, init: Model | None) -> dict[str, Any]:
     }
 
 
-def check_same_start(folder: Path, config: Recipe, fingerprints: dict[str, Any]) -> None:
-    """Checks `fingerprints` against those that the run in `folder` has. An earlier release recorded fewer."""
+def check_same_start(folder: Store, config: Recipe, fingerprints: dict[str, Any]) -> None:
+    """Checks `fingerprints` against those that the run in `folder` has recorded."""
     stored = fingerprints | read_manifest(folder / RUN_MANIFEST)
     if not (key := next((key for key, value in fingerprints.items() if stored[key] != value), None)):
         return
@@ -169,21 +159,21 @@ def check_same_start(folder: Path, config: Recipe, fingerprints: dict[str, Any])
     raise QajaxError(f"{change} since the run in {folder} began. {_WAY_OUT}")
 
 
-def check_sources_are_elsewhere(folder: Path, config: Recipe, init: Model | None) -> None:
+def check_sources_are_elsewhere(folder: Store, config: Recipe, init: Model | None) -> None:
     start = [config.model.pretrained] if config.model.pretrained and not init else []
     for key, names in (("model.pretrained", start), ("distill.teacher", config.distill.teacher)):
-        if any(local_path(name).resolve() == folder.resolve() for name in names):
+        if any(open_store(name).full_name() == folder.full_name() for name in names):
             raise QajaxError(f"{folder}: is also {key}, which a run cannot replace. Choose another --out.")
 
 
-def check_same_data(folder: Path, data: dict[str, Any]) -> None:
+def check_same_data(folder: Store, data: dict[str, Any]) -> None:
     for split, before in read_manifest(folder / RUN_MANIFEST)["data"].items():
         if any(value != data[split][key] for key, value in before.items() if key.endswith("sha256")):
             raise QajaxError(f"{before['source']}: has changed since the run in {folder} began. {_WAY_OUT}")
 
 
-def clear(folder: Path) -> None:
+def clear(folder: Store) -> None:
     """Removes a run's files, and none that the user put beside them."""
     remove_report(folder)
     for name in _CONTENTS:
-        remove(folder / name)
+        (folder / name).delete()

@@ -1,14 +1,15 @@
 """Makes a recipe's starting model from random weights, a Hugging Face checkpoint, or an earlier run or export."""
 
+import fnmatch
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, overload
 
 from qajax.config import without_keys
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError
-from qajax.files.reading import PathLike, local_path
-from qajax.huggingface.hub import fetch, read_tensors
+from qajax.files.reading import PathLike
+from qajax.files.store import Store, open_store
+from qajax.huggingface.hub import read_tensors
 from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.params import fingerprint
@@ -16,6 +17,7 @@ from qajax.recipe import Recipe, with_defaults
 from qajax.storage.folder import read_recipe
 from qajax.storage.loading import Source, open_checkpoint, open_models
 from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections, refuse_ensemble
+from qajax.storage.peek import snapshot_of
 from qajax.storage.saved_models import open_saved
 from qajax.surgery import apply_surgery, recipe_key
 
@@ -59,7 +61,7 @@ def completed_from_start(config: Recipe, init: Model | None = None) -> Recipe:
         return kind_of(config).inherit(config, read_recipe(folder))
     if not config.model.pretrained:
         return config
-    stored = reading_sections(read_export_settings(local_path(config.model.pretrained)))
+    stored = reading_sections(read_export_settings(config.model.pretrained))
     return with_defaults(config, without_keys(stored, config.model.unused_keys))
 
 
@@ -85,7 +87,7 @@ def starting_model(config: Recipe, init: Model | None = None, train: Any = None,
         return kind.from_scratch(config, train, tokenizer)
     if not kind.starts_from_hub:
         raise QajaxError(f"{name}: is not a qajax run or export, which is all that {config.model.type} can start from.")
-    model = open_checkpoint(config, fetch(name, config.revision), tokenizer)
+    model = open_checkpoint(config, snapshot_of(name, config.revision), tokenizer)
     # A checkpoint's threshold belongs to its span head at its own depth.
     return model if model.can_answer else replace(model, threshold=0.0)
 
@@ -93,18 +95,18 @@ def starting_model(config: Recipe, init: Model | None = None, train: Any = None,
 def pretrained_fingerprint(config: Recipe) -> str | None:
     """Returns a hash of the weights in the `model.pretrained` folder. A Hub model needs none: its commit is pinned."""
     name = config.model.pretrained
-    if name is None or not (folder := local_path(name)).is_dir():
+    if name is None:
         return None
-    if is_run_or_export(folder):
+    if is_run_or_export(folder := open_store(name)):
         return fingerprint(open_saved(folder).params)
     # A user's own module may take nothing from the folder but its tokenizer, and then the folder needs no weights.
-    return fingerprint(read_tensors(fetch(name))) if any(folder.glob("model*.safetensors")) else None
+    return fingerprint(read_tensors(snapshot_of(name))) if fnmatch.filter(folder.list(), "model*.safetensors") else None
 
 
-def _saved_start(config: Recipe) -> Path | None:
+def _saved_start(config: Recipe) -> Store | None:
     """Returns the run or export that `model.pretrained` names, if it names one."""
     name = config.model.pretrained
-    if not (name and is_run_or_export(folder := local_path(name))):
+    if not (name and is_run_or_export(folder := open_store(name))):
         return None
     refuse_ensemble(folder)
     return folder

@@ -1,1 +1,1 @@
-"""Opens and writes runs and exports, in every format that has been released."""
+"""Opens and writes runs and exports, in any store."""

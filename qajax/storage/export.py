@@ -1,7 +1,6 @@
 """Writes a model or an ensemble as a self-contained export, for qajax or for transformers."""
 
 import logging
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,17 +17,17 @@ from qajax.data.formats.in_memory import ROWS_PREFIX
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.files.checksums import checksums_of
-from qajax.files.reading import PathLike, local_path
-from qajax.files.writing import write_json
+from qajax.files.reading import PathLike
+from qajax.files.store import Store, open_store
 from qajax.kinds import kind_of
 from qajax.metrics.threshold import to_json
 from qajax.model import Model, build_module
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
 from qajax.storage import transformers_export
-from qajax.storage.folder import METADATA_FILES, has_manifest, locked, write_metadata
+from qajax.storage.folder import METADATA_FILES, has_manifest, write_metadata
 from qajax.storage.loading import Source, load_trained, open_models
-from qajax.storage.manifests import EXPORT_MANIFEST, FORMAT_VERSION, MEMBERS, member_folders
+from qajax.storage.manifests import EXPORT_MANIFEST, MEMBERS, RECIPE_FILE, member_folders, write_manifest
 from qajax.storage.report_files import remove_report
 from qajax.storage.trained_on import keep_at_home
 from qajax.tasks.span_qa.programs import apply_reader
@@ -37,9 +36,9 @@ log = logging.getLogger(__name__)
 
 Format = Literal["orbax", "hf"]
 
-# Each format lists its manifest last, which `check_destination` and `_swap_in` rely on.
+# Each format lists its manifest last, which `check_destination` and `Store.replace` rely on.
 _CONTENTS = {
-    "orbax": ("params", "config.yaml", *METADATA_FILES, EXPORT_MANIFEST),
+    "orbax": ("params", RECIPE_FILE, *METADATA_FILES, EXPORT_MANIFEST),
     "hf": transformers_export.CONTENTS,
 }
 _ENSEMBLE_CONTENTS = (MEMBERS, EXPORT_MANIFEST)
@@ -76,48 +75,42 @@ def export(
     contents = _ENSEMBLE_CONTENTS if isinstance(model, Ensemble) else _CONTENTS[format]
 
     try:
-        with locked(folder), tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as scratch:
+        with folder.lock():
             check_destination(out, overwrite, format)  # Another export may have arrived while the model was loading.
-            staged, replaced = Path(scratch), _replaced(folder, contents, format)
-            if isinstance(model, Ensemble):
-                _write_ensemble(staged, model)
-            else:
-                (transformers_export.write if format == "hf" else _write_orbax)(staged, model)
-            if differing := _difference(model, open_models(staged), format):
-                raise QajaxError(f"{folder}: the export was read back, and its {differing} differ from the model's.")
-            remove_report(folder)
-            _swap_in(staged, folder, replaced, contents)
+            with folder.replace(_replaced(folder, contents, format)) as staged:
+                if isinstance(model, Ensemble):
+                    _write_ensemble(staged, model)
+                else:
+                    (transformers_export.write if format == "hf" else _write_orbax)(staged, model)
+                if what := _difference(model, open_models(staged), format):
+                    raise QajaxError(f"{folder}: the export was read back, and its {what} differ from the model's.")
+                remove_report(folder)
     except (OSError, SafetensorError) as error:
         raise QajaxError(f"{folder}: the export cannot be written: {first_line(error)}") from error
     if format == "hf" and isinstance(model, Model):
         log.info("\n  ".join(["AutoModelForQuestionAnswering leaves out:", *transformers_export.left_out(model)]))
-    return folder
+    return folder.address
 
 
-def check_destination(out: PathLike, overwrite: bool, export_format: Format = "orbax") -> Path:
-    """Returns `out` as a path, after checking that an export in this format may be written there."""
+def check_destination(out: PathLike, overwrite: bool, export_format: Format = "orbax") -> Store:
+    """Returns the store `out`, after checking that an export in this format may be written there."""
     if export_format not in _CONTENTS:
         raise QajaxError(f"The format must be {' or '.join(_CONTENTS)}, not {quoted(export_format)}.")
-    folder = local_path(out)
-    if (
-        has_manifest(
-            folder, _CONTENTS[export_format][-1], "export" if export_format == "orbax" else "export for transformers"
-        )
-        and not overwrite
-    ):
+    folder, kind = open_store(out), "export" if export_format == "orbax" else "export for transformers"
+    if has_manifest(folder, _CONTENTS[export_format][-1], kind) and not overwrite:
         raise QajaxError(f"{folder}: already holds an export. Pass --overwrite to replace it.")
     return folder
 
 
-def _replaced(folder: Path, contents: Sequence[str], export_format: Format) -> Sequence[str]:
-    """Returns the names of an earlier export's files. It is an error if `contents` would replace any of the user's."""
+def _replaced(folder: Store, contents: Sequence[str], export_format: Format) -> Sequence[str]:
+    """Returns an earlier export's names, followed by `contents`. It is an error if one is a file of the user's."""
     earlier = _ENSEMBLE_CONTENTS if export_format == "orbax" and member_folders(folder) else _CONTENTS[export_format]
     for name in contents:
         if name not in earlier and (folder / name).exists():
             raise QajaxError(
                 f"{folder / name}: is no part of the export there, and the new one needs its name. Move it."
             )
-    return earlier
+    return [*(name for name in earlier if name not in contents), *contents]
 
 
 def _calibration_entry(model: Model | Ensemble) -> dict[str, Any]:
@@ -132,15 +125,16 @@ def _write_ensemble(folder: Path, ensemble: Ensemble) -> None:
         (folder / name).mkdir(parents=True)
         _write_orbax(folder / name, member)
     checksums = checksums_of(folder, [f"{name}/{EXPORT_MANIFEST}" for name in names])
-    manifest = {"format_version": FORMAT_VERSION, MEMBERS: len(names), **_calibration_entry(ensemble)}
-    write_json(folder / EXPORT_MANIFEST, manifest | {"sha256": checksums})
+    manifest = {MEMBERS: len(names), **_calibration_entry(ensemble), "sha256": checksums}
+    write_manifest(open_store(folder) / EXPORT_MANIFEST, manifest)
 
 
 def _write_orbax(folder: Path, model: Model) -> None:
     trained_on = kind_of(model.config).training_paragraphs(model, whole_file=True)
     manifest = {"threshold": to_json(model.threshold), **_calibration_entry(model), **keep_at_home(trained_on)}
     save_tree(folder / "params", model.params)
-    write_metadata(folder, replace(model, config=_without_row_hashes(model.config)), EXPORT_MANIFEST, manifest)
+    model = replace(model, config=_without_row_hashes(model.config))
+    write_metadata(open_store(folder), model, EXPORT_MANIFEST, manifest)
 
 
 def _without_row_hashes(config: Recipe) -> Recipe:
@@ -181,22 +175,3 @@ def _member_difference(source: Model, copy: Model, export_format: Format) -> str
 def _span_logits(model: Model, batch: Any) -> np.ndarray:
     module = build_module(load_config(model.config, {"train.precision": "float32"}))
     return np.array(jax.jit(partial(apply_reader, module))(model.params, batch)[:2])
-
-
-def _swap_in(staged: Path, folder: Path, replaced: Sequence[str], contents: Sequence[str]) -> None:
-    """Moves a staged export into `folder` in place of any earlier one, and undoes the moves if one fails.
-
-    The old manifest is moved out first and the new one in last, so that a mix of old and new files never looks like an
-    export.
-    """
-    moves = [(folder / name, staged / f"old-{name}") for name in reversed(replaced) if (folder / name).exists()]
-    moves += [(staged / name, folder / name) for name in contents if (staged / name).exists()]
-    done = []
-    try:
-        for source, target in moves:
-            source.rename(target)
-            done.append((source, target))
-    except BaseException:
-        for source, target in reversed(done):
-            target.rename(source)
-        raise

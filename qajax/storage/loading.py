@@ -8,8 +8,9 @@ from typing import Any
 from qajax.data.qa.overlap import unrecorded
 from qajax.ensemble import Ensemble, as_one
 from qajax.errors import QajaxError, quoted
-from qajax.files.reading import PathLike, local_path
-from qajax.huggingface.hub import Snapshot, Token, fetch
+from qajax.files.reading import PathLike
+from qajax.files.store import open_store
+from qajax.huggingface.hub import Snapshot, Token
 from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.recipe import Recipe, load_config
@@ -21,7 +22,7 @@ from qajax.storage.manifests import (
     read_export_settings,
     verify_files,
 )
-from qajax.storage.peek import checkpoint_recipe, task_of
+from qajax.storage.peek import checkpoint_recipe, snapshot_of, task_of
 from qajax.storage.saved_models import open_ensemble, open_saved, stored_threshold
 from qajax.storage.trained_on import read_trained_on
 
@@ -43,13 +44,13 @@ def open_model(
     `checkpoint` chooses within a run folder. `must_answer` refuses a Hugging Face encoder without a span head.
     `revision` and `token` are passed to the Hub. `tokenizer` takes the place of the model's own.
     """
-    folder = local_path(source)
+    folder = open_store(source)
     if checkpoint != "best" and not (folder / RUN_MANIFEST).is_file():
         raise QajaxError(f"{source}: is not a run folder, so it has no checkpoint {quoted(checkpoint)} to choose.")
     if is_run_or_export(folder):
         model = open_saved(folder, str(checkpoint))
         return replace(model, tokenizer=tokenizer) if tokenizer else model
-    snapshot = fetch(str(source), revision, token=token)
+    snapshot = snapshot_of(str(source), revision, token=token)
     return open_checkpoint(load_config(Recipe(), checkpoint_recipe(snapshot)), snapshot, tokenizer, must_answer)
 
 
@@ -70,7 +71,6 @@ def open_checkpoint(config: Recipe, snapshot: Snapshot, tokenizer: Any = None, m
         model,
         threshold=stored_threshold(settings, snapshot.folder / SETTINGS_FILE),
         can_answer=model.can_answer and bool(settings.get("can_answer", True)),
-        # Without a recipe, a model in format 1 has no training file to read either.
         trained_on=unrecorded() if trained_on is None else trained_on,
     )
 
@@ -86,8 +86,8 @@ def open_models(source: Source, checkpoint: str | int = "best", **options: Any) 
         return _open_list(source, checkpoint, options)
     if not isinstance(source, str | os.PathLike):
         raise QajaxError(f"A model must be a name, a folder, a Model or a list of them, not {quoted(source)}.")
-    if checkpoint == "best" and member_folders(local_path(source)):
-        return open_ensemble(local_path(source))
+    if checkpoint == "best" and member_folders(open_store(source)):
+        return open_ensemble(open_store(source))
     return open_model(source, checkpoint, **options)
 
 
@@ -97,7 +97,7 @@ def load_trained(source: Source, checkpoint: str | int = "best") -> Model | Ense
 
 
 def is_run(source: Source) -> bool:
-    return isinstance(source, str | os.PathLike) and (local_path(source) / RUN_MANIFEST).is_file()
+    return isinstance(source, str | os.PathLike) and (open_store(source) / RUN_MANIFEST).is_file()
 
 
 def _open_list(sources: Sequence[Source], checkpoint: str | int, options: dict[str, Any]) -> Model | Ensemble:

@@ -2,21 +2,18 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from qajax.config import Config, validate, without_keys
+from qajax.config import Config, validate
 from qajax.errors import QajaxError, quoted
 from qajax.files.checksums import verify
-from qajax.files.reading import read_json
+from qajax.files.reading import PathLike, read_json
+from qajax.files.store import Store, open_store
 from qajax.metrics.calibration import Calibration, Level
+from qajax.storage.migrate import lift_manifest, stamped
 
-FORMAT_VERSION = 3
-OLD_DATA_DEFAULTS: dict[int, dict[str, Any]] = {
-    1: {"min_unanswerable": 0.0, "same_text": "exact"},
-    2: {"same_text": "comparable"},
-}
-"""For each earlier format, the values of the `data` keys that reproduce the behaviour of its runs."""
 RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
+RECIPE_FILE = "config.yaml"
 MEMBERS = "members"
 """The folder in an ensemble's export that has an export of each member, and the manifest's key for their number."""
 SETTINGS_FILE = "qajax.json"
@@ -28,11 +25,11 @@ class _Calibrated(Config):
     calibrations: dict[Level, Calibration]
 
 
-def is_run_or_export(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST))
+def is_run_or_export(folder: PathLike | Store) -> bool:
+    return any((open_store(folder) / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST))
 
 
-def member_folders(folder: Path) -> list[Path]:
+def member_folders(folder: Store) -> list[Store]:
     """Returns the members' folders if `folder` is an ensemble's export, and otherwise an empty list."""
     path = folder / EXPORT_MANIFEST
     if (folder / RUN_MANIFEST).is_file() or not path.is_file() or (count := read_manifest(path).get(MEMBERS)) is None:
@@ -42,7 +39,7 @@ def member_folders(folder: Path) -> list[Path]:
     return [folder / MEMBERS / str(number) for number in range(count)]
 
 
-def refuse_ensemble(folder: Path) -> None:
+def refuse_ensemble(folder: Store) -> None:
     if members := member_folders(folder):
         raise QajaxError(
             f"{folder}: is an ensemble of {len(members)} readers, and only a single model can be used here. "
@@ -50,36 +47,28 @@ def refuse_ensemble(folder: Path) -> None:
         )
 
 
-def read_manifest(path: Path) -> dict[str, Any]:
-    manifest = read_json(path)
-    version = manifest.get("format_version") if isinstance(manifest, dict) else None
-    if type(version) is not int:
-        raise QajaxError(f"{path}: has no format_version, so qajax did not write it.")
-    if version > FORMAT_VERSION:
-        raise QajaxError(
-            f"{path}: written in format {version} by a newer qajax; this one reads up to {FORMAT_VERSION}. "
-            "Upgrade qajax."
-        )
-    return manifest
+def read_manifest(file: Store) -> dict[str, Any]:
+    return lift_manifest(read_json(file.read()), str(file))
 
 
-def verify_files(folder: Path, manifest: dict[str, Any]) -> None:
-    """Checks the files that a manifest has checksums for. Format 1 has none."""
-    if manifest["format_version"] > 1:
+def write_manifest(file: Store, manifest: Mapping[str, Any]) -> None:
+    file.write_json(stamped(manifest))
+
+
+def verify_files(folder: Path, manifest: Mapping[str, Any]) -> None:
+    if manifest["has_checksums"]:
         verify(folder, manifest.get("sha256"))
 
 
-def read_calibrations(export: Path) -> dict[Level, Calibration]:
-    path = export / EXPORT_MANIFEST
-    # Format 1 wrote the key `largest_group`, which was always null.
-    dropped = [f"calibrations.{level}.largest_group" for level in get_args(Level)]
-    stored = without_keys({"calibrations": read_manifest(path).get("calibrations", {})}, dropped)
-    return validate(_Calibrated, stored, str(path)).calibrations
+def read_calibrations(export: Store) -> dict[Level, Calibration]:
+    file = export / EXPORT_MANIFEST
+    return validate(_Calibrated, {"calibrations": read_manifest(file).get("calibrations", {})}, str(file)).calibrations
 
 
-def read_export_settings(folder: Path) -> dict[str, Any]:
+def read_export_settings(folder: PathLike | Store) -> dict[str, Any]:
     """Returns the settings that qajax stored in an export for transformers, or {} for any other folder."""
-    return read_manifest(folder / SETTINGS_FILE) if (folder / SETTINGS_FILE).is_file() else {}
+    file = open_store(folder) / SETTINGS_FILE
+    return read_manifest(file) if file.is_file() else {}
 
 
 def reading_sections(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,26 +1,38 @@
 """Reads a saved or pretrained model's task and settings, without loading its weights or importing JAX."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 from qajax.config import read_yaml
 from qajax.errors import QajaxError
-from qajax.files.reading import local_path
+from qajax.files.store import Store, open_store
 from qajax.huggingface.configs import recipe_values
-from qajax.huggingface.hub import Snapshot, fetch
-from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections, refuse_ensemble
+from qajax.huggingface.hub import Snapshot, Token, fetch
+from qajax.storage.manifests import (
+    RECIPE_FILE,
+    is_run_or_export,
+    read_export_settings,
+    reading_sections,
+    refuse_ensemble,
+)
 
 TaskName = Literal["span_qa", "language_model", "sentences"]
 
 
-def peek(source: str) -> tuple[Path, dict[str, Any]]:
+def peek(source: str) -> tuple[Store, dict[str, Any]]:
     """Returns the folder of a saved or pretrained model, and its recipe as values that have not been validated."""
-    if is_run_or_export(folder := local_path(source)):
+    if is_run_or_export(folder := open_store(source)):
         refuse_ensemble(folder)
-        return folder, read_yaml(folder / "config.yaml")
-    snapshot = fetch(source, weights=False)
-    return snapshot.folder, checkpoint_recipe(snapshot)
+        return folder, read_yaml((folder / RECIPE_FILE).read())
+    snapshot = snapshot_of(source, weights=False)
+    return open_store(snapshot.folder), checkpoint_recipe(snapshot)
+
+
+def snapshot_of(name: str, revision: str | None = None, weights: bool = True, token: Token = None) -> Snapshot:
+    """Returns the Hugging Face checkpoint in the store `name`, or else the one of that name on the Hub."""
+    if ((folder := open_store(name)) / "config.json").is_file():
+        return Snapshot(name, folder.read(), None)
+    return fetch(name, revision, weights, token)
 
 
 def checkpoint_recipe(snapshot: Snapshot) -> dict[str, Any]:

@@ -1,18 +1,24 @@
 """Opens the model in a run folder or an Orbax export, or the ensemble in an export."""
 
 import logging
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from qajax.checkpoint import Checkpoints, restore_tree
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, quoted
+from qajax.files.store import Store
 from qajax.kinds import kind_of
 from qajax.metrics.threshold import from_json
 from qajax.model import Model
-from qajax.storage.folder import read_recipe
+from qajax.params import Params
+from qajax.recipe import Recipe
+from qajax.storage.folder import METADATA_FILES, read_recipe
 from qajax.storage.manifests import (
     EXPORT_MANIFEST,
+    MEMBERS,
     RUN_MANIFEST,
     member_folders,
     read_calibrations,
@@ -20,64 +26,65 @@ from qajax.storage.manifests import (
     refuse_ensemble,
     verify_files,
 )
+from qajax.storage.migrate import find_trained_on
 from qajax.storage.trained_on import read_trained_on
 from qajax.training.saving import CHECKPOINTS
 
 log = logging.getLogger(__name__)
 
 
-def open_saved(folder: Path, checkpoint: str = "best") -> Model:
+def open_saved(folder: Store, checkpoint: str = "best") -> Model:
     return _from_run(folder, checkpoint) if (folder / RUN_MANIFEST).is_file() else _from_export(folder)
 
 
-def open_ensemble(folder: Path) -> Ensemble:
+def open_ensemble(folder: Store) -> Ensemble:
     """Opens an ensemble's export. Its manifest has the checksums of the members' manifests, which have the rest."""
     manifest, members = read_manifest(folder / EXPORT_MANIFEST), member_folders(folder)
-    verify_files(folder, manifest)
-    if {*manifest.get("sha256", ())} != {(each / EXPORT_MANIFEST).relative_to(folder).as_posix() for each in members}:
+    verify_files(folder.read(), manifest)
+    if {*manifest.get("sha256", ())} != {f"{MEMBERS}/{number}/{EXPORT_MANIFEST}" for number in range(len(members))}:
         raise QajaxError(f"{folder / EXPORT_MANIFEST}: is damaged: its checksums are not those of its members.")
     return Ensemble(tuple(map(_from_export, members)), read_calibrations(folder))
 
 
-def stored_threshold(manifest: dict[str, Any], path: Path) -> float:
+def stored_threshold(manifest: dict[str, Any], path: Path | Store) -> float:
     threshold = manifest.get("threshold", "missing")
     if threshold is not None and type(threshold) not in (int, float):
         raise QajaxError(f"{path}: threshold must be a number or null, but is {threshold}.")
     return from_json(threshold)
 
 
-def _from_export(folder: Path) -> Model:
+def _from_export(folder: Store) -> Model:
     refuse_ensemble(folder)
     path = folder / EXPORT_MANIFEST
     manifest, config = read_manifest(path), read_recipe(folder)
     threshold, calibrations = stored_threshold(manifest, path), read_calibrations(folder)
-    verify_files(folder, manifest)
-    kind = kind_of(config)
-    params, tokenizer = restore_tree(folder / "params", kind.param_shapes(config)), kind.read_tokenizer(folder)
+    verify_files(files := folder.read(), manifest)
+    params = restore_tree(files / "params", kind_of(config).param_shapes(config))
+    model = _model(config, params, files, read_trained_on(files, manifest))
     can_answer = bool(manifest.get("can_answer", True))
-    return Model(config, params, tokenizer, threshold, calibrations, can_answer, read_trained_on(folder, manifest))
+    return replace(model, threshold=threshold, calibrations=calibrations, can_answer=can_answer)
 
 
-def _from_run(folder: Path, checkpoint: str) -> Model:
-    manifest = read_manifest(folder / RUN_MANIFEST)
-    if not (folder / CHECKPOINTS).is_dir():
-        raise QajaxError(f"{folder}: the run has no checkpoint yet.")
-    verify_files(folder, manifest)
-    config = read_recipe(folder)
-    kind = kind_of(config)
-    checkpoints, like = Checkpoints(folder / CHECKPOINTS), {"params": kind.param_shapes(config)}
+def _from_run(folder: Store, checkpoint: str) -> Model:
+    manifest, checkpoints = read_manifest(folder / RUN_MANIFEST), Checkpoints(folder / CHECKPOINTS)
     step, *spares = _choose_steps(folder, checkpoints, checkpoint)
+    verify_files(files := folder.read(*METADATA_FILES), manifest)
+    config = read_recipe(folder)
     while spares and (damage := checkpoints.damage(step)):
         log.warning(f"The checkpoint of step {step} is damaged, so step {spares[0]}'s is used. {damage}")
         step, *spares = spares
-    trees, record = checkpoints.restore(step, like)
+    kind = kind_of(config)
+    trees, record = checkpoints.restore(step, {"params": kind.param_shapes(config)})
+    model = _model(config, trees["params"], files, read_trained_on(files, manifest, step > 0))
+    return kind.with_validation(model, record["validation"], step, str(folder))
 
-    trained_on = read_trained_on(folder, manifest, step > 0)
-    model = Model(config, trees["params"], kind.read_tokenizer(folder), trained_on=trained_on)
-    return kind.with_validation(model, record["validation"], step, folder)
+
+def _model(config: Recipe, params: Params, files: Path, trained_on: frozenset[str] | None) -> Model:
+    tokenizer, find = kind_of(config).read_tokenizer(files), partial(find_trained_on, config.data)
+    return Model(config, params, tokenizer, trained_on=trained_on, find_trained_on=find)
 
 
-def _choose_steps(folder: Path, checkpoints: Checkpoints, checkpoint: str) -> list[int]:
+def _choose_steps(folder: Store, checkpoints: Checkpoints, checkpoint: str) -> list[int]:
     """Returns the steps to try for `checkpoint`. The first is preferred, and the rest stand in if it is damaged."""
     steps = checkpoints.steps()
     if not steps:

@@ -44,7 +44,7 @@ def keep_at_home(trained_on: Collection[str]) -> dict[str, Any]:
 
 
 def read_trained_on(folder: Path, manifest: Mapping[str, Any], has_trained: bool = True) -> frozenset[str] | None:
-    """Returns the stored hashes, or None in format 1, which has none. A run's own count only if `has_trained`."""
+    """Returns the stored hashes, or None if there is no record. A run's own count only if `has_trained`."""
     if _ENTRY not in manifest:
         return _read(folder, has_trained) if (folder / TRAINED_ON_FILE).is_file() else None
     if (name := manifest[_ENTRY]) is None:

@@ -14,11 +14,11 @@ from qajax.huggingface import writing
 from qajax.kinds import kind_of
 from qajax.metrics.threshold import to_json
 from qajax.model import Model
-from qajax.storage.manifests import FORMAT_VERSION, SETTINGS_FILE
-from qajax.storage.trained_on import TRAINED_ON_FILE, keep_at_home
+from qajax.storage.manifests import SETTINGS_FILE
+from qajax.storage.migrate import RETIRED_FILES, stamped
+from qajax.storage.trained_on import keep_at_home
 
-# Only format 2 has the training record here, and replacing such an export removes it.
-CONTENTS = (*writing.FILES, "README.md", TRAINED_ON_FILE, SETTINGS_FILE)
+CONTENTS = (*writing.FILES, "README.md", *RETIRED_FILES, SETTINGS_FILE)
 
 _CARD = """\
 ---
@@ -85,7 +85,6 @@ def write(folder: Path, model: Model) -> None:
     threshold = 0.0 if config.decoding.answerability_weight and model.threshold < math.inf else model.threshold
     kind.write_for_transformers(model, folder)
     settings = {
-        "format_version": FORMAT_VERSION,
         "threshold": to_json(threshold),
         "windows": config.windows.model_dump(),
         "decoding": config.decoding.model_dump(include={"max_answer_length", "n_best"}),
@@ -93,7 +92,7 @@ def write(folder: Path, model: Model) -> None:
         **keep_at_home(kind.training_paragraphs(model, whole_file=True)),
         "sha256": checksums_of(folder, [writing.FILES[0], TOKENIZER_FILE]),
     }
-    write_json(folder / SETTINGS_FILE, settings)
+    write_json(folder / SETTINGS_FILE, stamped(settings))
 
     metadata = {"library_name": "transformers", "pipeline_tag": "question-answering"}
     # A path on this machine would mean nothing to a colleague, and the Hub would refuse the card.

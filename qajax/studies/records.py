@@ -5,16 +5,18 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any
 
-from qajax.config import read_yaml, validate
+from qajax.config import read_yaml, validate, without_keys
 from qajax.errors import QajaxError
-from qajax.files.reading import PathLike, local_path, read_json, read_text
-from qajax.metrics import names, squad
+from qajax.files.reading import PathLike, read_json, read_text
+from qajax.files.store import Store, open_store
+from qajax.metrics import names
 from qajax.runs.run import Run
 from qajax.runs.run_folder import PREDICTIONS, RESULT
-from qajax.storage.manifests import RUN_MANIFEST, read_manifest
+from qajax.storage.manifests import RECIPE_FILE, RUN_MANIFEST, read_manifest
+from qajax.storage.migrate import LIFTED_KEYS
 from qajax.studies.study import StudyManifest
 from qajax.training.metric_log import METRICS_FILE, read_rows
 
@@ -23,24 +25,24 @@ STUDY_MANIFEST = "study.json"
 JsonObject = dict[str, Any]
 
 _RESULT_KEYS = {"metrics", "holdout", "data", "best_step", "training_seconds", "hardware"}
-_PREDICTION_KEYS = {"id", "title", "question", "golds", "answer", "best_span", "no_answer_score", "f1"}
+_PREDICTION_KEYS = {"id", "title", "question", "golds", "answer", "best_span", "best_span_f1", "no_answer_score", "f1"}
 _EXAMPLE_KEYS = {"id", "texts", "gold", "prediction"}
 
 
-def run_path(study: Path, variant: str, seed: int) -> Path:
+def run_path(study: Store, variant: str, seed: int) -> Store:
     return study / variant / f"seed-{seed}"
 
 
-def error_file(run: Path) -> Path:
-    """Returns the path of a failed run's error message. It is beside the run's folder, which may never be created."""
-    return run.with_name(f"{run.name}.error.txt")
+def error_file(run: Store) -> Store:
+    """Returns the file of a failed run's error message. It is beside the run's folder, which may never be created."""
+    return open_store(f"{run}.error.txt")
 
 
 @dataclass(frozen=True)
 class RunRecord:
     """The result and the metric log of one run, finished or not."""
 
-    folder: Path
+    folder: Store
     result: JsonObject | None
     """The contents of `result.json`, or None until the run has finished."""
     log: list[JsonObject]
@@ -60,11 +62,7 @@ class RunRecord:
         """A finished reader's rows of `predictions.jsonl`. It is empty for other models, or without `data.eval`."""
         if not self.result or not self.result["metrics"] or self.metric != "f1":
             return []
-        rows = self._read_predictions(_PREDICTION_KEYS)
-        for row in rows:
-            if "best_span_f1" not in row:
-                row["best_span_f1"] = squad.score_answer((row["best_span"] or {}).get("text", ""), row["golds"]).f1
-        return rows
+        return self._read_predictions(_PREDICTION_KEYS)
 
     @cached_property
     def marked_rows(self) -> list[JsonObject]:
@@ -81,13 +79,13 @@ class RunRecord:
     @cached_property
     def recipe(self) -> JsonObject:
         """The run's recipe as plain values, since validating it would need a user's own model registered."""
-        path = self.folder / "config.yaml"
-        return read_yaml(path) if path.is_file() else {}
+        path = self.folder / RECIPE_FILE
+        return read_yaml(path.read()) if path.is_file() else {}
 
     def _read_predictions(self, keys: Collection[str]) -> list[JsonObject]:
         assert self.result, "only a finished run has predictions"
         path, rows = self.folder / PREDICTIONS, []
-        for number, line in enumerate(read_text(path).splitlines(), start=1):
+        for number, line in enumerate(read_text(path.read()).splitlines(), start=1):
             try:
                 rows.append(_with_keys(json.loads(line), keys, f"{path}, line {number}"))
             except ValueError:
@@ -98,8 +96,8 @@ class RunRecord:
 
     @property
     def why_unfinished(self) -> str:
-        if error_file(self.folder).is_file():
-            return "failed: " + " ".join(read_text(error_file(self.folder)).partition("\nTraceback")[0].split())
+        if (error := error_file(self.folder)).is_file():
+            return "failed: " + " ".join(read_text(error.read()).partition("\nTraceback")[0].split())
         return f"unfinished, at step {self.log[-1]['step']:,}" if self.log else "not run yet"
 
 
@@ -125,16 +123,15 @@ class Records:
 
 def read_folder(source: PathLike) -> Records:
     """Reads a study's folder, or a run's folder as a study with one variant."""
-    folder = local_path(source)
-    name = folder.resolve().name
+    folder = open_store(source)
+    name = PurePath(folder.full_name()).name
     if (folder / RUN_MANIFEST).is_file():
         return Records(name, {name: _by_seed(name, [folder])})
     if not (folder / STUDY_MANIFEST).is_file():
-        cause = f"holds no {STUDY_MANIFEST} and no {RUN_MANIFEST}" if folder.is_dir() else "no such folder"
+        cause = f"holds no {STUDY_MANIFEST} and no {RUN_MANIFEST}" if folder.exists() else "no such folder"
         raise QajaxError(f"{source}: {cause}, so it is neither a study nor a run.")
     manifest = read_manifest(folder / STUDY_MANIFEST)
-    del manifest["format_version"]
-    outline = validate(StudyManifest, manifest, str(folder / STUDY_MANIFEST))
+    outline = validate(StudyManifest, without_keys(manifest, LIFTED_KEYS), str(folder / STUDY_MANIFEST))
     if not outline.variants:
         raise QajaxError(f"{folder / STUDY_MANIFEST}: lists no variants.")
     runs = {
@@ -149,28 +146,28 @@ def read_named_runs(runs: Mapping[str, Run | PathLike | Sequence[Run | PathLike]
     folders = {}
     for name, given in runs.items():
         listed = [given] if isinstance(given, Run | str | os.PathLike) else given
-        folders[name] = [run.folder if isinstance(run, Run) else local_path(run) for run in listed]
+        folders[name] = [open_store(run.folder if isinstance(run, Run) else run) for run in listed]
     return Records("comparison", {str(name): _by_seed(name, each) for name, each in folders.items()})
 
 
-def _by_seed(variant: str, folders: Sequence[Path]) -> dict[int, RunRecord]:
+def _by_seed(variant: str, folders: Sequence[Store]) -> dict[int, RunRecord]:
     runs: dict[int, RunRecord] = {}
     for folder in folders:
         if not (folder / RUN_MANIFEST).is_file():
             raise QajaxError(f"{folder}: is not a run folder.")
         # The file is read as plain YAML, since validating it as a recipe would need a user's own model registered.
-        seed = _with_keys(read_yaml(folder / "config.yaml"), {"seed"}, str(folder / "config.yaml"))["seed"]
+        seed = _with_keys(read_yaml((folder / RECIPE_FILE).read()), {"seed"}, str(folder / RECIPE_FILE))["seed"]
         if seed in runs:
             raise QajaxError(f"{variant}: {runs[seed].folder} and {folder} both have seed {seed}. Runs pair by seed.")
         runs[seed] = _read_run(folder)
     return runs
 
 
-def _read_run(folder: Path) -> RunRecord:
+def _read_run(folder: Store) -> RunRecord:
     if (folder / RUN_MANIFEST).is_file():
         read_manifest(folder / RUN_MANIFEST)
     path = folder / RESULT
-    result = _with_keys(read_json(path), _RESULT_KEYS, str(path)) if path.is_file() else None
+    result = _with_keys(read_json(path.read()), _RESULT_KEYS, str(path)) if path.is_file() else None
     return RunRecord(folder, result, list(read_rows(folder / METRICS_FILE)))
 
 

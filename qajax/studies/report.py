@@ -9,8 +9,9 @@ import jinja2
 
 from qajax.data.splits import describe_size
 from qajax.errors import QajaxError
-from qajax.files.reading import PathLike, local_path
+from qajax.files.reading import PathLike
 from qajax.files.spreadsheets import as_csv
+from qajax.files.store import Store, open_store
 from qajax.storage.manifests import EXPORT_MANIFEST, read_calibrations
 from qajax.storage.report_files import MARKDOWN, PAGE, SHEET, write_report
 from qajax.studies import breakdown, summary
@@ -32,10 +33,10 @@ def report(
     A calibrated export gets only `report.html`. An earlier report is replaced, but a file that you have edited or
     written only with `overwrite`. `baseline` and `target_f1` are as for `compare`.
     """
-    folder = local_path(source)
+    folder = open_store(source)
     if (folder / EXPORT_MANIFEST).is_file():
         write_report(folder, {PAGE: _calibration_page(folder)}, overwrite)
-        return folder / PAGE
+        return (folder / PAGE).address
 
     records = read_folder(source)
     comparison = compare_records(records, baseline, target_f1)
@@ -65,10 +66,10 @@ def report(
     scores = summary.scores(comparison)
     texts = {MARKDOWN: "\n\n".join(parts) + "\n", SHEET: as_csv([scores.header, *scores.rows]), PAGE: html}
     write_report(folder, texts, overwrite)
-    return folder / PAGE
+    return (folder / PAGE).address
 
 
-def _calibration_page(export: Path) -> str:
+def _calibration_page(export: Store) -> str:
     if not (fitted := read_calibrations(export)):
         raise QajaxError(
             f"{export}: is an export with no calibration, so there is nothing to report. See `qajax calibrate`."
@@ -76,7 +77,7 @@ def _calibration_page(export: Path) -> str:
     reliable: Lines = {f"{level} level": [each.reliability] for level, each in fitted.items()}
     risky: Lines = {f"{level} level": [each.risk_coverage] for level, each in fitted.items()}
     return _template().render(
-        name=export.resolve().name,
+        name=Path(export.full_name()).name,
         outline=StudyManifest(),
         verdicts=[" ".join(each.describe()) for each in fitted.values()],
         plots=confidence_plots(reliable, risky, "On the data that the confidence was fitted to."),

@@ -5,21 +5,20 @@ import logging
 import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
 from qajax.errors import QajaxError, first_few, first_line
-from qajax.files.reading import PathLike, local_path
-from qajax.files.writing import write_json, write_text
+from qajax.files.reading import PathLike
+from qajax.files.store import Store, open_store
 from qajax.kinds import kind_of
 from qajax.recipe import Recipe, load_config
 from qajax.runs import run_folder
 from qajax.runs.run import prepare, train
 from qajax.runs.teacher import teacher_fingerprint, teacher_of
-from qajax.storage.folder import has_manifest, locked
-from qajax.storage.manifests import FORMAT_VERSION, RUN_MANIFEST, read_manifest
+from qajax.storage.folder import has_manifest
+from qajax.storage.manifests import RUN_MANIFEST, read_manifest, write_manifest
 from qajax.storage.report_files import remove_report
 from qajax.studies.comparison import compare
 from qajax.studies.records import STUDY_MANIFEST, error_file, run_path
@@ -32,7 +31,7 @@ log = logging.getLogger(__name__)
 class Job(NamedTuple):
     variant: str
     config: Recipe
-    folder: Path
+    folder: Store
 
     @property
     def label(self) -> str:
@@ -43,7 +42,7 @@ class Job(NamedTuple):
 class Sweep:
     """A checked study that is ready to run. `jobs` has only the runs of this shard."""
 
-    folder: Path
+    folder: Store
     outline: StudyManifest
     jobs: list[Job]
     overwrite: bool
@@ -55,22 +54,21 @@ class Sweep:
         """
         if self.overwrite and (self.folder / STUDY_MANIFEST).is_file():
             self._clear()
-        outline = self.outline.model_dump(mode="json")
-        write_json(self.folder / STUDY_MANIFEST, {"format_version": FORMAT_VERSION, **outline})
+        write_manifest(self.folder / STUDY_MANIFEST, self.outline.model_dump(mode="json"))
         failures: dict[str, Exception] = {}
         for number, job in enumerate(self.jobs, start=1):
             if (job.folder / run_folder.RESULT).is_file():
                 log.info(f"Run {number} of {len(self.jobs)}: {job.label}, is already finished.")
                 continue
             log.info(f"\nRun {number} of {len(self.jobs)}: {job.label}.")
-            error_file(job.folder).unlink(missing_ok=True)
+            error_file(job.folder).delete()
             try:
-                train(job.config, job.folder)
+                train(job.config, job.folder.address)
             except Exception as error:  # Running out of memory, or a fault in a user's module, is a failed run too.
                 is_explained = isinstance(error, QajaxError)
                 cause = str(error) if is_explained else f"{type(error).__name__}: {first_line(error)}"
                 log.warning(f"{job.label} failed: {cause}")
-                write_text(error_file(job.folder), f"{cause}\n" + ("" if is_explained else traceback.format_exc()))
+                error_file(job.folder).write_text(f"{cause}\n" + ("" if is_explained else traceback.format_exc()))
                 traceback.clear_frames(error.__traceback__)  # The frames would keep the run's arrays alive.
                 failures[job.label] = error
             # No run reuses another's compiled functions in memory, and a long study would accumulate them all.
@@ -97,7 +95,7 @@ class Sweep:
         self.check_inputs()  # This comes first, so that a mistyped file name cannot delete a study's runs.
         remove_report(self.folder)
         for job in (job for job in self.jobs if (job.folder / RUN_MANIFEST).is_file()):
-            with locked(job.folder):
+            with job.folder.lock():
                 run_folder.clear(job.folder)
 
 
@@ -110,7 +108,7 @@ def plan_sweep(
     overwrite: bool = False,
 ) -> Sweep:
     """Returns the sweep to run, after checking each recipe against any run already in its folder. Writes nothing."""
-    parsed, folder = read_study(study, seeds), local_path(out)
+    parsed, folder = read_study(study, seeds), open_store(out)
     recipes = variant_recipes(parsed, str(study), overrides or {})
     # The jobs are ordered by seed, so that an interrupted study has complete pairs to compare.
     jobs = [
@@ -131,10 +129,11 @@ def plan_sweep(
             )
     begun = [job.folder for job in jobs if run_folder.can_resume(job.folder, overwrite)]
     # Runs are comparable only with the same defaults, so new ones take those of the release that began the study.
-    version = min((read_manifest(each / RUN_MANIFEST)["format_version"] for each in begun), default=FORMAT_VERSION)
-    jobs = [job._replace(config=load_config(job.config, run_folder.old_defaults(version, job.config))) for job in jobs]
+    old = min(filter(None, (read_manifest(each / RUN_MANIFEST)["old_defaults"] for each in begun)), default=None)
+    jobs = [job._replace(config=load_config(job.config, run_folder.old_defaults(old, job.config))) for job in jobs]
     _check_against_runs([job for job in jobs if job.folder in begun])
-    if strays := {path.parent for path in folder.glob(f"*/*/{RUN_MANIFEST}")} - {job.folder for job in jobs}:
+    inside = {folder / variant / name for variant in folder.list() for name in (folder / variant).list()}
+    if strays := [each for each in inside - {job.folder for job in jobs} if (each / RUN_MANIFEST).is_file()]:
         log.warning(
             f"{folder}: runs outside this study are kept, but not compared: {first_few(sorted(map(str, strays)))}."
         )
@@ -184,4 +183,4 @@ def sweep(
     """
     planned = plan_sweep(study, out, overrides, seeds, shard, overwrite)
     planned.run()
-    return compare(planned.folder)
+    return compare(out)

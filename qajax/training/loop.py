@@ -5,7 +5,6 @@ import math
 import time
 from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
@@ -15,6 +14,8 @@ from pydantic import PositiveFloat, PositiveInt
 
 from qajax.config import Config
 from qajax.errors import DivergedError
+from qajax.files.reading import PathLike
+from qajax.files.store import Store, open_store
 from qajax.params import Params
 from qajax.runtime import hosts
 from qajax.runtime.hardware import Precision
@@ -103,12 +104,13 @@ class TrainRecord:
 
 
 def fit(
-    task: Task, params: Params, config: TrainConfig, optimizer: OptimizerConfig, seed: int, folder: Path
+    task: Task, params: Params, config: TrainConfig, optimizer: OptimizerConfig, seed: int, folder: PathLike | Store
 ) -> TrainRecord:
     """Trains to the last step, starting from the latest checkpoint in `folder` if there is one.
 
     Ctrl-C and SIGTERM take effect only after the current step has finished and been checkpointed.
     """
+    folder = open_store(folder)
     with closing(SharedCheckpoints(folder)) as checkpoints:
         loop = _Loop(task, params, config, optimizer, seed, folder, checkpoints)
         with closing(MetricLog(folder, loop.logged_until(), config.tensorboard)) as metrics, deferring_stops() as stop:
@@ -129,7 +131,7 @@ class _Loop:
         config: TrainConfig,
         optimizer_config: OptimizerConfig,
         seed: int,
-        folder: Path,
+        folder: Store,
         checkpoints: SharedCheckpoints,
     ) -> None:
         self.task, self.config, self.checkpoints = task, config, checkpoints
@@ -255,7 +257,7 @@ class _Loop:
 
     def record_validation(self, validation: Validation, metrics: MetricLog) -> None:
         record = self.record
-        # A run begun in format 1 has checkpoints without example scores, so the best score still decides for it.
+        # If an earlier validation left no example scores to compare with, the best score goes on deciding.
         if validation.example_scores is not None and (record.rivals or not record.validation):
             record.choice, record.rivals = choose_checkpoint(record.rivals, record.step, validation)
         record.validation = {"step": record.step, **validation.figures}

@@ -1,10 +1,10 @@
 """Gives every host the same view of a run's checkpoints. Only the leader reads and writes them."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from qajax.checkpoint import Checkpoints, CheckpointWriter
+from qajax.files.store import Store
 from qajax.runtime import hosts
 
 CHECKPOINTS = "checkpoints"
@@ -13,7 +13,7 @@ Trees = Mapping[str, Any]
 
 
 class SharedCheckpoints:
-    def __init__(self, run_folder: Path) -> None:
+    def __init__(self, run_folder: Store) -> None:
         self._folder = run_folder / CHECKPOINTS
         self._writer = hosts.on_all_hosts(lambda: CheckpointWriter(self._folder) if hosts.is_leader() else None)
 
@@ -34,13 +34,13 @@ class SharedCheckpoints:
             self._writer.wait()
 
 
-def restore(run_folder: Path, step: int, like: Trees) -> tuple[Trees, dict[str, Any]]:
+def restore(run_folder: Store, step: int, like: Trees) -> tuple[Trees, dict[str, Any]]:
     """Returns a checkpoint's trees and record on every host. `like` gives the trees' names and shapes."""
     checkpoints = Checkpoints(run_folder / CHECKPOINTS)
     trees, record = hosts.on_all_hosts(lambda: checkpoints.restore(step, like) if hosts.is_leader() else (like, None))
     return hosts.broadcast_from_leader(trees), hosts.by_leader(lambda: record)
 
 
-def best_step(run_folder: Path) -> int:
+def best_step(run_folder: Store) -> int:
     """Returns the step of the checkpoint that is the run's result, which need not have the highest score."""
     return hosts.by_leader(lambda: Checkpoints(run_folder / CHECKPOINTS).ranked_steps()[0])

@@ -10,9 +10,9 @@ import toy
 
 import qajax
 from qajax import QajaxError
+from qajax.files.store import open_store
 from qajax.params import fingerprint
 from qajax.runs.run import prepare
-from qajax.storage.folder import locked
 from qajax.tasks.span_qa.task import SpanTask
 
 
@@ -82,14 +82,18 @@ def test_another_recipe_is_refused_and_the_difference_named(recipe, copy):
     assert contents(copy) == before
 
 
-def test_overwrite_replaces_the_run_only_once_the_new_one_is_known_to_start(recipe, copy):
+def test_overwrite_waits_until_the_new_run_can_start_and_keeps_only_the_users_files(recipe, copy):
     (copy / "notes.txt").write_text("mine")
     before = contents(copy)
     with pytest.raises(QajaxError, match="no such file"):
         qajax.train(qajax.load_config(recipe, {"data.train": "missing.json"}), copy, overwrite=True)
     assert contents(copy) == before
 
+    qajax.report(copy)
+    (copy / "report.md").write_text("My conclusions.")
+    (copy / ".result.json.7.partial").touch()
     run = qajax.train(qajax.load_config(recipe, {"train.max_steps": 2}), copy, overwrite=True)
+    assert [*copy.glob("*report.*"), *copy.rglob("*.partial")] == [copy / "report.md"]
     assert run.result["best_step"] == 2
     assert [path.name for path in (copy / "checkpoints").iterdir()] == ["2"]
     assert (copy / "notes.txt").read_text() == "mine"
@@ -126,7 +130,7 @@ def test_changed_data_is_refused(recipe, tmp_path):
 
 
 def test_two_trainings_cannot_share_a_folder(recipe, tmp_path):
-    with locked(tmp_path), pytest.raises(QajaxError, match="another process"):
+    with open_store(tmp_path).lock(), pytest.raises(QajaxError, match="another process"):
         qajax.train(recipe, tmp_path)
 
 

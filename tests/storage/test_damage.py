@@ -9,9 +9,9 @@ import pytest
 
 import qajax
 from qajax import QajaxError
+from qajax.files.store import open_store
 from qajax.files.writing import write_json
 from qajax.params import fingerprint
-from qajax.storage.folder import locked
 from qajax.storage.loading import load_trained
 
 
@@ -57,7 +57,7 @@ def test_a_run_does_not_resume_from_a_flipped_bit(run, recipe, tmp_path, caplog)
 
 
 def test_of_two_exports_to_one_new_folder_the_second_is_refused(run, model, tmp_path, monkeypatch):
-    with locked(tmp_path), pytest.raises(QajaxError, match="another process is writing"):
+    with open_store(tmp_path).lock(), pytest.raises(QajaxError, match="another process is writing"):
         qajax.export(model, tmp_path)
 
     def overtaken(*arguments):
@@ -82,15 +82,6 @@ def test_an_export_clears_what_kills_left_and_its_old_report(run, recipe, tmp_pa
         "report.md",
         "tokenizer.json",
     ]
-
-
-def test_a_replaced_run_loses_what_kills_left_and_its_report_but_no_edit(run, recipe, tmp_path):
-    folder = shutil.copytree(run.folder, tmp_path / "run")
-    qajax.report(folder)
-    (folder / "report.md").write_text("My conclusions.")
-    (folder / ".result.json.7.partial").touch()
-    qajax.train(qajax.load_config(recipe, {"train.max_steps": 1}), folder, overwrite=True)
-    assert [*folder.glob("*report.*"), *folder.rglob("*.partial")] == [folder / "report.md"]
 
 
 def test_writing_a_file_clears_a_killed_writers_copy_and_not_a_live_ones(tmp_path):

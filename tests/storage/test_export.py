@@ -48,7 +48,7 @@ def test_an_export_never_replaces_a_run(run):
 def test_a_failed_export_leaves_the_old_one_whole(run, model, exported, monkeypatch, stage):
     names, rename = sorted(exported.iterdir()), Path.rename
 
-    def failing_save(*_):
+    def failing_save(*_, **__):
         raise Exception("No space left on device")  # As TensorStore reports it.
 
     def failing_rename(source, target):
@@ -57,7 +57,7 @@ def test_a_failed_export_leaves_the_old_one_whole(run, model, exported, monkeypa
         return rename(source, target)
 
     if stage == "writing":
-        monkeypatch.setattr(ocp.StandardCheckpointer, "save", failing_save)
+        monkeypatch.setattr(ocp.AsyncCheckpointer, "save", failing_save)
     else:
         monkeypatch.setattr(Path, "rename", failing_rename)
     with pytest.raises(QajaxError, match="No space left"):

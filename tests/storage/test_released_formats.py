@@ -119,6 +119,29 @@ def test_its_training_paragraphs_are_known():
     assert metrics["trained_on_questions"] == trained
 
 
+def test_opening_changes_nothing_and_reads_no_training_file(monkeypatch):
+    def files():
+        return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in Path().rglob("*")}
+
+    before = files()
+    monkeypatch.setattr("qajax.storage.migrate.load_splits", lambda *_: pytest.fail("the training file was read"))
+    for name in ("runs/albert", "unfinished/tuned", "exports/albert", "exports/albert-hf"):
+        qajax.load(name)
+    qajax.compare("study")
+    assert files() == before
+
+
+@only_in(1)
+def test_no_other_module_mentions_a_format_version():
+    package, mention = Path(qajax.__file__).parent, re.compile(r"format_version|\bformats?[\s#-]+\d", re.IGNORECASE)
+    found = {
+        path.relative_to(package).as_posix()
+        for path in package.rglob("*.py")
+        if mention.search(path.read_text("utf-8"))
+    }
+    assert found - {"cli/metric_tables.py"} == {"storage/migrate.py"}
+
+
 @only_in(1)
 def test_no_part_of_its_training_file_is_calibrated_on_since_an_edit_would_redraw_the_holdout():
     model = qajax.load("runs/albert")

@@ -56,8 +56,10 @@ def test_an_override_of_one_models_key_reaches_only_that_model():
 
 
 def test_shards_divide_the_runs_between_them(tmp_path):
-    whole = [job.folder for job in plan_sweep("reinit", tmp_path).jobs]
-    shards = [[job.folder for job in plan_sweep("reinit", tmp_path, shard=(index, 5)).jobs] for index in range(5)]
+    whole = [job.folder.address for job in plan_sweep("reinit", tmp_path).jobs]
+    shards = [
+        [job.folder.address for job in plan_sweep("reinit", tmp_path, shard=(index, 5)).jobs] for index in range(5)
+    ]
     assert sorted(folder for shard in shards for folder in shard) == sorted(set(whole))
     assert sorted(map(len, shards)) == [2, 2, 2, 3, 3]
     assert {job.config.seed for job in plan_sweep("reinit", tmp_path, shard=(1, 3)).jobs} == {1}

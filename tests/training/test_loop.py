@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from qajax.checkpoint import Checkpoints, CheckpointWriter
 from qajax.errors import DivergedError
+from qajax.files.store import open_store
 from qajax.runtime.signals import exiting_on_sigterm
 from qajax.terminal.progress_bars import show_progress
 from qajax.training.loop import TrainConfig, fit
@@ -167,6 +168,19 @@ def test_orbaxs_own_manager_opens_the_checkpoints(unbroken):
     with ocp.CheckpointManager(unbroken / "checkpoints", options=ocp.CheckpointManagerOptions(read_only=True)) as steps:
         found = steps.restore(steps.latest_step(), args=ocp.args.Composite(params=ocp.args.StandardRestore(START)))
     assert found.params["slope"].item() == saved(unbroken)[1][20]
+
+
+def test_a_host_other_than_the_first_writes_checkpoints_that_orbax_opens(tmp_path, monkeypatch):
+    trees = {
+        "params": {"kernel": np.arange(6, dtype="f").reshape(2, 3), "bias": np.zeros(3, "f"), "count": np.int32(7)}
+    }
+    with monkeypatch.context() as patch:
+        patch.setattr(jax, "process_index", lambda: 1)
+        writer = CheckpointWriter(open_store(tmp_path))
+        writer.save(5, trees, {"step": 5}, None, None)
+        writer.finish()
+    np.testing.assert_equal(Checkpoints(tmp_path).restore(5, trees), (trees, {"step": 5}))
+    np.testing.assert_equal(ocp.StandardCheckpointer().restore(tmp_path / "5/params"), trees["params"])
 
 
 def test_tensorboard_shows_each_logged_step_once_after_a_resume(tmp_path):

@@ -6,12 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import qajax
-from qajax.cli.options import (
-    Checkpoint,
-    ModelArgument,
-    Overwrite,
-    With,
-)
+from qajax.cli.options import Checkpoint, ModelArgument, Overwrite, With
 
 log = logging.getLogger(__name__)
 

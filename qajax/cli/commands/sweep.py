@@ -8,11 +8,7 @@ import typer
 
 import qajax
 from qajax.cli import printing
-from qajax.cli.options import (
-    Json,
-    Overrides,
-    Overwrite,
-)
+from qajax.cli.options import Json, Overrides, Overwrite
 from qajax.errors import QajaxError, first_few
 from qajax.terminal.text import columns
 
@@ -56,7 +52,7 @@ def sweep(
     set_cpu_device_count(min(kind_of(job.config).cpu_devices for job in planned.jobs))
     with printing.hint_on_interrupt(overwrite):
         failures = planned.run()
-    comparison = qajax.compare(planned.folder)
+    comparison = qajax.compare(out)
     printing.show(comparison.to_json(), f"\n{comparison}", as_json)
     log.info(f"\nFor plots and errors: qajax report {out}")
     if failures:
@@ -72,10 +68,11 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a page of plots, tables and errors. It is DIR/report.html, beside report.md and report.csv."""
+    from qajax.files.store import open_store
     from qajax.storage.manifests import EXPORT_MANIFEST
 
     page = qajax.report(folder, baseline=baseline, target_f1=target_f1, overwrite=overwrite)
-    if (page.parent / EXPORT_MANIFEST).is_file():
+    if (open_store(folder) / EXPORT_MANIFEST).is_file():
         printing.show({"page": str(page)}, f"Wrote {page}.", as_json)
         return
     comparison = qajax.compare(folder, baseline=baseline, target_f1=target_f1)

@@ -9,13 +9,9 @@ import typer
 import qajax
 from qajax.cli import printing
 from qajax.cli.metric_tables import metrics_table
-from qajax.cli.options import (
-    Json,
-    Overrides,
-    Overwrite,
-)
+from qajax.cli.options import Json, Overrides, Overwrite
 from qajax.errors import QajaxError
-from qajax.files.reading import local_path
+from qajax.files.store import open_store
 from qajax.metrics.names import METRICS
 from qajax.runtime.signals import exiting_on_sigterm
 from qajax.terminal.text import columns, console
@@ -51,14 +47,14 @@ def train(
     config = qajax.load_config(recipe, parse_overrides(overrides or []))
     set_cpu_device_count(kind_of(config).cpu_devices)
     if dry_run or out is None:
-        plan = prepare(config, local_path(out) if out else None, None, overwrite)
+        plan = prepare(config, out, None, overwrite)
         printing.show(plan.summary, describe(plan.summary), as_json)
         return
     if distributed or (coordinator, processes, process_id) != (None, None, None):
         printing.reserve_standard_output()
         with exiting_on_sigterm():  # On exit, this restores our SIGTERM handler. JAX's own only notes the signal.
             hosts.join(coordinator, processes, process_id)
-        elect_leader(local_path(out))
+        elect_leader(open_store(out))
         console.quiet = not hosts.is_leader()
     with printing.hint_on_interrupt(overwrite):
         run = qajax.train(config, out, overwrite=overwrite)
