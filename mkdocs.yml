@@ -20,16 +20,9 @@ theme:
   icon:
     logo: material/format-quote-close
   features:
-    - content.code.copy
     - navigation.footer
-    - navigation.indexes
     - search.highlight
     - toc.follow
-  palette:
-    - media: "(prefers-color-scheme: light)"
-      scheme: default
-    - media: "(prefers-color-scheme: dark)"
-      scheme: slate
 extra_css:
   - assets/manual.css
 
@@ -66,35 +59,57 @@ plugins:
 nav:
   - Home: index.md
   - Ask and extract:
-      - ask/calibration.md
+      - ask/index.md
       - ask/documents.md
+      - ask/calibration.md
       - ask/ensembles.md
   - Train:
-      - train/accelerators.md
-      - train/distillation.md
-      - train/evaluation.md
+      - train/index.md
       - train/finetuning.md
-      - train/gpt.md
-      - train/recurrent.md
       - train/runs.md
+      - train/evaluation.md
+      - train/distillation.md
+      - train/accelerators.md
+      - train/recurrent.md
+      - train/gpt.md
   - Experiment:
-      - experiment/plugins.md
-      - experiment/probing.md
+      - experiment/index.md
       - experiment/studies.md
       - experiment/surgery.md
+      - experiment/collapse.md
+      - experiment/plugins.md
+      - experiment/probing.md
   - Deploy:
+      - deploy/index.md
+      - deploy/serving.md
+      - deploy/library.md
       - deploy/exports.md
       - deploy/pipeline.md
-      - deploy/serving.md
   - Reference:
-      - reference/albert.md
-      - reference/api.md
-      - reference/checkpoints.md
       - reference/commands.md
-      - reference/data.md
-      - reference/formats.md
       - reference/keys.md
-      - reference/recipes.md
+      - reference/api.md
+      - Files:
+          - reference/formats.md
+          - reference/data.md
+          - reference/recipes.md
+          - reference/folders.md
+      - Asking:
+          - reference/answers.md
+          - reference/retrieval.md
+          - reference/confidence.md
+          - reference/combining.md
+          - reference/http.md
+          - reference/pipeline.md
+      - Training:
+          - reference/training.md
+          - reference/losses.md
+          - reference/metrics.md
+          - reference/comparisons.md
+      - Models:
+          - reference/albert.md
+          - reference/checkpoints.md
+          - reference/recurrent.md
   - Results: results.md
   - Changelog: repository/CHANGELOG.md
   - Development:

@@ -123,7 +123,9 @@ def _accepted(schema: dict[str, Any]) -> str:
 
 
 def _as_yaml(value: Any) -> str:
-    return value if value and isinstance(value, str) else json.dumps(value, default=str).replace("e-0", "e-")
+    if isinstance(value, str) and value:
+        return value
+    return re.sub(r"^(\d)e-0", r"\1.0e-", json.dumps(value, default=str))  # YAML reads 3e-05 as text.
 
 
 def _key_list(rows: Iterable[tuple[str, str, str, str | None]]) -> str:
