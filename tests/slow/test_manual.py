@@ -1,34 +1,41 @@
-"""The manual's commands, as typed, in a folder that has toy versions of the files and models that they name."""
+"""The manual's examples, as typed, in a folder that has toy versions of the files and models that they name."""
 
 import csv
+import os
 import re
-import shlex
+import runpy
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 import toy
+from manual import FIRST_PAGES, ROOT, blocks, commands, follow, furnish
 
 import qajax
-from qajax.config import flatten
 from qajax.data.qa.sources import read_questions
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[2]
-# The commands of the other two pages take hours of real data, or several hosts.
+DOCS = ROOT / "docs"
+# A quick test follows the first pages. The commands of the others take hours of real data, or several hosts.
+LEFT_OUT = [*FIRST_PAGES, DOCS / "results.md", DOCS / "train/accelerators.md"]
 PAGES = [
-    page for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")) if page.stem not in ("results", "accelerators")
+    page
+    for page in sorted(DOCS.rglob("*.md"))
+    if page not in LEFT_OUT and any(kind == "python" or commands(kind, text) for _, kind, text in blocks(page))
 ]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-
-
-def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("qajax ")]
+# These pages' Python goes on from names that the reader is taken to have.
+PRELUDES = {
+    "reference/data.md": """
+import datasets, pandas
+reader, frame = qajax.Reader.load(), pandas.read_csv("labels.csv")
+dataset = datasets.Dataset.from_pandas(frame)
+"""
+}
+# What the example must have printed, or written into a file, besides running to its end.
+PRINTED = {"deploy/library.md": "reading 0 {}", "experiment/surgery.md": "seed 1  mean F1  difference"}
+WRITTEN = {"experiment/plugins.md": {"runs/confident/metrics.jsonl": "loss_spread", "runs/lion/result.json": "f1"}}
 
 
 def write_table(path, rows, delimiter=","):
@@ -39,6 +46,7 @@ def write_table(path, rows, delimiter=","):
 @pytest.fixture
 def workspace(tmp_path, monkeypatch, word_recipes, glove_file):
     monkeypatch.chdir(tmp_path)
+    furnish(tmp_path)
     data = word_recipes["docqa"].data
     shutil.copy(data.train, "train.json")
     shutil.copy(glove_file, "glove.6B.50d.txt")
@@ -57,78 +65,47 @@ def workspace(tmp_path, monkeypatch, word_recipes, glove_file):
         toy.write_corpus(Path(folder), 6)
     for name in ("mill.txt", "notes.md"):
         Path(name).write_text("The mill was built in 1841.")
+    Path("letter.rtf").write_text(r"{\rtf1 The mill was built in 1841.}")
     Path("questions.txt").write_text("When was the mill built?\nWho painted it?\n")
     Path("survey.pdf").write_bytes(toy.pdf(["The mill was built in 1841."]))
+    history = "git init -q && git -c user.name=Ada -c user.email=ada@example.org commit -q --allow-empty -m Parse"
+    subprocess.run(history, shell=True, check=True)
+    return tmp_path
 
 
-def toy_overrides(name, checkpoint, run):
-    short = {"train": {"max_steps": 2, "evaluations": 1}, "data.holdout": 0.2}
-    if name == "gpt-pretrain-small":
-        return short | {"model.decoder": toy.DECODER, "bpe.merges": 40}
-    if name.startswith("gpt"):
-        return short
-    short |= {"data": {"train": "train.json", "eval": "dev.json"}}
-    if name.startswith(("bidaf", "docqa")):
-        return short | {"model": {"units": 4, "character_filters": 4}, "data.glove": "glove.6B.50d.txt"}
-    if name.startswith("distill"):
-        short |= {"distill.teacher": run.folder, "model.depth": 1}
-    return short | {
-        "model.pretrained": checkpoint,
-        "windows": {"max_length": 48, "overlap": 8, "max_question_length": 12},
-    }
-
-
-def at_toy_size(command, checkpoint, run):
-    stand_ins = {
-        "albert/albert-base-v2": checkpoint,
-        "model.pretrained=FacebookAI/xlm-roberta-base": f"model.pretrained={checkpoint}",
-        "hf:rajpurkar/squad_v2:validation": "dev.json",
-    }
-    command = [stand_ins.get(word, word) for word in command]
-    if command[0] in ("train", "sweep"):
-        typed = {word.partition("=")[0] for word in command}
-        overrides = flatten(toy_overrides(command[1], checkpoint, run))
-        command += [f"{key}={value}" for key, value in overrides.items() if key not in typed]
-    if command[0] == "ask" and "--model" not in command:
-        command += ["--model", run.folder]
-    return command
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem)
-def test_a_pages_commands_run_in_order(page, workspace, cli, checkpoint, run, word_runs):
-    written = {command[command.index("--out") + 1] for command in commands(page) if "--out" in command}
-    from_other_pages = {word.rpartition("=")[2] for command in commands(page) for word in command} - written
-    for name in from_other_pages & {"runs/albert", "runs/docqa", "runs/shared-norm"}:
-        shutil.copytree((run if name == "runs/albert" else word_runs("docqa")).folder, name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(DOCS).as_posix())
+def test_a_pages_examples_run_in_order(page, workspace, run, word_runs):
+    name, text = page.relative_to(DOCS).as_posix(), "".join(text for _, _, text in blocks(page))
+    from_other_pages = {*re.findall(r"(?:runs|exports)/[\w-]+", text)} - {*re.findall(r"--out (\S+)", text)}
+    for folder in from_other_pages & {"runs/albert", "runs/rate-2e-5", "runs/rate-3e-5"}:
+        shutil.copytree(run.folder, folder)
+    for folder in from_other_pages & {"runs/docqa", "runs/shared-norm"}:
+        shutil.copytree(word_runs("docqa").folder, folder)
     if "exports/albert" in from_other_pages:
         qajax.export(qajax.load(run.folder), "exports/albert")
-    for command in commands(page):
-        outcome = cli(*at_toy_size(command, checkpoint, run))
-        assert outcome.status == 0, f"{shlex.join(command)}\n{outcome.err}"
-    assert [name for name in written if not Path(name).exists()] == []
+    if name in PRELUDES:
+        Path("page.md").write_text(f"```python{PRELUDES[name]}```\n{page.read_text(encoding='utf-8')}", "utf-8")
+        page = workspace / "page.md"
+    # Offline, Hugging Face's client would refuse even the test's own server.
+    printed = follow({page: workspace}, os.environ | {"HF_HUB_OFFLINE": "0" if "InferenceClient" in text else "1"})
+    assert PRINTED.get(name, "") in printed
+    for file, part in WRITTEN.get(name, {}).items():
+        assert part in Path(file).read_text()
 
 
-def test_the_documents_pages_python_runs(workspace, run, monkeypatch, capsys):
-    reader = qajax.Reader.load(run.folder)
-    monkeypatch.setattr(qajax.Reader, "load", lambda: reader)
-    exec("".join(blocks(ROOT / "docs/ask/documents.md", "python")), {})
-    assert len(capsys.readouterr().out.splitlines()) == 2
+def test_the_pages_with_expectations_exist():
+    assert {DOCS / name for name in PRELUDES | PRINTED | WRITTEN} <= {*PAGES}
 
 
-def test_the_ablations_pages_python_runs(recipe, tmp_path, monkeypatch):
-    load_config, short = qajax.load_config, qajax.load_config(recipe, {"train.max_steps": 4})
-    monkeypatch.setattr(qajax, "load_config", lambda _, overrides: load_config(short, overrides), raising=False)
-    monkeypatch.chdir(tmp_path)
-    exec("".join(blocks(ROOT / "docs/experiment/plugins.md", "python")), {})
-    assert "loss_spread" in Path("runs/confident/metrics.jsonl").read_text()
-    assert Path("runs/lion/result.json").is_file()
+def test_the_ablation_script_runs(workspace):
+    assert runpy.run_path(ROOT / "examples/ablation.py")["main"]().variants["reset"].difference.seeds == 3
 
 
-def test_the_pipeline_pages_python_runs(capsys):
-    for block in blocks(ROOT / "docs/deploy/pipeline.md", "python"):
-        exec(block, {})
+def test_the_pipeline_pages_python_prints_what_it_shows_with_the_real_model(capsys):
+    examples = [text for _, kind, text in blocks(DOCS / "deploy/pipeline.md") if kind == "python"]
+    for example in examples:
+        exec(example, {})
     first, second = capsys.readouterr().out.splitlines()
-    first = blocks(ROOT / "docs/deploy/pipeline.md", "python")[0]
-    before, after = re.search(r"^# (.*)", first, re.MULTILINE)[1].split("...")
+    before, after = re.search(r"^# (.*)", examples[0], re.MULTILINE)[1].split("...")
     assert (first[: len(before)], first[-len(after) :]) == (before, after)
     assert second.startswith("Ada Byrne mill ")
