@@ -24,7 +24,7 @@ from qajax.params import Params
 from qajax.runtime.hardware import on_cpu
 from qajax.runtime.target import Target, local_target
 from qajax.tasks.language_model.loss import next_token_loss
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 from qajax.training.devices import default_rows_per_device
 
 # Each pair is the relative error allowed in the logits and in the gradient.

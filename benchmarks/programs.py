@@ -13,8 +13,8 @@ from qajax.models.reader import ReaderConfig
 from qajax.params import Params
 from qajax.tasks.language_model.perplexity import sequence_losses
 from qajax.tasks.language_model.task import summed_token_loss
+from qajax.tasks.span_qa.jax_runner import reader_logits
 from qajax.tasks.span_qa.loss import summed_loss
-from qajax.tasks.span_qa.programs import reader_logits
 from qajax.tasks.span_qa.task import by_example
 from qajax.training.devices import Devices, gathering_pmap
 from qajax.training.optimizer import OptimizerConfig, make_optimizer

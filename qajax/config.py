@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar, get_args
 import pydantic
 import yaml
 
-from qajax.errors import QajaxError, did_you_mean, fault_list, first_line, quoted
+from qajax.errors import QajaxError, did_you_mean, fault_list, first_few, first_line, quoted
 from qajax.files.reading import PathLike, read_text
 
 _LONGEST_YAML, _MOST_VALUES, _DEEPEST = 10**6, 10**5, 20
@@ -155,6 +155,23 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def overridden(section: AnyConfig, overrides: Mapping[str, Any]) -> AnyConfig:
+    """Returns a section of a recipe with new values for some dotted keys. Keys that were never set stay unset."""
+    return validate(type(section), apply_overrides(section.model_dump(exclude_unset=True), overrides), "the recipe")
+
+
+def differences(
+    first: Mapping[str, Any],
+    second: Mapping[str, Any],
+    keys: Iterable[str],
+    form: str = "{} there and {} here",
+    limit: int = 5,
+) -> str:
+    """Returns a phrase for a message that lists the first few `keys` whose values differ, or "" if none does."""
+    pairs = {key: (first.get(key), second.get(key)) for key in keys}
+    return first_few([f"{key} is {form.format(*pair)}" for key, pair in pairs.items() if pair[0] != pair[1]], limit)
 
 
 def covers(keys: Collection[str], dotted_key: str) -> bool:

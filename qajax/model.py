@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import flax.linen as nn
 import jax
@@ -13,7 +13,8 @@ from jaxtyping import PRNGKeyArray
 from qajax.data.qa.overlap import unrecorded
 from qajax.metrics.calibration import Calibration, Level
 from qajax.params import Params, by_path, fingerprint
-from qajax.recipe import Recipe
+from qajax.recipe import ModelConfig, Recipe, with_model
+from qajax.runtime.hardware import Precision
 from qajax.runtime.target import local_target
 
 log = logging.getLogger(__name__)
@@ -78,19 +79,32 @@ def fitted_to(weights: str, calibrations: Mapping[Level, Calibration]) -> dict[L
     return kept
 
 
-def build_module(config: Recipe) -> nn.Module:
+class Start(NamedTuple):
+    """A starting model as a kind makes it: with the recipe's `model` section, completed, and without the rest."""
+
+    section: ModelConfig
+    params: Params
+    tokenizer: Any
+    threshold: float = 0.0
+    can_answer: bool = True
+
+    def of(self, config: Recipe) -> Model:
+        return Model(with_model(config, self.section), self.params, self.tokenizer, self.threshold, {}, self.can_answer)
+
+
+def build_module(config: ModelConfig, precision: Precision = "float32", remat: bool = False) -> nn.Module:
     """Returns the module that qajax itself trains and predicts with on this machine."""
-    return config.model.build(local_target(config.train.precision), config.train.remat)
+    return config.build(local_target(precision), remat)
 
 
-def init_params(config: Recipe, paths: Collection[str], key: PRNGKeyArray) -> dict[str, np.ndarray]:
+def init_params(config: ModelConfig, paths: Collection[str], key: PRNGKeyArray) -> dict[str, np.ndarray]:
     """Returns fresh values for `paths`, from the model's own initializers. Each depends only on `key` and its path."""
     if not paths:
         return {}
 
     @jax.jit  # Under jit, the values that are not asked for are never drawn.
     def draw(key: PRNGKeyArray) -> dict[str, jax.Array]:
-        leaves = by_path(build_module(config).init(key, *config.model.blank_inputs(), train=False)["params"])
+        leaves = by_path(build_module(config).init(key, *config.blank_inputs(), train=False)["params"])
         return {path: leaves[path] for path in paths}
 
     return jax.device_get(draw(key))

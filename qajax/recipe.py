@@ -151,12 +151,8 @@ class Recipe(Config):
     def reader(self) -> ReaderConfig:
         """The `model` section as a reader's. It raises `QajaxError` if the model does not answer questions."""
         if not isinstance(self.model, ReaderConfig):
-            raise self.not_a_reader()
+            raise self.model.not_a_reader()
         return self.model
-
-    def not_a_reader(self, name: str | None = None) -> QajaxError:
-        """Returns the error to raise when a model that is not a reader is asked a question."""
-        return QajaxError(f"{name or self.model.name}: is a {self.model.type} model, which does not answer questions.")
 
     @property
     def gpt(self) -> GPTConfig:
@@ -193,10 +189,8 @@ def unchecked_model(values: Mapping[str, Any]) -> ModelConfig | None:
     return schema.model_construct(**{key: section[key] for key in schema.model_fields if key in section})
 
 
-def with_defaults(config: Recipe, sections: Mapping[str, Mapping[str, Any]]) -> Recipe:
-    """Returns `config` with the values of `sections` for every key that it has left unset."""
-    asked = {name: getattr(config, name).model_dump(exclude_unset=True) for name in sections}
-    return load_config(config, {name: {**section, **asked[name]} for name, section in sections.items()})
+def with_model(config: Recipe, section: ModelConfig) -> Recipe:
+    return load_config(config.model_copy(update={"model": section}))
 
 
 def shipped_recipes() -> dict[str, Path]:

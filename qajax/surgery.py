@@ -15,7 +15,7 @@ from qajax.errors import QajaxError, first_few, quoted
 from qajax.kinds import kind_of
 from qajax.model import Model, init_params
 from qajax.params import by_path, from_paths, select
-from qajax.recipe import SurgeryConfig
+from qajax.recipe import SurgeryConfig, with_model
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def untie(model: Model, steps: int = 1) -> Model:
     calibrations = {
         level: each.model_copy(update={"weights_sha256": None}) for level, each in model.calibrations.items()
     }
-    config = kind_of(model.config).with_blocks(model.config, blocks)
+    config = with_model(model.config, kind_of(model.config).with_blocks(model.config.model, blocks))
     return replace(model, config=config, params=from_paths(leaves), calibrations=calibrations)
 
 
@@ -100,7 +100,7 @@ def apply_surgery(
         chosen = list(filter(_BLOCK.search, chosen))
         last = _blocks(model, surgery.steps)[-surgery.steps :]
         chosen = sorted({_moved(path, block) for path in chosen for block in last} & {*leaves})
-    for path, fresh in init_params(model.config, chosen, key).items():
+    for path, fresh in init_params(model.config.model, chosen, key).items():
         leaves[path] = (1 - surgery.strength) * np.asarray(leaves[path]) + surgery.strength * fresh
     size = sum(leaves[path].size for path in chosen)
     log.info(f"Reset {size:,} parameters at strength {surgery.strength:g}: {first_few(chosen, limit=16)}.")
@@ -110,7 +110,7 @@ def apply_surgery(
 
 def _blocks(model: Model, steps: int) -> tuple[int, ...]:
     """Returns the block number of each encoder step, after checking that the encoder has at least `steps` steps."""
-    name, blocks = model.config.model.name, kind_of(model.config).blocks(model.config)
+    name, blocks = model.config.model.name, kind_of(model.config).blocks(model.config.model)
     if not blocks:
         raise QajaxError(f"{name}: has no transformer encoder, so it has no steps to untie.")
     if type(steps) is not int or not 1 <= steps <= len(blocks):

@@ -12,7 +12,7 @@ from qajax import QajaxError
 from qajax.data.batching.windows import cut_windows
 from qajax.params import by_path, fingerprint
 from qajax.runs.plan import make_plan
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 from qajax.tasks.span_qa.task import SpanTask
 
 LAYER = "encoder/block_0/ffn_output/*"

@@ -8,7 +8,7 @@ from qajax.huggingface.configs import read_config
 from qajax.huggingface.hub import fetch
 from qajax.models.objectives import intensive_reader_loss
 from qajax.params import by_path
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 
 def relative_error(ours, theirs):

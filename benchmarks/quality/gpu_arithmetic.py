@@ -35,7 +35,7 @@ from qajax.runtime.hardware import Precision, compute_dtype
 from qajax.runtime.memory import keep_freed_memory
 from qajax.runtime.target import Target, target_for
 from qajax.tasks.span_qa import scoring
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 _ROWS, _LENGTH = 8, 160
 
@@ -70,7 +70,7 @@ def compare_answers(model: qajax.Model, asked: QuestionSet) -> None:
 
 def gradient_function(model: qajax.Model, platform: str, precision: Precision) -> Any:
     with as_on(platform):
-        module = build_module(qajax.load_config(model.config, {"train.precision": precision}))
+        module = build_module(model.config.model, precision)
 
     def loss(params: Params, batch: Any) -> jax.Array:
         return optax.tree.sum(model.config.reader.objective(apply_reader(module, params, batch), batch))

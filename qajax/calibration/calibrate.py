@@ -241,8 +241,7 @@ def _is_none(source: Any) -> bool:
 
 def _paragraphs_of(source: DataSource) -> frozenset[str]:
     """Returns the hashes of the paragraphs that a saved model was trained on, or that some data has."""
-    path = local_path(source) if isinstance(source, str | os.PathLike) else None
-    if path and (is_run_or_export(path) or read_export_settings(path)):
-        hashes = training_paragraphs(open_models(path, "latest" if is_run(path) else "best"), whole_file=True)
+    if isinstance(source, str | os.PathLike) and (is_run_or_export(source) or read_export_settings(source)):
+        hashes = training_paragraphs(open_models(source, "latest" if is_run(source) else "best"), whole_file=True)
         return frozenset(each for each in hashes if not unrecorded_paragraphs([each]))
     return frozenset(map(text_hash, as_questions(source).contexts()))

@@ -32,7 +32,7 @@ def _gpt_table(metrics: Mapping[str, Any]) -> str:
 
 
 def _interval_note(metric: Metric, interval: Sequence[float] | None) -> str:
-    # A run of format 1 may have stored an interval that has no width, or that leaves the metric's range.
+    # A stored interval may have no width, or leave the metric's range.
     if not interval or math.isclose(*interval, abs_tol=1e-10):
         return "too little data or variation for an interval"
     return f"95% interval {metric.spelled_interval(max(interval[0], metric.lowest), min(interval[1], metric.highest))}"

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from qajax.config import flatten
+from qajax.config import differences, flatten
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, first_few, quoted
 from qajax.files.checksums import checksums_of
@@ -96,10 +96,8 @@ def _other_network(first: Model, other: Model) -> str | None:
     """Returns how two models differ in architecture or tokenizer, or None if they do not."""
     ours, theirs = map(_architecture, (first, other))
     keys = ours | theirs if ours["model.type"] == theirs["model.type"] else ["model.type"]
-    if changes := [
-        f"{key} is {ours.get(key)} and {theirs.get(key)}" for key in keys if ours.get(key) != theirs.get(key)
-    ]:
-        return f"have different architectures: {first_few(changes, limit=3)}"
+    if changes := differences(ours, theirs, keys, "{} and {}", limit=3):
+        return f"have different architectures: {changes}"
     if first.tokenizer is not other.tokenizer and _tokenizer_checksums(first) != _tokenizer_checksums(other):
         return "have different tokenizers"
     return None

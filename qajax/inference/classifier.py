@@ -10,7 +10,6 @@ from qajax.errors import QajaxError, check_counts
 from qajax.files.reading import PathLike
 from qajax.kinds import kind_of
 from qajax.model import Model, build_module
-from qajax.recipe import load_config
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
 from qajax.storage.loading import open_model
@@ -34,7 +33,7 @@ class Classifier:
     """
 
     def __init__(self, model: Model[BytePairTokenizer], *, precision: Precision = "auto") -> None:
-        config = load_config(model.config, {"train.precision": precision})
+        config = model.config
         if config.gpt.task == "language_model":
             raise QajaxError(
                 f"{config.model.name}: is a language model, with no labels to predict. Use `qajax generate`, or "
@@ -43,7 +42,8 @@ class Classifier:
         kind_of(model.config).check_fits(model)
         enable_compilation_cache()
         self.model = model
-        self._predictor = SentencePredictor(build_module(config), config.gpt, config.sentences, model.tokenizer)
+        module = build_module(config.model, precision, config.train.remat)
+        self._predictor = SentencePredictor(module, config.gpt, config.sentences, model.tokenizer)
 
     @property
     def has_confidence(self) -> bool:

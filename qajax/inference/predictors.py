@@ -13,9 +13,9 @@ from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
 from qajax.runtime.target import local_target
 from qajax.tasks.span_qa.distributions import Distributions
+from qajax.tasks.span_qa.jax_runner import compile_runner
 from qajax.tasks.span_qa.prediction import Prediction
 from qajax.tasks.span_qa.predictor import ModelPredictor
-from qajax.tasks.span_qa.programs import make_programs
 from qajax.tasks.span_qa.runner import WindowRunner
 
 # Each member lists at least this many spans, so one that it leaves out had at most 2% of its probability.
@@ -79,7 +79,7 @@ def _in_jax(model: Model, precision: Precision) -> WindowRunner:
     kind_of(config).check_fits(model)
     enable_compilation_cache()
     module = reader.build(target, config.train.remat)
-    runner_for = make_programs(module, reader, target, config.windows.max_length, reader.default_micro_batch_size)
+    runner_for = compile_runner(module, reader, target, config.windows.max_length, reader.default_micro_batch_size)
     return runner_for(reader.for_prediction(model.params, target))
 
 

@@ -1,4 +1,4 @@
-"""Combines the answers of an ensemble's members. `docs/ask/ensembles.md` states the rules.
+"""Combines the answers of an ensemble's members. `docs/reference/combining.md` states the rules.
 
 Everything is a mean of probabilities. A model's logits have an arbitrary offset, which a probability does not, and a
 member with large logits can claim no more than its own share. Sums are exact, so the order of members changes nothing.

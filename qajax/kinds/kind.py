@@ -2,39 +2,51 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import jax
-import numpy as np
 
 from qajax.config import covers
-from qajax.data.splits import Splits
-from qajax.errors import QajaxError, fault_list
+from qajax.data.corpus.sources import CorpusConfig
+from qajax.data.sentences.sources import SentencesConfig
+from qajax.data.splits import DataConfig, Splits
+from qajax.data.tokenizers.bpe import BytePairConfig
+from qajax.errors import QajaxError
 from qajax.huggingface.hub import Snapshot
-from qajax.model import Model, build_module, init_params
+from qajax.model import Model, Start, build_module, init_params
 from qajax.models.model_config import ModelConfig
-from qajax.params import Params, by_path
-from qajax.recipe import Recipe
+from qajax.params import Params
+from qajax.tasks.distillation.config import DistillConfig
 from qajax.tasks.distillation.task import StudentTask
 from qajax.tasks.distillation.teacher import Teacher
 from qajax.tasks.reporting import ReportingTask
 
-
-class _Saveable(Protocol):
-    def save(self, folder: Path) -> None: ...
-
-
-TokenizerT = TypeVar("TokenizerT", bound=_Saveable)
+TokenizerT = TypeVar("TokenizerT")
 DataT = TypeVar("DataT")
 """One split of the data, such as a set of questions or a corpus."""
 
+ConfigT = TypeVar("ConfigT", bound=ModelConfig)
+Keys = Mapping[str, Any]
 
-class Kind(ABC, Generic[TokenizerT, DataT]):
-    """The operations that differ between kinds of model, apart from the network itself. A kind has no state."""
 
-    config_class: type[ModelConfig]
+class DataSections(NamedTuple):
+    """The sections of a recipe that say what a model is trained on, and how a new tokenizer is made from that."""
+
+    data: DataConfig
+    distill: DistillConfig
+    corpus: CorpusConfig
+    sentences: SentencesConfig
+    bpe: BytePairConfig
+
+
+class Kind(ABC, Generic[ConfigT, TokenizerT, DataT]):
+    """The operations that differ between kinds of model, apart from the network itself. A kind has no state.
+
+    It is given a recipe's `model` section as `config`. It never changes a recipe: `runs/resolve.py` does that.
+    """
+
+    config_class: type[ConfigT]
     """The base class of the `model` sections that are of this kind."""
     tokenizer_class: type[TokenizerT]
     tokenizer_files: tuple[str, ...]
@@ -43,6 +55,9 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
     """Whether `model.pretrained` may name a Hugging Face checkpoint. It may always name a run or an export."""
     cpu_devices = 1
     """The number of JAX devices into which the command line divides a CPU for training."""
+
+    def section(self, model: Model[Any]) -> ConfigT:
+        return cast(ConfigT, model.config.model)  # `kind_of` chose this kind by that class.
 
     def takes_key(self, model: ModelConfig, key: str) -> bool:
         """Says whether a dotted key that a study sets for all of its variants applies to a variant with this model."""
@@ -56,8 +71,8 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
     # Data and tokenizer
 
     @abstractmethod
-    def load_data(self, config: Recipe) -> tuple[Recipe, Splits[DataT]]:
-        """Reads the recipe's data. Returns the recipe, completed from the data (such as its labels), and the splits."""
+    def load_data(self, config: ConfigT, sections: DataSections) -> tuple[ConfigT, Splits[DataT]]:
+        """Reads the data. Returns `config`, completed from the data (such as its labels), and the splits."""
 
     @abstractmethod
     def read_tokenizer(self, folder: Path) -> TokenizerT: ...
@@ -75,50 +90,37 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
 
     # The starting model. A resumed run passes its saved `tokenizer`, because the tokenizer's source may have changed.
 
-    def from_scratch(self, config: Recipe, train: DataT | None, tokenizer: TokenizerT | None) -> Model[TokenizerT]:
-        """Returns a model with random weights. `train` is the training data, if the caller has read it already."""
-        raise QajaxError(f"{config.model.name}: needs model.pretrained to start from.")
+    def from_scratch(
+        self, config: ConfigT, seed: int, sections: DataSections, train: DataT, tokenizer: TokenizerT | None
+    ) -> Start:
+        """Returns a model with random weights, and with a tokenizer that is made from the data `train`."""
+        raise NotImplementedError  # It is called only for a kind whose `model.pretrained` may be unset.
 
-    def from_checkpoint(self, config: Recipe, snapshot: Snapshot, tokenizer: TokenizerT | None) -> Model[TokenizerT]:
+    def from_checkpoint(self, config: ConfigT, seed: int, snapshot: Snapshot, tokenizer: TokenizerT | None) -> Start:
         """Returns a model with a Hugging Face checkpoint's weights, and random ones where the checkpoint has none."""
         raise NotImplementedError  # It is called only for a kind that `starts_from_hub`.
+
+    def from_model(self, config: ConfigT, seed: int, given: Model[Any]) -> Start:
+        """Returns `given` as `config` describes it, adding what the new task needs and dropping what it invalidates."""
+        return Start(config, given.params, given.tokenizer, given.threshold, given.can_answer)
 
     def checkpoint_threshold(self, model: Model[TokenizerT], snapshot: Snapshot) -> float:
         """Returns the no-answer threshold for the model of a checkpoint that qajax did not export."""
         return model.threshold
 
-    def inherit(self, config: Recipe, start: Recipe) -> Recipe:
-        """Completes `config` from the recipe of the run or export that its `model.pretrained` names."""
-        return config
-
     @abstractmethod
-    def with_model_of(self, given: Recipe, config: Recipe) -> Recipe:
-        """Returns `config` with the model architecture of the recipe `given`, keeping its own training settings."""
+    def continued(self, asked: ModelConfig, given: ConfigT) -> ModelConfig:
+        """Returns the section that has the architecture of `given`, and the training settings of `asked`."""
 
-    def adopt(self, given: Model[Any], config: Recipe) -> Model[TokenizerT]:
-        """Returns `given` as the starting model for a run of `config`, after checking its parameters' shapes."""
-        model = self._adapt(given, config)
-        self.check_fits(model)
-        found = {path: leaf.shape for path, leaf in by_path(model.params).items()}
-        wanted = {path: leaf.shape for path, leaf in by_path(self.param_shapes(model.config)).items()}
-        faults = [
-            f"{path} is {found.get(path, 'missing')}, where the module has {wanted.get(path, 'no such parameter')}."
-            for path in sorted(found | wanted)
-            if found.get(path) != wanted.get(path)
-        ]
-        if faults:
-            raise QajaxError(fault_list("init", faults))
-        return replace(model, params=jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), model.params))
-
-    @abstractmethod
-    def _adapt(self, given: Model[Any], config: Recipe) -> Model[TokenizerT]:
-        """Returns `given` with the recipe `config`, adding what the new task needs and dropping what it invalidates."""
+    def inherited(self, asked: ConfigT, saved: ModelConfig) -> ModelConfig:
+        """Completes `asked` from the section of the run or export that its `pretrained` names."""
+        return asked
 
     # Parameters
 
-    def param_shapes(self, config: Recipe) -> Params:
+    def param_shapes(self, config: ConfigT) -> Params:
         """Returns the shape and dtype of every parameter, without allocating any."""
-        module, inputs = build_module(config), config.model.blank_inputs()
+        module, inputs = build_module(config), config.blank_inputs()
         return jax.eval_shape(lambda: module.init(jax.random.key(0), *inputs, train=False))["params"]
 
     def check_fits(self, model: Model[Any]) -> None:
@@ -130,19 +132,19 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
     @abstractmethod
     def _check_tables(self, model: Model[TokenizerT]) -> None: ...
 
-    def blocks(self, config: Recipe) -> tuple[int, ...]:
+    def blocks(self, config: ConfigT) -> tuple[int, ...]:
         """Returns the number of the transformer block that runs at each depth. It is empty if there are no blocks."""
         return ()
 
-    def with_blocks(self, config: Recipe, blocks: Iterable[int]) -> Recipe:
+    def with_blocks(self, config: ConfigT, blocks: Iterable[int]) -> ConfigT:
         """Returns `config` with `blocks` as the block number at each depth."""
         raise NotImplementedError  # It is called only for a kind whose blocks can be shared.
 
     # Training and use
 
-    def fit_limits(self, model: Model[TokenizerT], splits: Splits[DataT], keys: Collection[str]) -> Model[TokenizerT]:
-        """Returns `model` with those limits among the recipe's dotted `keys` raised that its labels exceed."""
-        return model
+    def keys_from_labels(self, model: Model[TokenizerT], splits: Splits[DataT], limits: Collection[str]) -> Keys:
+        """Returns the keys that follow the labels. Of the limits on their lengths, only `limits` may be raised."""
+        return {}
 
     @abstractmethod
     def make_task(self, model: Model[TokenizerT], splits: Splits[DataT]) -> ReportingTask:
@@ -150,21 +152,19 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
 
     def make_student_task(self, model: Model[TokenizerT], splits: Splits[DataT], teacher: Teacher) -> StudentTask:
         """Returns the task in which `model` also learns from `teacher`. It is an error if the model is not a reader."""
-        raise model.config.not_a_reader()
+        raise model.config.model.not_a_reader()
 
     def scores_start(self, model: Model[TokenizerT]) -> bool:
         """Says whether a run also scores its starting model, to compare the result with it."""
         return False
 
-    def with_validation(
-        self, model: Model[TokenizerT], validation: Mapping[str, Any] | None, step: int, run: str
-    ) -> Model[TokenizerT]:
-        """Returns a run's checkpoint with whatever its last validation fitted, such as a threshold."""
-        return model
+    def fitted(self, config: ConfigT, validation: Keys | None, step: int, run: str) -> tuple[float, Keys]:
+        """Returns the threshold, and any keys of the recipe, that a run's last validation fitted for a checkpoint."""
+        return 0.0, {}
 
     # Exports for transformers
 
-    def why_transformers_cannot_load(self, config: Recipe) -> str | None:
+    def why_transformers_cannot_load(self, config: ConfigT) -> str | None:
         """Returns the reason why `AutoModelForQuestionAnswering` cannot hold the model, or None if it can."""
         return "has no class in transformers"
 
@@ -172,10 +172,11 @@ class Kind(ABC, Generic[TokenizerT, DataT]):
         raise NotImplementedError  # It is called only if `why_transformers_cannot_load` returns None.
 
 
-def with_random_rest(weights: Mapping[str, Any], paths: Iterable[str], config: Recipe) -> dict[str, Any]:
+def with_random_rest(
+    weights: Mapping[str, Any], paths: Iterable[str], config: ModelConfig, seed: int
+) -> dict[str, Any]:
     """Returns `weights`, by path, with freshly initialized values for those of `paths` that it lacks."""
-    missing = [path for path in paths if path not in weights]
-    return {**weights, **init_params(config, missing, jax.random.key(config.seed))}
+    return {**weights, **init_params(config, [path for path in paths if path not in weights], jax.random.key(seed))}
 
 
 def check_table_sizes(name: str, lengths: Mapping[str, int | None], positions: int, tokens: int, rows: int) -> None:

@@ -6,16 +6,16 @@ from qajax.errors import QajaxError
 from qajax.kinds.transformer_reader import TransformerReaderKind
 from qajax.model import build_module
 from qajax.models.own_module import OwnModuleConfig
+from qajax.models.transformer_reader import TransformerReaderConfig
 from qajax.params import Params
-from qajax.recipe import Recipe
 
 
 class OwnModuleKind(TransformerReaderKind):
     config_class = OwnModuleConfig
 
-    def param_shapes(self, config: Recipe) -> Params:
+    def param_shapes(self, config: TransformerReaderConfig) -> Params:
         """Returns the parameters' shapes, after checking the module against the manual's contract for it."""
-        name, module, inputs = config.model.name, build_module(config), config.model.blank_inputs()
+        name, module, inputs = config.name, build_module(config), config.blank_inputs()
         output, variables = jax.eval_shape(lambda: module.init_with_output(jax.random.key(0), *inputs, train=False))
         found = jax.tree.map(lambda leaf: leaf.shape, output)
         batch, length = inputs[0].shape
@@ -31,8 +31,8 @@ class OwnModuleKind(TransformerReaderKind):
             )
         return variables["params"]
 
-    def _shallow(self, config: Recipe) -> Recipe:
+    def _shallow(self, config: TransformerReaderConfig) -> TransformerReaderConfig:
         return config  # The module's own parameters may depend on its encoder's depth.
 
-    def why_transformers_cannot_load(self, config: Recipe) -> str | None:
+    def why_transformers_cannot_load(self, config: TransformerReaderConfig) -> str | None:
         return "has no class in transformers"

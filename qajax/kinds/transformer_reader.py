@@ -3,10 +3,10 @@
 import logging
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
+from qajax.config import overridden
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.splits import Splits
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer, read_subwords
@@ -18,17 +18,16 @@ from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.huggingface.writing import write_checkpoint
 from qajax.kinds.kind import check_table_sizes, with_random_rest
 from qajax.kinds.reader import ReaderKind
-from qajax.model import Model, build_module
+from qajax.model import Model, Start, build_module
 from qajax.models.transformer_reader import TransformerReaderConfig
 from qajax.params import Params, by_path, from_paths
-from qajax.recipe import Recipe, load_config
 from qajax.tasks.span_qa.abstention_probe import declines_unrelated_questions
 from qajax.tasks.span_qa.task import SpanTask
 
 log = logging.getLogger(__name__)
 
 
-class TransformerReaderKind(ReaderKind[SubwordTokenizer]):
+class TransformerReaderKind(ReaderKind[TransformerReaderConfig, SubwordTokenizer]):
     config_class = TransformerReaderConfig
     tokenizer_class = SubwordTokenizer
     tokenizer_files = (TOKENIZER_FILE,)
@@ -37,38 +36,35 @@ class TransformerReaderKind(ReaderKind[SubwordTokenizer]):
         return read_subwords(folder)
 
     def from_checkpoint(
-        self, config: Recipe, snapshot: Snapshot, tokenizer: SubwordTokenizer | None
-    ) -> Model[SubwordTokenizer]:
-        reader = _reader(config)
-        encoder = reader.encoder or read_encoder_config(snapshot)
-        config = load_config(config, {"model.revision": snapshot.revision, "model.encoder": encoder.model_dump()})
-        config, depth = self._at_its_depth(config), reader.requested_encoder_depth
+        self, config: TransformerReaderConfig, seed: int, snapshot: Snapshot, tokenizer: SubwordTokenizer | None
+    ) -> Start:
+        encoder, depth = config.encoder or read_encoder_config(snapshot), config.requested_encoder_depth
+        config = self._at_its_depth(
+            overridden(config, {"revision": snapshot.revision, "encoder": encoder.model_dump()})
+        )
         shapes = by_path(self.param_shapes(config))
-        weights = read_encoder_weights(snapshot, _reader(config).sizes, shapes, depth) if reader.has_encoder else {}
+        weights = read_encoder_weights(snapshot, config.sizes, shapes, depth) if config.has_encoder else {}
         is_whole = depth is None or depth == len(read_encoder_config(snapshot).blocks)
-        model = Model(
+        return Start(
             config,
-            from_paths(with_random_rest(weights, shapes, self._shallow(config))),
+            from_paths(with_random_rest(weights, shapes, self._shallow(config), seed)),
             tokenizer or read_tokenizer(snapshot.folder, snapshot.name),
             can_answer=is_whole and any(path.startswith("heads/span/") for path in weights),
         )
-        self.check_fits(model)
-        return model
 
     def checkpoint_threshold(self, model: Model[SubwordTokenizer], snapshot: Snapshot) -> float:
         if not model.can_answer:
             return 0.0
         # A folder often has no card, and neither has a model that transformers put in the Hub's cache.
         if (abstains := learned_to_abstain(snapshot)) is None:
-            module = build_module(load_config(model.config, {"train.precision": "float32"}))
+            module = build_module(model.config.model)
             abstains = declines_unrelated_questions(module, model.params, model.tokenizer, model.config.windows)
         return 0.0 if abstains else math.inf
 
-    def _adapt(self, given: Model[Any], config: Recipe) -> Model[SubwordTokenizer]:
-        model = super()._adapt(given, self._at_its_depth(config))
-        if self.blocks(model.config) == self.blocks(config):
-            return model
-        shapes, leaves = by_path(self.param_shapes(model.config)), by_path(model.params)
+    def from_model(self, config: TransformerReaderConfig, seed: int, given: Model[Any]) -> Start:
+        if self.blocks(cut := self._at_its_depth(config)) == self.blocks(config):
+            return super().from_model(cut, seed, given)
+        shapes, leaves = by_path(self.param_shapes(cut)), by_path(given.params)
         leaves = {path: leaf for path, leaf in leaves.items() if path in shapes or "encoder/block_" not in path}
         # A user's module may have parameters whose number or shape follows the depth, such as one for each layer.
         before = by_path(self.param_shapes(config))
@@ -78,62 +74,56 @@ class TransformerReaderKind(ReaderKind[SubwordTokenizer]):
             if "encoder/block_" not in path and _shape(before, path) != _shape(shapes, path)
         }
         if redrawn := sorted(changed & {*shapes}):
-            log.warning(f"At model.depth={len(self.blocks(model.config))}, these start anew: {first_few(redrawn)}.")
-        leaves = with_random_rest({path: leaves[path] for path in leaves.keys() - changed}, redrawn, model.config)
+            log.warning(f"At model.depth={len(self.blocks(cut))}, these start anew: {first_few(redrawn)}.")
+        leaves = with_random_rest({path: leaves[path] for path in leaves.keys() - changed}, redrawn, cut, seed)
         # The heads were trained on another layer's states, so they are only a start for training.
-        return replace(model, params=from_paths(dict(sorted(leaves.items()))), threshold=0.0, can_answer=False)
+        return Start(cut, from_paths(dict(sorted(leaves.items()))), given.tokenizer, can_answer=False)
 
-    def _at_its_depth(self, config: Recipe) -> Recipe:
+    def _at_its_depth(self, config: TransformerReaderConfig) -> TransformerReaderConfig:
         """Returns `config` with as many layers in `model.encoder` as `model.depth` asks for."""
-        reader = _reader(config)
-        if reader.requested_encoder_depth is None:
-            return config
-        return self.with_blocks(config, reader.sizes.blocks_at_depth(reader.requested_encoder_depth, reader.name))
+        depth = config.requested_encoder_depth
+        return config if depth is None else self.with_blocks(config, config.sizes.blocks_at_depth(depth, config.name))
 
-    def param_shapes(self, config: Recipe) -> Params:
+    def param_shapes(self, config: TransformerReaderConfig) -> Params:
         traced = by_path(super().param_shapes(self._shallow(config)))
-        typical = _reader(config).sizes.first_typical_block
+        typical = config.sizes.first_typical_block
         shapes = {path: shape for path, shape in traced.items() if "/block_" not in path}
         for number in sorted(set(self.blocks(config))):
             like = f"/block_{min(number, typical)}/"
             shapes |= {path.replace(like, f"/block_{number}/"): traced[path] for path in traced if like in path}
         return from_paths(shapes)
 
-    def _shallow(self, config: Recipe) -> Recipe:
-        """Returns a recipe that is much quicker to trace, since it has only one block of each shape."""
-        return self.with_blocks(config, range(_reader(config).sizes.first_typical_block + 1))
+    def _shallow(self, config: TransformerReaderConfig) -> TransformerReaderConfig:
+        """Returns a section that is much quicker to trace, since it has only one block of each shape."""
+        return self.with_blocks(config, range(config.sizes.first_typical_block + 1))
 
     def _check_tables(self, model: Model[SubwordTokenizer]) -> None:
-        name, encoder, tokenizer = model.config.model.name, _reader(model.config).sizes, model.tokenizer
+        name, encoder, tokenizer = model.config.model.name, self.section(model).sizes, model.tokenizer
         lengths = {"windows.max_length": model.config.windows.max_length}
         check_table_sizes(name, lengths, encoder.longest_input, tokenizer.vocab_size, encoder.vocab_size)
         if 0 < encoder.segment_types <= tokenizer.layout.context_segment:
             raise QajaxError(f"{name}: the tokenizer marks two segments, but the model has an embedding for one.")
 
-    def blocks(self, config: Recipe) -> tuple[int, ...]:
-        return _reader(config).sizes.blocks if _reader(config).has_encoder else ()
+    def blocks(self, config: TransformerReaderConfig) -> tuple[int, ...]:
+        return config.sizes.blocks if config.has_encoder else ()
 
-    def with_blocks(self, config: Recipe, blocks: Iterable[int]) -> Recipe:
-        return load_config(config, {"model.encoder.blocks": list(blocks)})
+    def with_blocks(self, config: TransformerReaderConfig, blocks: Iterable[int]) -> TransformerReaderConfig:
+        return overridden(config, {"encoder.blocks": list(blocks)})
 
     def make_task(self, model: Model[SubwordTokenizer], splits: Splits[QuestionSet]) -> SpanTask:
         decoding = model.config.decoding
-        if _reader(model.config).has_sketchy_reader and not decoding.answerability_weight and not decoding.fit_weight:
+        if self.section(model).has_sketchy_reader and not decoding.answerability_weight and not decoding.fit_weight:
             log.warning("The sketchy reader will be trained but never heard. Set decoding.fit_weight=true.")
         return super().make_task(model, splits)
 
-    def why_transformers_cannot_load(self, config: Recipe) -> str | None:
-        if _reader(config).has_sketchy_reader:
+    def why_transformers_cannot_load(self, config: TransformerReaderConfig) -> str | None:
+        if config.has_sketchy_reader:
             return "has two encoders, and AutoModelForQuestionAnswering holds one"
         return None
 
     def write_for_transformers(self, model: Model[SubwordTokenizer], folder: Path) -> None:
-        write_checkpoint(folder, _reader(model.config).sizes, model.params, model.tokenizer)
+        write_checkpoint(folder, self.section(model).sizes, model.params, model.tokenizer)
 
 
 def _shape(leaves: Params, path: str) -> tuple[int, ...] | None:
     return leaves[path].shape if path in leaves else None
-
-
-def _reader(config: Recipe) -> TransformerReaderConfig:
-    return cast(TransformerReaderConfig, config.model)  # `kind_of` chose this kind by that class.

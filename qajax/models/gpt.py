@@ -117,7 +117,6 @@ class GPTConfig(ModelConfig):
 
     @property
     def needs_data(self) -> bool:
-        """Whether the head's labels or target scale must still be filled in from the training data."""
         if self.regression:
             return self.target_scale is None
         return self.labels is None and self.task not in ("language_model", "multiple_choice")

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import flax.linen as nn
 
 from qajax.config import Config
+from qajax.errors import QajaxError
 from qajax.params import Params
 from qajax.runtime.target import Target
 
@@ -30,6 +31,15 @@ class ModelConfig(Config):
     def unused_keys(self) -> tuple[str, ...]:
         """The sections and dotted keys of a recipe that have no effect on this model. A recipe refuses them."""
         raise NotImplementedError
+
+    @property
+    def needs_data(self) -> bool:
+        """Whether some key must still be filled in from the training data, even if the model is pretrained."""
+        return False
+
+    def not_a_reader(self, name: str | None = None) -> QajaxError:
+        """Returns the error to raise when a model that is not a reader is asked a question."""
+        return QajaxError(f"{name or self.name}: is a {self.type} model, which does not answer questions.")
 
     def build(self, target: Target, remat: bool) -> nn.Module:
         """Returns the model's Flax module, which is called with a batch's inputs and a `train` flag."""

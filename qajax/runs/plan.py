@@ -1,9 +1,8 @@
 """Loads and checks everything that a run needs, before anything is written to its folder."""
 
 import logging
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -13,15 +12,14 @@ from qajax import params
 from qajax.config import flatten
 from qajax.data.splits import describe_size
 from qajax.errors import quoted
+from qajax.files.store import Store
 from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.recipe import Recipe
-from qajax.runs.start import completed_from_start, starting_model
-from qajax.runs.teacher import teacher_fingerprint, teacher_of
+from qajax.runs.resolve import resolve
 from qajax.runtime.hardware import compute_dtype, describe_hardware
 from qajax.runtime.memory import without_cycle_collection
 from qajax.runtime.nvidia import why_gpu_is_unused
-from qajax.surgery import apply_surgery, recipe_key
 from qajax.tasks.reporting import ReportingTask
 from qajax.terminal.text import columns
 from qajax.training.metric_log import require_tensorboard
@@ -47,8 +45,8 @@ class Plan:
     model: Model
     task: ReportingTask
     summary: dict[str, Any]
-    start_fingerprints: dict[str, Any] = field(default_factory=dict)
-    before_training: Callable[[Path], None] | None = None
+    start_fingerprints: dict[str, Any]
+    before_training: Callable[[Store], None] | None
     """Does the work that needs the run's folder and must precede the first step, such as a teacher's reading."""
 
     def host_invariants(self) -> dict[str, Any]:
@@ -63,33 +61,16 @@ class Plan:
 
 
 @without_cycle_collection()
-def make_plan(
-    config: Recipe,
-    init: Model | None = None,
-    tokenizer: Any = None,
-    has_checkpoint: bool = False,
-    open_limits: Collection[str] = (),
-) -> Plan:
-    """Loads the data and the starting model. A resumed run passes its own `tokenizer`, as `starting_model` explains.
-
-    `open_limits` has the dotted keys that the labels may raise.
-    """
+def make_plan(config: Recipe, init: Model | None = None, resumed: Store | None = None) -> Plan:
+    """Resolves the recipe, and makes its task. `resumed` is the folder of the run that it goes on with, if any."""
     if config.train.tensorboard:
         require_tensorboard()
     if message := why_gpu_is_unused():
         log.warning(message)
     warn_of_misfit_rate(config.optimizer)
     _warn_of_moved_patterns(config)
-    config = completed_from_start(config, init) if init else config
-    kind = kind_of(config)
-    config, splits = kind.load_data(config)
-    teacher = teacher_of(config)
-    model = kind.fit_limits(starting_model(config, init, splits.train, tokenizer), splits, open_limits)
-    # If the recipe of `init` records the same surgery, `qajax.load` or an earlier run has applied it already.
-    if init is None or init.config.surgery != config.surgery:
-        # A resumed run restores a checkpoint, so it needs the starting weights only if it scores them at the end.
-        needs_weights = not has_checkpoint or kind.scores_start(model)
-        model = apply_surgery(model, config.surgery, recipe_key(config.seed) if needs_weights else None)
+    model, splits, teacher, fingerprints = resolve(config, init, resumed)
+    kind = kind_of(model.config)
     student = kind.make_student_task(model, splits, teacher) if teacher else None
     config, task = model.config, student or kind.make_task(model, splits)
     check_optimizer(config.optimizer, model.params)
@@ -117,7 +98,7 @@ def make_plan(
         "precision": jnp.dtype(compute_dtype(config.train.precision)).name,
         "hardware": describe_hardware(),
     }
-    return Plan(model, task, summary, teacher_fingerprint(teacher), student.before_training if student else None)
+    return Plan(model, task, summary, fingerprints, student.before_training if student else None)
 
 
 def _warn_of_moved_patterns(config: Recipe) -> None:

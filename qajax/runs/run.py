@@ -4,7 +4,7 @@ import logging
 import platform
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,17 +15,16 @@ from qajax.config import covers
 from qajax.errors import QajaxError, first_few
 from qajax.files.reading import PathLike, read_json
 from qajax.files.store import Store, open_store
-from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.recipe import Recipe, load_config
 from qajax.runs import run_folder
 from qajax.runs.plan import Plan, describe, make_plan
+from qajax.runs.resolve import open_limits, settled_keys
 from qajax.runtime import hosts
 from qajax.runtime.compilation import disable_unshared_cache, enable_compilation_cache
 from qajax.runtime.memory import explaining_exhaustion
-from qajax.storage.folder import METADATA_FILES, write_metadata, write_recipe
-from qajax.storage.manifests import RUN_MANIFEST, read_manifest, verify_files, write_manifest
-from qajax.tasks.distillation.teacher import TEACHER_OUTPUTS
+from qajax.storage.folder import write_metadata, write_recipe
+from qajax.storage.manifests import RUN_MANIFEST, write_manifest
 from qajax.tasks.reporting import Evaluation
 from qajax.training.devices import default_rows_per_device
 from qajax.training.loop import TrainRecord, fit
@@ -80,8 +79,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
         config = plan.model.config
         training = config.train.model_copy(update={"micro_batch_size": config.micro_batch_size})
         if plan.before_training:
-            with folder.write(TEACHER_OUTPUTS) as local:
-                plan.before_training(local)
+            plan.before_training(folder)
         record = fit(plan.task, plan.model.params, training, config.optimizer, config.seed, folder)
         result = {
             **_evaluate_best_checkpoint(plan, folder, record),
@@ -114,26 +112,11 @@ def prepare(config: Recipe, out: PathLike | Store | None, init: Model | None, ov
     """Returns the plan for a run, after checking it against any run that is already in `out`. It writes nothing."""
     if folder := open_store(out) if out else None:
         run_folder.check_sources_are_elsewhere(folder, config, init)
-    resumed = folder if folder and run_folder.can_resume(folder, overwrite) else None
-    if resumed:
-        config = load_config(config, run_folder.settled_keys(resumed, config, init))
-    limits, config = run_folder.open_limits(config), run_folder.completed_recipe(config, init, resumed)
-    fingerprints = run_folder.start_fingerprints(config, init)
-    if resumed is None:
-        plan = make_plan(config, init, open_limits=limits)
-    else:
-        run_folder.check_same_start(resumed, config, fingerprints)
-        verify_files(files := resumed.read(*METADATA_FILES), read_manifest(resumed / RUN_MANIFEST))
-        tokenizer = kind_of(config).read_tokenizer(files)
-        plan = make_plan(config, init, tokenizer, run_folder.has_checkpoint(resumed), limits)
-        run_folder.check_same_start(resumed, config, plan.start_fingerprints)
-        run_folder.check_same_data(resumed, plan.summary["data"])
-        run_folder.recipe_to_resume(resumed, plan.model.config)  # This time, the keys that loading fills in count too.
-    return replace(plan, start_fingerprints=fingerprints | plan.start_fingerprints)
+    return make_plan(config, init, folder if folder and run_folder.can_resume(folder, overwrite) else None)
 
 
 def _settled_keys(folder: Store, config: Recipe, init: Model | None, overwrite: bool) -> dict[str, Any]:
-    return run_folder.settled_keys(folder, config, init) if run_folder.can_resume(folder, overwrite) else {}
+    return settled_keys(folder, config, init) if run_folder.can_resume(folder, overwrite) else {}
 
 
 def _begin(plan: Plan, folder: Store, asked: Recipe, overwrite: bool) -> None:
@@ -143,14 +126,12 @@ def _begin(plan: Plan, folder: Store, asked: Recipe, overwrite: bool) -> None:
         run_folder.clear(folder)
     elif run_folder.can_resume(folder, overwrite):
         # The checks are repeated under the lock, since another process may have begun a run here in the meantime.
-        run_folder.recipe_to_resume(folder, plan.model.config)
-        run_folder.check_same_start(folder, plan.model.config, plan.start_fingerprints)
-        run_folder.check_same_data(folder, plan.summary["data"])
+        run_folder.check_same_run(folder, plan.model.config, plan.start_fingerprints, plan.summary["data"])
         write_recipe(folder, plan.model.config)
         return
     manifest = {
         "requested_revision": asked.revision,
-        "open_limits": run_folder.open_limits(asked),
+        "open_limits": open_limits(asked),
         **plan.start_fingerprints,
         "data": plan.summary["data"],
     }

@@ -3,18 +3,15 @@
 from typing import Any
 
 from qajax.checkpoint import Checkpoints
-from qajax.config import Config, covers, flatten
-from qajax.data.batching.label_limits import LABEL_KEYS
+from qajax.config import Config, covers, differences, flatten
 from qajax.errors import QajaxError, first_few
 from qajax.files.store import Store, open_store
-from qajax.kinds import kind_of
 from qajax.model import Model
 from qajax.params import fingerprint
-from qajax.recipe import Recipe, load_config
-from qajax.runs.start import completed_from_start, pretrained_fingerprint
+from qajax.recipe import Recipe
+from qajax.runs.start import pretrained_fingerprint
 from qajax.storage.folder import METADATA_FILES, has_manifest, read_recipe
 from qajax.storage.manifests import RECIPE_FILE, RUN_MANIFEST, read_manifest
-from qajax.storage.migrate import OldDefaults
 from qajax.storage.report_files import remove_report
 from qajax.tasks.distillation.teacher import TEACHER_OUTPUTS
 from qajax.training.metric_log import METRICS_FILE, TENSORBOARD
@@ -59,76 +56,31 @@ def has_checkpoint(folder: Store) -> bool:
     return any(not checkpoints.damage(step) for step in reversed(checkpoints.steps()))
 
 
-def completed_recipe(config: Recipe, init: Model | None, resumed: Store | None = None) -> Recipe:
-    """Returns `config` with what it takes from its starting model, and from the run that it resumes, if any.
+def check_same_run(
+    folder: Store, config: Recipe, fingerprints: dict[str, Any], data: dict[str, Any] | None = None
+) -> None:
+    """Checks that the run in `folder` began with this recipe, start and data.
 
-    `config` must have that run's `settled_keys` already. It is an error if the run has another recipe.
+    Without the summary `data`, nothing has been loaded yet, and the keys that loading fills in are not compared.
     """
-    config = completed_from_start(config, init)
-    return recipe_to_resume(resumed, config, is_loaded=False) if resumed else config
+    check_same_recipe(folder, config, is_loaded=False)
+    check_same_start(folder, config, fingerprints)
+    if data:
+        check_same_data(folder, data)
+        check_same_recipe(folder, config, is_loaded=True)
 
 
-def open_limits(config: Recipe) -> list[str]:
-    """Returns the dotted keys that the recipe leaves to its labels."""
-    given = flatten(config.model_dump(exclude_unset=True))
-    return [key for key in LABEL_KEYS if key not in given and not covers(config.model.unused_keys, key)]
-
-
-def settled_keys(folder: Store, config: Recipe, init: Model | None) -> dict[str, Any]:
-    """Returns the values with which the run in `folder` goes on, for the dotted keys that `config` leaves open.
-
-    A key is open if it follows the labels, a branch on the Hub, or a default that the run's release did not have.
-    """
-    manifest, began = read_manifest(folder / RUN_MANIFEST), flatten(read_recipe(folder).model_dump(mode="json"))
-    settled = {
-        key: began[key] for key in open_limits(config) if key in manifest.get("open_limits", ()) and key in began
-    }
-    settled |= old_defaults(manifest["old_defaults"], config, init)
-    if (
-        "model.revision" in began
-        and kind_of(config).starts_from_hub
-        and config.model.pretrained == began["model.pretrained"]
-        and config.revision in (None, manifest["requested_revision"])
-    ):
-        settled["model.revision"] = began["model.revision"]
-    return settled
-
-
-def old_defaults(old: OldDefaults | None, config: Recipe, init: Model | None = None) -> dict[str, Any]:
-    """Returns the values that the defaults `old` give to the dotted keys that `config` leaves unset."""
-    if old is None:
-        return {}
-    then = completed_from_start(config, init) if old.follows_start else config
-    values = flatten({"data": old.data, **then.model_dump(include={"windows", "decoding"})})
-    fixed = [*flatten(config.model_dump(exclude_unset=True)), *config.model.unused_keys]
-    return {key: value for key, value in values.items() if not covers(fixed, key)}
-
-
-def recipe_to_resume(folder: Store, config: Recipe, is_loaded: bool = True) -> Recipe:
-    """Returns `config` with the unanswerable rate that the run in `folder` took from its data.
-
-    It is an error if `config` differs from that run's recipe. Unless `is_loaded` says that the model has been loaded,
-    the keys that loading fills in are not compared.
-    """
+def check_same_recipe(folder: Store, config: Recipe, is_loaded: bool) -> None:
     stored = read_recipe(folder)
     asked, began = config.model, stored.model
     # Loading may still change a section that the recipe gives: surgery adds blocks, and a tokenizer sets its size.
     unsettled = [key for key in asked.filled_keys if isinstance(getattr(asked, key), Config | None)]
     ignored = () if is_loaded else [f"model.{key}" for key in unsettled]
-    if config.data.unanswerable_rate == "auto":
-        config = load_config(config, {"data.unanswerable_rate": stored.data.unanswerable_rate})
-
     before, now = flatten(stored.model_dump(mode="json")), flatten(config.model_dump(mode="json"))
     # Another type of model differs in all of its keys.
     keys = before | now if asked.type == began.type else ["model.type"]
-    changes = [
-        f"{key} is {before.get(key)} there and {now.get(key)} here"
-        for key in keys
-        if before.get(key) != now.get(key) and key not in _FREE_ON_RESUME and not covers(ignored, key)
-    ]
-    if changes:
-        raise QajaxError(f"{folder}: holds a run with another recipe: {first_few(changes)}. {_WAY_OUT}")
-    return config
+    if changes := differences(before, now, [key for key in keys if not covers([*_FREE_ON_RESUME, *ignored], key)]):
+        raise QajaxError(f"{folder}: holds a run with another recipe: {changes}. {_WAY_OUT}")
 
 
 def start_fingerprints(config: Recipe, init: Model | None) -> dict[str, Any]:

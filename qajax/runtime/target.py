@@ -25,7 +25,7 @@ class Target:
     tries_kernels: bool = False
     """Whether a fused kernel must first pass a trial on this machine's device."""
     shares_traces: bool = False
-    """Whether prediction traces only one of a stack of like blocks. Flax's method interceptors then miss the others."""
+    """Whether prediction makes each block a stage, and traces like ones once. Flax's interceptors miss the rest."""
 
     def plain(self) -> "Target":
         """Returns the target for a module that users call themselves, with any mask and under any transformation.

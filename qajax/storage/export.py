@@ -30,7 +30,7 @@ from qajax.storage.loading import Source, load_trained, open_models
 from qajax.storage.manifests import EXPORT_MANIFEST, MEMBERS, RECIPE_FILE, member_folders, write_manifest
 from qajax.storage.report_files import remove_report
 from qajax.storage.trained_on import keep_at_home
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 log = logging.getLogger(__name__)
 
@@ -173,5 +173,4 @@ def _member_difference(source: Model, copy: Model, export_format: Format) -> str
 
 
 def _span_logits(model: Model, batch: Any) -> np.ndarray:
-    module = build_module(load_config(model.config, {"train.precision": "float32"}))
-    return np.array(jax.jit(partial(apply_reader, module))(model.params, batch)[:2])
+    return np.array(jax.jit(partial(apply_reader, build_module(model.config.model)))(model.params, batch)[:2])

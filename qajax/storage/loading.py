@@ -58,14 +58,15 @@ def open_checkpoint(config: Recipe, snapshot: Snapshot, tokenizer: Any = None, m
     """Opens a Hugging Face checkpoint as the recipe's model. If qajax exported it, its stored settings are applied."""
     if settings := read_export_settings(snapshot.folder):
         verify_files(snapshot.folder, settings)
-    model = kind_of(config).from_checkpoint(config, snapshot, tokenizer)
+    kind = kind_of(config)
+    kind.check_fits(model := kind.from_checkpoint(config.model, config.seed, snapshot, tokenizer).of(config))
     if must_answer and not model.can_answer:
         raise QajaxError(
             f"{snapshot.name}: has no span head, so it cannot answer questions. Fine-tune it first: "
             f"qajax train albert-squad2 --out DIR model.pretrained={snapshot.name}"
         )
     if not settings:
-        return replace(model, threshold=kind_of(config).checkpoint_threshold(model, snapshot))
+        return replace(model, threshold=kind.checkpoint_threshold(model, snapshot))
     trained_on = read_trained_on(snapshot.folder, settings)
     return replace(
         model,

@@ -14,7 +14,7 @@ from qajax.kinds import kind_of
 from qajax.metrics.threshold import from_json
 from qajax.model import Model
 from qajax.params import Params
-from qajax.recipe import Recipe
+from qajax.recipe import Recipe, load_config
 from qajax.storage.folder import METADATA_FILES, read_recipe
 from qajax.storage.manifests import (
     EXPORT_MANIFEST,
@@ -59,7 +59,7 @@ def _from_export(folder: Store) -> Model:
     manifest, config = read_manifest(path), read_recipe(folder)
     threshold, calibrations = stored_threshold(manifest, path), read_calibrations(folder)
     verify_files(files := folder.read(), manifest)
-    params = restore_tree(files / "params", kind_of(config).param_shapes(config))
+    params = restore_tree(files / "params", kind_of(config).param_shapes(config.model))
     model = _model(config, params, files, read_trained_on(files, manifest))
     can_answer = bool(manifest.get("can_answer", True))
     return replace(model, threshold=threshold, calibrations=calibrations, can_answer=can_answer)
@@ -74,9 +74,10 @@ def _from_run(folder: Store, checkpoint: str) -> Model:
         log.warning(f"The checkpoint of step {step} is damaged, so step {spares[0]}'s is used. {damage}")
         step, *spares = spares
     kind = kind_of(config)
-    trees, record = checkpoints.restore(step, {"params": kind.param_shapes(config)})
-    model = _model(config, trees["params"], files, read_trained_on(files, manifest, step > 0))
-    return kind.with_validation(model, record["validation"], step, str(folder))
+    trees, record = checkpoints.restore(step, {"params": kind.param_shapes(config.model)})
+    threshold, keys = kind.fitted(config.model, record["validation"], step, str(folder))
+    model = _model(load_config(config, keys), trees["params"], files, read_trained_on(files, manifest, step > 0))
+    return replace(model, threshold=threshold)
 
 
 def _model(config: Recipe, params: Params, files: Path, trained_on: frozenset[str] | None) -> Model:

@@ -60,7 +60,7 @@ Pass on all that the tokenizer returns. Read longer contexts in windows of {max_
 
 
 def check_exportable(model: Model) -> None:
-    if cause := kind_of(model.config).why_transformers_cannot_load(model.config):
+    if cause := kind_of(model.config).why_transformers_cannot_load(model.config.model):
         name = model.config.model.name
         raise QajaxError(f"{name}: {cause}, so it cannot be exported with --format hf. Use --format orbax.")
 

@@ -12,10 +12,11 @@ import jax
 from qajax.errors import QajaxError, first_few, first_line
 from qajax.files.reading import PathLike
 from qajax.files.store import Store, open_store
-from qajax.kinds import kind_of
 from qajax.recipe import Recipe, load_config
 from qajax.runs import run_folder
+from qajax.runs.resolve import old_defaults, settled_keys
 from qajax.runs.run import prepare, train
+from qajax.runs.start import completed_from_start, load_data
 from qajax.runs.teacher import teacher_fingerprint, teacher_of
 from qajax.storage.folder import has_manifest
 from qajax.storage.manifests import RUN_MANIFEST, read_manifest, write_manifest
@@ -57,11 +58,11 @@ class Sweep:
         write_manifest(self.folder / STUDY_MANIFEST, self.outline.model_dump(mode="json"))
         failures: dict[str, Exception] = {}
         for number, job in enumerate(self.jobs, start=1):
+            error_file(job.folder).delete()  # Another shard may have finished the run since it failed here.
             if (job.folder / run_folder.RESULT).is_file():
                 log.info(f"Run {number} of {len(self.jobs)}: {job.label}, is already finished.")
                 continue
             log.info(f"\nRun {number} of {len(self.jobs)}: {job.label}.")
-            error_file(job.folder).delete()
             try:
                 train(job.config, job.folder.address)
             except Exception as error:  # Running out of memory, or a fault in a user's module, is a failed run too.
@@ -130,7 +131,7 @@ def plan_sweep(
     begun = [job.folder for job in jobs if run_folder.can_resume(job.folder, overwrite)]
     # Runs are comparable only with the same defaults, so new ones take those of the release that began the study.
     old = min(filter(None, (read_manifest(each / RUN_MANIFEST)["old_defaults"] for each in begun)), default=None)
-    jobs = [job._replace(config=load_config(job.config, run_folder.old_defaults(old, job.config))) for job in jobs]
+    jobs = [job._replace(config=load_config(job.config, old_defaults(old, job.config))) for job in jobs]
     _check_against_runs([job for job in jobs if job.folder in begun])
     inside = {folder / variant / name for variant in folder.list() for name in (folder / variant).list()}
     if strays := [each for each in inside - {job.folder for job in jobs} if (each / RUN_MANIFEST).is_file()]:
@@ -147,8 +148,8 @@ def _check_against_runs(jobs: Sequence[Job]) -> None:
     summaries: dict[Any, dict[str, Any]] = {}
     starts: dict[Any, dict[str, Any]] = {}
     for job in jobs:
-        settled = load_config(job.config, run_folder.settled_keys(job.folder, job.config, None))
-        config = run_folder.completed_recipe(settled, None, resumed=job.folder)
+        config = completed_from_start(load_config(job.config, settled_keys(job.folder, job.config, None)))
+        run_folder.check_same_recipe(job.folder, config, is_loaded=False)
         names = (
             config.model.pretrained,
             config.distill.teacher,
@@ -160,7 +161,7 @@ def _check_against_runs(jobs: Sequence[Job]) -> None:
             starts[names] = run_folder.start_fingerprints(config, None) | teacher_fingerprint(teacher_of(config))
         run_folder.check_same_start(job.folder, config, starts[names])
         if (read_as := (config.data, config.corpus, config.sentences, config.distill)) not in summaries:
-            summaries[read_as] = kind_of(config).load_data(config)[1].summary()
+            summaries[read_as] = load_data(config)[1].summary()
         run_folder.check_same_data(job.folder, summaries[read_as])
 
 

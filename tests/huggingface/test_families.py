@@ -17,7 +17,7 @@ from qajax.inference.predictors import make_predictor
 from qajax.kinds import kind_of
 from qajax.models.encoders import ENCODERS
 from qajax.params import by_path, fingerprint
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 BERT = {key: value for key, value in toy.CONFIG.items() if key != "embedding_size" and "group" not in key}
 CONFIGS = {
@@ -48,7 +48,9 @@ def random_model(folder, family, model):
     def draw(path, leaf):
         return np.float32(rng.normal(path[-1].key == "scale", 0.1, leaf.shape))
 
-    return replace(model, config=config, params=jax.tree.map_with_path(draw, kind_of(config).param_shapes(config)))
+    return replace(
+        model, config=config, params=jax.tree.map_with_path(draw, kind_of(config).param_shapes(config.model))
+    )
 
 
 def test_every_family_has_an_architecture():

@@ -12,7 +12,7 @@ import qajax
 from qajax import QajaxError
 from qajax.kinds import kind_of
 from qajax.runtime.target import local_target
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 TEXT = "Shop 12 is open. Flo sells Drums."
 

@@ -35,7 +35,7 @@ def decoder(request):
 
 
 def test_the_default_is_the_papers_model():
-    shapes = GPTKind().param_shapes(qajax.Recipe(model={"type": "gpt", "decoder": {"vocab_size": 40_478}}))
+    shapes = GPTKind().param_shapes(qajax.Recipe(model={"type": "gpt", "decoder": {"vocab_size": 40_478}}).model)
     assert params.count(shapes) == 116_534_784
     paths = {path.rpartition("/")[0] for path in params.by_path(shapes)}
     assert sorted(path for path in paths if "block_" not in path) == [

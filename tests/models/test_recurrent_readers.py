@@ -15,13 +15,15 @@ from qajax.layers.dropout import Dropout
 from qajax.layers.recurrent import BiRNN
 from qajax.models.recurrent_reader import without_null
 from qajax.runtime.target import Target
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 SIZES = {"glove_width": 100, "characters": 5, "learned_words": 7}
 
 
 def shapes(**section):
-    return params.by_path(RecurrentReaderKind().param_shapes(qajax.Recipe(model={"vocabulary": SIZES, **section})))
+    return params.by_path(
+        RecurrentReaderKind().param_shapes(qajax.Recipe(model={"vocabulary": SIZES, **section}).model)
+    )
 
 
 def rnn_paths(names, leaves):

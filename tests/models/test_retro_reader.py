@@ -13,7 +13,7 @@ from qajax.model import build_module
 from qajax.models.objectives import intensive_reader_loss
 from qajax.models.retro_reader import ReaderHeads, RetroReader
 from qajax.runtime.target import Target
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,8 @@ def windows(model):
 
 
 def gradient(model, batch, overrides, key=None):
-    module = build_module(qajax.load_config(model.config, overrides))
+    config = qajax.load_config(model.config, overrides)
+    module = build_module(config.model, config.train.precision, config.train.remat)
     tree = jax.jit(
         jax.grad(
             lambda p: sum(intensive_reader_loss(apply_reader(module, p, batch, key), batch).values()) @ batch.weight
@@ -52,7 +53,7 @@ def test_parameter_paths_are_pinned(model):
 def test_base_sizes_give_alberts_parameter_count(model):
     sizes = {"vocab_size": 30000, "max_positions": 512, "embedding_width": 128, "width": 768, "ffn_width": 3072}
     config = qajax.load_config(model.config, {"model.encoder": sizes | {"heads": 12, "blocks": [0] * 12}})
-    assert params.count(TransformerReaderKind().param_shapes(config)["encoder"]) == 11_092_992
+    assert params.count(TransformerReaderKind().param_shapes(config.model)["encoder"]) == 11_092_992
 
 
 def test_padding_and_neighbours_change_nothing(model, windows):
@@ -78,7 +79,10 @@ def test_bf16_gives_nearly_the_float32_gradient(model, windows):
 
 
 def test_dropout_acts_in_training_only(model, windows):
-    module, batch = build_module(qajax.load_config(model.config, {"model.dropout": 0.5})), windows.batch([0], 1, 32)
+    module, batch = (
+        build_module(qajax.load_config(model.config, {"model.dropout": 0.5}).model),
+        windows.batch([0], 1, 32),
+    )
     start_logits = jax.jit(lambda module, key: apply_reader(module, model.params, batch, key)[0], static_argnums=0)
     np.testing.assert_array_equal(start_logits(module, None), start_logits(model.module, None))
     assert not np.allclose(start_logits(module, jax.random.key(0)), start_logits(module, jax.random.key(1)))

@@ -13,7 +13,7 @@ import qajax
 from qajax.data.qa.questions import Gold, Question
 from qajax.data.qa.sources import read_questions
 from qajax.layers.positions import log_buckets
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 SIZES = {"vocab_size": 128, "hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 24, "pad_token_id": 0}
 BERT = SIZES | {"num_hidden_layers": 1, "max_position_embeddings": 128}

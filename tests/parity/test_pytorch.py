@@ -15,7 +15,7 @@ from qajax.data.qa.sources import read_questions
 from qajax.huggingface.hub import fetch
 from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.tasks.span_qa import scoring
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, token_spread
 
 pytestmark = pytest.mark.parity

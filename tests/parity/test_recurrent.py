@@ -8,7 +8,7 @@ import qajax
 from qajax.data.batching.sampling import Sampler
 from qajax.data.qa.sources import read_questions
 from qajax.params import by_path
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 pytestmark = pytest.mark.parity
 

@@ -11,7 +11,7 @@ import qajax
 from qajax.data.batching.windows import cut_windows
 from qajax.data.qa.sources import read_questions
 from qajax.tasks.span_qa.decoding import WindowLogits, decode
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 pytestmark = pytest.mark.parity
 

@@ -10,7 +10,7 @@ import toy
 
 import qajax
 from qajax.kinds import kind_of
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 
 WHAT, WHY, TEXT = "What does Flo sell?", "Why does Flo sell?", "Shop 7 is open. Flo sells drums."
 ROW = {"question": WHAT, "context": TEXT}

@@ -13,8 +13,8 @@ import pytest
 import qajax
 from qajax.data.batching import sampling
 from qajax.params import by_path, fingerprint
+from qajax.runs.resolve import open_limits
 from qajax.runs.run import prepare
-from qajax.runs.run_folder import open_limits
 from qajax.studies.sweep import plan_sweep
 
 READERS = ["albert", "tuned", "bidaf", "docqa"]
@@ -139,7 +139,7 @@ def test_no_other_module_mentions_a_format_version():
         for path in package.rglob("*.py")
         if mention.search(path.read_text("utf-8"))
     }
-    assert found - {"cli/metric_tables.py"} == {"storage/migrate.py"}
+    assert found == {"storage/migrate.py"}
 
 
 @only_in(1)

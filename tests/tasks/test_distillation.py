@@ -22,6 +22,7 @@ from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.splits import load_splits
 from qajax.data.splits import DataConfig
 from qajax.data.tokenizers.tokens import Tokens
+from qajax.files.store import open_store
 from qajax.params import fingerprint
 from qajax.runs.plan import make_plan
 from qajax.runs.run import prepare
@@ -131,7 +132,7 @@ def test_a_student_equal_to_its_teacher_has_no_gradient(run, recipe, model, tmp_
     data = {"train": toy.write_squad(tmp_path / "long.json", long), "holdout": None, "min_unanswerable": 0}
     overrides = {"data": data, "distill.teacher": folder, "decoding.answerability_weight": 0.3}
     plan = make_plan(qajax.load_config(recipe, overrides), teacher)
-    plan.before_training(tmp_path)
+    plan.before_training(open_store(tmp_path))
     assert plan.summary["batches"]["examples"] > len(long)
 
     def loss(params):
@@ -176,7 +177,7 @@ def test_a_student_learns_without_labels_and_the_teacher_reads_once(student_reci
     damaged = student.folder / "teacher_outputs" / "00000050.safetensors"
     intact = damaged.read_bytes()
     damaged.write_bytes(intact[:-1] + bytes([intact[-1] ^ 1]))
-    make_plan(student_recipe).before_training(student.folder)
+    make_plan(student_recipe).before_training(open_store(student.folder))
     assert (read[4:], damaged.read_bytes()) == (["what-25"], intact)
 
 
@@ -213,10 +214,10 @@ def test_a_teacher_must_be_able_to_answer(student_recipe, checkpoint):
 
 @pytest.mark.parametrize("mode", ["paragraph", "no-answer", "merge", "shared-norm"])
 def test_a_transformers_answers_land_on_docqas_gold_words(word_recipes, run, mode, tmp_path, monkeypatch):
-    monkeypatch.setattr("qajax.kinds.recurrent_reader.with_random_rest", lambda _, shapes, config: shapes)
+    monkeypatch.setattr("qajax.kinds.recurrent_reader.with_random_rest", lambda _, shapes, *rest: shapes)
     overrides = {"model.mode": mode, "distill": {"teacher": run.folder, "temperature": 1}, "data.train_limit": 24}
     plan = make_plan(qajax.load_config(word_recipes["docqa"], overrides))
-    plan.before_training(tmp_path)
+    plan.before_training(open_store(tmp_path))
     batches = [plan.task.batch(step) for step in range(plan.task.steps_per_epoch)]
     answer, peaks, is_taught, logit = (
         np.concatenate([part(batch).reshape(-1, *part(batch).shape[2:]) for batch in batches])

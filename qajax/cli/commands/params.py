@@ -23,8 +23,7 @@ def params(
     from qajax.params import by_path, select
     from qajax.recipe import shipped_recipes
 
-    path = local_path(model)
-    is_recipe = path.suffix in (".yaml", ".yml") or (model in shipped_recipes() and not path.exists())
+    is_recipe = model.endswith((".yaml", ".yml")) or (model in shipped_recipes() and not local_path(model).exists())
     leaves = by_path(qajax.load(qajax.load_config(model) if is_recipe else model, checkpoint).params)
     chosen = select(leaves, patterns or ["*"], model)
     # Numbers are padded with zeros, so that block 2 sorts before block 10.

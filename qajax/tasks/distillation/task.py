@@ -1,12 +1,12 @@
 """Implements the training loop's `Task` for a reader that learns from a teacher."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qajax.data.batching.sampling import WindowIndices
+from qajax.files.store import Store
 from qajax.tasks.distillation.config import DistillConfig
 from qajax.tasks.distillation.loss import StudentBatch, StudentObjective
 from qajax.tasks.distillation.teacher import Teacher, TeacherOutputs
@@ -23,7 +23,7 @@ class StudentTask(SpanTask):
         self._objective = StudentObjective(self._objective, config, weight, sampler.rows).terms
         self._knows_chance = False
 
-    def before_training(self, run_folder: Path) -> None:
+    def before_training(self, run_folder: Store) -> None:
         self._outputs.fill(run_folder)
 
     def _rows(self, examples: WindowIndices, length: int) -> StudentBatch:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import safetensors.numpy
 from jaxtyping import Float
 
 from qajax.data.batching.windows import Windows
+from qajax.files.store import Store
 from qajax.files.writing import atomic_write
 from qajax.runtime import hosts
 from qajax.tasks.distillation.targets import Target, averaged, carried
@@ -57,7 +57,7 @@ class TeacherOutputs:
         values = self._values[self._offsets[window] : self._offsets[window + 1]]
         return Target(values[:-1].reshape(2, -1), values[-1])
 
-    def fill(self, run_folder: Path) -> None:
+    def fill(self, run_folder: Store) -> None:
         """Loads the targets that the run has saved, and has the teacher read the rest. Every host must call it."""
         parts = [
             range(first, min(first + _QUESTIONS_PER_FILE, self._questions))
@@ -96,17 +96,17 @@ class TeacherOutputs:
         return np.concatenate(values)
 
 
-def _save(path: Path, values: Float[np.ndarray, "values"]) -> None:
-    with atomic_write(path) as partial_file:
+def _save(path: Store, values: Float[np.ndarray, "values"]) -> None:
+    with path.write() as local, atomic_write(local) as partial_file:
         partial_file.write_bytes(safetensors.numpy.save({_sha256(values): values}))
 
 
-def _load(path: Path, values: Float[np.ndarray, "values"]) -> bool:
+def _load(path: Store, values: Float[np.ndarray, "values"]) -> bool:
     """Fills `values` from `path`, and says whether that worked. The one array in the file is named by its checksum."""
     if not path.is_file():
         return False
     with suppress(safetensors.SafetensorError, ValueError):
-        ((name, found),) = safetensors.numpy.load(path.read_bytes()).items()
+        ((name, found),) = safetensors.numpy.load(path.read().read_bytes()).items()
         if name == _sha256(found) and found.shape == values.shape:
             values[:] = found
             return True

@@ -1,8 +1,9 @@
 """Loads a run's training, holdout and evaluation examples, and derives the head's labels or target scale."""
 
 import logging
-from typing import Any, NamedTuple
+from typing import Any
 
+from qajax.config import overridden
 from qajax.data.sentences.examples import ExampleSet
 from qajax.data.sentences.sources import SentencesConfig, read_examples
 from qajax.data.sentences.targets import Targets
@@ -15,13 +16,9 @@ log = logging.getLogger(__name__)
 _FEW_EXAMPLES_PER_CLASS = 5
 
 
-class LabelledSplits(NamedTuple):
-    splits: Splits[ExampleSet]
-    head: dict[str, Any]
-    """Values for the recipe's `model` keys that depend on the data: `labels`, and `target_scale` if it was unset."""
+def load_examples(data: DataConfig, config: SentencesConfig, model: GPTConfig) -> tuple[GPTConfig, Splits[ExampleSet]]:
+    """Returns `model` with its `labels` and its `target_scale`, which depend on the data, and the splits."""
 
-
-def load_examples(data: DataConfig, config: SentencesConfig, model: GPTConfig) -> LabelledSplits:
     def read(source: str) -> ExampleSet:
         return read_examples(source, config, needs_labels=True, skip_bad=data.skip_bad)
 
@@ -49,4 +46,4 @@ def load_examples(data: DataConfig, config: SentencesConfig, model: GPTConfig) -
         if not scores.std():
             raise QajaxError(f"{train.source}: every score to train on is {scores[0]:g}, so there is nothing to learn.")
         head["target_scale"] = {"mean": float(scores.mean()), "deviation": float(scores.std())}
-    return LabelledSplits(splits, head)
+    return overridden(model, head), splits

@@ -12,7 +12,7 @@ from qajax.data.qa.questions import Question
 from qajax.data.tokenizers.tokens import Tokenizer
 from qajax.params import Params
 from qajax.tasks.span_qa.decoding import DecodingConfig, decode
-from qajax.tasks.span_qa.programs import reader_logits
+from qajax.tasks.span_qa.jax_runner import reader_logits
 from qajax.tasks.span_qa.runner import unbatch
 
 _SENTENCES = {

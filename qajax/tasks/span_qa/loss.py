@@ -16,7 +16,7 @@ from qajax.errors import QajaxError, did_you_mean, quoted
 from qajax.models.reader import Objective, Terms
 from qajax.params import Params
 from qajax.plugins.registry import Registry, takes
-from qajax.tasks.span_qa.programs import apply_reader
+from qajax.tasks.span_qa.jax_runner import apply_reader
 from qajax.training.task import LossSum
 
 OBJECTIVES = Registry("loss", "register_objective")

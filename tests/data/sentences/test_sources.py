@@ -6,7 +6,7 @@ import qajax
 from qajax import QajaxError
 from qajax.data.sentences.sources import SentencesConfig, read_examples
 from qajax.data.sentences.targets import Targets
-from qajax.kinds import kind_of
+from qajax.runs.start import load_data
 
 PAIRS = SentencesConfig(texts=("first", "second"))
 ROWS = [{"first": 'He said "no", twice', "second": "b", "label": 1}, {"first": "c", "second": "d é", "label": 0}]
@@ -122,5 +122,5 @@ def test_examples_that_share_a_first_text_are_held_out_together(read):
 def test_the_shipped_recipes_read_every_row_of_the_original_files(squad_folder, task, files, sizes):
     train, evaluation = (squad_folder.parent / "tasks" / task / name for name in files)
     config = qajax.load_config(f"gpt-{task}", {"data.train": train, "data.eval": evaluation})
-    _, splits = kind_of(config).load_data(config)
+    _, splits = load_data(config)
     assert (len(splits.train.examples) + len(splits.holdout.examples), len(splits.eval.examples)) == sizes

@@ -12,7 +12,7 @@ from qajax.layers.kernels import stages
 from qajax.layers.kernels.stages import as_stage, chained
 from qajax.models.retro_reader import RetroReaderConfig
 from qajax.runtime.target import target_for
-from qajax.tasks.span_qa.programs import reader_logits
+from qajax.tasks.span_qa.jax_runner import reader_logits
 from qajax.training.devices import replicate
 
 SIZES = {"width": 16, "heads": 2, "ffn_width": 32, "vocab_size": 30_000}

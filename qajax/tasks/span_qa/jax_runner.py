@@ -46,7 +46,7 @@ class JaxRunner(WindowRunner):
         return self._shapes
 
 
-def make_programs(
+def compile_runner(
     module: nn.Module, reader: ReaderConfig, target: Target, max_length: int, rows_per_device: int | None
 ) -> Callable[[Params], WindowRunner]:
     """Returns a function that makes a runner of `module` from any parameters. Its runners share their compilations.
