@@ -48,8 +48,10 @@ def test_the_same_command_again_does_only_what_is_left(study, swept, cli, tmp_pa
     folder = shutil.copytree(swept, tmp_path / "copy")
     # As a kill between a run's last checkpoint and its result would leave it.
     (folder / "last/seed-5/result.json").unlink()
+    (locked_out := folder / "control/seed-0.error.txt").write_text("Another shard was training this run.")
     before = modified(folder)
     outcome = cli("sweep", study, "--out", folder, "--json")
+    assert not locked_out.exists()
     touched = {
         path.relative_to(folder).parts[:2] for path, time in modified(folder).items() if before.get(path) != time
     }
