@@ -88,8 +88,8 @@ def follow(folders, environment):
     path = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     environment = {"HF_HUB_OFFLINE": "1", **environment, "PATH": path, "no_proxy": "127.0.0.1"}
     command = [sys.executable, "-u", __file__, *(str(each) for pair in folders.items() for each in pair)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert done.returncode == 0, done.stdout[-6000:]
     return done.stdout
 
 

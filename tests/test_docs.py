@@ -69,5 +69,5 @@ def test_the_quickstart_shows_one_question_answered_and_one_declined(run, tmp_pa
     model = qajax.load(run.folder)
     scores = [answer.no_answer_score for answer in qajax.Reader(model).predict("sample:dev").values()]
     export = qajax.export(replace(model, threshold=statistics.median(scores)), tmp_path)
-    runpy.run_path(ROOT / "examples/quickstart.py")["main"](export)
+    runpy.run_path(str(ROOT / "examples/quickstart.py"))["main"](export)
     assert ["declines" in line for line in capsys.readouterr().out.splitlines() if "Model:" in line] == [False, True]

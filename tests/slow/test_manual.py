@@ -34,7 +34,10 @@ dataset = datasets.Dataset.from_pandas(frame)
 """
 }
 # What the example must have printed, or written into a file, besides running to its end.
-PRINTED = {"deploy/library.md": "reading 0 {}", "experiment/surgery.md": "seed 1  mean F1  difference"}
+PRINTED = {
+    "deploy/library.md": ["training 2/2", "reading 0 {}"],
+    "experiment/surgery.md": ["seed 1  mean F1  difference"],
+}
 WRITTEN = {"experiment/plugins.md": {"runs/confident/metrics.jsonl": "loss_spread", "runs/lion/result.json": "f1"}}
 
 
@@ -88,7 +91,7 @@ def test_a_pages_examples_run_in_order(page, workspace, run, word_runs):
         page = workspace / "page.md"
     # Offline, Hugging Face's client would refuse even the test's own server.
     printed = follow({page: workspace}, os.environ | {"HF_HUB_OFFLINE": "0" if "InferenceClient" in text else "1"})
-    assert PRINTED.get(name, "") in printed
+    assert [part for part in PRINTED.get(name, []) if part not in printed] == []
     for file, part in WRITTEN.get(name, {}).items():
         assert part in Path(file).read_text()
 
@@ -98,7 +101,8 @@ def test_the_pages_with_expectations_exist():
 
 
 def test_the_ablation_script_runs(workspace):
-    assert runpy.run_path(ROOT / "examples/ablation.py")["main"]().variants["reset"].difference.seeds == 3
+    comparison = runpy.run_path("examples/ablation.py")["main"]()
+    assert comparison.variants["reset"].difference.seeds == 3
 
 
 def test_the_pipeline_pages_python_prints_what_it_shows_with_the_real_model(capsys):
