@@ -1,6 +1,8 @@
 """Generates the reference of the API, commands and recipes, wherever a page has `<!-- generate: NAME -->`."""
 
+import ast
 import inspect
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -96,13 +98,23 @@ def recipes() -> str:
 def key_rows(config: type[Config], prefix: str = "") -> Iterator[tuple[str, str, str, str | None]]:
     """Yields the dotted name, the accepted values, the default and the description of each key of `config`."""
     schemas = config.model_json_schema()["properties"]
+    descriptions = _descriptions(config)
     for name, field in config.model_fields.items():
-        # A subclass that only changes a key's default keeps the description that its base class gives.
-        declared = [getattr(base, "model_fields", {}).get(name) for base in config.__mro__]
-        description = next((each.description for each in declared if each and each.description), None)
-        yield prefix + name, _accepted(schemas[name]), _as_yaml(field.default), description
+        yield prefix + name, _accepted(schemas[name]), _as_yaml(field.default), descriptions.get(name)
         if name in _SPELLED_OUT and (nested := _nested(config, name)):
             yield from key_rows(nested, f"{prefix}{name}.")
+
+
+def _descriptions(config: type[Config]) -> dict[str, str]:
+    """Returns the docstring under each field. A subclass that only changes a default keeps its base class's."""
+    found = {}
+    for base in reversed([each for each in config.__mro__ if issubclass(each, Config)]):
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found[name] = " ".join(text.split())
+    return found
 
 
 def _nested(config: type[Config], name: str) -> type[Config] | None:
@@ -130,7 +142,7 @@ def _as_yaml(value: Any) -> str:
 
 def _key_list(rows: Iterable[tuple[str, str, str, str | None]]) -> str:
     return "\n\n".join(
-        f"**`{key}`** <small>{accepted}. Default: `{default}`</small>\n:   {' '.join(str(description).split())}"
+        f"**`{key}`** <small>{accepted}. Default: `{default}`</small>\n:   {description}"
         for key, accepted, default, description in rows
     )
 
