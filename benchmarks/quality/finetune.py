@@ -64,7 +64,7 @@ def figures(model: Any, scored: QuestionSet, moved: QuestionSet | None) -> list[
         values = [metrics[key] for key in ("f1", "HasAns_f1", "NoAns_f1")]
     else:
         values = [metrics["f1"], metrics["best_f1"], reader.evaluate(moved)["f1"]]
-    return [f"{reader.decision.threshold:.2f}", *(f"{value:.1f}" for value in values)]
+    return [f"{reader.threshold:.2f}", *(f"{value:.1f}" for value in values)]
 
 
 def main() -> None:

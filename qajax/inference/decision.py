@@ -18,6 +18,7 @@ from qajax.retrieval.collection import Collection
 from qajax.retrieval.retriever import Excerpt, Retriever
 
 DEFAULT_PASSAGES = 3
+_LEAST_RELEVANCE = -1e4  # An infinite penalty would make the confidence NaN.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Decision:
 
     def penalty(self, excerpt: Excerpt) -> float:
         """Returns what is added to the model's no-answer score for an excerpt that its retriever doubts."""
-        return self.penalties.penalty(excerpt.relevance, excerpt.has_unknown_name)
+        return self.penalties.penalty(max(_LEAST_RELEVANCE, excerpt.relevance), excerpt.has_unknown_name)
 
     def is_answered(self, ranked: RankedSpans) -> bool:
         if not ranked.placed:

@@ -6,6 +6,7 @@ from itertools import compress
 
 from qajax.data.qa.questions import Question
 from qajax.ensemble import Ensemble
+from qajax.errors import QajaxError
 from qajax.inference.voting import pooled_no_answer_score, pooled_spans
 from qajax.kinds import kind_of
 from qajax.model import Model
@@ -65,8 +66,14 @@ def make_predictor(
 
     Each model runs in JAX, unless `runners` has a runner for each.
     """
+    for member in model.members:
+        kind_of(member.config.reader).check_fits(member)
     if runners is None:
         runners = [_in_jax(member, precision) for member in model.members]
+    elif not isinstance(runners, Sequence) or len(runners) != len(model.members):
+        raise QajaxError(
+            f"runners must be a list with a runner for each model, of which there are {len(model.members)}."
+        )
     members = [
         ModelPredictor(runner, each.tokenizer, each.config.windows, each.config.decoding, each.config.reader.abstains)
         for each, runner in zip(model.members, runners, strict=True)
@@ -76,7 +83,6 @@ def make_predictor(
 
 def _in_jax(model: Model, precision: Precision) -> WindowRunner:
     config, reader, target = model.config, model.config.reader, local_target(precision)
-    kind_of(config).check_fits(model)
     enable_compilation_cache()
     module = reader.build(target, config.train.remat)
     runner_for = compile_runner(module, reader, target, config.windows.max_length, reader.default_micro_batch_size)

@@ -88,6 +88,11 @@ class Reader:
         enable_compilation_cache()  # Loading compiles too, if it has to draw a head that the checkpoint lacks.
         return cls(load_trained(model, checkpoint), threshold=threshold, precision=precision, ranker=ranker)
 
+    @property
+    def threshold(self) -> float:
+        """The no-answer score above which it declines, unless a calibrated cut-off applies."""
+        return self.decision.threshold
+
     def warm_up(self, *, batches: bool = True) -> None:
         """Runs the model and the ranker on every shape of input, so that no later call waits for a compilation.
 
@@ -202,7 +207,7 @@ class Reader:
         """
         data = as_questions(data).require_labels()
         predictions = self.predictor.predict(data.questions, data.source)
-        return scoring.squad_metrics(data, predictions, self.decision.threshold) | self._count_trained_on(data)
+        return scoring.squad_metrics(data, predictions, self.threshold) | self._count_trained_on(data)
 
     def evaluate_documents(self, data: DataSource | QuestionSet, paragraphs: int = 15) -> ParagraphCurve:
         """Returns the official SQuAD metrics for reading the best 1, 2, ... `paragraphs` of each question's article.
@@ -214,7 +219,7 @@ class Reader:
         labelled = as_questions(data).require_labels()
         self._count_trained_on(labelled)
         return paragraph_curve(
-            lambda asked: self.predictor.predict(asked, labelled.source), labelled, paragraphs, self.decision.threshold
+            lambda asked: self.predictor.predict(asked, labelled.source), labelled, paragraphs, self.threshold
         )
 
     def _count_trained_on(self, data: QuestionSet) -> dict[str, int | None]:

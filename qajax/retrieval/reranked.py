@@ -75,7 +75,7 @@ class Reranked(Retriever):
         return self.settings.model_copy(update={"revision": ranker.revision, "weights_sha256": ranker.weights_sha256})
 
     def warm_up_steps(self) -> list[Step]:
-        return self.ranker.get().warm_up_steps()
+        return [*self.first_stage.warm_up_steps(), *self.ranker.get().warm_up_steps()]
 
 
 def has_unknown_name(names: set[str], collection: Collection) -> bool:

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from qajax.documents.document import Document
@@ -53,7 +54,7 @@ class Retriever(ABC):
     def suited_to(self, collection: Collection, limit: int) -> "Retriever":
         """Returns the retriever to use on `collection`: this one, unless the caller has chosen what is to be read."""
         if collection.context is not None and len(collection.passages) <= limit:
-            return WholeText()
+            return WholeText(self)
         return AlreadyRetrieved() if collection.is_retrieved else self
 
     def ranks_as(self, reranking: Reranking | None) -> bool:
@@ -79,11 +80,17 @@ class BM25(Retriever):
         return reranking is None
 
 
-class WholeText(BM25):
-    """Returns a short text uncut. BM25 would return all of it too, in pieces."""
+@dataclass(frozen=True)
+class WholeText(Retriever):
+    """Returns a short text uncut. BM25 would return all of it too, in pieces, but a ranker would not."""
+
+    in_place_of: Retriever
 
     def retrieve(self, question: str, collection: Collection, limit: int) -> list[Excerpt]:
         return [Excerpt.of_document(collection.documents[0])]
+
+    def ranks_as(self, reranking: Reranking | None) -> bool:
+        return reranking is None and self.in_place_of.ranks_as(None)
 
 
 class AlreadyRetrieved(Retriever):

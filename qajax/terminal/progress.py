@@ -11,6 +11,8 @@ Stage = Literal["training", "reading"]
 
 @dataclass(frozen=True)
 class Progress:
+    """How far some long work has come, as the callback of `on_progress` is told."""
+
     stage: Stage
     """Training counts steps. Reading counts the windows or sequences that a model is scoring or answering."""
     event: Literal["start", "update", "end"]

@@ -93,7 +93,7 @@ def test_an_export_is_self_contained_and_keeps_its_calibration(pair, exported, t
     moved = shutil.copytree(exported, tmp_path / "moved")
     reader = qajax.Reader.load(moved)
     assert [fingerprint(each.params) for each in reader.model.members] == [fingerprint(m.params) for m in pair.members]
-    assert (reader.decision.threshold, reader.model.trained_on) == (pair.threshold, pair.trained_on)
+    assert (reader.threshold, reader.model.trained_on) == (pair.threshold, pair.trained_on)
     assert reader.ask(WHAT, TEXT).calibrated
     assert "Fitted on 240 questions" in qajax.report(moved).read_text()
 

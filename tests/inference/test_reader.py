@@ -30,7 +30,7 @@ def test_an_answer_is_a_slice_of_the_text(reader):
 def test_a_declined_question_still_has_candidates(reader):
     answer = reader.ask("Why does Flo sell?", TEXT)
     assert (answer.answer, answer.start, answer.end) == (None, None, None)
-    assert answer.no_answer_score > reader.decision.threshold
+    assert answer.no_answer_score > reader.threshold
     forced = qajax.Reader(reader.model, threshold=math.inf).ask("Why does Flo sell?", TEXT)
     assert forced.answer == answer.candidates[0].text
 

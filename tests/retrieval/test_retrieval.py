@@ -253,22 +253,33 @@ def test_a_calibration_keeps_its_ranking(scripted, shared_reader, tmp_path, monk
     assert (from_bm25.settings, from_bm25.ranks_as(None)) == (None, True)
 
 
+class Last(Retriever):
+    def __init__(self, relevance, count=1):
+        self.relevance, self.count = relevance, count
+
+    def retrieve(self, question, collection, limit):
+        return [Excerpt.of(each)._replace(relevance=self.relevance) for each in collection.passages[::-1][: self.count]]
+
+
 def test_a_retriever_of_ones_own_chooses_what_is_read_and_its_doubt_makes_the_reader_decline(shared_reader):
-    class Last(Retriever):
-        relevance = 0
+    def ask(retriever):
+        runners = [shared_reader.predictor.runner]
+        return qajax.Reader(shared_reader.model, retriever=retriever, runners=runners).ask(QUESTION, texts)
 
-        def retrieve(self, question, collection, limit):
-            return [
-                Excerpt.of(each)._replace(relevance=self.relevance)
-                for each in collection.passages[-1:]
-                if self.relevance > -math.inf
-            ]
+    texts = {"a": "Shop 12 is open. Flo sells drums.", "b": "Shop 13 is open. Flo sells boats."}
+    assert ask(Last(0)).answer == "boats"
+    for doubting in (Last(-50), Last(-math.inf), Last(math.nan), Last(0, count=0)):
+        answer = ask(doubting)
+        assert (answer.answer, answer.confidence) == (None, pytest.approx(0, abs=1e-6))
 
-    texts, last = {"a": "Shop 12 is open. Flo sells drums.", "b": "Shop 13 is open. Flo sells boats."}, Last()
-    reader = qajax.Reader(shared_reader.model, retriever=last)
-    assert (reader.ask(QUESTION, texts).answer, last.ranks_as(None)) == ("boats", False)
-    for last.relevance in (-50, -math.inf):
-        assert reader.ask(QUESTION, texts).answer is None
+
+def test_a_short_text_is_read_as_bm25_was_calibrated_only_if_bm25_is_the_retriever(scripted):
+    short, retrievers = (
+        qajax.Reader.index(ENGLISH),
+        (choose_retriever(None, "auto"), choose_retriever("named", "auto"), Last(0)),
+    )
+    assert [each.suited_to(short, 3).ranks_as(None) for each in retrievers] == [True, False, False]
+    assert not any(each.suited_to(short, 3).ranks_as(retrievers[1].settings) for each in retrievers)
 
 
 def test_a_real_ranker_scores_a_long_passage_by_its_best_window_whatever_is_beside_it(ranker_folder):

@@ -39,6 +39,12 @@ def test_logits_that_are_not_finite_are_an_error(model):
         qajax.Reader(model, runners=[Pointing(model, "drums", np.nan)]).ask(QUESTION, TEXT)
 
 
+def test_there_must_be_a_list_of_runners_as_long_as_that_of_the_models(model):
+    for runners in (Pointing(model, "drums"), [], [Pointing(model, "drums")] * 2):
+        with pytest.raises(qajax.QajaxError, match="a runner for each model"):
+            qajax.Reader(model, runners=runners)
+
+
 def test_any_runner_can_be_served_and_runs_only_on_the_servers_one_thread(model):
     runner = Pointing(model, "drums")
     service = Service(qajax.Reader(model, runners=[runner]))
