@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The tests mostly trace and compile, which takes one core. A file's tests share their compilations.
-IN_PARALLEL := --numprocesses 2 --dist loadfile
+# The tests mostly trace and compile, which takes one core. A file's tests share their compilations, and
+# tests/conftest.py chooses the order of the files.
+IN_PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install quickstart test test-newest test-oldest test-parity test-slow gpu-compiler test-gpu-compile lint format bench docs
 

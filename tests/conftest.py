@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 from dataclasses import replace
 from functools import cache
@@ -11,6 +12,7 @@ import jax
 import numpy as np
 import pytest
 import toy
+from filelock import FileLock
 
 import qajax
 from qajax.cli import main
@@ -29,11 +31,23 @@ os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["QAJAX_RANKER"] = "none"  # The default one is on the Hub, and the quick tests need no network.
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _compilation_cache(tmp_path_factory):
-    """Shared by the tests, their workers and their subprocesses, and apart from the user's own."""
+def pytest_collection_modifyitems(items):
+    """Starts with the longest files and ends with those that compile nothing, so that the workers finish together."""
+    places = {"test_processes.py": -1, "training": -1, "data": 1, "documents": 1, "metrics": 1}
+    items.sort(key=lambda item: places.get(re.split("/|::", item.nodeid)[1], 0))
+
+
+@pytest.fixture(scope="session")
+def workers_folder(tmp_path_factory):
+    """The one temporary folder that is the same for every worker of this session."""
     base = tmp_path_factory.getbasetemp()
-    folder = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compilation_cache(workers_folder):
+    """Shared by the tests, their workers and their subprocesses, and apart from the user's own."""
+    folder = str(workers_folder / "compiled")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
     os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(2**31)  # With a limit, JAX also locks the folder.
@@ -157,9 +171,17 @@ def word_recipes(recipe, glove_file, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def word_runs(word_recipes, tmp_path_factory):
-    """The finished run of either, trained when first asked for."""
-    return cache(lambda kind: qajax.train(word_recipes[kind], tmp_path_factory.mktemp("runs") / kind))
+def word_runs(word_recipes, workers_folder):
+    """The finished run of either, trained by the first worker that asks for it."""
+
+    @cache
+    def finished(kind):
+        with FileLock(workers_folder / f"{kind}.lock"):
+            # Another worker's recipe names its own copy of the data.
+            saved = workers_folder / kind / "config.yaml"
+            return qajax.train(saved if saved.exists() else word_recipes[kind], saved.parent)
+
+    return finished
 
 
 @pytest.fixture(scope="session")

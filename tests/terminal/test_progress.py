@@ -14,7 +14,7 @@ def test_the_library_prints_nothing_unless_asked(recipe_file, tmp_path):
     """It has a process of its own, since pytest would swallow what is logged."""
     program = f"""
 import qajax
-config = qajax.load_config({str(recipe_file)!r}, {{"train.max_steps": 20}})
+config = qajax.load_config({str(recipe_file)!r}, {{"train.max_steps": 12}})
 qajax.Reader.load(qajax.train(config, {str(tmp_path)!r}).folder).evaluate(config.data.eval)
 """
     quiet_xla = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
