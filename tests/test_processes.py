@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 
 import pytest
 import toy
@@ -31,7 +32,11 @@ def test_a_killed_run_resumes_and_ends_identical_to_an_unbroken_one(arguments, u
     command = "train", *arguments, "--out", tmp_path
     # Each step prints a line, and this pipe holds about 70, so the run cannot finish however late the kill comes.
     with started(*command, devices=2, environment=user_environment, pipesize=4096) as process:
-        wait_for(process, "training 41/120")  # Step 40's save has begun, so step 25's is complete.
+        wait_for(process, "training 41/120")
+        deadline = time.monotonic() + 300  # Saves go on in the background, even while the full pipe holds the run.
+        while not any(path.name.isdecimal() for path in tmp_path.glob("checkpoints/*")):
+            assert time.monotonic() < deadline, "No checkpoint was completed."
+            time.sleep(0.05)
     assert process.returncode == -signal.SIGKILL
     with started(*command, devices=2, environment=user_environment) as process:
         status, _, err = ended(process)
