@@ -46,7 +46,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.speed.throughput $(DATA) --all-peers $(OPTIONS)
 
 docs: $(VENV)/.installed-docs
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -25,7 +25,7 @@ from qajax.errors import QajaxError, first_line
 from qajax.files.checksums import checksums_of, verify
 from qajax.files.reading import PathLike, read_json
 from qajax.files.store import PARTIAL, Store, open_store
-from qajax.files.writing import write_json
+from qajax.files.writing import write_json, writing
 
 log = logging.getLogger(__name__)
 
@@ -149,8 +149,7 @@ class CheckpointWriter(Checkpoints):
     def _replace_oldest(self, step: int, *contents: Any) -> None:
         self._discard({step} & set(self.steps()))
         self._prune(is_final=False)
-        with _failing(self.folder, "written"):
-            self._write(step, *contents)
+        self._write(step, *contents)
 
     def _write(self, step: int, trees: Mapping[str, Any], record: dict[str, Any], standing: dict[str, Any]) -> None:
         ocp = _orbax()
@@ -159,7 +158,7 @@ class CheckpointWriter(Checkpoints):
         items = {name: _to_save(tree) for name, tree in trees.items()}
         # Without a `best_fn` the score is not written.
         options = ocp.CheckpointManagerOptions(best_fn=lambda _: 0, create=False, **_saving_options())
-        with self.folder.replace([str(step)]) as staged:
+        with writing(self.folder), self.folder.replace([str(step)]) as staged, _failing(self.folder, "written"):
             with ocp.CheckpointManager(staged.resolve(), options=options, item_handlers=handlers) as manager:
                 contents = ocp.args.Composite(record=ocp.args.JsonSave(record), **items)
                 manager.save(step, args=contents, metrics=standing, force=True)
@@ -269,6 +268,8 @@ def _failing(folder: Path | Store, verb: str) -> Iterator[None]:
     except MemoryError:
         raise  # Running out of memory does not mean that the checkpoint is damaged.
     except Exception as error:  # TensorStore's failures arrive as bare Exceptions.
+        if verb == "written":  # Its other writes go on for a moment, and would make a folder again that is deleted now.
+            time.sleep(0.5)
         code = re.search(r"(?:os_error_code='|\[Errno )(\d+)", str(error))
         cause = f"{os.strerror(int(code[1]))}." if code else first_line(error).partition(" [source locations")[0]
         raise QajaxError(f"{folder}: the checkpoint cannot be {verb}: {cause}") from error

@@ -77,7 +77,7 @@ def _stored_count(path: Path, dtype: np.dtype) -> int:
 def _encoded(corpus: Corpus, tokenizer: BytePairTokenizer) -> Iterator[Int[np.ndarray, "tokens"]]:
     def encode(pieces: list[tuple[int, str]]) -> Iterator[np.ndarray]:
         for (place, _), tokens in zip(pieces, tokenizer.encode([text for _, text in pieces]), strict=True):
-            yield tokens if place else np.append(tokenizer.boundary, tokens)
+            yield tokens if place else np.concatenate([[tokenizer.boundary], tokens])
 
     waiting, size = [], 0
     for place, text in (each for document in corpus.documents() for each in enumerate(document)):

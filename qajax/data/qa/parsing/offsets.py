@@ -38,7 +38,7 @@ class OffsetUnit(NamedTuple):
         points = np.frombuffer(context.encode("utf-32-le", "surrogatepass"), np.uint32)
         wider_from = {"code points": [], "UTF-16 units": [0x10000], "UTF-8 bytes": [0x80, 0x800, 0x10000]}
         widths = 1 + np.searchsorted(wider_from[self.characters], points, side="right")
-        is_crlf = (points == ord("\n")) & (np.append(0, points[:-1]) == ord("\r"))
+        is_crlf = (points == ord("\n")) & (np.concatenate([[0], points[:-1]]) == ord("\r"))
         if self.line_end == "LF":
             widths -= is_crlf
         elif self.line_end == "CRLF":
