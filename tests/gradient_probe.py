@@ -68,7 +68,7 @@ def grouped_gradient(run_folder, micro_batch_size):
 
 
 if __name__ == "__main__":
-    recipe_file, run_folder, docqa_folder, bidaf_folder, out = sys.argv[1:]
+    recipe_file, run_folder, docqa_folder, bidaf_folder = sys.argv[1:]
     plan = make_plan(qajax.load_config(recipe_file))
     found = {
         "devices": jax.device_count(),
@@ -79,6 +79,5 @@ if __name__ == "__main__":
         "grouped_gradient": grouped_gradient(docqa_folder, None).tolist(),
         "docqa_no_answer_scores": no_answer_scores(qajax.load(docqa_folder)),
         "bidaf_no_answer_scores": no_answer_scores(qajax.load(bidaf_folder)),
-        "f1": qajax.train(recipe_file, out).metrics["f1"],
     }
     print(json.dumps(found))

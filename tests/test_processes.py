@@ -9,6 +9,8 @@ import pytest
 import toy
 from processes import assert_identical, ended, started, two_hosts, wait_for
 
+import qajax
+
 
 @pytest.fixture(scope="module")
 def arguments(recipe_file, tmp_path_factory):
@@ -26,6 +28,11 @@ def unbroken(arguments, user_environment, tmp_path_factory):
         status, _, err = ended(process)
     assert status == 0, err
     return folder
+
+
+def test_a_run_from_two_devices_opens_on_one(unbroken, recipe):
+    f1 = json.loads((unbroken / "result.json").read_text())["metrics"]["f1"]
+    assert qajax.Reader.load(unbroken).evaluate(recipe.data.eval)["f1"] == f1 > 90
 
 
 def test_a_killed_run_resumes_and_ends_identical_to_an_unbroken_one(arguments, unbroken, user_environment, tmp_path):

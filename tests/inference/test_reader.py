@@ -50,8 +50,8 @@ def test_the_length_of_a_text_adds_no_shapes(run, caplog):
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         for sentences in (1, 3, 10, 40, 77, 300):
             reader.ask("What does Flo sell?", "Shop is open. " * sentences)
-    compilations = [message for message in caplog.messages if message.startswith("Compiling") and "bool[" in message]
-    assert len(compilations) == 3, "one block for a row of either length, and a full batch"
+    compilations = [message for message in caplog.messages if message.startswith("Compiling")]
+    assert len(compilations) == 2 * 3 + 1, "three stages for a row of either length, and a full batch"
 
 
 def test_evaluate_agrees_with_the_run(reader, run, recipe):

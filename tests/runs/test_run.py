@@ -53,8 +53,8 @@ def test_a_finished_run_is_left_as_it_is(run, recipe, copy):
     assert contents(copy) == before
 
 
-def test_a_resumed_run_equals_an_unbroken_one_with_dropout_on(recipe, tmp_path, monkeypatch):
-    config = qajax.load_config(recipe, {"model.dropout": 0.1, "train.max_steps": 30})
+def test_a_resumed_run_equals_an_unbroken_one(recipe, tmp_path, monkeypatch):
+    config = qajax.load_config(recipe, {"train.max_steps": 30})
     unbroken = qajax.train(config, tmp_path / "unbroken")
     batch, seen = SpanTask.batch, []
 

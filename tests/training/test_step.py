@@ -31,14 +31,13 @@ def plain_gradient(task, model):
 
 
 @pytest.fixture(scope="module")
-def four_devices(recipe_file, run, word_runs, tmp_path_factory):
-    out = tmp_path_factory.mktemp("four") / "run"
+def four_devices(recipe_file, run, word_runs):
     folders = run.folder, word_runs("docqa").folder, word_runs("bidaf").folder
-    command = [sys.executable, probe.__file__, recipe_file, *folders, out]
+    command = [sys.executable, probe.__file__, recipe_file, *folders]
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     found = json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
     assert found["devices"] == 4
-    return found | {"run": out}
+    return found
 
 
 def assert_same_gradient(actual, expected):
@@ -80,10 +79,6 @@ def test_neither_devices_nor_passes_tear_a_shared_norm_group(four_devices, word_
 def test_the_device_count_changes_no_recurrent_readers_score(four_devices, word_runs, kind):
     expected = probe.no_answer_scores(qajax.load(word_runs(kind).folder))
     assert four_devices[f"{kind}_no_answer_scores"] == pytest.approx(expected, abs=1e-4)
-
-
-def test_a_run_from_four_devices_opens_on_one(four_devices, recipe):
-    assert qajax.Reader.load(four_devices["run"]).evaluate(recipe.data.eval)["f1"] == four_devices["f1"] > 90
 
 
 def test_every_device_pass_and_step_has_its_own_dropout_key(four_devices):
