@@ -23,6 +23,11 @@ log = logging.getLogger(__name__)
 TokenizerT = TypeVar("TokenizerT", covariant=True)
 
 
+def _not_found(whole_file: bool) -> frozenset[str]:
+    """A lambda in its place would keep a model from being sent to another process."""
+    return unrecorded()
+
+
 @dataclass(frozen=True, eq=False)
 class Model(Generic[TokenizerT]):
     """An immutable model: its recipe, parameters, tokenizer and abstention threshold.
@@ -48,7 +53,7 @@ class Model(Generic[TokenizerT]):
 
     An export's are known only where it was made. Elsewhere, a mark such as "unrecorded:48" stands for them.
     """
-    find_trained_on: Callable[[bool], frozenset[str]] = field(default=lambda _: unrecorded(), repr=False, kw_only=True)
+    find_trained_on: Callable[[bool], frozenset[str]] = field(default=_not_found, repr=False, kw_only=True)
     """Works the hashes out on demand if `trained_on` is None. Its argument says whether to count the holdout too."""
 
     def __post_init__(self) -> None:
