@@ -74,6 +74,6 @@ def test_what_cannot_be_encoded_is_refused(model, gpt_recipe):
 @pytest.mark.slow
 def test_the_example_step_learns(recipe, capsys):
     example = Path(__file__).parents[2] / "examples/own_step.py"
-    runpy.run_path(example)["main"](recipe, 120)
+    runpy.run_path(str(example))["main"](recipe, 120)
     assert float(capsys.readouterr().out.split()[-1]) > 90
     assert len(example.read_text(encoding="utf-8").splitlines()) < 60

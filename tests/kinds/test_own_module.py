@@ -16,7 +16,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def test_the_example_module_trains_on_the_pretrained_encoder(recipe, model, tmp_path):
-    run = runpy.run_path(EXAMPLES / "own_module.py")["main"](recipe, tmp_path / "run")
+    run = runpy.run_path(str(EXAMPLES / "own_module.py"))["main"](recipe, tmp_path / "run")
     assert run.metrics["f1"] > 90
     start = qajax.load(qajax.load_config(run.folder / "config.yaml"))
     assert fingerprint(start.params["encoder"]) == fingerprint(model.params["encoder"])
