@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,9 @@ import qajax
 from qajax.cli import main
 from qajax.config import to_yaml
 from qajax.data.tokenizers.subwords import SubwordTokenizer
+from qajax.recipe import MODELS, PLUGINS
+from qajax.tasks.span_qa.loss import OBJECTIVES
+from qajax.training.optimizer import OPTIMIZERS
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
@@ -70,6 +74,22 @@ def _vector_cache(tmp_path_factory):
 def _ctrl_c():
     """A shell starts its background jobs with SIGINT ignored, and qajax leaves that so."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def forget(monkeypatch):
+    """Returns a function that undoes a test's registrations, as a new process would."""
+    registries = MODELS, PLUGINS, OBJECTIVES._functions, OPTIMIZERS._functions
+    before = [dict(each) for each in registries]
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def restore():
+        for registry, entries in zip(registries, before, strict=True):
+            registry.clear()
+            registry.update(entries)
+
+    yield restore
+    restore()
 
 
 @pytest.fixture(scope="session")

@@ -15,27 +15,10 @@ from qajax.cli.app import app
 from qajax.params import by_path, fingerprint
 from qajax.plugins.registry import import_plugin
 from qajax.runs.plan import make_plan
-from qajax.tasks.span_qa.loss import OBJECTIVES
 from qajax.training.optimizer import OPTIMIZERS, OptimizerConfig, make_optimizer, rate_factors
 
 PLUGIN = Path(__file__).parents[1] / "examples" / "plugin.py"
 KEYS = {"model.type": "tagger", "loss.type": "with-tagging", "optimizer.type": "lion"}
-
-
-@pytest.fixture(autouse=True)
-def forget(monkeypatch):
-    """Returns a function that undoes a test's registrations, as a new process would."""
-    registries = qajax.recipe.MODELS, qajax.recipe.PLUGINS, OBJECTIVES._functions, OPTIMIZERS._functions
-    before = [dict(each) for each in registries]
-    monkeypatch.setattr(sys, "path", list(sys.path))
-
-    def restore():
-        for registry, entries in zip(registries, before, strict=True):
-            registry.clear()
-            registry.update(entries)
-
-    yield restore
-    restore()
 
 
 def training_rows(folder):

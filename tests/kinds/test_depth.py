@@ -95,8 +95,7 @@ class WithItsOwnDepth(Mixed):
     depth: int = 7
 
 
-def test_a_module_of_ones_own_is_cut_unless_it_has_a_field_called_depth(unshared, monkeypatch):
-    monkeypatch.setattr("qajax.recipe.MODELS", dict(qajax.recipe.MODELS))
+def test_a_module_of_ones_own_is_cut_unless_it_has_a_field_called_depth(unshared):
     qajax.register_model("mixed", Mixed)
     qajax.register_model("own-depth", WithItsOwnDepth)
     own = qajax.load(at_depth(unshared, 1, **{"model.type": "own-depth"}))

@@ -36,9 +36,7 @@ class Lookup(nn.Module):
         return (logits[..., 0], logits[..., 1], logits[:, 0, 2])[: self.outputs]
 
 
-def test_a_module_may_take_only_the_tokenizer_and_must_return_three_arrays(recipe, monkeypatch):
-    monkeypatch.setattr("qajax.recipe.MODELS", dict(qajax.recipe.MODELS))
-    monkeypatch.setattr("qajax.recipe.PLUGINS", dict(qajax.recipe.PLUGINS))
+def test_a_module_may_take_only_the_tokenizer_and_must_return_three_arrays(recipe):
     section = {"type": "lookup", "pretrained": recipe.model.pretrained}
     with pytest.raises(QajaxError, match="register_model first"):
         qajax.load_config("quickstart", {"model": section})

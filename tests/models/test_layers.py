@@ -44,8 +44,7 @@ class Mixed(nn.Module):
 
 
 @pytest.mark.slow
-def test_a_module_of_ones_own_gets_the_same_gradients_from_the_layers_under_remat(recipe, rows, monkeypatch):
-    monkeypatch.setattr("qajax.recipe.MODELS", dict(qajax.recipe.MODELS))
+def test_a_module_of_ones_own_gets_the_same_gradients_from_the_layers_under_remat(recipe, rows):
     qajax.register_model("mixed", Mixed)
     model = qajax.load(qajax.load_config(recipe, {"model.type": "mixed", "model.dropout": 0.1}))
 

@@ -15,7 +15,6 @@ pytestmark = pytest.mark.slow
 def test_the_page(recipe, model, tmp_path, monkeypatch, capsys):
     page = (Path(__file__).parents[2] / "docs/experiment/probing.md").read_text(encoding="utf-8")
     monkeypatch.setattr(qajax, "load", lambda _: model, raising=False)
-    monkeypatch.setattr("qajax.recipe.MODELS", dict(qajax.recipe.MODELS))
     names = {"__name__": __name__}
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     # The toy vocabulary spells out the question, which is read whole and so leaves the context two windows.
