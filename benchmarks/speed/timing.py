@@ -57,7 +57,9 @@ def forward_flops(sizes: BlockConfig, depth: int, length: float) -> float:
 def product_rate(dtype: Any) -> float:
     """Returns the FLOPs per second that one device reaches on a feed-forward layer's matrix product alone."""
     rows, calls = (2048, 3) if on_cpu() else (32_768, 50)
-    inputs, kernel = jnp.ones((rows, 768), dtype), jnp.ones((768, 3072), dtype)
+    # A GPU multiplies constants faster than real data, since they draw less power.
+    rng = np.random.default_rng(0)
+    inputs, kernel = (jnp.asarray(rng.standard_normal(shape), dtype) for shape in ((rows, 768), (768, 3072)))
     multiply = jax.jit(partial(jnp.dot, preferred_element_type=jnp.float32 if on_cpu() else dtype))
 
     def work() -> None:
