@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pypdfium2
 
-from qajax.documents.extraction import read_document
+from qajax.documents.reading import read_document
 
 
 def characters(text: str) -> str:

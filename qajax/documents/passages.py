@@ -3,18 +3,22 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import regex
 
 from qajax.documents.document import Document, Row, Span
+from qajax.terminal.text import printable
 
 # These lengths are in characters. They suit readers trained on SQuAD, whose paragraphs average 750 characters and are
 # rarely under 500 or over 1,500.
 _SHORTEST, _LONGEST, _PIECE, _OVERLAP = 300, 1500, 1000, 250
 _SENTENCE_REACH = 400
 
+_LINE_END = re.compile(r"\r\n?")
 _BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[^\S\r\n]*[\r\n]\s*")
 _NO_ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Fig|vs|ca?|e\.g|i\.e))"
 _SENTENCE_END = regex.compile(
@@ -113,13 +117,24 @@ def _row_pieces(passage: Passage, row: Row, heading_text: Callable[[int, int], _
         yield ".", [anchor]
 
 
-def shown_text(document: Document) -> str:
-    """Returns a document's text without its hidden stretches, and with each cell of a table after its heading."""
-    pieces, done = [], 0
-    for row in document.rows:
-        pieces += [_visible(document, done, row.start), Passage(document, row.start, row.end).tidied()[0]]
-        done = row.end
-    return "".join([*pieces, _visible(document, done, len(document.text))])
+def as_printed(document: Document) -> Document:
+    """Returns the document whose text is what `qajax text` prints, on the same pages. A table quotes that text.
+
+    It is the `shown_text`, with no control characters and one kind of line end.
+    """
+    edges = [0, *document.page_starts[1:], len(document.text)]
+    pages = [printable(_LINE_END.sub("\n", shown_text(document, *page))) for page in pairwise(edges)]
+    starts = [0, *accumulate(map(len, pages))][: len(document.page_starts)]
+    return replace(document, text="".join(pages).rstrip("\n"), page_starts=starts, hidden=(), rows=(), edits=())
+
+
+def shown_text(document: Document, start: int, end: int) -> str:
+    """Returns a span's text without its hidden stretches, and with each cell of a table after its heading."""
+    pieces = []
+    for row in document.rows_between(start, end):
+        pieces += [_visible(document, start, row.start), Passage(document, row.start, row.end).tidied()[0]]
+        start = row.end
+    return "".join([*pieces, _visible(document, start, end)])
 
 
 def _visible(document: Document, start: int, end: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from qajax.documents.document import Document, Skipped
-from qajax.documents.extraction import read_document, warn_of
+from qajax.documents.reading import read_document, warn_of
 from qajax.errors import QajaxError, fault_list, first_few
 from qajax.files.reading import PathLike, files_under, local_path
 from qajax.retrieval.collection import Collection

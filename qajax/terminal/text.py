@@ -1,13 +1,15 @@
 """Makes text safe to print, and lays it out in columns."""
 
 import io
+import re
 import sys
-import unicodedata
 from collections.abc import Sequence
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 # All code shares this console, so that progress bars nest and log lines print above them.
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -15,12 +17,7 @@ console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_
 
 def printable(text: str) -> str:
     """Returns `text` with control characters escaped, so that text from a file cannot control the terminal."""
-    return "".join(
-        ascii(character)[1:-1]
-        if unicodedata.category(character) in ("Cc", "Cs") and character not in "\n\t"
-        else character
-        for character in text
-    )
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def escape_what_cannot_be_encoded() -> None:

@@ -10,7 +10,7 @@ import qajax
 from qajax import QajaxError
 from qajax.data.qa.sources import read_questions
 from qajax.data.tokenizers.glove import read_glove
-from qajax.documents.extraction import read_document
+from qajax.documents.reading import read_document
 
 ROW = {"question": "Who?", "context": "Ada."}
 

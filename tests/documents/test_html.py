@@ -1,6 +1,6 @@
 import pytest
 
-from qajax.documents.extraction import document_from_bytes
+from qajax.documents.reading import document_from_bytes
 
 
 def read(page):

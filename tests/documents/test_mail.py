@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from qajax import QajaxError
-from qajax.documents.extraction import document_from_bytes
+from qajax.documents.reading import document_from_bytes
 
 CASES = Path(__file__).parents[1] / "cases/documents"
 

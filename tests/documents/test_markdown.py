@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qajax.documents.extraction import document_from_bytes
 from qajax.documents.passages import cut_passages, sentence_in
+from qajax.documents.reading import document_from_bytes
 
 MARKS = ["|", "|-|-|\n", "<!--", "-->", "~~", '"', ",", "`", "> ", "- ", "<b>", "<sup>2</sup>"]
 PIECES = ["a ", "\n", "\r", "a|b\n", "x" * 900, *MARKS]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from qajax import QajaxError
-from qajax.documents.extraction import document_from_bytes
+from qajax.documents.reading import document_from_bytes
 
 NOTE = Path(__file__).parents[1] / "cases/documents/note.docx"
 OFFICE = "http://schemas.openxmlformats.org"

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.quality import pdf_letters
 from qajax import QajaxError
-from qajax.documents.extraction import document_from_bytes, read_document
+from qajax.documents.reading import document_from_bytes, read_document
 
 CASES = Path(__file__).parents[1] / "cases/documents"
 

@@ -25,7 +25,7 @@ from qajax.data.qa.prediction_files import ANSWERS, read_by_id
 from qajax.data.qa.sources import read_questions
 from qajax.data.sentences.sources import SentencesConfig, read_examples
 from qajax.data.tokenizers.glove_text import parse_vectors
-from qajax.documents.extraction import read_document
+from qajax.documents.reading import read_document
 from qajax.recipe import shipped_recipes, shipped_studies
 from qajax.retrieval.collection import Collection
 from qajax.studies.study import read_study, variant_recipes

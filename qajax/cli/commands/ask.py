@@ -138,7 +138,7 @@ def _read_questions(file: str) -> tuple[list[tuple[str, str]], list[str]]:
 
 def _read_collection(paths: Sequence[str], own_files: Sequence[str]) -> Any:
     """Returns the documents, without the questions or earlier answers in `own_files`, which may lie among them."""
-    from qajax.documents.extraction import document_from_bytes
+    from qajax.documents.reading import document_from_bytes
     from qajax.retrieval.folders import read_documents
 
     piped = [document_from_bytes(read_standard_input(), NAME)] if "-" in paths else []

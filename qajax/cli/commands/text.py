@@ -16,9 +16,9 @@ def text(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A document, or - for standard input.")],
     as_json: options.Json = False,
 ) -> None:
-    """Print the text that `ask` reads in a file."""
-    from qajax.documents.extraction import document_from_bytes, read_document, warn_of
-    from qajax.documents.passages import shown_text
+    """Print the text that `ask` and `extract` read in a file."""
+    from qajax.documents.passages import as_printed
+    from qajax.documents.reading import document_from_bytes, read_document, warn_of
 
     if file == "-":
         document = document_from_bytes(read_standard_input(), NAME)
@@ -34,4 +34,4 @@ def text(
         "hidden": list(document.hidden),
         "skipped": [asdict(each) for each in document.skipped],
     }
-    printing.show(fields, shown_text(document).replace("\r\n", "\n").replace("\r", "\n").rstrip("\n"), as_json)
+    printing.show(fields, as_printed(document).text, as_json)

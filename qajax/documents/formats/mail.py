@@ -147,7 +147,7 @@ class _Message:
                 content = _decode(content, charset).encode()
             document = self._read_attachment(content, source)
             self.skipped += document.skipped
-            return f"Attachment: {file}\n\n{shown_text(document)}"
+            return f"Attachment: {file}\n\n{shown_text(document, 0, len(document.text))}"
         except LookupError:
             self.skipped.append(Skipped(source, None, f"It is in an unknown encoding, {quoted(charset)}."))
         except QajaxError as error:
