@@ -1,7 +1,7 @@
 """Defines `Extractor`, which fills one document's cells."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 from qajax.documents.document import Document
 from qajax.documents.passages import as_printed
@@ -23,10 +23,19 @@ class Extractor:
 
     @classmethod
     def load(
-        cls, model: Source = DEFAULT_MODEL, *, precision: float | None = None, ranker: PathLike | None = "auto"
+        cls,
+        model: Source = DEFAULT_MODEL,
+        *,
+        precision: float | None = None,
+        ranker: PathLike | None = "auto",
+        reader_options: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Loads a folder that `learn` wrote, or any reader. `precision` decides which cells need no review."""
-        return cls(Reader.load(model, ranker=ranker))
+        """Loads a folder that `learn` wrote, or any reader. `precision` decides which cells need no review.
+
+        `reader_options` are further keyword arguments of `Reader.load`. A `ranker` among them takes precedence.
+        """
+        options: dict[str, Any] = {"ranker": ranker, **(reader_options or {})}
+        return cls(Reader.load(model, **options))
 
     def with_reader(self, reader: Reader) -> Self:
         """Returns the extractor with another `Reader` of the same model, such as one whose callers share batches."""
