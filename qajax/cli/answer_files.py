@@ -50,7 +50,7 @@ class AnswerFile:
     ) -> Iterator[Callable[[Row], None]]:
         """Puts in `rows` the answers that an earlier command left, and yields a function that adds one more.
 
-        `questions` has each question's id and text. `overwrite` allows answers of another origin to be discarded.
+        `questions` has the id and text of each row's question. `overwrite` discards answers of another origin.
         """
         with writing(self.unfinished):
             if not self._resume(origin, questions, overwrite):
@@ -131,11 +131,10 @@ def _write_csv(path: Path, rows: list[Row]) -> None:
     listed = max(len(row.get("candidates", ())) for row in rows)
     parts = [(number, key) for number in range(listed) for key in ("text", "confidence", "source")]
     header = [*_COLUMNS, "skipped", *(f"candidate_{number + 1}_{key}" for number, key in parts)]
-    skipped = " | ".join(skipped_lines(rows[0]["skipped"], _MOST_SKIPPED))  # Every row has the same documents.
     cells = [
         [
             *(row[key] for key in _COLUMNS),
-            skipped,
+            " | ".join(skipped_lines(row["skipped"], _MOST_SKIPPED)),
             *(row["candidates"][number][key] if number < len(row["candidates"]) else None for number, key in parts),
         ]
         for row in rows

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Origin = dict[str, Any]
 """JSON values, each under the name that a message gives it. A model and a text are there only as a hash."""
 
-_DOCUMENTS = "the documents"
+_DOCUMENTS, _NOT_GIVEN = "the documents", "not given"
 
 
 def origin_of(
@@ -47,7 +47,7 @@ def origin_of(
         "the model": _digest([members, calibrations]),
         "the ranker": _digest(ranking and ranking.model_dump(mode="json")),
         "the version of qajax": qajax.__version__,
-        **{flag: "not given" if value is None else str(value) for flag, value in options.items()},
+        **{flag: _NOT_GIVEN if value is None else str(value) for flag, value in options.items()},
     }
 
 
@@ -55,7 +55,7 @@ def changes(earlier: Origin, now: Origin) -> list[str]:
     """Returns a clause for each thing in which two origins differ."""
     clauses = []
     for name, value in now.items():
-        before = earlier.get(name)
+        before = earlier.get(name, _NOT_GIVEN)  # An option may be newer than the earlier answers.
         if name == _DOCUMENTS and isinstance(before, dict):
             # Their order matters too, since the earlier passage wins a tie.
             if [*before.items()] != [*value.items()]:

@@ -11,13 +11,15 @@ Row = dict[str, Any]
 """The fields of an `Answer`, as JSON has them, after its question's `id` and `question`."""
 
 _DECLINED = "The documents do not answer this."
+_DECLINED_BY_ONE = "The document does not answer this."
 _DECLINED_IN_PART = "No answer was found in what could be read."
 _MOST_SKIPPED, _LONGEST_NAME, _LONGEST_CAUSE = 5, 200, 300
 
 
 def answer_text(answer: Row) -> str:
     if answer["answer"] is None:
-        lines = [_one_line(answer["reason"] or (_DECLINED_IN_PART if answer["skipped"] else _DECLINED))]
+        declined = _DECLINED_IN_PART if answer["skipped"] else _DECLINED_BY_ONE if answer["source"] else _DECLINED
+        lines = [_one_line(answer["reason"] or declined)]
         if answer["skipped"]:
             lines += ["Not read:", *(f"  {line}" for line in skipped_lines(answer["skipped"], _MOST_SKIPPED))]
     else:
@@ -28,6 +30,13 @@ def answer_text(answer: Row) -> str:
         rows = [(f"{span['confidence']:.2f}", _one_line(span["text"]), _place(span)) for span in candidates]
         lines += ["", columns([("confidence", "answer", "place"), *rows], numeric=(0,))]
     return "\n".join(lines)
+
+
+def listed_text(answer: Row, names_document: bool, names_question: bool) -> str:
+    """Returns the text of one answer among several, under a line that says which it is."""
+    heading = [f"{_name(answer['source'])}:"] if names_document else []
+    heading += [f"{answer['id']}. {answer['question']}"] if names_question else []
+    return f"{' '.join(heading)}\n{answer_text(answer)}"
 
 
 def skipped_lines(skipped: Sequence[Mapping[str, Any]], limit: int) -> list[str]:
@@ -46,5 +55,8 @@ def _one_line(text: str) -> str:
 
 def _place(span: Mapping[str, Any]) -> str:
     page = f", page {span['page']}" if span["page"] else ""
-    source = span["source"].replace("\n", "\\n")  # A file's name must not be able to start a line of its own.
-    return f"{source}{page}, characters {span['start']} to {span['end']}"
+    return f"{_name(span['source'])}{page}, characters {span['start']} to {span['end']}"
+
+
+def _name(source: str) -> str:
+    return source.replace("\n", "\\n")  # A file's name must not be able to start a line of its own.

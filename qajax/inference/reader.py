@@ -4,6 +4,7 @@ import logging
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, overload
 
 from qajax.data.formats.in_memory import DataSource
@@ -30,6 +31,7 @@ from qajax.runtime.hardware import Precision
 from qajax.storage.loading import Source, load_trained
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.runner import WindowRunner
+from qajax.terminal.progress import ProgressReporter, on_progress
 
 log = logging.getLogger(__name__)
 
@@ -155,6 +157,24 @@ class Reader:
         answers = list(self.ask_each(questions, text, passages=passages, top_k=top_k, threshold=threshold))
         return answers if questions is question else answers[0]
 
+    def ask_documents(
+        self,
+        question: str,
+        text: Texts,
+        *,
+        passages: int | None = None,
+        top_k: int | None = None,
+        threshold: float | None = None,
+    ) -> list[Answer]:
+        """Returns for each document of `text` the `Answer` that `ask` gives from that document alone.
+
+        Here a decline has a `source` too. After the documents comes a decline for each file that could not be read,
+        whose `skipped` has the cause. The other arguments are as for `ask`.
+        """
+        return [
+            *self.ask_each([question], text, passages=passages, top_k=top_k, threshold=threshold, per_document=True)
+        ]
+
     def ask_each(
         self,
         questions: Sequence[str],
@@ -163,11 +183,13 @@ class Reader:
         passages: int | None = None,
         top_k: int | None = None,
         threshold: float | None = None,
+        per_document: bool = False,
         start: int = 0,
     ) -> Generator[Answer, None, None]:
         """Yields the answers that `ask` returns for a list of questions, each as soon as it is known.
 
-        They begin with that of `questions[start]`, so that work which was interrupted can go on.
+        With `per_document` they are those of `ask_documents`: all the first document's, then all the second's, and so
+        on. The first `start` answers are left out, so that work which was interrupted can go on.
         """
         if isinstance(questions, str) or not all(isinstance(each, str) and each.strip() for each in questions):
             raise QajaxError("The question must be a string with some text in it, or a list of such.")
@@ -177,16 +199,20 @@ class Reader:
         check_counts(passages=passages, top_k=top_k)
         refuse_long_questions(self.model, [" ".join(each.split()) for each in questions])
         collection, limit = self.index(text), decision.passage_limit(passages)
-        retriever = self.retriever.suited_to(collection, limit)
-        decision = decision.for_search(collection, retriever, limit)
-
-        def asked(index: int) -> Asked:
-            return questions[index], retriever.retrieve(questions[index], collection, limit)
-
-        with closing(read_in_turn(self.predictor, decision, asked, len(questions), top_k, start)) as readings:
-            for (question, read), ranked in readings:
-                answer = self._explained(decision.answer(ranked), question, read, collection)
-                yield replace(answer, skipped=collection.skipped)
+        answers_from = partial(self._answers, questions, decision, limit, top_k)
+        if not per_document:
+            yield from answers_from(collection, start)
+            return
+        total = len(questions) * (len(collection.documents) + len(collection.unreadable))
+        with ProgressReporter("reading", total, start) as progress:
+            for number, (source, alone) in enumerate(collection.apart()):
+                first = number * len(questions)
+                answers = answers_from(alone, max(start - first, 0))
+                for index in range(max(start, first), first + len(questions)):
+                    with on_progress(None):  # One stage counts the answers of all the documents.
+                        answer = next(answers)
+                    yield replace(answer, source=source)
+                    progress.update(index + 1)
 
     def predict(self, data: DataSource | QuestionSet) -> dict[str, Answer]:
         """Returns an `Answer` for each question id in `data`, reading each question's own context.
@@ -221,6 +247,26 @@ class Reader:
         return paragraph_curve(
             lambda asked: self.predictor.predict(asked, labelled.source), labelled, paragraphs, self.threshold
         )
+
+    def _answers(
+        self,
+        questions: Sequence[str],
+        decision: Decision,
+        limit: int,
+        top_k: int | None,
+        collection: Collection,
+        start: int,
+    ) -> Generator[Answer, None, None]:
+        retriever = self.retriever.suited_to(collection, limit)
+        decision = decision.for_search(collection, retriever, limit)
+
+        def asked(index: int) -> Asked:
+            return questions[index], retriever.retrieve(questions[index], collection, limit)
+
+        with closing(read_in_turn(self.predictor, decision, asked, len(questions), top_k, start)) as readings:
+            for (question, read), ranked in readings:
+                answer = self._explained(decision.answer(ranked), question, read, collection)
+                yield replace(answer, skipped=collection.skipped)
 
     def _count_trained_on(self, data: QuestionSet) -> dict[str, int | None]:
         return count_trained_on(data, training_paragraphs(self.model))

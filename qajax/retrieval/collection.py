@@ -22,6 +22,8 @@ class Collection:
         self, documents: Sequence[Document], *, skipped: Sequence[Skipped] = (), is_retrieved: bool = False
     ) -> None:
         self.documents = documents
+        self.unreadable = tuple(skipped)
+        """The files that could not be read at all."""
         self.skipped: tuple[Skipped, ...] = (*skipped, *(part for document in documents for part in document.skipped))
         """The files that could not be read, and then the pages and other parts of the documents that could not."""
         self.passages = [passage for document in documents for passage in cut_passages(document)]
@@ -51,6 +53,18 @@ class Collection:
     def without(self, source: str | None) -> Self:
         """Returns the collection of the documents whose source is not `source`, or of all of them if that is None."""
         return self if source is None else self.only(each for each in self.documents if each.source != source)
+
+    def apart(self) -> Iterator[tuple[str | None, Self]]:
+        """Yields each document's source with a collection of it alone, and then an empty one for each unreadable file.
+
+        Unlike `only`, it indexes each document anew, so the other documents have no say in its weights of terms.
+        """
+        for document in self.documents:
+            alone = type(self)([document], is_retrieved=self.is_retrieved)
+            alone.context = self.context
+            yield document.source, alone
+        for file in self.unreadable:
+            yield file.source, type(self)([], skipped=[file])
 
     def best(self, question: str, limit: int) -> list[Passage]:
         """Returns the `limit` passages that best match `question` by BM25."""

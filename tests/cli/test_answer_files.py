@@ -1,5 +1,6 @@
 """An interrupted `qajax ask --questions` loses no answer, and goes on only with the same inputs."""
 
+import csv
 import json
 import signal
 import subprocess
@@ -63,6 +64,36 @@ def test_a_resumed_command_writes_what_an_unbroken_one_does(cli, stopping, comma
     assert "Going on after the 3 answers" in cli(*arguments, unfinished).err
     assert out.read_bytes() == Path(name).read_bytes()
     assert sorted(path.name for path in Path("docs").iterdir()) == sorted([name, "a.txt", "b.txt"])
+
+
+def test_answers_for_each_document_resume_in_the_middle_of_one(cli, stopping, command):
+    Path("docs/0.pdf").write_bytes(b"%PDF-1.4 cut short")
+    assert cli(*command, "--per-document", "--out", "whole.csv").status == 0
+    arguments = *command, "--out", "resumed.csv"
+    assert "5 of 12 answers" in stopping(5, *arguments, "--per-document").err
+    assert "--per-document was given and is now not given" in cli(*arguments).err
+    assert "Going on after the 5 answers" in cli(*arguments, "--per-document").err
+    assert Path("resumed.csv").read_bytes() == Path("whole.csv").read_bytes()
+    rows = csv.DictReader(Path("whole.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert [(row["source"], row["question"], "PDF" in row["skipped"]) for row in rows] == [
+        (f"docs/{name}", question, name == "0.pdf") for name in ("a.txt", "b.txt", "0.pdf") for question in QUESTIONS
+    ]
+
+
+def test_each_documents_answer_is_printed_under_its_name(cli, command):
+    options = *command[3:], "--per-document"
+    assert cli("ask", QUESTIONS[0], *options).out.startswith("docs/a.txt:\ndrums\n")
+    declined = "docs/b.txt: 2. Why does Flo sell?\nThe document does not answer this.\n"
+    assert declined in cli(*command, "--per-document").out
+    answers = json.loads(cli("ask", QUESTIONS[1], *options, "--json").out)["answers"]
+    assert [(each["source"], each["answer"]) for each in answers] == [("docs/a.txt", None), ("docs/b.txt", None)]
+
+
+def test_answers_from_before_an_option_existed_still_resume(cli, stopping, command):
+    stopping(2, *command, "--out", "docs/a.jsonl")
+    before, after = UNFINISHED.read_text().split(', "--per-document": "not given"')
+    UNFINISHED.write_text(before + after)
+    assert "Going on after the 2 answers" in cli(*command, "--out", "docs/a.jsonl").err
 
 
 def test_a_killed_command_leaves_its_answers_and_no_lock(cli, command):

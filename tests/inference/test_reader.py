@@ -35,6 +35,33 @@ def test_a_declined_question_still_has_candidates(reader):
     assert forced.answer == answer.candidates[0].text
 
 
+def test_each_document_gets_the_answer_that_it_would_get_alone(reader, folder):
+    # If the documents shared an index, this one would make "Flo" a common word, and "12" would choose the passage.
+    filler = "Shop is open. " * 25
+    (folder / "c.txt").write_text(f"{filler}Flo sells boats.\n\n{filler}Shop 12.\n\n{filler}Shop 12.")
+    (folder / "d.txt").write_text(f"{filler}Flo sells coins.\n\n" * 9)
+    (folder / "0.pdf").write_bytes(b"%PDF-1.4 cut short")
+    question, options = "What does Flo 12 sell?", {"passages": 1, "top_k": 2}
+    *answers, unreadable = reader.ask_documents(question, folder, **options)
+    paths = [folder / name for name in ("a.txt", "b.md", "c.txt", "d.txt")]
+    assert answers == [replace(reader.ask(question, path, **options), source=str(path)) for path in paths]
+    (skipped,) = unreadable.skipped
+    assert (unreadable.answer, unreadable.source, skipped.source) == (None, *[str(folder / "0.pdf")] * 2)
+
+
+@pytest.mark.parametrize("text", ["Shop is open. " * 25 + f"\n\n{TEXT}", [qajax.Retrieved(TEXT, "hit")]])
+def test_one_document_is_read_as_ask_reads_it(reader, text):
+    assert reader.ask_documents("What does Flo sell?", text) == [reader.ask("What does Flo sell?", text)]
+
+
+def test_the_progress_of_many_documents_is_one_stage(reader):
+    events, questions = [], ["What does Flo sell?", "Why does Flo sell?"]
+    with qajax.on_progress(lambda progress: events.append((progress.event, progress.done, progress.total))):
+        answers = [*reader.ask_each(questions, {"a": TEXT, "b": TEXT}, per_document=True, start=1)]
+    assert [(each.source, each.answer) for each in answers] == [("a", None), ("b", "Drums"), ("b", None)]
+    assert events == [("start", 1, 4), *(("update", done, 4) for done in (2, 3, 4)), ("end", 4, 4)]
+
+
 def test_an_empty_text_is_declined(reader):
     assert reader.ask("What does Flo sell?", "").answer is None
 

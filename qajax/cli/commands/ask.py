@@ -2,9 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import asdict
+from functools import partial
 from itertools import chain
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ import qajax
 from qajax.cli import options, printing
 from qajax.cli.answer_files import AnswerFile
 from qajax.cli.answer_origins import origin_of
-from qajax.cli.answer_text import Row, answer_text
+from qajax.cli.answer_text import Row, answer_text, listed_text
 from qajax.cli.standard_input import NAME, read_standard_input
 from qajax.errors import QajaxError, quoted
 from qajax.files.reading import local_path, read_bytes, unpacked
@@ -34,6 +35,7 @@ def ask(
     questions: Annotated[
         str | None, typer.Option(metavar="FILE", help="In place of QUESTION: one to a line, or a table or JSON.")
     ] = None,
+    per_document: Annotated[bool, typer.Option("--per-document", help="Give an answer for each document.")] = False,
     out: Annotated[str | None, typer.Option(metavar="FILE", help="Write the answers: .jsonl, .json or .csv.")] = None,
     model: Annotated[
         str | None, typer.Option("--model", metavar="MODEL", help="Unless given, deepset/roberta-base-squad2.")
@@ -79,29 +81,37 @@ def ask(
         if questions is not None:  # The reader refuses them too, but cannot say where they are in the file.
             refuse_long_questions(reader.model, texts, NAME if questions == "-" else questions, places)
 
+        asked = listed * (len(collection.documents) + len(collection.unreadable) if per_document else 1)
+        is_single, has_warned = questions is None and not per_document, False
         rows: list[Row] = []
         write = rows.append
         if file:
             flags = {"--passages": passages, "--top-k": top_k, "--threshold": threshold}
-            origin = origin_of(listed, collection, reader, flags | {"--precision": compute_dtype(precision).__name__})
-            write, rows = stack.enter_context(file.appending(origin, listed, overwrite)), file.rows
+            dtype, apart = compute_dtype(precision).__name__, "given" if per_document else None
+            origin = origin_of(listed, collection, reader, flags | {"--precision": dtype, "--per-document": apart})
+            write, rows = stack.enter_context(file.appending(origin, asked, overwrite)), file.rows
 
         def keep(answer: "qajax.Answer") -> Row:
-            if reader.model.calibrations and not answer.calibrated and not rows:
+            nonlocal has_warned
+            if reader.model.calibrations and answer.candidates and not (answer.calibrated or has_warned):
+                has_warned = True
                 log.warning(
                     f"{name} was calibrated at another --level, or for other --passages or another --ranker, so its "
                     "promise does not hold here."
                 )
-            write(row := _row(*listed[len(rows)], answer, top_k))
+            write(row := _row(*asked[len(rows)], answer, top_k))
             return row
 
-        if questions is None:
+        if is_single:
             answer = reader.ask(texts[0], collection, passages=passages, top_k=top_k)
             row = rows[0] if rows else keep(answer)
         else:
-            answers = reader.ask_each(texts, collection, passages=passages, top_k=top_k, start=len(rows))
+            answers = reader.ask_each(
+                texts, collection, passages=passages, top_k=top_k, per_document=per_document, start=len(rows)
+            )
             stack.enter_context(closing(answers))
-            _show_each(chain([*rows], map(keep, answers)), as_json, is_quiet=bool(file) and not as_json)
+            as_text = partial(listed_text, names_document=per_document, names_question=questions is not None)
+            _show_each(chain([*rows], map(keep, answers)), as_text, as_json, is_quiet=bool(file) and not as_json)
         if file:
             options.check_outputs([file.path], sources, overwrite)  # Another program may have written it meanwhile.
             file.finish()
@@ -109,18 +119,18 @@ def ask(
     if file:
         declined = sum(row["answer"] is None for row in rows)
         log.info(f"Wrote {out}: {len(rows) - declined:,} answered, {declined:,} declined.")
-    if questions is None:
+    if is_single:
         printing.show(asdict(answer), answer_text(row), as_json)
 
 
-def _show_each(rows: Iterable[Row], as_json: bool, is_quiet: bool) -> None:
+def _show_each(rows: Iterable[Row], as_text: Callable[[Row], str], as_json: bool, is_quiet: bool) -> None:
     """Waits for each row in turn, and prints it unless `is_quiet`."""
     # On a terminal the answers show the progress, and a bar would draw over them.
     hiding_bars = on_progress(None) if sys.stdout.isatty() and not is_quiet else nullcontext()
     with hiding_bars, printing.showing_each("answers", as_json) as show:
         for row in rows:
             if not is_quiet:
-                show(row, f"{row['id']}. {row['question']}\n{answer_text(row)}")
+                show(row, as_text(row))
 
 
 def _read_questions(file: str) -> tuple[list[tuple[str, str]], list[str]]:
