@@ -16,7 +16,7 @@ from qajax.config import AnyConfig, Config, validate
 from qajax.errors import DivergedError, QajaxError
 from qajax.inference.answers import Answer
 from qajax.server.batching import AbandonedError
-from qajax.server.bodies import AskRequest, Failure, InferenceRequest
+from qajax.server.bodies import Answers, AskRequest, Cells, ExtractRequest, Failure, InferenceRequest
 from qajax.server.guards import Guard, read_object
 from qajax.server.service import Service
 from qajax.server.sizes import TooLargeError
@@ -62,10 +62,15 @@ def make_app(service: Service, guards: Sequence[Guard], max_queue: int) -> FastA
         """Answers as transformers' pipeline does, in Hugging Face's inference protocol."""
         return await handle(request, InferenceRequest, service.infer)
 
-    @questions.post("/ask", response_model=Answer, openapi_extra=_taking(AskRequest))
+    @questions.post("/ask", response_model=Answer | Answers, openapi_extra=_taking(AskRequest))
     async def ask(request: Request) -> Response:
         """Answers from `context`, or else from the server's documents. If the model declines, `answer` is null."""
         return await handle(request, AskRequest, service.ask)
+
+    @questions.post("/extract", response_model=Cells, openapi_extra=_taking(ExtractRequest))
+    async def extract(request: Request) -> Response:
+        """Fills a cell for each field, from `context` or else from the server's document that `source` names."""
+        return await handle(request, ExtractRequest, service.extract)
 
     @app.get("/health", responses={503: {"model": Failure, "description": "Some shapes are still to be compiled."}})
     async def health() -> dict[str, str]:
@@ -82,7 +87,7 @@ def make_app(service: Service, guards: Sequence[Guard], max_queue: int) -> FastA
     for error_class in (AnyHTTPException, QajaxError, Exception):
         app.add_exception_handler(error_class, _failure)
     _, bodies = models_json_schema(
-        [(InferenceRequest, "validation"), (AskRequest, "validation")], ref_template=_COMPONENT
+        [(body, "validation") for body in (InferenceRequest, AskRequest, ExtractRequest)], ref_template=_COMPONENT
     )
     app.openapi()["components"]["schemas"] |= bodies["$defs"]
     return app

@@ -1,18 +1,23 @@
 """The bodies of requests and replies, with the limits on a request. No field can name a file or a model."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from qajax.config import Config
+from qajax.extraction.cells import Cell
+from qajax.extraction.fields import FieldType
+from qajax.inference.answers import Answer
 from qajax.pipelines.arguments import PipelineParameters
 
 MOST_BYTES = 1_000_000
-MOST_KEYS = 100
+MOST_KEYS = 500
 MOST_CHUNKS = 20_000
 MOST_TOKENS = 500_000
 MOST_WINDOWS = 2000
-_MOST_ANSWERS = _MOST_PASSAGES = 100
+MOST_PASSAGES_IN_ALL = 300
+_MOST_ANSWERS = _MOST_PASSAGES = _MOST_FIELDS = 100
 
 
 class Inputs(Config):
@@ -51,6 +56,57 @@ class AskRequest(Config):
     """How many different answers to list as candidates."""
     passages: int | None = Field(default=None, ge=1, le=_MOST_PASSAGES, examples=[3])
     """The most passages to read."""
+    per_document: bool = False
+    """Whether to give an answer for each document, from `passages` passages of each."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """An answer for each document, and then a decline for each file that could not be read."""
+
+    answers: list[Answer]
+
+
+class RequestedField(Config):
+    name: str
+    question: str
+    type: FieldType | None = None
+    """What is quoted."""
+    several: bool | None = None
+    """Whether the cell may hold several values."""
+
+
+class ExtractRequest(Config):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "fields": [{"name": "Builder", "question": "Who built the mill?"}],
+                    "context": "The mill was built in 1841 by Ada Byrne.",
+                }
+            ]
+        }
+    )
+
+    fields: list[RequestedField] | None = Field(default=None, min_length=1, max_length=_MOST_FIELDS)
+    """The fields to fill. Without them, those that the model has learned are filled."""
+    context: str | None = None
+    """The text to read."""
+    source: str | None = None
+    """In place of `context`, one of the documents that the server was started with, as its answers name it."""
+
+    @model_validator(mode="after")
+    def _has_one_text(self) -> Self:
+        if (self.context is None) == (self.source is None):
+            raise ValueError("give either context or source")
+        return self
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A cell for each field, in order."""
+
+    cells: list[Cell]
 
 
 class Failure(Config):

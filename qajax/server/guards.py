@@ -68,7 +68,8 @@ async def read_object(request: Request) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise HTTPException(400, f"The body must be a JSON object, not {quoted(values)}.")
     # Each unknown key would get an explanation, with a search for the key that was meant.
-    if (keys := sum(len(each) for each in (values, *values.values()) if isinstance(each, dict))) > MOST_KEYS:
+    listed = (item for each in values.values() if isinstance(each, list) for item in each)
+    if (keys := sum(len(each) for each in (values, *values.values(), *listed) if isinstance(each, dict))) > MOST_KEYS:
         raise HTTPException(413, f"The body has {keys:,} keys, and the limit is {MOST_KEYS}.")
     return values
 

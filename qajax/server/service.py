@@ -5,14 +5,18 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from qajax.errors import QajaxError
+from qajax.documents.document import Document, Skipped
+from qajax.errors import QajaxError, first_few, quoted
+from qajax.extraction.cells import Cell
+from qajax.extraction.extractor import Extractor
+from qajax.extraction.fields import Field, read_fields
 from qajax.inference.reader import Reader
 from qajax.pipelines.arguments import as_question
 from qajax.pipelines.question_answering import Pipeline, window_config
 from qajax.retrieval.collection import Collection, warm_up_search
 from qajax.server.batching import Batcher
-from qajax.server.bodies import AskRequest, InferenceRequest, Parameters
-from qajax.server.sizes import Reading, longest_texts, refuse_too_large
+from qajax.server.bodies import Answers, AskRequest, Cells, ExtractRequest, InferenceRequest, Parameters
+from qajax.server.sizes import Reading, longest_texts, refuse_too_large, refuse_too_many_passages
 
 _USUAL_LONGEST = 512  # Programs often ask for this `max_seq_len`, so it is compiled even for shorter windows.
 
@@ -20,7 +24,8 @@ _USUAL_LONGEST = 512  # Programs often ask for this `max_seq_len`, so it is comp
 class Service:
     """Its methods may be called from many threads at once, while another one calls `step`."""
 
-    def __init__(self, reader: Reader, documents: Collection | None = None, passages: int | None = None) -> None:
+    def __init__(self, extractor: Extractor, documents: Collection | None = None, passages: int | None = None) -> None:
+        reader = extractor.reader
         configs = [member.config for member in reader.model.members]
         lengths = [min(max(each.windows.max_length, _USUAL_LONGEST), each.reader.longest_input) for each in configs]
         self._longest, self._arrival = min(lengths), threading.Condition()
@@ -32,6 +37,7 @@ class Service:
         self._reader = Reader(
             reader.model, threshold=reader.decision.override, retriever=reader.retriever, runners=self.batchers
         )
+        self._extractor = extractor.with_reader(self._reader)
         self._documents, self._passages = documents, reader.decision.passage_limit(passages)
         warm_up_search(documents)
 
@@ -74,4 +80,34 @@ class Service:
         if collection is None:
             raise QajaxError("context is required, because this server was started without documents.")
         with self.batchers[0].serving(is_abandoned):
-            return asdict(self._reader.ask(request.question, collection, passages=passages, top_k=request.top_k))
+            if not request.per_document:
+                return asdict(self._reader.ask(request.question, collection, passages=passages, top_k=request.top_k))
+            refuse_too_many_passages(len(collection.documents), passages)
+            answers = self._reader.ask_documents(request.question, collection, passages=passages, top_k=request.top_k)
+            return asdict(Answers(answers))
+
+    def extract(self, request: ExtractRequest, is_abandoned: Callable[[], bool]) -> dict[str, Any]:
+        """Needs no count of windows, since the extractor reads only a few for each field, however long the text."""
+        fields = [Field(**dict(each)) for each in request.fields or ()] or self._extractor.fields
+        if not fields:
+            raise QajaxError("fields is required, because this server's model has learned none.")
+        fields = read_fields(fields)
+        document = Document(request.context) if request.context is not None else self._named(request.source)
+        if isinstance(document, Skipped):
+            cells = [
+                Cell(source=document.source, field=each.name, status="unreadable", cause=document.cause)
+                for each in fields
+            ]
+            return asdict(Cells(cells))
+        with self.batchers[0].serving(is_abandoned):
+            return asdict(Cells([*self._extractor.cells(fields, document)]))
+
+    def _named(self, source: str | None) -> Document | Skipped:
+        """Returns what became of a file at the start. The disk is never consulted, so a request cannot name another."""
+        if self._documents is None:
+            raise QajaxError("context is required, because this server was started without documents.")
+        files: list[Document | Skipped] = [*self._documents.documents, *self._documents.unreadable]
+        if found := next((each for each in files if each.source == source), None):
+            return found
+        known = first_few([str(each.source) for each in files], 3)
+        raise QajaxError(f"source: {quoted(source)} is not one of this server's documents, which are {known}.")

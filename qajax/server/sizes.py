@@ -9,7 +9,7 @@ from qajax.data.tokenizers.tokens import Tokenizer
 from qajax.errors import QajaxError
 from qajax.retrieval.collection import Collection
 from qajax.server.batching import stop_if
-from qajax.server.bodies import MOST_TOKENS, MOST_WINDOWS
+from qajax.server.bodies import MOST_PASSAGES_IN_ALL, MOST_TOKENS, MOST_WINDOWS
 
 # Counting in pieces can stop early, and needs little memory. A cut may add a token, which is one in a thousand.
 _PIECE_LENGTH = 4096
@@ -36,6 +36,14 @@ def longest_texts(collection: Collection, passages: int) -> list[str]:
         return [context]
     texts = (context[each.start : each.end] for each in collection.passages)
     return heapq.nlargest(passages, texts, key=lambda text: len(text.encode(errors="replace")))
+
+
+def refuse_too_many_passages(documents: int, passages: int) -> None:
+    if documents * passages > MOST_PASSAGES_IN_ALL:
+        raise TooLargeError(
+            f"per_document would read up to {passages} of the passages of each of {documents:,} documents, and the "
+            f"limit is {MOST_PASSAGES_IN_ALL} in all. Lower passages, or call /extract for one document at a time."
+        )
 
 
 def refuse_too_large(question: str, texts: Sequence[str], reading: Reading, is_abandoned: Callable[[], bool]) -> None:

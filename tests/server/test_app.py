@@ -17,16 +17,21 @@ import toy
 
 import qajax
 from qajax.data.tokenizers.subwords import SubwordTokenizer
+from qajax.documents.document import Document
+from qajax.extraction.extractor import Extractor
+from qajax.extraction.fields import Field
 from qajax.retrieval import choice
 from qajax.retrieval.ranker import Ranker
 from qajax.server import batching, connections, guards, listening, sizes
 from qajax.server.batching import AbandonedError, Batcher
-from qajax.server.bodies import AskRequest, InferenceRequest
+from qajax.server.bodies import AskRequest, ExtractRequest, InferenceRequest
 from qajax.server.service import Service
 from qajax.tasks.span_qa import decoding, probabilities
 
 WHAT, TEXT = "What does Flo sell?", "Shop 7 is open. Flo sells drums."
 PAIR = {"question": WHAT, "context": TEXT}
+DOCUMENTS = {"shops": "Ada sells boats.", "hours": "Shop 1 is open."}
+FIELDS = [{"name": "Goods", "question": WHAT, "type": "value"}, {"name": "Cause", "question": "Why does Flo sell?"}]
 SHOPS = "\n\n".join(f"Shop {number} is open. " * 24 for number in range(101))
 
 
@@ -41,10 +46,14 @@ def flat(answer):
     return {key: value for key, value in answer.items() if key not in ("candidates", "skipped")}
 
 
+def as_json(instances):
+    return json.loads(json.dumps([*map(asdict, instances)]))
+
+
 @contextmanager
 def running(reader, documents=None, token=None, max_queue=64, is_paused=False):
     """The model runs only while `gate` is set."""
-    service, stop, gate = Service(reader, documents), threading.Event(), threading.Event()
+    service, stop, gate = Service(Extractor(reader), documents), threading.Event(), threading.Event()
     step = service.step
     service.step = lambda timeout: gate.wait(timeout) and step(timeout)
     if not is_paused:
@@ -86,7 +95,7 @@ def reader(run, ranker_folder):
 
 @pytest.fixture(scope="module")
 def server(reader):
-    with running(reader, reader.index({"shops": "Ada sells boats.", "hours": "Shop 1 is open."})) as server:
+    with running(reader, reader.index(DOCUMENTS)) as server:
         until(lambda: server.send("/health") == (200, {"status": "ready"}))
         yield server
 
@@ -111,9 +120,49 @@ def test_ask_lists_a_file_that_the_server_could_not_read(reader, tmp_path):
     (tmp_path / "scan.pdf").write_bytes(b"%PDF-1.4 cut short")
     with running(reader, reader.index(tmp_path)) as server:
         found, own = (server.send("/ask", body)[1] for body in ({"question": WHAT}, PAIR))
+        _, each = server.send("/ask", {"question": WHAT, "per_document": True})
+        _, table = server.send("/extract", {"fields": FIELDS, "source": str(tmp_path / "scan.pdf")})
     (skipped,) = found["skipped"]
     assert (found["answer"], skipped["source"], skipped["page"]) == ("drums", str(tmp_path / "scan.pdf"), None)
     assert ("PDF" in skipped["cause"], own["skipped"]) == (True, [])
+    assert [(answer["answer"], answer["skipped"]) for answer in each["answers"]] == [("drums", []), (None, [skipped])]
+    assert [(cell["status"], cell["cause"]) for cell in table["cells"]] == [("unreadable", skipped["cause"])] * 2
+
+
+def test_ask_gives_an_answer_for_each_document_within_a_limit(server, reader, monkeypatch):
+    body = {"question": "What does Ada sell?", "per_document": True, "top_k": 2}
+    expected = as_json(reader.ask_documents(body["question"], DOCUMENTS, top_k=2))
+    assert server.send("/ask", body) == (200, {"answers": expected})
+    monkeypatch.setattr(sizes, "MOST_PASSAGES_IN_ALL", 4)
+    assert [server.send("/ask", body | {"passages": count})[0] for count in (2, 3)] == [200, 413]
+
+
+def test_extract_gives_the_extractors_cells_from_a_context_or_a_document(server, reader):
+    extractor, fields = Extractor(reader), [Field(**each) for each in FIELDS]
+    for given, document in (
+        ({"context": TEXT}, Document(TEXT)),
+        ({"source": "shops"}, Document(DOCUMENTS["shops"], "shops")),
+    ):
+        expected = as_json(extractor.cells(fields, document))
+        assert server.send("/extract", {"fields": FIELDS} | given) == (200, {"cells": expected})
+    goods = server.send("/extract", {"fields": FIELDS, "context": TEXT})[1]["cells"][0]
+    assert (goods["field"], goods["values"][0]["text"]) == ("Goods", "drums")
+
+
+def test_extract_fills_the_learned_fields_unless_it_is_given_others(server, monkeypatch):
+    monkeypatch.setattr(server.service._extractor, "fields", [Field("Learned", WHAT)])
+    replies = [server.send("/extract", {"context": TEXT} | given)[1] for given in ({}, {"fields": FIELDS})]
+    assert [[cell["field"] for cell in reply["cells"]] for reply in replies] == [["Learned"], ["Goods", "Cause"]]
+
+
+def test_extract_reads_no_file_that_a_request_names_and_takes_any_text(server, tmp_path):
+    (path := tmp_path / "secret.txt").write_text(TEXT)
+    status, reply = server.send("/extract", {"fields": FIELDS, "source": str(path)})
+    assert (status, reply["error"].endswith("documents, which are shops, hours.")) == (422, True)
+    assert server.send("/extract", {"fields": str(path), "context": TEXT})[0] == 422
+    for context in (str(path), "", "\ud83d"):
+        status, reply = server.send("/extract", {"fields": FIELDS, "context": context})
+        assert (status, len(reply["cells"]), "drums" in str(reply)) == (200, 2, False)
 
 
 def test_both_routes_read_a_question_whole_or_refuse_it_alike(server, reader):
@@ -148,6 +197,7 @@ def test_once_healthy_it_compiles_nothing(server, caplog):
             body = {"inputs": PAIR | {"context": "shop " * words}, "parameters": {"max_seq_len": 61}}
             assert server.send("/", body)[0] == 200
         assert server.send("/ask", {"question": WHAT})[0] == 200
+        assert server.send("/extract", {"fields": FIELDS, "context": SHOPS[:3000]})[0] == 200
     finally:
         jax.config.update("jax_log_compiles", False)
     assert [message for message in caplog.messages if message.startswith("Compiling")] == []
@@ -190,6 +240,13 @@ def test_concurrent_requests_share_batches_and_get_their_own_answers(server, mon
         ("/", {"inputs": PAIR, "parameters": dict.fromkeys(map(str, range(70_000)), 0)}, 413, "70,004 keys"),
         ("/ask", {"question": WHAT, "context": "x" * 10**6}, 413, "1,000,000 bytes"),
         ("/ask", iter([b" " * 10**6, b"{}"]), 413, "1,000,000 bytes"),
+        ("/extract", {"context": TEXT}, 422, "has learned none"),
+        ("/extract", {"fields": FIELDS}, 422, "either context or source"),
+        ("/extract", {"fields": FIELDS, "context": TEXT, "source": "shops"}, 422, "either context or source"),
+        ("/extract", {"fields": [FIELDS[0] | {"type": "colour"}], "context": TEXT}, 422, "fields.0.type"),
+        ("/extract", {"fields": [{"name": "a", "question": "shop " * 99}], "context": TEXT}, 422, "tokens"),
+        ("/extract", {"fields": [1] * 300_000, "context": TEXT}, 422, "at most 100 items"),
+        ("/extract", {"fields": [dict.fromkeys(map(str, range(600)), 0)]}, 413, "601 keys"),
         ("/other", PAIR, 404, "Not Found"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -259,7 +316,7 @@ def test_a_body_in_very_many_chunks_is_refused_but_a_connections_requests_do_not
 
 def test_a_short_request_is_answered_while_a_long_one_is_ranked(reader, monkeypatch):
     monkeypatch.setattr(batching, "_TURN_SECONDS", 0)
-    service, ranked = Service(reader), counting(monkeypatch, Ranker, "_scores")
+    service, ranked = Service(Extractor(reader)), counting(monkeypatch, Ranker, "_scores")
     (batcher,) = service.batchers
     batcher._cold.clear()
     batcher._batch_cost = 1.0
@@ -281,14 +338,21 @@ def test_a_short_request_is_answered_while_a_long_one_is_ranked(reader, monkeypa
         ("infer", SubwordTokenizer, "word_numbers"),
         ("ask", Ranker, "_scores"),
         ("ask", Batcher, "_run"),
+        ("extract", Batcher, "_run"),
         ("ask", decoding, "_best_spans"),
         ("infer", probabilities, "_window_spans"),
     ],
-    ids=["counting", "ranking", "reading", "decoding", "decoding as the pipeline"],
+    ids=["counting", "ranking", "reading", "extracting", "decoding", "decoding as the pipeline"],
 )
 def test_every_stage_stops_once_its_client_has_gone(server, monkeypatch, route, owner, name):
     calls, pair = counting(monkeypatch, owner, name), PAIR | {"context": SHOPS}
-    request = AskRequest(**pair, passages=20) if route == "ask" else InferenceRequest(inputs=pair)
+    request = {
+        "ask": AskRequest(**pair, passages=20),
+        "infer": InferenceRequest(inputs=pair),
+        "extract": ExtractRequest(
+            fields=[{"name": f"{n}", "question": f"{WHAT} {n}"} for n in range(9)], context=SHOPS
+        ),
+    }[route]
     with pytest.raises(AbandonedError):
         getattr(server.service, route)(request, lambda: len(calls) >= 2)
     assert len(calls) == 2
@@ -391,10 +455,19 @@ def test_a_local_server_without_a_token_answers_only_to_local_names(server, host
 
 def test_the_openapi_description_has_every_body(server):
     _, description = server.send("/openapi.json")
-    assert set(description["paths"]) == {"/", "/ask", "/health"}
+    assert set(description["paths"]) == {"/", "/ask", "/extract", "/health"}
     named = {part.partition('"')[0] for part in json.dumps(description).split("#/components/schemas/")[1:]}
     assert (
-        {"InferenceRequest", "AskRequest", "Answer", "Skipped", "ScoredAnswer"}
+        {
+            "InferenceRequest",
+            "AskRequest",
+            "ExtractRequest",
+            "RequestedField",
+            "Answer",
+            "Cell",
+            "Skipped",
+            "ScoredAnswer",
+        }
         <= named
         <= {*description["components"]["schemas"]}
     )
@@ -415,7 +488,7 @@ def test_a_token_guards_questions_but_not_health(reader):
             {"Authorization": "Bearer é"},
             {"Authorization": "s3cret"},
         ):
-            assert [server.send(path, PAIR, header)[0] for path in ("/", "/ask")] == [401, 401]
+            assert [server.send(path, PAIR, header)[0] for path in ("/", "/ask", "/extract")] == [401] * 3
         assert server.send("/health")[0] != 401
         assert huggingface_hub.InferenceClient(server.url, token="s3cret").question_answering(WHAT, TEXT).start == 26
         reply = server.send("/ask", {"question": WHAT}, {"Authorization": "Bearer s3cret", "Host": "qa.example"})
@@ -427,7 +500,7 @@ def test_a_full_queue_refuses_at_once_and_a_stop_finishes_what_is_in_flight(read
         assert server.send("/health")[0] == 503
         replies = [threads.submit(server.send, "/ask", PAIR) for _ in range(2)]
         until(lambda: len(server.batcher._requests) == 2)
-        assert server.send("/ask", PAIR)[0] == 503
+        assert server.send("/ask", PAIR)[0] == server.send("/extract", {"fields": FIELDS, "context": TEXT})[0] == 503
         server.stop.set()
         time.sleep(0.5)
         assert not any(reply.done() for reply in replies)

@@ -1,4 +1,4 @@
-"""The `qajax serve` command, which answers questions over HTTP."""
+"""The `qajax serve` command, which answers questions and extracts fields over HTTP."""
 
 import importlib.util
 import logging
@@ -22,7 +22,7 @@ _TOKEN_VARIABLE = "QAJAX_TOKEN"
 def serve(
     model: options.ModelArgument,
     paths: Annotated[
-        list[str] | None, typer.Argument(metavar="[PATH]...", help="Files and folders for /ask to answer from.")
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="Files and folders for /ask and /extract.")
     ] = None,
     host: Annotated[str, typer.Option(metavar="H", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="0 takes any free port.")] = 8000,
@@ -37,7 +37,7 @@ def serve(
     checkpoint: options.Checkpoint = "best",
     precision: options.PrecisionOption = "auto",
 ) -> None:
-    """Answer questions over HTTP."""
+    """Answer questions and extract fields over HTTP."""
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
         raise QajaxError("qajax serve needs FastAPI and uvicorn: pip install 'qajax[serve]'")
     # An empty token is an error, because it usually comes from a variable that was meant to be set.
@@ -46,15 +46,16 @@ def serve(
         raise QajaxError(
             f"The token (--token or {_TOKEN_VARIABLE}) must be printable ASCII, with no spaces, and not empty."
         )
+    from qajax.extraction.extractor import Extractor
     from qajax.server import listening
     from qajax.server.service import Service
 
     # The address is tried before the slow work, but not held during it, since a client would wait with no reply.
     listening.listen(host, port).close()
     documents = qajax.Reader.index([local_path(path) for path in paths]) if paths else None
-    models = [model, *(others or [])]
-    reader = qajax.Reader.load(models, checkpoint, threshold=threshold, precision=precision, ranker=ranker)
-    service = Service(reader, documents, passages)
+    reader_options = {"checkpoint": checkpoint, "threshold": threshold, "precision": precision, "ranker": ranker}
+    extractor = Extractor.load([model, *others] if others else model, reader_options=reader_options)
+    service = Service(extractor, documents, passages)
     with listening.listen(host, port) as listener, deferring_stops() as stop:
         listening.serve(service, listener, token, max_queue, lambda: stop.signal is not None)
     log.info("Stopped.")
