@@ -1,6 +1,6 @@
 """Reads the rows of a table in any format, whose columns may each have several names."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -54,16 +54,18 @@ class Columns(NamedTuple):
         return cells
 
     def __str__(self) -> str:
-        return " and ".join(self.needed)
+        return " and ".join(filter(None, [", ".join(self.needed[:-1]), self.needed[-1]]))
 
 
-def rows_of(source: DataSource, columns: Columns) -> list[Record]:
+def rows_of(
+    source: DataSource, columns: Columns, as_header: Callable[[Header], Header | None] | None = None
+) -> list[Record]:
     """Returns a record for each row of a file, or of data from Python. JSON that is no list of rows is one record."""
     if (table := open_table(source)) is not None:
         records = list(table.records())
     else:
-        name = source_name(source)
-        records = list(records_in(read_bytes(name), name, partial(first_header, columns.as_header), str(columns)))
+        name, find_header = source_name(source), partial(first_header, as_header or columns.as_header)
+        records = list(records_in(read_bytes(name), name, find_header, str(columns)))
     match records:
         case [Record("", value, "")]:
             if isinstance(value, dict) and len(value) == 1 and isinstance(only := next(iter(value.values())), list):
