@@ -8,6 +8,7 @@ model:
 data:
   train: labels.csv
   holdout: 0.15
+  negative_windows: auto
 
 train:
   epochs: auto

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from qajax.config import Config
 from qajax.data.formats import in_memory
 from qajax.data.qa.stretches import stretch_key
 
 _DEFAULT_HOLDOUT_LIMIT = 2000
+_LONG_DOCUMENT = 5000  # This counts characters. No paragraph of SQuAD has so many.
 
 TextKey = Callable[[str], str]
 """A function that returns the same key for texts that count as the same."""
@@ -20,6 +21,8 @@ class DataConfig(Config):
     """The data source to train on."""
     eval: str | None = Field(default=None, min_length=1)
     """The data source that the finished model is scored on. It chooses neither the checkpoint nor the threshold."""
+    fields: str | None = Field(default=None, min_length=1)
+    """The file of fields, as `qajax learn` takes it. The data sources are then labels of documents for these fields."""
     glove: str = Field(default="hf:stanfordnlp/glove/glove.6B.zip#glove.6B.100d.txt", min_length=1)
     """The word vectors of BiDAF and DocQA."""
     holdout: float | str | None = 0.05
@@ -30,7 +33,8 @@ class DataConfig(Config):
     eval_limit: PositiveInt | None = None
     """Score a sample of this many questions from `data.eval`."""
     holdout_limit: PositiveInt | None = None
-    """Score a sample of this many questions from the holdout. Unset, it is `data.eval_limit`, else 2,000."""
+    """Score a sample of this many questions from the holdout. Unset, it is `data.eval_limit`, else 2,000, of which at
+    most 200 are on long documents if `negative_windows` is set."""
     skip_bad: bool = False
     """Leave out faulty rows with a warning, instead of stopping."""
     sample_seed: NonNegativeInt = 0
@@ -41,6 +45,9 @@ class DataConfig(Config):
     min_unanswerable: float = Field(default=0.25, ge=0, le=0.5)
     """When the starting model or a teacher can abstain, questions are paired with paragraphs that lack their answer
     until this share is unanswerable. Up to 32 unanswerable ones from the shipped sample are added too. 0 adds none."""
+    negative_windows: PositiveFloat | Literal["auto"] | None = None
+    """On documents of over 5,000 characters, the windows without an answer that an epoch draws for each window with
+    one. Unset, it takes them all. `auto` is 1, but unset in a run or a study that version 0.2.0 began."""
     same_text: Literal["overlapping", "comparable", "exact"] = "overlapping"
     """A split keeps together the paragraphs that read the same (`comparable`), also those that overlap (`overlapping`),
     or only `exact` copies."""
@@ -71,6 +78,18 @@ class DataConfig(Config):
     def holdout_size(self) -> int:
         """The most questions, examples or sequences of the holdout that are scored."""
         return self.holdout_limit or self.eval_limit or _DEFAULT_HOLDOUT_LIMIT
+
+    @property
+    def negatives_per_answer(self) -> float | None:
+        return 1.0 if self.negative_windows == "auto" else self.negative_windows
+
+    def is_sampled(self, context: str) -> bool:
+        """Says whether `context` is a long document, of whose windows without an answer training takes a sample."""
+        return self.negative_windows is not None and len(context) > _LONG_DOCUMENT
+
+    def is_document(self, context: str) -> bool:
+        """Says whether `context` is a whole document, in which several answers are quotes from different places."""
+        return self.fields is not None or self.is_sampled(context)
 
     def text_key(self, passages: Iterable[str] = ()) -> TextKey:
         """Returns the key for `same_text`. Only the given `passages` can be found to overlap."""

@@ -110,7 +110,8 @@ class GPTConfig(ModelConfig):
     @property
     def unused_keys(self) -> tuple[str, ...]:
         sections = "windows", "decoding", "loss", "distill"
-        of_readers = *sections, "data.glove", "data.unanswerable_rate", "data.min_unanswerable"
+        keys = "glove", "fields", "unanswerable_rate", "min_unanswerable", "negative_windows"
+        of_readers = *sections, *(f"data.{key}" for key in keys)
         if self.task != "language_model":
             return *of_readers, "corpus"
         return *of_readers, "sentences", "model.lm_weight", "data.skip_bad", "data.sample_seed", "data.same_text"

@@ -32,6 +32,7 @@ _PATH_KEYS = (
     "data.train",
     "data.holdout",
     "data.eval",
+    "data.fields",
     "data.glove",
     "distill.teacher",
     "distill.unlabelled",
@@ -130,6 +131,13 @@ def describe(summary: dict[str, Any]) -> str:
         f"{batches['examples']:,} {examples} in lengths {', '.join(map(str, batches['bucket_lengths']))}; "
         f"{batches['real_token_share']:.0%} real tokens"
     )
+    if documents := batches.get("documents"):
+        lines["windows"] = (
+            f"{documents['with_answer']:,} with an answer and {documents['without_answer']:,} without in each epoch; "
+            f"{documents['left_out']:,} others are left out"
+        )
+        if documents["holdout_windows"]:
+            lines["holdout"] += f", in {documents['holdout_windows']:,} windows"
     epochs = f"{summary['steps'] / summary['steps_per_epoch']:.3g}"
     lines["steps"] = (
         f"{summary['steps']:,} of {summary['batch_size']} {examples} ({epochs} epoch{'s' * (epochs != '1')})"

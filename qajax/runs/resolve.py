@@ -92,10 +92,11 @@ def settled_keys(folder: Store, config: Recipe, init: Model | None) -> dict[str,
 
 
 def old_defaults(old: OldDefaults | None, config: Recipe, init: Model | None = None) -> dict[str, Any]:
-    """Returns the values that the defaults `old` give to the dotted keys that `config` leaves unset."""
+    """Returns the values that the defaults `old` give to the dotted keys that `config` leaves unset or at `auto`."""
     if old is None:
         return {}
     then = completed_from_start(config, init) if old.follows_start else config
     values = flatten({"data": old.data, **then.model_dump(include={"windows", "decoding"})})
-    fixed = [*flatten(config.model_dump(exclude_unset=True)), *config.model.unused_keys]
+    given = flatten(config.model_dump(exclude_unset=True))
+    fixed = [*(key for key, value in given.items() if value != "auto"), *config.model.unused_keys]
     return {key: value for key, value in values.items() if not covers(fixed, key)}

@@ -80,7 +80,9 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
         training = config.train.model_copy(update={"micro_batch_size": config.micro_batch_size})
         if plan.before_training:
             plan.before_training(folder)
-        record = fit(plan.task, plan.model.params, training, config.optimizer, config.seed, folder)
+        record = fit(
+            plan.task, plan.model.params, training, config.optimizer, config.seed, folder, plan.task.workload()
+        )
         result = {
             **_evaluate_best_checkpoint(plan, folder, record),
             **plan.summary,

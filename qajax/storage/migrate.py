@@ -39,8 +39,8 @@ class OldDefaults(NamedTuple):
 
 
 _OLD_DEFAULTS = {
-    1: OldDefaults(1, {"min_unanswerable": 0.0, "same_text": "exact"}, follows_start=False),
-    2: OldDefaults(2, {"same_text": "comparable"}, follows_start=True),
+    1: OldDefaults(1, {"min_unanswerable": 0.0, "same_text": "exact", "negative_windows": None}, follows_start=False),
+    2: OldDefaults(2, {"same_text": "comparable", "negative_windows": None}, follows_start=True),
 }
 
 

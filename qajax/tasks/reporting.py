@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from qajax.params import Params
+from qajax.training.pace import Workload
 from qajax.training.task import Task
 
 
@@ -24,6 +25,9 @@ class ReportingTask(Task, Protocol):
 
     def describe(self) -> dict[str, Any]:
         """Returns a summary of one epoch, with at least `examples`, `unit`, `bucket_lengths` and `real_token_share`."""
+
+    def workload(self) -> Workload | None:
+        """Returns what to time so that the run can say how long it will take, or None to leave that to its progress."""
 
     def evaluate(self, params: Params, holdout: Mapping[str, Any]) -> Evaluation:
         """Scores `data.eval`. `holdout` is a validation's figures, and supplies fitted values such as the threshold."""

@@ -26,6 +26,7 @@ from qajax.training.choice import Rival, choose_checkpoint
 from qajax.training.devices import calls_ahead, replicate, shard_batch, unreplicate
 from qajax.training.metric_log import MetricLog
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, rate_factors
+from qajax.training.pace import Workload, forecast, rehearse
 from qajax.training.saving import SharedCheckpoints, restore
 from qajax.training.step import PackedMetrics, StepMetrics, TrainState, make_step
 from qajax.training.task import Batch, Task, Validation
@@ -104,15 +105,22 @@ class TrainRecord:
 
 
 def fit(
-    task: Task, params: Params, config: TrainConfig, optimizer: OptimizerConfig, seed: int, folder: PathLike | Store
+    task: Task,
+    params: Params,
+    config: TrainConfig,
+    optimizer: OptimizerConfig,
+    seed: int,
+    folder: PathLike | Store,
+    workload: Workload | None = None,
 ) -> TrainRecord:
     """Trains to the last step, starting from the latest checkpoint in `folder` if there is one.
 
-    Ctrl-C and SIGTERM take effect only after the current step has finished and been checkpointed.
+    Given a `workload`, it first logs how long that will take. Ctrl-C and SIGTERM take effect only after the current
+    step has finished and been checkpointed.
     """
     folder = open_store(folder)
     with closing(SharedCheckpoints(folder)) as checkpoints:
-        loop = _Loop(task, params, config, optimizer, seed, folder, checkpoints)
+        loop = _Loop(task, params, config, optimizer, seed, folder, checkpoints, workload)
         with closing(MetricLog(folder, loop.logged_until(), config.tensorboard)) as metrics, deferring_stops() as stop:
             loop.run(metrics, stop)
             saved = checkpoints.latest_step()
@@ -133,6 +141,7 @@ class _Loop:
         seed: int,
         folder: Store,
         checkpoints: SharedCheckpoints,
+        workload: Workload | None,
     ) -> None:
         self.task, self.config, self.checkpoints = task, config, checkpoints
         self.total_steps = total = config.total_steps(task.steps_per_epoch)
@@ -145,13 +154,26 @@ class _Loop:
 
         params = hosts.broadcast_from_leader(params)
         average = params if optimizer_config.average_decay else None
-        state, self.record = TrainState(params, jax.jit(optimizer.init)(params), average), TrainRecord()
-        if (latest := checkpoints.latest_step()) is not None:
+        init, latest = jax.jit(optimizer.init), checkpoints.latest_step()
+
+        def first_state() -> TrainState:
+            return TrainState(params, init(params), average)
+
+        pace = None
+        if workload and latest != total:
+            pace = rehearse(workload, self.step, first_state, params, config.micro_batch_size)
+        state, self.record = first_state(), TrainRecord()
+        if latest is not None:
             trees, saved = restore(folder, latest, state.to_trees())
             state, self.record = TrainState.from_trees(trees), TrainRecord(**saved)
             log.info(f"Resuming from step {latest} of {total}.")
         else:
             self.check_symptoms(params)
+        if pace:
+            self.record.seconds += pace.compiling
+            self.record.compile_seconds += pace.compiling
+            validations = sum(step > self.logged_until()["holdout"] for step in self.validated)
+            log.info(forecast(pace, total - self.record.step, validations))
         self.state = replicate(state)
         self.compiled_shapes: set[Any] = set()
         self.is_stopping = False

@@ -85,6 +85,16 @@ def test_a_run_goes_on_with_its_teacher_its_split_and_its_limits(name, tmp_path)
     assert qajax.load(tmp_path / name).config == qajax.load(f"runs/{name}").config
 
 
+def test_a_run_keeps_all_its_windows_though_the_finetune_recipe_now_samples_them():
+    now = qajax.load_config(
+        "tuned.yaml", {"data.negative_windows": qajax.load_config("finetune").data.negative_windows}
+    )
+    assert now.data.negative_windows
+    assert prepare(now, "unfinished/tuned", None, overwrite=False).model.config.data.negative_windows is None
+    with pytest.raises(qajax.QajaxError, match="negative_windows"):
+        prepare(qajax.load_config(now, {"data.negative_windows": 1}), "unfinished/tuned", None, overwrite=False)
+
+
 def check_resumes(name, tmp_path):
     folder = shutil.copytree(f"unfinished/{name}", tmp_path / name)
     qajax.train(f"{name}.yaml", folder)

@@ -14,12 +14,15 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Int
 
+from qajax.data.batching.negative_windows import NegativeWindows
+from qajax.data.batching.quotes import with_each_quote
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.batching.word_batches import merged
 from qajax.data.qa.questions import Gold, Question, QuestionSet
 from qajax.data.qa.ranking import ranked_paragraphs
+from qajax.data.splits import DataConfig
 from qajax.data.tokenizers.tokens import InputRow, ReaderBatch, Tokenizer
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, first_few
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +60,14 @@ class Sampler:
         sampling: Sampling,
         abstains: bool,
         seed: int,
+        data_config: DataConfig | None = None,
     ) -> None:
-        """Cuts the windows. Unless the reader `abstains`, unanswerable questions teach it nothing and are left out."""
+        """Cuts the windows. Unless the reader `abstains`, unanswerable questions teach it nothing and are left out.
+
+        `data_config` says which contexts are whole documents, and how many of their windows without an answer to keep.
+        """
+        data_config = data_config or DataConfig()
+        data = data.with_questions(_one_for_each_cell(data.questions, data_config))
         self.sampling, self._seed = sampling, seed
         golds = _golds_by_pair(data.questions)
         questions = [_with_golds(each, golds.get((each.text, each.context), ())) for each in data.questions]
@@ -66,7 +75,17 @@ class Sampler:
         """How many of `windows.questions` are the data's own. The distractors follow them."""
         distractors = [] if sampling == "own" else _distractors(data, golds)
         asked = [*questions, *(question for _, question in distractors)]
-        self.windows = cut_windows(asked, tokenizer, config, question_length=config.max_question_length)
+        cut = cut_windows(asked, tokenizer, config, question_length=config.max_question_length)
+        on_documents = {index for index, each in enumerate(questions) if data_config.is_document(each.context)}
+        self.has_documents = bool(on_documents)
+        self._cut = sum(window.question < len(questions) for window in cut.windows)
+        self.windows, in_parts = with_each_quote(cut, on_documents)
+        if in_parts:
+            log.warning(
+                f"{data.source}: questions with a quote that no window holds whole: {len(in_parts):,} "
+                f"({first_few(in_parts)}). It is trained in parts, and the model can give only a part of such a "
+                "quote. Raise windows.max_length, and windows.overlap up to half of it."
+            )
         self.windows.warn_of_truncation(data.source, "They are left out of training.")
         if not abstains and (unanswerable := sum(question.answers == () for question in questions)):
             log.warning(
@@ -79,6 +98,7 @@ class Sampler:
         self._own = {index: usable[index] for index in range(len(questions)) if index in usable}
         if not self._own:
             raise QajaxError(f"{data.source}: no question is left to train on.")
+        self._always, self._negatives = self._sample_negatives(data_config)
 
         self._others: dict[int, list[list[int]]] = defaultdict(list)
         for position, (index, _) in enumerate(distractors, start=len(questions)):
@@ -107,6 +127,32 @@ class Sampler:
                 usable[window.question].append(index)
         return usable
 
+    def _sample_negatives(self, config: DataConfig) -> tuple[list[int], NegativeWindows]:
+        """Returns the usable windows that every epoch has, and the sampler of the others."""
+        windows, questions = self.windows.windows, self.windows.questions
+        long = {
+            index: own
+            for index, own in self._own.items()
+            if self.sampling == "own" and config.is_sampled(questions[index].context)
+            if questions[index].answers is not None
+        }
+        candidates = {index: [each for each in own if not windows[each].answer] for index, own in long.items()}
+        with_answer = sum(len(long[index]) - len(candidates[index]) for index in long)
+        wanted = with_answer * (config.negatives_per_answer or 0)
+        always = [each for index, own in self._own.items() for each in own if index not in long or windows[each].answer]
+        return always, NegativeWindows(self.windows, candidates, wanted, self._seed)
+
+    def window_counts(self) -> dict[str, int]:
+        """Returns how many windows an epoch has with an answer and without, and how many of the data's it lacks."""
+        drawn = [self.windows.windows[index] for index in self.draw(0).ravel().tolist() if index != _NONE]
+        with_answer = sum(window.answer is not None for window in drawn)
+        used = {(window.question, window.first) for window in drawn if window.question < self.own_paragraphs}
+        return {
+            "with_answer": with_answer,
+            "without_answer": len(drawn) - with_answer,
+            "left_out": self._cut - len(used),
+        }
+
     @property
     def questions(self) -> int:
         """The number of questions that are trained on."""
@@ -123,7 +169,7 @@ class Sampler:
     def draw(self, epoch: int) -> WindowIndices:
         """Returns the examples of `epoch`, unshuffled. The same seed and epoch always give the same examples."""
         if self.sampling == "own":
-            return np.concatenate(list(self._own.values()))[:, None]
+            return np.concatenate([np.array(self._always, np.int64), self._negatives.draw(epoch)])[:, None]
         if self.sampling == "mixed":
             choices = [[own, own, *self._others[index]] for index, own in self._own.items()]
             return np.array(self._cycle(choices, epoch))[:, None]
@@ -190,6 +236,19 @@ def _preceding(data: QuestionSet, distractors: Sequence[tuple[int, Question]]) -
         own = data.questions[index]
         if places[own.article, distractor.context] < places.get((own.article, own.context), 0):
             yield number
+
+
+def _one_for_each_cell(questions: Sequence[Question], config: DataConfig) -> list[Question]:
+    """Joins the labelled rows that ask one question of one document, each of which would bring all of its windows."""
+    joined: dict[object, Question] = {}
+    for index, question in enumerate(questions):
+        is_cell = question.answers is not None and config.is_document(question.context)
+        key = (question.text, question.context) if is_cell else index
+        if first := joined.get(key):
+            joined[key] = replace(first, answers=(*(first.answers or ()), *(question.answers or ())))
+        else:
+            joined[key] = question
+    return list(joined.values())
 
 
 def _golds_by_pair(questions: Sequence[Question]) -> dict[tuple[str, str], list[Gold]]:

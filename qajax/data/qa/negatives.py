@@ -21,7 +21,12 @@ _STREAM = 2  # This seeds a random stream that is separate from the training sam
 
 
 def with_negatives(
-    data: QuestionSet, share: float, seed: int, scored: Sequence[QuestionSet] = (), has_judge: bool = False
+    data: QuestionSet,
+    share: float,
+    seed: int,
+    scored: Sequence[QuestionSet] = (),
+    has_judge: bool = False,
+    is_of_fields: bool = False,
 ) -> QuestionSet:
     """Returns `data` plus copies of its questions on other paragraphs, until `share` of all questions are unanswerable.
 
@@ -29,6 +34,7 @@ def with_negatives(
     So some near misses, the shipped sample's unanswerable questions, are added too. A paragraph of the sample is not
     used if `data` or one of the `scored` sets has it. An unlabelled question counts as answerable. Nothing shows
     that another paragraph of `data` lacks its answer, so it gets one only with `has_judge`: a teacher that declines.
+    With `is_of_fields` no question gets one, since a document without a field's label most likely has that field too.
     """
     answerable = sum(not question.is_unanswerable for question in data.questions)
     wanted = math.ceil(answerable * share / (1 - share)) - (len(data.questions) - answerable)
@@ -39,7 +45,8 @@ def with_negatives(
     sample = read_questions("sample:train")
     sample = sample.without_paragraphs({each for each in sample.contexts() if comparable(each) in taken})
     rng = np.random.default_rng([seed, _STREAM])
-    pairs = _mismatched_pairs(data, sorted(sample.contexts()), wanted, rng, has_judge)
+    own = [] if is_of_fields else sorted(data.contexts())
+    pairs = _mismatched_pairs(data, own, sorted(sample.contexts()), wanted, rng, has_judge)
     unanswerable = [question for question in sample.questions if question.is_unanswerable]
     drawn = (unanswerable[index] for index in rng.permutation(len(unanswerable))[: min(wanted, _MOST_NEAR_MISSES)])
     near_misses = [Question(f"{each.id} of the sample", each.text, each.context, ()) for each in drawn]
@@ -47,14 +54,14 @@ def with_negatives(
 
 
 def _mismatched_pairs(
-    data: QuestionSet, unrelated: list[str], count: int, rng: np.random.Generator, has_judge: bool
+    data: QuestionSet, own: list[str], unrelated: list[str], count: int, rng: np.random.Generator, has_judge: bool
 ) -> list[Question]:
     """Returns up to `count` of the answerable questions, each paired with a paragraph that lacks its answer.
 
-    Some get another paragraph of `data`, so that the model learns that being on topic does not imply an answer. Most
+    Some get one of its `own` paragraphs, so that the model learns that being on topic does not imply an answer. Most
     get an `unrelated` paragraph, because one from `data` may answer the question in other words.
     """
-    key, own = cache(comparable), sorted(data.contexts())
+    key = cache(comparable)
     answerable = [question for question in data.questions if not question.is_unanswerable]
     # The same question may be labelled on several paragraphs, and none of them may be used as its negative.
     answering: dict[str, set[str]] = defaultdict(set)

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _FEW_DOCUMENTS = 20
 _TOLERATED_HOLDOUT = 0.15
+_MOST_LONG_QUESTIONS = 200  # Each takes dozens of windows, in every scoring of the holdout.
 _SQUAD_TRAINING_TITLES = ("IPod", "Solar_energy", "Sino-Tibetan_relations_during_the_Ming_dynasty")
 _SQUAD_UNANSWERABLE_RATE = 0.5
 
@@ -49,11 +50,18 @@ def load_splits(config: DataConfig, has_teacher: bool = False, more: str | None 
 
     splits = Splits(
         sample(train, config.train_limit, config.sample_seed),
-        sample(holdout, config.holdout_size, config.sample_seed) if holdout else None,
+        sample(holdout, _holdout_size(holdout, config), config.sample_seed) if holdout else None,
         sample(evaluation, config.eval_limit, config.sample_seed) if evaluation else None,
     )
     _warn_of_shared_contexts(splits, key)
     return splits
+
+
+def _holdout_size(holdout: QuestionSet, config: DataConfig) -> int:
+    long = sum(config.is_sampled(question.context) for question in holdout.questions)
+    if config.holdout_limit or config.eval_limit or long <= _MOST_LONG_QUESTIONS:
+        return config.holdout_size
+    return min(config.holdout_size, len(holdout.questions) * _MOST_LONG_QUESTIONS // long)
 
 
 def expected_unanswerable_rate(train: QuestionSet) -> float | None:

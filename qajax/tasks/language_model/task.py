@@ -91,6 +91,9 @@ class LanguageModelTask:
     def training_paragraphs(self) -> frozenset[str]:
         return frozenset()
 
+    def workload(self) -> None:
+        return None
+
     def describe(self) -> dict[str, Any]:
         return {
             "examples": len(self._starts),

@@ -81,6 +81,9 @@ class SentenceTask:
     def training_paragraphs(self) -> frozenset[str]:
         return frozenset()
 
+    def workload(self) -> None:
+        return None
+
     def describe(self) -> dict[str, Any]:
         tokens = np.array([np.mean([*map(len, sequences)]) for sequences in self._train.sequences])
         return {

@@ -29,8 +29,10 @@ from qajax.tasks.span_qa.holdout import Holdout
 from qajax.tasks.span_qa.loss import LossConfig, make_objective, summed_loss
 from qajax.tasks.span_qa.prediction import Prediction
 from qajax.tasks.span_qa.predictor import ModelPredictor, predict_windows
+from qajax.tasks.span_qa.reading_time import time_reading
 from qajax.tasks.span_qa.runner import WindowRunner
 from qajax.tasks.span_qa.symptoms import COLLAPSED_SPREAD, NEAR_CHANCE, chance_loss, token_spread
+from qajax.training.pace import Workload
 from qajax.training.task import LossSum, Validation
 
 _VALIDATION_FIGURES = ("exact", "f1", "HasAns_f1", "NoAns_f1")
@@ -83,12 +85,17 @@ class SpanTask:
         self._threshold = _threshold_before_tuning(reader, known_threshold, splits)
         samples_negatives = reader.paragraph_sampling != "own" and has_distractors(train)
         if reader.abstains and not samples_negatives and known_threshold not in (None, math.inf):
-            scored = [part for part in (splits.holdout, splits.eval) if part]
-            train = with_negatives(train, data.min_unanswerable, seed, scored, teacher_threshold < math.inf)
+            train = _with_negatives(splits, data, seed, teacher_threshold < math.inf)
         self._negatives = len(train.questions) - len(splits.train.questions)
 
         self._sampler = sampler = Sampler(
-            train, tokenizer, windows, sampling=reader.paragraph_sampling, abstains=reader.abstains, seed=seed
+            train,
+            tokenizer,
+            windows,
+            sampling=reader.paragraph_sampling,
+            abstains=reader.abstains,
+            seed=seed,
+            data_config=data,
         )
         self._buckets = fit_buckets(sampler.lengths(sampler.draw(0)), sampler.longest())
         self._epoch = lru_cache(maxsize=1)(self._shuffle)
@@ -172,6 +179,8 @@ class SpanTask:
 
     def describe(self) -> dict[str, Any]:
         sampler, (examples, batches) = self._sampler, self._epoch(0)
+        holdout_windows = len(self._holdout_windows.windows) if self._holdout else 0
+        documents = sampler.window_counts() | {"holdout_windows": holdout_windows} if sampler.has_documents else {}
         return {
             "examples": len(examples),
             "unit": "windows" if examples.shape[1] == 1 else "pairs of windows",
@@ -181,13 +190,39 @@ class SpanTask:
             "negatives": self._negatives,
             "shortened_questions": len(sampler.windows.shortened),
             "unreachable_answers": len(sampler.windows.unreachable),
+            **({"documents": documents} if documents else {}),
         }
+
+    def workload(self) -> Workload | None:
+        # A run from scratch on paragraphs is nearly all steps, whose progress bar soon gives the time that is left.
+        if not (self.validate_start or self._sampler.has_documents):
+            return None
+        lengths = np.array([batch.length for batch in self._epoch(0)[1]])
+        step = int(np.abs(lengths - lengths.mean()).argmin())
+        return Workload(self.batch(step), lengths.mean() / lengths[step], len(set(lengths)), self._time_scoring)
+
+    def _time_scoring(self, params: Params) -> tuple[float, float]:
+        holdout = at_end = 0.0
+        if self._holdout:
+            holdout = time_reading(self._runner_for(params), self._holdout_windows, self._decoding)
+        if self._eval:
+            windows = cut_windows(self._eval.questions, self._tokenizer, self._window_config)
+            at_end = time_reading(self._runner_for(params), windows, self._decoding)
+        return holdout, at_end * (2 if self.validate_start else 1)  # The starting model is scored too.
 
     def _shuffle(self, epoch: int) -> tuple[WindowIndices, list[Bucketed]]:
         examples, rng = self._sampler.draw(epoch), np.random.default_rng([self._seed, epoch])
         # The buckets were fitted to the first epoch, and a later one may draw a longer distractor.
         buckets = [*self._buckets, max(self._buckets[-1], self._sampler.longest())]
         return examples, shuffled_batches(self._sampler.lengths(examples), buckets, self._batch_size, rng)
+
+
+def _with_negatives(splits: Splits[QuestionSet], config: DataConfig, seed: int, has_judge: bool) -> QuestionSet:
+    """Returns the training set with added unanswerable questions. Long documents need none, as most windows are so."""
+    train, scored = splits.train, [part for part in (splits.holdout, splits.eval) if part]
+    short = train.with_questions([each for each in train.questions if not config.is_sampled(each.context)])
+    grown = with_negatives(short, config.min_unanswerable, seed, scored, has_judge, config.fields is not None)
+    return train.with_questions([*train.questions, *grown.questions[len(short.questions) :]])
 
 
 def _threshold_before_tuning(reader: ReaderConfig, start: float | None, splits: Splits[QuestionSet]) -> float:
