@@ -2,6 +2,11 @@ from .calibration.calibrate import calibrate as calibrate
 from .documents.document import Skipped as Skipped
 from .ensemble import Ensemble as Ensemble
 from .errors import QajaxError as QajaxError
+from .extraction.cells import Cell as Cell
+from .extraction.cells import Value as Value
+from .extraction.extract import extract as extract
+from .extraction.extractor import Extractor as Extractor
+from .extraction.fields import Field as Field
 from .inference.answers import Answer as Answer
 from .inference.averaging import average as average
 from .inference.classifier import Classifier as Classifier

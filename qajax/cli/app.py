@@ -17,6 +17,7 @@ from qajax.cli.commands import (
     check,
     evaluate,
     export,
+    extract,
     generate,
     params,
     predict,
@@ -89,6 +90,7 @@ _add(export.export)
 _add(train.recipes)
 _add(check.check)
 _add(ask.ask)
+_add(extract.extract)
 _add(text.text)
 _add(serve.serve)
 _add(calibrate.calibrate)

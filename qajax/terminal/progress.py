@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-Stage = Literal["training", "reading"]
+Stage = Literal["training", "reading", "extracting"]
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Progress:
     """How far some long work has come, as the callback of `on_progress` is told."""
 
     stage: Stage
-    """Training counts steps. Reading counts the windows or sequences that a model is scoring or answering."""
+    """Training counts steps, and extracting documents. Reading counts the windows or sequences that a model reads."""
     event: Literal["start", "update", "end"]
     """Each stage has one start and one end, even if it fails. In training, each validation is a stage of reading."""
     done: int
