@@ -92,6 +92,7 @@ nav:
       - Files:
           - reference/formats.md
           - reference/data.md
+          - reference/fields.md
           - reference/recipes.md
           - reference/folders.md
       - Asking:

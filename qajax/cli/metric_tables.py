@@ -7,6 +7,24 @@ from typing import Any
 from qajax.metrics.names import METRICS, Metric
 from qajax.terminal.text import columns
 
+_CELL_SCORES = {
+    "cell_precision": ("cell", "precision"),
+    "cell_recall": ("cell", "recall"),
+    "cell_f1": ("cell", "F1"),
+    "clause_f1": ("clause", "F1"),
+    "no_review_share": ("need no", "review"),
+    "no_review_precision": ("of those", "right"),
+    "aupr": ("", "AUPR"),
+    "precision_at_80_recall": ("precision at", "80% recall"),
+}
+_CELL_NOTES = {
+    "missing_documents": "Labelled documents that the table lacks",
+    "missing_cells": "Labelled cells that the table lacks, which count as empty",
+    "unreadable_cells": "Unreadable cells, which count as empty",
+    "reviewed_cells": "Cells that a person has reviewed, which count as needing no review",
+    "corrected_cells": "Cells that a person has corrected, which are scored as corrected",
+}
+
 
 def metrics_table(metrics: Mapping[str, Any]) -> str:
     return _gpt_table(metrics) if "metric" in metrics else _squad_table(metrics)
@@ -70,3 +88,14 @@ def curve_table(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> str:
         for points in zip(*curves.values(), strict=True)
     ]
     return columns([header, *rows], numeric=range(len(header)))
+
+
+def cells_table(scores: Mapping[str, Any]) -> str:
+    """Lays out the scores of a table from `extract`, for each field and in all."""
+    header = list(zip(("", "field"), ("", "cells"), *_CELL_SCORES.values(), strict=True))
+    rows = [
+        (name, f"{each['cells']:,}", *("-" if each[key] is None else f"{each[key]:.1f}" for key in _CELL_SCORES))
+        for name, each in (*scores["fields"].items(), ("all", scores))
+    ]
+    notes = [f"{note}: {scores[key]:,}." for key, note in _CELL_NOTES.items() if scores[key]]
+    return "\n".join([columns([*header, *rows], numeric=range(1, len(header[0]))), *notes])

@@ -1,4 +1,4 @@
-"""The `qajax eval` and `qajax score` commands, which score a model and a predictions file."""
+"""The `qajax eval` and `qajax score` commands, which score a model, and a predictions file or a table."""
 
 import logging
 from typing import Annotated
@@ -7,7 +7,7 @@ import typer
 
 import qajax
 from qajax.cli import options, printing
-from qajax.cli.metric_tables import curve_table, metrics_table
+from qajax.cli.metric_tables import cells_table, curve_table, metrics_table
 from qajax.errors import QajaxError
 from qajax.files.reading import local_path
 
@@ -88,8 +88,14 @@ def evaluate(
 def score(
     data: options.DataArgument,
     predictions: Annotated[
-        str, typer.Argument(metavar="PREDICTIONS", help="Answers by id, or rows of id and prediction_text.")
+        str,
+        typer.Argument(
+            metavar="PREDICTIONS", help="Answers by id, rows of id and prediction_text, or a table from extract."
+        ),
     ],
+    fields: Annotated[
+        str | None, typer.Option(metavar="FILE", help="For a table: the fields to score, if not all of its own.")
+    ] = None,
     na_probs: Annotated[
         str | None, typer.Option(metavar="FILE", help="No-answer scores by id. Adds the best_* figures.")
     ] = None,
@@ -99,8 +105,16 @@ def score(
     skip_bad: options.SkipBad = False,
     as_json: options.Json = False,
 ) -> None:
-    """Score a predictions file as the official scripts do."""
+    """Score a predictions file as the official scripts do, or a table from extract against labels."""
+    from qajax.extraction.labels.sources import is_table_file
+    from qajax.extraction.scoring import score_table
     from qajax.inference.score_files import score_files
 
+    if fields is not None or is_table_file(predictions) or is_table_file(data):
+        if na_probs is not None or threshold is not None:
+            raise QajaxError("--na-probs and --threshold are for a predictions file, not for a table from extract.")
+        scores = score_table(data, predictions, fields, skip_bad=skip_bad)
+        printing.show(scores, cells_table(scores), as_json)
+        return
     metrics = score_files(data, predictions, na_probs, threshold, skip_bad)
     printing.show(metrics, metrics_table(metrics), as_json)

@@ -49,9 +49,9 @@ class Collector:
         """The spans of each document's fields, with the place in the source that first gave them."""
         self._spoiled: set[tuple[Document, str]] = set()
 
-    def fields_called(self, called: str) -> list[Field]:
+    def fields_called(self, called: str, question: str = "") -> list[Field]:
         """Returns the field with this name, or those with this question. What matches none is noted for a warning."""
-        fields = self._named.get(comparable(called)) or self._asked.get(_as_asked(called), [])
+        fields = self._named.get(comparable(called)) or self._asked.get(_as_asked(question or called), [])
         self._unknown.update([] if fields else [called])
         self._is_any_known |= bool(fields)
         return fields

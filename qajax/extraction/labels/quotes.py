@@ -22,6 +22,8 @@ def place_quote(text: str, quote: str, near: int | None = None) -> Span | None:
     The quote is sought as it is, then in any letter case, spacing and style of quotation marks and dashes, and then as
     a date or a number in another spelling. A single word is never placed inside another, unless `near` is that place.
     """
+    if near is not None and text.startswith(quote, near):
+        near += len(quote) - len(quote.lstrip())
     if not (quote := quote.strip()):
         return None
     if near is not None and near >= 0 and text.startswith(quote, near):

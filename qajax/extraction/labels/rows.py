@@ -4,6 +4,7 @@ import datetime
 import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,8 +13,9 @@ from qajax.data.formats.columns import RowError, plain_name
 from qajax.data.formats.in_memory import DataSource, source_name
 from qajax.data.formats.named_columns import Columns, rows_of
 from qajax.data.formats.tables import Header, Record
+from qajax.data.qa.parsing.field_names import known_keys
 from qajax.documents.document import Document, Span
-from qajax.errors import first_few, quoted
+from qajax.errors import QajaxError, first_few, quoted
 from qajax.extraction.fields import Field
 from qajax.extraction.labels.collector import Collector, find_document
 from qajax.extraction.labels.quotes import place_quote
@@ -35,7 +37,8 @@ _LONG = Columns(
     needed=("document", "field", "quote"),
 )
 _WIDE = Columns({"document": _PATH, "reviewed": _REVIEWED}, needed=("document",))
-_OF_DATA_SETS = {"context", "contexttext", "passage", "paragraph", "documenttext", "answers", "qas", "annotationid"}
+_OF_DATA_SETS = {"context", "answers", "qas", "paragraphs", "data", "passages", "annotation_id"}
+_OF_TOOLS = {"annotations", "label", "labels", "spans", "entities", "responses"}
 _FILE_NAME = re.compile(r"[^\n]{1,500}\.[A-Za-z][A-Za-z0-9]{1,7}\"?")
 _ABSENT = ("absent", "none", "na", "notfound", "notpresent", "noanswer", "cannotanswer")
 _FLAGS = dict.fromkeys(("yes", "true", "present"), True) | dict.fromkeys(("no", "false"), False)
@@ -55,19 +58,25 @@ def rows_naming_files(source: DataSource, fields: Sequence[Field] = ()) -> list[
     if not rows:
         return None if records else []
     columns = set(map(plain_name, rows[0]))
-    if columns & (_OF_DATA_SETS - names) or {"question", "text", "answer"} <= columns:
+    if _LONG.fit(columns - {"question"}):
+        return records
+    others = columns - names - set(_PATH)
+    known = {meaning for column in others for meaning in known_keys((column,))}
+    if known & _OF_DATA_SETS or others & _OF_TOOLS or {"text", "answer"} <= others:
         return None
-    if not _LONG.fit(rows[0]) and "question" in columns - names:
+    if "question" in known and not _LONG.fit(columns):
         return None
     # In a data set, the column "document" holds the text itself.
     key = next(key for name in _PATH for key in rows[0] if plain_name(key) == name)
-    paths = [path for row in rows if (path := str(row.get(key) or "").strip())]
+    paths = [path for row in rows if (path := _text(row.get(key)))]
     files = sum(bool(_FILE_NAME.fullmatch(path) or find_document(path, source_name(source))) for path in paths)
-    return records if 2 * files >= len(paths) or "question" not in columns else None
+    return records if 2 * files >= len(paths) or columns & names else None
 
 
 def collect_rows(records: Sequence[Record], labels: Collector) -> None:
+    """Adds the labels in rows. An empty quote says "absent" in a row of its own, and nothing in a document's row."""
     empty = []
+    is_filled: dict[str, bool] = defaultdict(bool)
     for place, row, fault in records:
         try:
             if row is None:
@@ -89,12 +98,21 @@ def collect_rows(records: Sequence[Record], labels: Collector) -> None:
             continue
         if given and (document := labels.document_at(path, place)):
             for field, cell in given:
+                is_filled[path] |= not _is_empty(cell)
                 try:
                     if fault:
                         raise RowError(fault)
                     labels.add(document, field, _spans(document, field, cell, _offset(cells.get("start"))), place)
                 except RowError as error:
                     labels.spoil(document, field, place, error)
+    # A sheet is often laid out with all of its rows first, and filled in later.
+    if blank := [path for path, filled in is_filled.items() if not filled]:
+        if len(blank) == len(is_filled) and not labels.faults:
+            raise QajaxError(f"{labels.source}: every quote is empty. {HOW_TO_LABEL}")
+        log.warning(
+            f"{labels.source}: every quote is empty for {first_few(blank, 3)}, which says that the fields are absent. "
+            "Remove the rows of any document that nobody has read."
+        )
     if empty:
         log.warning(
             f"{labels.source}: empty cells are no labels: {len(empty):,} ({first_few(empty, 2)}). "
@@ -164,7 +182,8 @@ def _text(cell: Any) -> str:
 
 
 def _is_empty(cell: Any) -> bool:
-    return is_missing(cell) or (isinstance(cell, str) and not cell.strip())
+    """Says whether a cell is empty, or holds what R, pandas or a database writes for an empty one."""
+    return is_missing(cell) or (isinstance(cell, str) and cell.strip() in ("", "NA", "NaN", "nan", "NULL", "null"))
 
 
 def _is_ticked(cell: Any) -> bool:

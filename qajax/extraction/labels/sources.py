@@ -1,5 +1,7 @@
 """Tells the layouts of labels apart, and reads any of them."""
 
+import os
+
 from qajax.data.formats.in_memory import DataSource, source_name
 from qajax.data.formats.tables import Record
 from qajax.data.qa.sources import read_questions
@@ -9,6 +11,7 @@ from qajax.extraction.labelled import Labelled
 from qajax.extraction.labels.collector import Collector
 from qajax.extraction.labels.data_sets import collect_questions
 from qajax.extraction.labels.rows import HOW_TO_LABEL, collect_rows, rows_naming_files
+from qajax.files.reading import read_bytes
 
 
 def read_labels(source: DataSource, fields: Fields, skip_bad: bool = False) -> list[Labelled]:
@@ -18,6 +21,11 @@ def read_labels(source: DataSource, fields: Fields, skip_bad: bool = False) -> l
     are those of the fields. All faults raise one error. With `skip_bad` their cells are left out, with a warning.
     """
     labels = Collector(source_name(source), read_fields(fields))
+    if is_table_file(source):
+        from qajax.extraction.labels.corrected import HOW_TO_REVIEW, collect_table
+
+        collect_table(source_name(source), labels)
+        return labels.finish(skip_bad, HOW_TO_REVIEW)
     rows, not_rows = _rows(source, list(labels.fields))
     if rows is not None:
         collect_rows(rows, labels)
@@ -32,12 +40,22 @@ def read_labels(source: DataSource, fields: Fields, skip_bad: bool = False) -> l
 
 def names_documents(source: DataSource) -> bool:
     """Says whether a source labels documents that it names by their paths, as opposed to holding their texts."""
-    return bool(_rows(source, [])[0])
+    return is_table_file(source) or bool(_rows(source, [])[0])
+
+
+def is_table_file(source: DataSource) -> bool:
+    """Says whether a source is a file that `extract` wrote, by its content."""
+    from qajax.extraction.tables.files import format_of  # The tables import this package, to place typed quotes.
+
+    name = os.path.expanduser(source_name(source))  # noqa: PTH111
+    return os.path.isfile(name) and format_of(read_bytes(name)) is not None  # noqa: PTH113
 
 
 def _rows(source: DataSource, fields: list[Field]) -> tuple[list[Record] | None, QajaxError | None]:
     """Returns the rows that name documents' files, or None, and the error if the source has no header for them."""
-    if source_name(source).startswith(("hf:", "sample:")):
+    name = source_name(source)
+    # A pipe can be read only once, so it is left for the reader of data sets.
+    if name.startswith(("hf:", "sample:")) or (os.path.exists(name) and not os.path.isfile(name)):  # noqa: PTH110, PTH113
         return None, None
     try:
         return rows_naming_files(source, fields), None

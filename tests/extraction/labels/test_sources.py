@@ -144,7 +144,8 @@ def test_a_column_of_documents_may_hold_their_texts(tmp_path):
     [
         ("a,b\n1,2\n", "needs columns named document, field and quote"),
         ("document,field,quote\n", "holds no labels"),
-        ("document,Seller\ndocs/a.txt,\n", "holds no labels"),
+        ("document,Seller\ndocs/a.txt,NA\n", "holds no labels"),
+        ("document,field,quote\ndocs/a.txt,Seller,\n", "every quote is empty"),
         ("document,field,quote\ndocs/a.txt,Seler,Acme\n", "Did you mean 'Seller'"),
     ],
 )
@@ -163,3 +164,23 @@ def test_labels_become_questions_about_whole_documents(folder):
         ("b.txt", "Are there late fees?", []),
     ]
     assert all(each.context[gold.start : gold.end] == gold.text for each in questions for gold in each.answers)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"source": "a.pdf", "title": "A", "paragraphs": []},
+        {"source": "a.pdf", "question": "Who sells?", "content": "Acme sells.", "answer": "Acme"},
+        {"source": "a.pdf", "question": "Who sells?", "text": "Acme sells.", "answer": "Acme"},
+        {"source": "a.pdf", "question": "Who sells?", "text": "Acme sells.", "label": [[0, 4, "answer"]]},
+        {"document": "Acme sells.", "query": "Who sells?", "answer": "Acme"},
+    ],
+)
+def test_a_data_set_that_notes_its_files_does_not_name_documents(row):
+    assert not names_documents([row])
+
+
+def test_a_document_with_only_empty_quotes_gets_a_warning(folder, caplog):
+    path = written(folder, "document,field,quote\ndocs/a.txt,Seller,Acme Ltd\ndocs/b.txt,Seller,\n")
+    assert quotes(read_labels(path, FIELDS))["b.txt"] == {"Seller": []}
+    assert "every quote is empty for docs/b.txt" in caplog.text
