@@ -82,6 +82,7 @@ nav:
   - Deploy:
       - deploy/index.md
       - deploy/serving.md
+      - deploy/clusters.md
       - deploy/library.md
       - deploy/exports.md
       - deploy/pipeline.md

@@ -92,7 +92,7 @@ class Service:
         if not fields:
             raise QajaxError("fields is required, because this server's model has learned none.")
         fields = read_fields(fields)
-        document = Document(request.context) if request.context is not None else self._named(request.source)
+        document = self._named(request.source) if request.context is None else Document(request.context)
         if isinstance(document, Skipped):
             cells = [
                 Cell(source=document.source, field=each.name, status="unreadable", cause=document.cause)

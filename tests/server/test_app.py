@@ -531,6 +531,15 @@ def test_the_command_fails_at_its_start_if_the_ranker_cannot_be_fetched(cli, run
     assert (failed.status, "--ranker none" in failed.err, without.status) == (2, True, 0)
 
 
+def test_the_commands_options_reach_the_reader_that_extracts(cli, run, monkeypatch):
+    services = []
+    monkeypatch.setattr(listening, "serve", lambda service, *_: services.append(service))
+    assert cli("serve", run.folder, "--port=0", "--threshold=7", "--with", run.folder).status == 0
+    reader = services[0]._extractor.reader
+    assert (reader.threshold, [each.runner for each in reader.predictor.members]) == (7, services[0].batchers)
+    assert len(services[0].batchers) == 2
+
+
 @pytest.mark.slow
 def test_an_ensemble_shares_batches_in_each_of_its_members(run, word_runs, monkeypatch):
     reader = qajax.Reader.load([run.folder, word_runs("bidaf").folder], precision="float32")
