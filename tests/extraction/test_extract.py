@@ -19,9 +19,12 @@ def docs(tmp_path, monkeypatch):
     return write_documents(Path("docs"))
 
 
-@pytest.fixture(params=["table.xlsx", "table.csv", "table.jsonl"])
+@pytest.fixture
 def out(request, docs):
-    return Path(request.param)
+    return Path(getattr(request, "param", "table.jsonl"))
+
+
+in_each_format = pytest.mark.parametrize("out", ["table.xlsx", "table.csv", "table.jsonl"], indirect=True)
 
 
 def run(out, documents="docs", fields=FIELDS, model=None, **options):
@@ -39,6 +42,7 @@ def correct_seller(out, text="Bo Chan"):
     return out.write_text("".join(json.dumps(line) + "\n" for line in lines))
 
 
+@in_each_format
 def test_a_table_reads_back_as_its_cells_and_leaves_no_other_file(out):
     cells, _ = run(out)
     assert cells == run(None)[0]
@@ -90,6 +94,7 @@ def test_marking_a_changed_cell_again_places_it_in_the_new_text(docs):
     assert (cell.values[0].start, cell.values[0].end, cell.needs_review, cell.cause) == (0, 7, False, None)
 
 
+@in_each_format
 def test_only_reviewed_cells_outlive_their_listing(out, caplog):
     run(out)
     correct_seller(out)
@@ -131,6 +136,7 @@ def test_one_name_for_another_file_is_another_row(docs, monkeypatch):
     assert [row[2] for row in rows_in(out)] == ["Seller", "Bo Chan", "Gil"]
 
 
+@in_each_format
 def test_an_unreadable_file_has_a_row_and_is_tried_again(out, docs):
     (docs / "c.pdf").write_bytes(b"\0\1\2")
     cell = run(out)[0]["c.pdf", "Price"]

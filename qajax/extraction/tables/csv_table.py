@@ -56,7 +56,7 @@ class CsvTable(WideTable):
             except EditError as error:
                 self.faults.append(f"row {row}: {error}.")
         if not self.faults:
-            self.read_rows(records, are_beside_rows=True)
+            self.read_rows(records, beside=records)
 
     def _parse(self, text: str) -> None:
         text = re.sub(r"\Asep=.\r?\n", "", text)
@@ -74,7 +74,13 @@ class CsvTable(WideTable):
     def seen(self, entry: Entry, row: int) -> Seen:
         headings = _headings(entry.field)
         quotes = [self.at(row, headings["quote"])] if headings.get("quote") in self.columns else None
-        return Seen(self.at(row, headings["content"]), [self.at(row, headings["review"])], quotes)
+        marks = [self.at(row, headings["review"])] if headings["review"] in self.columns else []
+        page = headings["page"]
+        derived = {"page": ([_pages(entry)], [self.at(row, page)])} if page in self.columns else {}
+        return Seen(self.at(row, headings["content"]), marks, quotes, derived)
+
+    def is_written(self, row: int) -> bool:
+        return any(cell.startswith(PACKED) for cell in self.grid[row].values())
 
     def content(self, entries: Sequence[Entry], renamed: Mapping[str, str]) -> bytes:
         rows, fields = by_source(entries), fields_of(entries)
@@ -117,13 +123,17 @@ def _headings(field: Field) -> dict[str, str]:
     }
 
 
+def _pages(entry: Entry) -> str:
+    return "\n".join(spelled(value.page) for value in entry.cell.values).rstrip()
+
+
 def _cells(entry: Entry) -> dict[str, Any]:
     cell, content = entry.cell, shown(entry)
     confidences = [value.confidence for value in cell.values] if len(cell.values) > 1 else [cell.confidence]
     parts = {
         "content": content if isinstance(content, str) else Number(spelled(content)),
         "quote": "\n".join(quotes_of(entry)),
-        "page": "\n".join(spelled(value.page) for value in cell.values).rstrip(),
+        "page": _pages(entry),
         "confidence": "\n".join(f"{each:.2f}" for each in confidences if each is not None),
         "review": review_state(entry),
     }

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from qajax.extraction.fields import Field
 from qajax.extraction.tables.entries import EditError, Entry, Table
 from qajax.extraction.tables.records import entry_of, record_of
 from qajax.files.reading import decode_text, parse_json
+
+_OWN_KEY = re.compile(r'"qajax"\s*:\s*\{')
 
 
 class JsonLinesTable(Table):
@@ -23,9 +26,11 @@ class JsonLinesTable(Table):
     def recognizes(text: str) -> bool:
         """Says whether any line is a cell. A damaged line must not make a table pass for some other file."""
         keys = ('"source"', '"field"', '"status"', '"values"')
-        if not text.lstrip().startswith("{") or not all(key in text for key in keys):
+        if not all(key in text for key in keys):
             return False
-        return '"qajax"' in text or any(all(key in line for key in keys) for line in text.split("\n"))
+        return bool(_OWN_KEY.search(text)) or (
+            text.lstrip().startswith("{") and any(all(key in line for key in keys) for line in text.split("\n"))
+        )
 
     def read(self, content: bytes) -> None:
         lines: dict[tuple[str, str], int] = {}
@@ -34,7 +39,7 @@ class JsonLinesTable(Table):
                 continue
             try:
                 if not isinstance(record := parse_json(line), dict):
-                    raise EditError("it is not a JSON object")
+                    raise EditError("it is not a JSON object. Each line must be one cell")
                 entry = entry_of(record, self.folder)
                 if (first := lines.setdefault(entry.key, number)) != number:
                     raise EditError(f"line {first} is already {quoted(entry.field.name)} of {quoted(entry.source)}")

@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -22,6 +23,7 @@ PACKED = "qajax1:"
 """The start of each piece of a packed record, which names its format and keeps it from being taken for a number."""
 
 _FORMAT = 1
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _PIECE = 32_000  # An Excel cell holds 32,767 characters.
 
 
@@ -53,7 +55,7 @@ def entry_of(record: Mapping[str, Any], folder: Path) -> Entry:
         if own is None:
             path = _found([cell.source or "", str(Path(cell.source or "").absolute())], folder)
             return Entry(cell=cell, extracted=cell, field=field, path=path)
-        if own["format"] != _FORMAT:
+        if own["format"] > _FORMAT:
             raise EditError("a later version of qajax wrote it. Upgrade qajax")
         entry = Entry(
             cell=cell,
@@ -90,7 +92,9 @@ def _as_edited(entry: Entry) -> Entry:
         is_stale = old is not None and old.text != value.text
         fits = None not in (value.start, value.end) and value.end - value.start == len(value.text) and not is_stale
         typed = typed_value(value.text, entry.field)
-        stated = typed.value if value.value is None or (is_stale and old and old.value == value.value) else value.value
+        is_new = all(each.text != value.text for each in before.values)
+        is_outdated = is_new and (typed.value is not None or any(each.value == value.value for each in before.values))
+        stated = typed.value if value.value is None or is_outdated else value.value
         values.append(replace(value if fits else replace(typed, start=value.start), value=stated))
     is_present = entry.field.type == "presence" and cell.status == "found" and before.status != "found"
     return entry.corrected(values, is_present)
@@ -131,7 +135,10 @@ def _values(listed: Any, field: Field) -> tuple[Value, ...]:
             raise EditError(f'each value needs a "text", which {quoted(each)} lacks')
         start, end, page = (_count(given, key) for key in ("start", "end", "page"))
         confidence, stated = _number(given, "confidence"), given.get("value")
-        stated = stated if isinstance(stated, str) else _number(given, "value")
+        if not isinstance(stated, str):
+            stated = _number(given, "value")
+        elif not _ISO_DATE.fullmatch(stated):
+            raise EditError(f'"value" must be a number or a date such as "2020-03-31", not {quoted(stated)}')
         if text.strip():
             values.append(Value(text, start, end, page, 1.0 if confidence is None else confidence, stated))
     return tuple(values)

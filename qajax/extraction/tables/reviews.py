@@ -1,8 +1,8 @@
 """Reads what a person has done to one cell in a spreadsheet."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from qajax.data.formats.cells import as_flag, is_blank
@@ -29,6 +29,9 @@ class Seen:
     """What stands under "review" for this cell."""
     quotes: Sequence[Any] | None = None
     """The quotes that stand apart from the cell, or None if there is no place for them."""
+    derived: Mapping[str, tuple[Sequence[Any], Sequence[Any]]] = field(default_factory=dict)
+    """What was written and what now stands in each column that follows from the quotes, such as their pages."""
+    keeps_text: bool = False
 
 
 def review_state(entry: Entry) -> str:
@@ -54,6 +57,9 @@ def as_reviewed(entry: Entry, seen: Seen, row_mark: bool | None) -> Entry:
     """Returns `entry` with a person's correction or mark. A cell's own mark outranks its row's."""
     if (corrected := _as_corrected(entry, seen)) is not None:
         return corrected
+    for name, (written, found) in seen.derived.items():
+        if not all(any(is_same(each, content) for each in written) for content in found):
+            raise EditError(f"its {name} was changed, but that follows from its quote. Undo that, and correct the cell")
     marks = {mark_in(each) for each in seen.marks if spelled(each).strip() != review_state(entry)} - {None}
     if len(marks) > 1:
         raise EditError("it is marked both as reviewed and as not reviewed")
@@ -64,12 +70,13 @@ def as_reviewed(entry: Entry, seen: Seen, row_mark: bool | None) -> Entry:
 
 def _as_corrected(entry: Entry, seen: Seen) -> Entry | None:
     written, kind = shown(entry), entry.field.type
-    is_edited = not is_same(written, seen.content)
+    is_text = seen.keeps_text and written == "\n".join(quotes_of(entry))
+    is_edited = not is_same(written, seen.content, is_text)
     if kind == "presence" and written in ("yes", "no") and (answer := _answer(seen.content)) is not None:
         is_edited = answer != (written == "yes")
-    if kind in ("date", "amount") and isinstance(written, str) and not isinstance(seen.content, str | None):
+    if kind in ("date", "amount") and is_text and not isinstance(seen.content, str | None):
         is_edited = True  # A workbook keeps text as text, so it was a person who settled an ambiguous quote.
-    quotes = _edited_quotes(entry, seen.quotes)
+    quotes = _edited_quotes(entry, seen)
     if not is_edited:
         return None if quotes is None else entry.corrected(quotes)
 
@@ -78,7 +85,7 @@ def _as_corrected(entry: Entry, seen: Seen) -> Entry | None:
             raise EditError("it says no, but has been given a quote")
         return entry.corrected((quotes or ()) if answer else (), is_present=answer)
     values = _values(entry, lines_of(seen.content))
-    if not isinstance(seen.content, str | None) and kind == "amount" and type(seen.content) in (int, float):
+    if kind == "amount" and type(seen.content) in (int, float):
         values = [replace(values[0], value=float(seen.content))]
     if quotes is None or [each.text for each in quotes] == [each.text for each in values]:
         stated = [each.value for each in values]
@@ -96,12 +103,14 @@ def _answer(content: Any) -> bool | None:
     return ({"present": True, "absent": False} | _MARKS).get(word, as_flag(word))
 
 
-def _edited_quotes(entry: Entry, contents: Sequence[Any] | None) -> list[Value] | None:
+def _edited_quotes(entry: Entry, seen: Seen) -> list[Value] | None:
     """Returns the values in the quotes that stand apart from a cell, or None if they are as written, in any order."""
-    if contents is None:
+    if seen.quotes is None:
         return None
-    written, lines = quotes_of(entry), [line for content in contents for line in lines_of(content)]
-    if len(lines) == len(written) and all(any(is_same(each, line) for line in lines) for each in written):
+    written, lines = quotes_of(entry), [line for content in seen.quotes for line in lines_of(content)]
+    if len(lines) == len(written) and all(
+        any(is_same(each, line, seen.keeps_text) for line in lines) for each in written
+    ):
         return None
     return _values(entry, lines)
 

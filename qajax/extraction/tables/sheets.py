@@ -56,7 +56,6 @@ _LEGEND: list[tuple[str, Look, str]] = [
     ),
 ]
 _NARROWEST, _WIDEST, _MOST_LINES, _LINE_POINTS = 12, 48, 8, 15
-_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
 _styles: WeakKeyDictionary[Any, dict[tuple[Look, str], Any]] = WeakKeyDictionary()
 
 
@@ -94,13 +93,12 @@ def emptied(sheet: Any) -> Any:
 
 
 def put(cell: Any, content: Any, look: Look) -> None:
-    """Fills a cell. Text stays text whatever it starts with, even when a person edits it."""
+    """Fills a cell. Text, even if it is empty, stays text whatever a person types there."""
     number_format = "General"
-    if isinstance(content, str) and content and not isinstance(content, Formula):
-        cell.value = _ESCAPE.sub("_x005F_", content)  # Excel would read "_x0041_" as "A".
-        cell.data_type, number_format = "s", "@"
+    if isinstance(content, str) and not isinstance(content, Formula):
+        cell.value, cell.data_type, number_format = content or None, "s" if content else "n", "@"
     else:
-        cell.value = None if content == "" else content
+        cell.value = content
         if isinstance(content, date):
             number_format = "yyyy-mm-dd"
         elif isinstance(content, float):
@@ -120,7 +118,7 @@ def _styled(cell: Any, look: Look, number_format: str) -> Any:
     cell.font = Font(name="Calibri", size=11, **font)
     cell.fill = PatternFill("solid", fgColor=colour) if colour else PatternFill()
     cell.border = Border(side, side, side, side)
-    cell.alignment = Alignment(vertical="top", wrap_text=True)
+    cell.alignment = Alignment("right" if "0" in number_format else "left", "top", wrap_text=True, indent=1)
     cell.number_format = number_format
     return copy(cell._style)
 
@@ -159,8 +157,8 @@ def delete(sheet: Any, rows: Sequence[int], columns: Sequence[int]) -> dict[int,
 
 
 def width_for(heading: str, contents: Iterable[Any]) -> float:
-    lengths = sorted(max(map(len, spelled(each).split("\n"))) for each in contents)
-    return min(max(lengths[len(lengths) * 9 // 10] + 3, min(len(heading), 24) + 4, _NARROWEST), _WIDEST)
+    lengths = sorted(max(map(len, spelled(each).split("\n"))) for each in contents) or [0]
+    return min(max(lengths[len(lengths) * 9 // 10] + 6, min(len(heading), 24) + 6, _NARROWEST), _WIDEST)
 
 
 def finish(sheet: Any, header: int, rows: Iterable[int], widths: Mapping[int, float]) -> None:
@@ -195,5 +193,5 @@ def write_legend(sheet: Any) -> None:
         put(sheet.cell(row, 1), name, look)
         put(sheet.cell(row, 2), meaning, "heading" if look == "heading" else "plain")
         sheet.row_dimensions[row].height = _LINE_POINTS + 6
-    sheet.column_dimensions["A"].width, sheet.column_dimensions["B"].width = 22, 92
+    sheet.column_dimensions["A"].width, sheet.column_dimensions["B"].width = 24, 96
     sheet.sheet_view.showGridLines = False

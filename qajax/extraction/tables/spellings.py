@@ -4,6 +4,7 @@ import math
 import re
 from contextlib import suppress
 from datetime import date, datetime, time
+from itertools import product
 from typing import Any
 
 from qajax.data.formats.cells import as_text
@@ -16,20 +17,20 @@ Shown = str | float | date
 
 _LONGEST_TEXT = 16_000  # An Excel cell holds 32,767 units of UTF-16, and a character may take two.
 _FIRST_DATE = date(1900, 3, 1)  # Excel has no dates before 1900, and miscounts that year's first two months.
-_SPACE_ESCAPE = re.compile("_x00(?:0[9AD]|20)_")
-_NUMBER = re.compile(r"([-+(]?) ?[$€£¥]? ?(-?)([\d.,' ]{1,40}?)(?:e([-+]?\d{1,3}))? ?(%?)[$€£¥]?\)?", re.IGNORECASE)
-_NOTATIONS = [
-    re.compile(rf"(\d{{1,3}}(?:[{group}' ]\d{{3}})+|\d*)(?:[{point}](\d*))?") for group, point in (",.", ".,")
-]
-_MOMENT = re.compile(r"(?=.*\d)(?:\w{1,9}[-/.,: ]{1,3}){1,5}\w{1,9}")
-_DATE_ORDERS = ["%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%m %Y", "%Y %m"]
-_DATE_ORDERS += [order.replace("%m", name) for order in [*_DATE_ORDERS, "%m %y"] for name in ("%b", "%B")]
-_TIME_ORDERS = ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"]
+_DAY_ZERO = date(1899, 12, 30)
+# Excel reads "_x0041_" as "A", and XML forbids the other two.
+_UNSAFE = re.compile("_(?=x[0-9A-Fa-f]{4}_)|[\ufffe\uffff]")
+_CURRENCIES = frozenset("$€£¥")
+_NUMBER = re.compile(r"[-+(]? ?[$€£¥]? ?-?([\d.,' ]{1,40}?)(?:e([-+]?\d{1,3}))? ?(%?)[$€£¥]?[-)]?", re.IGNORECASE)
+_NOTATIONS = [re.compile(rf"(\d+(?:[{group}' ]\d{{3}})*|)(?:[{point}](\d*))?") for group, point in (",.", ".,")]
+_MOMENT = re.compile(r"(?=.*\d)(?:\w{1,9}[-/.,: ]{1,3}){1,7}\w{1,9}")
+_TIME = re.compile(r"(?:^|[ T])(\d\d?):(\d\d)(?::(\d\d))?(?: ?([AP])M)?$", re.IGNORECASE)
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
 
 def safe(text: str, limit: int = _LONGEST_TEXT) -> str:
-    """Returns `text` so that it fits a cell, with an escape for each character that XML forbids."""
-    return shortened(printable(text).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff"), limit)
+    """Returns `text` so that it fits a cell, with an escape for each character that a workbook cannot hold."""
+    return shortened(_UNSAFE.sub(lambda found: rf"\u{ord(found[0]):04x}", printable(text)), limit)
 
 
 def quotes_of(entry: Entry) -> list[str]:
@@ -68,54 +69,64 @@ def spelled(found: Any) -> str:
 
 def lines_of(found: Any) -> list[str]:
     """Returns the lines of a sheet's cell, without the spacing and the escapes that spreadsheets add and drop."""
-    text = _SPACE_ESCAPE.sub(lambda escape: chr(int(escape[0][2:6], 16)), spelled(found).replace("_x005F_", "_"))
-    return [line for each in re.split("[\r\n]", text) if (line := " ".join(each.split()))]
+    return [line for each in re.split("[\r\n]|_x000D_", spelled(found)) if (line := " ".join(each.split()))]
 
 
-def is_same(written: Any, found: Any) -> bool:
-    """Says whether `found` is what a spreadsheet program may have made of `written`, with nobody touching it."""
+def is_same(written: Any, found: Any, keeps_text: bool = False) -> bool:
+    """Says whether `found` is what a spreadsheet program may have made of `written`, with nobody touching it.
+
+    `keeps_text` says that the file tells text from numbers and dates, as a workbook does and CSV does not.
+    """
     before, after = ("\n".join(line.lstrip("' ") for line in lines_of(each)) for each in (written, found))
+    if before == after or (keeps_text and isinstance(written, str) and isinstance(found, str)):
+        return before == after
     # Excel's plain CSV has a question mark for each character that its code page lacks.
-    if after in (before, before.encode("ascii", "replace").decode()):
+    if after == before.encode("ascii", "replace").decode():
+        return True
+    if isinstance(written, date) and after == str((written - _DAY_ZERO).days):  # Its date format was cleared.
         return True
     if before.lower() in ("true", "false"):
         return before.lower() == after.lower()
-    # A long number that is saved as 1.23457E+11 has lost its later digits.
-    tolerance = 1e-5 if isinstance(found, str) and "e" in after.lower() else 1e-14
-    old, new = _numbers(written, before), _numbers(found, after)
-    if any(math.isclose(one, other, rel_tol=tolerance) for one in old for other in new):
-        return True
-    return bool((moments := _moments(after)) and moments & _moments(before))
+    # A number is saved to CSV as it is shown, which is to ten digits, or to six as in 1.23457E+11.
+    is_text, digits = isinstance(found, str), sum(map(str.isdigit, after))
+    tolerance = 1e-5 if is_text and "E" in after else 1e-9 if is_text and digits == 10 and "." in before else 1e-14
+    old, new = (_numbers(before), _numbers(after)) if is_text or isinstance(written, str) else ([written], [found])
+    pairs = [pair for pair in product(old, new) if all(type(each) in (int, float) for each in pair)]
+    if any(math.isclose(*pair, rel_tol=tolerance) for pair in pairs):
+        return len(_CURRENCIES & {*before, *after}) < 2
+    return bool(_moments(before) & _moments(after))
 
 
-def _numbers(content: Any, text: str) -> list[float]:
+def _numbers(text: str) -> list[Any]:
     """Returns the numbers that a spreadsheet could take a whole cell for, with a decimal point or a decimal comma."""
-    if type(content) in (int, float):
-        return [content]
-    if not (found := _NUMBER.fullmatch(text)) or not any(map(str.isdigit, found[3])):
+    if not (found := _NUMBER.fullmatch(text)) or not any(map(str.isdigit, found[1])):
         return []
-    sign = -1 if found[1] in ("-", "(") or found[2] else 1
-    power = int(found[4] or 0) - 2 * len(found[5])
-    readings = filter(None, (notation.fullmatch(found[3]) for notation in _NOTATIONS))
-    return [sign * float(f"0{re.sub(r'[^0-9]', '', each[1])}.{each[2] or 0}e{power}") for each in readings]
+    sign = -1 if set("-(") & {*text[: found.start(1)], text[-1]} else 1
+    power = int(found[2] or 0) - 2 * len(found[3])
+    readings = filter(None, (notation.fullmatch(found[1]) for notation in _NOTATIONS))
+    return [sign * float(f"0{re.sub('[^0-9]', '', each[1])}.{each[2] or 0}e{power}") for each in readings]
 
 
-def _moments(text: str) -> set[datetime]:
-    """Returns the dates and times that a spreadsheet could take a whole cell for, in any country."""
+def _moments(text: str) -> set[tuple[Any, ...]]:
+    """Returns the dates, each with its time, that a spreadsheet could take a whole cell for in any country.
+
+    This is no reading of what a text means. It also follows a spreadsheet in completing "3/4" and "March 2020".
+    """
     if not _MOMENT.fullmatch(text):
         return set()
-    words = " ".join(re.split(r"[-/., ]+", re.sub(r" 0?0:00(:00)?$", "", text)))
-    tries = [(words, order) for order in _DATE_ORDERS + _TIME_ORDERS]
-    # A spreadsheet gives this year to a date that has none, such as "3/4".
-    tries += [
-        (f"{words} {date.today().year}", order)
-        for order in _DATE_ORDERS
-        if order.endswith(("d %Y", "m %Y", "b %Y", "B %Y"))
-    ]
-    moments = set()
-    for spelling, order in tries:
+    clock = (0, 0, 0)
+    if found := _TIME.search(text):
+        hour = int(found[1]) % 12 + 12 * (found[4].upper() == "P") if found[4] else int(found[1])
+        text, clock = text[: found.start()], (hour, int(found[2]), int(found[3] or 0))
+    if not (words := re.findall(r"\w+", text.lower())):
+        return {clock}
+    orders = {3: ("ymd", "dmy", "mdy"), 2: ("dm", "md", "my", "ym")}.get(len(words), ())
+    moments: set[tuple[Any, ...]] = set()
+    for order in orders:
+        parts = {"d": "1", "y": str(date.today().year)} | dict(zip(order, words, strict=True))
+        named = [number for number, name in enumerate(_MONTHS, start=1) if name.startswith(parts["m"])]
         with suppress(ValueError):
-            moments.add(moment := datetime.strptime(spelling, order))
-            if "%y" in order:
-                moments |= {moment.replace(year=century + moment.year % 100) for century in (1900, 2000)}
+            month, year = named[0] if named and len(parts["m"]) > 2 else int(parts["m"]), int(parts["y"])
+            years = [year] if year >= 100 else [century + year for century in (1800, 1900, 2000, 2100)]
+            moments |= {(each, date(2000, month, int(parts["d"])), clock) for each in years}
     return moments

@@ -12,7 +12,7 @@ from qajax.errors import QajaxError, quoted
 from qajax.extraction.cells import Cell
 from qajax.extraction.fields import Field
 from qajax.extraction.tables.entries import EditError, Entry, Table
-from qajax.extraction.tables.reviews import Seen, as_reviewed, mark_in
+from qajax.extraction.tables.reviews import Seen, as_reviewed, mark_in, review_state
 from qajax.extraction.tables.spellings import is_same, lines_of, safe, spelled
 
 SOURCE, REVIEWED = "source", "reviewed"
@@ -86,11 +86,18 @@ class WideTable(Table):
     def seen(self, entry: Entry, row: int) -> Seen:
         """Returns what now stands in the table for a cell."""
 
+    @abstractmethod
+    def is_written(self, row: int) -> bool:
+        """Says whether `extract` wrote a row, whatever its source now says."""
+
     def at(self, row: int, heading: str) -> Any:
         return self.grid[row].get(self.columns.get(heading, 0))
 
-    def read_rows(self, records: Mapping[int, list[Entry]], are_beside_rows: bool) -> None:
-        """Fills `entries` from `grid`. `records` has each document's entries as they were written, by any number."""
+    def read_rows(self, records: Mapping[int, list[Entry]], beside: Mapping[int, list[Entry]] | None = None) -> None:
+        """Fills `entries` from `grid`. `records` has each document's entries as they were written.
+
+        `beside` has those that stand in a row of the grid, by that row.
+        """
         fields = fields_of(entry for entries in records.values() for entry in entries)
         self.columns = columns_in(self.grid[self.header], self.headings(fields)) | self.columns
         if SOURCE not in self.columns:
@@ -101,12 +108,12 @@ class WideTable(Table):
             f"two columns are headed {quoted(each)}. Rename one." for each in self.columns if counts[each] > 1
         ]
         self.notices += [
-            f"no column is headed {quoted(field.name)} any more, so that field's cells count as deleted."
+            f"no column is headed {quoted(field.name)} any more, so only its earlier reviews are kept."
             for field in fields
             if heading_of(field) not in self.columns
         ]
         written = {entries[0].source: entries for entries in records.values()}
-        self._find_rows(list(written), records if are_beside_rows else {})
+        self._find_rows(list(written), beside or {})
         own = set(self.columns.values())
         for source, row in self.rows.items():
             self._read_row(row, written[source], fields)
@@ -123,16 +130,13 @@ class WideTable(Table):
             source = next((each for each in likely if is_same(safe(each), content)), None)
             if source is None:
                 if any(column in self.grid[row] for column in self.columns.values()):
-                    self._tell_of_unknown(row, row in beside)
+                    self._tell_of_unknown(row)
             elif (first := self.rows.setdefault(source, row)) != row:
                 self.faults.append(f"row {row}: row {first} is already that of {quoted(source)}. Delete one of them.")
-        if len(self.rows) < len(sources) and (unknown := [each for each in self.notices if each.startswith("row ")]):
-            missing = next(source for source in sources if source not in self.rows)
-            self.notices.append(f"{quoted(missing)} has no row. If one of those {len(unknown)} was, restore its name.")
 
-    def _tell_of_unknown(self, row: int, has_record: bool) -> None:
+    def _tell_of_unknown(self, row: int) -> None:
         name = quoted(spelled(self.at(row, SOURCE)))
-        if has_record:
+        if self.is_written(row):
             self.faults.append(f"row {row}: its source was changed to {name}. Undo that, or delete the row.")
         else:
             self.notices.append(f"row {row}: {name} is no document of this table, so the row is kept but not read.")
@@ -149,15 +153,22 @@ class WideTable(Table):
         # A "no" beside a row that was never marked must not take back the reviews of its single cells.
         mark = None if mark == was_marked else mark
         entries = {entry.field.name: entry for entry in written}
-        for field in (each for each in fields if heading_of(each) in self.columns):
+        for field in fields:
             is_written = field.name in entries
+            if heading_of(field) not in self.columns:
+                self.entries += [each for each in written if each.field.name == field.name and each.cell.reviewed]
+                continue
             if not is_written and self.at(row, heading_of(field)) is None:
                 continue
+            place = f"row {row}, column {quoted(field.name)}"
             entry = entries[field.name] if is_written else _unread(written[0], field)
             try:
-                entry = as_reviewed(entry, self.seen(entry, row), mark)
+                entry = as_reviewed(before := entry, seen := self.seen(entry, row), mark)
             except EditError as error:
-                self.faults.append(f"row {row}, column {quoted(field.name)}: {error}.")
+                self.faults.append(f"{place}: {error}.")
+                continue
+            if is_written and entry == before and review_state(entry) and seen.marks and set(seen.marks) == {None}:
+                self.notices.append(f"{place}: emptying its mark of review does nothing. Type x or no there.")
             if is_written or entry.cell.reviewed:
                 self.entries.append(entry)
 

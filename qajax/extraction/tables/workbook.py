@@ -32,7 +32,7 @@ from qajax.extraction.tables.wide import (
 from qajax.files.reading import size_limit, too_large
 
 _TABLE, _QUOTES, _LEGEND, _RECORDS = "Table", "Quotes", "Legend", "qajax record"
-_LINK = "quotes and pages"
+_LINK, _SHOW = "quotes and pages", "show"
 _QUOTE_WIDTHS = {SOURCE: 30, "field": 20, "quote": 70, "value": 14, "page": 8, "confidence": 13, "review": 18}
 _QUOTE_WIDTHS |= {"status": 12, "cause": 30, "question": 50}
 _MOST_ROWS = 1_048_576
@@ -85,7 +85,7 @@ class WorkbookTable(WideTable):
             )
         if self._quote_sheet is not None:
             self._read_quotes(quotes, header)
-        self.read_rows(records, are_beside_rows=False)
+        self.read_rows(records)
         rows, columns = set(self.rows.values()), set(self.columns.values())
         sources = {row: source for source, row in self.rows.items()}
         names = {self.columns.get(heading_of(field)): field.name for field in fields_of(self.entries)}
@@ -137,7 +137,15 @@ class WorkbookTable(WideTable):
         marks, quotes = ([each.get(self._quote_columns[name]) for each in rows] for name in ("review", "quote"))
         if any(isinstance(each, sheets.Formula) for each in (content, *quotes)):
             raise EditError("it holds a formula. Paste its value instead")
-        return Seen(content, marks, quotes or None)
+        derived = {
+            name: ([each.get(name) for each in _quote_rows(entry)], [each.get(column) for each in rows])
+            for name in ("value", "page", "status")
+            if rows and (column := self._quote_columns.get(name))
+        }
+        return Seen(content, marks, quotes or None, derived, keeps_text=True)
+
+    def is_written(self, row: int) -> bool:
+        return bool(self.at(row, _LINK) == _SHOW)
 
     def check(self, sources: Sequence[str], fields: Sequence[Field]) -> None:
         super().check(sources, fields)
@@ -176,11 +184,11 @@ class WorkbookTable(WideTable):
         for source, entries in rows.items():
             own: dict[str, tuple[Any, sheets.Look]] = {heading_of(field): (None, "unread") for field in fields}
             own |= {SOURCE: (safe(source), "plain"), REVIEWED: (row_mark(entries, fields), "plain")}
-            own |= {heading_of(entry.field): (shown(entry), _look(entry)) for entry in entries}
-            own[_LINK] = ("show", "link")
+            own |= {heading_of(entry.field): (_content(entry), _look(entry)) for entry in entries}
+            own[_LINK] = (_SHOW, "link")
             for heading, (content, look) in own.items():
                 sheets.put(sheet.cell(layout.rows[source], columns[heading]), content, look)
-                contents[heading].append(content)
+                contents[heading] += [content] * (look != "unreadable")
             sheets.link(sheet.cell(layout.rows[source], columns[_LINK]), self._quote_sheet, links[source])
         for heading, column in columns.items():
             sheets.put(sheet.cell(self.header, column), heading, "heading")
@@ -216,6 +224,11 @@ class WorkbookTable(WideTable):
 
 def _key(source: str, field: str) -> tuple[str, str]:
     return heading_in(safe(source)), heading_in(safe(field))
+
+
+def _content(entry: Entry) -> Any:
+    """Returns what a cell shows. An empty one is no text if a date or a number may be typed in it."""
+    return None if (content := shown(entry)) == "" and entry.field.type in ("date", "amount") else content
 
 
 def _look(entry: Entry) -> sheets.Look:
