@@ -94,6 +94,7 @@ nav:
           - reference/formats.md
           - reference/data.md
           - reference/fields.md
+          - reference/tables.md
           - reference/recipes.md
           - reference/folders.md
       - Asking:

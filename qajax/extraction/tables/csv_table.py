@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 from qajax.errors import QajaxError
 from qajax.extraction.fields import Field
@@ -82,7 +82,7 @@ class CsvTable(WideTable):
     def is_written(self, row: int) -> bool:
         return any(cell.startswith(PACKED) for cell in self.grid[row].values())
 
-    def content(self, entries: Sequence[Entry], renamed: Mapping[str, str]) -> bytes:
+    def write(self, file: BinaryIO, entries: Sequence[Entry], renamed: Mapping[str, str]) -> None:
         rows, fields = by_source(entries), fields_of(entries)
         records = {source: packed(row, self.folder) for source, row in rows.items()}
         pieces = [_RECORD, *(f"{_RECORD} {count + 1}" for count in range(1, max(map(len, records.values()))))]
@@ -108,7 +108,8 @@ class CsvTable(WideTable):
             cells.update({column: own.get(heading) for heading, column in layout.columns.items()})
         columns = range(1, 1 + max(map(max, filter(None, grid.values()))))
         table = ([grid.get(row, {}).get(column) for column in columns] for row in range(1, max(grid) + 1))
-        return as_csv(table).encode("utf-8-sig")  # Without the byte-order mark, Excel would not read it as UTF-8.
+        # Without the byte-order mark, Excel would not read the file as UTF-8.
+        file.write(as_csv(table).encode("utf-8-sig"))
 
 
 def _record_columns(header: Mapping[int, Any]) -> dict[str, int]:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from qajax.documents.document import Document
 from qajax.extraction.cells import Cell, Value
@@ -61,6 +61,10 @@ class Entry:
     """The extractor's `method`. It is empty if that is not known, and None if another program wrote the cell."""
     changed_to: str | None = None
     """The document's present version, if `extract` has seen it change since the cell was reviewed."""
+
+    def __post_init__(self) -> None:
+        if self.extracted == self.cell:  # That holds for most cells, which then take half the memory.
+            object.__setattr__(self, "extracted", self.cell)
 
     @property
     def source(self) -> str:
@@ -153,5 +157,5 @@ class Table(ABC):
         """Raises an error if the table could not hold these rows and columns."""
 
     @abstractmethod
-    def content(self, entries: Sequence[Entry], renamed: Mapping[str, str]) -> bytes:
-        """Returns the file with `entries` in place of its own. `renamed` has the new source of each row that moved."""
+    def write(self, file: BinaryIO, entries: Sequence[Entry], renamed: Mapping[str, str]) -> None:
+        """Writes the table with `entries` in place of its own. `renamed` has the new source of each row that moved."""

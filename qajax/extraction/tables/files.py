@@ -16,6 +16,7 @@ from qajax.extraction.tables.entries import Entry, Table
 from qajax.extraction.tables.json_lines import JsonLinesTable
 from qajax.extraction.tables.wide import by_source, fields_of
 from qajax.extraction.tables.workbook import WorkbookTable
+from qajax.files.checksums import checksums_of
 from qajax.files.reading import ZIP_MAGIC, PathLike, encoding_of, local_path, read_bytes
 from qajax.files.writing import atomic_write, check_writable, locking
 
@@ -126,7 +127,7 @@ class TableFile:
         check_writable(self._target)
         # That is no fault if the file is a table, since a shell's "folder/*" names it too.
         self._is_input = any(os.path.realpath(local_path(each)) == str(self._target) for each in inputs)
-        self._last: tuple[bytes | None, Table] | None = None
+        self._last: tuple[object, Table] | None = None
 
     def beside(self, ending: str) -> Path:
         return self._target.with_name(f".{self._target.name}.{ending}")
@@ -152,25 +153,26 @@ class TableFile:
             with partial.open("wb") as file:
                 if before is not None:
                     shutil.copymode(self._target, partial)
-                file.write(table.content(entries, renamed))
+                table.write(file, entries, renamed)
                 file.flush()
                 os.fsync(file.fileno())  # The file that it replaces may be the only copy of a person's reviews.
-            if self._content() != before:
+            if self._checksum() != before:
                 raise _SavedMeanwhileError
         _warn(table)
         return entries
 
-    def _content(self) -> bytes | None:
-        return read_bytes(self.path) if self.path.exists() else None
+    def _checksum(self) -> dict[str, str] | None:
+        return checksums_of(self._target.parent, [self._target.name]) or None
 
-    def _read(self) -> tuple[bytes | None, Table]:
-        content = self._content()
-        if self._last is None or self._last[0] != content:
-            table = _parsed(self.path, content) if content else None
+    def _read(self) -> tuple[object, Table]:
+        checksum = self._checksum()  # It is taken first, so that a save during the reading counts as a change.
+        if self._last is None or self._last[0] != checksum:
+            content = read_bytes(self.path) if checksum else b""
+            table = _parsed(self.path, content)
             is_own = table and (not table.entries or any(entry.method is not None for entry in table.entries))
             if content and not is_own and self._is_input:
                 raise QajaxError(f"{self.path}: is named twice. The table needs a file of its own.")
             if content and not is_own and not self._overwrite:
                 raise QajaxError(f"{self.path}: is no table that extract wrote. Pass --overwrite to replace it.")
-            self._last = content, table or FORMATS[self.path.suffix.lower()](self.path)
+            self._last = checksum, table or FORMATS[self.path.suffix.lower()](self.path)
         return self._last

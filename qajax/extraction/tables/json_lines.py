@@ -1,11 +1,10 @@
 """The `.jsonl` table, in which each line is one cell."""
 
-import io
 import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from qajax.errors import quoted
 from qajax.extraction.fields import Field
@@ -13,6 +12,7 @@ from qajax.extraction.tables.entries import EditError, Entry, Table
 from qajax.extraction.tables.records import entry_of, record_of
 from qajax.files.reading import decode_text, parse_json
 
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 _OWN_KEY = re.compile(r'"qajax"\s*:\s*\{')
 
 
@@ -34,8 +34,8 @@ class JsonLinesTable(Table):
 
     def read(self, content: bytes) -> None:
         lines: dict[tuple[str, str], int] = {}
-        for number, line in enumerate(io.StringIO(decode_text(content, self.path), newline=None), start=1):
-            if not (line := line.strip("\ufeff \t\n")):
+        for number, found in enumerate(_LINE.finditer(decode_text(content, self.path)), start=1):
+            if not (line := found[0].strip("\ufeff \t\r\n")):
                 continue
             try:
                 if not isinstance(record := parse_json(line), dict):
@@ -55,9 +55,7 @@ class JsonLinesTable(Table):
     def check(self, sources: Sequence[str], fields: Sequence[Field]) -> None:
         """Accepts any rows and columns."""
 
-    def content(self, entries: Sequence[Entry], renamed: Mapping[str, str]) -> bytes:
+    def write(self, file: BinaryIO, entries: Sequence[Entry], renamed: Mapping[str, str]) -> None:
         added = {(renamed.get(source, source), name): keys for (source, name), keys in self._added.items()}
-        file = io.BytesIO()
         for entry in entries:
             file.write(json.dumps(record_of(entry, self.folder) | added.get(entry.key, {})).encode() + b"\n")
-        return file.getvalue()

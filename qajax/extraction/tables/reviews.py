@@ -58,7 +58,7 @@ def as_reviewed(entry: Entry, seen: Seen, row_mark: bool | None) -> Entry:
     if (corrected := _as_corrected(entry, seen)) is not None:
         return corrected
     for name, (written, found) in seen.derived.items():
-        if not all(any(is_same(each, content) for each in written) for content in found):
+        if not all(any(is_same(each, content) for each in written) for content in found if content is not None):
             raise EditError(f"its {name} was changed, but that follows from its quote. Undo that, and correct the cell")
     marks = {mark_in(each) for each in seen.marks if spelled(each).strip() != review_state(entry)} - {None}
     if len(marks) > 1:

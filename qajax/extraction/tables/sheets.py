@@ -87,12 +87,13 @@ def emptied(sheet: Any) -> Any:
     """Returns an empty sheet that has taken the place of `sheet`."""
     book, place = sheet.parent, sheet.parent.index(sheet)
     book.remove(sheet)
+    sheet._cells.clear()  # They refer to the sheet, so they would outlive it.
     new = book.create_sheet(sheet.title, place)
     new.sheet_state = sheet.sheet_state
     return new
 
 
-def put(cell: Any, content: Any, look: Look) -> None:
+def put(cell: Any, content: Any, look: Look, currency: str = "") -> None:
     """Fills a cell. Text, even if it is empty, stays text whatever a person types there."""
     number_format = "General"
     if isinstance(content, str) and not isinstance(content, Formula):
@@ -103,6 +104,7 @@ def put(cell: Any, content: Any, look: Look) -> None:
             number_format = "yyyy-mm-dd"
         elif isinstance(content, float):
             number_format = "0.00" if look == "share" else "#,##0" if content.is_integer() else "#,##0.00####"
+            number_format = f'"{currency}"{number_format}' if currency else number_format
     # openpyxl takes far longer to look a style up than to copy one.
     known = _styles.setdefault(cell.parent.parent, {})
     if (look, number_format) not in known:

@@ -7,7 +7,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+import regex
 
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.extraction.fields import Field
@@ -35,6 +37,7 @@ _TABLE, _QUOTES, _LEGEND, _RECORDS = "Table", "Quotes", "Legend", "qajax record"
 _LINK, _SHOW = "quotes and pages", "show"
 _QUOTE_WIDTHS = {SOURCE: 30, "field": 20, "quote": 70, "value": 14, "page": 8, "confidence": 13, "review": 18}
 _QUOTE_WIDTHS |= {"status": 12, "cause": 30, "question": 50}
+_CURRENCY = regex.compile(r"(?:\b[A-Z]{1,3})?\p{Sc}|\b[A-Z]{3}(?= ?\d)|(?<=\d ?)[A-Z]{3}\b")
 _MOST_ROWS = 1_048_576
 
 
@@ -152,7 +155,7 @@ class WorkbookTable(WideTable):
         if len(sources) * len(fields) >= _MOST_ROWS:
             raise _too_long(self.path)
 
-    def content(self, entries: Sequence[Entry], renamed: Mapping[str, str]) -> bytes:
+    def write(self, file: BinaryIO, entries: Sequence[Entry], renamed: Mapping[str, str]) -> None:
         import openpyxl
 
         if self._book is None:
@@ -170,8 +173,7 @@ class WorkbookTable(WideTable):
         records.append(["qajax records here what it extracted, to tell your corrections from it. Do not change this."])
         for row in rows.values():
             records.append(packed(row, self.folder))
-        self._book.save(file := io.BytesIO())
-        return file.getvalue()
+        self._book.save(file)
 
     def _write_table(
         self, rows: Mapping[str, list[Entry]], fields: Sequence[Field], layout: Layout, links: Mapping[str, int]
@@ -186,8 +188,10 @@ class WorkbookTable(WideTable):
             own |= {SOURCE: (safe(source), "plain"), REVIEWED: (row_mark(entries, fields), "plain")}
             own |= {heading_of(entry.field): (_content(entry), _look(entry)) for entry in entries}
             own[_LINK] = (_SHOW, "link")
+            currencies = {heading_of(entry.field): _currency(entry) for entry in entries}
             for heading, (content, look) in own.items():
-                sheets.put(sheet.cell(layout.rows[source], columns[heading]), content, look)
+                cell = sheet.cell(layout.rows[source], columns[heading])
+                sheets.put(cell, content, look, currencies.get(heading, ""))
                 contents[heading] += [content] * (look != "unreadable")
             sheets.link(sheet.cell(layout.rows[source], columns[_LINK]), self._quote_sheet, links[source])
         for heading, column in columns.items():
@@ -229,6 +233,13 @@ def _key(source: str, field: str) -> tuple[str, str]:
 def _content(entry: Entry) -> Any:
     """Returns what a cell shows. An empty one is no text if a date or a number may be typed in it."""
     return None if (content := shown(entry)) == "" and entry.field.type in ("date", "amount") else content
+
+
+def _currency(entry: Entry) -> str:
+    """Returns the currency to show before an amount, since the amounts of one column may be in several."""
+    quote = entry.cell.values[0].text if entry.field.type == "amount" and entry.cell.values else ""
+    found = _CURRENCY.search(quote)
+    return "" if not found else f"{found[0]} " if found[0].isalpha() else found[0]
 
 
 def _look(entry: Entry) -> sheets.Look:

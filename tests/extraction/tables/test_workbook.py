@@ -4,6 +4,7 @@ from datetime import datetime
 import openpyxl
 import pytest
 from openpyxl.comments import Comment
+from openpyxl.worksheet.table import Table
 from stand_in import FIELDS, TEXTS, rows_in
 
 from qajax import QajaxError
@@ -27,6 +28,7 @@ def test_the_sheets_show_real_values_quotes_and_doubts(fill):
         (False, None),
         (True, "solid"),
     ]
+    assert table["G2"].number_format.startswith('"$"')
     assert table["C3"].hyperlink.location == "'Quotes'!A8"
     assert [cell.value for cell in quotes[8][:7]] == ["b.txt", "Seller", "Cy Diaz?", None, None, 0.75, "needed"]
 
@@ -65,3 +67,15 @@ def test_a_persons_sheets_formulas_comments_and_names_stay(fill, caplog):
     assert (book["Sales"]["D2"].comment.text, book["Sales"].column_dimensions["D"].width) == ("Ask them.", 33)
     assert (book["Mine"]["A1"].value, book["Quotes"]["K2"].value) == ("mine", "odd")
     assert "check the formulas" in caplog.text
+
+
+def test_a_range_formatted_as_a_table_grows_and_a_note_outlives_its_quote(fill):
+    book = openpyxl.load_workbook(out := fill(".xlsx", fields=FIELDS[1:2]))
+    book["Table"].add_table(Table(displayName="Sales", ref="A1:D3"))
+    book["Table"]["D2"], book["Quotes"]["K1"], book["Quotes"]["K3"] = "drums", "Note", "not flutes"
+    book.save(out)
+    book = openpyxl.load_workbook(fill(".xlsx", fields=FIELDS[1:3]))
+    formatted = book["Table"].tables["Sales"]
+    assert (formatted.ref, formatted.column_names[-1], book["Table"].auto_filter.ref) == ("A1:E3", "Signed", None)
+    assert book["Quotes"]["K3"].value == "not flutes"
+    assert read_table(out)[0].typed == ("drums",)
