@@ -17,7 +17,7 @@ from qajax.extraction.tables import sheets
 from qajax.extraction.tables.entries import EditError, Entry
 from qajax.extraction.tables.records import packed, unpacked
 from qajax.extraction.tables.reviews import Seen, review_state
-from qajax.extraction.tables.spellings import quotes_of, real_value, safe, shown
+from qajax.extraction.tables.spellings import quotes_of, real_value, safe, shown, spelled
 from qajax.extraction.tables.wide import (
     REVIEWED,
     SOURCE,
@@ -122,7 +122,7 @@ class WorkbookTable(WideTable):
         self._quote_notes = {column: grid[header].get(column) for column in sorted(added)}
         for row in sorted(number for number in grid if number > header):
             cells = grid[row]
-            self._quotes[heading_in(cells.get(columns[SOURCE])), heading_in(cells.get(columns["field"]))].append(cells)
+            self._quotes[spelled(cells.get(columns[SOURCE])), heading_in(cells.get(columns["field"]))].append(cells)
 
     def _account_for_quotes(self, recorded: Mapping[tuple[str, str], tuple[str, str]]) -> None:
         """Finds the cells with notes beside their quotes, and tells of the quotes that belong to no cell."""
@@ -227,7 +227,7 @@ class WorkbookTable(WideTable):
 
 
 def _key(source: str, field: str) -> tuple[str, str]:
-    return heading_in(safe(source)), heading_in(safe(field))
+    return safe(source), heading_in(safe(field))
 
 
 def _content(entry: Entry) -> Any:

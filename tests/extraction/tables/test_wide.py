@@ -40,7 +40,20 @@ def test_each_kind_of_edit_is_a_review_and_is_placed_by_the_next_run(fill, suffi
 
 @both
 def test_no_text_is_taken_for_a_formula_an_edit_or_markup(fill, suffix):
-    odd = ["=1+1", "+1", "@a", "'tis", "007", "a_x000D_b", "\x01\ufffe\ud800", 'a "b"; c', "#N/A", "😀" * 20_000]
+    odd = [
+        "a b",
+        "a  b",
+        "=1+1",
+        "+1",
+        "@a",
+        "'tis",
+        "007",
+        "a_x000D_b",
+        "\x01\ufffe\ud800",
+        'a "b"; c',
+        "#N/A",
+        "😀" * 20_000,
+    ]
     out = fill(suffix, {text[:9]: f"Seller: {text}\n={text[:9]}: x" for text in odd}, {"Seller": "Who?", "==1+1": "=2"})
     assert (len(read_table(out)), reviews(out)) == (2 * len(odd), {})
     cells = [cell for row in rows_in(out) for cell in row if cell]
