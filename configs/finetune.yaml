@@ -13,7 +13,7 @@ data:
 train:
   epochs: auto
   batch_size: 8
-  evaluations: 3
+  evaluations: auto
   log_every: 10
 
 optimizer:

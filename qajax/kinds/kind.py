@@ -9,6 +9,7 @@ import jax
 
 from qajax.config import covers
 from qajax.data.corpus.sources import CorpusConfig
+from qajax.data.qa.splits import ReadSource
 from qajax.data.sentences.sources import SentencesConfig
 from qajax.data.splits import DataConfig, Splits
 from qajax.data.tokenizers.bpe import BytePairConfig
@@ -38,6 +39,8 @@ class DataSections(NamedTuple):
     corpus: CorpusConfig
     sentences: SentencesConfig
     bpe: BytePairConfig
+    read_source: ReadSource
+    """Reads questions. It is given because labels of documents are read in a higher layer."""
 
 
 class Kind(ABC, Generic[ConfigT, TokenizerT, DataT]):

@@ -24,6 +24,7 @@ from qajax.tasks.distillation.task import StudentTask
 from qajax.tasks.distillation.teacher import Teacher
 from qajax.tasks.span_qa.jax_runner import compile_runner
 from qajax.tasks.span_qa.task import SpanTask
+from qajax.training.loop import AUTO_EVALUATIONS
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,8 @@ TaskT = TypeVar("TaskT", bound=SpanTask)
 
 class ReaderKind(Kind[ConfigT, TokenizerT, QuestionSet]):
     def load_data(self, config: ConfigT, sections: DataSections) -> tuple[ConfigT, Splits[QuestionSet]]:
-        return config, load_splits(sections.data, bool(sections.distill.teacher), sections.distill.unlabelled)
+        distill = sections.distill
+        return config, load_splits(sections.data, bool(distill.teacher), distill.unlabelled, sections.read_source)
 
     def encode_example(self, model: Model[TokenizerT], question: str, context: str) -> ReaderBatch:
         windows = cut_windows([Question("example", question, context)], model.tokenizer, model.config.windows)
@@ -71,6 +73,10 @@ class ReaderKind(Kind[ConfigT, TokenizerT, QuestionSet]):
                 f"{splits.train.source}: {len(too_long):,} answers have more tokens than decoding.max_answer_length "
                 f"({limit}), so the model can never give them. {remedy}: the longest has {max(too_long):,}."
             )
+        if model.config.train.evaluations == "auto":
+            # One scoring of a few long documents can take as long as all the training on their sampled windows.
+            is_costly = splits.holdout and any(map(model.config.data.is_sampled, splits.holdout.contexts()))
+            raised["train.evaluations"] = 1 if is_costly else AUTO_EVALUATIONS
         if model.config.data.unanswerable_rate != "auto":
             return raised
         return {**raised, "data.unanswerable_rate": expected_unanswerable_rate(splits.train)}

@@ -78,6 +78,8 @@ def settled_keys(folder: Store, config: Recipe, init: Model | None) -> dict[str,
     settled = {
         key: began[key] for key in open_limits(config) if key in manifest.get("open_limits", ()) and key in began
     }
+    if config.train.evaluations == "auto":
+        settled["train.evaluations"] = began["train.evaluations"]
     if config.data.unanswerable_rate == "auto":
         settled["data.unanswerable_rate"] = began.get("data.unanswerable_rate")
     settled |= old_defaults(manifest["old_defaults"], config, init)

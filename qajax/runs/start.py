@@ -18,6 +18,7 @@ from qajax.kinds import DataSections, kind_of
 from qajax.model import Model
 from qajax.params import by_path, fingerprint
 from qajax.recipe import Recipe, load_config, with_model
+from qajax.runs.labels import read_source
 from qajax.storage.folder import read_recipe
 from qajax.storage.loading import Source, open_checkpoint, open_models
 from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections, refuse_ensemble
@@ -132,7 +133,7 @@ def _adopted(given: Model, config: Recipe, tokenizer: Any) -> Model:
 
 
 def _data_sections(config: Recipe) -> DataSections:
-    return DataSections(config.data, config.distill, config.corpus, config.sentences, config.bpe)
+    return DataSections(config.data, config.distill, config.corpus, config.sentences, config.bpe, read_source)
 
 
 def pretrained_fingerprint(config: Recipe) -> str | None:

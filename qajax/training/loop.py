@@ -33,6 +33,8 @@ from qajax.training.task import Batch, Task, Validation
 
 log = logging.getLogger(__name__)
 
+AUTO_EVALUATIONS = 3
+
 _RECENT_STEPS = 50
 # With `epochs: auto`, a small data set gets extra epochs to approach this many steps, but too few to memorize it.
 _WANTED_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 300, 2, 3
@@ -54,8 +56,9 @@ class TrainConfig(Config):
     """Recompute each block or recurrent layer in the backward pass, which takes less memory and more time."""
     eval_every: PositiveInt = 1000
     """Steps between scorings of the holdout. The last step is always scored."""
-    evaluations: PositiveInt | None = None
-    """The number of evenly spaced scorings of the holdout. When set, it wins over `eval_every`."""
+    evaluations: PositiveInt | Literal["auto"] | None = None
+    """The number of evenly spaced scorings of the holdout. When set, it wins over `eval_every`. `auto` is 3, but 1 if
+    the holdout has long documents and `data.negative_windows` is set."""
     checkpoint_every: PositiveInt = 500
     """Steps between checkpoints. Every scored step is saved too."""
     log_every: PositiveInt = 20
@@ -71,7 +74,7 @@ class TrainConfig(Config):
 
     def validated_steps(self, total: int) -> set[int]:
         if self.evaluations:
-            parts = min(self.evaluations, total)
+            parts = min(AUTO_EVALUATIONS if self.evaluations == "auto" else self.evaluations, total)
             return {total * part // parts for part in range(1, parts + 1)}
         return {*range(self.eval_every, total, self.eval_every), total}
 

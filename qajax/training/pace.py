@@ -64,12 +64,13 @@ def rehearse(
 def time_repeats(work: Callable[[int], object]) -> tuple[float, float]:
     """Returns the seconds that `work(1)` takes the first time, when it compiles, and then for each repeat.
 
-    Quick work is timed over several repeats, since an accelerator runs one while the host prepares the next.
+    The quicker of two timings counts, since any early call may wait for fresh memory. The second has several repeats of
+    quick work, because an accelerator runs one while the host prepares the next.
     """
     first, own = _timed(work, 1), _timed(work, 1)
     once = hosts.by_leader(lambda: own)  # All hosts must repeat it equally often.
     repeats = math.ceil(_LEAST_SECONDS / max(once, _LEAST_SECONDS / _MOST_REPEATS))
-    return first, once if repeats == 1 else _timed(work, repeats) / repeats
+    return first, min(once, _timed(work, repeats) / repeats)
 
 
 def _timed(work: Callable[[int], object], repeats: int) -> float:
@@ -90,9 +91,9 @@ def forecast(pace: Pace, steps: int, validations: int) -> str:
     text = (
         f"At the pace just measured, this will take about {_spelled(training + holdout + at_end)}: {', '.join(parts)}."
     )
-    remedies = {"train.evaluations or data.holdout_limit": holdout, "data.eval_limit": at_end}
+    remedies = {"data.holdout_limit": holdout, "data.eval_limit": at_end}
     if keys := [key for key, seconds in remedies.items() if seconds > max(training, _LONG_SCORING)]:
-        text += f" To spend less on scoring, start a new run with a lower {' or '.join(keys)}."
+        text += f" To spend less on scoring, start a new run on fewer questions, with {' and '.join(keys)}."
     return text
 
 

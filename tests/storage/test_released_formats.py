@@ -95,6 +95,12 @@ def test_a_run_keeps_all_its_windows_though_the_finetune_recipe_now_samples_them
         prepare(qajax.load_config(now, {"data.negative_windows": 1}), "unfinished/tuned", None, overwrite=False)
 
 
+def test_a_run_keeps_its_validations_though_the_finetune_recipe_now_leaves_them_open():
+    now = qajax.load_config("tuned.yaml", {"train.evaluations": qajax.load_config("finetune").train.evaluations})
+    then = qajax.load("unfinished/tuned").config.train
+    assert now.train != prepare(now, "unfinished/tuned", None, overwrite=False).model.config.train == then
+
+
 def check_resumes(name, tmp_path):
     folder = shutil.copytree(f"unfinished/{name}", tmp_path / name)
     qajax.train(f"{name}.yaml", folder)

@@ -3,11 +3,13 @@
 import logging
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
 from qajax.cli import options, printing
+from qajax.data.qa.questions import SKIPPING, QuestionSet
 from qajax.errors import QajaxError, first_few
 from qajax.files.reading import local_path
 from qajax.files.writing import write_json
@@ -24,6 +26,9 @@ _LOSSES = {
 
 def check(
     data: options.DataArgument,
+    fields: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Read DATA as labels of documents for these fields.")
+    ] = None,
     write: Annotated[str | None, typer.Option(metavar="FILE", help="Save the repaired data as SQuAD JSON.")] = None,
     model: Annotated[
         str | None, typer.Option("--model", metavar="MODEL", help="Add the answers lost to its tokenizer or windows.")
@@ -40,8 +45,7 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Validate and repair a data file, without loading a model. It exits with 0 if no row is faulty."""
-    from qajax.data.qa.questions import SKIPPING
-    from qajax.data.qa.sources import read_all, report_faults
+    from qajax.data.qa.sources import report_faults
     from qajax.data.qa.splits import split_by_document
     from qajax.data.qa.squad import in_squad_layout
     from qajax.inference import check as checking
@@ -50,9 +54,9 @@ def check(
         raise QajaxError("--split takes a fraction above 0 and below 1, and goes with --out DIR.")
     parts = [local_path(out) / name for name in ("train.json", "holdout.json")] if out is not None else []
     whole = [local_path(write)] if write is not None else []
-    options.check_outputs(whole + parts, [data, *(against or [])], overwrite)
+    options.check_outputs(whole + parts, [data, *(against or []), *filter(None, [fields])], overwrite)
 
-    questions = read_all(data, for_training=True)
+    questions = _read(data, fields, skip_bad, for_training=True)
     report = checking.contents(questions)
     report["doubts"] = {key: place for key, (place, _) in questions.doubts.items()}
     if as_json and questions.faults and not (skip_bad and questions.questions):
@@ -61,7 +65,7 @@ def check(
     for doubt in questions.doubts_about(question for question in questions.questions if question.answers is None):
         log.warning(f"{questions.source}: {doubt} {SKIPPING}")
     if against:
-        others = [read_all(other) for other in against]
+        others = [_read(other, fields, skip_bad) for other in against]
         for other in others:
             report_faults(other, skip_bad)
         report["shared"] = [checking.overlap(questions, other) for other in others]
@@ -72,6 +76,15 @@ def check(
         write_json(path, in_squad_layout(part))
         log.info(f"Wrote {len(part.questions):,} questions to {path}.")
     printing.show(report, _summary(report), as_json)
+
+
+def _read(source: str, fields: str | None, skip_bad: bool, for_training: bool = False) -> QuestionSet:
+    from qajax.data.qa.sources import read_all
+    from qajax.runs.labels import labelled_questions, read_without_fields
+
+    if fields is not None:
+        return labelled_questions(source, fields, skip_bad)
+    return read_without_fields(source, partial(read_all, for_training=for_training), "--fields FILE")
 
 
 def _summary(report: Mapping[str, Any]) -> str:

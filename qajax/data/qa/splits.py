@@ -25,15 +25,23 @@ _SQUAD_UNANSWERABLE_RATE = 0.5
 
 _DocumentOf = Callable[[Question], str] | None
 """A function that names a question's document, or None if each paragraph stands alone."""
+ReadSource = Callable[[DataConfig, str, bool], QuestionSet]
+"""A function that reads one of a recipe's data sources, given whether it is the one to train on."""
 
 
-def load_splits(config: DataConfig, has_teacher: bool = False, more: str | None = None) -> Splits[QuestionSet]:
+def _read_source(config: DataConfig, source: str, for_training: bool) -> QuestionSet:
+    return read_questions(source, config.skip_bad, for_training=for_training)
+
+
+def load_splits(
+    config: DataConfig, has_teacher: bool = False, more: str | None = None, read_source: ReadSource = _read_source
+) -> Splits[QuestionSet]:
     """Reads and splits the data. With a teacher, training takes unlabelled questions too, and those of `more`."""
 
     def read(source: str) -> QuestionSet:
-        return read_questions(source, config.skip_bad).require_labels()
+        return read_source(config, source, False).require_labels()
 
-    train = read_questions(config.train, config.skip_bad, for_training=True)
+    train = read_source(config, config.train, True)
     unlabelled = [read_unlabelled(more, config.skip_bad)] if more else []
     if has_teacher and (parts := split_by_labels(train))[1].questions:
         train, unlabelled = parts[0], [parts[1], *unlabelled]

@@ -165,3 +165,10 @@ def test_stretches_are_the_passages_that_a_chain_of_overlaps_joins(places):
     keys = [{key(text(*place)) for place in stretch} for stretch in stretches]
     assert all(len(each) == 1 for each in keys)
     assert len(set().union(*keys)) == len(keys)
+
+
+def test_a_holdout_of_long_documents_is_sampled_unless_a_limit_is_given():
+    rows = [{"question": f"Why {n}?", "context": "eggs " * 1001, "answer": "CANNOTANSWER"} for n in range(210)]
+    settings = [{"negative_windows": "auto"}, {"negative_windows": "auto", "holdout_limit": 205}, {}]
+    splits = [load_splits(DataConfig(train="sample:dev", holdout=rows, **each)) for each in settings]
+    assert [len(each.holdout.questions) for each in splits] == [200, 205, 210]
