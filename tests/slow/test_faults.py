@@ -113,6 +113,17 @@ def test_two_hosts_share_a_teachers_outputs_and_match_one_process(run, recipe_fi
         shutil.rmtree(tmp_path / "two/checkpoints")
 
 
+def test_two_hosts_rehearse_together_and_match_one_process(run, recipe, held_out, tmp_path):
+    tuned = "finetune", f"model.pretrained={run.folder}", f"data.train={held_out}", f"data.eval={recipe.data.eval}"
+    tuned += "train.max_steps=4", "train.precision=float32"
+    with started("train", *tuned, "--out", tmp_path / "one", devices=2) as process:
+        assert ended(process)[0] == 0
+    with two_hosts(*tuned, folder=tmp_path / "two") as processes:
+        (status, _, err), (other_status, _, other_err) = map(ended, processes)
+    assert (status, other_status, "this will take about" in err) == (0, 0, True), err + other_err
+    assert_identical(tmp_path / "two", tmp_path / "one")
+
+
 @pytest.mark.parametrize("cache", ["default", "own", "shared"])
 def test_hosts_use_a_compilation_cache_only_if_they_share_it(recipe_file, tmp_path, monkeypatch, cache):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")

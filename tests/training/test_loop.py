@@ -18,6 +18,7 @@ from qajax.runtime.signals import exiting_on_sigterm
 from qajax.terminal.progress_bars import show_progress
 from qajax.training.loop import TrainConfig, fit
 from qajax.training.optimizer import OptimizerConfig
+from qajax.training.pace import Workload
 from qajax.training.task import LossSum, Validation
 
 START = {"slope": np.zeros((1, 1), "f")}
@@ -150,6 +151,15 @@ def stopped_at_15(tmp_path_factory):
     with pytest.raises(KeyboardInterrupt):
         train(folder, Line(stop_at=17))
     return folder
+
+
+def test_a_rehearsal_changes_no_result_and_forecasts_only_what_is_left(unbroken, stopped_at_15, tmp_path, caplog):
+    folder = shutil.copytree(stopped_at_15, tmp_path / "run")
+    workload = Workload(Line().batch(0), 1, 1, time_scoring=lambda params: (3600, 0))
+    with caplog.at_level("INFO", "qajax"):
+        fit(Line(), START, CONFIG, OptimizerConfig(learning_rate=0.2), 0, folder, workload)
+    assert "for 5 steps, 2.0 h for 2 scorings" in caplog.text
+    assert (saved(folder), logged(folder)) == (saved(unbroken), logged(unbroken))
 
 
 @pytest.mark.parametrize("files", ["**/*", "optimizer/**/d/*", "params/_METADATA", "record/*", "metrics/*", "_*"])
