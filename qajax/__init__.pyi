@@ -7,6 +7,8 @@ from .extraction.cells import Value as Value
 from .extraction.extract import extract as extract
 from .extraction.extractor import Extractor as Extractor
 from .extraction.fields import Field as Field
+from .extraction.learning.learn import Lesson as Lesson
+from .extraction.learning.learn import learn as learn
 from .extraction.scoring import score_table as score_table
 from .inference.answers import Answer as Answer
 from .inference.averaging import average as average

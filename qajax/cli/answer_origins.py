@@ -22,29 +22,19 @@ def origin_of(
     questions: Sequence[tuple[str, str]], collection: "Collection", reader: "qajax.Reader", options: Mapping[str, Any]
 ) -> Origin:
     """Returns the origin of answers that `reader` has yet to give. `options` has the command's options by flag."""
-    from qajax.params import fingerprint
+    from qajax.inference.predictors import reading_identity
 
     contents: dict[str, list[Any]] = defaultdict(list)
     for document in collection.documents:
         contents[str(document.source)] += [document.text, [*document.page_starts]]
     for skipped in collection.skipped:
         contents[skipped.source] += [skipped.page, skipped.cause]
-    members = [
-        [
-            fingerprint(member.params),
-            getattr(member.tokenizer, "definition", None),  # A vocabulary of words is fixed by the weights' rows.
-            member.threshold,
-            member.config.own_code("model"),
-            member.config.model_dump(mode="json", include={"model", "windows", "decoding"}),
-        ]
-        for member in reader.model.members
-    ]
     calibrations = {level: each.model_dump(mode="json") for level, each in reader.model.calibrations.items()}
     ranking = reader.retriever.pinned_settings() or reader.retriever.settings
     return {
         "the questions": _digest(questions),
         _DOCUMENTS: {source: _digest(content) for source, content in contents.items()},
-        "the model": _digest([members, calibrations]),
+        "the model": _digest([reading_identity(reader.model), calibrations]),
         "the ranker": _digest(ranking and ranking.model_dump(mode="json")),
         "the version of qajax": qajax.__version__,
         **{flag: _NOT_GIVEN if value is None else str(value) for flag, value in options.items()},

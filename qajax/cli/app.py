@@ -19,6 +19,7 @@ from qajax.cli.commands import (
     export,
     extract,
     generate,
+    learn,
     params,
     predict,
     serve,
@@ -91,6 +92,7 @@ _add(train.recipes)
 _add(check.check)
 _add(ask.ask)
 _add(extract.extract)
+_add(learn.learn)
 _add(text.text)
 _add(serve.serve)
 _add(calibrate.calibrate)

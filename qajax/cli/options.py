@@ -32,6 +32,10 @@ Threshold = Annotated[
 PrecisionOption = Annotated[
     Literal["auto", "bfloat16", "float32"], typer.Option(help="auto: bf16 where the hardware has it.")
 ]
+ReviewPrecision = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="The share, such as 0.9, of the cells needing no review that must be right."),
+]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave out faulty rows with a warning.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Passages = Annotated[

@@ -19,6 +19,7 @@ _SHORTEST, _LONGEST, _PIECE, _OVERLAP = 300, 1500, 1000, 250
 _SENTENCE_REACH = 400
 
 _LINE_END = re.compile(r"\r\n?")
+_TRIMMED = re.compile(r"\S(?:.*\S)?", re.DOTALL)
 _BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[^\S\r\n]*[\r\n]\s*")
 _NO_ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|No|Fig|vs|ca?|e\.g|i\.e))"
 _SENTENCE_END = regex.compile(
@@ -184,6 +185,20 @@ def _pieces(text: str, start: int, end: int) -> Iterator[Span]:
         yield start, stop
         start = cut_between(stop - _OVERLAP, stop - _OVERLAP // 2)
     yield start, end
+
+
+def cut_sentences(document: Document) -> list[Span]:
+    """Returns the spans of the sentences and headings that have a letter or a digit. A very long one is cut up."""
+    text, spans = document.blanked, []
+    for start, end in pairwise([0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]):
+        while end - start > _LONGEST:
+            low, high = start + _PIECE // 2, start + _PIECE
+            stop = text.rfind("\n", low, high) + 1 or text.rfind(" ", low, high) + 1 or high
+            spans.append((start, stop))
+            start = stop
+        spans.append((start, end))
+    trimmed = (_TRIMMED.search(text, start, end) for start, end in spans)
+    return [found.span() for found in trimmed if found and any(map(str.isalnum, found[0]))]
 
 
 def sentence_in(document: Document, start: int, end: int) -> str:

@@ -11,14 +11,19 @@ class Value:
     """A quote, which is the slice `[start:end]` of the text that `qajax text` prints."""
 
     text: str
-    start: int
-    end: int
+    start: int | None
+    end: int | None
+    """Both are None only for words that a person typed, and that have not been found in the document."""
     page: int | None
     """The page on which the quote starts, counted from 1, if the document has pages."""
     confidence: float
     """The confidence that the quote is right, from 0 to 1."""
     value: str | float | None = None
     """The ISO date or the number that the quote states, if its field is a date or an amount and it is unambiguous."""
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        return None if self.start is None or self.end is None else (self.start, self.end)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,7 +32,6 @@ def extract(
     model: Source | Extractor = DEFAULT_MODEL,
     out: PathLike | None = None,
     precision: float | None = None,
-    ranker: PathLike | None = "auto",
     overwrite: bool = False,
 ) -> list[Cell]:
     """Asks each field's question of each document, and returns the table's cells, document by document.
@@ -45,13 +44,13 @@ def extract(
     read, and an interrupted call goes on where it stopped. `overwrite` reads everything again, and may replace a file
     that is no such table. A reviewed cell is never overwritten.
     """
-    if isinstance(model, Extractor) and (precision is not None or ranker != "auto"):
-        raise QajaxError("An Extractor has its own precision and ranker. Give them to Extractor.load instead.")
+    if isinstance(model, Extractor) and precision is not None:
+        raise QajaxError("An Extractor has its own precision. Give it to Extractor.load instead.")
     own_files = [each for each in (fields, out) if isinstance(each, str | os.PathLike)]
     asked, listed = read_fields(fields), list_documents(documents, own_files)
 
     def load() -> Extractor:
-        return model if isinstance(model, Extractor) else Extractor.load(model, precision=precision, ranker=ranker)
+        return model if isinstance(model, Extractor) else Extractor.load(model, precision=precision)
 
     if out is None:
         run = _Run(load(), asked, Rows([], listed))

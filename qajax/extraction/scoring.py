@@ -99,8 +99,10 @@ def _judged(cell: Cell | None, spans: Sequence[Span], text: str) -> _Judged:
 
 
 def _is_right(value: Value, labels: Sequence[str], text: str) -> bool:
-    span: Span | None = value.start, value.end
-    if text[value.start : value.end] != value.text:  # A person typed it, or the labels hold their own copy of the text.
+    span = value.span
+    if (
+        not span or text[slice(*span)] != value.text
+    ):  # A person typed it, or the labels have their own copy of the text.
         span = place_quote(text, value.text, near=value.start)
     return span is not None and is_inside(span, places_of(text, labels))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import compress
+from typing import Any
 
 from qajax.data.qa.questions import Question
 from qajax.ensemble import Ensemble
@@ -10,6 +11,7 @@ from qajax.errors import QajaxError
 from qajax.inference.voting import pooled_no_answer_score, pooled_spans
 from qajax.kinds import kind_of
 from qajax.model import Model
+from qajax.params import fingerprint
 from qajax.runtime.compilation import enable_compilation_cache
 from qajax.runtime.hardware import Precision
 from qajax.runtime.target import local_target
@@ -87,6 +89,20 @@ def _in_jax(model: Model, precision: Precision) -> WindowRunner:
     module = reader.build(target, config.train.remat)
     runner_for = compile_runner(module, reader, target, config.windows.max_length, reader.default_micro_batch_size)
     return runner_for(reader.for_prediction(model.params, target))
+
+
+def reading_identity(model: Model | Ensemble) -> list[Any]:
+    """Returns JSON values that differ between any two models that may read a text differently."""
+    return [
+        [
+            fingerprint(member.params),
+            getattr(member.tokenizer, "definition", None),  # A vocabulary of words is fixed by the weights' rows.
+            member.threshold,
+            member.config.own_code("model"),
+            member.config.model_dump(mode="json", include={"model", "windows", "decoding"}),
+        ]
+        for member in model.members
+    ]
 
 
 def training_paragraphs(model: Model | Ensemble, whole_file: bool = False) -> frozenset[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import regex
+from jaxtyping import Float
 
 from qajax.data.qa.ranking import STOP_WORDS
 from qajax.documents.passages import Passage
@@ -17,8 +18,8 @@ STEM_LENGTH = 5
 _SATURATION, _LENGTH_WEIGHT = 0.9, 0.4  # These are BM25's k1 and b, at their usual values for passages.
 _PAIR_WEIGHT = 0.25
 # Scripts that put no spaces between words are matched by single characters and by pairs of adjacent characters.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
-_WORD = regex.compile(rf"{_UNSPACED}|[[\p{{L}}\p{{N}}]--{_UNSPACED}]+", regex.V1)
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+_WORD = regex.compile(rf"{UNSPACED}|[[\p{{L}}\p{{N}}]--{UNSPACED}]+", regex.V1)
 _ACCENT = regex.compile(r"\p{M}")
 
 
@@ -35,9 +36,13 @@ class Index:
         """
         if len(self._passages) <= limit or not self._weights:
             return iter(self._passages)
+        return (self._passages[index] for index in np.argsort(-self.scores(question), kind="stable"))
+
+    def scores(self, question: str) -> Float[np.ndarray, "passages"]:
+        if not self._weights:
+            return np.zeros(len(self._passages))
         vectorizer, weights = self._weights
-        scores = (vectorizer.transform([question]).sign() @ weights).toarray()[0]
-        return (self._passages[index] for index in np.argsort(-scores, kind="stable"))
+        return (vectorizer.transform([question]).sign() @ weights).toarray()[0]
 
     @cached_property
     def _weights(self) -> tuple[Any, Any] | None:
@@ -62,11 +67,14 @@ def folded(text: str) -> str:
     return _ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold()
 
 
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(folded(text))
+
+
 def _terms(text: str) -> list[str]:
     """Returns the search terms of `text`: the stems of its words, without stop words, and pairs of adjacent stems.
 
     A stem is just a word's first few letters, which is crude but works in any language.
     """
-    words = _WORD.findall(folded(text))
-    stems = [word[:STEM_LENGTH] if word.isalpha() else word for word in words if word not in STOP_WORDS]
+    stems = [word[:STEM_LENGTH] if word.isalpha() else word for word in words_of(text) if word not in STOP_WORDS]
     return [*stems, *map(" ".join, pairwise(stems))]

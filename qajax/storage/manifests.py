@@ -1,8 +1,9 @@
 """Reads the JSON manifests that mark a folder as a run or an export and hold its settings. It imports no JAX."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from qajax.config import Config, validate
 from qajax.errors import QajaxError, quoted
@@ -13,6 +14,8 @@ from qajax.metrics.calibration import Calibration, Level
 from qajax.storage.migrate import lift_manifest, stamped
 
 RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
+LEARNED_MANIFEST = "learned.json"
+"""The file that marks a folder which `learn` wrote."""
 RECIPE_FILE = "config.yaml"
 MEMBERS = "members"
 """The folder in an ensemble's export that has an export of each member, and the manifest's key for their number."""
@@ -27,6 +30,10 @@ class _Calibrated(Config):
 
 def is_run_or_export(folder: PathLike | Store) -> bool:
     return any((open_store(folder) / name).is_file() for name in (RUN_MANIFEST, EXPORT_MANIFEST))
+
+
+def is_learned(model: object) -> TypeGuard[PathLike]:
+    return isinstance(model, str | os.PathLike) and (open_store(model) / LEARNED_MANIFEST).is_file()
 
 
 def member_folders(folder: Store) -> list[Store]:

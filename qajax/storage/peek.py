@@ -10,6 +10,7 @@ from qajax.huggingface.configs import recipe_values
 from qajax.huggingface.hub import Snapshot, Token, fetch
 from qajax.storage.manifests import (
     RECIPE_FILE,
+    is_learned,
     is_run_or_export,
     read_export_settings,
     reading_sections,
@@ -30,6 +31,8 @@ def peek(source: str) -> tuple[Store, dict[str, Any]]:
 
 def snapshot_of(name: str, revision: str | None = None, weights: bool = True, token: Token = None) -> Snapshot:
     """Returns the Hugging Face checkpoint in the store `name`, or else the one of that name on the Hub."""
+    if is_learned(name):
+        raise QajaxError(f"{name}: holds learned fields, which only extract, learn, export and serve take as a model.")
     if ((folder := open_store(name)) / "config.json").is_file():
         return Snapshot(name, folder.read(), None)
     return fetch(name, revision, weights, token)

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-Stage = Literal["training", "reading", "extracting"]
+Stage = Literal["training", "reading", "extracting", "learning"]
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,10 @@ class Progress:
     """How far some long work has come, as the callback of `on_progress` is told."""
 
     stage: Stage
-    """Training counts steps, and extracting documents. Reading counts the windows or sequences that a model reads."""
+    """Training counts steps, and extracting documents. Learning counts each field twice: learned, and then untrained.
+
+    Reading counts the windows or sequences that a model reads.
+    """
     event: Literal["start", "update", "end"]
     """Each stage has one start and one end, even if it fails. In training, each validation is a stage of reading."""
     done: int

@@ -32,8 +32,6 @@ def test_a_killed_command_goes_on_and_writes_the_same_table(run, tmp_path):
         docs,
         "--model",
         run.folder,
-        "--ranker",
-        "none",
         "--out",
         docs / "t.xlsx",
     ]
@@ -42,7 +40,7 @@ def test_a_killed_command_goes_on_and_writes_the_same_table(run, tmp_path):
     with started(*command) as process:
         code, _, messages = ended(process)
     assert (code, "after reading 2 of 4 documents" in messages) == (0, True)
-    whole = qajax.extract(docs / "fields.csv", docs, model=run.folder, ranker=None)
+    whole = qajax.extract(docs / "fields.csv", docs, model=run.folder)
     assert [entry.cell for entry in read_table(docs / "t.xlsx")] == whole
     assert not list(docs.glob(".*"))
 

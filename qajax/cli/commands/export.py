@@ -22,6 +22,11 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model that needs nothing outside its folder."""
+    from qajax.storage.manifests import is_learned
+
     models = [model, *(others or [])]
-    folder = qajax.export(models, out, checkpoint=checkpoint, overwrite=overwrite, format=export_format)
+    if is_learned(model) and not others and (export_format, checkpoint) == ("orbax", "best"):
+        folder = qajax.Extractor.load(model).export(out, overwrite=overwrite)
+    else:
+        folder = qajax.export(models, out, checkpoint=checkpoint, overwrite=overwrite, format=export_format)
     log.info(f"Exported {' with '.join(models)} to {folder} ({export_format}).")

@@ -27,11 +27,7 @@ def extract(
             "--model", metavar="MODEL", help="A folder from `learn`, or a reader. Unless given, as for `ask`."
         ),
     ] = None,
-    precision: Annotated[
-        float | None,
-        typer.Option(metavar="P", help="The share, such as 0.9, of the cells needing no review that must be right."),
-    ] = None,
-    ranker: options.RankerOption = "auto",
+    precision: options.ReviewPrecision = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Read every unreviewed cell again, or replace a file that is no table.")
     ] = False,
@@ -39,7 +35,7 @@ def extract(
 ) -> None:
     """Fill a table with quotes from many documents."""
     chosen: dict[str, Any] = {} if model is None else {"model": model}
-    cells = qajax.extract(fields, paths, out=out, precision=precision, ranker=ranker, overwrite=overwrite, **chosen)
+    cells = qajax.extract(fields, paths, out=out, precision=precision, overwrite=overwrite, **chosen)
     if as_json:
         printing.show({"cells": [asdict(cell) for cell in cells]}, "", as_json)
     elif out is None:

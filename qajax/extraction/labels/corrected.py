@@ -39,6 +39,6 @@ def _spans(entry: Entry, document: Document) -> list[Span]:
     if is_typed and (is_present := stated_presence(entry.field, values[0].text)) is not None:
         return [whole] * is_present
     values = entry.placed_in(document).cell.values
-    if lost := [value.text for value in values if None in (value.start, value.end)]:
+    if lost := [value.text for value in values if not value.span]:
         raise RowError(f"the quote {quoted(lost[0])} is not in the document. Copy it from what `qajax text` prints")
-    return [(value.start, value.end) for value in values]
+    return [value.span for value in values if value.span]

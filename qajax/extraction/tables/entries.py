@@ -13,9 +13,6 @@ from qajax.extraction.fields import Field
 from qajax.extraction.labels.quotes import place_quote
 from qajax.extraction.values import amount_in, date_in
 
-NOWHERE: Any = None
-"""The `start` and `end` of a value that a person typed, for as long as it has not been found in the document."""
-
 _CHANGED = "The document has changed since this cell was reviewed."
 
 
@@ -37,7 +34,7 @@ def said(cell: Cell) -> tuple[Any, ...]:
 def typed_value(text: str, field: Field) -> Value:
     """Returns the value for words that a person typed, which have no place in the document yet."""
     stated = date_in(text) if field.type == "date" else amount_in(text) if field.type == "amount" else None
-    return Value(text, NOWHERE, NOWHERE, None, 1.0, stated)
+    return Value(text, None, None, None, 1.0, stated)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +91,7 @@ class Entry:
         if not self.changed_to:
             return replace(self, cell=cell)
         # The offsets are those of the earlier version, so they only say where to look first.
-        lost = tuple(replace(value, end=NOWHERE) for value in cell.values)
+        lost = tuple(replace(value, end=None) for value in cell.values)
         cell = replace(cell, values=lost, cause=None, candidates=())
         extracted = replace(self.extracted, status="unreadable", values=(), candidates=())
         return replace(self, cell=cell, extracted=extracted, version=self.changed_to, changed_to=None)
@@ -127,12 +124,12 @@ class Entry:
 
 
 def _placed(value: Value, printed: Document, near: int | None) -> Value:
-    if None not in (value.start, value.end) and printed.text[value.start : value.end] == value.text:
-        return replace(value, page=printed.page_at(value.start))
+    if value.span and printed.text[slice(*value.span)] == value.text:
+        return replace(value, page=printed.page_at(value.span[0]))
     if span := place_quote(printed.text, value.text, near if value.start is None else value.start):
         start, end = span
         return replace(value, text=printed.text[start:end], start=start, end=end, page=printed.page_at(start))
-    return replace(value, start=NOWHERE, end=NOWHERE, page=None)
+    return replace(value, start=None, end=None, page=None)
 
 
 class Table(ABC):

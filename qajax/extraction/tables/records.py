@@ -7,7 +7,7 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -32,7 +32,7 @@ def record_of(entry: Entry, folder: Path) -> dict[str, Any]:
     cell, extracted = asdict(entry.cell), asdict(entry.extracted)
     own = {
         "format": _FORMAT,
-        "paths": _spellings(entry.path, folder) if entry.path else [],
+        "path": _spelled_from(folder, entry.path) if entry.path else None,
         "version": entry.version,
         "method": entry.method,
         "changed_to": entry.changed_to,
@@ -53,7 +53,7 @@ def entry_of(record: Mapping[str, Any], folder: Path) -> Entry:
         field = Field(name, record.get("question") or name, record.get("type"), record.get("several"))
         cell = _cell(record, field)
         if own is None:
-            path = _found([cell.source or "", str(Path(cell.source or "").absolute())], folder)
+            path = _found(cell.source or "", cell.source or "", folder)
             return Entry(cell=cell, extracted=cell, field=field, path=path)
         if own["format"] > _FORMAT:
             raise EditError("a later version of qajax wrote it. Upgrade qajax")
@@ -61,7 +61,7 @@ def entry_of(record: Mapping[str, Any], folder: Path) -> Entry:
             cell=cell,
             extracted=replace(_cell({**record, **own["extracted"]}, field), reviewed=False),
             field=field,
-            path=_found(own["paths"], folder),
+            path=_found(own["path"], cell.source or "", folder) if own["path"] else None,
             version=own["version"],
             method=own["method"],
             changed_to=own["changed_to"],
@@ -90,7 +90,7 @@ def _as_edited(entry: Entry) -> Entry:
         # Offsets that do not fit the text only say where to look for it, and the old text's date is not the new one's.
         old = next((each for each in before.values if (each.start, each.end) == (value.start, value.end)), None)
         is_stale = old is not None and old.text != value.text
-        fits = None not in (value.start, value.end) and value.end - value.start == len(value.text) and not is_stale
+        fits = value.span and len(range(*value.span)) == len(value.text) and not is_stale
         typed = typed_value(value.text, entry.field)
         is_new = all(each.text != value.text for each in before.values)
         is_outdated = is_new and (typed.value is not None or any(each.value == value.value for each in before.values))
@@ -164,15 +164,15 @@ def _flag(given: Mapping[str, Any], key: str, default: bool) -> bool:
     return flag
 
 
-def _spellings(path: Path, folder: Path) -> list[str]:
-    """Returns the path from the table's folder, which holds if both are moved, and then the absolute path."""
-    is_on_one_drive = path.drive == folder.drive
-    return [Path(os.path.relpath(path, folder)).as_posix()] * is_on_one_drive + [str(path)]
+def _spelled_from(folder: Path, path: Path) -> str:
+    """Returns the path from the table's folder. It holds if both are moved, and names no home folder."""
+    return Path(os.path.relpath(path, folder)).as_posix() if path.drive == folder.drive else str(path)
 
 
-def _found(spellings: Sequence[str], folder: Path) -> Path | None:
-    paths = [Path(os.path.normpath(folder / each)) for each in spellings]
-    return next(filter(os.path.isfile, paths), paths[0] if paths else None)
+def _found(spelled: str, source: str, folder: Path) -> Path:
+    """Returns where a document is. If the table was moved alone, the source still names it from the working folder."""
+    paths = [Path(os.path.normpath(each)) for each in (folder / spelled, Path(source).absolute())]
+    return next(filter(os.path.isfile, paths), paths[0])
 
 
 def packed(entries: Iterable[Entry], folder: Path) -> list[str]:

@@ -1,0 +1,1 @@
+"""Learns fields from labels, and judges the result on documents that were left out."""

@@ -1,0 +1,72 @@
+"""Fits each field's confidences to what its models found in documents that were left out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from qajax.extraction.finding.confidence import Curves, Verdict, first_inputs, further_inputs
+from qajax.extraction.finding.linear import fit_logistic
+from qajax.extraction.learning.models import Fitted
+
+_PRIOR = Curves(right=(1, 1), absent=(-1, -3), further=(1, 0, 0))
+_SPREADS = {"right": (0.2, 0.7), "absent": (0.2, 0.7), "further": (0.2, 0.2, 0.7)}
+"""How far a field's weights may be expected to lie from those of all the fields of its kind."""
+_POOLED_SPREAD = 3  # The weights of all those fields may lie this many times as far from `_PRIOR`.
+
+_Points = Mapping[str, Sequence[tuple[Float[np.ndarray, "inputs"], bool]]]
+"""What one document adds to each curve: inputs, and whether the outcome was true."""
+
+
+def fit_curves(fields: Sequence[Fitted]) -> list[tuple[Curves, list[Verdict]]]:
+    """Returns each field's curves, and its verdict on each document by curves that were fitted without that one's fold.
+
+    Twenty labels say little about a curve. So the clauses share a prior, which is fitted to them all, and so do the
+    short values.
+    """
+    points, is_clause = [_points(each) for each in fields], [each.settings["longest"] is None for each in fields]
+    priors = {
+        kind: _fit(
+            (one for at, field in enumerate(points) if is_clause[at] == kind for one in field), _PRIOR, _POOLED_SPREAD
+        )
+        for kind in set(is_clause)
+    }
+    results = []
+    for fitted, own, kind in zip(fields, points, is_clause, strict=True):
+        without = {
+            fold: _fit((one for one, at in zip(own, fitted.folds, strict=True) if at != fold), priors[kind])
+            for fold in set(fitted.folds)
+        }
+        several = fitted.settings["several"] if (asked := fitted.settings["field"].several) is None else asked
+        verdicts = [
+            without[fold].verdict(found, several) for fold, found in zip(fitted.folds, fitted.found, strict=True)
+        ]
+        results.append((_fit(own, priors[kind]), verdicts))
+    return results
+
+
+def _points(fitted: Fitted) -> list[_Points]:
+    return [
+        {
+            "right": [(first_inputs(found), example.is_right(found[0]))],
+            "absent": [(first_inputs(found), not example.is_present)],
+            # Further values are given only in a filled cell.
+            "further": [*zip(further_inputs(found), map(example.is_whole, found[1:]), strict=True)]
+            * bool(example.quotes),
+        }
+        if found
+        else {}
+        for example, found in zip(fitted.examples, fitted.found, strict=True)
+    ]
+
+
+def _fit(documents: Iterable[_Points], prior: Curves, scale: float = 1) -> Curves:
+    weights, documents = {}, list(documents)
+    for name, spread in _SPREADS.items():
+        points = [point for each in documents for point in each.get(name, ())]
+        inputs, outcomes = np.reshape([each for each, _ in points], (-1, len(spread))), [each for _, each in points]
+        mean = np.array(getattr(prior, name))
+        weights[name] = fit_logistic(
+            inputs, np.array(outcomes, bool), mean=mean, spread=scale * np.array(spread)
+        ).tolist()
+    return Curves(**weights)
