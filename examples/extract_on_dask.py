@@ -18,7 +18,7 @@ from distributed import Client, Future, KilledWorker, LocalCluster, Worker, Work
 
 import qajax
 from qajax.extraction.fields import read_fields
-from qajax.extraction.tables.files import TableFile, write_table
+from qajax.extraction.tables.files import TableFile
 from qajax.extraction.tables.rows import list_documents
 from qajax.inference.reader import DEFAULT_MODEL
 
@@ -67,7 +67,7 @@ def extract_on(client: Client, fields_file: Path, documents: Sequence[Path], out
                 cells += row_of(each.source, tasks[each.source])
     finally:
         client.unregister_worker_plugin(plugin)
-    write_table(cells, fields, out)
+    qajax.write_table(cells, fields, out)
     return cells
 
 

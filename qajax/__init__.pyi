@@ -10,6 +10,7 @@ from .extraction.fields import Field as Field
 from .extraction.learning.learn import Lesson as Lesson
 from .extraction.learning.learn import learn as learn
 from .extraction.scoring import score_table as score_table
+from .extraction.tables.files import write_table as write_table
 from .inference.answers import Answer as Answer
 from .inference.averaging import average as average
 from .inference.classifier import Classifier as Classifier

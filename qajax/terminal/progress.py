@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-Stage = Literal["training", "reading", "extracting", "learning"]
+Stage = Literal["training", "reading", "extracting", "learning", "comparing"]
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Progress:
     """How far some long work has come, as the callback of `on_progress` is told."""
 
     stage: Stage
-    """Training counts steps, and extracting documents. Learning counts each field twice: learned, and then untrained.
+    """Training counts steps, and extracting documents. Learning, and comparing with no learning, count fields.
 
     Reading counts the windows or sequences that a model reads.
     """

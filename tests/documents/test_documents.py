@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from qajax import QajaxError
 from qajax.documents.document import Document, Skipped
-from qajax.documents.passages import Passage, cut_passages, sentence_in
+from qajax.documents.passages import Passage, as_printed, cut_passages, cut_sentences, sentence_in
 from qajax.retrieval.collection import Collection
 from qajax.retrieval.folders import read_documents
 
@@ -152,3 +152,17 @@ def test_ranking_matches_word_forms_accents_and_unspaced_scripts():
     for question, source in (("Who grinds?", "mill"), ("Which CAFE?", "mill"), ("いつ鳴る", "bell"), ("?", "filler")):
         assert [passage.document.source for passage in collection.best(question, 1)] == [source]
     assert collection.without("mill").best("Who grinds?", 1)[0].document.source == "filler"
+
+
+@given(st.lists(st.sampled_from(["Ab. ", "c", " ", "\n", "\n\n", "- ", "...", "x" * 900, "y " * 500]), max_size=12))
+def test_sentences_hold_every_letter_once_and_are_never_very_long(pieces):
+    text = "".join(pieces)
+    sentences = [text[start:end] for start, end in cut_sentences(Document(text))]
+    assert [*filter(str.isalnum, "".join(sentences))] == [*filter(str.isalnum, text)]
+    assert all(each == each.strip() and 0 < len(each) <= 1500 for each in sentences)
+
+
+def test_the_printed_document_keeps_each_word_on_its_page():
+    printed = as_printed(Document("One\r\n\x1b\r\nTwo\r\nThree\n\n", page_starts=[0, 8, 13]))
+    assert printed.text == "One\n\\x1b\nTwo\nThree"
+    assert [printed.text[start:][:3] for start in printed.page_starts] == ["One", "Two", "Thr"]

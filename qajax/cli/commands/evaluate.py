@@ -105,7 +105,7 @@ def score(
     skip_bad: options.SkipBad = False,
     as_json: options.Json = False,
 ) -> None:
-    """Score a predictions file as the official scripts do, or a table from extract against labels."""
+    """Score predictions as the official scripts do, or a table."""
     from qajax.extraction.labels.sources import is_table_file
     from qajax.extraction.scoring import score_table
     from qajax.inference.score_files import score_files

@@ -2,10 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import count
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,7 @@ from qajax.files.reading import PathLike
 from qajax.files.store import open_store
 from qajax.inference.reader import DEFAULT_MODEL, Reader
 from qajax.storage.loading import Source
-from qajax.terminal.progress import ProgressReporter
+from qajax.terminal.progress import ProgressReporter, Stage
 
 log = logging.getLogger(__name__)
 
@@ -105,45 +104,43 @@ def _learn(reader: Reader, fields: Sequence[Field], labelled: Sequence[Labelled]
         for field in fields
     }
     learnable = [each for each in fields if sum(one.is_present for one in examples[each]) >= FEWEST_DOCUMENTS]
-    search, done = cache(Search), count(1)
+    fitted = {field: fit_field(reader.predictor, field, examples[field]) for field in _in_turn("learning", learnable)}
+    curves, search = dict(zip(fitted, fit_curves([*fitted.values()]), strict=True)), cache(Search)
 
+    @cache
     def untrained(field: Field, example: Example) -> Verdict:
         return UNLEARNED_CURVES.verdict(search(example.sentences).find(reader, field), bool(field.several))
 
     kept, left_out, scores = {}, [], {}
-    with ProgressReporter("learning", len(learnable) + len(fields)) as progress:
-        fitted = {}
-        for field in learnable:
-            fitted[field] = fit_field(reader.predictor, field, examples[field])
-            progress.update(next(done))
-        curves = dict(zip(fitted, fit_curves([*fitted.values()]), strict=True))
-        for field, own in examples.items():
-            verdicts = curves[field][1] if field in curves else None
-            scores[field.name] = _compared(
-                own, verdicts, cache(lambda at, field=field: untrained(field, examples[field][at]))
-            )
-            if verdicts and scores[field.name]["keeps"] == "learned":
-                models = fitted[field]
-                settings = Settings(**models.settings, curves=curves[field][0])
-                kept[field.name] = LearnedField(settings, models.selector, models.vocabulary, models.chooser)
-                left_out += [
-                    (verdict.confidence, verdict.values > 0, _is_right(example, verdict), example.number)
-                    for example, verdict in zip(own, verdicts, strict=True)
-                ]
-            progress.update(next(done))
-    columns = np.reshape(left_out, (-1, 4)).T
-    return Learned(
-        fields, terms, kept, LeftOut(*map(np.ndarray.astype, columns, (float, bool, bool, np.int32)))
-    ), scores
+    for field in _in_turn("comparing", fields):
+        verdicts = curves[field][1] if field in curves else None
+        scores[field.name] = _compared(examples[field], verdicts, partial(untrained, field))
+        if verdicts and scores[field.name]["keeps"] == "learned":
+            models = fitted[field]
+            settings = Settings(**models.settings, curves=curves[field][0])
+            kept[field.name] = LearnedField(settings, models.selector, models.vocabulary, models.chooser)
+            left_out += [
+                (verdict.confidence, verdict.values > 0, _is_right(example, verdict), example.number)
+                for example, verdict in zip(examples[field], verdicts, strict=True)
+            ]
+    confidence, is_found, is_right, document = np.reshape(left_out, (-1, 4)).T
+    return Learned(fields, terms, kept, LeftOut(confidence, is_found > 0, is_right > 0, document.astype(int))), scores
+
+
+def _in_turn(stage: Stage, fields: Sequence[Field]) -> Iterator[Field]:
+    with ProgressReporter(stage, len(fields)) as progress:
+        for done, field in enumerate(fields, start=1):
+            yield field
+            progress.update(done)
 
 
 def _compared(
-    examples: Sequence[Example], learned: Sequence[Verdict] | None, untrained: Callable[[int], Verdict]
+    examples: Sequence[Example], learned: Sequence[Verdict] | None, untrained: Callable[[Example], Verdict]
 ) -> dict[str, Any]:
     """Returns a field's scores both ways, and which way is kept. The two are compared on the same documents."""
     everything = range(len(examples))
     for chosen in (everything[:: max(len(examples) // _SAMPLE, 1)], everything):
-        before = _scores([(examples[at], untrained(at)) for at in chosen])
+        before = _scores([(examples[at], untrained(examples[at])) for at in chosen])
         after = _scores([(examples[at], learned[at]) for at in chosen]) if learned else None
         if not after or after["f1"] >= before["f1"] + _CLEAR_LEAD:
             break
