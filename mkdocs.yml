@@ -60,6 +60,7 @@ nav:
   - Home: index.md
   - Ask and extract:
       - ask/index.md
+      - ask/tables.md
       - ask/documents.md
       - ask/calibration.md
       - ask/ensembles.md
@@ -100,6 +101,7 @@ nav:
       - Asking:
           - reference/answers.md
           - reference/retrieval.md
+          - reference/learning.md
           - reference/confidence.md
           - reference/combining.md
           - reference/http.md

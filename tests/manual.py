@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -62,6 +63,7 @@ def furnish(folder):
     for name in (*_READERS, *_ENCODERS):
         toy.write_checkpoint(folder / name, add_span_head if name in _READERS else None)
         tokenizer.save(str(folder / name / "tokenizer.json"))
+    shutil.copytree(ROOT / "examples", folder / "examples")
     toy.write_squad(folder / "train.json", toy.shop_questions(60))
     toy.write_squad(folder / "dev.json", toy.shop_questions(13, first=70))
     for name, path in shipped_recipes().items():

@@ -60,7 +60,6 @@ def workspace(tmp_path, monkeypatch, word_recipes, glove_file):
         rows = [(q.text, q.context, "".join(q.golds) or "CANNOTANSWER") for q in read_questions(source).questions]
         write_table(name, [("question", "context", "answer"), *rows])
     write_table("questions.csv", [("question", "context"), *((q.text, q.context) for q in toy.shop_questions(8, 500))])
-    shutil.copytree(ROOT / "examples", "examples")
     for name in ("train.tsv", "dev.tsv"):
         rows = [(f"{who} sells {what}.", n % 2) for who in toy.NAMES for n, what in enumerate(toy.THINGS)]
         write_table(name, [("sentence", "label"), *rows], "\t")
