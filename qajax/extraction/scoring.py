@@ -18,7 +18,7 @@ from qajax.extraction.cells import Cell, Value
 from qajax.extraction.fields import Field, Fields, read_fields
 from qajax.extraction.labelled import Labelled
 from qajax.extraction.labels import read_labels
-from qajax.extraction.labels.quotes import place_quote
+from qajax.extraction.quotes import place_quote
 from qajax.extraction.tables import Entry, read_table
 from qajax.files.reading import PathLike
 from qajax.metrics.cells import is_inside, is_whole, places_of

@@ -14,7 +14,7 @@ from qajax.documents.reading import read_document, warn_of
 from qajax.errors import QajaxError, did_you_mean, fault_list, first_few, quoted, shortened
 from qajax.extraction.fields import Field
 from qajax.extraction.labelled import Labelled
-from qajax.extraction.labels.quotes import place_quote
+from qajax.extraction.quotes import place_quote
 
 log = logging.getLogger(__name__)
 

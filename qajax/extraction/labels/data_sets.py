@@ -13,8 +13,8 @@ from qajax.errors import quoted
 from qajax.extraction.fields import Field
 from qajax.extraction.labelled import Labelled
 from qajax.extraction.labels.collector import Collector
-from qajax.extraction.labels.quotes import place_quote
 from qajax.extraction.labels.rows import stated_presence
+from qajax.extraction.quotes import place_quote
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from qajax.documents.document import Document, Span
 from qajax.errors import QajaxError, first_few, quoted
 from qajax.extraction.fields import Field
 from qajax.extraction.labels.collector import Collector, find_document
-from qajax.extraction.labels.quotes import place_quote
+from qajax.extraction.quotes import place_quote
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,10 @@ from qajax.errors import QajaxError
 from qajax.extraction.fields import Field, Fields, read_fields
 from qajax.extraction.labelled import Labelled
 from qajax.extraction.labels.collector import Collector
+from qajax.extraction.labels.corrected import HOW_TO_REVIEW, collect_table
 from qajax.extraction.labels.data_sets import collect_questions
 from qajax.extraction.labels.rows import HOW_TO_LABEL, collect_rows, rows_naming_files
+from qajax.extraction.tables.files import format_of
 from qajax.files.reading import read_bytes
 
 
@@ -22,8 +24,6 @@ def read_labels(source: DataSource, fields: Fields, skip_bad: bool = False) -> l
     """
     labels = Collector(source_name(source), read_fields(fields))
     if is_table_file(source):
-        from qajax.extraction.labels.corrected import HOW_TO_REVIEW, collect_table
-
         collect_table(source_name(source), labels)
         return labels.finish(skip_bad, HOW_TO_REVIEW)
     rows, not_rows = _rows(source, list(labels.fields))
@@ -45,8 +45,6 @@ def names_documents(source: DataSource) -> bool:
 
 def is_table_file(source: DataSource) -> bool:
     """Says whether a source is a file that `extract` wrote, by its content."""
-    from qajax.extraction.tables.files import format_of  # The tables import this package, to place typed quotes.
-
     name = os.path.expanduser(source_name(source))  # noqa: PTH111
     return os.path.isfile(name) and format_of(read_bytes(name)) is not None  # noqa: PTH113
 

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Self
 from qajax.documents.document import Document
 from qajax.extraction.cells import Cell, Value
 from qajax.extraction.fields import Field
-from qajax.extraction.labels.quotes import place_quote
+from qajax.extraction.quotes import place_quote
 from qajax.extraction.values import amount_in, date_in
 
 _CHANGED = "The document has changed since this cell was reviewed."

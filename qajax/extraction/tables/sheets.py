@@ -54,6 +54,7 @@ _LEGEND: list[tuple[str, Look, str]] = [
         "plain",
         "Sort, filter, and add columns and sheets. Leave the headings and the sources as they are.",
     ),
+    ("Before you share it", "plain", "A hidden sheet keeps the runner-up quotes, and those that you replaced."),
 ]
 _NARROWEST, _WIDEST, _MOST_LINES, _LINE_POINTS = 12, 48, 8, 15
 _styles: WeakKeyDictionary[Any, dict[tuple[Look, str], Any]] = WeakKeyDictionary()

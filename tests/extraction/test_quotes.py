@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from qajax.extraction.labels.quotes import place_quote
+from qajax.extraction.quotes import place_quote
 
 TEXT = (
     "Rentals of the \u201cOld  Mill\u201d \u2014 Zo\u00eb\u2019s of\ufb01ce \u2013 start "
