@@ -120,6 +120,8 @@ def _run(line, shown):
             main(words[1:])
         except SystemExit as stop:
             assert stop.code == 0, line  # noqa: PT017
+    elif words[0] == "cd":
+        os.chdir(words[1])
     else:
         output = subprocess.run(line, shell=True, check=True, stdout=subprocess.PIPE, text=True).stdout
         if words[0] == "curl":

@@ -8,7 +8,8 @@ The commands then run as a user would type them, and their times include startin
 already has a result for is not run again.
 
 `--speed N` instead times N test contracts in one warm process, in turn by `Reader.ask` with every question, and by
-`Extractor` after each count of labels.
+`Extractor` after each count of labels. `--pdf` instead extracts from the test contracts that CUAD's `pdf/` has, and
+from their text files, and scores both against the labels of the text.
 """
 
 import argparse
@@ -25,6 +26,8 @@ from typing import Any
 
 import qajax
 from qajax.extraction.fields import read_fields
+from qajax.extraction.labels import read_labels
+from qajax.extraction.scoring import score_cells
 from qajax.inference.reader import DEFAULT_MODEL
 from qajax.runtime.memory import keep_freed_memory
 from qajax.terminal.text import columns
@@ -69,12 +72,33 @@ def result_for(options: argparse.Namespace, count: int) -> dict[str, Any]:
     return json.loads(saved.read_text())
 
 
+def extractor_for(options: argparse.Namespace, count: int) -> qajax.Extractor:
+    return qajax.Extractor.load(options.work / f"learned-{count}" if count else options.model)
+
+
+def pdf_table(options: argparse.Namespace) -> str:
+    fields, pdfs = read_fields(options.fields), {each.stem: each for each in (options.cuad / "pdf").glob("*.pdf")}
+    labelled = {
+        Path(str(each.document.source)).stem: each for each in read_labels(write_labels(options, "test"), fields)
+    }
+    names, rows = sorted(labelled.keys() & pdfs.keys()), [("labelled", "files", "count", *_SHOWN[:2])]
+    for count in options.labelled:
+        extractor = extractor_for(options, count)
+        for kind, folder in (("pdf", options.cuad / "pdf"), ("txt", options.work / "test")):
+            tables = (qajax.extract(fields, folder / f"{name}.{kind}", model=extractor) for name in names)
+            cells = [{cell.field: cell for cell in each} for each in tables]
+            scores = score_cells([labelled[name] for name in names], cells, fields)
+            rows.append((str(count), kind, str(len(names)), *(f"{scores[key]:.1f}" for key in _SHOWN[:2])))
+    return columns(rows, numeric=(0, 2, 3, 4))
+
+
 def speed_table(options: argparse.Namespace) -> str:
     reader, fields = qajax.Reader.load(options.model), read_fields(options.fields)
     ways: dict[str, Callable[[Path], object]] = {"ask": partial(reader.ask, [each.question for each in fields])}
     for count in options.labelled:
-        extractor = qajax.Extractor.load(options.work / f"learned-{count}") if count else qajax.Extractor(reader)
-        ways[f"{count} labelled"] = partial(qajax.extract, fields, model=extractor.with_reader(reader))
+        ways[f"{count} labelled"] = partial(
+            qajax.extract, fields, model=extractor_for(options, count).with_reader(reader)
+        )
     reader.warm_up(batches=False)
     seconds = dict.fromkeys(ways, 0.0)
     for number, path in enumerate(sorted((options.work / "test").iterdir())[: options.speed + 1]):
@@ -115,12 +139,14 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--plot", type=Path)
     parser.add_argument("--speed", type=int, metavar="N")
+    parser.add_argument("--pdf", action="store_true")
     options = parser.parse_args()
     options.fields = options.fields or options.cuad / "fields.csv"
     keep_freed_memory()
     results = {count: result_for(options, count) for count in options.labelled}
     rows = [("labelled", *_SHOWN), *(_row(*each) for each in results.items())]
-    print(speed_table(options) if options.speed else columns(rows, numeric=range(len(rows[0]))))
+    instead = speed_table if options.speed else pdf_table if options.pdf else None
+    print(instead(options) if instead else columns(rows, numeric=range(len(rows[0]))))
     if options.plot:
         plot(results, options.plot)
 

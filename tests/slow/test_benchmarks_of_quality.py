@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import toy
+from invoices import invoice
 
 import qajax
 
@@ -66,3 +67,33 @@ def test_fine_tuning_and_its_holdout_rules(run, tmp_path, monkeypatch, capsys):
 def test_ensembles(run, word_runs, held_out, monkeypatch, capsys):
     arguments = [held_out, "--models", run.folder, word_runs("bidaf").folder, "--questions", 40]
     assert output("ensembles", arguments, monkeypatch, capsys).splitlines()[-1].startswith("ensemble")
+
+
+def test_tables(run, tmp_path, monkeypatch, capsys):
+    (tmp_path / "fields.csv").write_text("name,question\nTotal,total?")
+    for split, numbers in (("train", range(8)), ("test", range(100, 103))):
+        lines = (
+            json.dumps({"name": str(number), "text": text, "clauses": {"Total": [{"text": quotes["Total"][0]}]}})
+            for number in numbers
+            for text, quotes in [invoice(number)]
+        )
+        (tmp_path / f"{split}.jsonl.gz").write_bytes(gzip.compress("\n".join(lines).encode()))
+    (tmp_path / "pdf").mkdir()
+    (tmp_path / "pdf/100.pdf").write_bytes(toy.pdf(invoice(100)[0].split("\n\n")))
+    common = [tmp_path, tmp_path / "work", "--labelled", 0, 8, "--model", run.folder]
+    table = output("tables", [*common, "--plot", tmp_path / "curve.svg"], monkeypatch, capsys)
+    assert table.splitlines()[-1].split()[:2] == ["8", "100.0"]
+    assert "Clause F1" in (tmp_path / "curve.svg").read_text()
+    assert output("tables", [*common, "--pdf"], monkeypatch, capsys).splitlines()[-2].split()[:4] == ["8", "pdf", "1", "100.0"]
+    assert "8 labelled" in output("tables", [*common, "--speed", 2], monkeypatch, capsys)
+
+
+def test_policy_tables(run, tmp_path, monkeypatch, capsys):
+    rows = [
+        {"title": str(number), "context": text, "question": "total?", "answer": quotes["Total"][0]}
+        for number in range(10)
+        for text, quotes in [invoice(number)]
+    ]
+    (tmp_path / "d.json").write_text(json.dumps(rows))
+    table = output("policy_tables", [tmp_path / "d.json", "--model", run.folder], monkeypatch, capsys)
+    assert table.splitlines()[-1].split()[::2] == ["mean", "100.0"]

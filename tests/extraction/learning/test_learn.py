@@ -2,8 +2,10 @@ import json
 import random
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 import safetensors.numpy
 from invoices import FIELDS, declining_reader, invoice, write_labels
@@ -178,3 +180,30 @@ def test_the_folder_is_versioned_and_not_replaced_unasked(lesson, tmp_path, cli)
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
     with pytest.raises(QajaxError, match="newer qajax"):
         Extractor.load(manifest.parent)
+
+
+def test_a_workbook_is_corrected_learned_from_and_filled_again(start, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(qajax.Reader, "load", lambda *_, **__: start.reader)
+    monkeypatch.chdir(tmp_path)
+    write_labels(tmp_path / "docs", range(12)).unlink()
+    Path("fields.csv").write_text("name,question,type\nTotal,total?,amount\nReturns,returns?,clause")
+    extract = "extract", "fields.csv", "docs", "--out", "table.xlsx"
+    cli(*extract)
+    headings, *rows = (book := openpyxl.load_workbook("table.xlsx"))["Table"].rows
+    for row in rows:
+        cells = {heading.value: cell for heading, cell in zip(headings, row, strict=True)}
+        if (number := int(Path(cells["source"].value).stem)) < 9:
+            cells["reviewed"].value = "x"
+            for name in ("Total", "Returns"):
+                cells[name].value = "".join(invoice(number)[1][name])
+    book.save("table.xlsx")
+
+    printed = cli("learn", "table.xlsx", "--fields", "fields.csv", "--out", "learned", "--model", ".").out
+    assert printed.splitlines()[3].split()[:6] == ["Returns", "9", "6", "100", "100", "100"]
+    cli("export", "learned", "--out", "shared")
+    cells = json.loads(cli(*extract, "--model", "shared", "--json").out)["cells"]
+    assert len(cells) == 24
+    for cell in cells:
+        number = int(Path(cell["source"]).stem)
+        assert [each["text"] for each in cell["values"]] == invoice(number)[1][cell["field"]]
+        assert cell["reviewed"] == (number < 9)
