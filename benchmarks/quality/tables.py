@@ -134,7 +134,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cuad", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--labelled", type=int, nargs="+", default=[0, 5, 10, 20, 50, 100, 389])
+    parser.add_argument("--labelled", type=int, nargs="+", default=[0, 5, 10, 20, 50, 100, 200, 389])
     parser.add_argument("--fields", type=Path, help="other fields of CUAD's, such as other_fields.csv beside this file")
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--plot", type=Path)
