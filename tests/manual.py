@@ -63,7 +63,8 @@ def furnish(folder):
     for name in (*_READERS, *_ENCODERS):
         toy.write_checkpoint(folder / name, add_span_head if name in _READERS else None)
         tokenizer.save(str(folder / name / "tokenizer.json"))
-    shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("learned", "table.xlsx"))
+    (folder / "examples/tables/deepset").symlink_to(folder / "deepset")  # Some pages change into that folder.
     toy.write_squad(folder / "train.json", toy.shop_questions(60))
     toy.write_squad(folder / "dev.json", toy.shop_questions(13, first=70))
     for name, path in shipped_recipes().items():

@@ -53,7 +53,7 @@ def write_labels(options: argparse.Namespace, split: str, count: int | None = No
 
 def seconds_of(*arguments: object) -> float:
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "qajax", *map(str, arguments)], check=True, stdout=sys.stderr)
+    subprocess.run([sys.executable, "-m", "qajax", *map(str, arguments)], check=True, stdout=sys.__stderr__)
     return time.perf_counter() - start
 
 
@@ -81,7 +81,7 @@ def pdf_table(options: argparse.Namespace) -> str:
     labelled = {
         Path(str(each.document.source)).stem: each for each in read_labels(write_labels(options, "test"), fields)
     }
-    names, rows = sorted(labelled.keys() & pdfs.keys()), [("labelled", "files", "count", *_SHOWN[:2])]
+    names, rows = sorted(labelled.keys() & pdfs.keys()), []
     for count in options.labelled:
         extractor = extractor_for(options, count)
         for kind, folder in (("pdf", options.cuad / "pdf"), ("txt", options.work / "test")):
@@ -89,7 +89,7 @@ def pdf_table(options: argparse.Namespace) -> str:
             cells = [{cell.field: cell for cell in each} for each in tables]
             scores = score_cells([labelled[name] for name in names], cells, fields)
             rows.append((str(count), kind, str(len(names)), *(f"{scores[key]:.1f}" for key in _SHOWN[:2])))
-    return columns(rows, numeric=(0, 2, 3, 4))
+    return columns([("labelled", "files", "count", *_SHOWN[:2]), *rows], numeric=(0, 2, 3, 4))
 
 
 def speed_table(options: argparse.Namespace) -> str:

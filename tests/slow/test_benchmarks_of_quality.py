@@ -84,16 +84,24 @@ def test_tables(run, tmp_path, monkeypatch, capsys):
     table = output("tables", [*common, "--plot", tmp_path / "curve.svg"], monkeypatch, capsys)
     assert table.splitlines()[-1].split()[:2] == ["8", "100.0"]
     assert "Clause F1" in (tmp_path / "curve.svg").read_text()
-    assert output("tables", [*common, "--pdf"], monkeypatch, capsys).splitlines()[-2].split()[:4] == ["8", "pdf", "1", "100.0"]
+    assert output("tables", [*common, "--pdf"], monkeypatch, capsys).splitlines()[-2].split()[:4] == [
+        "8",
+        "pdf",
+        "1",
+        "100.0",
+    ]
     assert "8 labelled" in output("tables", [*common, "--speed", 2], monkeypatch, capsys)
 
 
 def test_policy_tables(run, tmp_path, monkeypatch, capsys):
-    rows = [
-        {"title": str(number), "context": text, "question": "total?", "answer": quotes["Total"][0]}
-        for number in range(10)
-        for text, quotes in [invoice(number)]
-    ]
-    (tmp_path / "d.json").write_text(json.dumps(rows))
+    policies = []
+    for number in range(10):
+        text, quotes = invoice(number)
+        answer = {"text": quotes["Total"][0], "answer_start": text.index(quotes["Total"][0])}
+        asked = {"id": str(number), "question": "total?" if number % 3 else "sum?", "answers": [answer]}
+        paragraph = {"context": text, "qas": [asked | {"type": f"Bill|||Total|||{number}"}]}
+        policies.append({"title": str(number), "paragraphs": [paragraph]})
+    (tmp_path / "d.json").write_text(json.dumps({"data": policies}))
     table = output("policy_tables", [tmp_path / "d.json", "--model", run.folder], monkeypatch, capsys)
-    assert table.splitlines()[-1].split()[::2] == ["mean", "100.0"]
+    _, _, documents, _, learned, _ = table.splitlines()[1].split()
+    assert (documents, learned) == ("10", "100.0")

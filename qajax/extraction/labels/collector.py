@@ -102,7 +102,7 @@ class Collector:
         if self.faults:
             log.warning(fault_list(f"{self.source}: skipped {len(self.faults):,}", self.faults))
         if self._unknown:
-            log.warning(f"{self.source}: left out {self._unknown.total():,} that match no field: {unknown}.")
+            log.warning(f"{self.source}: left out labels that match no field ({self._unknown.total():,}): {unknown}.")
         if copies := [
             f"{each.source} of {first.source}" for each, first in self._first_of.items() if each.source != first.source
         ]:

@@ -128,7 +128,7 @@ def test_an_article_is_one_document_and_lacks_a_field_only_if_every_paragraph_do
     assert not names_documents(path)
     expected = {"one": {"Seller": ["Acme", "Bolt", "Crane"], "Due": []}, "two": {"Seller": []}}
     assert quotes(read_labels(path, FIELDS)) == expected
-    assert "left out 1 that match no field: 'Who buys?'" in caplog.text
+    assert "left out labels that match no field (1): 'Who buys?'" in caplog.text
     with pytest.raises(QajaxError, match=r"The nearest is 'Who buys\?'. Did you mean 'Who buys it\?'"):
         read_labels(written(tmp_path, squad(("two", ("No.", [("Who buys?", [])]))), "s.json"), {"B": "Who buys it?"})
 
