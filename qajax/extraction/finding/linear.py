@@ -46,7 +46,7 @@ def fit_logistic(
     *,
     mean: Float[np.ndarray, "features"] | float = 0.0,
     spread: Float[np.ndarray, "features"] | float = 1.0,
-    is_counted: Bool[np.ndarray, "examples"] | bool = True,
+    counts: Float[np.ndarray, "examples"] | float = 1.0,
 ) -> Float[np.ndarray, "features"]:
     """Returns the likeliest weights under a normal prior, for a matrix or a linear operator of examples by features."""
     from scipy.optimize import minimize  # This import is slow, and only fitting needs it.
@@ -54,8 +54,8 @@ def fit_logistic(
     def loss(free: Float[np.ndarray, "features"]) -> tuple[float, Float[np.ndarray, "features"]]:
         log_odds = design @ (mean + spread * free)
         surprise = np.logaddexp(0, log_odds)
-        errors = is_counted * (np.exp(log_odds - surprise) - is_positive)
-        total = np.sum(is_counted * (surprise - is_positive * log_odds)) + np.sum(free**2) / 2
+        errors = counts * (np.exp(log_odds - surprise) - is_positive)
+        total = np.sum(counts * (surprise - is_positive * log_odds)) + np.sum(free**2) / 2
         return total, spread * (design.T @ errors) + free
 
     fitted = minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B", options={"maxiter": _MOST_STEPS})

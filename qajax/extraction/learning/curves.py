@@ -1,6 +1,7 @@
 """Fits each field's confidences to what its models found in documents that were left out."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 
 import numpy as np
 from jaxtyping import Float
@@ -13,9 +14,11 @@ _PRIOR = Curves(right=(1, 1), absent=(-1, -3), further=(1, 0, 0))
 _SPREADS = {"right": (0.2, 0.7), "absent": (0.2, 0.7), "further": (0.2, 0.2, 0.7)}
 """How far a field's weights may be expected to lie from those of all the fields of its kind."""
 _POOLED_SPREAD = 3  # The weights of all those fields may lie this many times as far from `_PRIOR`.
+# A made-up document shows how low an absent field scores, but must not suggest that the field is often absent.
+_MADE_UP_WEIGHT = 0.25
 
-_Points = Mapping[str, Sequence[tuple[Float[np.ndarray, "inputs"], bool]]]
-"""What one document adds to each curve: inputs, and whether the outcome was true."""
+_Points = Mapping[str, Sequence[tuple[Float[np.ndarray, "inputs"], bool, float]]]
+"""What one document adds to each curve: inputs, whether the outcome was true, and a weight."""
 
 
 def fit_curves(fields: Sequence[Fitted]) -> list[tuple[Curves, list[Verdict]]]:
@@ -41,22 +44,23 @@ def fit_curves(fields: Sequence[Fitted]) -> list[tuple[Curves, list[Verdict]]]:
         verdicts = [
             without[fold].verdict(found, several) for fold, found in zip(fitted.folds, fitted.found, strict=True)
         ]
-        results.append((_fit(own, priors[kind]), verdicts))
+        results.append((_fit(own, priors[kind]), verdicts[: fitted.labelled]))
     return results
 
 
 def _points(fitted: Fitted) -> list[_Points]:
     return [
         {
-            "right": [(first_inputs(found), example.is_right(found[0]))],
-            "absent": [(first_inputs(found), not example.is_present)],
+            "right": [(first_inputs(found), example.is_right(found[0]), weight)],
+            "absent": [(first_inputs(found), not example.is_present, weight)],
             # Further values are given only in a filled cell.
-            "further": [*zip(further_inputs(found), map(example.is_whole, found[1:]), strict=True)]
+            "further": [*zip(further_inputs(found), map(example.is_whole, found[1:]), repeat(weight))]
             * bool(example.quotes),
         }
         if found
         else {}
-        for example, found in zip(fitted.examples, fitted.found, strict=True)
+        for at, (example, found) in enumerate(zip(fitted.examples, fitted.found, strict=True))
+        for weight in [1 if at < fitted.labelled else _MADE_UP_WEIGHT]
     ]
 
 
@@ -64,9 +68,8 @@ def _fit(documents: Iterable[_Points], prior: Curves, scale: float = 1) -> Curve
     weights, documents = {}, list(documents)
     for name, spread in _SPREADS.items():
         points = [point for each in documents for point in each.get(name, ())]
-        inputs, outcomes = np.reshape([each for each, _ in points], (-1, len(spread))), [each for _, each in points]
-        mean = np.array(getattr(prior, name))
-        weights[name] = fit_logistic(
-            inputs, np.array(outcomes, bool), mean=mean, spread=scale * np.array(spread)
-        ).tolist()
+        inputs, outcomes, counts = (np.array([point[at] for point in points]) for at in range(3))
+        mean, spreads = np.array(getattr(prior, name)), scale * np.array(spread)
+        fitted = fit_logistic(inputs.reshape(-1, len(spread)), outcomes > 0, mean=mean, spread=spreads, counts=counts)
+        weights[name] = fitted.tolist()
     return Curves(**weights)

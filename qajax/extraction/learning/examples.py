@@ -1,7 +1,9 @@
 """Turns one field's labels into the examples that its models are fitted to."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -34,6 +36,13 @@ class Example:
     @cached_property
     def places(self) -> list[Span]:
         return places_of(self.text, self.quotes)
+
+    def without_quotes(self) -> Self:
+        """Returns the document without the sentences that have a label's words, as one that lacks the field."""
+        is_kept, sentences = np.ones(len(self.sentences), bool), copy.copy(self.sentences)
+        is_kept[[at for span in self.places for at in sentences.overlapping(span)]] = False
+        sentences.spans = sentences.spans[is_kept]
+        return type(self)(self.number, sentences, self.rows[is_kept], ())
 
     def is_right(self, found: Found) -> bool:
         return self.is_bare or is_inside(found[:2], self.places)

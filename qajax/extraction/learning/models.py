@@ -19,12 +19,15 @@ from qajax.tasks.span_qa.prediction import Predictor
 
 FOLDS = 5
 _SELECTOR_VARIANCE = 7.0
+_LEAST_ABSENT = 10
 
 
 class Fitted(NamedTuple):
     """One field's models, fitted to all its labels, and what they find in each document when it is left out."""
 
     examples: Sequence[Example]
+    labelled: int
+    """How many of the first examples are labels. The others are made up, by `_made_up`."""
     folds: Int[np.ndarray, "examples"]
     found: Sequence[Sequence[Found]]
     settings: dict[str, Any]
@@ -36,9 +39,12 @@ class Fitted(NamedTuple):
 def fit_field(predictor: Predictor, field: Field, examples: Sequence[Example]) -> Fitted:
     folds, longest = _folds(examples), longest_value(field, examples)
     settings = {"field": field, "several": any(len(each.spans) > 1 for each in examples), "longest": longest}
+    labelled, made_up = len(examples), _made_up(examples)
+    examples, folds = [*examples, *made_up.values()], np.append(folds, folds[[*made_up]])
     targets, log_odds = [each.sentence_targets() for each in examples], [np.zeros(0)] * len(examples)
     for kept, left in _splits(folds):
-        selector = _fit_selector([examples[at] for at in kept], [targets[at] for at in kept])
+        real = [at for at in kept if at < labelled]
+        selector = _fit_selector([examples[at] for at in real], [targets[at] for at in real])
         for at in left:
             log_odds[at] = examples[at].rows @ selector
     scored = [(each.sentences, scores) for each, scores in zip(examples, log_odds, strict=True)]
@@ -51,7 +57,7 @@ def fit_field(predictor: Predictor, field: Field, examples: Sequence[Example]) -
         )
         joining = fit_logistic(inputs, is_joined, mean=np.array([0.5, -1, 0, -1]), spread=2)
         found = [best_clauses(*each, joining) for each in scored]
-        return Fitted(examples, folds, found, settings | {"joining": joining.tolist()}, selector)
+        return Fitted(examples, labelled, folds, found, settings | {"joining": joining.tolist()}, selector)
 
     # The chooser learns from sentences that a selector chose without knowing the answer, as it will be given later.
     runs = [Runs.read(predictor, field.question, *each, longest) for each in scored]
@@ -61,13 +67,25 @@ def fit_field(predictor: Predictor, field: Field, examples: Sequence[Example]) -
         [[]] * len(runs),
     )
     for kept, left in _splits(folds):
-        vocabulary = vocabulary_of(features[at] for at in kept)
+        vocabulary = vocabulary_of(features[at] for at in kept if at < labelled)
         is_positive, is_counted = map(np.concatenate, zip(*(targets[at] for at in kept), strict=True))
         design = design_of([runs[at] for at in kept], vocabulary, longest)
-        chooser = fit_logistic(design, is_positive, is_counted=is_counted).astype(np.float32)
+        chooser = fit_logistic(design, is_positive, counts=is_counted).astype(np.float32)
         for at in left:
             found[at] = runs[at].best(examples[at].text, design_of([runs[at]], vocabulary, longest) @ chooser)
-    return Fitted(examples, folds, [each[:MOST_FOUND] for each in found], settings, selector, vocabulary, chooser)
+    found = [each[:MOST_FOUND] for each in found]
+    return Fitted(examples, labelled, folds, found, settings, selector, vocabulary, chooser)
+
+
+def _made_up(examples: Sequence[Example]) -> dict[int, Example]:
+    """Returns documents that lack the field if few labels do, each by the index of the example that it is cut from.
+
+    Nearly every document has a total or a date. From those alone, a model would learn to be sure of any sum at all.
+    """
+    quoted = [at for at, each in enumerate(examples) if each.quotes]
+    wanted = min(_LEAST_ABSENT - sum(not each.is_present for each in examples), len(quoted))
+    cut = {at: examples[at].without_quotes() for at in (quoted[each * len(quoted) // wanted] for each in range(wanted))}
+    return {at: each for at, each in cut.items() if len(each.sentences)}
 
 
 def _folds(examples: Sequence[Example]) -> Int[np.ndarray, "examples"]:
