@@ -27,6 +27,8 @@ TEXTS = {
 class StandIn(Extractor):
     """Quotes what follows "name: " on each line, and doubts a quote that ends in a question mark."""
 
+    learned = None
+
     def __init__(self, name="first", before_each=lambda document: None):
         self.name, self.before_each, self.asked = name, before_each, []
 

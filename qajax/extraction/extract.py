@@ -61,6 +61,7 @@ def extract(
     file = TableFile(out, overwrite, [each for each in inputs if isinstance(each, str | os.PathLike)])
     with file.locked():
         table, journal = file.read(), Journal(file.beside("unfinished"))
+        table.follow_renames(asked)
         table.check([each.source for each in listed], asked)
         run = _Run(load(), asked, Rows(table.entries, listed), journal, rereads=overwrite)
         try:
@@ -93,7 +94,7 @@ class _Run:
         """An unreviewed entry for each document and field. The table's reviewed ones take their places at the end."""
         self._placed: dict[Entry, Entry] = {}
         self._versions: dict[str, str] = {}
-        self._read = self._dropped = 0
+        self._read = self._dropped = self._unlearned = 0
 
     def read(self, listed: Sequence[Listed]) -> None:
         with ProgressReporter("extracting", len(listed)) as progress:
@@ -125,7 +126,10 @@ class _Run:
                 due.append(wanted)
         if before:
             self._versions[before[0].source] = version
-        return list((row | {entry.field: entry for entry in self._filled(due, document)}).values())
+        filled = self._filled(due, document)
+        learned = {entry.field.name for entry in before if entry.cell.calibrated}
+        self._unlearned += sum(entry.field.name in learned and not entry.cell.calibrated for entry in filled)
+        return list((row | {entry.field: entry for entry in filled}).values())
 
     def _unread(self, listed: Listed, source: str, version: str | None, cause: str | None = None) -> dict[Field, Entry]:
         row = {}
@@ -150,6 +154,7 @@ class _Run:
 
     def merge(self, table: Table) -> tuple[list[Entry], Mapping[str, str]]:
         """Returns the entries for the table as it now is, which may have been reviewed further since the run began."""
+        table.follow_renames([*self._methods])
         table.entries = [self._checked(entry) for entry in table.entries]
         entries, renamed = merged(table, self.entries, self._rows.renamed), self._rows.renamed
         kept = {entry.key for entry in entries}
@@ -164,18 +169,19 @@ class _Run:
         return self._placed.get(entry) or entry.compared_with(self._versions[entry.source])
 
     def report(self, out: PathLike, entries: Sequence[Entry]) -> None:
-        questions = {field.name: field.question for field in self._methods}
         reviewed = [entry for entry in entries if entry.cell.reviewed]
         changed = [each for each in reviewed if each.changed_to]
-        reworded = [each for each in reviewed if questions.get(each.field.name) not in (None, each.field.question)]
+        reworded = [each for each in reviewed if each.reworded_to]
         unplaced = [each for each in self._placed.values() if any(value.start is None for value in each.cell.values)]
         for message, meant in (
             ("the document has changed since these cells were reviewed. They are kept, and marked", changed),
-            ("these cells were reviewed under another question, and are kept", reworded),
+            ("the question has changed since these cells were reviewed. They are kept, and marked", reworded),
             ("these corrections are kept, but were not found in their documents", unplaced),
         ):
             if cells := [f"{quoted(each.field.name)} of {each.source}" for each in meant]:
                 log.warning(f"{out}: {message}: {first_few(cells)}.")
+        if self._unlearned and not self._extractor.learned:
+            log.warning(f"{out}: {self._unlearned:,} learned cells were read again untrained. Was --model left out?")
         if self._dropped:
             log.warning(
                 f"{out}: dropped {self._dropped:,} unreviewed cells of documents or fields that are not listed."

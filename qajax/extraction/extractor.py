@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import qajax
-from qajax.data.qa.same_text import comparable
 from qajax.documents.document import Document, pages_by_cause
 from qajax.documents.passages import as_printed
 from qajax.errors import QajaxError, first_few, quoted
@@ -99,11 +98,8 @@ class Extractor:
         """Returns a hash of all that a field's cells depend on, besides the document. It refuses an unusable field."""
         self.check([field])
         taught = self._learned_field(field)
-        if not taught and self.learned and comparable(field.name) in map(comparable, self.learned.fields):
-            log.warning(
-                f"{quoted(field.name)} was learned with another question or type, so its labels are not used. Run "
-                "qajax learn again."
-            )
+        if not taught and self.learned and field not in self.fields:
+            log.warning(f"{quoted(field.name)} was not learned with this question and type, so no labels are used.")
         origin = [qajax.__version__, self._identity, astuple(field), self.precision]
         origin += [self.learned.digest] if taught and self.learned else [self.reader.threshold]
         return hashlib.sha256(json.dumps(origin).encode()).hexdigest()
@@ -147,6 +143,8 @@ class Extractor:
         ]
         is_found, cause = verdict.values > 0, _unread_parts(document)
         least = _SURE if self._least is None else self._least[is_found] if is_learned else math.inf
+        # A quote may state no clear date or amount, and what seems absent may stand on a page that was not read.
+        is_incomplete = field.type in ("date", "amount") and listed[0].value is None if is_found else cause
         return Cell(
             source=document.source,
             field=field.name,
@@ -154,8 +152,7 @@ class Extractor:
             values=tuple(listed[: verdict.values]),
             confidence=round(verdict.confidence, 4),
             calibrated=is_learned,
-            # What seems absent may stand on a page that could not be read.
-            needs_review=bool(verdict.confidence < least or (cause and not is_found)),
+            needs_review=bool(verdict.confidence < least or is_incomplete),
             cause=cause,
             candidates=tuple(listed[verdict.values :]),
         )

@@ -31,13 +31,14 @@ _SPELLINGS: dict[FieldType, str] = {
     "clause": "clause sentence passage paragraph long longtext longanswer",
     "date": "date",
     "amount": "amount money currency number numeric price sum integer decimal",
-    "presence": "presence present presentabsent presentorabsent yesno yesorno yn truefalse boolean bool flag",
+    "presence": "presence present presentabsent presentorabsent",
 }
 _TYPES: dict[str, FieldType | None] = {
     # "Text" says neither that the quote is short nor that it is long.
     **dict.fromkeys(("auto", "text", "string")),
     **{word: kind for kind, words in _SPELLINGS.items() for word in words.split()},
 }
+_ANSWERS = ("yesno", "yesorno", "yn", "truefalse", "boolean", "bool", "flag")
 _COUNTS = dict.fromkeys(("several", "multiple", "many", "all", "list", "x"), True) | {"one": False, "single": False}
 
 
@@ -131,7 +132,11 @@ def _field(row: Any) -> Field:
     )
     kind, several = (None if is_blank(cells.get(key)) else cells[key] for key in ("type", "several"))
     if kind is not None:
-        spelled = plain_name(kind)
+        if (spelled := plain_name(kind)) in _ANSWERS:
+            raise RowError(
+                f"the type {quoted(kind)} asks for a yes or no, and qajax only quotes. Use clause, or presence to see "
+                "whether a document speaks of it at all"
+            )
         kind = _TYPES.get(spelled, _TYPES.get(spelled.removesuffix("s"), kind))
     if several is not None:
         several = flag if (flag := as_flag(several)) is not None else _COUNTS.get(plain_name(several), several)

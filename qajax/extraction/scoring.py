@@ -38,7 +38,7 @@ def score_table(
     `fields` are the table's own unless they are given. A labelled cell that the table lacks counts as an empty one.
     """
     if (entries := read_table(table)) is None:
-        raise QajaxError(f"{table}: is no table from extract. The labels come first, and the table second.")
+        raise QajaxError(f"{table}: is no table from extract, or has lost its record. The labels come first.")
     if not entries:
         raise QajaxError(f"{table}: holds no cells.")
     fields = read_fields(list({each.field.name: each.field for each in entries}.values()) if fields is None else fields)

@@ -4,11 +4,13 @@ import weakref
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import openpyxl
 import pytest
-from stand_in import FIELDS, TEXTS, StandIn, rows_in, shown_in, type_in, write_documents
+from stand_in import FIELDS, TEXTS, StandIn, rows_in, save_rows, shown_in, type_in, write_documents
 
 import qajax
 from qajax import Field, QajaxError
+from qajax.extraction.labels import read_labels
 from qajax.extraction.tables import read_table
 from qajax.extraction.tables.files import TableFile
 
@@ -92,6 +94,73 @@ def test_marking_a_changed_cell_again_places_it_in_the_new_text(docs):
     type_in(out, "a.txt", **{"Seller: review": "x"})
     cell = run(out)[0]["a.txt", "Seller"]
     assert (cell.values[0].start, cell.values[0].end, cell.needs_review, cell.cause) == (0, 7, False, None)
+
+
+@in_each_format
+def test_a_review_is_no_label_for_another_question_until_it_is_made_again(out, caplog):
+    run(out)
+    correct_seller(out)
+    fields = [replace(FIELDS[0], question="Who saw it?"), *FIELDS[1:]]
+    with pytest.raises(QajaxError, match=r"it answers 'Who sells\?'. Run extract, and then check"):
+        read_labels(out, fields)
+    assert [run(out, fields=each)[0]["a.txt", "Seller"].needs_review for each in (fields, FIELDS)] == [True, False]
+    for _ in range(2):
+        cell = run(out, fields=fields)[0]["a.txt", "Seller"]
+        assert (cell.values[0].text, cell.reviewed, cell.needs_review) == ("Bo Chan", True, True)
+    assert "the question has changed" in caplog.text
+    with pytest.raises(QajaxError, match=r"it answers 'Who sells\?'. Check the cell"):
+        read_labels(out, fields)
+
+    if out.suffix == ".jsonl":
+        out.write_text(out.read_text().replace('"needs_review": true', '"needs_review": false', 1))
+    else:
+        type_in(out, "a.txt", reviewed="x")
+    assert len(read_labels(out, fields)[0].spans["Seller"]) == 1
+    cell = run(out, fields=fields)[0]["a.txt", "Seller"]
+    assert (cell.needs_review, cell.cause, read_table(out)[0].field) == (False, None, fields[0])
+
+
+@in_each_format
+@pytest.mark.parametrize("name", ["Vendor", "seller"])
+def test_reviews_follow_a_renamed_field(out, name):
+    run(out)
+    correct_seller(out)
+    cells, asked = run(out, fields=[replace(FIELDS[0], name=name), *FIELDS[1:]])
+    assert ("a.txt", name) not in asked
+    assert (cells["a.txt", name].values[0].start, cells["a.txt", name].reviewed) == (TEXTS["a.txt"].index("Bo"), True)
+    assert {entry.cell for entry in read_table(out)} == set(cells.values())
+    assert ("a.txt", "Seller") not in cells
+
+
+@pytest.mark.parametrize("out", ["table.xlsx", "table.csv"], indirect=True)
+@pytest.mark.parametrize("typed", ["2020-02-01", "1 February 2020"])
+def test_a_marked_row_keeps_the_date_that_settles_an_ambiguous_one(out, typed):
+    run(out)
+    type_in(out, "b.txt", Signed=typed, reviewed="x")
+    for _ in range(2):
+        (value,) = run(out)[0]["b.txt", "Signed"].values
+        assert (value.text, value.value) == ("01/02/2020", "2020-02-01")
+
+
+def test_a_typed_date_is_settled_by_the_words_that_it_stands_for(docs):
+    run(out := Path("table.csv"))
+    type_in(out, "a.txt", Signed="09/05/2021")
+    assert [(each.text, each.value) for each in run(out)[0]["a.txt", "Signed"].values] == [("9 May 2021", "2021-05-09")]
+
+
+def test_cells_without_their_record_are_labels_only_where_they_are_marked(docs):
+    run(out := Path("table.xlsx"))
+    type_in(out, "b.txt", reviewed="x")
+    book = openpyxl.load_workbook(out)
+    for sheet in ("Table", "Quotes"):
+        save_rows(Path(f"{sheet}.csv"), book[sheet].values)
+    assert [Path(each.document.source).name for each in read_labels("Table.csv", FIELDS)] == ["b.txt"]
+    save_rows(Path("unmarked.csv"), [(row[0], *row[2:]) for row in book["Table"].values])
+    del book["qajax record"]
+    book.save(out)
+    for name in ("Quotes.csv", "unmarked.csv", out):
+        with pytest.raises(QajaxError, match="it is not known what was reviewed"):
+            read_labels(name, FIELDS)
 
 
 @in_each_format

@@ -66,6 +66,7 @@ def test_all_faults_are_in_one_message(tmp_path):
         ([], "holds no fields"),
         (None, "must be a path"),
         (["Who?"], "item 0: it must have name and question"),
+        ({"A": {"question": "Are pets allowed?", "type": "Yes/No"}}, "asks for a yes or no, and qajax only quotes"),
         ({"A": None}, "needs text as its question"),
         ({"A": "x" * 5000}, "the limit is 2,000"),
         ({f"F{index}": "Q?" for index in range(MOST_FIELDS + 1)}, f"the limit is {MOST_FIELDS}"),

@@ -56,13 +56,14 @@ class Collector:
         self._is_any_known |= bool(fields)
         return fields
 
-    def document_at(self, written: str, place: str) -> Document | None:
+    def document_at(self, written: str, place: str, advice: str = "") -> Document | None:
         """Returns the document that a row names. If it cannot be read, that is one fault however many rows name it."""
         if written not in self._files:
             self._files[written] = None
             try:
                 if not (path := find_document(written, self.source)):
-                    raise RowError(f"there is no file {quoted(written)}, beside this file or in the working directory")
+                    where = "beside this file or in the working directory"
+                    raise RowError(f"there is no file {quoted(written)}, {where}{advice}")
                 self._files[written] = document = as_printed(read_document(path))
                 warn_of(document.skipped, [document])
             except (RowError, QajaxError) as error:

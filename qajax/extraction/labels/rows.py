@@ -39,6 +39,7 @@ _LONG = Columns(
 _WIDE = Columns({"document": _PATH, "reviewed": _REVIEWED}, needed=("document",))
 _OF_DATA_SETS = {"context", "answers", "qas", "paragraphs", "data", "passages", "annotation_id"}
 _OF_TOOLS = {"annotations", "label", "labels", "spans", "entities", "responses"}
+_OF_MODELS = ("confidence", "quotesandpages")
 _FILE_NAME = re.compile(r"[^\n]{1,500}\.[A-Za-z][A-Za-z0-9]{1,7}\"?")
 _ABSENT = ("absent", "none", "na", "notfound", "notpresent", "noanswer", "cannotanswer")
 _FLAGS = dict.fromkeys(("yes", "true", "present"), True) | dict.fromkeys(("no", "false"), False)
@@ -75,6 +76,7 @@ def rows_naming_files(source: DataSource, fields: Sequence[Field] = ()) -> list[
 
 def collect_rows(records: Sequence[Record], labels: Collector) -> None:
     """Adds the labels in rows. An empty quote says "absent" in a row of its own, and nothing in a document's row."""
+    _refuse_unreviewed_output(records, labels)
     empty = []
     is_filled: dict[str, bool] = defaultdict(bool)
     for place, row, fault in records:
@@ -118,6 +120,17 @@ def collect_rows(records: Sequence[Record], labels: Collector) -> None:
             f"{labels.source}: empty cells are no labels: {len(empty):,} ({first_few(empty, 2)}). "
             'Write "absent" where a document lacks the field.'
         )
+
+
+def _refuse_unreviewed_output(records: Sequence[Record], labels: Collector) -> None:
+    names = {plain_name(field.name) for field in labels.fields}
+    for header in {tuple(row) for _, row, _ in records if isinstance(row, Mapping)}:
+        others = {*map(plain_name, header)} - names
+        if any(each.endswith(_OF_MODELS) for each in others) and others.isdisjoint(_REVIEWED):
+            raise QajaxError(
+                f"{labels.source}: looks like a model's output, or a table from extract without its record, so it is "
+                'not known what was reviewed. Use the whole table, or one sheet with marks in a column "reviewed".'
+            )
 
 
 def _long_cell(cells: Mapping[str, Any], labels: Collector) -> list[tuple[Field, Any]]:

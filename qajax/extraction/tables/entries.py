@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+from qajax.data.qa.same_text import comparable
 from qajax.documents.document import Document
 from qajax.extraction.cells import Cell, Value
 from qajax.extraction.fields import Field
@@ -14,6 +15,7 @@ from qajax.extraction.quotes import place_quote
 from qajax.extraction.values import amount_in, date_in
 
 _CHANGED = "The document has changed since this cell was reviewed."
+_REWORDED = "The question has changed since this cell was reviewed."
 
 
 class EditError(Exception):
@@ -58,6 +60,8 @@ class Entry:
     """The extractor's `method`. It is empty if that is not known, and None if another program wrote the cell."""
     changed_to: str | None = None
     """The document's present version, if `extract` has seen it change since the cell was reviewed."""
+    reworded_to: str | None = None
+    """The field's present question, if that has changed since the cell was reviewed."""
 
     def __post_init__(self) -> None:
         if self.extracted == self.cell:  # That holds for most cells, which then take half the memory.
@@ -79,14 +83,33 @@ class Entry:
             return None
         return tuple(value.text for value in self.cell.values)
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the review is of another version of the document, or answers another question."""
+        return bool(self.changed_to or self.reworded_to)
+
+    def asked_as(self, field: Field) -> Self:
+        """Returns the entry in the column of `field`. If that has another question, a review must be made again."""
+        is_reworded = comparable(field.question) != comparable(self.field.question)
+        reworded_to = field.question if is_reworded and self.cell.reviewed else None
+        cell, extracted = (replace(each, field=field.name) for each in (self.cell, self.extracted))
+        if reworded_to or self.reworded_to:
+            cause = _CHANGED if self.changed_to else _REWORDED if reworded_to else None
+            cell = replace(cell, needs_review=bool(cause), cause=cause)
+        field = replace(field, question=self.field.question) if is_reworded else field
+        return replace(self, cell=cell, extracted=extracted, field=field, reworded_to=reworded_to)
+
     def moved(self, source: str, path: Path | None) -> Self:
         cell, extracted = (replace(each, source=source) for each in (self.cell, self.extracted))
         return replace(self, cell=cell, extracted=extracted, path=path)
 
     def confirmed(self) -> Self:
-        """Returns the entry as reviewed, for the version of the document that `extract` last saw."""
+        """Returns the entry as reviewed, for the question and the version of the document that `extract` last saw."""
         if self.cell.status == "unreadable":
             return self
+        if self.reworded_to:
+            field = replace(self.field, question=self.reworded_to)
+            return replace(self, cell=replace(self.cell, cause=None), field=field, reworded_to=None).confirmed()
         cell = replace(self.cell, reviewed=True, needs_review=False)
         if not self.changed_to:
             return replace(self, cell=cell)
@@ -105,7 +128,7 @@ class Entry:
     def withdrawn(self) -> Self:
         """Returns the entry without its review, so that the next run reads it again."""
         cell = replace(self.extracted, reviewed=False, needs_review=True)
-        return replace(self, cell=cell, extracted=cell, method="", changed_to=None)
+        return replace(self, cell=cell, extracted=cell, method="", changed_to=None, reworded_to=None)
 
     def compared_with(self, version: str) -> Self:
         """Returns a reviewed entry, which is marked for review again if its document is now of another version."""
@@ -119,16 +142,17 @@ class Entry:
         if self.changed_to:
             return self
         near = self.extracted.values[0].start if self.extracted.values else None
-        values = tuple(_placed(value, printed, near) for value in self.cell.values)
+        values = tuple(_placed(value, self.field, printed, near) for value in self.cell.values)
         return replace(self, cell=replace(self.cell, values=values))
 
 
-def _placed(value: Value, printed: Document, near: int | None) -> Value:
+def _placed(value: Value, field: Field, printed: Document, near: int | None) -> Value:
     if value.span and printed.text[slice(*value.span)] == value.text:
         return replace(value, page=printed.page_at(value.span[0]))
     if span := place_quote(printed.text, value.text, near if value.start is None else value.start):
-        start, end = span
-        return replace(value, text=printed.text[start:end], start=start, end=end, page=printed.page_at(start))
+        (start, end), text = span, printed.text[slice(*span)]
+        stated = typed_value(text, field).value if value.value is None else value.value
+        return replace(value, text=text, start=start, end=end, page=printed.page_at(start), value=stated)
     return replace(value, start=None, end=None, page=None)
 
 
@@ -144,6 +168,20 @@ class Table(ABC):
         """The edits that cannot be understood, each with its place. Writing the table again would lose them."""
         self.notices: list[str] = []
         """The edits that have no effect, each with its place."""
+
+    def follow_renames(self, fields: Sequence[Field]) -> None:
+        """Moves the cells of each field that is no longer listed to a new field with its question, if there is one."""
+        before, listed = {entry.field.name for entry in self.entries}, {field.name for field in fields}
+        new = {comparable(field.question): field for field in fields if field.name not in before}
+        followed: dict[str, Field] = {}
+        for entry in self.entries:
+            question = comparable(entry.reworded_to or entry.field.question)
+            if entry.field.name not in listed and entry.field.name not in followed and question in new:
+                followed[entry.field.name] = new.pop(question)
+        # A note stays under the old name, where it was written.
+        noted = [each.withdrawn() for each in self.entries if each.field.name in followed and each.key in self.noted]
+        moved = (each.asked_as(field) if (field := followed.get(each.field.name)) else each for each in self.entries)
+        self.entries = [*moved, *noted]
 
     @abstractmethod
     def read(self, content: bytes) -> None:

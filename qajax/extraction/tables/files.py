@@ -75,8 +75,7 @@ def merged(table: Table, fresh: Iterable[Entry], renamed: Mapping[str, str]) -> 
     for old in table.entries:
         entry = old.moved(renamed.get(old.source, old.source), old.path)
         if field := fields.get(old.field.name):
-            # A column has one type, but a review stays the answer to the question that was asked.
-            entry = replace(entry, field=replace(field, question=old.field.question))
+            entry = entry.asked_as(field)
         is_noted = old.key in table.noted or ((old.source, None) in table.noted and entry.source not in sources)
         if entry.cell.reviewed and (new := entries.get(entry.key)):
             entries[entry.key] = replace(entry, path=new.path)
@@ -173,6 +172,9 @@ class TableFile:
             if content and not is_own and self._is_input:
                 raise QajaxError(f"{self.path}: is named twice. The table needs a file of its own.")
             if content and not is_own and not self._overwrite:
-                raise QajaxError(f"{self.path}: is no table that extract wrote. Pass --overwrite to replace it.")
+                raise QajaxError(
+                    f"{self.path}: is no table that extract wrote, or lost its record, as it does when saved in "
+                    "another format. Choose another name, or pass --overwrite to replace it and any corrections in it."
+                )
             self._last = checksum, table or FORMATS[self.path.suffix.lower()](self.path)
         return self._last

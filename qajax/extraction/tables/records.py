@@ -36,6 +36,7 @@ def record_of(entry: Entry, folder: Path) -> dict[str, Any]:
         "version": entry.version,
         "method": entry.method,
         "changed_to": entry.changed_to,
+        "reworded_to": entry.reworded_to,
         "checksum": _checksum(entry.cell),
         "extracted": {
             key: value for key, value in extracted.items() if key in ("status", "values") or value != cell[key]
@@ -65,6 +66,7 @@ def entry_of(record: Mapping[str, Any], folder: Path) -> Entry:
             version=own["version"],
             method=own["method"],
             changed_to=own["changed_to"],
+            reworded_to=own["reworded_to"],
         )
         is_edited = own["checksum"] != _checksum(cell)
     except QajaxError as error:
@@ -76,8 +78,8 @@ def entry_of(record: Mapping[str, Any], folder: Path) -> Entry:
     if is_edited:
         return _as_edited(entry)
     if not cell.reviewed:
-        return entry if entry.typed is None else entry.withdrawn()
-    return entry if entry.changed_to and cell.needs_review else entry.confirmed()
+        return entry if entry.typed is None and not entry.is_outdated else entry.withdrawn()
+    return entry if entry.is_outdated and cell.needs_review else entry.confirmed()
 
 
 def _as_edited(entry: Entry) -> Entry:

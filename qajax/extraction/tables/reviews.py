@@ -11,7 +11,7 @@ from qajax.extraction.cells import Value
 from qajax.extraction.tables.entries import EditError, Entry, typed_value
 from qajax.extraction.tables.spellings import is_same, lines_of, quotes_of, shown, spelled
 
-NEEDED, DONE, CHANGED = "needed", "done", "document changed"
+NEEDED, DONE, CHANGED, REWORDED = "needed", "done", "document changed", "question changed"
 
 # A spreadsheet saves TRUE and FALSE to CSV in its own language.
 _YES = "x xx ok okay done reviewed checked correct confirmed ✓ ✔ ☑ ✅ ja oui si sí sì sim wahr vrai verdadero vero waar"
@@ -36,15 +36,15 @@ class Seen:
 
 def review_state(entry: Entry) -> str:
     """Returns what is written under "review" for a cell."""
-    if entry.changed_to:
-        return CHANGED
+    if entry.is_outdated:
+        return CHANGED if entry.changed_to else REWORDED
     return DONE if entry.cell.reviewed else NEEDED if entry.cell.needs_review else ""
 
 
 def mark_in(content: Any) -> bool | None:
     """Returns whether a person marked something as reviewed or as not reviewed, or None if there is no mark."""
     word = " ".join(lines_of(content)).strip("'.!\ufe0f").casefold()
-    if word in ("", "-", NEEDED, CHANGED):
+    if word in ("", "-", NEEDED, CHANGED, REWORDED):
         return None
     if (mark := _MARKS.get(word, as_flag(word))) is None:
         raise EditError(
@@ -65,15 +65,21 @@ def as_reviewed(entry: Entry, seen: Seen, row_mark: bool | None) -> Entry:
         raise EditError("it is marked both as reviewed and as not reviewed")
     if marks == {False} or (not marks and row_mark is False and entry.typed is None):
         return entry.withdrawn() if entry.cell.reviewed else entry
-    return entry.confirmed() if marks or row_mark else entry
+    if not (marks or row_mark):
+        return entry
+    # A spreadsheet may have respelled an ambiguous date, or a person may have settled it. A mark confirms either.
+    stated = typed_value(spelled(seen.content), entry.field).value
+    if stated is not None and [each.value for each in entry.cell.values] == [None]:
+        return entry.corrected([replace(entry.cell.values[0], value=stated)])
+    return entry.confirmed()
 
 
 def _as_corrected(entry: Entry, seen: Seen) -> Entry | None:
     written, kind = shown(entry), entry.field.type
     is_text = seen.keeps_text and written == "\n".join(quotes_of(entry))
     is_edited = not is_same(written, seen.content, is_text)
-    if kind == "presence" and written in ("yes", "no") and (answer := _answer(seen.content)) is not None:
-        is_edited = answer != (written == "yes")
+    if kind == "presence" and written in ("present", "absent") and (answer := _answer(seen.content)) is not None:
+        is_edited = answer != (written == "present")
     if kind in ("date", "amount") and is_text and not isinstance(seen.content, str | None):
         is_edited = True  # A workbook keeps text as text, so it was a person who settled an ambiguous quote.
     quotes = _edited_quotes(entry, seen)
@@ -82,7 +88,7 @@ def _as_corrected(entry: Entry, seen: Seen) -> Entry | None:
 
     if kind == "presence" and (answer := _answer(seen.content)) is not None:
         if quotes and not answer:
-            raise EditError("it says no, but has been given a quote")
+            raise EditError("it says absent, but has been given a quote")
         return entry.corrected((quotes or ()) if answer else (), is_present=answer)
     values = _values(entry, lines_of(seen.content))
     if kind == "amount" and type(seen.content) in (int, float):

@@ -31,7 +31,11 @@ _LEGEND: list[tuple[str, Look, str]] = [
     ("Plain", "plain", "Extracted with confidence. An empty cell means that the document does not say."),
     ("Italic, dashed", "doubtful", "Doubtful, so it needs review."),
     ("Bold, boxed", "reviewed", "Reviewed by a person. qajax never overwrites it, and can learn from it."),
-    ("Bold italic, dashed", "changed", "Reviewed, but the document has changed since. Check it and mark it again."),
+    (
+        "Bold italic, dashed",
+        "changed",
+        "Reviewed, but the document or question has changed since. Check and mark it again.",
+    ),
     ("[unreadable]", "unreadable", "The document could not be read. It is tried again on the next run."),
     ("Empty, dotted", "unread", "Not read, since the document or the field is no longer listed."),
     ("How to review", "heading", ""),
@@ -40,7 +44,7 @@ _LEGEND: list[tuple[str, Look, str]] = [
         "plain",
         "Type or paste the document's own words, a date or a number. Put each value on a line.",
     ),
-    ("Say it is absent", "plain", "Empty the cell. In a column of yes and no, type no."),
+    ("Say it is absent", "plain", "Empty the cell."),
     ("Confirm a row", "plain", 'Type x under "reviewed". That confirms every cell of the row, the empty ones too.'),
     (
         "Confirm one cell",

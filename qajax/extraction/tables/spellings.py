@@ -54,7 +54,7 @@ def shown(entry: Entry) -> Shown:
     if cell.status == "unreadable":
         return safe(f"[unreadable] {cell.cause or ''}".strip())
     if entry.field.type == "presence":
-        return "yes" if cell.status == "found" else "no"
+        return "present" if cell.status == "found" else "absent"
     if len(cell.values) == 1 and (real := real_value(cell.values[0])) is not None:
         return real
     return "\n".join(quotes_of(entry))

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,7 +63,7 @@ def fields_of(entries: Iterable[Entry]) -> list[Field]:
 
 def row_mark(entries: Sequence[Entry], fields: Sequence[Field]) -> str:
     """Returns what is written under "reviewed", which is yes only if that is true of every cell of the row."""
-    return "yes" * (sum(entry.cell.reviewed and not entry.changed_to for entry in entries) == len(fields))
+    return "yes" * (sum(entry.cell.reviewed and not entry.is_outdated for entry in entries) == len(fields))
 
 
 class WideTable(Table):
@@ -211,4 +210,4 @@ def _unread(neighbour: Entry, field: Field) -> Entry:
     """Returns the entry for a cell that was never filled, in case a person has typed in it."""
     cell = Cell(source=neighbour.source, field=field.name, status="unreadable")
     version = neighbour.changed_to or neighbour.version
-    return replace(neighbour, cell=cell, extracted=cell, field=field, version=version, method="", changed_to=None)
+    return Entry(cell=cell, extracted=cell, field=field, path=neighbour.path, version=version, method="")

@@ -246,7 +246,7 @@ def _look(entry: Entry) -> sheets.Look:
     if entry.cell.status == "unreadable":
         return "unreadable"
     if entry.cell.reviewed:
-        return "changed" if entry.changed_to else "reviewed"
+        return "changed" if entry.is_outdated else "reviewed"
     return "doubtful" if entry.cell.needs_review else "plain"
 
 

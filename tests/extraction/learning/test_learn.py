@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -93,6 +94,22 @@ def test_a_clause_is_absent_even_if_no_label_ever_said_so(start, tmp_path):
     assert [cell.status == "found" for cell in cells] == [int(name) % 3 > 0 for name in NEW]
 
 
+def test_a_short_value_is_absent_even_if_every_label_had_one(lesson):
+    texts = {
+        name: text.replace(f", and the sum payable is {invoice(int(name))[1]['Total'][0]} in all", "")
+        for name, text in NEW.items()
+    }
+    texts = {name: re.sub(r" Pay no later.*", "", text) for name, text in texts.items()}
+    texts["letter"] = "Thank you for your letter of 4 June 2024.\n\nThe boiler will cost $4,500.50."
+    cells = qajax.extract(FIELDS[:2], texts, model=lesson.extractor)
+    assert [(cell.source, cell.values) for cell in cells if cell.values and not cell.needs_review] == []
+
+
+def test_a_quote_that_states_no_clear_date_needs_review(lesson):
+    [cell] = lesson.extractor.cells([replace(FIELDS[1], type="amount")], Document(NEW["100"]))
+    assert (cell.confidence > 0.75, cell.values[0].value, cell.needs_review) == (True, None, True)
+
+
 def test_too_few_labels_are_refused_before_a_model_is_loaded(tmp_path):
     with pytest.raises(QajaxError, match=r"labels\.csv: .* 3 documents that have it, and no field is in more than 2"):
         qajax.learn(write_labels(tmp_path, range(2)), FIELDS, model="no/such-model")
@@ -103,7 +120,7 @@ def test_a_renamed_field_is_still_learned_and_a_reworded_one_is_not(lesson, capl
     fields = [replace(total, name="Sum"), replace(total, question="how much?"), replace(FIELDS[1], type="clause")]
     assert [each.calibrated for each in extractor.cells(fields, Document(NEW["100"]))] == [True, False, False]
     assert extractor.method(fields[1]) != extractor.method(total)
-    assert "'Total' was learned with another question" in caplog.text
+    assert "'Total' was not learned with this question" in caplog.text
     [cell] = extractor.cells([replace(FIELDS[2], several=False)], Document(NEW["100"]))
     assert len(cell.values) == 1
 

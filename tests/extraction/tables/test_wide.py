@@ -106,7 +106,7 @@ def test_a_deleted_column_keeps_its_reviews(fill, caplog):
         (".csv", {"reviewed": "ask Jo"}, "row 2, column 'reviewed': 'ask Jo' is no mark"),
         (".csv", {"Seller": "#NAME?"}, "column 'Seller': it holds the spreadsheet error"),
         (".csv", {"Seller: page": "3"}, "its page was changed"),
-        (".csv", {"Warranty": "no", "Warranty: quote": "harps"}, "says no, but has been given a quote"),
+        (".csv", {"Warranty": "no", "Warranty: quote": "harps"}, "says absent, but has been given a quote"),
         (".csv", {"qajax record": "qajax1:eJzVlt9v"}, "row 2: its record"),
         (".csv", {"source": "b.txt"}, "row 3: row 2 is already that of 'b.txt'"),
         (".xlsx", {"source": "Ann's"}, "row 2: its source was changed"),

@@ -15,9 +15,9 @@ def test_the_sheets_show_real_values_quotes_and_doubts(fill):
     out = fill(".xlsx", TEXTS | {"=c": "Seller: =1+1"})
     assert rows_in(out) == [
         ["source", "reviewed", "quotes and pages", "Seller", "Goods", "Signed", "Price", "Warranty"],
-        ["a.txt", None, "show", "Ann Lee", "drums\nflutes", datetime(2020, 3, 4), 1250.5, "yes"],
-        ["b.txt", None, "show", "Cy Diaz?", None, "01/02/2020", None, "no"],
-        ["=c", None, "show", "=1+1", None, None, None, "no"],
+        ["a.txt", None, "show", "Ann Lee", "drums\nflutes", datetime(2020, 3, 4), 1250.5, "present"],
+        ["b.txt", None, "show", "Cy Diaz?", None, "01/02/2020", None, "absent"],
+        ["=c", None, "show", "=1+1", None, None, None, "absent"],
     ]
     with zipfile.ZipFile(out) as archive:
         assert not [name for name in archive.namelist() if b"<f>" in archive.read(name)]
