@@ -102,7 +102,7 @@ def test_a_short_value_is_absent_even_if_every_label_had_one(lesson):
     texts = {name: re.sub(r" Pay no later.*", "", text) for name, text in texts.items()}
     texts["letter"] = "Thank you for your letter of 4 June 2024.\n\nThe boiler will cost $4,500.50."
     cells = qajax.extract(FIELDS[:2], texts, model=lesson.extractor)
-    assert [(cell.source, cell.values) for cell in cells if cell.values and not cell.needs_review] == []
+    assert [(cell.source, cell.values) for cell in cells if cell.values] == []
 
 
 def test_a_quote_that_states_no_clear_date_needs_review(lesson):
