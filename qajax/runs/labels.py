@@ -13,6 +13,7 @@ from qajax.errors import QajaxError, first_few, quoted
 from qajax.extraction.fields import read_fields
 from qajax.extraction.labels import as_questions, names_documents, read_labels
 from qajax.extraction.labels.collector import Collector
+from qajax.extraction.labels.rows import FILE_NAME
 
 log = logging.getLogger(__name__)
 
@@ -87,4 +88,6 @@ def _data_set(source: str) -> QuestionSet | None:
 def _holds_its_texts(data: QuestionSet) -> bool:
     """Says whether most of the answers are spans of their contexts. A column of paths can pass for contexts."""
     answered = len(data.faults) + sum(question.is_answerable for question in data.questions)
+    if not answered:  # Without answers, only the contexts themselves can tell.
+        return 2 * sum(bool(FILE_NAME.fullmatch(question.context)) for question in data.questions) < len(data.questions)
     return 2 * sum(bool(question.answers) for question in data.questions) > answered

@@ -40,7 +40,7 @@ _WIDE = Columns({"document": _PATH, "reviewed": _REVIEWED}, needed=("document",)
 _OF_DATA_SETS = {"context", "answers", "qas", "paragraphs", "data", "passages", "annotation_id"}
 _OF_TOOLS = {"annotations", "label", "labels", "spans", "entities", "responses"}
 _OF_MODELS = ("confidence", "quotesandpages")
-_FILE_NAME = re.compile(r"[^\n]{1,500}\.[A-Za-z][A-Za-z0-9]{1,7}\"?")
+FILE_NAME = re.compile(r"[^\n]{1,500}\.[A-Za-z][A-Za-z0-9]{1,7}\"?")
 _ABSENT = ("absent", "none", "na", "notfound", "notpresent", "noanswer", "cannotanswer")
 _FLAGS = dict.fromkeys(("yes", "true", "present"), True) | dict.fromkeys(("no", "false"), False)
 
@@ -70,7 +70,7 @@ def rows_naming_files(source: DataSource, fields: Sequence[Field] = ()) -> list[
     # In a data set, the column "document" holds the text itself.
     key = next(key for name in _PATH for key in rows[0] if plain_name(key) == name)
     paths = [path for row in rows if (path := _text(row.get(key)))]
-    files = sum(bool(_FILE_NAME.fullmatch(path) or find_document(path, source_name(source))) for path in paths)
+    files = sum(bool(FILE_NAME.fullmatch(path) or find_document(path, source_name(source))) for path in paths)
     return records if 2 * files >= len(paths) or columns & names else None
 
 

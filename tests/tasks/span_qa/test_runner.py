@@ -47,7 +47,7 @@ def test_there_must_be_a_list_of_runners_as_long_as_that_of_the_models(model):
 
 def test_any_runner_can_be_served_and_runs_only_on_the_servers_one_thread(model):
     runner = Pointing(model, "drums")
-    service = Service(qajax.Reader(model, runners=[runner]))
+    service = Service(qajax.Extractor(qajax.Reader(model, runners=[runner])))
     with ThreadPoolExecutor(2) as threads:
         answer = threads.submit(service.ask, AskRequest(question=QUESTION, context=TEXT[:32]), bool)
         warmed = threads.submit(qajax.Reader(model, runners=service.batchers).warm_up)
