@@ -144,7 +144,7 @@ class Extractor:
         is_found, cause = verdict.values > 0, _unread_parts(document)
         least = _SURE if self._least is None else self._least[is_found] if is_learned else math.inf
         # A quote may state no clear date or amount, and what seems absent may stand on a page that was not read.
-        is_incomplete = field.type in ("date", "amount") and listed[0].value is None if is_found else cause
+        lacks_value = is_found and field.type in ("date", "amount") and listed[0].value is None
         return Cell(
             source=document.source,
             field=field.name,
@@ -152,7 +152,7 @@ class Extractor:
             values=tuple(listed[: verdict.values]),
             confidence=round(verdict.confidence, 4),
             calibrated=is_learned,
-            needs_review=bool(verdict.confidence < least or is_incomplete),
+            needs_review=bool(verdict.confidence < least or lacks_value or (cause and not is_found)),
             cause=cause,
             candidates=tuple(listed[verdict.values :]),
         )

@@ -49,6 +49,7 @@ def fit_curves(fields: Sequence[Fitted]) -> list[tuple[Curves, list[Verdict]]]:
 
 
 def _points(fitted: Fitted) -> list[_Points]:
+    weights = [1 if at < fitted.labelled else _MADE_UP_WEIGHT for at in range(len(fitted.examples))]
     return [
         {
             "right": [(first_inputs(found), example.is_right(found[0]), weight)],
@@ -59,8 +60,7 @@ def _points(fitted: Fitted) -> list[_Points]:
         }
         if found
         else {}
-        for at, (example, found) in enumerate(zip(fitted.examples, fitted.found, strict=True))
-        for weight in [1 if at < fitted.labelled else _MADE_UP_WEIGHT]
+        for example, found, weight in zip(fitted.examples, fitted.found, weights, strict=True)
     ]
 
 
