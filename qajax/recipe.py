@@ -38,7 +38,7 @@ from qajax.tasks.distillation.config import DistillConfig
 from qajax.tasks.sentences.settings import check_settings
 from qajax.tasks.span_qa.decoding import DecodingConfig
 from qajax.tasks.span_qa.loss import OBJECTIVES, LossConfig
-from qajax.training.loop import TrainConfig
+from qajax.training.config import TrainConfig
 from qajax.training.optimizer import OPTIMIZERS, OptimizerConfig
 
 MODELS: dict[str, type[ModelConfig]] = {

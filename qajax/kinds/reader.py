@@ -24,7 +24,7 @@ from qajax.tasks.distillation.task import StudentTask
 from qajax.tasks.distillation.teacher import Teacher
 from qajax.tasks.span_qa.jax_runner import compile_runner
 from qajax.tasks.span_qa.task import SpanTask
-from qajax.training.loop import AUTO_EVALUATIONS
+from qajax.training.config import AUTO_EVALUATIONS
 
 log = logging.getLogger(__name__)
 

@@ -6,23 +6,21 @@ import time
 from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
 
-from qajax.config import Config
 from qajax.errors import DivergedError
 from qajax.files.reading import PathLike
 from qajax.files.store import Store, open_store
 from qajax.params import Params
 from qajax.runtime import hosts
-from qajax.runtime.hardware import Precision
 from qajax.runtime.memory import release_if_crowded
 from qajax.runtime.signals import Cancelled, StopRequest, deferring_stops
 from qajax.terminal.progress import ProgressReporter
 from qajax.training.choice import Rival, choose_checkpoint
+from qajax.training.config import TrainConfig
 from qajax.training.devices import calls_ahead, replicate, shard_batch, unreplicate
 from qajax.training.metric_log import MetricLog
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, rate_factors
@@ -33,50 +31,7 @@ from qajax.training.task import Batch, Task, Validation
 
 log = logging.getLogger(__name__)
 
-AUTO_EVALUATIONS = 3
-
 _RECENT_STEPS = 50
-# With `epochs: auto`, a small data set gets extra epochs to approach this many steps, but too few to memorize it.
-_WANTED_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 300, 2, 3
-
-
-class TrainConfig(Config):
-    epochs: PositiveFloat | Literal["auto"] = 2.0
-    """Passes over the training examples. Fractions work. `auto` takes 2 to 3, to come nearest to 300 updates."""
-    max_steps: PositiveInt | None = None
-    """The number of updates, and so the schedule's length. When set, it wins over `epochs`."""
-    batch_size: PositiveInt = 32
-    """Examples per update, over all devices. An example is a window, or two in DocQA's `merge` and `shared-norm`."""
-    micro_batch_size: PositiveInt | None = None
-    """The most examples on a device in one forward pass; larger batches accumulate gradients. Unset, 64 for a recurrent
-    reader; for a transformer, 8 on a CPU and 32 elsewhere, or as many as fill 1,024 tokens if that is more."""
-    precision: Precision = "auto"
-    """The type of the arithmetic. `auto` is bf16 where the hardware has it. Weights are always float32."""
-    remat: bool = False
-    """Recompute each block or recurrent layer in the backward pass, which takes less memory and more time."""
-    eval_every: PositiveInt = 1000
-    """Steps between scorings of the holdout. The last step is always scored."""
-    evaluations: PositiveInt | Literal["auto"] | None = None
-    """The number of evenly spaced scorings of the holdout. When set, it wins over `eval_every`. `auto` is 3, but 1 if
-    the holdout has long documents and `data.negative_windows` is set."""
-    checkpoint_every: PositiveInt = 500
-    """Steps between checkpoints. Every scored step is saved too."""
-    log_every: PositiveInt = 20
-    """Steps between lines of `metrics.jsonl`."""
-    tensorboard: bool = False
-    """Also log to the run's `tensorboard/` folder. It needs the `tensorboard` extra."""
-
-    def total_steps(self, steps_per_epoch: int) -> int:
-        if self.epochs == "auto":
-            fewest, most = _FEWEST_EPOCHS * steps_per_epoch, _MOST_EPOCHS * steps_per_epoch
-            return self.max_steps or min(max(_WANTED_STEPS, fewest), most)
-        return self.max_steps or max(round(self.epochs * steps_per_epoch), 1)
-
-    def validated_steps(self, total: int) -> set[int]:
-        if self.evaluations:
-            parts = min(AUTO_EVALUATIONS if self.evaluations == "auto" else self.evaluations, total)
-            return {total * part // parts for part in range(1, parts + 1)}
-        return {*range(self.eval_every, total, self.eval_every), total}
 
 
 @dataclass

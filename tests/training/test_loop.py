@@ -16,7 +16,8 @@ from qajax.errors import DivergedError
 from qajax.files.store import open_store
 from qajax.runtime.signals import exiting_on_sigterm
 from qajax.terminal.progress_bars import show_progress
-from qajax.training.loop import TrainConfig, fit
+from qajax.training.config import TrainConfig
+from qajax.training.loop import fit
 from qajax.training.optimizer import OptimizerConfig
 from qajax.training.pace import Workload
 from qajax.training.task import LossSum, Validation

@@ -12,8 +12,8 @@ import qajax
 from benchmarks.quality.gpu_arithmetic import as_on
 from qajax.checkpoint import Checkpoints
 from qajax.runs.plan import make_plan
+from qajax.training.config import TrainConfig
 from qajax.training.devices import replicate, shard_batch, unreplicate
-from qajax.training.loop import TrainConfig
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, warn_of_misfit_rate
 from qajax.training.step import TrainState, make_step, update_average
 
