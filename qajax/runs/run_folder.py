@@ -27,6 +27,7 @@ _FREE_ON_RESUME = {
     "train.checkpoint_every",
     "train.log_every",
     "train.tensorboard",
+    "train.trackers",
 }
 _WAY_OUT = "Choose another --out, or pass --overwrite to replace that run."
 # The result and the recipe go first, so that a half-cleared folder is neither finished nor resumable.
