@@ -17,8 +17,11 @@ _QUICKEST_CACHED_SECONDS = 0.1  # JAX's own limit is a second, which is a long w
 
 
 def enable_compilation_cache() -> None:
-    """Turns on JAX's persistent cache, unless the user has chosen a folder for it or there are several hosts."""
-    if jax.config.values["jax_compilation_cache_dir"] is not None or jax.distributed.is_initialized():
+    """Turns on JAX's persistent cache, unless the user has chosen a folder for it or there are several hosts.
+
+    Training and every kind of prediction begin here, so this is also where hosts that were not joined are refused.
+    """
+    if not hosts.is_single_process() or jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = cache_folder() / "compiled"
     try:

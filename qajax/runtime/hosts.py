@@ -16,15 +16,17 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax._src.distributed import global_state
 from jax.experimental import multihost_utils
 
 from qajax.errors import QajaxError, first_few, first_line
-from qajax.runtime.nvidia import gpus_of_task
+from qajax.runtime.nvidia import Pool, share_of_gpus, visible_pool
 
 Result = TypeVar("Result")
 
 _LOOPBACK = re.compile(r"(localhost|127\.[\d.]+|\[::1\]):\d+")
 _SHUTDOWN_SECONDS = 60  # How long a process that has failed alone waits for the others.
+_POOL_MILLISECONDS = 120_000
 
 _leader = 0
 
@@ -49,10 +51,23 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
         if isinstance(error, RuntimeError) and "before any JAX" in str(error):
             hint = " If a --plugin makes a JAX array as it is imported, move that into a function."
         raise QajaxError(f"The processes cannot be joined: {first_line(error).rstrip('.')}.{hint}") from None
-    if not is_explicit and (gpus := gpus_of_task(os.environ)):
+    if gpus := share_of_gpus(_gather_pools(), global_state.process_id):
         jax.config.update("jax_cuda_visible_devices", gpus)
     # The first exchange opens the connections, which time out if the processes arrive far apart.
     require_same({"the number of devices": jax.local_device_count()})
+
+
+def _gather_pools() -> list[Pool | None]:
+    """Returns the GPUs that each process sees.
+
+    Any public exchange would start JAX's devices, and then it is too late to choose them. So this one goes through the
+    coordinator's key-value store, which JAX keeps private.
+    """
+    store: Any = global_state.client
+    store.key_value_set(f"qajax/gpus/{global_state.process_id}", json.dumps(visible_pool()))
+    keys = (f"qajax/gpus/{process}" for process in range(global_state.num_processes))
+    pools = (json.loads(store.blocking_key_value_get(key, _POOL_MILLISECONDS)) for key in keys)
+    return [pool and Pool(*pool) for pool in pools]
 
 
 def elect_leader(claim: Any) -> list[tuple[str, Any]]:
@@ -91,7 +106,19 @@ def is_shared(folder: Path) -> bool:
 
 
 def is_single_process() -> bool:
-    return jax.process_count() == 1
+    """Says whether this process works alone. It is an error if JAX sees other hosts that nobody has joined.
+
+    A TPU pod's hosts find each other unasked. Orbax cannot save on them then, and a prediction would wait for the other
+    hosts and take their rows for its own.
+    """
+    count = jax.process_count()
+    if count > 1 and not jax.distributed.is_initialized():
+        raise QajaxError(
+            f"JAX sees {count} hosts, as on a TPU pod, but they have not been joined. To train, run `qajax train` "
+            "with --distributed on every host, or call jax.distributed.initialize() first in Python. For anything "
+            "else, use a machine with one host, or set JAX_PLATFORMS=cpu."
+        )
+    return count == 1
 
 
 def on_all_hosts(work: Callable[[], Result]) -> Result:

@@ -1,32 +1,48 @@
 import jax
 import pytest
 
+from qajax.errors import QajaxError
 from qajax.runtime import nvidia
+from qajax.runtime.nvidia import Pool
 
-EIGHT = {"CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7"}
-
-
-def slurm(tasks, task):
-    return {"SLURM_NTASKS": str(2 * tasks), "SLURM_STEP_NUM_NODES": "2", "SLURM_LOCALID": str(task)}
+FIRST, SECOND, UNCOUNTED = Pool("first", 8), Pool("second", 8), Pool("uncounted", None)
 
 
 @pytest.mark.parametrize(
-    ("environment", "gpus"),
+    ("pools", "shares"),
     [
-        (slurm(1, 0), "all"),
-        (slurm(2, 1) | EIGHT, "4,5,6,7"),
-        (slurm(8, 5) | EIGHT, "5"),
-        (slurm(8, 5) | {"SLURM_GPUS_PER_TASK": "1", "CUDA_VISIBLE_DEVICES": "0"}, "all"),
-        (slurm(8, 5) | {"SLURM_GPUS_PER_TASK": "1"} | EIGHT, "5"),
-        (slurm(2, 2) | {"SLURM_STEP_TASKS_PER_NODE": "3,1"} | EIGHT, "4,5"),
-        (slurm(8, 5), None),
-        (slurm(1, 0) | {"JAX_LOCAL_DEVICE_IDS": "3"}, None),
-        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "1", "OMPI_COMM_WORLD_LOCAL_RANK": "0"}, "all"),
-        (EIGHT, None),
+        ([FIRST, SECOND], ["0,1,2,3,4,5,6,7"] * 2),
+        ([FIRST, SECOND, FIRST, SECOND], ["0,1,2,3", "0,1,2,3", "4,5,6,7", "4,5,6,7"]),
+        ([FIRST] * 8, list("01234567")),
+        ([FIRST, FIRST, FIRST, SECOND], ["0,1", "2,3", "4,5", "0,1"]),
+        ([Pool("first 0", 1), Pool("first 1", 1)], ["0", "0"]),
+        ([UNCOUNTED, None], ["all", None]),
+        ([UNCOUNTED, UNCOUNTED], [None, None]),
     ],
 )
-def test_tasks_share_their_nodes_gpus(environment, gpus):
-    assert nvidia.gpus_of_task(environment) == gpus
+def test_processes_share_the_gpus_that_they_both_see(pools, shares):
+    assert [nvidia.share_of_gpus(pools, process) for process in range(len(pools))] == shares
+
+
+def test_every_process_is_told_if_one_would_have_no_gpu():
+    with pytest.raises(QajaxError, match="2 processes on one machine would share 1 GPU,"):
+        nvidia.share_of_gpus([FIRST, Pool("small", 1), Pool("small", 1)], 0)
+
+
+def test_a_pool_is_what_the_process_may_use(machine, monkeypatch):
+    machine("580.65.06", 13)
+    whole = nvidia.visible_pool()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    part = nvidia.visible_pool()
+    assert (whole.size, part.size, whole.name != part.name) == (2, 1, True)
+    monkeypatch.setenv("JAX_LOCAL_DEVICE_IDS", "0")
+    assert nvidia.visible_pool() is None
+
+
+@pytest.mark.parametrize("setting", [("580.65.06",), ("580.65.06", 13, "cpu")], ids=["no plugin", "told not to"])
+def test_gpus_that_jax_will_not_use_are_not_shared_out(machine, setting):
+    machine(*setting)
+    assert nvidia.visible_pool() is None
 
 
 @pytest.fixture
@@ -34,10 +50,13 @@ def machine(tmp_path, monkeypatch):
     if jax.default_backend() != "cpu":
         pytest.skip("needs JAX to be on the CPU")
 
-    def set_up(driver, plugin=None, platforms=None):
+    def set_up(driver, plugin=None, platforms=None, capability="9.0", system="Linux"):
         if driver:
-            (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho {driver}\necho {driver}\n")
+            answers = {"driver_version": driver, "compute_cap": capability, "uuid": "GPU-1"}
+            cases = "".join(f"*={field}) echo {said}; echo {said};; " for field, said in answers.items() if said)
+            (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\ncase $1 in {cases} *) exit 2;; esac\n")
             (tmp_path / "nvidia-smi").chmod(0o700)
+        monkeypatch.setattr("platform.system", lambda: system)
         monkeypatch.setenv("PATH", str(tmp_path))
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         monkeypatch.setattr(nvidia, "_CONTROL_DEVICE", tmp_path / "nvidiactl")
@@ -54,8 +73,16 @@ def machine(tmp_path, monkeypatch):
     [
         (("580.65.06",), "plugin is missing. To use the GPU, install qajax with its cuda extra"),
         (("550.54.14",), "pip install '.[cuda12]'"),
-        (("550.54.14", 13), "version 550, and CUDA 13 needs 580. Uninstall jax-cuda13-plugin"),
-        (("470.82.01", 12), "version 470, and JAX needs 525"),
+        (("550.54.14", 13), "version 550, and CUDA 13 needs 580 or later. Uninstall jax-cuda13-plugin"),
+        (("470.82.01", 12, None, None), "version 470, and JAX needs 525"),
+        (("580.65.06", None, None, "7.0"), "pip install '.[cuda12]'"),
+        (("580.65.06", 13, None, "7.0"), "capability is 7.0, and CUDA 13 needs 7.5 or later. Uninstall jax-cuda13"),
+        (("580.65.06", None, None, "12.0"), "pip install '.[cuda]'"),
+        (("550.54.14", 12, None, "5.0"), "capability is 5.0, and JAX needs 5.2"),
+        (
+            ("581.29", None, None, "8.9", "Windows"),
+            "no CUDA build for Windows. To use the GPU, install qajax under WSL",
+        ),
         (("580.65.06", 13), "did not start. JAX says: Unknown backend cuda"),
         (("580.65.06", 13, "cpu"), "JAX_PLATFORMS is cpu"),
     ],
