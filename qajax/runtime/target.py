@@ -1,11 +1,13 @@
 """Defines `Target`, the one value that tells every layer which platform and precision to compute for."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 
+from qajax.errors import QajaxError, quoted
 from qajax.runtime.hardware import Precision, compute_dtype
 
 
@@ -49,8 +51,15 @@ class Target:
 
 
 def target_for(platform: str, dtype: Any, *, is_present: bool) -> Target:
-    """Returns the target that qajax trains and predicts with on `platform`."""
-    return Target(platform, dtype, "cudnn" if platform == "gpu" else None, tries_kernels=is_present, shares_traces=True)
+    """Returns the target that qajax trains and predicts with on `platform`.
+
+    A faulty kernel belongs to a machine and not to a model, so the switch for it is a variable and not a recipe's key.
+    """
+    choice = os.environ.get("QAJAX_ATTENTION") or "auto"
+    if choice not in ("auto", "plain"):
+        raise QajaxError(f"QAJAX_ATTENTION is {quoted(choice)}, but must be auto or plain.")
+    fuses = platform == "gpu" and choice == "auto"
+    return Target(platform, dtype, "cudnn" if fuses else None, tries_kernels=is_present, shares_traces=True)
 
 
 def local_target(precision: Precision = "auto") -> Target:

@@ -24,19 +24,18 @@ Dropout = Callable[[Array], Array]
 
 _GRAIN, _WIDEST_HEAD = 8, 128
 _MOST_QUERIES, _QUERIES_PER_PASS = 1024, 256
-# The trial's rows span several of the kernel's tiles, so that a padded row has a tile with no visible key.
-_TRIAL_LENGTH, _TOLERANCE = 264, 0.05
+_TRIAL_TOKENS, _TOLERANCE = 11, 0.05
 
 
 def attention(
     query: PerHead, key: PerHead, value: PerHead, mask: AttentionMask, target: Target, dropout: Dropout | None = None
 ) -> PerHead:
     """Returns softmax(query . key / sqrt(head_width)) . value over the visible keys, with `dropout` on the weights."""
-    _, _, length, head_width = query.shape
+    length = query.shape[2]
     if mask.reach is not None and mask.reach < length - 1:
         return local_attention(query, key, value, mask, mask.reach, target, dropout)
     # The fused kernel has not been tried with a cache of earlier keys.
-    if key.shape == query.shape and can_fuse(length, head_width, mask.is_causal, target):
+    if key.shape == query.shape and can_fuse(query.shape, mask.is_causal, target):
         return fused_attention(query, key, value, mask, target, dropout)
     if length > _MOST_QUERIES and not (mask.is_causal or dropout):
         return _in_passes(query, key, value, mask, target)
@@ -139,51 +138,67 @@ def fused_attention(
     return attended.swapaxes(1, 2)
 
 
-def can_fuse(length: int, head_width: int, is_causal: bool, target: Target) -> bool:
-    """Says whether the target has a fused kernel that supports these sizes, and that works on its device."""
+def can_fuse(shape: tuple[int, ...], is_causal: bool, target: Target) -> bool:
+    """Says whether the target has a fused kernel that supports queries of this shape, and that works on its device."""
+    _, _, length, head_width = shape
     fits = length % _GRAIN == head_width % _GRAIN == 0 and head_width <= _WIDEST_HEAD
     if not (fits and target.fused_attention and target.activations == jnp.bfloat16):
         return False
-    return not target.tries_kernels or _passes_trial(head_width, is_causal, target)
+    return not target.tries_kernels or _passes_trial(shape, is_causal, target)
 
 
 @cache
-def _passes_trial(head_width: int, is_causal: bool, target: Target) -> bool:
+def _passes_trial(shape: tuple[int, ...], is_causal: bool, target: Target) -> bool:
     """Says whether cuDNN's kernel runs and agrees with plain attention, and logs a warning if not.
 
-    That depends on the GPU, the driver and cuDNN's version, so it is tried once for each head width and kind of mask.
+    That depends on the GPU, the driver and cuDNN's version. cuDNN also chooses its code by the shape, so each shape
+    has a trial of its own, for each kind of mask.
     """
     try:
         # The caller is inside a JAX trace. The trial needs concrete values, so it runs in another thread.
         with ThreadPoolExecutor(1) as thread:
-            error = thread.submit(_trial_error, head_width, is_causal, target).result()
-        fault = None if error < _TOLERANCE else f"it is off by {error:.0%}"
+            error = thread.submit(_trial_error, shape, is_causal, target).result()
+        fault = None if error < _TOLERANCE else "it disagrees with plain attention"
     except Exception as error:  # JAX, XLA and cuDNN each raise their own exception types.
         fault = first_line(error).rstrip(".")
     if fault:
-        log.warning(f"cuDNN's attention cannot be used here ({fault}), so a slower one is.")
+        _warn_once(fault)
     return not fault
 
 
-def _trial_error(head_width: int, is_causal: bool, target: Target) -> float:
+@cache
+def _warn_once(fault: str) -> None:
+    log.warning(
+        f"cuDNN's attention failed a trial ({fault}), so a slower one is used for each shape that fails. "
+        "QAJAX_ATTENTION=plain skips the trials."
+    )
+
+
+def _trial_error(shape: tuple[int, ...], is_causal: bool, target: Target) -> float:
     """Returns the fused kernel's largest relative error against plain attention, in the output or in a gradient.
 
-    The trial batch has a full row, a padded row, and an empty row like those that pad a batch.
+    The trial has a padded row, a full row, and an empty row like those that pad a batch. Plain attention reads one head
+    of each, since all of them might not fit in memory. The kernel reads copies of those that fill the whole shape.
     """
-    *inputs, cotangent = np.random.default_rng(0).standard_normal((4, 3, 2, _TRIAL_LENGTH, head_width), np.float32)
-    cotangent[2] = 0
+    batch, _, length, head_width = shape
+    samples = np.random.default_rng(0).standard_normal((4, 3, 1, length, head_width), np.float32)
+    samples[-1, 2] = 0  # The empty row has no gradient, and its output may be anything finite.
+    # In the padded row, as many of the kernel's tiles as possible have no visible key.
+    lengths, rows = np.array([min(_TRIAL_TOKENS, length // 2), length, 0]), np.arange(batch) % 3
 
-    def results(attend: Callable[..., PerHead], target: Target, *inputs: PerHead) -> Array:
-        positions = jnp.arange(_TRIAL_LENGTH)
-        is_token = positions < jnp.array([_TRIAL_LENGTH, 11, 0])[:, None]
-        mask = causal_mask(positions, _TRIAL_LENGTH) if is_causal else padding_mask(is_token)
-        rounded = (each.astype(target.dtype) for each in inputs)
-        output, backward = jax.vjp(partial(attend, mask=mask, target=target), *rounded)
-        # The empty row's output may be anything finite.
-        return jnp.stack([output * cotangent, *backward(cotangent.astype(output.dtype))]).reshape(4, -1)
+    def results(attend: Callable[..., PerHead], target: Target, samples: Array, lengths: Array) -> list[Array]:
+        *inputs, cotangent = samples.astype(target.dtype)
+        positions = jnp.arange(length)
+        mask = causal_mask(positions, length) if is_causal else padding_mask(positions < lengths[:, None])
+        output, backward = jax.vjp(partial(attend, mask=mask, target=target), *inputs)
+        return [output * cotangent, *backward(cotangent.astype(output.dtype))]
 
-    fused, plain = (
-        np.asarray(jax.jit(partial(results, *each))(*inputs))
-        for each in ((fused_attention, target), (plain_attention, replace(target, dtype=jnp.float32)))
-    )
-    return float(np.max(np.linalg.norm(fused - plain, axis=1) / np.linalg.norm(plain, axis=1)))
+    @jax.jit
+    def errors(samples: Array, lengths: Array) -> Array:
+        fused = results(fused_attention, target, jnp.broadcast_to(samples[:, rows], (4, *shape)), lengths[rows])
+        plain = results(plain_attention, replace(target, dtype=jnp.float32), samples, lengths)
+        expected = (jnp.broadcast_to(each[rows], shape) for each in plain)
+        pairs = zip(fused, expected, strict=True)
+        return jnp.stack([jnp.sqrt(jnp.sum((found - true) ** 2) / jnp.sum(true**2)) for found, true in pairs])
+
+    return float(np.max(np.asarray(errors(samples, lengths))))
