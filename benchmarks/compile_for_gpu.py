@@ -22,14 +22,16 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from benchmarks import programs
 from benchmarks.gpu.compiler import described_h100s
 from benchmarks.gpu.kernels import summary
-from benchmarks.random_models import BASE_DEPTH, full_size_models, random_batch
+from benchmarks.random_models import BASE_DEPTH, DEBERTA_V2_XXLARGE, full_size_models, random_batch
 from qajax import params
 from qajax.runtime.target import target_for
+
+LARGE = {"deberta-v2-xxlarge": DEBERTA_V2_XXLARGE}
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=full_size_models(depth=1))
+    parser.add_argument("model", choices=[*full_size_models(depth=1), *LARGE])
     parser.add_argument("--rows", type=int, default=32, help="per device")
     parser.add_argument("--length", type=int, default=192)
     parser.add_argument("--devices", type=int, default=1)
@@ -45,19 +47,19 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     devices = described_h100s(options.devices)
-    config = full_size_models(options.depth)[options.model]
+    config = (full_size_models(options.depth) | LARGE)[options.model]
     target = target_for("gpu", getattr(jnp, options.precision), is_present=False)
     module = config.build(target, options.remat)
-    state, batch = programs.state_shapes(config, module), random_batch(config, options.rows, options.length)
+    shapes, batch = programs.param_shapes(config, module), random_batch(config, options.rows, options.length)
     if options.predict:
-        blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), state.params)
+        blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
         program, arguments = programs.prediction(config, module, devices), [config.for_prediction(blank, target), batch]
     else:
         micro_batches = programs.stacked(programs.as_examples(config, batch), options.micro_batches)
         step_number = wants_stop = np.int32(0)
         program, arguments = (
             programs.training_step(config, module, devices),
-            [state, micro_batches, step_number, wants_stop],
+            [programs.state_shapes(shapes, len(devices)), micro_batches, step_number, wants_stop],
         )
 
     started = time.monotonic()
@@ -71,7 +73,7 @@ def main() -> None:
         **summary(hlo),
         "scratch_gigabytes": round(memory.temp_size_in_bytes / 1e9, 2),
         "argument_gigabytes": round(memory.argument_size_in_bytes / 1e9, 2),
-        "parameters": params.count(state.params),
+        "parameters": params.count(shapes),
         "compile_seconds": round(seconds, 1),
         "jax": jax.__version__,
     }

@@ -18,7 +18,8 @@ from qajax.tasks.span_qa.loss import summed_loss
 from qajax.tasks.span_qa.task import by_example
 from qajax.training.devices import Devices, gathering_pmap
 from qajax.training.optimizer import OptimizerConfig, make_optimizer
-from qajax.training.step import TrainState, make_step
+from qajax.training.state import StateFormat, TrainState
+from qajax.training.step import make_step
 
 
 def default_optimizer() -> optax.GradientTransformation:
@@ -46,9 +47,13 @@ def initial_params(config: ModelConfig, module: nn.Module) -> Params:
     return module.init(jax.random.key(0), *config.blank_inputs())["params"]
 
 
-def state_shapes(config: ModelConfig, module: nn.Module) -> TrainState:
-    params = jax.eval_shape(partial(initial_params, config, module))
-    return TrainState(params, jax.eval_shape(default_optimizer().init, params))
+def param_shapes(config: ModelConfig, module: nn.Module) -> Params:
+    return jax.eval_shape(partial(initial_params, config, module))
+
+
+def state_shapes(params: Params, devices: int) -> TrainState:
+    """Returns the shapes of the training state on one of `devices`."""
+    return StateFormat(params, default_optimizer(), devices=devices).shapes
 
 
 def stacked(tree: Any, *axes: int) -> Any:

@@ -97,6 +97,18 @@ _DEBERTA_V3_BASE = DebertaConfig(
     convolution_size=0,
     convolution_activation="tanh",
 )
+DEBERTA_V2_XXLARGE = RetroReaderConfig(
+    encoder=_DEBERTA_V3_BASE.model_copy(
+        update={
+            "width": 1536,
+            "heads": 24,
+            "ffn_width": 6144,
+            "blocks": tuple(range(48)),
+            "convolution_size": 3,
+            "convolution_activation": "gelu",
+        }
+    )
+)
 _SIZES = VocabularySizes(glove_width=100, characters=200, learned_words=1000)
 _WORDS, _MAX_QUESTION_LENGTH = 1000, 32
 _GPT_VOCABULARY = 40_478

@@ -16,22 +16,23 @@ from qajax.data.batching.windows import cut_windows
 from qajax.data.qa.questions import QuestionSet
 from qajax.runs.plan import make_plan
 from qajax.tasks.span_qa.task import by_example
-from qajax.training.devices import replicate, shard_batch, unreplicate
-from qajax.training.step import TrainState, make_step
+from qajax.training.devices import shard_batch
+from qajax.training.state import StateFormat
+from qajax.training.step import make_step
 from qajax.training.task import LossSum
 
 # Adds nothing to the parameters, and keeps the gradient as its state.
 RECORDER = optax.GradientTransformation(
-    init=lambda params: jax.tree.map(np.zeros_like, params),
+    init=lambda params: jax.tree.map(lambda leaf: 0 * leaf, params),
     update=lambda gradient, state, params: (jax.tree.map(lambda leaf: 0 * leaf, gradient), gradient),
 )
 
 
 def step_gradient(loss, params, batch, micro_batch_size, number=1):
-    state = replicate(TrainState(params, RECORDER.init(params)))
+    states = StateFormat(params, RECORDER)
     numbers = np.full(jax.device_count(), number)
-    state, _ = make_step(loss, RECORDER, seed=0)(state, shard_batch(batch, micro_batch_size), numbers)
-    return flat(unreplicate(state).optimizer)
+    state, _ = make_step(loss, RECORDER, seed=0)(states.first(params), shard_batch(batch, micro_batch_size), numbers)
+    return flat(states.to_trees(state)["optimizer"])
 
 
 def flat(tree):

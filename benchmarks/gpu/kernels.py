@@ -12,14 +12,15 @@ _INSTRUCTION = re.compile(
 )
 _ARRAY = re.compile(r"([a-z]+)(\d*)\[([\d,]*)\]")
 
-KernelKind = Literal["products", "attention", "all_reduce", "other"]
+KernelKind = Literal["products", "attention", "all-reduce", "reduce-scatter", "all-gather", "other"]
+_EXCHANGES: tuple[KernelKind, ...] = ("all-reduce", "reduce-scatter", "all-gather")
 
 
 class Launch(NamedTuple):
     kind: KernelKind
     bytes_moved: int
     """The size of the operands and results. That is too much for a kernel that reads only a slice."""
-    bytes_written: int
+    bytes_read: int
     in_loop: bool
 
 
@@ -42,7 +43,7 @@ def launches(hlo: str) -> list[Launch]:
                 yield from run(_found(r"to_apply=%([^,\s]+)", each["rest"]), in_loop)
             elif kind := _kind_of(each["opcode"], each["rest"]):
                 read = sum(sizes[operand] for operand in re.findall(r"%([^,\s]+)", each["operands"]))
-                yield Launch(kind, read + sizes[each["name"]], sizes[each["name"]], in_loop)
+                yield Launch(kind, read + sizes[each["name"]], read, in_loop)
 
     return list(run("ENTRY", in_loop=False))
 
@@ -50,8 +51,7 @@ def launches(hlo: str) -> list[Launch]:
 def summary(hlo: str) -> dict[str, Any]:
     """Returns the counts of kernels and bytes. A loop's kernels each touch one step, so their bytes are left out."""
     found = launches(hlo)
-    reductions = [each for each in found if each.kind == "all_reduce"]
-    kernels = [each for each in found if each.kind != "all_reduce"]
+    kernels = [each for each in found if each.kind not in _EXCHANGES]
     moved: Counter[str] = Counter()
     for each in kernels:
         moved[each.kind] += 0 if each.in_loop else each.bytes_moved
@@ -61,8 +61,7 @@ def summary(hlo: str) -> dict[str, Any]:
         "cudnn_attention_kernels": sum(each.kind == "attention" for each in kernels),
         "gigabytes_moved": round(moved.total() / 1e9, 1),
         "gigabytes_moved_by_kind": {kind: round(size / 1e9, 1) for kind, size in moved.items()},
-        "all_reduces": len(reductions),
-        "all_reduced_bytes": sum(each.bytes_written for each in reductions),
+        "bytes_sent": {kind: sum(each.bytes_read for each in found if each.kind == kind) for kind in _EXCHANGES},
     }
 
 
@@ -71,8 +70,8 @@ def _kind_of(opcode: str, attributes: str) -> KernelKind | None:
     if opcode == "custom-call":
         library = _found(r'custom_call_target="([^"]+)', attributes)
         return "products" if "cublas" in library else "attention" if "cudnn$fmha" in library else "other"
-    if opcode in ("all-reduce", "all-reduce-start"):
-        return "all_reduce"
+    if exchange := next((kind for kind in _EXCHANGES if opcode in (kind, f"{kind}-start")), None):
+        return exchange
     return "other" if opcode in ("fusion", "copy") else None
 
 

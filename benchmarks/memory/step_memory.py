@@ -24,7 +24,7 @@ ALBERT_XXLARGE = ALBERT_BASE.model_copy(update={"width": 4096, "heads": 64, "ffn
 def step_gigabytes(config: RetroReaderConfig, target: Target, remat: bool, rows: int, length: int) -> float:
     """Returns the memory per device for the training state, which the step overwrites, and the step's temporaries."""
     module, devices = config.build(target, remat), jax.local_device_count()
-    state = programs.stacked(programs.state_shapes(config, module), devices)
+    state = programs.stacked(programs.state_shapes(programs.param_shapes(config, module), devices), devices)
     batch = shard_batch(by_example(random_batch(config, rows * devices, length)), rows)
     memory = (
         programs.training_step(config, module).lower(state, batch, np.zeros(devices, int)).compile().memory_analysis()

@@ -20,14 +20,14 @@ from qajax.models.transformer import BlockConfig
 from qajax.params import Params
 from qajax.runtime.hardware import on_cpu
 from qajax.runtime.target import Target
-from qajax.training.devices import calls_ahead, replicate, shard_batch
-from qajax.training.step import TrainState
+from qajax.training.devices import calls_ahead, shard_batch
+from qajax.training.state import StateFormat
 
 
 def qajax_trainer(config: ModelConfig, target: Target, params: Params) -> Callable[[list[Any]], None]:
     """Returns a function that makes one update per batch, as the training loop does, and waits for the last."""
     step = programs.training_step(config, config.build(target, remat=False))
-    state = replicate(TrainState(params, jax.jit(programs.default_optimizer().init)(params)))
+    state = StateFormat(params, programs.default_optimizer()).first(params)
 
     def train(batches: list[Any]) -> None:
         nonlocal state

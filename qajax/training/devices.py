@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from qajax.runtime.hardware import on_cpu
@@ -46,20 +47,30 @@ def pmap_over_rows(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
 
 
 def replicate(tree: Any) -> Any:
-    """Returns `tree` with a copy on each local device, along a new leading axis.
-
-    The copies are sharded as `pmap`'s results are. Otherwise the training step would be compiled again on its second
-    call.
-    """
-    devices = jax.local_devices()
-    sharding = NamedSharding(Mesh(devices, (AXIS,)), PartitionSpec(AXIS))
+    """Returns `tree` with a copy on each local device, along a new leading axis."""
 
     def place(leaf: Any) -> jax.Array:
         # A CPU device may adopt an array's memory, and would then see whatever the caller later writes there.
         own = np.array(leaf) if on_cpu() else leaf
-        return jax.device_put(np.broadcast_to(own, (len(devices), *leaf.shape)), sharding)
+        return _on_local_devices(np.broadcast_to(own, (jax.local_device_count(), *leaf.shape)))
 
     return jax.tree.map(place, tree)
+
+
+def distribute(by_device: np.ndarray) -> jax.Array:
+    """Gives each local device its entry of an array that covers the devices of all hosts. They may keep its memory."""
+    return _on_local_devices(_own_share(by_device))
+
+
+def collect(shares: jax.Array) -> np.ndarray:
+    """Returns a copy of every device's share in host memory, as `distribute` takes them. All hosts must call this."""
+    own = np.array(shares)
+    return own if jax.process_count() == 1 else multihost_utils.process_allgather(own, tiled=True)
+
+
+def _on_local_devices(by_device: np.ndarray) -> jax.Array:
+    """Shards an array as `pmap`'s results are. Otherwise the step would be compiled again on its second call."""
+    return jax.device_put(by_device, NamedSharding(Mesh(jax.local_devices(), (AXIS,)), PartitionSpec(AXIS)))
 
 
 def unreplicate(tree: Any) -> Any:

@@ -5,6 +5,7 @@ import math
 import time
 from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -21,12 +22,13 @@ from qajax.runtime.signals import Cancelled, StopRequest, deferring_stops
 from qajax.terminal.progress import ProgressReporter
 from qajax.training.choice import Rival, choose_checkpoint
 from qajax.training.config import TrainConfig
-from qajax.training.devices import calls_ahead, replicate, shard_batch, unreplicate
+from qajax.training.devices import calls_ahead, shard_batch, unreplicate
 from qajax.training.metric_log import MetricLog
-from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, rate_factors
+from qajax.training.optimizer import OptimizerConfig, make_schedule, make_sharded_optimizer, rate_factors
 from qajax.training.pace import Workload, forecast, rehearse
 from qajax.training.saving import SharedCheckpoints, restore
-from qajax.training.step import PackedMetrics, StepMetrics, TrainState, make_step
+from qajax.training.state import StateFormat
+from qajax.training.step import PackedMetrics, StepMetrics, make_step
 from qajax.training.task import Batch, Task, Validation
 
 log = logging.getLogger(__name__)
@@ -106,33 +108,27 @@ class _Loop:
         self.validated = config.validated_steps(total) | ({0} if task.validate_start else set())
         # The rates to log are computed up front. Between steps, computing one would queue behind them on the device.
         self.rates = np.broadcast_to(make_schedule(optimizer_config, total)(np.arange(total)), total)
-        optimizer = make_optimizer(optimizer_config, total)
-        factors = rate_factors(optimizer_config, params)
-        self.step = make_step(task.loss, optimizer, seed, optimizer_config.average_decay, factors)
+        optimizer, decay = make_sharded_optimizer(optimizer_config, total), optimizer_config.average_decay
+        self.format = StateFormat(params, optimizer, rate_factors(optimizer_config, params), bool(decay))
+        self.step = make_step(task.loss, optimizer, seed, decay)
 
-        params = hosts.broadcast_from_leader(params)
-        average = params if optimizer_config.average_decay else None
-        init, latest = jax.jit(optimizer.init), checkpoints.latest_step()
-
-        def first_state() -> TrainState:
-            return TrainState(params, init(params), average)
-
+        params, latest = jax.tree.map(hosts.broadcast_from_leader, params), checkpoints.latest_step()
         pace = None
         if workload and latest != total:
-            pace = rehearse(workload, self.step, first_state, params, config.micro_batch_size)
-        state, self.record = first_state(), TrainRecord()
-        if latest is not None:
-            trees, saved = restore(folder, latest, state.to_trees())
-            state, self.record = TrainState.from_trees(trees), TrainRecord(**saved)
-            log.info(f"Resuming from step {latest} of {total}.")
-        else:
+            pace = rehearse(workload, self.step, partial(self.format.first, params), params, config.micro_batch_size)
+        if latest is None:
+            self.record = TrainRecord()
             self.check_symptoms(params)
+            self.state = self.format.first(params)
+        else:
+            trees, saved = restore(folder, latest, self.format.blank_trees())
+            self.state, self.record = self.format.from_trees(trees), TrainRecord(**saved)
+            log.info(f"Resuming from step {latest} of {total}.")
         if pace:
             self.record.seconds += pace.compiling
             self.record.compile_seconds += pace.compiling
             validations = sum(step > self.logged_until()["holdout"] for step in self.validated)
             log.info(forecast(pace, total - self.record.step, validations))
-        self.state = replicate(state)
         self.compiled_shapes: set[Any] = set()
         self.is_stopping = False
         self.clock = time.monotonic()
@@ -220,7 +216,7 @@ class _Loop:
 
         A stop request does not wait for a validation, which can take minutes. The resumed run does it first instead.
         """
-        record, trees = self.record, unreplicate(self.state).to_trees()
+        record, trees = self.record, self.format.to_trees(self.state)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)):
             raise self.diverged("update")
         validation = None

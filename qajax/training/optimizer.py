@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, Self
 
 import jax
+import jax.numpy as jnp
 import optax
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -12,6 +14,8 @@ from qajax.config import Config, Names, Options
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.params import Params, by_path, from_paths, layers_from_top, select
 from qajax.plugins.registry import Registry, takes
+from qajax.training.sharding import global_norm, unsharded
+from qajax.training.state import split_frozen
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +56,7 @@ class OptimizerConfig(Config):
     """Keep a moving average of the weights, and use it for the holdout, `eval` and exports. The decay at step t is the
     lower of this and (t - 1) / (t + 8), so a short run averages about its last tenth."""
     freeze: Names = ()
-    """Glob patterns for the paths of the parameters that never change. They do not count towards clipping."""
+    """Glob patterns for the paths of the parameters that never change. They get no gradient and no optimizer state."""
     rate_scale: dict[str, PositiveFloat] | None = None
     """A factor on the rate for each pattern, as in `'optimizer.rate_scale.heads/*=10'`. Several matches multiply."""
     layer_decay: float = Field(default=1.0, gt=0, le=1)
@@ -126,7 +130,7 @@ def make_schedule(config: OptimizerConfig, total_steps: int) -> optax.Schedule:
 
 
 def make_optimizer(config: OptimizerConfig, total_steps: int) -> optax.GradientTransformation:
-    clipping = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
+    clipping = optax.stateless(partial(_clipped, config.clip_norm)) if config.clip_norm else optax.identity()
     schedule = make_schedule(config, total_steps)
     if config.type not in _BUILT_IN:
         return optax.chain(clipping, _own_optimizer(config, schedule))
@@ -140,6 +144,18 @@ def make_optimizer(config: OptimizerConfig, total_steps: int) -> optax.GradientT
         optax.add_decayed_weights(config.weight_decay, mask=_is_matrix),
         optax.scale_by_learning_rate(schedule),
     )
+
+
+def make_sharded_optimizer(config: OptimizerConfig, total_steps: int) -> optax.GradientTransformation:
+    """Returns the optimizer for the training step's `Shards`. A user's own may look at whole matrices, as Muon does."""
+    optimizer = make_optimizer(config, total_steps)
+    return optimizer if config.type in _BUILT_IN else unsharded(optimizer)
+
+
+def _clipped(most: float, gradient: Any, _params: Any) -> Any:
+    """Does what Optax's `clip_by_global_norm` does, also for a gradient that the devices share."""
+    scale = most / jnp.maximum(global_norm(gradient), most)
+    return jax.tree.map(lambda leaf: leaf * scale.astype(leaf.dtype), gradient)
 
 
 def _own_optimizer(config: OptimizerConfig, schedule: optax.Schedule) -> optax.GradientTransformation:
@@ -187,6 +203,7 @@ def check_optimizer(config: OptimizerConfig, params: Params) -> None:
     if config.type in _BUILT_IN:
         return
     optimizer = optax.with_extra_args_support(make_optimizer(config, total_steps=1))
+    params, _ = split_frozen(params, rate_factors(config, params))
     try:
         jax.eval_shape(lambda params: optimizer.update(params, optimizer.init(params), params, value=1.0), params)
     except (TypeError, ValueError) as error:

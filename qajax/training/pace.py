@@ -10,8 +10,9 @@ import numpy as np
 
 from qajax.params import Params
 from qajax.runtime import hosts
-from qajax.training.devices import replicate, shard_batch
-from qajax.training.step import Step, TrainState
+from qajax.training.devices import shard_batch
+from qajax.training.state import TrainState
+from qajax.training.step import Step
 from qajax.training.task import Batch
 
 _LEAST_SECONDS, _MOST_REPEATS = 1.0, 10
@@ -47,7 +48,7 @@ def rehearse(
 ) -> Pace:
     """Times a few steps on a `state` that is made for them and thrown away, so that they change nothing in the run."""
     scoring = workload.time_scoring(params)
-    spare, batch = replicate(state()), shard_batch(workload.batch, micro_batch_size)
+    spare, batch = state(), shard_batch(workload.batch, micro_batch_size)
     number = np.ones(jax.local_device_count(), np.int32)
 
     def train(steps: int) -> None:

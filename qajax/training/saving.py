@@ -1,15 +1,15 @@
 """Gives every host the same view of a run's checkpoints. Only the leader reads and writes them."""
 
-from collections.abc import Mapping
 from typing import Any
+
+import jax
 
 from qajax.checkpoint import Checkpoints, CheckpointWriter
 from qajax.files.store import Store
 from qajax.runtime import hosts
+from qajax.training.state import Trees
 
 CHECKPOINTS = "checkpoints"
-
-Trees = Mapping[str, Any]
 
 
 class SharedCheckpoints:
@@ -38,7 +38,8 @@ def restore(run_folder: Store, step: int, like: Trees) -> tuple[Trees, dict[str,
     """Returns a checkpoint's trees and record on every host. `like` gives the trees' names and shapes."""
     checkpoints = Checkpoints(run_folder / CHECKPOINTS)
     trees, record = hosts.on_all_hosts(lambda: checkpoints.restore(step, like) if hosts.is_leader() else (like, None))
-    return hosts.broadcast_from_leader(trees), hosts.by_leader(lambda: record)
+    # The arrays travel through the devices, which have no room for all of them at once.
+    return jax.tree.map(hosts.broadcast_from_leader, trees), hosts.by_leader(lambda: record)
 
 
 def best_step(run_folder: Store) -> int:

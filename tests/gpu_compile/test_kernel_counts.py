@@ -26,6 +26,5 @@ def test_kernels_bytes_loops_and_reductions_are_counted():
         "cudnn_attention_kernels": 1,
         "gigabytes_moved": 0.6,
         "gigabytes_moved_by_kind": {"products": 0.4, "attention": 0.2, "other": 0},
-        "all_reduces": 1,
-        "all_reduced_bytes": 200_000_000,
+        "bytes_sent": {"all-reduce": 200_000_000, "reduce-scatter": 0, "all-gather": 0},
     }

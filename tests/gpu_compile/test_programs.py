@@ -24,6 +24,15 @@ def compiled(model, **options):
     return json.loads(subprocess.check_output([sys.executable, SCRIPT, model, *flags]))
 
 
+def check_exchanges(figures, devices):
+    """A device sends its gradient and its share of the weights once, and keeps only its share of the state."""
+    size, sent = 4 * figures["parameters"], figures["bytes_sent"]
+    assert sent["reduce-scatter"] == (pytest.approx(size, rel=0.01) if devices > 1 else 0)
+    assert sent["all-gather"] == sent["reduce-scatter"] / devices
+    assert sent["all-reduce"] < 100
+    assert figures["argument_gigabytes"] < 3 * size / devices / 1e9 + 0.02
+
+
 @pytest.fixture(autouse=True)
 def _optimized(monkeypatch):
     monkeypatch.delenv("XLA_FLAGS")
@@ -37,7 +46,7 @@ def test_training(model, devices):
     assert figures["cudnn_attention_kernels"] == 2 * FUSED_BLOCKS.get(model, DEPTH)
     # Five scans over 672 steps in all need a product and the gates at each step of both passes.
     assert figures["kernels_in_loops"] in (range(4 * 672, 5001) if is_recurrent else [0])
-    assert figures["all_reduced_bytes"] == (pytest.approx(4 * figures["parameters"], rel=1e-4) if devices > 1 else 0)
+    check_exchanges(figures, devices)
 
 
 @pytest.mark.parametrize("devices", [1, 8])
@@ -45,13 +54,13 @@ def test_training(model, devices):
 def test_prediction(model, devices):
     figures = compiled(model, devices=devices, depth=DEPTH, predict=True)
     assert figures["cudnn_attention_kernels"] == FUSED_BLOCKS.get(model, DEPTH)
-    assert figures["all_reduces"] == 0
+    assert figures["bytes_sent"]["all-reduce"] == 0
 
 
 def test_micro_batches_and_remat_still_reduce_the_gradient_once():
     figures = compiled("albert", devices=8, depth=DEPTH, micro_batches=3, remat=True)
     assert figures["cudnn_attention_kernels"] == 3 * 3 * DEPTH
-    assert figures["all_reduced_bytes"] == pytest.approx(4 * figures["parameters"], rel=1e-4)
+    check_exchanges(figures, devices=8)
 
 
 def test_alberts_step_stays_lean():

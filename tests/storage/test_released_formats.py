@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 import qajax
 from qajax.data.batching import sampling
@@ -209,3 +210,15 @@ def test_a_run_that_holds_a_key_which_its_model_does_not_use_opens_and_resumes(n
         qajax.load_config(folder / "config.yaml")
     assert qajax.load(folder).config == qajax.load(f"unfinished/{name}").config
     assert prepare(qajax.load_config(f"{name}.yaml"), folder, None, overwrite=False).summary["steps"] == 40
+
+
+def test_a_run_with_frozen_parameters_resumes_though_the_release_kept_optimizer_state_for_them(tmp_path):
+    # The releases stored the same arrays whatever was frozen, so only the recipe need say so.
+    folder = shutil.copytree("unfinished/albert", tmp_path / "run")
+    stored = yaml.safe_load((folder / "config.yaml").read_text())
+    stored["optimizer"]["freeze"] = ["encoder/embeddings/*"]
+    (folder / "config.yaml").write_text(yaml.safe_dump(stored))
+    qajax.train(qajax.load_config("albert.yaml", {"optimizer.freeze": "encoder/embeddings/*"}), folder)
+    before, after = (by_path(qajax.load(each, "latest").params) for each in ("unfinished/albert", folder))
+    unchanged = {path for path in before if np.array_equal(before[path], after[path])}
+    assert unchanged == {path for path in before if path.startswith("encoder/embeddings/")}

@@ -15,7 +15,8 @@ from qajax.runs.plan import make_plan
 from qajax.training.config import TrainConfig
 from qajax.training.devices import replicate, shard_batch, unreplicate
 from qajax.training.optimizer import OptimizerConfig, make_optimizer, make_schedule, warn_of_misfit_rate
-from qajax.training.step import TrainState, make_step, update_average
+from qajax.training.state import StateFormat
+from qajax.training.step import make_step, update_average
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +94,7 @@ def test_the_step_lowers_for_accelerators(recipe, word_recipes, gpt_recipe, kind
     with as_on("tpu"):
         plan = make_plan(qajax.load_config(recipe, overrides))
     optimizer = make_optimizer(recipe.optimizer, total_steps=10)
-    state = TrainState(plan.model.params, jax.eval_shape(optimizer.init, plan.model.params))
+    state = StateFormat(plan.model.params, optimizer).shapes
     state = jax.tree.map(lambda leaf: np.zeros((jax.device_count(), *leaf.shape), leaf.dtype), state)
     step = jax.jit(make_step(plan.task.loss, optimizer, seed=0))
     exported = jax.export.export(step, platforms=["cuda", "tpu"])(
