@@ -1,8 +1,15 @@
 """Defines the `train` section of a recipe."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    PositiveFloat,
+    PositiveInt,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
 
 from qajax.config import Config
 from qajax.runtime.hardware import Precision
@@ -11,6 +18,10 @@ AUTO_EVALUATIONS = 3
 
 # With `epochs: auto`, a small data set gets extra epochs to approach this many steps, but too few to memorize it.
 _WANTED_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 300, 2, 3
+
+_Trackers = Annotated[
+    tuple[Literal["wandb", "mlflow"], ...], BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])
+]
 
 
 class TrainConfig(Config):
@@ -38,6 +49,14 @@ class TrainConfig(Config):
     """Steps between lines of `metrics.jsonl`."""
     tensorboard: bool = False
     """Also log to the run's `tensorboard/` folder. It needs the `tensorboard` extra."""
+    trackers: _Trackers = ()
+    """Also send the metrics and settings to `wandb`, `mlflow` or both. Each needs the extra of its name. This key is
+    never saved with a run or a model."""
+
+    @model_serializer(mode="wrap")
+    def _saved_without_trackers(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> dict[str, Any]:
+        # Whoever trains with a saved model's recipe has not asked for anything to be sent.
+        return {key: value for key, value in dump(self).items() if key != "trackers" or not info.mode_is_json()}
 
     def total_steps(self, steps_per_epoch: int) -> int:
         if self.epochs == "auto":

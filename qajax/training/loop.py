@@ -81,7 +81,10 @@ def fit(
     folder = open_store(folder)
     with closing(SharedCheckpoints(folder)) as checkpoints:
         loop = _Loop(task, params, config, optimizer, seed, folder, checkpoints, workload)
-        with closing(MetricLog(folder, loop.logged_until(), config.tensorboard)) as metrics, deferring_stops() as stop:
+        with (
+            deferring_stops() as stop,
+            MetricLog(folder, loop.logged_until(), config, lambda: bool(loop.is_stopping or stop.signal)) as metrics,
+        ):
             loop.run(metrics, stop)
             saved = checkpoints.latest_step()
         if loop.is_stopping or (stop.signal and hosts.is_single_process()):
