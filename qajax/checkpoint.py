@@ -21,7 +21,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from qajax.errors import QajaxError, first_line
+from qajax.errors import QajaxError, StoreError, first_line
 from qajax.files.checksums import checksums_of, verify
 from qajax.files.reading import PathLike, read_json
 from qajax.files.store import PARTIAL, Store, open_store
@@ -76,15 +76,22 @@ class Checkpoints:
         folder = self._verified(step, *like, _RECORD.parent.name)
         return {name: restore_tree(folder / name, tree) for name, tree in like.items()}, read_json(folder / _RECORD)
 
-    def damage(self, step: int) -> str | None:
-        """Reads the whole checkpoint of `step`, and returns a message that describes any damage, or None."""
+    def damage(self, step: int, *trees: str) -> str | None:
+        """Reads the checkpoint of `step`, and returns a message that describes any damage, or None.
+
+        If `trees` are named, the others are left out.
+        """
         try:
-            folder = self._verified(step)
+            folder = self._verified(
+                step, *([*trees, _RECORD.parent.name, _SCORE.parent.name, _METADATA.name] if trees else [])
+            )
             if not (folder / _CHECKSUMS).exists():  # Then only reading everything can show that it is whole.
                 for file in (_RECORD, _SCORE, _METADATA):
                     read_json(folder / file)
                 for name in {path.name for path in folder.glob("*/")} - {_RECORD.parent.name, _SCORE.parent.name}:
                     restore_tree(folder / name)
+        except StoreError:
+            raise
         except QajaxError as error:
             return str(error)
         return None
@@ -97,6 +104,8 @@ class Checkpoints:
         try:
             stored = read_json(self._verified(step, _SCORE.parent.name) / _SCORE)
             return -math.inf if stored["score"] is None else float(stored["score"]), stored.get("choice")
+        except StoreError:
+            raise
         except (QajaxError, KeyError, TypeError, ValueError):
             return math.inf, None
 
@@ -265,8 +274,8 @@ def _failing(folder: Path | Store, verb: str) -> Iterator[None]:
     """Turns an error in the block into a `QajaxError` that says the checkpoint cannot be read or written (`verb`)."""
     try:
         yield
-    except MemoryError:
-        raise  # Running out of memory does not mean that the checkpoint is damaged.
+    except (MemoryError, StoreError):
+        raise  # Running out of memory, or losing the bucket, does not mean that the checkpoint is damaged.
     except Exception as error:  # TensorStore's failures arrive as bare Exceptions.
         if verb == "written":  # Its other writes go on for a moment, and would make a folder again that is deleted now.
             time.sleep(0.5)

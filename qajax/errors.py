@@ -6,11 +6,16 @@ from collections.abc import Iterable, Sequence
 
 _LONGEST_VALUE, _LONGEST_LINE = 100, 1000
 
+SHOWN_AS: dict[str, str] = {}
+"""The start of a URL for each folder of local copies, so that a message names the file that the user knows."""
+
 
 class QajaxError(Exception):
     """An error that the user can fix. The message names the file, the place and the cause."""
 
     def __init__(self, message: str) -> None:
+        for folder, url in SHOWN_AS.items():
+            message = message.replace(folder, url)
         # Long lines are shortened, because messages include paths and names as given, and a user may pass a whole
         # document in place of one.
         super().__init__("\n".join(shortened(line, _LONGEST_LINE) for line in message.split("\n")))
@@ -18,6 +23,14 @@ class QajaxError(Exception):
 
 class DivergedError(QajaxError):
     """Raised when training reaches a non-finite value."""
+
+
+class StoreError(QajaxError):
+    """Raised when a bucket cannot be used. It says nothing of the files there, so none may be taken for damaged."""
+
+
+class TakenOverError(StoreError):
+    """Raised in a process whose run another process has resumed."""
 
 
 def shortened(text: str, limit: int = _LONGEST_VALUE) -> str:

@@ -1,6 +1,5 @@
 """Defines, finds and loads recipes, which hold all the settings of a run."""
 
-import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -24,7 +23,7 @@ from qajax.data.sentences.sources import SentencesConfig
 from qajax.data.splits import DataConfig
 from qajax.data.tokenizers.bpe import BytePairConfig
 from qajax.errors import QajaxError, did_you_mean, quoted
-from qajax.files.reading import PathLike, local_path
+from qajax.files.reading import PathLike, is_file, located
 from qajax.models.bidaf import BiDAFConfig
 from qajax.models.docqa import DocQAConfig
 from qajax.models.gpt import GPTConfig
@@ -238,15 +237,15 @@ def check_registered(config: Recipe, source: str, keys: Collection[str] | None =
             registry.check_known(name, f"{source}: ")
 
 
-def find_file(name: PathLike, kind: Literal["recipe", "study"]) -> Path:
+def find_file(name: PathLike, kind: Literal["recipe", "study"]) -> Path | str:
     """Returns the YAML file of a recipe or study. A local file takes precedence over a shipped name."""
-    path, shipped = local_path(name), shipped_recipes() if kind == "recipe" else shipped_studies()
-    if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on an overlong name)
+    path, shipped = located(name), shipped_recipes() if kind == "recipe" else shipped_studies()
+    if is_file(path):
         return path
     if str(name) in shipped:
         return shipped[str(name)]
     if str(name) in shipped_recipes() | shipped_studies():
         other, command = ("study", "sweep") if kind == "recipe" else ("recipe", "train")
         raise QajaxError(f"{name}: is a {other}, not a {kind}. Run it with `qajax {command}`.")
-    hint = did_you_mean(path.stem, shipped) or f" The shipped ones are {', '.join(shipped)}."
+    hint = did_you_mean(Path(path).stem, shipped) or f" The shipped ones are {', '.join(shipped)}."
     raise QajaxError(f"{name}: no such file, and no shipped {kind} of that name.{hint}")

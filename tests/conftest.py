@@ -2,11 +2,14 @@ import os
 import re
 import signal
 import sys
+import uuid
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import emulators
 import huggingface_hub.constants
 import hypothesis
 import jax
@@ -220,6 +223,25 @@ def gpt_recipe(tmp_path_factory):
 @pytest.fixture(scope="session")
 def gpt_run(gpt_recipe, tmp_path_factory):
     return qajax.train(gpt_recipe, tmp_path_factory.mktemp("runs") / "gpt")
+
+
+@pytest.fixture(scope="session")
+def emulator_port():
+    """The port of either service's emulator, which the first test that asks for it starts."""
+    with ExitStack() as running:
+        yield cache(lambda scheme: running.enter_context(emulators.emulator(scheme)))
+
+
+@pytest.fixture(params=["gs", "s3"])
+def scheme(request):
+    return request.param
+
+
+@pytest.fixture
+def bucket(scheme, emulator_port, monkeypatch):
+    """The URL of an empty folder in an emulated bucket."""
+    emulators.point_at(scheme, emulator_port(scheme), monkeypatch)
+    return f"{scheme}://{emulators.BUCKET}/{uuid.uuid4().hex[:8]}"
 
 
 class Outcome(NamedTuple):

@@ -11,6 +11,7 @@ import jax
 import pytest
 
 import qajax
+from qajax.files.store import open_store
 
 _MAIN = "from qajax.cli import main; main()"
 
@@ -32,10 +33,9 @@ def two_hosts(*arguments, folder, second=(), devices=1, ranks=(0, 1), environmen
     """Yields two processes that train together. Only the first is given `folder`, and only the other `second`."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         command = ["train", *arguments, "--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2]
-    # The second has a folder of its own, as a host with no shared disk would.
-    hosts = zip(
-        [("--out", folder), ("--out", folder.with_name("untouched"), *second)], ranks, environments, strict=True
-    )
+    # The second has a folder of its own, as a host with no shared disk would. A bucket is the same for both.
+    other = folder if isinstance(folder, str) else folder.with_name("untouched")
+    hosts = zip([("--out", folder), ("--out", other, *second)], ranks, environments, strict=True)
     with ExitStack() as stack:
         yield [
             stack.enter_context(started(*command, *own, "--process-id", rank, devices=devices, environment=environment))
@@ -62,11 +62,15 @@ def assert_identical(folder, other):
     assert _logged(folder) == _logged(other)
     for checkpoint in ("best", "latest"):
         assert _bits(folder, checkpoint) == _bits(other, checkpoint)
-    assert (folder / "predictions.jsonl").read_text() == (other / "predictions.jsonl").read_text()
+    assert _text(folder, "predictions.jsonl") == _text(other, "predictions.jsonl")
+
+
+def _text(folder, name):
+    return (open_store(folder) / name).read().read_text()
 
 
 def _logged(folder):
-    rows = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
+    rows = map(json.loads, _text(folder, "metrics.jsonl").splitlines())
     return [(row["step"], row["split"], row.get("loss", row.get("score"))) for row in rows]
 
 

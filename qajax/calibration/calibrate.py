@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +21,7 @@ from qajax.data.qa.splits import documents_of, is_squads_training_set
 from qajax.documents.document import Document
 from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError
-from qajax.files.reading import PathLike, local_path
+from qajax.files.reading import PathLike
 from qajax.inference.answers import RankedSpans
 from qajax.inference.decision import DEFAULT_PASSAGES, Decision
 from qajax.inference.predictors import make_predictor, training_paragraphs
@@ -177,7 +178,7 @@ def _fit(
         precision=settings.precision,
         min_f1=settings.min_f1,
         passages=settings.passages if settings.level == "document" else None,
-        source=local_path(data.source).name if not data.source.startswith("hf:") else data.source,
+        source=PurePath(data.source).name if not data.source.startswith("hf:") else data.source,
         questions=len(readings),
         unanswerable=sum(not answers for answers in golds),
         by=settings.by,

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from qajax.errors import QajaxError
-from qajax.files.reading import local_path
+from qajax.files.reading import real_name
 from qajax.files.writing import check_writable
 
 ModelArgument = Annotated[
@@ -51,7 +51,7 @@ Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...",
 
 def check_outputs(paths: Sequence[Path], sources: Sequence[str], overwrite: bool) -> None:
     """Checks that each output path is writable, differs from the inputs and other outputs, and may be replaced."""
-    taken = {(Path(data) if data.startswith("hf:") else local_path(data)).resolve() for data in sources}
+    taken = {Path(real_name(data)) for data in sources if not data.startswith("hf:")}
     for path in paths:
         if path.resolve() in taken:
             raise QajaxError(f"{path}: is named twice. The data and each output need a file of their own.")

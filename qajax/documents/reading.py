@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 _DEEPEST_ATTACHMENT = 5
 
 
-def read_document(path: Path) -> Document:
-    """Returns the text that a person sees in the file at `path`."""
+def read_document(path: Path | str) -> Document:
+    """Returns the text that a person sees in the file at `path`. A string is a URL in a bucket."""
     refuse_binary(head_of(path), str(path))  # A film in a folder of documents is not loaded just to be skipped.
     return _extract(read_bytes(path), str(path))
 

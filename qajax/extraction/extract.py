@@ -9,7 +9,7 @@ from dataclasses import replace
 from qajax.documents.document import Document, Skipped
 from qajax.documents.passages import as_printed
 from qajax.documents.reading import warn_of
-from qajax.errors import QajaxError, first_few, quoted
+from qajax.errors import QajaxError, StoreError, first_few, quoted
 from qajax.extraction.cells import Cell
 from qajax.extraction.extractor import Extractor
 from qajax.extraction.fields import Field, Fields, read_fields
@@ -106,6 +106,8 @@ class _Run:
     def _row(self, listed: Listed) -> list[Entry]:
         try:
             document = listed.read()
+        except StoreError:
+            raise  # The document is not at fault, and the same command goes on from here.
         except QajaxError as error:
             warn_of([skipped := Skipped.of_error(listed.source, error)], [])
             return list(self._unread(listed, self._rows.of(listed, None)[0], None, skipped.cause).values())

@@ -47,6 +47,7 @@ class _Description(Config):
 def check_destination(out: PathLike, overwrite: bool) -> Store:
     if has_manifest(folder := open_store(out), LEARNED_MANIFEST, "folder of learned fields") and not overwrite:
         raise QajaxError(f"{folder}: already holds learned fields. Pass --overwrite to replace them.")
+    folder.check_permission()
     return folder
 
 

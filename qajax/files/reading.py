@@ -1,4 +1,4 @@
-"""Reads users' files, with errors that name the file and the place."""
+"""Reads users' files, on a disk or in a bucket, with errors that name the file and the place."""
 
 import gzip
 import io
@@ -9,11 +9,14 @@ import re
 import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from qajax.errors import QajaxError, quoted, shortened
+from qajax.files.buckets import client
+from qajax.files.buckets.client import url_of
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +28,7 @@ HEAD_BYTES = 4096
 """How much of a file's start is looked at to tell its type."""
 
 _CHUNK_BYTES = 2**20
+_GZIP = 16 + zlib.MAX_WBITS
 _LIMIT_VARIABLE = "QAJAX_MAX_FILE_MB"
 _CONTROL = re.compile(b"[\x00-\x06]")
 _COMMENT = r"(?://|#)[^\n]*+|/\*(?s:.*?)\*/|<!--(?s:.*?)-->"
@@ -42,8 +46,33 @@ def local_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike) or not isinstance(os.fspath(path), str):
         raise QajaxError(f"A path must be a string or a pathlib.Path, not this {type(path).__name__}: {quoted(path)}.")
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)):
-        raise QajaxError(f"{path}: URLs are not supported. Give a local or mounted path.")
+        cause = "a bucket cannot be used for this" if url_of(path) else "only gs:// and s3:// URLs are supported"
+        raise QajaxError(f"{path}: {cause}. Give a local or mounted path.")
     return Path(os.path.expanduser(path))  # noqa: PTH111  (Path.expanduser raises on an unknown ~user)
+
+
+def located(path: PathLike) -> Path | str:
+    """Returns a bucket's URL as a string, and anything else as `local_path` does."""
+    return url_of(path) or local_path(path)
+
+
+def real_name(path: PathLike) -> str:
+    """Returns a name for a file or a folder that is the same however it was spelled."""
+    return url_of(path) or os.path.realpath(local_path(path))
+
+
+def is_file(path: PathLike) -> bool:
+    if url := url_of(path):
+        return client.describe(url) is not None
+    return os.path.isfile(os.path.expanduser(path))  # noqa: PTH111, PTH113  (Path's own raise on an overlong name)
+
+
+def existing(path: PathLike) -> Path | str:
+    """Returns what `located` does, after checking that there is such a file or folder."""
+    place = located(path)
+    if not (is_file(place) or client.find(place) if isinstance(place, str) else os.path.exists(place)):  # noqa: PTH110
+        raise QajaxError(f"{place}: no such file or folder.")
+    return place
 
 
 def suffix_of(name: str) -> str:
@@ -63,18 +92,24 @@ def encoding_of(content: bytes) -> str:
     return json.detect_encoding(content[:4]).removesuffix("-sig")
 
 
-def _warn_of_entry(_: Path, error: QajaxError) -> None:
+def _warn_of_entry(_: PathLike, error: QajaxError) -> None:
     log.warning(f"Skipped {error}")
 
 
 def files_under(
-    root: Path, seen: set[str], on_error: Callable[[Path, QajaxError], None] = _warn_of_entry
-) -> Iterator[Path]:
-    """Yields the files under `root` in order of name, skipping hidden entries.
+    root: Path | str, seen: set[str], on_error: Callable[[Path, QajaxError], None] = _warn_of_entry
+) -> Iterator[Path | str]:
+    """Yields the files under `root`, which is as `located` returns it, in order of name, skipping hidden entries.
 
     `seen` collects the real paths visited, so a file is yielded only once however many links lead to it. `on_error`
     is told of each folder that cannot be listed, and of each entry that is neither a file nor a folder.
     """
+    if isinstance(root, str):
+        names = [""] if is_file(root) else sorted(client.find(root), key=lambda name: name.split("/"))
+        urls = [f"{root}/{name}".rstrip("/") for name in names if "/." not in f"/{name}"]
+        yield from [url for url in urls if url not in seen]
+        seen.update(urls)
+        return
     waiting = [root]
     while waiting:
         path = waiting.pop()
@@ -102,9 +137,15 @@ def pieces_of(path: Path, size: int) -> Iterator[bytes]:
         raise _unreadable(path, error) from None
 
 
-def head_of(path: Path) -> bytes:
+def head_of(path: Path | str) -> bytes:
     """Returns a file's first bytes, to identify its type without loading all of it."""
-    return next(pieces_of(path, HEAD_BYTES), b"")
+    if isinstance(path, Path):
+        return next(pieces_of(path, HEAD_BYTES), b"")
+    head = _downloaded(path, 2 * HEAD_BYTES)
+    try:
+        return (zlib.decompressobj(_GZIP).decompress(head, HEAD_BYTES) if head[:2] == GZIP_MAGIC else head)[:HEAD_BYTES]
+    except zlib.error as error:
+        raise _unreadable(path, error) from None
 
 
 def is_binary(head: bytes) -> bool:
@@ -132,6 +173,8 @@ def too_large(path: PathLike) -> QajaxError:
 
 def read_bytes(path: PathLike) -> bytes:
     """Returns a file's content, unpacked if it is gzipped."""
+    if url := url_of(path):
+        return unpacked(_downloaded(url), url)
     try:
         with local_path(path).open("rb") as file:
             return _content(file, os.fstat(file.fileno()).st_size, path)
@@ -139,6 +182,16 @@ def read_bytes(path: PathLike) -> bytes:
         raise QajaxError(f"{path}: no such file.") from None
     except (OSError, ValueError) as error:  # A name that contains a null byte raises ValueError.
         raise _unreadable(path, error) from None
+
+
+def _downloaded(url: str, limit: int | None = None) -> bytes:
+    """Returns the content of a file in a bucket, or its first `limit` bytes. No copy is kept."""
+    with suppress(FileNotFoundError):
+        if stored := client.describe(url):
+            if not limit and stored.size > size_limit():
+                raise too_large(url)
+            return client.read(url, limit if limit and limit < stored.size else None)
+    raise QajaxError(f"{url}: no such file.")
 
 
 def unpacked(content: bytes, name: str) -> bytes:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from qajax.errors import QajaxError
+from qajax.files.buckets.client import SERVICES, url_of
 from qajax.files.reading import PathLike, local_path
 from qajax.files.writing import check_writable, locking, write_json, write_json_lines, write_text, writing
 
@@ -41,14 +42,17 @@ class Store(ABC):
 
     @abstractmethod
     def write(self, *only: str) -> AbstractContextManager[Path]:
-        """Yields what `read` returns, to change in place. Each new or changed file is stored when the block ends."""
+        """Yields what `read` returns, to change in place. Each new or changed file is stored when the block ends.
+
+        The store that `own` yields may do so in the background, but no later than any other change, or than `flush`.
+        """
 
     @abstractmethod
     def replace(self, names: Sequence[str]) -> AbstractContextManager[Path]:
         """Yields an empty local folder. If the block succeeds, its entries `names` take the place of this folder's.
 
-        Old entries leave in reverse order, and then new ones arrive in order, so the last name marks a whole set. A
-        store that cannot move a folder at once stores its `checksums.json` last, and deletes it first.
+        Old entries leave in reverse order, and then new ones arrive in order, so the last name marks a whole set. In
+        the store that `own` yields, each entry arrives and leaves whole.
         """
 
     @abstractmethod
@@ -60,11 +64,27 @@ class Store(ABC):
 
     @abstractmethod
     def lock(self) -> AbstractContextManager[None]:
-        """Keeps other processes from writing to the folder. It is an error if one is doing so."""
+        """Keeps other processes from writing to the folder. It is an error if one is known to do so."""
 
     @abstractmethod
     def check_writable(self, probe: bool = False) -> None:
         """Raises an error if the folder cannot be written, before long work. Only a `probe` may write to find out."""
+
+    @contextmanager
+    def own(self, interrupts: bool = True) -> Iterator["Store"]:
+        """Yields the store through which this process alone changes a run's folder.
+
+        Where a lock would outlive its machine, the run is taken from any other process. That one then fails at its next
+        change, but not in `write` unless it asked for `interrupts`.
+        """
+        with self.lock():
+            yield self
+
+    def check_permission(self) -> None:  # noqa: B027
+        """Raises an error if writing is forbidden, in a store where only trying can tell. It leaves nothing behind."""
+
+    def flush(self) -> None:  # noqa: B027
+        """Waits until what `write` was given is stored."""
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, address=f"{self}/{name}")
@@ -82,14 +102,17 @@ class Store(ABC):
     def write_text(self, text: str) -> None:
         with self.write() as path:
             write_text(path, text)
+        self.flush()
 
     def write_json(self, value: Any) -> None:
         with self.write() as path:
             write_json(path, value)
+        self.flush()
 
     def write_json_lines(self, rows: Sequence[dict[str, Any]]) -> None:
         with self.write() as path:
             write_json_lines(path, rows)
+        self.flush()
 
 
 class LocalStore(Store):
@@ -168,12 +191,17 @@ class LocalStore(Store):
             except OSError as error:
                 raise QajaxError(
                     f"{self}: its file system cannot rename a folder ({error.strerror}), which saving a checkpoint "
-                    "needs. Choose an --out on a disk, and copy the run afterwards. A Cloud Storage bucket works if it "
-                    "has a hierarchical namespace, or if gcsfuse is given --rename-dir-limit=10000."
+                    "needs. Choose an --out on a disk. If this is a mounted bucket, give its gs:// or s3:// URL."
                 ) from None
 
 
-STORES: dict[str, Callable[[str], Store]] = {}
+def _open_bucket(url: str) -> Store:
+    from qajax.files.buckets.store import BucketStore  # It builds on this module.
+
+    return BucketStore(url, url)
+
+
+STORES: dict[str, Callable[[str], Store]] = dict.fromkeys(SERVICES, _open_bucket)
 """Opens a URL's store, by the URL's scheme. Any other name is a local path."""
 
 
@@ -181,6 +209,7 @@ def open_store(name: PathLike | Store) -> Store:
     """Returns the store that a path or a URL names. It reads nothing yet."""
     if isinstance(name, Store):
         return name
+    name = url_of(name) or name
     if isinstance(name, str) and "://" in name and (opener := STORES.get(name.partition("://")[0])):
         return opener(name)
     return LocalStore(local_path(name))

@@ -1,5 +1,6 @@
-"""Finds a Hugging Face checkpoint, on disk or on the Hub, and reads its tensors."""
+"""Finds a Hugging Face checkpoint, on disk, in a bucket or on the Hub, and reads its tensors."""
 
+import fnmatch
 import logging
 import re
 from contextlib import suppress
@@ -13,7 +14,8 @@ import safetensors
 import safetensors.numpy
 
 from qajax.errors import QajaxError, first_line, whole_message
-from qajax.files.reading import cache_folder, local_path, read_json, read_text
+from qajax.files.reading import cache_folder, read_json, read_text
+from qajax.files.store import LocalStore, open_store
 from qajax.files.writing import write_text
 from qajax.huggingface.tokenizer import TOKENIZER_FILES
 from qajax.terminal.progress_bars import hiding_download_bars
@@ -65,7 +67,13 @@ def fetch(name: str, revision: str | None = None, weights: bool = True, token: T
 
 def fetch_files(name: str, revision: str | None, weights: bool, token: Token) -> Snapshot:
     """Does what `fetch` does, but also takes a folder or a repository that has only a tokenizer."""
-    folder = local_path(name)
+    if not isinstance(store := open_store(name), LocalStore):
+        if not (names := store.list()):
+            raise QajaxError(f"{name}: {'is a file. A model is a folder' if store.is_file() else 'no such folder'}.")
+        # A checkpoint's folder often has the same weights in other formats too.
+        wanted = [each for pattern in _wanted(weights) for each in fnmatch.filter(names, pattern)]
+        return Snapshot(name, store.read("config.json", *wanted), None)
+    folder = store.address
     if folder.is_dir():
         return Snapshot(name, folder, None)
     if folder.exists():
@@ -78,8 +86,12 @@ def fetch_files(name: str, revision: str | None, weights: bool, token: Token) ->
     return Snapshot(name, folder, folder.name)
 
 
+def _wanted(weights: bool) -> list[str]:
+    return [*_WANTED, _ANY_WEIGHTS, _SHARD_INDEX] if weights else _WANTED
+
+
 def _download(name: str, revision: str | None, weights: bool, token: Token) -> Path:
-    wanted = [*_WANTED, _ANY_WEIGHTS, _SHARD_INDEX] if weights else _WANTED
+    wanted = _wanted(weights)
     try:
         with hiding_download_bars(huggingface_hub.utils):
             return Path(

@@ -110,8 +110,9 @@ class Reader:
     def index(text: Texts) -> Collection:
         """Reads and indexes documents once, and returns a collection that `ask` can reuse for many questions.
 
-        A str is always the text itself. A `pathlib.Path`, or a list of them, names files or folders. A dict maps names
-        to texts. A list of `Retrieved` holds passages already chosen.
+        A str is always the text itself. A `pathlib.Path`, or a list of them, names files or folders, in a bucket too,
+        as in `Path("gs://bucket/notes")`. A dict maps names to texts. A list of `Retrieved` holds passages already
+        chosen.
         """
         return as_collection(text)
 

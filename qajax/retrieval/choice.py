@@ -4,7 +4,7 @@ import os
 from functools import partial
 
 from qajax.errors import QajaxError
-from qajax.files.reading import PathLike, local_path
+from qajax.files.reading import PathLike, located
 from qajax.metrics.calibration import Calibration
 from qajax.metrics.reranking import DEFAULT_RERANKING, Reranking
 from qajax.retrieval.ranker import Ranker
@@ -28,7 +28,8 @@ def choose_retriever(ranker: PathLike | None, precision: Precision, fitted: Cali
         return Reranked(LazyRanker(partial(_load, settings, precision)), settings)
 
     # A ranker that the user names is trusted with any language, and is loaded at once, to report a wrong name early.
-    name = str(folder.absolute()) if (folder := local_path(ranker)).is_dir() else str(ranker)
+    folder = located(ranker)
+    name = folder if isinstance(folder, str) else str(folder.absolute()) if folder.is_dir() else str(ranker)
     settings = DEFAULT_RERANKING.model_copy(update={"ranker": name, "english_only": False})
     named = LazyRanker(partial(_load, settings, precision))
     loaded = named.get()

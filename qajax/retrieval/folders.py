@@ -1,13 +1,12 @@
 """Reads every document in the files and folders that a user names, and tells of what could not be read."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from qajax.documents.document import Document, Skipped
 from qajax.documents.reading import read_document, warn_of
-from qajax.errors import QajaxError, fault_list, first_few
-from qajax.files.reading import PathLike, files_under, local_path
+from qajax.errors import QajaxError, StoreError, fault_list, first_few
+from qajax.files.reading import PathLike, existing, files_under, real_name
 from qajax.retrieval.collection import Collection
 
 
@@ -19,16 +18,15 @@ def read_documents(
     What cannot be read is warned of, and listed in the collection's `skipped`. If no document is left, one error gives
     the causes instead.
     """
-    roots = [local_path(path) for path in paths]
-    for root in roots:
-        if not os.path.exists(root):  # noqa: PTH110  (Path.exists raises on a name that is too long)
-            raise QajaxError(f"{root}: no such file or folder.")
+    roots = [existing(path) for path in paths]
     documents: list[Document] = []
-    refused: dict[Path, QajaxError] = {}
-    seen = {os.path.realpath(local_path(path)) for path in except_for}
+    refused: dict[Path | str, QajaxError] = {}
+    seen = {*map(real_name, except_for)}
     for path in (path for root in roots for path in files_under(root, seen, refused.__setitem__)):
         try:
             documents.append(read_document(path))
+        except StoreError:
+            raise
         except QajaxError as error:
             refused[path] = QajaxError(str(error))  # The error's traceback would keep the file's content in memory.
     if not documents and not also:

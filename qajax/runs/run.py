@@ -3,7 +3,7 @@
 import logging
 import platform
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +13,7 @@ import jax
 
 from qajax.config import covers
 from qajax.errors import QajaxError, first_few
+from qajax.files.buckets.client import url_of
 from qajax.files.reading import PathLike, read_json
 from qajax.files.store import Store, open_store
 from qajax.model import Model
@@ -41,6 +42,7 @@ class Run:
     """A finished training run, as `train` returns it: its folder and its results."""
 
     folder: Path
+    """The run's folder. For a run in a bucket, it is the URL as a string."""
     metrics: dict[str, Any]
     """The best checkpoint's metrics on `data.eval`. It is empty if the recipe has no `data.eval`."""
     result: dict[str, Any] = field(repr=False)
@@ -64,6 +66,8 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
         disable_unshared_cache()
         # Only the leader can read the folder, but every host must go on with the values that the run began with.
         settled = load_config(asked, hosts.by_leader(lambda: _settled_keys(folder, asked, init, overwrite)))
+    if overwrite or not hosts.by_leader((folder / run_folder.RESULT).is_file):
+        hosts.by_leader(folder.check_permission)
     plan = hosts.on_all_hosts(lambda: prepare(settled, folder if hosts.is_leader() else None, init, overwrite))
     if not hosts.is_single_process():
         hosts.require_same(plan.host_invariants())
@@ -72,7 +76,10 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
         return _finished(folder)
 
     with ExitStack() as lock, explaining_exhaustion(_memory_remedies(plan)):
-        hosts.by_leader(lambda: lock.enter_context(folder.lock()))
+        # Owning a run in a bucket stops the process that has it, so every check comes first. With several hosts, only
+        # a checkpoint may fail, since the others would not hear of an error in the leader's log.
+        owning = folder.own(interrupts=hosts.is_single_process()) if hosts.is_leader() else nullcontext(folder)
+        folder = hosts.on_all_hosts(lambda: lock.enter_context(owning))
         hosts.by_leader(lambda: _begin(plan, folder, asked, overwrite))
         log.info(describe(plan.summary))
 
@@ -93,13 +100,15 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
             "versions": {"python": platform.python_version(), **_versions()},
         }
         hosts.by_leader(lambda: write_manifest(folder / run_folder.RESULT, result))
-    return _finished(folder)
+        return _finished(folder)
 
 
 def elect_leader(folder: Store) -> str:
     """Makes the host that holds the run lead it, and returns a line for the log. A restart may renumber the hosts."""
-    claims = hosts.elect_leader(hosts.on_all_hosts(lambda: run_folder.progress_in(folder)))
-    holders = {name: progress for name, progress in claims if progress}
+    progress = hosts.on_all_hosts(lambda: run_folder.progress_in(folder))
+    claims = hosts.elect_leader([progress, url_of(folder.address) or ""])
+    # Hosts that name one bucket hold one run, even if its last owner moved it on between their looks.
+    holders = {url or name: progress for name, (progress, url) in claims if progress}
     if len(set(map(tuple, holders.values()))) > 1:
         states = [
             f"{name} has {'a finished run' if done else f'step {step}'}" for name, (step, done) in holders.items()

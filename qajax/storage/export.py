@@ -99,14 +99,16 @@ def check_destination(out: PathLike, overwrite: bool, export_format: Format = "o
     folder, kind = open_store(out), "export" if export_format == "orbax" else "export for transformers"
     if has_manifest(folder, _CONTENTS[export_format][-1], kind) and not overwrite:
         raise QajaxError(f"{folder}: already holds an export. Pass --overwrite to replace it.")
+    folder.check_permission()
     return folder
 
 
 def _replaced(folder: Store, contents: Sequence[str], export_format: Format) -> Sequence[str]:
     """Returns an earlier export's names, followed by `contents`. It is an error if one is a file of the user's."""
     earlier = _ENSEMBLE_CONTENTS if export_format == "orbax" and member_folders(folder) else _CONTENTS[export_format]
+    present = folder.list()
     for name in contents:
-        if name not in earlier and (folder / name).exists():
+        if name not in earlier and name in present:
             raise QajaxError(
                 f"{folder / name}: is no part of the export there, and the new one needs its name. Move it."
             )

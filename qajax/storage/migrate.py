@@ -16,7 +16,7 @@ from qajax.data.qa.splits import load_splits
 from qajax.data.splits import DataConfig
 from qajax.errors import QajaxError
 from qajax.files.checksums import checksums_of
-from qajax.files.reading import local_path
+from qajax.files.reading import is_file
 from qajax.metrics.calibration import Level
 
 log = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ def find_trained_on(data: DataConfig, whole_file: bool) -> frozenset[str]:
     holdout = None if isinstance(data.holdout, str) else data.holdout
     data = data.model_copy(update={"eval": None, "holdout": holdout, **unsplit})
     try:
-        if data.train.startswith("sample:") or local_path(data.train).is_file():
+        if data.train.startswith("sample:") or is_file(data.train):
             return frozenset(map(text_hash, load_splits(data).train.contexts()))
     except QajaxError as error:
         log.warning(str(error))

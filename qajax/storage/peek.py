@@ -33,8 +33,6 @@ def snapshot_of(name: str, revision: str | None = None, weights: bool = True, to
     """Returns the Hugging Face checkpoint in the store `name`, or else the one of that name on the Hub."""
     if is_learned(name):
         raise QajaxError(f"{name}: holds learned fields, which only extract, learn, export and serve take as a model.")
-    if ((folder := open_store(name)) / "config.json").is_file():
-        return Snapshot(name, folder.read(), None)
     return fetch(name, revision, weights, token)
 
 

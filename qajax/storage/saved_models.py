@@ -67,17 +67,32 @@ def _from_export(folder: Store) -> Model:
 
 def _from_run(folder: Store, checkpoint: str) -> Model:
     manifest, checkpoints = read_manifest(folder / RUN_MANIFEST), Checkpoints(folder / CHECKPOINTS)
-    step, *spares = _choose_steps(folder, checkpoints, checkpoint)
+    steps = _choose_steps(folder, checkpoints, checkpoint)
     verify_files(files := folder.read(*METADATA_FILES), manifest)
     config = read_recipe(folder)
-    while spares and (damage := checkpoints.damage(step)):
-        log.warning(f"The checkpoint of step {step} is damaged, so step {spares[0]}'s is used. {damage}")
-        step, *spares = spares
     kind = kind_of(config)
-    trees, record = checkpoints.restore(step, {"params": kind.param_shapes(config.model)})
+    like = {"params": kind.param_shapes(config.model)}
+    while not (restored := _first_whole(checkpoints, steps, like)):
+        steps = _choose_steps(folder, checkpoints, checkpoint)
+    step, trees, record = restored
     threshold, keys = kind.fitted(config.model, record["validation"], step, str(folder))
     model = _model(load_config(config, keys), trees["params"], files, read_trained_on(files, manifest, step > 0))
     return replace(model, threshold=threshold)
+
+
+def _first_whole(checkpoints: Checkpoints, steps: list[int], like: dict[str, Any]) -> tuple[int, Any, Any] | None:
+    """Returns the first undamaged step with its trees and record, or None if a run in progress deleted it meanwhile."""
+    step, *spares = steps
+    if not (damage := spares and checkpoints.damage(step, *like)):
+        try:
+            return step, *checkpoints.restore(step, like)
+        except QajaxError:
+            if step in checkpoints.steps():
+                raise
+    if step not in checkpoints.steps():
+        return None
+    log.warning(f"The checkpoint of step {step} is damaged, so step {spares[0]}'s is used. {damage}")
+    return _first_whole(checkpoints, spares, like)
 
 
 def _model(config: Recipe, params: Params, files: Path, trained_on: frozenset[str] | None) -> Model:

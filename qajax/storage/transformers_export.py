@@ -7,6 +7,7 @@ import yaml
 
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE
 from qajax.errors import QajaxError
+from qajax.files.buckets.client import url_of
 from qajax.files.checksums import checksums_of
 from qajax.files.reading import local_path, read_json
 from qajax.files.writing import write_json, write_text
@@ -96,7 +97,7 @@ def write(folder: Path, model: Model) -> None:
 
     metadata = {"library_name": "transformers", "pipeline_tag": "question-answering"}
     # A path on this machine would mean nothing to a colleague, and the Hub would refuse the card.
-    if (name := config.model.pretrained) and config.revision and not local_path(name).exists():
+    if (name := config.model.pretrained) and config.revision and not url_of(name) and not local_path(name).exists():
         metadata["base_model"] = name
     card = _CARD.format(
         metadata=yaml.safe_dump(metadata),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from qajax.errors import QajaxError, first_few, first_line
+from qajax.errors import QajaxError, StoreError, TakenOverError, first_few, first_line
 from qajax.files.reading import PathLike
 from qajax.files.store import Store, open_store
 from qajax.recipe import Recipe, load_config
@@ -27,6 +27,8 @@ from qajax.studies.study import StudyManifest, read_study, variant_recipes
 from qajax.studies.summary import Comparison
 
 log = logging.getLogger(__name__)
+
+_MISTAKES = (QajaxError, StoreError)
 
 
 class Job(NamedTuple):
@@ -65,6 +67,8 @@ class Sweep:
             log.info(f"\nRun {number} of {len(self.jobs)}: {job.label}.")
             try:
                 train(job.config, job.folder.address)
+            except TakenOverError:
+                raise  # Going on would take the next run from the process that is to replace this one.
             except Exception as error:  # Running out of memory, or a fault in a user's module, is a failed run too.
                 is_explained = isinstance(error, QajaxError)
                 cause = str(error) if is_explained else f"{type(error).__name__}: {first_line(error)}"
@@ -77,7 +81,7 @@ class Sweep:
             gc.collect()
 
         errors = list(failures.values())
-        if len(errors) == len(self.jobs) and all(type(e) is QajaxError and e.args == errors[0].args for e in errors):
+        if len(errors) == len(self.jobs) and all(type(e) in _MISTAKES and e.args == errors[0].args for e in errors):
             raise errors[0]  # This is one mistake in the input, such as a missing file, and not a study's result.
         return failures
 
@@ -96,8 +100,8 @@ class Sweep:
         self.check_inputs()  # This comes first, so that a mistyped file name cannot delete a study's runs.
         remove_report(self.folder)
         for job in (job for job in self.jobs if (job.folder / RUN_MANIFEST).is_file()):
-            with job.folder.lock():
-                run_folder.clear(job.folder)
+            with job.folder.own() as owned:
+                run_folder.clear(owned)
 
 
 def plan_sweep(

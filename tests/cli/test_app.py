@@ -97,7 +97,7 @@ def test_a_mistake_gets_one_message_before_training(cli, recipe_file, tmp_path, 
 
 
 def test_an_unusable_out_is_refused(cli, recipe_file):
-    assert_one_message(cli("train", recipe_file, "--out", "gs://bucket/run"), "URLs are not supported")
+    assert_one_message(cli("train", recipe_file, "--out", "ftp://host/run"), "only gs:// and s3:// URLs")
     assert_one_message(cli("train", recipe_file, "--out", recipe_file / "run"), "is not a folder")
     assert_one_message(cli("train", recipe_file, "--out", "x" * 300), "too long")
     assert_one_message(cli("train", recipe_file), "--out")

@@ -4,6 +4,7 @@ import importlib.util
 import logging
 import os
 import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +12,7 @@ import typer
 import qajax
 from qajax.cli import options
 from qajax.errors import QajaxError
-from qajax.files.reading import local_path
+from qajax.files.reading import located
 from qajax.runtime.signals import deferring_stops
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def serve(
 
     # The address is tried before the slow work, but not held during it, since a client would wait with no reply.
     listening.listen(host, port).close()
-    documents = qajax.Reader.index([local_path(path) for path in paths]) if paths else None
+    documents = qajax.Reader.index([Path(located(path)) for path in paths]) if paths else None
     reader_options = {"checkpoint": checkpoint, "threshold": threshold, "precision": precision, "ranker": ranker}
     extractor = Extractor.load([model, *others] if others else model, reader_options=reader_options)
     service = Service(extractor, documents, passages)

@@ -9,7 +9,7 @@ import typer
 from qajax.cli import options, printing
 from qajax.cli.standard_input import NAME, read_standard_input
 from qajax.errors import QajaxError
-from qajax.files.reading import local_path
+from qajax.files.reading import is_file, located
 
 
 def text(
@@ -22,7 +22,7 @@ def text(
 
     if file == "-":
         document = document_from_bytes(read_standard_input(), NAME)
-    elif os.path.isfile(path := local_path(file)):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+    elif is_file(path := located(file)):
         document = read_document(path)
     else:
         raise QajaxError(f"{path}: {'is not a regular file' if os.path.lexists(path) else 'no such file'}.")

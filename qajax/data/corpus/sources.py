@@ -16,7 +16,8 @@ from qajax.config import Config
 from qajax.data.formats.in_memory import DataSource, LoadedRows, open_table, source_name
 from qajax.data.splits import DataConfig, Splits, holdout_count
 from qajax.errors import QajaxError, first_few, quoted
-from qajax.files.reading import encoding_of, files_under, head_of, is_binary, local_path, pieces_of, undecodable
+from qajax.files.buckets.copies import local_copy
+from qajax.files.reading import encoding_of, existing, files_under, head_of, is_binary, pieces_of, undecodable
 
 log = logging.getLogger(__name__)
 
@@ -101,13 +102,10 @@ def open_corpus(source: DataSource, column: str) -> Corpus:
     name = source_name(source)
     if (table := open_table(source)) is not None:
         return _from_table(name, table, column)
-    root = local_path(name)
-    if not root.exists():
-        raise QajaxError(f"{source}: no such file or folder.")
-    paths = []
+    root, paths = existing(name), []
     for path in files_under(root, set()):
         if not is_binary(head_of(path)):
-            paths.append(path)
+            paths.append(local_copy(path))  # A corpus is read several times.
         elif path == root:
             raise QajaxError(f"{path}: is a binary file. A corpus is plain text, which may be gzipped.")
         else:

@@ -11,7 +11,10 @@ from jaxtyping import Float
 
 from qajax.data.tokenizers.glove_text import parse_vectors
 from qajax.errors import QajaxError, first_line, whole_message
-from qajax.files.reading import cache_folder, local_path, read_json
+from qajax.files.buckets.client import url_of
+from qajax.files.buckets.copies import local_copy
+from qajax.files.checksums import checksums_of
+from qajax.files.reading import cache_folder, is_file, located, read_json
 from qajax.files.writing import atomic_write, write_json
 from qajax.terminal.progress_bars import hiding_download_bars
 
@@ -54,11 +57,14 @@ def open_saved_glove(folder: Path) -> Glove:
 def read_glove(source: str) -> Glove:
     """Reads word vectors from `source`, and caches the parsed result for later runs.
 
-    `source` is a path or `hf:OWNER/NAME/FILE[@REVISION]`. Appending `#MEMBER` selects a file inside a zip archive.
+    `source` is a path, a bucket's URL or `hf:OWNER/NAME/FILE[@REVISION]`. Appending `#MEMBER` selects a file
+    inside a zip archive.
     """
     path, member = _locate(source)
     status = path.stat()
     identity = ascii([str(path.resolve()), member, status.st_size, status.st_mtime_ns])
+    if url_of(source):  # Each process has a copy of its own, so only the content is the same next time.
+        identity = ascii([checksums_of(path.parent, [path.name]), member])
     cached = cache_folder() / "glove" / hashlib.sha256(identity.encode()).hexdigest()[:32]
     if (cached / WORDS_FILE).is_file():
         try:
@@ -78,11 +84,11 @@ def read_glove(source: str) -> Glove:
 def _locate(source: str) -> tuple[Path, str]:
     """Returns the local path of `source`, downloading it if necessary, and its zip member ("" if it names none)."""
     name, member = source, ""
-    if "#" in source and (source.startswith("hf:") or not local_path(source).exists()):
+    if "#" in source and (source.startswith("hf:") or not is_file(source)):
         name, _, member = source.rpartition("#")
     if name.startswith("hf:"):
         return _download(name), member
-    path = local_path(name)
+    path = local_copy(located(name))
     if not path.is_file():
         cause = "is a folder. data.glove names one file of word vectors" if path.is_dir() else "no such file"
         raise QajaxError(f"{name}: {cause}.")

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,23 +12,38 @@ from qajax.data.qa.same_text import comparable, text_hash
 from qajax.documents.document import Document, Span
 from qajax.documents.passages import as_printed
 from qajax.documents.reading import read_document, warn_of
-from qajax.errors import QajaxError, did_you_mean, fault_list, first_few, quoted, shortened
+from qajax.errors import QajaxError, StoreError, did_you_mean, fault_list, first_few, quoted, shortened
 from qajax.extraction.fields import Field
 from qajax.extraction.labelled import Labelled
 from qajax.extraction.quotes import place_quote
+from qajax.files.buckets.client import url_of
+from qajax.files.reading import is_file
 
 log = logging.getLogger(__name__)
 
+_LONGEST_URL = 1024
 
-def find_document(written: str, named_in: str) -> Path | None:
-    """Returns the file at a path that is relative to the file `named_in`, or else to the working directory."""
+
+def find_document(written: str, named_in: str) -> Path | str | None:
+    """Returns the file at a URL, or at a path relative to the file `named_in` or else to the working directory."""
     # Windows writes backslashes, and its "Copy as path" adds quotation marks.
     for spelled in (written, written.strip().strip("\"'").replace("\\", "/")):
-        for folder in (Path(named_in).parent, Path()):
+        for folder in (Path(),) if "://" in spelled else (Path(named_in).parent, Path()):
             path = folder / os.path.expanduser(spelled)  # noqa: PTH111  (Path.expanduser raises on an unknown ~user)
+            if found := _in_bucket(path):
+                return found
             if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
                 return path
     return None
+
+
+def _in_bucket(path: Path) -> str | None:
+    """Returns the URL of the file in a bucket that `path` names, if there is one. It may be any text from a cell."""
+    try:
+        url = url_of(posixpath.normpath(path.as_posix()))
+    except QajaxError:
+        return None
+    return url if url and url.isprintable() and len(url.encode()) <= _LONGEST_URL and is_file(url) else None
 
 
 class Collector:
@@ -66,6 +82,8 @@ class Collector:
                     raise RowError(f"there is no file {quoted(written)}, {where}{advice}")
                 self._files[written] = document = as_printed(read_document(path))
                 warn_of(document.skipped, [document])
+            except StoreError:
+                raise
             except (RowError, QajaxError) as error:
                 self.fault(place, error)
         return self._files[written]

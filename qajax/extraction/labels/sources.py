@@ -13,7 +13,7 @@ from qajax.extraction.labels.corrected import HOW_TO_REVIEW, collect_table
 from qajax.extraction.labels.data_sets import collect_questions
 from qajax.extraction.labels.rows import HOW_TO_LABEL, collect_rows, rows_naming_files
 from qajax.extraction.tables.files import format_of
-from qajax.files.reading import read_bytes
+from qajax.files.reading import is_file, read_bytes
 
 
 def read_labels(source: DataSource, fields: Fields, skip_bad: bool = False) -> list[Labelled]:
@@ -45,8 +45,8 @@ def names_documents(source: DataSource) -> bool:
 
 def is_table_file(source: DataSource) -> bool:
     """Says whether a source is a file that `extract` wrote, by its content."""
-    name = os.path.expanduser(source_name(source))  # noqa: PTH111
-    return os.path.isfile(name) and format_of(read_bytes(name)) is not None  # noqa: PTH113
+    name = source_name(source)
+    return is_file(name) and format_of(read_bytes(name)) is not None
 
 
 def _rows(source: DataSource, fields: list[Field]) -> tuple[list[Record] | None, QajaxError | None]:

@@ -13,6 +13,7 @@ from qajax.extraction.cells import Cell, Value
 from qajax.extraction.fields import Field
 from qajax.extraction.quotes import place_quote
 from qajax.extraction.values import amount_in, date_in
+from qajax.files.buckets.client import url_of
 
 _CHANGED = "The document has changed since this cell was reviewed."
 _REWORDED = "The question has changed since this cell was reviewed."
@@ -160,7 +161,7 @@ class Table(ABC):
     """A table as it was read from its file, or an empty one. It keeps what people have added to the file."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.folder = path, path.resolve().parent
+        self.path, self.folder = path, (path if url_of(path) else path.resolve()).parent
         self.entries: list[Entry] = []
         self.noted: set[tuple[str, str | None]] = set()
         """The source and field of each cell that a person wrote a note on, with None for a row. These are kept."""

@@ -17,7 +17,7 @@ from qajax.extraction.tables.json_lines import JsonLinesTable
 from qajax.extraction.tables.wide import by_source, fields_of
 from qajax.extraction.tables.workbook import WorkbookTable
 from qajax.files.checksums import checksums_of
-from qajax.files.reading import ZIP_MAGIC, PathLike, encoding_of, local_path, read_bytes
+from qajax.files.reading import ZIP_MAGIC, PathLike, encoding_of, local_path, located, read_bytes, real_name
 from qajax.files.writing import atomic_write, check_writable, locking
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def read_table(path: PathLike) -> list[Entry] | None:
     JSON Lines of plain cells count as a table too. An edit that cannot be understood raises an error that names its
     place. Neither a document nor a model is opened, and JAX is not imported.
     """
-    table = _parsed(local_path(path), read_bytes(path))
+    table = _parsed(Path(located(path)), read_bytes(path))
     return None if table is None else table.entries
 
 
@@ -125,7 +125,7 @@ class TableFile:
         self._target = self.path.resolve()  # A link to a table stays one.
         check_writable(self._target)
         # That is no fault if the file is a table, since a shell's "folder/*" names it too.
-        self._is_input = any(os.path.realpath(local_path(each)) == str(self._target) for each in inputs)
+        self._is_input = any(real_name(each) == str(self._target) for each in inputs)
         self._last: tuple[object, Table] | None = None
 
     def beside(self, ending: str) -> Path:

@@ -14,7 +14,7 @@ from qajax.errors import QajaxError, first_few, quoted
 from qajax.extraction.tables.entries import Entry
 from qajax.extraction.tables.files import FORMATS, format_of
 from qajax.extraction.tables.wide import by_source
-from qajax.files.reading import PathLike, files_under, local_path, read_bytes
+from qajax.files.reading import PathLike, existing, files_under, located, read_bytes, real_name
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +29,14 @@ class Listed(NamedTuple):
 
     source: str
     path: Path | None = None
-    """The file's real path, which is the same however it was spelled."""
+    """The file's real path, which is the same however it was spelled. A file in a bucket has only its URL."""
     text: str = ""
     fault: str = ""
 
     def read(self) -> Document:
         if self.fault:
             raise QajaxError(self.fault)
-        return read_document(Path(self.source)) if self.path else Document(self.text, self.source)
+        return Document(self.text, self.source) if self.text else read_document(located(self.source))
 
 
 def list_documents(documents: Documents, except_for: Sequence[PathLike]) -> list[Listed]:
@@ -46,7 +46,7 @@ def list_documents(documents: Documents, except_for: Sequence[PathLike]) -> list
     else:
         is_list = isinstance(documents, Iterable) and not isinstance(documents, str | bytes)
         paths: Any = documents if is_list else [documents]
-        roots = [local_path(each) for each in paths]
+        roots = [existing(each) for each in paths]
         given, listed = first_few([*map(str, roots)]) or "No path was given", _files(roots, except_for)
     if not listed:
         raise QajaxError(f"{given}: there is no document to read.")
@@ -59,27 +59,25 @@ def _given(name: str, text: str) -> Listed:
     return Listed(name, text=text, fault="" if text.strip() else f"{name}: has no text.")
 
 
-def _files(roots: Sequence[Path], except_for: Sequence[PathLike]) -> list[Listed]:
-    for root in roots:
-        if not os.path.exists(root):  # noqa: PTH110  (Path.exists raises on a name that is too long)
-            raise QajaxError(f"{root}: no such file or folder.")
-    listed, seen = [], {os.path.realpath(local_path(path)) for path in except_for}
+def _files(roots: Sequence[Path | str], except_for: Sequence[PathLike]) -> list[Listed]:
+    listed, seen = [], {*map(real_name, except_for)}
 
-    def add(path: Path, error: QajaxError | None = None) -> None:
-        listed.append(Listed(str(path), Path(os.path.realpath(path)), fault=str(error or "")))
+    def add(path: Path | str, error: QajaxError | None = None) -> None:
+        real = Path(os.path.realpath(path)) if isinstance(path, Path) else None
+        listed.append(Listed(str(path), real, fault=str(error or "")))
 
     for root in roots:
         for path in files_under(root, seen, add):
             if _is_table(path):
                 log.info(f"Left out {path}, which is a table from extract.")
-            elif not path.name.startswith("~$") and path.name.lower() not in _SYSTEM_FILES:
+            elif not (name := Path(path).name).startswith("~$") and name.lower() not in _SYSTEM_FILES:
                 add(path)
     return listed
 
 
-def _is_table(path: Path) -> bool:
+def _is_table(path: Path | str) -> bool:
     with suppress(QajaxError):
-        return path.suffix.lower() in FORMATS and format_of(read_bytes(path)) is not None
+        return Path(path).suffix.lower() in FORMATS and format_of(read_bytes(path)) is not None
     return False
 
 
@@ -110,7 +108,10 @@ class Rows:
                 return old, self._rows[old]
         elif version and (old := self._free.get(version)) is not None:
             self._free = {each: source for each, source in self._free.items() if source != old}
-        names = chain([document.source, str(document.path)], (f"{document.source} ({each})" for each in count(2)))
+        names = chain(
+            [document.source, str(document.path or document.source)],
+            (f"{document.source} ({each})" for each in count(2)),
+        )
         source = next(name for name in names if name == old or name not in self._taken)
         self._taken.add(source)
         if old is None:

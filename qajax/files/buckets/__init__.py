@@ -1,0 +1,1 @@
+"""Keeps files in Cloud Storage and S3 buckets."""
