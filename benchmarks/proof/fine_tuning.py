@@ -16,9 +16,10 @@ from qajax.training.optimizer import OptimizerConfig
 log = logging.getLogger(__name__)
 
 
-def load_reader(checkpoint: str, heads: Mapping[str, Any]) -> TorchReader:
+def load_reader(checkpoint: str, heads: Mapping[str, Any], attention: str) -> TorchReader:
     """Returns the checkpoint as transformers reads it, under the given heads. Evaluation mode turns dropout off."""
-    reader = TorchReader(AutoModelForQuestionAnswering.from_pretrained(checkpoint, dtype=torch.float32))
+    options = {"dtype": torch.float32, "attn_implementation": attention}
+    reader = TorchReader(AutoModelForQuestionAnswering.from_pretrained(checkpoint, **options))
     reader.copy_heads(heads)
     return reader.eval()
 

@@ -3,6 +3,9 @@
 Both sides use float32 and no dropout. qajax's side is an ordinary `qajax.train`, read back from its run folder. Each
 side leaves its figures in FOLDER, so that one can be repeated without the other. The status is 1 if a figure is over
 its limit.
+
+Training magnifies rounding. The side `control` measures by how much: it is PyTorch again, with transformers' other
+attention kernel, which computes the same function. It is reported, and changes no limit.
 """
 
 import argparse
@@ -25,6 +28,7 @@ CURVES = ("loss", "gradient_norm", "learning_rate")
 LIMITS = {"loss": 1e-2, "gradient_norm": 1e-2, "learning_rate": 1e-4, "all weights": 1e-2, "worst tensor": 1e-2}
 """The largest relative difference that each figure may have."""
 
+_SIDES = ("qajax", "pytorch", "control")
 # A softmax ignores a shift, so these have no true gradient, and only rounding moves them.
 _SHIFTS = ("attention.key.bias", "qa_outputs.bias")
 
@@ -97,10 +101,10 @@ def train_qajax(course: Course, out: Path) -> Trace:
     return Trace(course.digest(), curves, _as_tensors(course.start), _as_tensors(qajax.load(out, "latest")))
 
 
-def train_pytorch(course: Course) -> Trace:
+def train_pytorch(course: Course, attention: str = "sdpa") -> Trace:
     from benchmarks.proof.fine_tuning import fine_tune, load_reader, weights_of
 
-    reader = load_reader(str(course.recipe.model.pretrained), course.start.params["heads"])
+    reader = load_reader(str(course.recipe.model.pretrained), course.start.params["heads"], attention)
     start = weights_of(reader)
     curves = _curves(fine_tune(reader, course.batches, course.recipe.optimizer))
     return Trace(course.digest(), curves, start, weights_of(reader))
@@ -131,7 +135,10 @@ def compare(ours: Trace, theirs: Trace) -> dict[str, Difference]:
     for name in CURVES:
         own, other = np.stack([ours.curves[name], theirs.curves[name]])
         by_step = np.abs(own - other) / other
-        found[name] = Difference(by_step.max(), f"step {by_step.argmax() + 1}; median {np.median(by_step):.1e}")
+        place = f"step {by_step.argmax() + 1}; median {np.median(by_step):.1e}"
+        if len(over := np.flatnonzero(by_step > LIMITS[name])):
+            place += f"; {len(over)} steps are over, from step {over[0] + 1}"
+        found[name] = Difference(by_step.max(), place)
 
     # The weights barely move, so a difference is measured against their change, and not against their size.
     names = list(theirs.end)
@@ -148,10 +155,14 @@ def over_limit(differences: dict[str, Difference], limits: dict[str, float] = LI
     return [name for name, difference in differences.items() if not difference.size <= limits[name]]
 
 
-def report(ours: Trace, theirs: Trace, differences: dict[str, Difference]) -> None:
+def report(side: str, ours: Trace, theirs: Trace) -> None:
+    differences = compare(ours, theirs)
     losses, steps = (ours.curves["loss"], theirs.curves["loss"]), len(ours.curves["loss"])
     for step in sorted({1, *range(10, steps, 10), steps}):
-        print(f"step {step:3}: loss {losses[0][step - 1]:.6f} in qajax, {losses[1][step - 1]:.6f} in PyTorch")
+        own, other = (each[:step] for each in losses)
+        so_far = np.abs(own / other - 1).max()
+        print(f"step {step:3}: loss {own[-1]:.6f} in {side}, {other[-1]:.6f} in pytorch; at most {so_far:.1e} so far")
+    print(f"The mean loss is {losses[0].mean():.6f} in {side}, and {losses[1].mean():.6f} in pytorch.")
     norms = theirs.curves["gradient_norm"]
     print(f"The gradient's norm before clipping is from {norms.min():.3g} to {norms.max():.3g}.")
     for name, (size, place) in differences.items():
@@ -163,8 +174,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="SQuAD JSON or hf:NAME:SPLIT")
     parser.add_argument("folder", type=Path, help="where the figures are kept; a side that runs replaces its own")
-    sides = ["qajax", "pytorch"]
-    parser.add_argument("--sides", nargs="*", choices=sides, default=sides, help="with none, it only compares")
+    parser.add_argument("--sides", nargs="*", choices=_SIDES, default=_SIDES[:2], help="with none, it only compares")
     parser.add_argument("--model", default="albert/albert-base-v2", help="an ALBERT checkpoint")
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--batch-size", type=int, default=4, help="the recipe has 32")
@@ -173,20 +183,23 @@ def main() -> None:
     for name in ("qajax", "benchmarks"):
         logging.getLogger(name).setLevel(logging.INFO)
 
-    files = {side: options.folder / f"{side}.npz" for side in sides}
+    files = {side: options.folder / f"{side}.npz" for side in _SIDES}
     if options.sides:
         options.folder.mkdir(parents=True, exist_ok=True)
         course = make_course(options.data, options.steps, options.batch_size, {"model.pretrained": options.model})
     for side in options.sides:
         files[side].unlink(missing_ok=True)  # A side that fails must not leave its older figures to be compared.
-        trace = train_qajax(course, options.folder / "run") if side == "qajax" else train_pytorch(course)
-        trace.save(files[side])
-    if missing := [side for side in sides if not files[side].exists()]:
+        if side == "qajax":
+            train_qajax(course, options.folder / "run").save(files[side])
+        else:
+            train_pytorch(course, "eager" if side == "control" else "sdpa").save(files[side])
+    if missing := [side for side in _SIDES[:2] if not files[side].exists()]:
         parser.exit(0 if options.sides else 2, f"Nothing is compared yet: run it with --sides {' '.join(missing)}.\n")
-    ours, theirs = map(Trace.read, files.values())
-    differences = compare(ours, theirs)
-    report(ours, theirs, differences)
-    parser.exit(1 if over_limit(differences) else 0)
+    ours, theirs = Trace.read(files["qajax"]), Trace.read(files["pytorch"])
+    if files["control"].exists():
+        report("control", Trace.read(files["control"]), theirs)
+    report("qajax", ours, theirs)
+    parser.exit(1 if over_limit(compare(ours, theirs)) else 0)
 
 
 if __name__ == "__main__":

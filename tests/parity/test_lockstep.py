@@ -46,6 +46,12 @@ def test_every_step_and_the_final_weights_are_pytorchs(ours, course):
     assert failures(ours, course) == []
 
 
+def test_the_control_differs_from_pytorch_only_by_rounding(course):
+    differences = lockstep.compare(lockstep.train_pytorch(course, "eager"), lockstep.train_pytorch(course))
+    assert differences["all weights"].size > 0
+    assert lockstep.over_limit(differences, LIMITS) == []
+
+
 @pytest.mark.parametrize("setting", [{"clip_norm": None}, {"weight_decay": 0}, {"epsilon": 1e-8}], ids=str)
 def test_another_setting_shows_in_the_weights(ours, course, setting):
     assert "worst tensor" in failures(ours, with_optimizer(course, **setting))
