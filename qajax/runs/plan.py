@@ -22,7 +22,7 @@ from qajax.runtime.memory import without_cycle_collection
 from qajax.runtime.nvidia import why_gpu_is_unused
 from qajax.tasks.reporting import ReportingTask
 from qajax.terminal.text import columns
-from qajax.training.metric_log import require_tensorboard
+from qajax.training.metric_log import require_packages
 from qajax.training.optimizer import check_optimizer, rate_factors, warn_of_misfit_rate
 
 log = logging.getLogger(__name__)
@@ -64,8 +64,7 @@ class Plan:
 @without_cycle_collection()
 def make_plan(config: Recipe, init: Model | None = None, resumed: Store | None = None) -> Plan:
     """Resolves the recipe, and makes its task. `resumed` is the folder of the run that it goes on with, if any."""
-    if config.train.tensorboard:
-        require_tensorboard()
+    require_packages(config.train)
     if message := why_gpu_is_unused():
         log.warning(message)
     warn_of_misfit_rate(config.optimizer)
