@@ -71,6 +71,7 @@ nav:
       - train/evaluation.md
       - train/distillation.md
       - train/accelerators.md
+      - train/buckets.md
       - train/recurrent.md
       - train/gpt.md
   - Experiment:

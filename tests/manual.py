@@ -22,6 +22,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import qajax
 from qajax.cli import main
 from qajax.config import apply_overrides, read_yaml
+from qajax.files.store import open_store
 from qajax.recipe import shipped_recipes
 
 ROOT = Path(__file__).parents[1]
@@ -29,7 +30,7 @@ FIRST_PAGES = [ROOT / "README.md", *(ROOT / f"docs/{job}/index.md" for job in ("
 
 _READERS = ("deepset/roberta-base-squad2", "deepset/tinyroberta-squad2")
 _ENCODERS = ("albert/albert-base-v2", "cross-encoder/ms-marco-MiniLM-L6-v2", "FacebookAI/xlm-roberta-base")
-_NOT_RUN = ("pip ", "make ", "python -m benchmarks")
+_NOT_RUN = ("pip ", "make ", "gcloud ", "python -m benchmarks")
 _ADDRESS = "127.0.0.1:8000"
 
 
@@ -128,7 +129,7 @@ def _run(line, shown):
         if words[0] == "curl":
             assert set(re.findall(r'"(\w+)":', shown)) <= set(json.loads(output)), output
     if "--out" in words and "--dry-run" not in words:
-        assert Path(words[words.index("--out") + 1]).exists(), line
+        assert open_store(words[words.index("--out") + 1]).exists(), line
 
 
 def _serve(line, servers):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import toy
+from emulators import BUCKET, point_at, upload
 from manual import FIRST_PAGES, ROOT, blocks, commands, follow, furnish
 
 import qajax
@@ -76,7 +77,7 @@ def workspace(tmp_path, monkeypatch, word_recipes, glove_file):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(DOCS).as_posix())
-def test_a_pages_examples_run_in_order(page, workspace, run, word_runs):
+def test_a_pages_examples_run_in_order(page, workspace, run, word_runs, emulator_port, monkeypatch):
     name, text = page.relative_to(DOCS).as_posix(), "".join(text for _, _, text in blocks(page))
     from_other_pages = {*re.findall(r"(?:runs|exports)/[\w-]+", text)} - {*re.findall(r"--out (\S+)", text)}
     for folder in from_other_pages & {"runs/albert", "runs/rate-2e-5", "runs/rate-3e-5"}:
@@ -85,6 +86,10 @@ def test_a_pages_examples_run_in_order(page, workspace, run, word_runs):
         shutil.copytree(word_runs("docqa").folder, folder)
     if "exports/albert" in from_other_pages:
         qajax.export(qajax.load(run.folder), "exports/albert")
+    for scheme in {*re.findall(r"\b(gs|s3)://", text)}:
+        point_at(scheme, emulator_port(scheme), monkeypatch)
+        for each in ("train.json", "notes"):
+            upload(Path(each), f"{scheme}://{BUCKET}/{each}")
     if name in PRELUDES:
         Path("page.md").write_text(f"```python{PRELUDES[name]}```\n{page.read_text(encoding='utf-8')}", "utf-8")
         page = workspace / "page.md"
