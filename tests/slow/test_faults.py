@@ -12,6 +12,7 @@ import time
 
 import numpy as np
 import pytest
+import toy
 from processes import assert_identical, ended, started, two_hosts, wait_for
 
 import qajax
@@ -192,3 +193,20 @@ def test_a_checkpoint_from_four_devices_on_two_hosts_resumes_on_one(recipe, reci
         for model in (qajax.load(config), resumed, alone)
     )
     assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(theirs - start)
+
+
+def test_every_host_resumes_with_the_hub_commit_that_the_run_began_with(recipe_file, tmp_path):
+    repository, began, newer = tmp_path / "hub/models--a--b", "a" * 40, "b" * 40
+    for commit in (began, newer):
+        toy.write_checkpoint(repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    offline = os.environ | {"HF_HUB_CACHE": str(repository.parent), "HF_HUB_OFFLINE": "1"}
+    arguments, folder = (recipe_file, "model.pretrained=a/b", "train.max_steps=2"), tmp_path / "run"
+    for head, ranks in ((began, (0, 1)), (newer, (1, 0))):
+        (repository / "refs/main").write_text(head)
+        with two_hosts(*arguments, folder=folder, ranks=ranks, environments=(offline, offline)) as processes:
+            (status, _, err), (other_status, _, other_err) = map(ended, processes)
+        # The hosts compare their recipes, so they would both have refused if only one had the old commit.
+        assert (status, other_status, "Resuming" in err) == (0, 0, head == newer), err + other_err
+        assert qajax.load(folder).config.revision == began
+        (folder / "result.json").unlink()
