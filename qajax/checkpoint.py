@@ -22,6 +22,7 @@ import jax
 import numpy as np
 
 from qajax.errors import QajaxError, StoreError, first_line
+from qajax.files.buckets.client import url_of
 from qajax.files.checksums import checksums_of, verify
 from qajax.files.reading import PathLike, read_json
 from qajax.files.store import PARTIAL, Store, open_store
@@ -144,9 +145,10 @@ class CheckpointWriter(Checkpoints):
 
         `choice` is the step that is the run's result so far. Where no checkpoint names one, the best score decides.
         One checkpoint can wait while another is being written. If it has no score, a newer one without a score takes
-        its place, so a slow disk holds training up only around a validation.
+        its place, so a slow disk holds training up only around a validation. In a bucket, which is always slow, one
+        with a score takes its place too.
         """
-        if score is None and self._replaceable and self._replaceable.cancel():
+        if (score is None or url_of(self.folder.address)) and self._replaceable and self._replaceable.cancel():
             self._saves.remove(self._replaceable)
         while self._saves and (len(self._saves) > 1 or self._saves[0].done()):
             self._finish_oldest()

@@ -16,18 +16,19 @@ BUCKET = "my-bucket"
 DROP = "drop"
 """The reply of a proxy's `fault` that closes the connection, as a broken network does."""
 
-_ENDPOINTS = {"gs": "STORAGE_EMULATOR_HOST", "s3": "AWS_ENDPOINT_URL"}
+_ENDPOINTS = {"gs": "STORAGE_EMULATOR_HOST", "s3": "AWS_ENDPOINT_URL_S3"}
 _COMMANDS = {
     "gs": ["gcp_storage_emulator", "start", "--in-memory", "--quiet", "--default-bucket", BUCKET],
     "s3": ["moto.server"],
 }
-# No client may look for real credentials, and every request must stay on this machine.
+# No client may look for real credentials or report its use, and every request must stay on this machine.
 _VARIABLES = {
     "AWS_ACCESS_KEY_ID": "made-up",
     "AWS_SECRET_ACCESS_KEY": "made-up",
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",
+    "GCSFS_NO_TELEMETRY": "true",
     "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
     "no_proxy": "127.0.0.1",
 }

@@ -86,6 +86,9 @@ class Store(ABC):
     def flush(self) -> None:  # noqa: B027
         """Waits until what `write` was given is stored."""
 
+    def tidy(self) -> None:  # noqa: B027
+        """Does what the owner of a finished run may have been killed before doing. It needs no lock."""
+
     def __truediv__(self, name: str) -> Self:
         return replace(self, address=f"{self}/{name}")
 

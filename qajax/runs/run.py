@@ -73,6 +73,7 @@ def train(config: Recipe | PathLike, out: PathLike, *, init: Model | None = None
         hosts.require_same(plan.host_invariants())
     if not overwrite and hosts.by_leader((folder / run_folder.RESULT).is_file):
         log.info(f"{folder} is already finished.")
+        hosts.by_leader(folder.tidy)
         return _finished(folder)
 
     with ExitStack() as lock, explaining_exhaustion(_memory_remedies(plan)):

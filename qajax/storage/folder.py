@@ -70,10 +70,11 @@ def has_manifest(folder: Store, manifest_name: str, kind: str) -> bool:
     The answer is False for a folder that is missing or empty. A folder with any other contents is an error.
     """
     folder.check_writable()
+    names = folder.list()  # This comes first, since another shard of a study may be about to write the manifest.
     if (folder / manifest_name).is_file():
         read_manifest(folder / manifest_name)
         return True
-    if not all(map(_is_scratch, folder.list())):
+    if not all(map(_is_scratch, names)):
         raise QajaxError(
             f"{folder}: is not empty and is not a qajax {kind}, so nothing in it will be replaced. "
             "Choose another folder."

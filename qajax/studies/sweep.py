@@ -63,6 +63,7 @@ class Sweep:
             error_file(job.folder).delete()  # Another shard may have finished the run since it failed here.
             if (job.folder / run_folder.RESULT).is_file():
                 log.info(f"Run {number} of {len(self.jobs)}: {job.label}, is already finished.")
+                job.folder.tidy()
                 continue
             log.info(f"\nRun {number} of {len(self.jobs)}: {job.label}.")
             try:

@@ -36,8 +36,8 @@ _PARALLEL_REQUESTS = 4
 _LASTING = {errno.EINVAL, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS}
 """The codes of a request that the service finds wrong, and of a local disk that is full."""
 
-_answering: set[str] = set()
-"""The buckets that are known to work. Only they are waited for, so that a wrong address fails soon."""
+_answering: dict[str, bool] = {}
+"""Whether each bucket that has worked answered its last request. No other is waited for, since it may not exist."""
 
 
 class Stored(NamedTuple):
@@ -160,15 +160,16 @@ def _request(url: str, verb: str, send: Callable[[Any, str], Any]) -> Any:
             if isinstance(error, ValueError) or getattr(error, "errno", None) in _LASTING:
                 raise StoreError(f"{url}: cannot be {verb}: {cause}.") from error
             if bucket not in _answering or (deadline and time.monotonic() > deadline):
-                _answering.discard(bucket)
+                _answering.pop(bucket, None)
                 raise StoreError(f"{url}: cannot be {verb}, since {bucket} does not answer: {cause}.") from error
-            if not deadline:
-                deadline = time.monotonic() + _PATIENCE_SECONDS
+            deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
+            if _answering.get(bucket):
+                _answering[bucket] = False
                 log.warning(f"{bucket} does not answer ({cause}). Trying for {_PATIENCE_SECONDS / 60:.0f} minutes.")
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
         else:
-            _answering.add(bucket)
+            _answering[bucket] = True
             return result
 
 
@@ -177,7 +178,7 @@ def _is_refusal(error: Exception) -> bool:
         isinstance(error, PermissionError)
         or getattr(error, "code", None) == 401
         or str(error).startswith("Forbidden")  # This is how gcsfs reports status 403.
-        or "Credential" in type(error).__name__
+        or "Credentials" in type(error).__name__
     )
 
 

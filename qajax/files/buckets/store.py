@@ -94,6 +94,15 @@ class BucketStore(Store):
         except StoreError as error:
             raise StoreError(str(error).replace(url, self.address)) from error
 
+    def tidy(self) -> None:
+        with suppress(StoreError):  # Whoever may only read the run is still told its result.
+            if record := records.latest(self.address):
+                plain, files = client.find(self.address), record.files
+                shown = record.shown & files.keys()
+                records.show(
+                    self.address, [name for name in shown if name not in plain or plain[name].size != files[name].size]
+                )
+
     def _url(self, name: str) -> str:
         return f"{self}/{name}" if name else self.address
 
