@@ -30,7 +30,7 @@ OVERLAP = "overlap above half a window"
 PAST_END = "run_qa's start is past the context"
 FIRST_CHARACTER = "tokens share the first character"
 LAST_CHARACTER = "tokens share the last character"
-SPLIT_CHARACTER = "a window's edge splits the first or last character"
+SPLIT_CHARACTER = "a window ends within the last character"
 LEFT_OUT = "no window holds the answer"
 UNEXPLAINED = "unexplained"
 
@@ -136,9 +136,9 @@ def explain(
 
 
 def _is_cut(feature: Feature, example: Example, tokenizer: Any) -> bool:
-    """Says whether the label is at an edge of its window, and lacks one of the tokens that overlap the answer."""
+    """Says whether the label is at the end of its window, which lacks a token of the answer's last character."""
     start, end = feature.label
-    if example.answer is None or (start != feature.context[0] and end != feature.context[-1]):
+    if example.answer is None or end != feature.context[-1]:
         return False
     offsets = tokenizer(example.context, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
     return end - start + 1 < sum(left < example.answer[1] and right > example.answer[0] for left, right in offsets)

@@ -150,8 +150,10 @@ def cut_windows(
         spans = [span for gold in dict.fromkeys(question.answers or ()) if (span := token_span(context, gold))]
         is_held = False
         for first, size in token_ranges(len(context.ids), room, config.overlap, exact_overlap):
-            held = next((span for span in spans if first <= span[0] and span[1] < first + size), None)
-            answer = held and (held[0] - first + offset, held[1] - first + offset)
+            # Tokens can share a character, as ALBERT's lone "▁" does with the piece after it. Any may start the answer.
+            ending = (span for span in spans if first <= span[1] < first + size)
+            held = next((span for span in ending if context.starts[first] <= context.starts[span[0]]), None)
+            answer = held and (max(held[0], first) - first + offset, held[1] - first + offset)
             is_held |= held is not None
             windows.append(Window(index, first, size, offset, answer))
         if question.answers and not is_held:

@@ -26,6 +26,17 @@ def test_ranges_cover_every_token_and_none_is_redundant(tokens, room, overlap):
         assert following + following_size > first + size
 
 
+@pytest.mark.parametrize("words_before", range(10, 20))
+def test_a_window_that_has_all_of_an_answers_text_is_labelled_with_it(tokenizer, words_before):
+    # "xy" begins with a lone "▁", which has the offsets of its "x". A window may start between the two.
+    context = "shop " * words_before + "xy" + " open" * 30
+    windows = cut_windows([ask(context, "xy")], tokenizer, SMALL)
+    tokens, start = windows.contexts[0], context.index("xy")
+    for window in windows.windows:
+        has_text = tokens.starts[window.first] <= start and start + 2 <= tokens.ends[window.first + window.size - 1]
+        assert bool(window.answer) == has_text
+
+
 def test_a_batch_is_laid_out_as_the_tokenizer_would(tokenizer):
     windows = cut_windows([ask("Ada sells eggs", "eggs")], tokenizer, SMALL)
     batch = windows.batch([0], rows=2, length=8)
