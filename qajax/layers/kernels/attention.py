@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from qajax.errors import first_line
-from qajax.layers.kernels.matmul import einsum
+from qajax.layers.kernels.matmul import batched_matmul
 from qajax.layers.masking import MASKED, AttentionMask, causal_mask, padding_mask
 from qajax.runtime.target import Target
 
@@ -49,7 +49,7 @@ def plain_attention(
 
 
 def scaled_scores(query: PerHead, key: PerHead, target: Target) -> Float[Array, "batch heads length keys"]:
-    return einsum("bhqd,bhkd->bhqk", query / np.float32(math.sqrt(query.shape[-1])), key, target)
+    return batched_matmul(query / np.float32(math.sqrt(query.shape[-1])), key.mT, target)
 
 
 def attend(
@@ -64,7 +64,7 @@ def attend(
     # of the large weights, each save a pass over the weights.
     scores += jnp.where(mask.visible[:, None], 0.0, MASKED)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-    attended = einsum("bhqk,bhkd->bhqd", dropout(weights) if dropout else weights, value, target)
+    attended = batched_matmul(dropout(weights) if dropout else weights, value, target)
     return (attended / weights.sum(axis=-1, keepdims=True)).astype(target.activations)
 
 

@@ -1,7 +1,7 @@
-"""Matrix products in the one form for which XLA's CPU back end uses its fast bf16 kernel.
+"""Matrix products in the forms for which XLA's CPU back end uses its fast kernels.
 
-That form has bf16 operands, a float32 result, and no transposed operand. JAX's own gradient of a product breaks the
-first and the last rule, so the backward passes are written out here.
+In bf16 that form has bf16 operands, a float32 result, and no transposed operand. In float32, only the left operand must
+not be transposed. JAX's own gradient of a product breaks these rules, so the backward passes are written out here.
 """
 
 from functools import partial
@@ -59,19 +59,53 @@ def weight_gradient(
     rows: Float[Array, "*rows inputs"], cotangent: Float[Array, "*rows outputs"], dtype: Any
 ) -> Float[Array, "inputs outputs"]:
     rows, cotangent = (each.reshape(-1, each.shape[-1]).astype(dtype) for each in (rows, cotangent))
-    return _dot(_transposed(rows), cotangent)
+    return _over_rows(rows, cotangent)
 
 
-def _dot(left: Float[Array, "rows inner"], right: Float[Array, "inner columns"]) -> Float[Array, "rows columns"]:
+@jax.custom_vjp
+def batched_matmul(
+    left: Float[Array, "*batch rows inner"], right: Float[Array, "*batch inner columns"]
+) -> Float[Array, "*batch rows columns"]:
+    """Returns `left @ right` in float32, since bf16 is no faster once a product has a batch axis."""
+    return _dot(left, right)
+
+
+def _batched_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    left, right = saved
+    return _dot(cotangent, right.mT), _over_rows(left, cotangent)
+
+
+batched_matmul.defvjp(lambda left, right: (_dot(left, right), (left, right)), _batched_backward)
+
+
+def _over_rows(
+    left: Float[Array, "*batch rows inputs"], right: Float[Array, "*batch rows outputs"]
+) -> Float[Array, "*batch inputs outputs"]:
+    """Returns `left.mT @ right`. That takes a transposed copy of one operand, and in float32 it is the narrower.
+
+    XLA would compute a wide one's activation function again inside the copy, one number at a time.
+    """
+    if left.dtype == jnp.float32 and left.shape[-1] > right.shape[-1]:
+        return _row_major(_dot(_transposed(right), left)).mT
+    return _dot(_transposed(left), right)
+
+
+def _dot(
+    left: Float[Array, "*batch rows inner"], right: Float[Array, "*batch inner columns"]
+) -> Float[Array, "*batch rows columns"]:
     precision = "highest" if left.dtype == jnp.float32 else None
-    return jnp.dot(left, right, precision=precision, preferred_element_type=jnp.float32)
+    return jnp.matmul(left, right, precision=precision, preferred_element_type=jnp.float32)
 
 
-def _transposed(matrix: Float[Array, "rows columns"]) -> Float[Array, "columns rows"]:
+def _transposed(matrix: Float[Array, "*batch rows columns"]) -> Float[Array, "*batch columns rows"]:
     """Returns the transpose as a real copy. Otherwise XLA folds it into the product, and picks a slower kernel."""
+    return _row_major(matrix.mT)
+
+
+def _row_major(matrix: Float[Array, "*batch rows columns"]) -> Float[Array, "*batch rows columns"]:
     # A function that is traced on a CPU can still be exported for another platform, which must not get the constraint.
     return jax.lax.platform_dependent(
         jnp.asarray(matrix),  # Outside `jit`, the constraint refuses a NumPy array.
-        cpu=lambda matrix: with_layout_constraint(matrix.T, Layout(major_to_minor=(0, 1))),
-        default=lambda matrix: matrix.T,
+        cpu=lambda matrix: with_layout_constraint(matrix, Layout(major_to_minor=tuple(range(matrix.ndim)))),
+        default=lambda matrix: matrix,
     )

@@ -79,6 +79,15 @@ def tied_linear(
     return product.reshape(*inputs.shape[:-1], len(table))
 
 
+def batched_matmul(
+    left: Float[Array, "*batch rows inner"], right: Float[Array, "*batch inner columns"], target: Target
+) -> Float[Array, "*batch rows columns"]:
+    """Returns `left @ right` in float32, for operands with the same batch axes."""
+    return (
+        cpu_matmul.batched_matmul(left, right) if target.is_cpu else einsum("...ri,...ic->...rc", left, right, target)
+    )
+
+
 def einsum(subscripts: str, left: Array, right: Array, target: Target) -> Array:
     """Returns a product of two arrays in float32, as logits and attention scores need.
 

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from qajax.layers.kernels.matmul import linear, linear_layers, tied_linear
+from qajax.layers.kernels.matmul import batched_matmul, linear, linear_layers, tied_linear
 from qajax.runtime.target import Target
 
 ROWS, KERNEL, COTANGENT = (
@@ -45,3 +45,15 @@ def test_layers_on_the_same_inputs_give_their_own_outputs(platform, train):
     layers = [(KERNEL, COTANGENT[0]), (-2 * KERNEL, COTANGENT[1])]
     for found, (kernel, bias) in zip(linear_layers(ROWS, layers, Target(platform), train), layers, strict=True):
         assert error(found, ROWS @ kernel + bias) < 1e-6
+
+
+@pytest.mark.parametrize(("inner", "columns"), [(3, 7), (7, 3), (5, 5)])
+def test_a_cpus_batched_product_has_the_plain_gradient_whichever_operand_is_wider(inner, columns):
+    rng = np.random.default_rng(0)
+    left, right, cotangent = (
+        rng.standard_normal((2, 3, *shape), "f") for shape in ((5, inner), (inner, columns), (5, columns))
+    )
+    product, backward = jax.vjp(jax.jit(lambda *operands: batched_matmul(*operands, Target("cpu"))), left, right)
+    exact = left @ right, cotangent @ right.mT, left.mT @ cotangent
+    for found, expected in zip((product, *backward(cotangent)), exact, strict=True):
+        assert error(found, expected) < 1e-6
