@@ -19,7 +19,7 @@ from qajax.errors import QajaxError, first_line
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 _MADV_HUGEPAGE = 14  # Not every build of Python's mmap module has it.
-_MOST_HUGE_BYTES = 2**35
+_MOST_HUGE_BYTES, _MOST_KEPT_BYTES = 2**35, 3 * 2**30
 _EXHAUSTED = re.compile("RESOURCE_EXHAUSTED|out of memory|bad_alloc", re.IGNORECASE)
 
 _libc: ctypes.CDLL | None = None
@@ -42,7 +42,7 @@ def keep_freed_memory() -> None:
 
 
 def release_if_crowded() -> None:
-    """Releases freed memory to the system if the process holds over half its limit, or more than is still available.
+    """Releases freed memory to the system if the process holds over 3 GiB, half its limit, or what is still available.
 
     Scratch buffers of several sizes leave holes in a heap that never shrinks, until it holds several times
     what any one step needs.
@@ -50,7 +50,7 @@ def release_if_crowded() -> None:
     if _libc is None:
         return
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-    if resident > min(_memory_limit() // 2, _available_memory()):
+    if resident > min(_MOST_KEPT_BYTES, _memory_limit() // 2, _available_memory()):
         _libc.malloc_trim(0)
         _ask_for_huge_pages(_libc)
 

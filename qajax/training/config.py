@@ -33,7 +33,7 @@ class TrainConfig(Config):
     """Examples per update, over all devices. An example is a window, or two in DocQA's `merge` and `shared-norm`."""
     micro_batch_size: PositiveInt | None = None
     """The most examples on a device in one forward pass; larger batches accumulate gradients. Unset, 64 for a recurrent
-    reader; for a transformer, 8 on a CPU and 32 elsewhere, or as many as fill 1,024 tokens if that is more."""
+    reader; for a transformer, as many as fit in 1,152 tokens: a power of two on a CPU, and at least 32 elsewhere."""
     precision: Precision = "auto"
     """The type of the arithmetic. `auto` is bf16 where the hardware has it. Weights are always float32."""
     remat: bool = False

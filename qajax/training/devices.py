@@ -18,7 +18,7 @@ AXIS = "devices"
 Devices = Sequence[Any] | None
 """The devices to compile for. None means all that JAX has found."""
 
-_FEWEST_TOKENS_PER_PASS = 1024
+_TOKENS_PER_PASS = 1152
 
 
 def pmap(function: Callable[..., Any], devices: Devices = None, *, donate_first: bool = False) -> Callable[..., Any]:
@@ -82,8 +82,19 @@ def unreplicate(tree: Any) -> Any:
 
 
 def default_rows_per_device() -> int:
-    """Returns the default micro-batch size for one device. On a CPU, a larger one costs memory and is no faster."""
+    """Returns how many rows a device predicts at once. On a CPU, more cost memory and are no faster."""
     return 8 if on_cpu() else 32
+
+
+def training_rows(tokens: int) -> int:
+    """Returns the default micro-batch size for rows of `tokens`.
+
+    Each micro-batch reads all the weights and adds to all the gradients, which would dwarf the work on a few short
+    sentences. A CPU takes no more than hides that cost, since the backward pass keeps over a megabyte for each token.
+    """
+    rows = max(_TOKENS_PER_PASS // tokens, 1)
+    # A power of two divides the usual batch sizes, so that no pass has rows of padding.
+    return 2 ** (rows.bit_length() - 1) if on_cpu() else max(rows, default_rows_per_device())
 
 
 def calls_ahead() -> int:
@@ -98,10 +109,9 @@ def calls_ahead() -> int:
 def shard_batch(batch: Any, micro_batch_size: int | None) -> Any:
     """Reshapes [examples, ...] to [local devices, micro-batches, rows, ...], padding with all-zero examples."""
     devices, leaves = jax.device_count(), jax.tree.leaves(batch)
-    per_device, tokens = -(-len(leaves[0]) // devices), max(leaf[0].size for leaf in leaves)
-    # Each micro-batch reads all the weights and adds to all the gradients. That cost would dwarf the work on a few
-    # short sentences, so short rows get larger micro-batches by default.
-    most_rows = micro_batch_size or max(default_rows_per_device(), _FEWEST_TOKENS_PER_PASS // tokens)
+    per_device = -(-len(leaves[0]) // devices)
+    tokens = max((leaf[0].size for leaf in leaves if np.issubdtype(leaf.dtype, np.integer)), default=1)
+    most_rows = micro_batch_size or training_rows(tokens)
     micro_batches = -(-per_device // most_rows)
     rows = -(-per_device // micro_batches)
 

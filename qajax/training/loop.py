@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from contextlib import closing, nullcontext, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -20,48 +20,19 @@ from qajax.runtime import hosts
 from qajax.runtime.memory import release_if_crowded
 from qajax.runtime.signals import Cancelled, StopRequest, deferring_stops
 from qajax.terminal.progress import ProgressReporter
-from qajax.training.choice import Rival, choose_checkpoint
+from qajax.training.choice import choose_checkpoint
 from qajax.training.config import TrainConfig
 from qajax.training.devices import calls_ahead, shard_batch, unreplicate
 from qajax.training.metric_log import MetricLog
 from qajax.training.optimizer import OptimizerConfig, make_schedule, make_sharded_optimizer, rate_factors
 from qajax.training.pace import Workload, forecast, rehearse
+from qajax.training.record import RECENT_STEPS, TrainRecord
 from qajax.training.saving import SharedCheckpoints, restore
 from qajax.training.state import StateFormat
 from qajax.training.step import PackedMetrics, StepMetrics, make_step
 from qajax.training.task import Batch, Task, Validation
 
 log = logging.getLogger(__name__)
-
-_RECENT_STEPS = 50
-
-
-@dataclass
-class TrainRecord:
-    """The loop's progress and bookkeeping, which a checkpoint stores alongside the arrays."""
-
-    step: int = 0
-    seconds: float = 0.0
-    """The time spent on training steps, including compilation but not validation."""
-    compile_seconds: float = 0.0
-    logged_step: int = 0
-    logged_seconds: float = 0.0
-    unlogged_loss: float = 0.0
-    """The sum of the losses of the steps since `logged_step`."""
-    unlogged_terms: dict[str, list[float]] = field(default_factory=dict)
-    """The values of each term of the loss in those steps."""
-    validation: dict[str, Any] | None = None
-    """The metrics of the last validation, and its step."""
-    start: dict[str, Any] | None = None
-    """The metrics of the starting model's validation, if it had one."""
-    rivals: list[Rival] = field(default_factory=list)
-    """The earlier validations that a later one is compared with."""
-    choice: int | None = None
-    """The step that is the run's result so far. While it is None, the best score decides."""
-    recent_loss: float = 0.0
-    """A moving average of the training loss, over about the last `_RECENT_STEPS` steps."""
-    symptoms: list[str] = field(default_factory=list)
-    """Signs that the model was not learning, as of the last validation."""
 
 
 def fit(
@@ -193,7 +164,7 @@ class _Loop:
         record.unlogged_loss += float(figures.loss)
         for name, value in figures.terms.items():
             record.unlogged_terms.setdefault(name, []).append(float(value))
-        record.recent_loss += (float(figures.loss) - record.recent_loss) / min(record.step, _RECENT_STEPS)
+        record.recent_loss += (float(figures.loss) - record.recent_loss) / min(record.step, RECENT_STEPS)
 
         steps = record.step - record.logged_step
         loss = record.unlogged_loss / steps
@@ -258,7 +229,7 @@ class _Loop:
     def check_symptoms(self, params: Params) -> None:
         """Asks the task for signs that the model is not learning, and records and logs them."""
         record = self.record
-        record.symptoms = self.task.symptoms(params, record.recent_loss if record.step >= _RECENT_STEPS else None)
+        record.symptoms = self.task.symptoms(params, record.recent_loss if record.step >= RECENT_STEPS else None)
         for symptom in record.symptoms:
             log.warning(f"Step {record.step}: {symptom}")
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from qajax.params import Params
 from qajax.runtime import hosts
-from qajax.training.devices import shard_batch
+from qajax.runtime.memory import release_if_crowded
+from qajax.training.devices import calls_ahead, shard_batch
 from qajax.training.state import TrainState
 from qajax.training.step import Step
 from qajax.training.task import Batch
@@ -55,6 +56,9 @@ def rehearse(
         nonlocal spare
         for _ in range(steps):
             spare, _ = step(spare, batch, number, np.zeros_like(number))
+            if not calls_ahead():
+                jax.block_until_ready(spare)
+                release_if_crowded()
         jax.block_until_ready(spare)
 
     first, seconds = time_repeats(train)

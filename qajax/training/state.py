@@ -56,7 +56,7 @@ class StateFormat:
         keeps_average: bool = False,
         devices: int | None = None,
     ) -> None:
-        trained, frozen = split_frozen(jax.eval_shape(lambda: params), rates)
+        trained, frozen = split_frozen(jax.eval_shape(lambda tree: tree, params), rates)
         self._layout = layout = Layout(trained, rates, devices or jax.device_count())
         self._rates, self._init, self._keeps_average = rates, pmap(optimizer.init), keeps_average
 

@@ -17,7 +17,7 @@ import qajax
 from qajax.checkpoint import Checkpoints, restore_tree
 from qajax.params import by_path
 from qajax.training import sharding
-from qajax.training.optimizer import OptimizerConfig, make_optimizer, rate_factors
+from qajax.training.optimizer import OPTIMIZERS, OptimizerConfig, make_optimizer, rate_factors
 from qajax.training.state import StateFormat, join_frozen, split_frozen
 
 SHAPES = st.lists(st.integers(1, 12), max_size=3).map(tuple)
@@ -53,7 +53,8 @@ def test_each_of_eight_devices_holds_an_eighth_of_the_state():
 
 @pytest.mark.parametrize("optimizer", ["adamw", "lion"])
 def test_frozen_parameters_get_no_optimizer_state(recipe, model, tmp_path, monkeypatch, optimizer):
-    monkeypatch.setitem(qajax.training.optimizer.OPTIMIZERS._entries, "lion", optax.lion)
+    monkeypatch.setattr(OPTIMIZERS, "_functions", {})
+    qajax.register_optimizer("lion", optax.lion)
     keys = {"train.max_steps": 2, "optimizer.freeze": "encoder/*", "optimizer.type": optimizer}
     run = qajax.train(qajax.load_config(recipe, keys | {"optimizer.average_decay": 0.9}), tmp_path, init=model)
     saved = jax.tree.leaves(restore_tree(Checkpoints(tmp_path / "checkpoints").folder.read() / "2/optimizer"))

@@ -52,12 +52,13 @@ def test_the_step_applies_the_mean_gradient(task, model, plain_gradient, rows, m
 
 
 @pytest.mark.parametrize(
-    ("length", "micro_batch_size", "passes"), [(384, None, 4), (64, None, 2), (16, None, 1), (16, 8, 4)]
+    ("length", "micro_batch_size", "passes"),
+    [(2048, None, 32), (384, None, 16), (320, None, 16), (64, None, 2), (16, None, 1), (16, 8, 4)],
 )
 def test_short_examples_share_a_pass_unless_the_user_limits_it(monkeypatch, length, micro_batch_size, passes):
     monkeypatch.setattr("qajax.training.devices.on_cpu", lambda: True)
     examples = 32 * jax.device_count()
-    sharded = shard_batch({"label": np.ones(examples), "tokens": np.ones((examples, length))}, micro_batch_size)
+    sharded = shard_batch({"label": np.ones(examples), "tokens": np.ones((examples, length), int)}, micro_batch_size)
     assert sharded["tokens"].shape[1:] == (passes, 32 // passes, length)
 
 
