@@ -21,6 +21,11 @@ _COMMANDS = {
     "gs": ["gcp_storage_emulator", "start", "--in-memory", "--quiet", "--default-bucket", BUCKET],
     "s3": ["moto.server"],
 }
+# By default only five connections can wait, and each further one costs its client a second.
+_LAUNCH = (
+    "import runpy, socketserver, sys; socketserver.TCPServer.request_queue_size = 128; "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+)
 # No client may look for real credentials or report its use, and every request must stay on this machine.
 _VARIABLES = {
     "AWS_ACCESS_KEY_ID": "made-up",
@@ -50,7 +55,7 @@ def emulator(scheme):
     """Yields the port of a service that has one empty bucket."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [sys.executable, "-m", *_COMMANDS[scheme], "--host", "127.0.0.1", "--port", str(port)]
+    command = [sys.executable, "-c", _LAUNCH, *_COMMANDS[scheme], "--host", "127.0.0.1", "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while True:

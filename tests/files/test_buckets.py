@@ -49,6 +49,8 @@ def test_files_are_written_listed_read_afresh_and_deleted(bucket):
     store, odd = open_store(f"{bucket}/"), "café [1] #2 100%?.txt"
     (store / "a/one").write_text("old")
     (store / "a" / odd).write_text("")
+    (store / "ab").write_text("ends in\r")
+    assert client.read(f"{bucket}/ab") == b"ends in\r"
     (store / "ab").write_text("beside")
     assert (store.list(), (store / "a").list(), (store / "ab").list()) == (["a", "ab"], [odd, "one"], [])
     assert [(each.is_file(), each.exists()) for each in (store / "a", store / "ab", store / "b")] == [

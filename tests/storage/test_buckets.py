@@ -27,7 +27,7 @@ pytestmark = pytest.mark.parametrize("scheme", ["gs"])  # Only `files/test_bucke
 
 
 def test_a_run_resumes_from_an_empty_disk_past_a_damaged_checkpoint(bucket, run, recipe, monkeypatch, caplog):
-    batch = SpanTask.batch
+    batch, recipe = SpanTask.batch, qajax.load_config(recipe, {"train.checkpoint_every": 50})
     with monkeypatch.context() as patch:
         patch.setattr(SpanTask, "batch", lambda task, step: 1 / 0 if step == 60 else batch(task, step))
         with pytest.raises(ZeroDivisionError):

@@ -32,7 +32,7 @@ SERVICES = {"gs": _Service("gcs", "gcsfs.core", "GCSFileSystem"), "s3": _Service
 
 _URL = re.compile(f"({'|'.join(SERVICES)})://?")
 _PATIENCE_SECONDS, _FIRST_PAUSE, _LONGEST_PAUSE = 600.0, 0.5, 15.0
-_PARALLEL_REQUESTS = 4
+_PARALLEL_REQUESTS, _LARGEST_IN_MEMORY = 4, 2**23
 _LASTING = {errno.EINVAL, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS}
 """The codes of a request that the service finds wrong, and of a local disk that is full."""
 
@@ -107,7 +107,14 @@ def write(url: str, content: bytes | Path) -> None:
     """Stores bytes or a local file as an object, which appears whole or not at all."""
 
     def send(system: Any, path: str) -> None:
-        system.pipe_file(path, content) if isinstance(content, bytes) else system.put_file(str(content), path)
+        if isinstance(content, Path) and content.stat().st_size > _LARGEST_IN_MEMORY:
+            system.put_file(str(content), path)
+            return
+        whole = content.read_bytes() if isinstance(content, Path) else content
+        # gcsfs puts a bare line feed after a small object, and a server can take a last carriage return for part of
+        # that. An object that fills a chunk is sent in another way.
+        is_ambiguous = url.startswith("gs:") and whole.endswith(b"\r")
+        system.pipe_file(path, whole, **({"chunksize": len(whole)} if is_ambiguous else {}))
 
     try:
         _request(url, "written", send)
