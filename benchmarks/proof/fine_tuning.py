@@ -15,6 +15,8 @@ from qajax.training.optimizer import OptimizerConfig
 
 log = logging.getLogger(__name__)
 
+_ROWS_PER_PASS = 8  # A whole batch of long windows would need 18 GB.
+
 
 def load_reader(checkpoint: str, heads: Mapping[str, Any], attention: str) -> TorchReader:
     """Returns the checkpoint as transformers reads it, under the given heads. Evaluation mode turns dropout off."""
@@ -60,10 +62,13 @@ def fine_tune(reader: TorchReader, batches: Sequence[PairBatch], settings: Optim
     for step, batch in enumerate(batches, start=1):
         optimizer.zero_grad()
         # qajax fills a short batch with empty rows, which a PyTorch loader would not have.
-        loss = reader(to_torch(PairBatch(*(array[batch.weight > 0] for array in batch))))
-        loss.backward()
+        real, loss = np.flatnonzero(batch.weight), 0.0
+        for part in np.array_split(real, -(-len(real) // _ROWS_PER_PASS)):
+            share = reader(to_torch(PairBatch(*(array[part] for array in batch)))) * len(part) / len(real)
+            share.backward()
+            loss += share.item()
         norm = torch.nn.utils.clip_grad_norm_(tensors.values(), settings.clip_norm or torch.inf)
-        rows.append({"loss": loss.item(), "gradient_norm": norm.item(), "learning_rate": schedule.get_last_lr()[0]})
+        rows.append({"loss": loss, "gradient_norm": norm.item(), "learning_rate": schedule.get_last_lr()[0]})
         optimizer.step()
         schedule.step()
         log.info(f"PyTorch, step {step} of {total}: loss {rows[-1]['loss']:.4f}")

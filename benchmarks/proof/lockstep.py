@@ -177,7 +177,7 @@ def main() -> None:
     parser.add_argument("--sides", nargs="*", choices=_SIDES, default=_SIDES[:2], help="with none, it only compares")
     parser.add_argument("--model", default="albert/albert-base-v2", help="an ALBERT checkpoint")
     parser.add_argument("--steps", type=int, default=100)
-    parser.add_argument("--batch-size", type=int, default=4, help="the recipe has 32")
+    parser.add_argument("--batch-size", type=int, default=32, help="the recipe's")
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     for name in ("qajax", "benchmarks"):
