@@ -35,6 +35,15 @@ def set_cpu_device_count(devices: int) -> None:
             jax.config.update("jax_num_cpu_devices", devices)
 
 
+def run_cpu_calls_in_turn() -> None:
+    """Makes a CPU finish each call before it returns, for the rest of the process, so only entry points should use it.
+
+    Otherwise a step's scratch memory is freed a moment after its results are ready, and the next step takes as much
+    again. It has no effect on an accelerator, or once JAX has started.
+    """
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
 def has_bf16() -> bool:
     """Says whether the device multiplies bfloat16 matrices natively. Emulated bfloat16 is slower than float32."""
     device = jax.local_devices()[0]

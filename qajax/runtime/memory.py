@@ -41,16 +41,21 @@ def keep_freed_memory() -> None:
     _ask_for_huge_pages(_libc)
 
 
+def is_crowded() -> bool:
+    """Says whether a process that keeps its freed memory holds over 3 GiB, half its limit, or what is left."""
+    if _libc is None:
+        return False
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    return resident > min(_MOST_KEPT_BYTES, _memory_limit() // 2, _available_memory())
+
+
 def release_if_crowded() -> None:
-    """Releases freed memory to the system if the process holds over 3 GiB, half its limit, or what is still available.
+    """Releases freed memory to the system if the process `is_crowded`.
 
     Scratch buffers of several sizes leave holes in a heap that never shrinks, until it holds several times
     what any one step needs.
     """
-    if _libc is None:
-        return
-    resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-    if resident > min(_MOST_KEPT_BYTES, _memory_limit() // 2, _available_memory()):
+    if _libc and is_crowded():
         _libc.malloc_trim(0)
         _ask_for_huge_pages(_libc)
 

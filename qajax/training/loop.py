@@ -120,6 +120,7 @@ class _Loop:
         config, step = self.config, self.record.step
         if self.owes_validation:
             self.save(metrics, stop)
+            release_if_crowded()
         in_flight: list[PackedMetrics] = []
         with ProgressReporter("training", self.total_steps, step) as progress:
             while step < self.total_steps and not self.is_stopping:
@@ -132,9 +133,10 @@ class _Loop:
                     self.record_step(unreplicate(in_flight.pop(0)).unpacked(), metrics, progress)
                     # Several hosts must stop at the same step, so they use `stop_votes` and not their own signal.
                     self.is_stopping |= bool(stop.signal) and hosts.is_single_process()
+                release_if_crowded()
                 if must_save or self.is_stopping:
                     self.save(metrics, stop)
-                release_if_crowded()
+                    release_if_crowded()
 
     def launch(self, batch: Batch, step: int, wants_stop: bool) -> PackedMetrics:
         """Dispatches a training step without waiting for it, and returns its metrics, which are still on device."""

@@ -1,12 +1,14 @@
 """Gives every host the same view of a run's checkpoints. Only the leader reads and writes them."""
 
+import gc
 from typing import Any
 
 import jax
 
 from qajax.checkpoint import Checkpoints, CheckpointWriter
-from qajax.files.store import Store
+from qajax.files.store import LocalStore, Store
 from qajax.runtime import hosts
+from qajax.runtime.memory import is_crowded
 from qajax.training.state import Trees
 
 CHECKPOINTS = "checkpoints"
@@ -23,7 +25,14 @@ class SharedCheckpoints:
         return hosts.by_leader(lambda: max(Checkpoints(self._folder).steps(), default=None))
 
     def save(self, step: int, trees: Trees, record: dict[str, Any], score: float | None, choice: int | None) -> None:
-        hosts.on_all_hosts(lambda: self._writer.save(step, trees, record, score, choice) if self._writer else None)
+        def start(writer: CheckpointWriter) -> None:
+            writer.save(step, trees, record, score, choice)
+            # A CPU would hold the copy and the next step's scratch memory at once. No step waits for an upload, though.
+            if is_crowded() and isinstance(self._folder, LocalStore):
+                writer.wait()
+                gc.collect()  # Orbax leaves a tree in a reference cycle.
+
+        hosts.on_all_hosts(lambda: start(self._writer) if self._writer else None)
 
     def prune(self) -> None:
         hosts.on_all_hosts(lambda: self._writer.finish() if self._writer else None)

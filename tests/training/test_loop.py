@@ -237,3 +237,13 @@ def test_a_slow_disk_skips_routine_checkpoints_and_never_a_scored_one(tmp_path, 
     assert {9, 10, 19, 20} <= set(written)
     assert written == sorted(written)
     assert len([step for step in written if step < 9]) <= 1
+
+
+def test_a_crowded_cpu_takes_no_step_while_it_holds_a_checkpoints_copy(tmp_path, monkeypatch):
+    class Watching(Line):
+        def batch(self, step):
+            assert step == 0 or Checkpoints(tmp_path / "checkpoints").steps()[-1:] == [step]
+            return super().batch(step)
+
+    monkeypatch.setattr("qajax.training.saving.is_crowded", lambda: True)
+    train(tmp_path, Watching(), CONFIG.model_copy(update={"checkpoint_every": 1, "max_steps": 4}))
