@@ -249,3 +249,28 @@ def test_a_run_is_calibrated_exported_taught_from_and_learned_with(bucket, run, 
     (cell,) = qajax.extract(FIELDS[:1], f"{bucket}/docs/0.txt", model=f"{bucket}/learned")
     assert (cell.source, cell.calibrated) == (f"{bucket}/docs/0.txt", True)
     assert fingerprint(qajax.load(f"{bucket}/learned/reader").params) == fingerprint(qajax.load(f"{bucket}/hf").params)
+
+
+@pytest.mark.parametrize("scheme", ["s3"])
+def test_a_run_is_read_while_its_owner_prunes_and_a_mistyped_recipe_leaves_it_alone(
+    bucket, machine, recipe, recipe_file, caplog
+):
+    endless = {"train.max_steps": 10**6, "train.eval_every": 10**6, "train.log_every": 10**6}
+    with started(
+        "train",
+        recipe_file,
+        *(f"{key}={value}" for key, value in endless.items()),
+        "--out",
+        bucket,
+        environment=machine(),
+    ) as process:
+        checkpoints, seen = Checkpoints(open_store(bucket) / "checkpoints"), set()
+        while len(seen) < 5:
+            assert process.poll() is None, ended(process)
+            if checkpoints.steps():
+                seen.add(fingerprint(qajax.load(bucket).params))
+        with pytest.raises(qajax.QajaxError, match="another recipe"):
+            qajax.train(recipe, bucket)
+        process.terminate()
+        status, _, err = ended(process)
+    assert (status, "Saved step" in err, "damaged" in caplog.text) == (143, True, False), err
