@@ -121,3 +121,4 @@ nav:
   - Development:
       - development/index.md
       - development/design.md
+      - development/proof.md
