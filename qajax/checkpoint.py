@@ -238,10 +238,9 @@ def _to_save(tree: Any) -> Any:
 def _tree_handler() -> Any:
     """Returns the handler that writes a tree. Outside process 0, Orbax's own silently writes no NumPy array."""
     ocp = _orbax()
-    if jax.process_index() == 0:
-        return ocp.PyTreeCheckpointHandler(multiprocessing_options=_alone())
+    types, is_first = ocp.type_handlers, jax.process_index() == 0
 
-    class ZarrHandler(ocp.type_handlers.NumpyHandler):  # type: ignore[name-defined]
+    class ZarrHandler(types.NumpyHandler):  # type: ignore[name-defined]
         """Writes each array as a Zarr folder, which is Orbax's layout with `use_ocdbt=False`."""
 
         async def serialize(self, values: Sequence[np.ndarray], infos: Sequence[Any], args: Any = None) -> list[Any]:
@@ -252,9 +251,11 @@ def _tree_handler() -> Any:
                 await array.write(value)
             return []
 
-    registry = ocp.type_handlers.create_type_handler_registry((np.ndarray, ZarrHandler()))
+    # No caller changes a tree while it is written, so Orbax need not copy it. It warns unless it has JAX's handler too.
+    handler = types.NumpyHandler(deepcopy_host_arrays=False) if is_first else ZarrHandler()
+    registry = types.create_type_handler_registry((np.ndarray, handler), (jax.Array, types.get_type_handler(jax.Array)))
     return ocp.PyTreeCheckpointHandler(
-        use_ocdbt=False, type_handler_registry=registry, multiprocessing_options=_alone()
+        use_ocdbt=is_first, type_handler_registry=registry, multiprocessing_options=_alone()
     )
 
 

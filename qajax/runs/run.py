@@ -27,8 +27,9 @@ from qajax.runtime.memory import explaining_exhaustion
 from qajax.storage.folder import write_metadata, write_recipe
 from qajax.storage.manifests import RUN_MANIFEST, write_manifest
 from qajax.tasks.reporting import Evaluation
-from qajax.training.devices import default_rows_per_device
-from qajax.training.loop import TrainRecord, fit
+from qajax.training.devices import training_rows
+from qajax.training.loop import fit
+from qajax.training.record import TrainRecord
 from qajax.training.saving import best_step, restore
 
 log = logging.getLogger(__name__)
@@ -153,7 +154,8 @@ def _begin(plan: Plan, folder: Store, asked: Recipe, overwrite: bool) -> None:
 def _memory_remedies(plan: Plan) -> str:
     """Returns the advice to show if this run exhausts its memory."""
     config = plan.model.config
-    rows = min(config.micro_batch_size or default_rows_per_device(), -(-config.train.batch_size // jax.device_count()))
+    usual = config.micro_batch_size or training_rows(max(plan.summary["batches"]["bucket_lengths"]))
+    rows = min(usual, -(-config.train.batch_size // jax.device_count()))
     free = [f"train.micro_batch_size={rows // 2}"] * (rows > 1) + ["train.remat=true"] * (not config.train.remat)
     length = next(key for key in _LENGTH_KEYS if not covers(config.model.unused_keys, key))
     remedies = [f"Run it again with {' or '.join(free)}, which leaves the batch as it is."] * bool(free)

@@ -16,6 +16,7 @@ from qajax.storage.report_files import remove_report
 from qajax.tasks.distillation.teacher import TEACHER_OUTPUTS
 from qajax.training.metric_log import METRICS_FILE, TENSORBOARD
 from qajax.training.saving import CHECKPOINTS
+from qajax.training.trackers import CURVE_FILE
 
 RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
 
@@ -31,7 +32,17 @@ _FREE_ON_RESUME = {
 }
 _WAY_OUT = "Choose another --out, or pass --overwrite to replace that run."
 # The result and the recipe go first, so that a half-cleared folder is neither finished nor resumable.
-_CONTENTS = (RESULT, RECIPE_FILE, CHECKPOINTS, PREDICTIONS, METRICS_FILE, TENSORBOARD, TEACHER_OUTPUTS, *METADATA_FILES)
+_CONTENTS = (
+    RESULT,
+    RECIPE_FILE,
+    CHECKPOINTS,
+    PREDICTIONS,
+    METRICS_FILE,
+    TENSORBOARD,
+    CURVE_FILE,
+    TEACHER_OUTPUTS,
+    *METADATA_FILES,
+)
 
 
 def can_resume(folder: Store, overwrite: bool) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from qajax.config import read_yaml, to_yaml, validate
+from qajax.config import read_yaml, to_yaml, validate, without_keys
 from qajax.errors import QajaxError, quoted
 from qajax.files.checksums import checksums_of
 from qajax.files.store import LOCK, PARTIAL, Store
@@ -48,7 +48,8 @@ def write_recipe(folder: Store, config: Recipe) -> None:
 
 def read_recipe(folder: Store) -> Recipe:
     file = folder / RECIPE_FILE
-    values = read_yaml(file.read())
+    # Only the user's own recipe may send anything away, and a saved one may come from a stranger.
+    values = without_keys(read_yaml(file.read()), ["train.trackers"])
     model = unchecked_model(values)
     if not model and isinstance(values.get("model"), dict) and (plugin := _plugin_of(folder)):
         raise QajaxError(

@@ -31,10 +31,6 @@ def require_packages(config: TrainConfig) -> None:
             )
 
 
-def require_tensorboard() -> None:
-    require_packages(TrainConfig(tensorboard=True))
-
-
 def read_rows(file: Store) -> Iterator[dict[str, Any]]:
     # What follows the last line break is half a line from a killed run, or nothing.
     lines = file.read().read_bytes().split(b"\n")[:-1] if file.exists() else []

@@ -38,7 +38,7 @@ def sweep(
 
     from qajax.config import parse_overrides
     from qajax.kinds import kind_of
-    from qajax.runtime.hardware import set_cpu_device_count
+    from qajax.runtime.hardware import run_cpu_calls_in_turn, set_cpu_device_count
     from qajax.studies.sweep import plan_sweep
 
     index, count = map(int, shard.split("/"))
@@ -50,6 +50,7 @@ def sweep(
         printing.show({"runs": runs}, columns([(job.label, str(job.folder)) for job in planned.jobs]), as_json)
         return
     set_cpu_device_count(min(kind_of(job.config).cpu_devices for job in planned.jobs))
+    run_cpu_calls_in_turn()
     with printing.hint_on_interrupt(overwrite):
         failures = planned.run()
     comparison = qajax.compare(out)

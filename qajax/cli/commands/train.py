@@ -42,10 +42,11 @@ def train(
     from qajax.runs.plan import describe
     from qajax.runs.run import elect_leader, prepare
     from qajax.runtime import hosts
-    from qajax.runtime.hardware import set_cpu_device_count
+    from qajax.runtime.hardware import run_cpu_calls_in_turn, set_cpu_device_count
 
     config = qajax.load_config(recipe, parse_overrides(overrides or []))
     set_cpu_device_count(kind_of(config).cpu_devices)
+    run_cpu_calls_in_turn()
     if dry_run or out is None:
         plan = prepare(config, out, None, overwrite)
         printing.show(plan.summary, describe(plan.summary), as_json)
