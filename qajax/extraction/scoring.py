@@ -20,6 +20,7 @@ from qajax.extraction.labelled import Labelled
 from qajax.extraction.labels import read_labels
 from qajax.extraction.quotes import place_quote
 from qajax.extraction.tables import Entry, read_table
+from qajax.files.buckets.client import url_of
 from qajax.files.reading import PathLike
 from qajax.metrics.cells import is_inside, is_whole, places_of
 from qajax.metrics.precision_recall import Matches, curve_scores, match_quotes
@@ -135,7 +136,7 @@ def _rows_for(documents: Sequence[Document], entries: Sequence[Entry]) -> list[S
     rows: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         rows[entry.source].append(entry)
-    files = {source: file for source, row in rows.items() if (file := _real_file(row[0].path))}
+    files = {source: file for source, row in rows.items() if (file := _real_file(row[0].path or url_of(source)))}
     by_file, by_name = {file: source for source, file in files.items()}, defaultdict(set)
     for source in rows:
         for name in (source, PureWindowsPath(source).name, PureWindowsPath(source).stem):
@@ -159,4 +160,7 @@ def _rows_for(documents: Sequence[Document], entries: Sequence[Entry]) -> list[S
 
 
 def _real_file(path: PathLike | None) -> str:
+    """Returns the one name of the file at `path`, or "" if there is none. A URL is not looked up."""
+    if url := url_of(path):
+        return url
     return os.path.realpath(path) if path and os.path.isfile(path) else ""  # noqa: PTH113

@@ -11,7 +11,7 @@ from qajax.params import fingerprint
 from qajax.recipe import Recipe
 from qajax.runs.start import pretrained_fingerprint
 from qajax.storage.folder import METADATA_FILES, has_manifest, read_recipe
-from qajax.storage.manifests import RECIPE_FILE, RUN_MANIFEST, read_manifest
+from qajax.storage.manifests import RECIPE_FILE, RUN_MANIFEST, read_manifest, refuse_downloaded
 from qajax.storage.report_files import remove_report
 from qajax.tasks.distillation.teacher import TEACHER_OUTPUTS
 from qajax.training.metric_log import METRICS_FILE, TENSORBOARD
@@ -47,6 +47,7 @@ _CONTENTS = (
 
 def can_resume(folder: Store, overwrite: bool) -> bool:
     """Says whether `folder` holds a run to resume. It is an error if it holds anything else that would be lost."""
+    refuse_downloaded(folder)
     if not has_manifest(folder, RUN_MANIFEST, "run") or overwrite:
         return False
     if (folder / RECIPE_FILE).is_file():

@@ -7,9 +7,10 @@ from typing import Any, TypeGuard
 
 from qajax.config import Config, validate
 from qajax.errors import QajaxError, quoted
+from qajax.files.buckets.records import RECORDS
 from qajax.files.checksums import verify
 from qajax.files.reading import PathLike, read_json
-from qajax.files.store import Store, open_store
+from qajax.files.store import LocalStore, Store, open_store
 from qajax.metrics.calibration import Calibration, Level
 from qajax.storage.migrate import lift_manifest, stamped
 
@@ -51,6 +52,14 @@ def refuse_ensemble(folder: Store) -> None:
         raise QajaxError(
             f"{folder}: is an ensemble of {len(members)} readers, and only a single model can be used here. "
             f"Each member is one, as in {members[0]}."
+        )
+
+
+def refuse_downloaded(run: Store) -> None:
+    if isinstance(run, LocalStore) and (run / RECORDS).exists():
+        raise QajaxError(
+            f"{run}: is a download or a mount of a run in a bucket, where checkpoints have a layout of their own. "
+            "Give the run's URL. `qajax export URL --out DIR` makes a local model of it."
         )
 
 

@@ -23,6 +23,7 @@ from qajax.storage.manifests import (
     member_folders,
     read_calibrations,
     read_manifest,
+    refuse_downloaded,
     refuse_ensemble,
     verify_files,
 )
@@ -66,6 +67,7 @@ def _from_export(folder: Store) -> Model:
 
 
 def _from_run(folder: Store, checkpoint: str) -> Model:
+    refuse_downloaded(folder)
     manifest, checkpoints = read_manifest(folder / RUN_MANIFEST), Checkpoints(folder / CHECKPOINTS)
     steps = _choose_steps(folder, checkpoints, checkpoint)
     verify_files(files := folder.read(*METADATA_FILES), manifest)

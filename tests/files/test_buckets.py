@@ -122,6 +122,8 @@ def test_a_missing_bucket_is_told_from_a_missing_file(scheme, bucket):
     for use in (read_bytes, lambda url: open_store(url).list()):
         with pytest.raises(StoreError, match=f"^{scheme}://missing: there is no such bucket"):
             use(f"{scheme}://missing/a")
+        with pytest.raises(StoreError, match=f"^{scheme}://Bad Name: there is no such bucket"):
+            use(f"{scheme}://Bad Name/a")
 
 
 def test_a_refusal_is_one_message(bucket, through, caplog):

@@ -17,6 +17,7 @@ from qajax.data.corpus.sources import open_corpus
 from qajax.data.tokenizers.glove import read_glove
 from qajax.errors import StoreError
 from qajax.extraction.labels import read_labels
+from qajax.extraction.scoring import score_table
 from qajax.files.buckets import client, copies, records
 from qajax.files.reading import cache_folder
 from qajax.files.store import open_store
@@ -142,6 +143,28 @@ def test_tables_and_labels_name_documents_by_their_urls(bucket, tmp_path):
         assert [each.document.source for each in read_labels(labels, FIELDS)] == [f"{documents}/a.txt"]
     with pytest.raises(QajaxError, match="a bucket cannot be used for this"):
         qajax.extract(FIELDS, documents, model=extractor, out=f"{bucket}/t.csv")
+
+
+def test_documents_of_one_name_are_scored_apart_whatever_spaces_the_name_has(bucket, tmp_path):
+    name, text = "a\u3000b\u00a0c.txt", (write_documents(tmp_path / "docs") / "a.txt").read_text()
+    labels = "document,Seller\n" + "".join(f"{year}/{name},Ann Lee\n" for year in (2020, 2021))
+    for year in (2020, 2021):
+        (tmp_path / f"all/{year}").mkdir(parents=True)
+        (tmp_path / f"all/{year}/{name}").write_text(f"{text} That was in {year}.")
+    (tmp_path / "all/labels.csv").write_text(labels, encoding="utf-8")
+    scores = []
+    for number, root in enumerate((tmp_path / "all", upload(tmp_path / "all", f"{bucket}/all"))):
+        qajax.extract(FIELDS, f"{root}/2020", model=StandIn(), out=(table := tmp_path / f"{number}.csv"))
+        scores.append(score_table(f"{root}/labels.csv", table))
+    assert scores[0] == scores[1]
+
+
+def test_a_download_of_a_run_is_not_taken_for_a_damaged_one(scheme, run, recipe, tmp_path):
+    folder = shutil.copytree(run.folder, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints"))
+    (folder / records.RECORDS).mkdir()
+    for use in (qajax.load, lambda folder: qajax.train(recipe, folder)):
+        with pytest.raises(QajaxError, match="Give the run's URL"):
+            use(folder)
 
 
 def test_a_corpus_and_word_vectors_are_read_and_parsed_once(bucket, glove_file, tmp_path):

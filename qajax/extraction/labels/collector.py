@@ -3,6 +3,7 @@
 import logging
 import os
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ from qajax.files.reading import is_file
 
 log = logging.getLogger(__name__)
 
+_NO_NAME = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _LONGEST_URL = 1024
 
 
@@ -43,7 +45,7 @@ def _in_bucket(path: Path) -> str | None:
         url = url_of(posixpath.normpath(path.as_posix()))
     except QajaxError:
         return None
-    return url if url and url.isprintable() and len(url.encode()) <= _LONGEST_URL and is_file(url) else None
+    return url if url and not _NO_NAME.search(url) and len(url.encode()) <= _LONGEST_URL and is_file(url) else None
 
 
 class Collector:

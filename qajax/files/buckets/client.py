@@ -164,6 +164,8 @@ def _request(url: str, verb: str, send: Callable[[Any, str], Any]) -> Any:
                     f"{url}: cannot be {verb}: permission denied ({cause}). Check this machine's credentials, and "
                     f"what they may do in {bucket}."
                 ) from error
+            if cause.startswith("Parameter validation failed"):
+                raise _no_bucket(url) from error  # The name is one that S3 does not allow.
             if isinstance(error, ValueError) or getattr(error, "errno", None) in _LASTING:
                 raise StoreError(f"{url}: cannot be {verb}: {cause}.") from error
             if bucket not in _answering or (deadline and time.monotonic() > deadline):
