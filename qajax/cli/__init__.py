@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from qajax.cli.app import app
 from qajax.errors import DivergedError, QajaxError, shortened
 from qajax.runtime.memory import explaining_exhaustion
-from qajax.runtime.signals import exiting_on_sigterm
+from qajax.runtime.signals import exiting_on_sigterm, limiting_clean_up
 from qajax.terminal.progress_bars import show_progress
 from qajax.terminal.text import console, escape_what_cannot_be_encoded, printable
 
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        with exiting_on_sigterm(), explaining_exhaustion(_MEMORY_REMEDY), show_progress():
+        with exiting_on_sigterm(), limiting_clean_up(), explaining_exhaustion(_MEMORY_REMEDY), show_progress():
             app(args=arguments, prog_name="qajax")
     except QajaxError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)

@@ -1,13 +1,18 @@
 """Defers Ctrl-C and SIGTERM until the program reaches a safe point to stop."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import NoReturn
 
 _SHELL_STATUS = 128  # A shell reports death by a signal as this plus its number.
+_CLEAN_UP_SECONDS = 3.0
+
+_last_resort: ContextVar[threading.Timer | None] = ContextVar("qajax_last_resort", default=None)
 
 
 class Cancelled(BaseException):
@@ -27,6 +32,8 @@ class StopRequest:
     def receive(self, number: int, frame: FrameType | None) -> None:
         # A scheduler may repeat its SIGTERM, but a second Ctrl-C means that the user wants to stop at once.
         if self.signal == number == signal.SIGINT:
+            if (timer := _last_resort.get()) and not timer.ident:
+                timer.start()
             raise KeyboardInterrupt
         self.signal = number
         if self._cancels:
@@ -65,6 +72,21 @@ def deferring_stops() -> Iterator[StopRequest]:
 def exiting_on_sigterm() -> AbstractContextManager[None]:
     """Turns SIGTERM into `SystemExit`, so that half-written files are cleaned up. Only entry points should use it."""
     return _handling(signal.SIGTERM, _exit)
+
+
+@contextmanager
+def limiting_clean_up() -> Iterator[None]:
+    """Ends the process if a second Ctrl-C has not ended the block within seconds. Only entry points should use it.
+
+    Cleaning up waits for checkpoints, which takes minutes if a bucket is slow or down. A run survives being killed.
+    """
+    timer = threading.Timer(_CLEAN_UP_SECONDS, os._exit, [_SHELL_STATUS + signal.SIGINT])
+    token = _last_resort.set(timer)
+    try:
+        yield
+    finally:
+        _last_resort.reset(token)
+        timer.cancel()
 
 
 def _exit(number: int, frame: FrameType | None) -> NoReturn:

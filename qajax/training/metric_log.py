@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from typing import Any, Self
 
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, TakenOverError
 from qajax.files.store import Store
 from qajax.files.writing import writing
 from qajax.runtime import hosts
@@ -93,7 +93,9 @@ class MetricLog:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._closing:
-            if self._is_stopping() or isinstance(error, KeyboardInterrupt | SystemExit):
+            if isinstance(error, TakenOverError):
+                self._trackers.abandon()
+            elif self._is_stopping() or isinstance(error, KeyboardInterrupt | SystemExit):
                 self._trackers.stop()
             else:
                 self._trackers.finish("failed" if error else "finished", self._is_stopping)

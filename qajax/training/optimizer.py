@@ -206,7 +206,7 @@ def check_optimizer(config: OptimizerConfig, params: Params) -> None:
     params, _ = split_frozen(params, rate_factors(config, params))
     try:
         jax.eval_shape(lambda params: optimizer.update(params, optimizer.init(params), params, value=1.0), params)
-    except (TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise QajaxError(f"optimizer.type: {quoted(config.type)} cannot make an update: {first_line(error)}") from error
 
 

@@ -34,7 +34,7 @@ class Buffer(NamedTuple):
 
 
 class Layout:
-    """The place of each trained parameter in the buffers. In its trees, a frozen parameter is None."""
+    """The place of each trained parameter in the buffers. Its trees have no frozen parameters."""
 
     def __init__(self, trained: Params, rates: Params | None, devices: int) -> None:
         leaves = jax.tree.leaves(trained)

@@ -21,25 +21,28 @@ Trees = Mapping[str, Any]
 class TrainState(NamedTuple):
     trained: Shards
     frozen: Params
-    """The parameters that never change, with None in place of the others. They have no gradient and no other state."""
+    """The parameters that never change, as `split_frozen` gives them. They have no gradient and no other state."""
     optimizer: optax.OptState
     average: Shards | None
     """The moving average of `trained`, if one is kept."""
 
 
 def split_frozen(params: Params, rates: Params | None) -> tuple[Params, Params]:
-    """Returns the trained parameters and the frozen ones. Each tree has None where the other has an array."""
+    """Returns the trained parameters and the frozen ones. Each tree has an empty dict where the other has an array.
+
+    None would not do, since Flax's tools, which a user's optimizer may call, take it for an array.
+    """
     rates = rates or jax.tree.map(lambda _: 1.0, params)
-    trained = jax.tree.map(lambda leaf, rate: leaf if rate else None, params, rates)
-    return trained, jax.tree.map(lambda leaf, rate: None if rate else leaf, params, rates)
+    trained = jax.tree.map(lambda leaf, rate: leaf if rate else {}, params, rates)
+    return trained, jax.tree.map(lambda leaf, rate: {} if rate else leaf, params, rates)
 
 
 def join_frozen(trained: Params, frozen: Params) -> Params:
-    return jax.tree.map(lambda own, other: other if own is None else own, trained, frozen, is_leaf=_is_none)
+    return jax.tree.map(lambda own, other: other if _is_gap(own) else own, trained, frozen, is_leaf=_is_gap)
 
 
-def _is_none(node: Any) -> bool:
-    return node is None
+def _is_gap(node: Any) -> bool:
+    return isinstance(node, dict) and not node
 
 
 class StateFormat:

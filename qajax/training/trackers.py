@@ -54,6 +54,11 @@ class Trackers:
         for sender in self._senders.values():
             sender.outbox.put("stopped")
 
+    def abandon(self) -> None:
+        """Ends the trackers without another word, since the curve is now another process's."""
+        for sender in self._senders.values():
+            sender.abandon()
+
     def finish(self, ending: Literal["finished", "failed"], is_stopping: Callable[[], bool]) -> None:
         """Gives the trackers a last chance to catch up, until the time for that is over or the run is told to stop."""
         self._broadcast(ending, retry_seconds=0)

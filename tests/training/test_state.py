@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import numpy as np
 import optax
 import pytest
 import sharing_probe as probe
+from flax import traverse_util
 from gradient_probe import flat
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,7 +19,7 @@ import qajax
 from qajax.checkpoint import Checkpoints, restore_tree
 from qajax.params import by_path
 from qajax.training import sharding
-from qajax.training.optimizer import OPTIMIZERS, OptimizerConfig, make_optimizer, rate_factors
+from qajax.training.optimizer import OPTIMIZERS, OptimizerConfig, check_optimizer, make_optimizer, rate_factors
 from qajax.training.state import StateFormat, join_frozen, split_frozen
 
 SHAPES = st.lists(st.integers(1, 12), max_size=3).map(tuple)
@@ -42,7 +44,7 @@ def test_buffers_give_back_what_was_packed(leaves, devices):
         np,
     )
     for path, mark in marks.items():
-        assert mark is None or np.all(mark == (params[path].ndim > 1) + 2 * rates[path])
+        assert not rates[path] or np.all(mark == (params[path].ndim > 1) + 2 * rates[path])
 
 
 def test_each_of_eight_devices_holds_an_eighth_of_the_state():
@@ -63,6 +65,22 @@ def test_frozen_parameters_get_no_optimizer_state(recipe, model, tmp_path, monke
     before, after = by_path(model.params), by_path(qajax.load(tmp_path, "latest").params)
     changed = {path.partition("/")[0] for path in before if not np.array_equal(before[path], after[path])}
     assert changed == {"heads"}
+
+
+@pytest.mark.parametrize("labelling", ["flax", "jax", "whole tree", "prefix"])
+def test_an_optimizer_that_labels_the_parameters_takes_frozen_ones(monkeypatch, labelling):
+    labels = {
+        "flax": partial(traverse_util.path_aware_map, lambda _, leaf: leaf.ndim),
+        "jax": partial(jax.tree.map, np.ndim),
+        "whole tree": jax.tree.map(np.ndim, probe.start()),
+        "prefix": {"first": 1, "second": 2},
+    }[labelling]
+    monkeypatch.setattr(OPTIMIZERS, "_functions", {})
+    qajax.register_optimizer(
+        "parts",
+        lambda learning_rate: optax.partition({1: optax.sgd(learning_rate), 2: optax.adam(learning_rate)}, labels),
+    )
+    check_optimizer(OptimizerConfig(type="parts", freeze="first/*"), probe.start())
 
 
 def plain_optax(name):

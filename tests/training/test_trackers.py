@@ -6,13 +6,14 @@ import signal
 import struct
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 from processes import ended, started, two_hosts, wait_for
 
 import qajax
 from qajax.config import to_yaml
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, TakenOverError
 from qajax.files.store import open_store
 from qajax.runs import run_folder
 from qajax.training import trackers
@@ -208,6 +209,15 @@ def test_a_tracker_that_hangs_holds_up_no_step_and_is_given_up_on(service, tmp_p
         log_steps(log, *range(1, 2000))  # That is more than a pipe holds.
     assert "wandb may lack some of this run's metrics: it did not answer in time" in caplog.text
     assert sender.has_ended.wait(60)
+
+
+def test_a_process_that_has_lost_its_run_does_not_mark_it_as_failed(service, tmp_path):
+    with suppress(TakenOverError), opened(tmp_path / "run") as log:
+        log_steps(log, 1)
+        until(lambda: curves(service))
+        raise TakenOverError("Another process has taken over.")
+    assert log._trackers._senders["wandb"].has_ended.wait(60)
+    assert not (service / "status").exists()
 
 
 @pytest.mark.parametrize("recovers", [True, False])
