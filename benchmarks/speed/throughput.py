@@ -9,7 +9,7 @@ prediction, the peers use qajax's windows and decoder. PyTorch runs its recurren
 is faster than packed sequences.
 
 The figures in `docs/results.md` come from these options, on SQuAD 2.0's dev set unless stated. Training ALBERT: `--only
-train --batches 4 --rounds 2`, with `--no-compile` in bf16 and `--all-peers` in float32. BiDAF and DocQA, on 1.1's dev
+train --batches 4`, 2 to 4 rounds, with `--no-compile` or with `--precision float32`. BiDAF and DocQA, on 1.1's dev
 set: `--model NAME --glove glove.6B.50d.txt --batches 6`. Prediction: `--only predict --all-peers --questions 96`. One
 question: `--model deepset/roberta-base-squad2 --only latency --precision float32`.
 """
