@@ -138,12 +138,13 @@ def test_hosts_use_a_compilation_cache_only_if_they_share_it(recipe_file, tmp_pa
     with two_hosts(recipe_file, "train.max_steps=2", folder=tmp_path / "run", environments=environments) as processes:
         (status, _, err), (other_status, _, _) = map(ended, processes)
     assert (status, other_status, "compilation cache is off" in err) == (0, 0, cache == "own"), err
-    assert any(tmp_path.rglob("jit_init_fn*-cache")) == (cache == "shared")
+    assert any(tmp_path.rglob("jit__fun*-cache")) == (cache == "shared")
 
 
 def test_one_slurm_task_on_a_node_gets_all_its_gpus():
     with socket.create_server(("127.0.0.1", 0)) as free:
         join = f"hosts.join('127.0.0.1:{free.getsockname()[1]}', None, None)"
+    join = f"hosts.visible_pool = lambda: hosts.Pool('node', 3); {join}"
     script = (
         f"import jax; from qajax.runtime import hosts; {join}; print(jax.config.values['jax_cuda_visible_devices'])"
     )
@@ -156,7 +157,7 @@ def test_one_slurm_task_on_a_node_gets_all_its_gpus():
         "LOCALID": "0",
     }
     environment = os.environ | {f"SLURM_{name}": value for name, value in slurm.items()}
-    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()[-1] == "all"
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()[-1] == "0,1,2"
 
 
 def test_hosts_that_hold_different_runs_are_refused(run, recipe_file, tmp_path):
