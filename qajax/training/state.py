@@ -73,7 +73,7 @@ class StateFormat:
         """The state's shapes on one device."""
 
     def first(self, params: Params) -> TrainState:
-        """Returns the state before the first step. No device, and no host, ever holds the optimizer's state whole."""
+        """Returns the state before the first step. The optimizer's state is made on the devices, already shared out."""
         trained, frozen = split_frozen(params, self._rates)
         shards, average = self._sharded(trained), self._sharded(trained) if self._keeps_average else None
         return TrainState(shards, replicate(frozen), self._init(shards), average)
