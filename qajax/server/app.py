@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi.responses import PlainTextResponse, RedirectResponse
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException as AnyHTTPException
 
@@ -18,6 +18,7 @@ from qajax.inference.answers import Answer
 from qajax.server.batching import AbandonedError
 from qajax.server.bodies import Answers, AskRequest, Cells, ExtractRequest, Failure, InferenceRequest
 from qajax.server.guards import Guard, read_object
+from qajax.server.metrics import CONTENT_TYPE, Metrics
 from qajax.server.service import Service
 from qajax.server.sizes import TooLargeError
 from qajax.tasks.span_qa.probabilities import ScoredAnswer
@@ -34,8 +35,10 @@ _FAILURES = {
 
 
 def make_app(service: Service, guards: Sequence[Guard], max_queue: int) -> FastAPI:
-    """Returns the application. `guards` check each question, and `max_queue` questions can be in progress at once."""
+    """Returns the application. `guards` check questions and scrapes, and `max_queue` questions can be in progress."""
     app = FastAPI(title="qajax", summary="Extractive question answering.", version=qajax.__version__, redoc_url=None)
+    app.state.metrics = metrics = Metrics(max_queue, lambda: service.is_warm)
+    app.add_middleware(metrics.measuring)
     failures: dict[int | str, Any] = {
         status: {"model": Failure, "description": why} for status, why in _FAILURES.items()
     }
@@ -53,9 +56,13 @@ def make_app(service: Service, guards: Sequence[Guard], max_queue: int) -> FastA
             # After the body, all that can still arrive is the news that the client has gone.
             departure = asyncio.ensure_future(request.receive())
             try:
-                return _reply(await asyncio.wrap_future(threads.submit(work, body, departure.done)))
+                with metrics.in_progress.track_inprogress():
+                    content = await asyncio.wrap_future(threads.submit(work, body, departure.done))
             finally:
                 departure.cancel()
+        reply = _reply(content)
+        metrics.count_outcomes(request.scope, content)
+        return reply
 
     @questions.post("/", response_model=ScoredAnswer | list[ScoredAnswer], openapi_extra=_taking(InferenceRequest))
     async def infer(request: Request) -> Response:
@@ -78,6 +85,11 @@ def make_app(service: Service, guards: Sequence[Guard], max_queue: int) -> FastA
         if not service.is_warm:
             raise HTTPException(503, "The model is still being compiled.", _RETRY)
         return {"status": "ready"}
+
+    @app.get("/metrics", dependencies=[*map(Depends, guards)], response_class=PlainTextResponse)
+    async def scrape() -> Response:
+        """Reports the server's use in Prometheus's text format. It needs no place in the queue."""
+        return Response(metrics.text(), media_type=CONTENT_TYPE)
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:

@@ -2,12 +2,15 @@
 
 import asyncio
 import json
-from typing import Any
+from typing import Any, cast
 
 import h11
+from fastapi import FastAPI
+from starlette.types import Scope
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from qajax.server.bodies import MOST_CHUNKS
+from qajax.server.metrics import Metrics
 
 # Waits are counted in ticks, so that a client is not blamed for a time in which the server itself was held up.
 _TICK_SECONDS = 1.0
@@ -41,6 +44,7 @@ class Connection(H11Protocol):
         self.conn = self._parser = _Parser(h11.SERVER)
         self._waiting_ticks = self._silent_ticks = self._unsent = 0
         self._is_stopping = False
+        self._metrics: Metrics = cast(FastAPI, self.config.app).state.metrics
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -68,6 +72,8 @@ class Connection(H11Protocol):
             status, cause = 400, "The request is not valid HTTP."
             if self._parser.chunks > MOST_CHUNKS:
                 status, cause = 413, f"The body comes in more than {MOST_CHUNKS:,} chunks. Send larger ones."
+            has_request = self.conn.our_state is h11.SEND_RESPONSE
+            self._metrics.count_refusal(status, cast(Scope, self.scope) if has_request else None)
             body = json.dumps({"error": cause}).encode()
             headers = {"content-type": "application/json", "content-length": str(len(body)), "connection": "close"}
             for event in (h11.Response(status_code=status, headers=[*headers.items()]), h11.Data(body)):

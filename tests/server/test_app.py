@@ -2,18 +2,16 @@
 
 import json
 import socket
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import asdict
 from http.client import HTTPConnection
-from types import SimpleNamespace
 
 import huggingface_hub
 import jax
 import pytest
 import toy
+from server.loopback import running, until
 
 import qajax
 from qajax.data.tokenizers.subwords import SubwordTokenizer
@@ -35,57 +33,12 @@ FIELDS = [{"name": "Goods", "question": WHAT, "type": "value"}, {"name": "Cause"
 SHOPS = "\n\n".join(f"Shop {number} is open. " * 24 for number in range(101))
 
 
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def flat(answer):
     return {key: value for key, value in answer.items() if key not in ("candidates", "skipped")}
 
 
 def as_json(instances):
     return json.loads(json.dumps([*map(asdict, instances)]))
-
-
-@contextmanager
-def running(reader, documents=None, token=None, max_queue=64, is_paused=False):
-    """The model runs only while `gate` is set."""
-    service, stop, gate = Service(Extractor(reader), documents), threading.Event(), threading.Event()
-    step = service.step
-    service.step = lambda timeout: gate.wait(timeout) and step(timeout)
-    if not is_paused:
-        gate.set()
-    with listening.listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(1) as thread:
-        port, url = listener.getsockname()[1], listening.url_of(listener)
-
-        def send(path, body=None, headers=None):
-            connection = HTTPConnection("127.0.0.1", port, timeout=120)
-            content = json.dumps(body) if isinstance(body, dict) else body
-            connection.request("GET" if body is None else "POST", path, content, headers or {})
-            with connection.getresponse() as response:
-                return response.status, json.loads(response.read())
-
-        served = thread.submit(listening.serve, service, listener, token, max_queue, stop.is_set)
-        try:
-            yield SimpleNamespace(
-                send=send,
-                port=port,
-                url=url,
-                stop=stop,
-                gate=gate,
-                served=served,
-                listener=listener,
-                service=service,
-                batcher=service.batchers[0],
-                batchers=service.batchers,
-            )
-        finally:
-            stop.set()
-            gate.set()
-            served.result(120)
 
 
 @pytest.fixture(scope="module")
@@ -455,7 +408,7 @@ def test_a_local_server_without_a_token_answers_only_to_local_names(server, host
 
 def test_the_openapi_description_has_every_body(server):
     _, description = server.send("/openapi.json")
-    assert set(description["paths"]) == {"/", "/ask", "/extract", "/health"}
+    assert set(description["paths"]) == {"/", "/ask", "/extract", "/health", "/metrics"}
     named = {part.partition('"')[0] for part in json.dumps(description).split("#/components/schemas/")[1:]}
     assert (
         {
