@@ -4,13 +4,13 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import regex
 from jaxtyping import Float
 
 from qajax.data.qa.ranking import STOP_WORDS
+from qajax.data.qa.term_index import TermIndex
 from qajax.documents.passages import Passage
 
 STEM_LENGTH = 5
@@ -41,26 +41,21 @@ class Index:
     def scores(self, question: str) -> Float[np.ndarray, "passages"]:
         if not self._weights:
             return np.zeros(len(self._passages))
-        vectorizer, weights = self._weights
-        return (vectorizer.transform([question]).sign() @ weights).toarray()[0]
+        index, weights = self._weights
+        asked = index.known([_terms(question)])
+        return index.scores(weights, asked, np.ones(len(asked.term)), 1)[0]
 
     @cached_property
-    def _weights(self) -> tuple[Any, Any] | None:
-        """The vectorizer and a terms-by-passages matrix of BM25 weights, or None if no passage has a term."""
-        # Importing scikit-learn takes a second, and short texts are never ranked.
-        from sklearn.feature_extraction.text import CountVectorizer
-
-        texts = [passage.tidied()[0] for passage in self._passages]
-        if not any(map(_terms, texts)):
+    def _weights(self) -> tuple[TermIndex, Float[np.ndarray, "entries"]] | None:
+        """The index and the BM25 weight of each of its entries, or None if no passage has a term."""
+        index = TermIndex(_terms(passage.tidied()[0]) for passage in self._passages)
+        if not index.numbers:
             return None
-        vectorizer = CountVectorizer(analyzer=_terms, dtype=np.float32)
-        counts = vectorizer.fit_transform(texts).tocoo()
-        holders, lengths = np.bincount(counts.col), np.bincount(counts.row, counts.data, len(texts))
-        rarity = np.log1p((len(texts) - holders + 0.5) / (holders + 0.5))
-        rarity[[column for term, column in vectorizer.vocabulary_.items() if " " in term]] *= _PAIR_WEIGHT
-        damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * lengths / lengths.mean())
-        counts.data = rarity[counts.col] * counts.data / (counts.data + damping[counts.row])
-        return vectorizer, counts.T.tocsr()
+        rarity = np.log1p((len(self._passages) - index.holders + 0.5) / (index.holders + 0.5))
+        rarity[[number for term, number in index.numbers.items() if " " in term]] *= _PAIR_WEIGHT
+        damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * index.lengths / index.lengths.mean())
+        passage, term, times = index.entries
+        return index, rarity[term] * times / (times + damping[passage])
 
 
 def folded(text: str) -> str:

@@ -93,7 +93,7 @@ class Collection:
 
 
 def warm_up_search(collection: Collection | None = None) -> None:
-    """Imports what ranking needs, and builds the index of `collection`, so that no question waits for either."""
+    """Runs a first search, and builds the index of `collection`, so that no question waits for either."""
     for each in filter(None, (Collection([Document("Some text."), Document("More text.")]), collection)):
         each.best("Which text?", 1)
         list(each.mentioning("text"))

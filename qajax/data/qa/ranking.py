@@ -1,14 +1,17 @@
 """Ranks an article's paragraphs for a question by TF-IDF (Clark and Gardner 2018)."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from qajax.data.qa.questions import QuestionSet
+from qajax.data.qa.term_index import Entries, TermIndex
 
-_PAIRS_AT_ONCE = 2**22  # This bounds memory, since a file with one title is a single, huge article.
+_PAIRS_AT_ONCE = 2**20  # This bounds memory, since a file with one title is a single, huge article.
 # The stop words are function words only. scikit-learn's list would also drop "mill", "fire", "system" and the numbers.
 _FUNCTION_WORDS = """
     an the this that these those some any each all both few many more most other such no own same
@@ -21,6 +24,7 @@ _FUNCTION_WORDS = """
     and but or nor if because as while than so then there here not only too very just now once again
 """
 STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
+_WORD, _NOT_ASCII = re.compile(r"\w\w+"), re.compile(r"[^\0-\x7f]")
 
 
 def ranked_paragraphs(data: QuestionSet, limit: int) -> list[list[str]]:
@@ -43,13 +47,24 @@ def rank(questions: Sequence[str], paragraphs: Sequence[str], limit: int) -> Int
     The earlier paragraph wins a tie, and a question's own paragraph gets no advantage. The IDF weights come from these
     paragraphs alone, so the article's subject counts for little.
     """
-    from sklearn.feature_extraction.text import TfidfVectorizer  # The import takes a second, and few commands rank.
+    index = TermIndex(map(_terms, paragraphs))
+    rarity = np.log((len(paragraphs) + 1) / (index.holders + 1)) + 1
 
-    vectorizer = TfidfVectorizer(strip_accents="unicode", stop_words=sorted(STOP_WORDS))
-    # An article of nothing but stop words has no terms to fit.
-    if len(paragraphs) == 1 or not any(map(vectorizer.build_analyzer(), paragraphs)):
-        return np.tile(np.arange(len(paragraphs))[:limit], (len(questions), 1))
-    weights, asked = vectorizer.fit_transform(paragraphs).T.tocsr(), vectorizer.transform(questions)
-    step = max(_PAIRS_AT_ONCE // len(paragraphs), 1)
-    chunks = ((asked[first : first + step] @ weights).toarray() for first in range(0, len(questions), step))
-    return np.concatenate([np.argsort(-chunk, axis=1, kind="stable")[:, :limit].copy() for chunk in chunks])
+    def unit_weights(entries: Entries) -> Float[np.ndarray, "entries"]:
+        weights = entries.times * rarity[entries.term]
+        return weights / np.sqrt(np.bincount(entries.text, weights**2))[entries.text]
+
+    weights, step = unit_weights(index.entries), max(_PAIRS_AT_ONCE // len(paragraphs), 1)
+    best = np.empty((len(questions), min(limit, len(paragraphs))), int)
+    for first in range(0, len(questions), step):
+        asked = index.known(map(_terms, chunk := questions[first : first + step]))
+        scores = index.scores(weights, asked, unit_weights(asked), len(chunk))
+        best[first : first + step] = np.argsort(-scores, axis=1, kind="stable")[:, :limit]
+    return best
+
+
+def _terms(text: str) -> list[str]:
+    """Returns the words of two characters or more, in lower case and without accents, that are not stop words."""
+    text = unicodedata.normalize("NFKD", text.lower())
+    text = _NOT_ASCII.sub(lambda found: "" if unicodedata.combining(found[0]) else found[0], text)
+    return [word for word in _WORD.findall(text) if word not in STOP_WORDS]

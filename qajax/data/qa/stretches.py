@@ -24,14 +24,14 @@ def stretch_key(passages: Iterable[str]) -> Callable[[str], str]:
     for form, other, shared in _overlaps(forms):
         if form != other:
             pairs.setdefault((shared, shared in (form, other)), (form, other))
-    if not pairs:
-        return form_of
-    from scipy.cluster.hierarchy import DisjointSet  # It is slow to import, and most data has no overlaps.
-
-    stretches = DisjointSet(forms)
+    # A stretch is a list that all its passages share, and the first of them is its key.
+    stretches = {form: [form] for pair in pairs.values() for form in pair}
     for pair in pairs.values():
-        stretches.merge(*pair)
-    return lambda text: stretches[form] if (form := form_of(text)) in stretches else form
+        larger, smaller = sorted(map(stretches.__getitem__, pair), key=lambda each: (-len(each), each[0]))
+        if larger is not smaller:
+            larger += smaller
+            stretches |= dict.fromkeys(smaller, larger)
+    return lambda text: stretches[form][0] if (form := form_of(text)) in stretches else form
 
 
 def _overlaps(forms: Sequence[str]) -> Iterator[tuple[str, str, str]]:

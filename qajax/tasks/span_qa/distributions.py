@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 from jaxtyping import Float, Int
 
 from qajax.data.batching.windows import Windows
@@ -44,7 +43,7 @@ def window_distributions(
         question, first, size, offset, _ = windows.windows[index]
         both, tokens = np.array([start, end], np.float64), windows.contexts[question]
         scores, held = both[:, offset : offset + size], slice(first, first + size)
-        totals = scipy.special.logsumexp(scores, axis=1, keepdims=True)
+        totals = np.logaddexp.reduce(scores, axis=1, keepdims=True)
         logit = no_answer_logit(both[:, NULL_POSITION].sum(), totals.sum(), unanswerable, answerability_weight)
         found[question].append(WindowDistributions(tokens.starts[held], tokens.ends[held], scores - totals, logit))
     return found
