@@ -17,7 +17,7 @@ from qajax.extraction.finding.clauses import best_clauses
 from qajax.extraction.finding.confidence import MOST_FOUND, Curves
 from qajax.extraction.finding.linear import Vocabulary
 from qajax.extraction.finding.sentences import Found, Sentences, Terms, tf_idf
-from qajax.extraction.finding.short_values import LONGEST_VALUE, Runs, design_of
+from qajax.extraction.finding.short_values import LONGEST_VALUE, Design, Runs
 from qajax.metrics.precision_bound import certified_cut
 from qajax.tasks.span_qa.prediction import Predictor
 
@@ -112,5 +112,5 @@ class Learned:
                 found.append(best_clauses(sentences, log_odds, np.array(settings.joining)))
                 continue
             runs = Runs.read(predictor, settings.field.question, sentences, log_odds, settings.longest)
-            found.append(runs.best(sentences.document.text, design_of([runs], vocabulary, settings.longest) @ chooser))
+            found.append(runs.best(sentences.document.text, Design.of([runs], vocabulary, settings.longest) @ chooser))
         return [each[:MOST_FOUND] for each in found]

@@ -1,43 +1,33 @@
-"""Hashes named features into sparse rows, and fits logistic regressions. No feature's name is ever stored."""
+"""Chooses the hashed features that a model has weights for, and fits logistic regressions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy import sparse
 
-_HASHES = 2**24
+from qajax.extraction.finding.sparse import Sparse
+
 _MOST_STEPS = 100
 
-Feature = tuple[str, float]
 Vocabulary = Int[np.ndarray, "features"]
 """The hashes of the features that a model has weights for, in rising order."""
 
 
-def hashed(rows: Sequence[Iterable[Feature]]) -> sparse.csr_array:
-    """Returns a row for each list of features, with each feature's value in the column of its name's hash."""
-    from sklearn.feature_extraction import FeatureHasher  # Importing scikit-learn takes a second.
-
-    hasher = FeatureHasher(_HASHES, input_type="pair", alternate_sign=False, dtype=np.float32)
-    return sparse.csr_array(hasher.transform(rows) if rows else (0, _HASHES), dtype=np.float32)
-
-
-def vocabulary_of(documents: Iterable[sparse.csr_array]) -> Vocabulary:
+def vocabulary_of(documents: Iterable[Sparse]) -> Vocabulary:
     """Returns the features that two documents or more have.
 
     The others would teach nothing about a new document. Without them, no weight tells what one document alone says.
     """
-    hashes, holders = np.unique(np.concatenate([np.unique(each.indices) for each in documents]), return_counts=True)
+    hashes, holders = np.unique(np.concatenate([np.unique(each.columns) for each in documents]), return_counts=True)
     return hashes[holders > 1].astype(np.int32)
 
 
-def within(vocabulary: Vocabulary, rows: sparse.csr_array) -> sparse.csr_array:
+def within(vocabulary: Vocabulary, features: Sparse) -> Sparse:
     """Returns hashed rows with a column for each feature of the vocabulary, and without the other features."""
-    columns = np.searchsorted(vocabulary, rows.indices).astype(np.int32)
-    is_known = np.append(vocabulary, -1)[columns] == rows.indices
-    starts = np.append(0, np.cumsum(is_known))[rows.indptr].astype(np.int32)
-    return sparse.csr_array((rows.data[is_known], columns[is_known], starts), (rows.shape[0], len(vocabulary)))
+    columns = np.searchsorted(vocabulary, features.columns).astype(np.int32)
+    known = np.flatnonzero(np.append(vocabulary, -1)[columns] == features.columns)
+    return Sparse(features.values[known], features.rows[known], columns[known], (features.shape[0], len(vocabulary)))
 
 
 def fit_logistic(

@@ -6,12 +6,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
-from scipy import sparse
 
 from qajax.data.qa.questions import Question
 from qajax.documents.document import Document, Span
 from qajax.documents.passages import Passage, cut_sentences
-from qajax.extraction.finding.linear import Vocabulary, hashed, vocabulary_of, within
+from qajax.extraction.finding.hashing import hashed_sets
+from qajax.extraction.finding.linear import Vocabulary, vocabulary_of, within
+from qajax.extraction.finding.sparse import Sparse
 from qajax.retrieval.bm25 import STEM_LENGTH, words_of
 from qajax.retrieval.retriever import Excerpt
 from qajax.tasks.span_qa.prediction import Prediction, Predictor
@@ -55,10 +56,10 @@ class Sentences:
             offsets += [*places, end]
         return Excerpt(self.document, " ".join(texts), offsets[:-1])
 
-    def features(self) -> list[sparse.csr_array]:
+    def features(self) -> list[Sparse]:
         """Returns the hashed features of the sentences, as one matrix for each of the `_GROUP_WEIGHTS`."""
         groups = zip(*self._named_features(), strict=True) if len(self) else [()] * GROUPS
-        return [hashed([[(name, 1) for name in set(names)] for names in group]) for group in groups]
+        return [hashed_sets([*map(set, group)]) for group in groups]
 
     def _named_features(self) -> Iterator[tuple[list[str], ...]]:
         text, heading = self.document.text, list[str]()
@@ -90,21 +91,24 @@ class Terms(NamedTuple):
     """The inverse frequency among sentences, scaled so that a sentence's mean squared norm is 1."""
 
     @classmethod
-    def fit(cls, documents: Sequence[sparse.csr_array]) -> Self:
+    def fit(cls, documents: Sequence[Sparse]) -> Self:
         vocabulary, sentences = vocabulary_of(documents), sum(each.shape[0] for each in documents)
-        holders = sum(within(vocabulary, each).sum(axis=0) for each in documents)
+        columns = np.concatenate([within(vocabulary, each).columns for each in documents])
+        holders = np.bincount(columns, minlength=len(vocabulary)).astype(np.float32)
         rarity = 1 + np.log(sentences / holders)
         return cls(vocabulary, (rarity / np.sqrt(np.sum(holders * rarity**2) / sentences)).astype(np.float32))
 
-    def weighted(self, features: sparse.csr_array) -> sparse.csr_array:
-        rows = within(self.vocabulary, features)
-        rows.data *= self.rarity[rows.indices]
-        rows.data /= np.repeat(np.sqrt((rows * rows).sum(axis=1) + _SMOOTHING), np.diff(rows.indptr))
-        return rows
+    def weighted(self, features: Sparse, weight: float) -> Sparse:
+        known = within(self.vocabulary, features)
+        values, firsts = known.values * self.rarity[known.columns], np.flatnonzero(np.diff(known.rows, prepend=-1))
+        norms = np.sqrt(np.add.reduceat(values**2, firsts) + _SMOOTHING)
+        return known._replace(values=values / np.repeat(norms, np.diff(firsts, append=len(values))) * weight)
 
 
-def tf_idf(groups: Sequence[Terms], features: Sequence[sparse.csr_array]) -> sparse.csr_array:
+def tf_idf(groups: Sequence[Terms], features: Sequence[Sparse]) -> Sparse:
     """Returns a row for each sentence. A field's selector is a vector with a weight for each column."""
-    parts = zip(_GROUP_WEIGHTS, groups, features, strict=True)
-    bias = sparse.csr_array(np.full((features[0].shape[0], 1), 3, np.float32))
-    return sparse.hstack([*(weight * terms.weighted(rows) for weight, terms, rows in parts), bias], "csr")
+    parts, count = map(Terms.weighted, groups, features, _GROUP_WEIGHTS), features[0].shape[0]
+    bias = Sparse(
+        np.full(count, 3, np.float32), np.arange(count, dtype=np.int32), np.zeros(count, np.int32), (count, 1)
+    )
+    return Sparse.joined([*parts, bias], axis=1)

@@ -9,17 +9,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import NamedTuple, Self
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import regex
 from jaxtyping import Float, Int
-from scipy import sparse
-from scipy.sparse.linalg import LinearOperator
 
 from qajax.documents.document import Span
-from qajax.extraction.finding.linear import Feature, Vocabulary, hashed, within
+from qajax.extraction.finding.hashing import Feature, hashed
+from qajax.extraction.finding.linear import Vocabulary, within
 from qajax.extraction.finding.sentences import Found, Sentences, read_excerpts
+from qajax.extraction.finding.sparse import Sparse
 from qajax.retrieval.bm25 import UNSPACED
 from qajax.retrieval.retriever import Excerpt
 from qajax.tasks.span_qa.prediction import Prediction, Predictor
@@ -62,7 +63,7 @@ class Runs(NamedTuple):
     words: Int[np.ndarray, "words 2"]
     first: Int[np.ndarray, "runs"]
     last: Int[np.ndarray, "runs"]
-    features: Sequence[sparse.csr_array]
+    features: Sequence[Sparse]
     """A hashed row for each word, in each of its four parts: as the first, as the last, inside, and after a join."""
 
     @classmethod
@@ -118,32 +119,48 @@ class Runs(NamedTuple):
         return sorted(found, key=lambda each: -each.log_odds)
 
 
-def design_of(documents: Sequence[Runs], vocabulary: Vocabulary, longest: int) -> LinearOperator:
-    """Returns the runs-by-features matrix of some documents, as an operator. Written out, it would take gigabytes."""
-    parts = [sparse.vstack(part, "csr") for part in zip(*(each.features for each in documents), strict=True)]
-    rows, words = within(vocabulary, sparse.vstack([*parts, length_features(longest)], "csr")), parts[0].shape[0]
-    offsets = np.cumsum([0, *(len(each.words) for each in documents)])
-    first = np.concatenate([each.first + offset for each, offset in zip(documents, offsets, strict=False)])
-    last = np.concatenate([each.last + offset for each, offset in zip(documents, offsets, strict=False)])
-    extra = last - first
+class Design(NamedTuple):
+    """The runs-by-features matrix of some documents, as its products. Written out, it would take gigabytes."""
 
-    def log_odds(weights: Float[np.ndarray, "features"]) -> Float[np.ndarray, "runs"]:
+    rows: Any
+    """A sparse row for each word in each of its four parts, and then one for each length."""
+    words: int
+    first: Int[np.ndarray, "runs"]
+    last: Int[np.ndarray, "runs"]
+
+    @classmethod
+    def of(cls, documents: Sequence[Runs], vocabulary: Vocabulary, longest: int) -> Self:
+        parts = [part for parts in zip(*(each.features for each in documents), strict=True) for part in parts]
+        *offsets, words = accumulate((len(each.words) for each in documents), initial=0)
+        first = np.concatenate([each.first + offset for each, offset in zip(documents, offsets, strict=True)])
+        last = np.concatenate([each.last + offset for each, offset in zip(documents, offsets, strict=True)])
+        return cls(within(vocabulary, Sparse.joined([*parts, length_features(longest)])), words, first, last)
+
+    def __matmul__(self, weights: Float[np.ndarray, "features"]) -> Float[np.ndarray, "runs"]:
+        rows, words, first, last = self
         as_first, as_last, inside, joined, by_length = np.split(rows @ weights, words * np.arange(1, 5))
-        inside_to, joined_to = np.cumsum(inside), np.cumsum(joined)
+        inside_to, joined_to, extra = np.cumsum(inside), np.cumsum(joined), last - first
         mean = (inside_to[last] - (inside_to - inside)[first]) / (extra + 1)
         return (as_first - joined_to)[first] + (as_last + joined_to)[last] + mean + by_length[extra]
 
-    def transposed(errors: Float[np.ndarray, "runs"]) -> Float[np.ndarray, "features"]:
-        starting, ending = (np.bincount(at, errors, words) for at in (first, last))
-        opened, closed = (np.bincount(at, errors / (extra + 1), words) for at in (first, last))
-        inside, joined = np.cumsum(opened - closed) + closed, np.cumsum(starting - ending) - starting + ending
-        return rows.T @ np.concatenate([starting, ending, inside, joined, np.bincount(extra, errors, longest)])
+    def for_fitting(self) -> Any:
+        """Returns the matrix as SciPy's linear operator, which has the transposed product too."""
+        from scipy.sparse.linalg import LinearOperator
 
-    return LinearOperator((len(first), len(vocabulary)), log_odds, transposed, dtype=float)
+        rows, words, first, last = quick = self._replace(rows=self.rows.for_fitting())
+        extra, longest = last - first, rows.shape[0] - 4 * words
+
+        def transposed(errors: Float[np.ndarray, "runs"]) -> Float[np.ndarray, "features"]:
+            starting, ending = (np.bincount(at, errors, words) for at in (first, last))
+            opened, closed = (np.bincount(at, errors / (extra + 1), words) for at in (first, last))
+            inside, joined = np.cumsum(opened - closed) + closed, np.cumsum(starting - ending) - starting + ending
+            return rows.T @ np.concatenate([starting, ending, inside, joined, np.bincount(extra, errors, longest)])
+
+        return LinearOperator((len(first), rows.shape[1]), quick.__matmul__, transposed, dtype=float)
 
 
 @cache
-def length_features(longest: int) -> sparse.csr_array:
+def length_features(longest: int) -> Sparse:
     counts = range(1, longest + 1)
     return hashed([[(f"words {min(count, 8)}", 1), ("log words", math.log(count)), ("bias", 5)] for count in counts])
 

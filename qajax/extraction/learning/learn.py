@@ -94,7 +94,7 @@ def _learn(reader: Reader, fields: Sequence[Field], labelled: Sequence[Labelled]
     documents = [Sentences(each.document) for each in labelled]
     features = [each.features() for each in documents]
     terms = [Terms.fit(group) for group in zip(*features, strict=True)]
-    rows = [tf_idf(terms, each) for each in features]
+    rows = [tf_idf(terms, each).for_fitting() for each in features]
     examples = {
         field: [
             Example(at, documents[at], rows[at], each.spans[field.name])

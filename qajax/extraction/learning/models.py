@@ -13,7 +13,8 @@ from qajax.extraction.finding.clauses import best_clauses
 from qajax.extraction.finding.confidence import MOST_FOUND
 from qajax.extraction.finding.linear import Vocabulary, fit_logistic, vocabulary_of
 from qajax.extraction.finding.sentences import Found
-from qajax.extraction.finding.short_values import Runs, design_of, length_features
+from qajax.extraction.finding.short_values import Design, Runs, length_features
+from qajax.extraction.finding.sparse import Sparse
 from qajax.extraction.learning.examples import Example, Targets, longest_value
 from qajax.tasks.span_qa.prediction import Predictor
 
@@ -62,17 +63,15 @@ def fit_field(predictor: Predictor, field: Field, examples: Sequence[Example]) -
     # The chooser learns from sentences that a selector chose without knowing the answer, as it will be given later.
     runs = [Runs.read(predictor, field.question, *each, longest) for each in scored]
     targets = [example.run_targets(each) for example, each in zip(examples, runs, strict=True)]
-    features, found = (
-        [sparse.vstack([*each.features, length_features(longest)], "csr") for each in runs],
-        [[]] * len(runs),
-    )
+    features = [Sparse.joined([*each.features, length_features(longest)]) for each in runs]
+    found = [[]] * len(runs)
     for kept, left in _splits(folds):
         vocabulary = vocabulary_of(features[at] for at in kept if at < labelled)
         is_positive, is_counted = map(np.concatenate, zip(*(targets[at] for at in kept), strict=True))
-        design = design_of([runs[at] for at in kept], vocabulary, longest)
+        design = Design.of([runs[at] for at in kept], vocabulary, longest).for_fitting()
         chooser = fit_logistic(design, is_positive, counts=is_counted).astype(np.float32)
         for at in left:
-            found[at] = runs[at].best(examples[at].text, design_of([runs[at]], vocabulary, longest) @ chooser)
+            found[at] = runs[at].best(examples[at].text, Design.of([runs[at]], vocabulary, longest) @ chooser)
     found = [each[:MOST_FOUND] for each in found]
     return Fitted(examples, labelled, folds, found, settings, selector, vocabulary, chooser)
 

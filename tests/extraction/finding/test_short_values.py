@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 from invoices import declining_reader, invoice
-from scipy import sparse
 
 from qajax.documents.document import Document
 from qajax.extraction.finding.linear import vocabulary_of, within
 from qajax.extraction.finding.sentences import Sentences
-from qajax.extraction.finding.short_values import Runs, design_of, length_features
+from qajax.extraction.finding.short_values import Design, Runs, length_features
+from qajax.extraction.finding.sparse import Sparse
 
 
 def runs_of(model, text, longest=4):
@@ -16,18 +16,20 @@ def runs_of(model, text, longest=4):
 
 def test_the_operator_is_the_matrix_written_out(model):
     documents, lengths = [runs_of(model, invoice(number)[0]) for number in range(2)], length_features(4)
-    vocabulary, rows = vocabulary_of(sparse.vstack([*each.features, lengths], "csr") for each in documents), []
+    vocabulary, rows = vocabulary_of(Sparse.joined([*each.features, lengths]) for each in documents), []
     for runs in documents:
         as_first, as_last, inside, joined, by_length = (
-            within(vocabulary, each).toarray() for each in (*runs.features, lengths)
+            within(vocabulary, each).for_fitting().toarray() for each in (*runs.features, lengths)
         )
         for first, last in zip(runs.first, runs.last, strict=True):
             middle = inside[first : last + 1].mean(0) + joined[first + 1 : last + 1].sum(0)
             rows.append(as_first[first] + as_last[last] + middle + by_length[last - first])
-    design, draw = design_of(documents, vocabulary, 4), np.random.default_rng(0)
-    errors, weights = (draw.normal(size=each) for each in design.shape)
+    design, draw = Design.of(documents, vocabulary, 4), np.random.default_rng(0)
+    operator = design.for_fitting()
+    errors, weights = (draw.normal(size=each) for each in operator.shape)
     np.testing.assert_allclose(design @ weights, np.array(rows) @ weights, atol=1e-4)
-    np.testing.assert_allclose(design.T @ errors, np.array(rows).T @ errors, atol=1e-4)
+    np.testing.assert_allclose(operator @ weights, design @ weights)
+    np.testing.assert_allclose(operator.T @ errors, np.array(rows).T @ errors, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from invoices import FIELDS, declining_reader, invoice, write_labels
 import qajax
 from qajax import Extractor, Field, QajaxError
 from qajax.documents.document import Document, Skipped
+from qajax.extraction.finding.hashing import hashed
 from qajax.extraction.finding.learned import LeftOut
-from qajax.extraction.finding.linear import hashed
 from qajax.extraction.finding.sentences import Found
 from qajax.extraction.finding.unlearned import Search
 
@@ -178,7 +178,7 @@ def test_the_saved_folder_gives_the_same_cells_and_holds_no_text(lesson, start):
     # Nor can a guess at what only one document says be confirmed.
     stems = safetensors.numpy.load_file(lesson.folder / "weights.safetensors")["terms/0/vocabulary"]
     name = invoice(0)[1]["Carriers"][0][:5].lower()
-    assert [hashed([[(stem, 1)]]).indices[0] in stems for stem in ("refun", name)] == [True, False]
+    assert [hashed([[(stem, 1)]]).columns[0] in stems for stem in ("refun", name)] == [True, False]
 
 
 @pytest.mark.parametrize("name", ["fields.json", "weights.safetensors", "reader/export.json"])
