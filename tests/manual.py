@@ -30,7 +30,7 @@ FIRST_PAGES = [ROOT / "README.md", *(ROOT / f"docs/{job}/index.md" for job in ("
 
 _READERS = ("deepset/roberta-base-squad2", "deepset/tinyroberta-squad2")
 _ENCODERS = ("albert/albert-base-v2", "cross-encoder/ms-marco-MiniLM-L6-v2", "FacebookAI/xlm-roberta-base")
-_NOT_RUN = ("pip ", "make ", "gcloud ", "python -m benchmarks")
+_NOT_RUN = ("pip ", "docker ", "make ", "gcloud ", "python -m benchmarks")
 _ADDRESS = "127.0.0.1:8000"
 
 
