@@ -18,6 +18,7 @@ from .inference.encoding import encode as encode
 from .inference.language_model import LanguageModel as LanguageModel
 from .inference.reader import Reader as Reader
 from .model import Model as Model
+from .onnx.model import OnnxModel as OnnxModel
 from .pipelines.question_answering import pipeline as pipeline
 from .recipe import Recipe as Recipe
 from .recipe import load_config as load_config

@@ -8,16 +8,15 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, NoReturn
 
-from qajax.errors import QajaxError
+from qajax.errors import QajaxError, UnavailableError
 from qajax.metrics.calibration import Calibration, Level
 from qajax.model import Model, fitted_to
-from qajax.params import fingerprint
+from qajax.onnx.model import OnnxModel
 
 log = logging.getLogger(__name__)
 
-
-class NotOneModelError(QajaxError, AttributeError):
-    """Raised when an ensemble is asked for what only one model has. As an `AttributeError`, it lets `hasattr` work."""
+Member = Model | OnnxModel
+"""A single model, whichever way it runs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +27,19 @@ class Ensemble:
     and `export`.
     """
 
-    members: tuple[Model, ...]
+    members: tuple[Member, ...]
     """The readers. Their order changes no answer, and one that is listed twice counts twice."""
     calibrations: Mapping[Level, Calibration] = field(default_factory=dict, repr=False)
     """The fitted calibrations, by level. A copy whose members have other weights or thresholds drops them."""
 
     def __post_init__(self) -> None:
         given = self.members
-        if not (isinstance(given, list | tuple) and given and all(isinstance(one, Model | Ensemble) for one in given)):
+        if not (isinstance(given, list | tuple) and given and all(isinstance(one, Member | Ensemble) for one in given)):
             raise QajaxError("Ensemble: takes a list of one or more models. To open them by name, use qajax.load.")
         members = [member for each in given for member in each.members]
         for member in members:
-            if member.config.reader and not member.can_answer:
-                raise QajaxError(
-                    f"{member.config.model.name}: has no trained span head, so it cannot be in an ensemble."
-                )
+            if (name := member.settings.name) and not member.can_answer:
+                raise QajaxError(f"{name}: has no trained span head, so it cannot be in an ensemble.")
         if any(each.calibrations for each in given):
             log.warning(
                 "A member's calibration does not hold for an ensemble, so it is not used. Calibrate the ensemble."
@@ -54,7 +51,7 @@ class Ensemble:
     @property
     def voters(self) -> tuple[bool, ...]:
         """Whether each member has a say in abstaining. One that never abstains has none."""
-        return tuple(member.config.reader.abstains and member.threshold < math.inf for member in self.members)
+        return tuple(member.settings.abstains and member.threshold < math.inf for member in self.members)
 
     @property
     def threshold(self) -> float:
@@ -71,7 +68,7 @@ class Ensemble:
     @property
     def config(self) -> NoReturn:
         """Training, surgery and the like begin by reading one of these, so they all refuse an ensemble alike."""
-        raise NotOneModelError(
+        raise UnavailableError(
             f"This is an ensemble of {len(self.members)} models, and only a single model can be used here. Choose one: "
             "`ensemble.members[0]`, or the folder members/0 of its export."
         )
@@ -80,16 +77,16 @@ class Ensemble:
 
     def _fingerprint(self) -> str:
         """Returns a hash of what the confidence depends on: each member's weights and threshold, in any order."""
-        members = sorted(f"{fingerprint(member.params)} {float(member.threshold)!r}" for member in self.members)
+        members = sorted(f"{member.weights_sha256} {float(member.threshold)!r}" for member in self.members)
         return hashlib.sha256("\n".join(members).encode()).hexdigest()
 
 
-def as_one(models: Model | Ensemble | Sequence[Model | Ensemble]) -> Model | Ensemble:
+def as_one(models: Member | Ensemble | Sequence[Member | Ensemble]) -> Member | Ensemble:
     """Returns the ensemble of a list of models. A model, or a list of one, is returned as that model."""
-    if isinstance(models, Model | Ensemble):
+    if isinstance(models, Member | Ensemble):
         return models
     listed: Sequence[Any] = models if isinstance(models, list | tuple) else [models]
     for each in listed:
-        if not isinstance(each, Model | Ensemble):
+        if not isinstance(each, Member | Ensemble):
             raise QajaxError(f"A Model is needed, not this {type(each).__name__}. To open one by name, use qajax.load.")
     return listed[0] if len(listed) == 1 else Ensemble(tuple(listed))

@@ -21,6 +21,10 @@ class QajaxError(Exception):
         super().__init__("\n".join(shortened(line, _LONGEST_LINE) for line in message.split("\n")))
 
 
+class UnavailableError(QajaxError, AttributeError):
+    """Raised when a model is asked for what its sort does not have. As an `AttributeError`, it lets `hasattr` work."""
+
+
 class DivergedError(QajaxError):
     """Raised when training reaches a non-finite value."""
 

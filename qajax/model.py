@@ -1,21 +1,19 @@
-"""Defines `Model`, which holds a model's recipe, parameters and tokenizer, and builds a recipe's Flax module."""
+"""Defines `Model`, which holds a model's recipe, parameters and tokenizer. Importing it does not import JAX."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
-
-import flax.linen as nn
-import jax
-import numpy as np
-from jaxtyping import PRNGKeyArray
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from qajax.data.qa.overlap import unrecorded
 from qajax.metrics.calibration import Calibration, Level
-from qajax.params import Params, by_path, fingerprint
-from qajax.recipe import ModelConfig, Recipe, with_model
-from qajax.runtime.hardware import Precision
-from qajax.runtime.target import local_target
+from qajax.params import Params, fingerprint
+from qajax.tasks.span_qa.settings import ReaderSettings
+
+if TYPE_CHECKING:
+    import flax.linen as nn
+
+    from qajax.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +34,7 @@ class Model(Generic[TokenizerT]):
     with `dataclasses.replace`.
     """
 
-    config: Recipe
+    config: "Recipe"
     """The model's recipe, including what loading fills in, such as the encoder's sizes and the Hub revision."""
     params: Params = field(repr=False)
     """The Flax parameter tree, as in `model.module.apply({"params": model.params}, ...)`."""
@@ -58,7 +56,7 @@ class Model(Generic[TokenizerT]):
 
     def __post_init__(self) -> None:
         if self.calibrations:
-            object.__setattr__(self, "calibrations", fitted_to(fingerprint(self.params), self.calibrations))
+            object.__setattr__(self, "calibrations", fitted_to(self.weights_sha256, self.calibrations))
 
     @property
     def members(self) -> tuple["Model[TokenizerT]", ...]:
@@ -66,8 +64,27 @@ class Model(Generic[TokenizerT]):
         return (self,)
 
     @property
-    def module(self) -> nn.Module:
+    def weights_sha256(self) -> str:
+        """The fingerprint of the parameters, as they are now."""
+        return fingerprint(self.params)
+
+    @property
+    def settings(self) -> ReaderSettings:
+        """What answering needs of the recipe. It raises `QajaxError` if the model does not answer questions."""
+        config, reader = self.config, self.config.reader
+        return ReaderSettings(
+            name=reader.name,
+            windows=config.windows,
+            decoding=config.decoding,
+            abstains=reader.abstains,
+            longest_input=reader.longest_input,
+        )
+
+    @property
+    def module(self) -> "nn.Module":
         """The Flax Linen module that the recipe describes, in the recipe's `train.precision`."""
+        from qajax.runtime.target import local_target
+
         train = self.config.train
         return self.config.model.build(local_target(train.precision).plain(), train.remat)
 
@@ -82,34 +99,3 @@ def fitted_to(weights: str, calibrations: Mapping[Level, Calibration]) -> dict[L
     if len(kept) < len(calibrations):
         log.warning("The calibration was fitted to other weights, so it is dropped. Calibrate the model again.")
     return kept
-
-
-class Start(NamedTuple):
-    """A starting model as a kind makes it: with the recipe's `model` section, completed, and without the rest."""
-
-    section: ModelConfig
-    params: Params
-    tokenizer: Any
-    threshold: float = 0.0
-    can_answer: bool = True
-
-    def of(self, config: Recipe) -> Model:
-        return Model(with_model(config, self.section), self.params, self.tokenizer, self.threshold, {}, self.can_answer)
-
-
-def build_module(config: ModelConfig, precision: Precision = "float32", remat: bool = False) -> nn.Module:
-    """Returns the module that qajax itself trains and predicts with on this machine."""
-    return config.build(local_target(precision), remat)
-
-
-def init_params(config: ModelConfig, paths: Collection[str], key: PRNGKeyArray) -> dict[str, np.ndarray]:
-    """Returns fresh values for `paths`, from the model's own initializers. Each depends only on `key` and its path."""
-    if not paths:
-        return {}
-
-    @jax.jit  # Under jit, the values that are not asked for are never drawn.
-    def draw(key: PRNGKeyArray) -> dict[str, jax.Array]:
-        leaves = by_path(build_module(config).init(key, *config.blank_inputs(), train=False)["params"])
-        return {path: leaves[path] for path in paths}
-
-    return jax.device_get(draw(key))

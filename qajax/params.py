@@ -8,7 +8,6 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
-from flax import traverse_util
 
 from qajax.errors import QajaxError, quoted
 
@@ -16,10 +15,14 @@ Params = dict[str, Any]
 
 
 def by_path(params: Params) -> dict[str, Any]:
+    from flax import traverse_util  # Flax imports JAX, which an ONNX export runs without.
+
     return traverse_util.flatten_dict(params, sep="/")
 
 
 def from_paths(leaves: Mapping[str, Any]) -> Params:
+    from flax import traverse_util
+
     return traverse_util.unflatten_dict(dict(leaves), sep="/")
 
 

@@ -10,10 +10,11 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from qajax.building import init_params
 from qajax.config import validate
 from qajax.errors import QajaxError, first_few, quoted
 from qajax.kinds import kind_of
-from qajax.model import Model, init_params
+from qajax.model import Model
 from qajax.params import by_path, from_paths, select
 from qajax.recipe import SurgeryConfig, with_model
 

@@ -35,6 +35,7 @@ os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_opti
 if jax.__version_info__[:2] == (0, 10):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["QAJAX_RANKER"] = "none"  # The default one is on the Hub, and the quick tests need no network.
 
 

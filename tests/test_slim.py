@@ -29,7 +29,7 @@ def test_the_slim_install_has_every_dependency_but_those_that_the_command_line_e
 
 def test_the_slim_install_asks_for_the_same_versions():
     extras = FULL["optional-dependencies"]
-    full, slim = bounds(FULL["dependencies"] + extras["serve"] + extras.get("onnx", [])), bounds(SLIM["dependencies"])
+    full, slim = bounds(FULL["dependencies"] + extras["serve"] + extras["onnx"]), bounds(SLIM["dependencies"])
     full["tokenizers"].add("<1")  # In the full install, transformers sets this bound.
     shared = full.keys() & slim.keys()
     assert {name: slim[name] for name in shared} == {name: full[name] for name in shared}

@@ -23,15 +23,16 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 import qajax
+from qajax.building import build_module
 from qajax.config import parse_overrides
 from qajax.data.batching.windows import cut_windows
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
 from qajax.inference.predictors import make_predictor
-from qajax.model import build_module
 from qajax.params import Params
-from qajax.runtime.hardware import Precision, compute_dtype
+from qajax.runtime.hardware import compute_dtype
+from qajax.runtime.machine import Precision
 from qajax.runtime.memory import keep_freed_memory
 from qajax.runtime.target import Target, target_for
 from qajax.tasks.span_qa import scoring

@@ -19,7 +19,7 @@ from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.qa.same_text import comparable, text_hash
 from qajax.data.qa.splits import documents_of, is_squads_training_set
 from qajax.documents.document import Document
-from qajax.ensemble import Ensemble
+from qajax.ensemble import Ensemble, Member
 from qajax.errors import QajaxError
 from qajax.files.reading import PathLike
 from qajax.inference.answers import RankedSpans
@@ -31,7 +31,6 @@ from qajax.metrics import squad
 from qajax.metrics.calibration import Calibration, ConfidenceCurve, Level, calibration_error, reliability, risk_coverage
 from qajax.metrics.precision_bound import RISK, certified_cut
 from qajax.metrics.threshold import tune_threshold
-from qajax.model import Model
 from qajax.retrieval.choice import choose_retriever
 from qajax.retrieval.collection import Collection
 from qajax.retrieval.retriever import Retriever
@@ -65,7 +64,7 @@ def calibrate(
     absent: float = 0.5,
     ranker: PathLike | None = "auto",
     trained_on: DataSource | Sequence[PathLike] | None = None,
-) -> Model | Ensemble:
+) -> Member | Ensemble:
     """Returns a copy of `model` whose confidence is a probability, fitted to the labelled questions in `data`.
 
     With `precision`, the model also abstains often enough that, with 95% confidence, at least that share of its answers
@@ -97,7 +96,7 @@ def calibrate(
         readings = list(read_contexts(predictor, data))
     else:
         is_absent = np.random.default_rng(0).permutation(len(golds)) < round(absent * len(golds))
-        retriever = choose_retriever(ranker, "auto")
+        retriever = choose_retriever(ranker, "auto", models=model.members)
         readings = _in_documents(predictor, retriever, decision, data, is_absent.tolist(), passages)
         reranking = retriever.pinned_settings()
         golds = [[] if gone else answers for answers, gone in zip(golds, is_absent, strict=True)]
@@ -204,7 +203,7 @@ def _why_no_cut(evidence: np.ndarray, is_right: np.ndarray, groups: np.ndarray, 
     ) + " If new questions will be about these same articles, --by paragraph will do." * is_short_of_articles
 
 
-def _without_training_paragraphs(model: Model | Ensemble, data: QuestionSet, sources: Sequence[Any]) -> QuestionSet:
+def _without_training_paragraphs(model: Member | Ensemble, data: QuestionSet, sources: Sequence[Any]) -> QuestionSet:
     """Returns `data` without the paragraphs that any member was trained on. It is an error if none is left."""
     is_unrecorded_source = any(
         each.trained_on is None and data.source == each.config.data.train for each in model.members

@@ -32,6 +32,9 @@ Threshold = Annotated[
 PrecisionOption = Annotated[
     Literal["auto", "bfloat16", "float32"], typer.Option(help="auto: bf16 where the hardware has it.")
 ]
+Fast = Annotated[
+    bool, typer.Option("--fast", help="On a CPU, run the model as `export --fast` writes it. It is cached.")
+]
 ReviewPrecision = Annotated[
     float | None,
     typer.Option(metavar="P", help="The share, such as 0.9, of the cells needing no review that must be right."),

@@ -33,24 +33,27 @@ def extract(
     out: PathLike | None = None,
     precision: float | None = None,
     overwrite: bool = False,
+    fast: bool = False,
 ) -> list[Cell]:
     """Asks each field's question of each document, and returns the table's cells, document by document.
 
     `fields` is a file, a dict of questions by name or a list of `Field`. `documents` is a file or a folder, a list of
     them, or a dict of texts by name. `model` is a reader, a folder that `learn` wrote, or an `Extractor`. `precision`
-    is the share of the cells needing no review that must be right.
+    is the share of the cells needing no review that must be right. `fast` is as for `Reader.load`.
 
     `out` names an `.xlsx`, `.csv` or `.jsonl` file. If that table exists, only new or changed documents and fields are
     read, and an interrupted call goes on where it stopped. `overwrite` reads everything again, and may replace a file
     that is no such table. A reviewed cell is never overwritten.
     """
-    if isinstance(model, Extractor) and precision is not None:
-        raise QajaxError("An Extractor has its own precision. Give it to Extractor.load instead.")
+    if isinstance(model, Extractor) and (precision is not None or fast):
+        raise QajaxError("An Extractor has its own precision and reader. Give those to Extractor.load instead.")
     own_files = [each for each in (fields, out) if isinstance(each, str | os.PathLike)]
     asked, listed = read_fields(fields), list_documents(documents, own_files)
 
     def load() -> Extractor:
-        return model if isinstance(model, Extractor) else Extractor.load(model, precision=precision)
+        if isinstance(model, Extractor):
+            return model
+        return Extractor.load(model, precision=precision, reader_options={"fast": fast})
 
     if out is None:
         run = _Run(load(), asked, Rows([], listed))

@@ -10,7 +10,7 @@ from dataclasses import astuple, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import qajax
 from qajax.documents.document import Document, pages_by_cause
@@ -77,15 +77,17 @@ class Extractor:
         check_precision(precision)
         learned = None
         if is_learned(model):
+            if (reader_options or {}).get("fast"):
+                raise learned_with_another_reader(model)
             learned, model = open_learned(model)
         return cls(Reader.load(model, **reader_options or {}), learned, precision)
 
-    def export(self, out: PathLike, *, overwrite: bool = False) -> Path:
-        """Writes what was learned with a copy of its reader, so that the folder `out` needs no download."""
+    def export(self, out: PathLike, *, overwrite: bool = False, format: Literal["orbax", "onnx"] | None = None) -> Path:  # noqa: A002
+        """Writes what was learned with a copy of its reader in this format, so that `out` needs no download."""
         if self.learned is None:
             raise QajaxError("This extractor has learned nothing. Use qajax.export for its reader.")
         return save_learned(
-            replace(self.learned, precision=self.precision, hub_reader=None), self.reader.model, out, overwrite
+            replace(self.learned, precision=self.precision, hub_reader=None), self.reader.model, out, overwrite, format
         )
 
     def with_reader(self, reader: Reader) -> Self:
@@ -156,6 +158,13 @@ class Extractor:
             cause=cause,
             candidates=tuple(listed[verdict.values :]),
         )
+
+
+def learned_with_another_reader(folder: PathLike) -> QajaxError:
+    return QajaxError(
+        f"{folder}: its confidences were learned from its own reader's scores, which --int8 and --fast would change. "
+        "Export the reader with that option, and run qajax learn with the export as --model."
+    )
 
 
 def check_precision(precision: float | None) -> None:

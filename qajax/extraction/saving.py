@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
 from qajax.config import Config, validate
-from qajax.ensemble import Ensemble
+from qajax.ensemble import Ensemble, Member
 from qajax.errors import QajaxError, first_line
 from qajax.extraction.fields import Field
 from qajax.extraction.finding.learned import Learned, LearnedField, LeftOut, Settings
@@ -19,11 +20,8 @@ from qajax.files.reading import PathLike, read_json
 from qajax.files.store import Store, open_store
 from qajax.files.writing import write_json, writing
 from qajax.model import Model
-from qajax.params import fingerprint
-from qajax.storage.export import export
-from qajax.storage.folder import has_manifest
 from qajax.storage.loading import load_trained, open_models
-from qajax.storage.manifests import LEARNED_MANIFEST, read_manifest, write_manifest
+from qajax.storage.manifests import LEARNED_MANIFEST, has_manifest, read_manifest, write_manifest
 
 _READER, _FIELDS, _WEIGHTS = "reader", "fields.json", "weights.safetensors"
 
@@ -51,19 +49,23 @@ def check_destination(out: PathLike, overwrite: bool) -> Store:
     return folder
 
 
-def save_learned(learned: Learned, reader: Model | Ensemble, out: PathLike, overwrite: bool) -> Path:
+def save_learned(
+    learned: Learned, reader: Member | Ensemble, out: PathLike, overwrite: bool, reader_format: Any = None
+) -> Path:
     """Writes the folder `out`, whole or not at all. A reader from the Hub is named in it, and not copied."""
+    from qajax.storage.export import export  # It imports JAX, which opening the folder may not need.
+
     folder, named = check_destination(out, overwrite), None
     if learned.hub_reader and isinstance(reader, Model):
         revision = getattr(reader.config.model, "revision", None)
-        named = _HubReader(name=learned.hub_reader, revision=revision, weights_sha256=fingerprint(reader.params))
+        named = _HubReader(name=learned.hub_reader, revision=revision, weights_sha256=reader.weights_sha256)
     settings = tuple(each.settings for each in learned.fields.values())
     description = _Description(fields=tuple(learned.asked), learned=settings, precision=learned.precision, reader=named)
     with writing(folder), folder.lock():
         check_destination(out, overwrite)
         with folder.replace([_READER, _FIELDS, _WEIGHTS, LEARNED_MANIFEST]) as staged:
             if not named:
-                export(reader, staged / _READER)
+                export(reader, staged / _READER, format=reader_format)
             write_json(staged / _FIELDS, description.model_dump(mode="json"))
             (staged / _WEIGHTS).write_bytes(safetensors.numpy.save(learned.arrays()))
             # The reader's own manifest has the checksums of its files.
@@ -72,7 +74,7 @@ def save_learned(learned: Learned, reader: Model | Ensemble, out: PathLike, over
     return folder.address
 
 
-def open_learned(name: PathLike) -> tuple[Learned, Model | Ensemble]:
+def open_learned(name: PathLike) -> tuple[Learned, Member | Ensemble]:
     """Returns what a folder holds, and the reader that it was learned with."""
     store = open_store(name)
     verify(folder := store.read(), read_manifest(store / LEARNED_MANIFEST).get("sha256"))
@@ -84,7 +86,7 @@ def open_learned(name: PathLike) -> tuple[Learned, Model | Ensemble]:
     if not (named := description.reader):
         return learned, load_trained(folder / _READER)
     reader = open_models(named.name, must_answer=True, revision=named.revision)
-    if [fingerprint(each.params) for each in reader.members] != [named.weights_sha256]:
+    if [each.weights_sha256 for each in reader.members] != [named.weights_sha256]:
         raise QajaxError(f"{store}: was learned with other weights than {named.name} now has. Run qajax learn again.")
     return replace(learned, hub_reader=named.name), reader
 

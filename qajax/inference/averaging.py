@@ -21,6 +21,7 @@ from qajax.files.reading import PathLike
 from qajax.files.store import open_store
 from qajax.inference.predictors import training_paragraphs
 from qajax.model import Model
+from qajax.onnx.model import only_answers
 from qajax.params import by_path
 from qajax.recipe import load_config
 from qajax.storage.loading import is_run, open_models
@@ -86,6 +87,8 @@ def _opened(number: int, source: Model | PathLike, checkpoint: str | int) -> _In
     name, model = str(source) if is_name else f"models[{number}]", open_models(source, checkpoint)
     if isinstance(model, Ensemble):
         raise QajaxError(f"average: {name} is an ensemble. To average its models, pass its `members`.")
+    if not isinstance(model, Model):
+        raise only_answers(name)
     if isinstance(source, Model) or not is_run(source):
         return _Ingredient(name, model, None)
     manifest = read_manifest(open_store(source) / RUN_MANIFEST)

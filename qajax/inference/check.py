@@ -11,9 +11,11 @@ from qajax.data.tokenizers.subwords import TOKENIZER_FILE, read_subwords
 from qajax.data.tokenizers.tokens import Tokenizer
 from qajax.data.tokenizers.vocabulary import VOCABULARY_FILES, read_vocabulary
 from qajax.errors import QajaxError
+from qajax.files.store import open_store
 from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.metrics import squad
-from qajax.storage.manifests import is_run_or_export
+from qajax.storage.manifests import is_onnx, is_run_or_export
+from qajax.storage.onnx_folders import open_onnx_reader
 from qajax.storage.peek import peek, task_in
 
 
@@ -68,6 +70,9 @@ def lost_to_tokenization(data: QuestionSet, model: str) -> dict[str, list[str]]:
 
 def _reading_of(model: str) -> tuple[Tokenizer, WindowConfig]:
     """Returns a reader's tokenizer and windows. It cannot ask the model's kind, because the kinds import JAX."""
+    if is_onnx(open_store(model)):
+        graph = open_onnx_reader(open_store(model))
+        return graph.tokenizer, graph.settings.windows
     folder, settings = peek(model)
     if task_in(settings) != "span_qa":
         raise QajaxError(f"{model}: is a gpt model, which does not answer questions.")

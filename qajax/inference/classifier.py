@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
+from qajax.building import build_module
 from qajax.data.formats.in_memory import DataSource
 from qajax.data.sentences.examples import ExampleSet
 from qajax.data.sentences.sources import read_examples
@@ -9,9 +10,9 @@ from qajax.data.tokenizers.bpe import BytePairTokenizer
 from qajax.errors import QajaxError, check_counts
 from qajax.files.reading import PathLike
 from qajax.kinds import kind_of
-from qajax.model import Model, build_module
+from qajax.model import Model
 from qajax.runtime.compilation import enable_compilation_cache
-from qajax.runtime.hardware import Precision
+from qajax.runtime.machine import Precision
 from qajax.storage.loading import open_model
 from qajax.tasks.sentences.predictor import SentencePredictor
 

@@ -19,7 +19,7 @@ from qajax.model import Model
 from qajax.models.gpt import GPT
 from qajax.params import by_path, from_paths
 from qajax.runtime.compilation import enable_compilation_cache
-from qajax.runtime.hardware import Precision
+from qajax.runtime.machine import Precision
 from qajax.runtime.target import local_target
 from qajax.storage.loading import open_model
 from qajax.tasks.language_model.generation import Generator

@@ -1,4 +1,4 @@
-"""Makes the `Predictor` of a model or of an ensemble."""
+"""Makes the `Predictor` of a model or of an ensemble. Only a model that runs in JAX imports it."""
 
 import math
 from collections.abc import Sequence
@@ -6,17 +6,12 @@ from itertools import compress
 from typing import Any
 
 from qajax.data.qa.questions import Question
-from qajax.ensemble import Ensemble
+from qajax.ensemble import Ensemble, Member
 from qajax.errors import QajaxError
 from qajax.inference.voting import pooled_no_answer_score, pooled_spans
-from qajax.kinds import kind_of
-from qajax.model import Model
-from qajax.params import fingerprint
-from qajax.runtime.compilation import enable_compilation_cache
-from qajax.runtime.hardware import Precision
-from qajax.runtime.target import local_target
+from qajax.onnx.model import OnnxModel
+from qajax.runtime.machine import Precision
 from qajax.tasks.span_qa.distributions import Distributions
-from qajax.tasks.span_qa.jax_runner import compile_runner
 from qajax.tasks.span_qa.prediction import Prediction
 from qajax.tasks.span_qa.predictor import ModelPredictor
 from qajax.tasks.span_qa.runner import WindowRunner
@@ -56,55 +51,80 @@ class EnsemblePredictor:
     def distributions(self, questions: Sequence[Question], source: str) -> list[Distributions]:
         return [each for member in self.members for each in member.distributions(questions, source)]
 
+    def questions_at_once(self, count: int) -> int:
+        return min(member.questions_at_once(count) for member in self.members)
+
     def warm_up(self, batches: bool) -> None:
         for member in self.members:
             member.warm_up(batches)
 
 
 def make_predictor(
-    model: Model | Ensemble, precision: Precision = "auto", runners: Sequence[WindowRunner] | None = None
+    model: Member | Ensemble, precision: Precision = "auto", runners: Sequence[WindowRunner] | None = None
 ) -> ModelPredictor | EnsemblePredictor:
     """Returns the predictor of a reader or of an ensemble. Its `members` has a `ModelPredictor` for each model.
 
-    Each model runs in JAX, unless `runners` has a runner for each.
+    Each model runs in JAX, or an ONNX export in ONNX Runtime, unless `runners` has a runner for each.
     """
-    for member in model.members:
-        kind_of(member.config.reader).check_fits(member)
+    settings = [member.settings for member in model.members]
     if runners is None:
-        runners = [_in_jax(member, precision) for member in model.members]
+        runners = [_runner(member, precision) for member in model.members]
     elif not isinstance(runners, Sequence) or len(runners) != len(model.members):
         raise QajaxError(
             f"runners must be a list with a runner for each model, of which there are {len(model.members)}."
         )
     members = [
-        ModelPredictor(runner, each.tokenizer, each.config.windows, each.config.decoding, each.config.reader.abstains)
-        for each, runner in zip(model.members, runners, strict=True)
+        ModelPredictor(runner, member.tokenizer, each.windows, each.decoding, each.abstains)
+        for member, each, runner in zip(model.members, settings, runners, strict=True)
     ]
     return EnsemblePredictor(model, members) if isinstance(model, Ensemble) else members[0]
 
 
-def _in_jax(model: Model, precision: Precision) -> WindowRunner:
-    config, reader, target = model.config, model.config.reader, local_target(precision)
-    enable_compilation_cache()
-    module = reader.build(target, config.train.remat)
-    runner_for = compile_runner(module, reader, target, config.windows.max_length, reader.default_micro_batch_size)
-    return runner_for(reader.for_prediction(model.params, target))
+def _runner(model: Member, precision: Precision) -> WindowRunner:
+    if isinstance(model, OnnxModel):
+        return model.runner()
+    from qajax.kinds import kind_of
+
+    return kind_of(model.config).runner(model, precision)
 
 
-def reading_identity(model: Model | Ensemble) -> list[Any]:
+def reading_identity(model: Member | Ensemble) -> list[Any]:
     """Returns JSON values that differ between any two models that may read a text differently."""
     return [
         [
-            fingerprint(member.params),
+            member.weights_sha256,
             getattr(member.tokenizer, "definition", None),  # A vocabulary of words is fixed by the weights' rows.
             member.threshold,
-            member.config.own_code("model"),
-            member.config.model_dump(mode="json", include={"model", "windows", "decoding"}),
+            *_code_and_settings(member),
         ]
         for member in model.members
     ]
 
 
-def training_paragraphs(model: Model | Ensemble, whole_file: bool = False) -> frozenset[str]:
+def _code_and_settings(model: Member) -> list[Any]:
+    if isinstance(model, OnnxModel):
+        return [model.description.model_dump(mode="json")]
+    config = model.config
+    return [config.own_code("model"), config.model_dump(mode="json", include={"model", "windows", "decoding"})]
+
+
+def computing_dtype(model: Member | Ensemble, precision: Precision) -> str | None:
+    """Returns the name of the dtype in which JAX runs the model, or None if all of it runs in ONNX Runtime."""
+    if all(isinstance(member, OnnxModel) for member in model.members):
+        return None
+    from qajax.runtime.hardware import compute_dtype
+
+    return compute_dtype(precision).__name__
+
+
+def training_paragraphs(model: Member | Ensemble, whole_file: bool = False) -> frozenset[str]:
     """Returns the hashes of the paragraphs that any member was trained on. `whole_file` is as for a `Kind`."""
-    return frozenset().union(*(kind_of(each.config).training_paragraphs(each, whole_file) for each in model.members))
+    return frozenset().union(*(_training_paragraphs(member, whole_file) for member in model.members))
+
+
+def _training_paragraphs(model: Member, whole_file: bool) -> frozenset[str]:
+    if isinstance(model, OnnxModel):
+        return model.trained_on
+    from qajax.kinds import kind_of
+
+    return kind_of(model.config).training_paragraphs(model, whole_file)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from qajax.data.tokenizers.tokens import Tokenizer
-from qajax.ensemble import Ensemble
+from qajax.ensemble import Ensemble, Member
 from qajax.errors import QajaxError, fault_list
-from qajax.model import Model
 
 # So little text at once stays out of the token cache, which is on the disk.
 _QUESTIONS_AT_ONCE = 1000
@@ -13,13 +12,13 @@ _LONGEST_TOKENIZED = 30_000  # SQuAD's longest question has 25,651 characters, n
 
 
 def length_faults(
-    model: Model | Ensemble, questions: Sequence[str], limits: Sequence[int] | None = None
+    model: Member | Ensemble, questions: Sequence[str], limits: Sequence[int] | None = None
 ) -> dict[int, str]:
     """Returns a sentence for each question that is too long for any member of `model`, by the question's index.
 
     `limits` has a number of tokens for each member, in place of its own `windows.longest_question`.
     """
-    limits = limits or [member.config.windows.longest_question for member in model.members]
+    limits = limits or [member.settings.windows.longest_question for member in model.members]
     faults: dict[int, str] = {}
     # The lowest limit comes first, so that it is the one that a message gives.
     for limit, member in sorted(zip(limits, model.members, strict=True), key=lambda pair: pair[0]):
@@ -32,7 +31,7 @@ def length_faults(
 
 
 def refuse_long_questions(
-    model: Model | Ensemble,
+    model: Member | Ensemble,
     questions: Sequence[str],
     source: str = "The questions",
     places: Sequence[str] | None = None,

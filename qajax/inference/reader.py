@@ -11,7 +11,7 @@ from qajax.data.formats.in_memory import DataSource
 from qajax.data.qa.overlap import count_trained_on
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.qa.sources import read_questions
-from qajax.ensemble import Ensemble, as_one
+from qajax.ensemble import Ensemble, Member, as_one
 from qajax.errors import QajaxError, check_counts, fault_list, quoted
 from qajax.files.reading import PathLike
 from qajax.inference.answers import Answer
@@ -21,13 +21,12 @@ from qajax.inference.predictors import make_predictor, training_paragraphs
 from qajax.inference.question_lengths import length_faults, refuse_long_questions
 from qajax.inference.reading import Asked, read_contexts, read_in_turn
 from qajax.inference.reasons import DeclineReasons
-from qajax.model import Model
 from qajax.retrieval.choice import choose_retriever
 from qajax.retrieval.collection import Collection, warm_up_search
 from qajax.retrieval.retriever import Excerpt, Retriever
 from qajax.retrieval.texts import Texts, as_collection
-from qajax.runtime.compilation import enable_compilation_cache
-from qajax.runtime.hardware import Precision
+from qajax.runtime.machine import Precision
+from qajax.storage.fast import fast_source
 from qajax.storage.loading import Source, load_trained
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.runner import WindowRunner
@@ -47,7 +46,7 @@ class Reader:
 
     def __init__(
         self,
-        model: Model | Ensemble | Sequence[Model | Ensemble],
+        model: Member | Ensemble | Sequence[Member | Ensemble],
         *,
         threshold: float | None = None,
         precision: Precision = "auto",
@@ -59,8 +58,9 @@ class Reader:
 
         `threshold` replaces the model's own threshold and any calibrated cut-off; `math.inf` never abstains.
         `precision` is the floating-point type to compute in. "auto" chooses it for this machine, whatever the model was
-        trained in. `ranker` is the Hub name or folder of the cross-encoder that reranks passages for `ask`, or None for
-        BM25 alone. "auto" is what the model was calibrated with, or else a small one that is used for English only.
+        trained in. An ONNX export keeps its own. `ranker` is the Hub name or folder of the cross-encoder that reranks
+        passages for `ask`, or None for BM25 alone. "auto" is the one in an ONNX export, or what the model was
+        calibrated with, or else a small one that is used for English only.
 
         The other two are seams for extending qajax, which `docs/development/design.md` describes. `retriever` takes the
         place of `ranker`. `runners` has one runner for each model, which takes the place of JAX.
@@ -69,7 +69,9 @@ class Reader:
         self.model = replace(model)  # A copy checks its calibrations again, in case the weights were changed in place.
         self.decision = Decision(model.threshold, self.model.calibrations).overridden_by(threshold)
         self.predictor = make_predictor(model, precision, runners)
-        self.retriever = retriever or choose_retriever(ranker, precision, self.model.calibrations.get("document"))
+        self.retriever = retriever or choose_retriever(
+            ranker, precision, self.model.calibrations.get("document"), model.members
+        )
         self._reasons = DeclineReasons([member.tokenizer for member in model.members])
 
     @classmethod
@@ -81,13 +83,16 @@ class Reader:
         threshold: float | None = None,
         precision: Precision = "auto",
         ranker: PathLike | None = "auto",
+        fast: bool = False,
     ) -> Self:
         """Loads a reader from a run folder, an export, or a fine-tuned Hugging Face folder or Hub name.
 
         A list of them makes an ensemble. `checkpoint` chooses within a run folder: "best" on the holdout, "latest", or
-        a step. The other arguments are as for the constructor.
+        a step. With `fast`, a CPU runs what `export` writes with that option, which is made once and cached. The other
+        arguments are as for the constructor.
         """
-        enable_compilation_cache()  # Loading compiles too, if it has to draw a head that the checkpoint lacks.
+        if fast:
+            model, checkpoint = fast_source(model, checkpoint, has_ranker=ranker == "auto")
         return cls(load_trained(model, checkpoint), threshold=threshold, precision=precision, ranker=ranker)
 
     @property

@@ -7,12 +7,9 @@ from qajax.data.qa.questions import Question, QuestionSet
 from qajax.inference.answers import RankedSpans, rank_spans
 from qajax.inference.decision import Decision
 from qajax.retrieval.retriever import Excerpt
-from qajax.runtime.hardware import on_cpu
 from qajax.tasks.span_qa.prediction import Predictor
 from qajax.terminal.progress import ProgressReporter, on_progress
 
-# Many questions at once fill large batches. On a CPU those are slow to compile, and only a long list repays that.
-_QUESTIONS_AT_ONCE, _LONG_LIST = 64, 500
 # Most of a passage's best spans are one answer with other edges.
 _SPANS_PER_ANSWER, _MOST_SPANS = 50, 5000
 
@@ -44,7 +41,7 @@ def read_in_turn(
     and the part of a group that lies before it is read again.
     """
     spans = max(min(_SPANS_PER_ANSWER * ((top_k or 1) - 1), _MOST_SPANS), predictor.n_best)
-    size = 1 if on_cpu() and count < _LONG_LIST else _QUESTIONS_AT_ONCE
+    size = predictor.questions_at_once(count)
     if start >= count:
         return
     if count == 1:  # The progress of one question is in its windows.

@@ -5,6 +5,7 @@ from typing import Any
 from qajax.kinds.gpt import GPTKind
 from qajax.kinds.kind import DataSections as DataSections
 from qajax.kinds.kind import Kind
+from qajax.kinds.kind import check_table_sizes as check_table_sizes
 from qajax.kinds.own_module import OwnModuleKind
 from qajax.kinds.recurrent_reader import RecurrentReaderKind
 from qajax.kinds.transformer_reader import TransformerReaderKind

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from qajax.building import Start, build_module
 from qajax.config import differences, overridden
 from qajax.data.corpus.sources import Corpus, load_corpora
 from qajax.data.sentences.examples import ExampleSet
@@ -17,7 +18,7 @@ from qajax.errors import QajaxError
 from qajax.huggingface.decoders import read_byte_pairs, read_decoder_config, read_decoder_weights
 from qajax.huggingface.hub import Snapshot
 from qajax.kinds.kind import DataSections, Kind, check_table_sizes, with_random_rest
-from qajax.model import Model, Start, build_module
+from qajax.model import Model
 from qajax.models.gpt import DecoderConfig, GPTConfig
 from qajax.models.model_config import ModelConfig
 from qajax.params import Params, by_path, from_paths

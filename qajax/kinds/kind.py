@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import jax
 
+from qajax.building import Start, build_module, init_params
 from qajax.config import covers
 from qajax.data.corpus.sources import CorpusConfig
 from qajax.data.qa.splits import ReadSource
@@ -15,13 +16,15 @@ from qajax.data.splits import DataConfig, Splits
 from qajax.data.tokenizers.bpe import BytePairConfig
 from qajax.errors import QajaxError
 from qajax.huggingface.hub import Snapshot
-from qajax.model import Model, Start, build_module, init_params
+from qajax.model import Model
 from qajax.models.model_config import ModelConfig
 from qajax.params import Params
+from qajax.runtime.machine import Precision
 from qajax.tasks.distillation.config import DistillConfig
 from qajax.tasks.distillation.task import StudentTask
 from qajax.tasks.distillation.teacher import Teacher
 from qajax.tasks.reporting import ReportingTask
+from qajax.tasks.span_qa.runner import WindowRunner
 
 TokenizerT = TypeVar("TokenizerT")
 DataT = TypeVar("DataT")
@@ -157,6 +160,10 @@ class Kind(ABC, Generic[ConfigT, TokenizerT, DataT]):
         """Returns the task in which `model` also learns from `teacher`. It is an error if the model is not a reader."""
         raise model.config.model.not_a_reader()
 
+    def runner(self, model: Model[TokenizerT], precision: Precision) -> WindowRunner:
+        """Returns the runner with which `model` answers in JAX. It is an error if the model is not a reader."""
+        raise model.config.model.not_a_reader()
+
     def scores_start(self, model: Model[TokenizerT]) -> bool:
         """Says whether a run also scores its starting model, to compare the result with it."""
         return False
@@ -165,7 +172,11 @@ class Kind(ABC, Generic[ConfigT, TokenizerT, DataT]):
         """Returns the threshold, and any keys of the recipe, that a run's last validation fitted for a checkpoint."""
         return 0.0, {}
 
-    # Exports for transformers
+    # Exports for ONNX Runtime and for transformers
+
+    def write_graph(self, model: Model[TokenizerT], folder: Path, int8: bool) -> None:
+        """Writes the model's forward pass as an ONNX graph."""
+        raise QajaxError(f"{model.config.model.name}: is not a transformer reader, so it cannot be exported to ONNX.")
 
     def why_transformers_cannot_load(self, config: ConfigT) -> str | None:
         """Returns the reason why `AutoModelForQuestionAnswering` cannot hold the model, or None if it can."""

@@ -2,9 +2,9 @@
 
 import jax
 
+from qajax.building import build_module
 from qajax.errors import QajaxError
 from qajax.kinds.transformer_reader import TransformerReaderKind
-from qajax.model import build_module
 from qajax.models.own_module import OwnModuleConfig
 from qajax.models.transformer_reader import TransformerReaderConfig
 from qajax.params import Params
@@ -33,6 +33,9 @@ class OwnModuleKind(TransformerReaderKind):
 
     def _shallow(self, config: TransformerReaderConfig) -> TransformerReaderConfig:
         return config  # The module's own parameters may depend on its encoder's depth.
+
+    def _reads_segments(self, config: TransformerReaderConfig) -> bool:
+        return True  # The module may, even if its encoder does not.
 
     def why_transformers_cannot_load(self, config: TransformerReaderConfig) -> str | None:
         return "has no class in transformers"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import TypeVar
 
+from qajax.building import build_module
 from qajax.config import differences, overridden
 from qajax.data.batching.label_limits import answer_lengths, needed_limits
 from qajax.data.batching.windows import cut_windows
@@ -16,13 +17,16 @@ from qajax.data.tokenizers.tokens import ReaderBatch, Tokenizer
 from qajax.errors import QajaxError
 from qajax.kinds.kind import DataSections, Keys, Kind
 from qajax.metrics.threshold import from_json
-from qajax.model import Model, build_module
+from qajax.model import Model
 from qajax.models.model_config import ModelConfig
 from qajax.models.reader import ReaderConfig
+from qajax.runtime.compilation import enable_compilation_cache
+from qajax.runtime.machine import Precision
 from qajax.runtime.target import local_target
 from qajax.tasks.distillation.task import StudentTask
 from qajax.tasks.distillation.teacher import Teacher
 from qajax.tasks.span_qa.jax_runner import compile_runner
+from qajax.tasks.span_qa.runner import WindowRunner
 from qajax.tasks.span_qa.task import SpanTask
 from qajax.training.config import AUTO_EVALUATIONS
 
@@ -105,6 +109,14 @@ class ReaderKind(Kind[ConfigT, TokenizerT, QuestionSet]):
             trained_on=model.trained_on or frozenset(),
             seed=config.seed,
         )
+
+    def runner(self, model: Model[TokenizerT], precision: Precision) -> WindowRunner:
+        self.check_fits(model)
+        enable_compilation_cache()
+        config, reader, target = model.config, model.config.reader, local_target(precision)
+        module = reader.build(target, config.train.remat)
+        runner_for = compile_runner(module, reader, target, config.windows.max_length, reader.default_micro_batch_size)
+        return runner_for(reader.for_prediction(model.params, target))
 
     def scores_start(self, model: Model[TokenizerT]) -> bool:
         return model.can_answer

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from qajax.building import Start
 from qajax.config import overridden
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.tokenizers.glove import read_glove
@@ -10,7 +11,7 @@ from qajax.data.tokenizers.vocabulary import VOCABULARY_FILES, Vocabulary, build
 from qajax.errors import QajaxError
 from qajax.kinds.kind import DataSections, with_random_rest
 from qajax.kinds.reader import ReaderKind, untuned_threshold
-from qajax.model import Model, Start
+from qajax.model import Model
 from qajax.models.recurrent_reader import RecurrentReaderConfig, VocabularySizes
 from qajax.params import by_path, from_paths
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from qajax.building import Start, build_module
 from qajax.config import overridden
 from qajax.data.qa.questions import QuestionSet
 from qajax.data.splits import Splits
@@ -18,9 +19,13 @@ from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.huggingface.writing import write_checkpoint
 from qajax.kinds.kind import check_table_sizes, with_random_rest
 from qajax.kinds.reader import ReaderKind
-from qajax.model import Model, Start, build_module
+from qajax.model import Model
 from qajax.models.transformer_reader import TransformerReaderConfig
+from qajax.onnx.examples import example_row
+from qajax.onnx.runner import OUTPUTS
 from qajax.params import Params, by_path, from_paths
+from qajax.runtime.target import GRAPH
+from qajax.tasks.inference import apply_module
 from qajax.tasks.span_qa.abstention_probe import declines_unrelated_questions
 from qajax.tasks.span_qa.task import SpanTask
 
@@ -115,6 +120,24 @@ class TransformerReaderKind(ReaderKind[TransformerReaderConfig, SubwordTokenizer
         if self.section(model).has_sketchy_reader and not decoding.answerability_weight and not decoding.fit_weight:
             log.warning("The sketchy reader will be trained but never heard. Set decoding.fit_weight=true.")
         return super().make_task(model, splits)
+
+    def write_graph(self, model: Model[SubwordTokenizer], folder: Path, int8: bool) -> None:
+        from qajax.onnx.convert import write_graph  # It needs the extra `onnx`.
+
+        self.check_fits(model)
+        module = model.config.model.build(GRAPH, remat=False)
+        names = OUTPUTS if model.config.decoding.answerability_weight else OUTPUTS[:2]
+
+        def forward(params: Params, *inputs: Any) -> dict[str, Any]:
+            return dict(zip(names, apply_module(module, params, inputs), strict=False))
+
+        section = self.section(model)
+        has_segments = self._reads_segments(section) and model.tokenizer.layout.context_segment > 0
+        example = example_row(model.tokenizer, model.config.windows) if int8 else None
+        write_graph(folder, section.name, forward, model.params, has_segments, example)
+
+    def _reads_segments(self, config: TransformerReaderConfig) -> bool:
+        return config.sizes.segment_types > 1
 
     def why_transformers_cannot_load(self, config: TransformerReaderConfig) -> str | None:
         if config.has_sketchy_reader:

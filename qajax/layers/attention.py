@@ -23,7 +23,7 @@ def split_heads(
 
 
 def merge_heads(states: Float[Array, "batch heads length head_width"]) -> States:
-    return states.swapaxes(1, 2).reshape(len(states), states.shape[2], -1)
+    return states.swapaxes(1, 2).reshape(states.shape[0], states.shape[2], -1)
 
 
 class SelfAttention(nn.Module):

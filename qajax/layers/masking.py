@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from qajax.layers.kernels.graphs import numpy_for
+
 # The value is finite, so that a row of nothing but padding gives a uniform softmax rather than NaN.
 MASKED = -1e9
 
@@ -27,6 +29,14 @@ def causal_mask(positions: Int[Array, "length"], keys: int) -> AttentionMask:
     return AttentionMask(jnp.arange(keys) <= positions[None, :, None], is_causal=True)
 
 
+def within_reach(mask: AttentionMask, length: int) -> AttentionMask:
+    """Returns the mask with its `reach` written out, for every pair of `length` positions."""
+    if mask.reach is None:
+        return mask
+    positions = numpy_for(length).arange(length)
+    return AttentionMask(mask.visible & (abs(positions[:, None] - positions) <= mask.reach), mask.is_causal)
+
+
 def mask_logits(logits: Float[Array, "*shape"], keep: Bool[ArrayLike, "*#shape"]) -> Float[Array, "*shape"]:
     return jnp.where(keep, logits, MASKED)
 
@@ -35,9 +45,7 @@ def attention_weights(
     scores: Float[Array, "batch heads length keys"], mask: AttentionMask
 ) -> Float[Array, "batch heads length keys"]:
     """Returns the softmax of `scores` over the keys that each position may see. The kernels never form this array."""
-    visible = mask.visible
-    if mask.reach is not None:
-        visible = visible & (jnp.abs(jnp.arange(scores.shape[2])[:, None] - jnp.arange(scores.shape[3])) <= mask.reach)
+    visible = within_reach(mask, scores.shape[2]).visible
     return jax.nn.softmax(mask_logits(scores.astype(jnp.float32), visible[:, None]))
 
 

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from qajax.layers.kernels.elementwise import in_float32
+from qajax.layers.kernels.graphs import as_operator
 from qajax.runtime.target import Target
 
 
@@ -24,5 +25,6 @@ class LayerNorm(nn.Module):
             return (states - mean) * (jax.lax.rsqrt(variance + self.epsilon) * scale) + bias
 
         scale = self.param("scale", nn.initializers.ones, states.shape[-1:])
-        bias = self.param("bias", nn.initializers.zeros, states.shape[-1:]) if self.use_bias else jnp.zeros(())
-        return in_float32(normalize, states, self.target, scale, bias)
+        bias = self.param("bias", nn.initializers.zeros, states.shape[-1:]) if self.use_bias else jnp.zeros_like(scale)
+        operator = as_operator("LayerNormalization", normalize, self.target, epsilon=self.epsilon)
+        return in_float32(operator, states, self.target, scale, bias)

@@ -14,6 +14,7 @@ from qajax.config import Config
 from qajax.layers.attention import SelfAttention
 from qajax.layers.dense import Dense
 from qajax.layers.kernels.elementwise import in_float32
+from qajax.layers.kernels.graphs import as_operator
 from qajax.layers.masking import AttentionMask
 from qajax.layers.norm import LayerNorm
 from qajax.layers.shapes import KeyScores, States
@@ -30,6 +31,14 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": nn.silu,
     "tanh": nn.tanh,
 }
+_GELU_APPROXIMATIONS = {"gelu": "none", "gelu_tanh": "tanh"}
+
+
+def activate(activation: Activation, inputs: Array, target: Target) -> Array:
+    function = ACTIVATIONS[activation]
+    if activation in _GELU_APPROXIMATIONS:
+        function = as_operator("Gelu", function, target, approximate=_GELU_APPROXIMATIONS[activation])
+    return in_float32(function, inputs, target)
 
 
 class BlockConfig(Config):
@@ -94,7 +103,7 @@ class Block(nn.Module):
 
         def feed_forward(states: Array) -> Array:
             expanded = dense(config.ffn_width, name="ffn")(states)
-            activated = in_float32(ACTIVATIONS[config.activation], expanded, self.target)
+            activated = activate(config.activation, expanded, self.target)
             return dropout(dense(config.width, name="ffn_output")(activated))
 
         for layer, name in ((attend, "attention_norm"), (feed_forward, "ffn_norm")):

@@ -9,20 +9,16 @@ from dataclasses import replace
 from types import GeneratorType
 from typing import Any
 
-import jax
-
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.qa.questions import Question
-from qajax.ensemble import Ensemble
+from qajax.ensemble import Ensemble, Member
 from qajax.errors import QajaxError, first_few, quoted
 from qajax.files.reading import PathLike
-from qajax.huggingface.hub import Token, fetch_files
-from qajax.huggingface.tokenizer import read_tokenizer
 from qajax.inference.question_lengths import refuse_long_questions
 from qajax.inference.reader import DEFAULT_MODEL as DECLINING_MODEL
 from qajax.inference.reader import Reader
 from qajax.inference.voting import pooled_answers
-from qajax.model import Model
+from qajax.onnx.model import OnnxModel
 from qajax.pipelines.arguments import (
     PipelineError,
     PipelineParameters,
@@ -31,12 +27,11 @@ from qajax.pipelines.arguments import (
     read_row,
     warn_once,
 )
-from qajax.recipe import Recipe
-from qajax.runtime.compilation import enable_compilation_cache
-from qajax.runtime.hardware import Precision
+from qajax.runtime.machine import Precision
 from qajax.storage.loading import Source, open_models
 from qajax.tasks.span_qa.predictor import ModelPredictor
 from qajax.tasks.span_qa.probabilities import ScoredAnswer, ScoringRule, likeliest_answers
+from qajax.tasks.span_qa.settings import ReaderSettings
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +53,7 @@ def pipeline(
     *,
     tokenizer: PathLike | None = None,
     revision: str | None = None,
-    token: Token = None,
+    token: str | bool | None = None,
     device: Any = None,
     device_map: Any = None,
     dtype: Any = None,
@@ -75,7 +70,7 @@ def pipeline(
         raise PipelineError(f"pipeline: the only task is {TASK!r}, not {quoted(task)}.")
     listed = model if isinstance(model, list | tuple) else [model]
     for name, given in (*(("model", each) for each in listed), ("tokenizer", tokenizer)):
-        is_open = name == "model" and isinstance(given, Model | Ensemble)
+        is_open = name == "model" and isinstance(given, Member | Ensemble)
         if not (is_open or isinstance(given, str | os.PathLike | None)):
             raise PipelineError(
                 f"pipeline: {name} must be a Hub name or a folder, not this {type(given).__name__}. Pass the name that "
@@ -85,10 +80,11 @@ def pipeline(
     if precision not in _PRECISIONS:
         raise PipelineError(f"pipeline: dtype must be one of {', '.join(_PRECISIONS)}, not {quoted(precision)}.")
     defaults, source = read_parameters(parameters, PipelineParameters()), (model or DEFAULT_MODEL) if listed else []
-    _warn_of_other_device(device if device_map is None else device_map)
-    enable_compilation_cache()
     other = None
     if tokenizer is not None and str(tokenizer) != str(source):
+        from qajax.huggingface.hub import fetch_files
+        from qajax.huggingface.tokenizer import read_tokenizer
+
         other = read_tokenizer(fetch_files(str(tokenizer), None, False, token).folder, str(tokenizer))
     if len(listed) > 1 and (other or revision):
         raise PipelineError("pipeline: tokenizer and revision are for a single model, and model is a list of several.")
@@ -97,6 +93,7 @@ def pipeline(
         if isinstance(loaded, Ensemble):
             raise PipelineError("pipeline: tokenizer is for a single model. Each member of an ensemble has its own.")
         loaded = replace(loaded, tokenizer=other)
+    _warn_of_other_device(device if device_map is None else device_map, loaded)
     return Pipeline(Reader(loaded, precision=_PRECISIONS[precision]), defaults)
 
 
@@ -125,7 +122,7 @@ class Pipeline:
     def answer(self, questions: Sequence[Question], parameters: PipelineParameters) -> Any:
         model = self.reader.model
         members = [*zip(model.members, self.reader.predictor.members, strict=True)]
-        configs = [window_config(member.config, parameters) for member in model.members]
+        configs = [window_config(member.settings, parameters) for member in model.members]
         if parameters.max_question_len is None:
             limits = [config.longest_question for config in configs]
             try:
@@ -133,7 +130,7 @@ class Pipeline:
             except QajaxError as error:
                 raise PipelineError(str(error)) from None
         if parameters.handle_impossible_answer and model.threshold == math.inf:
-            names = " and ".join(member.config.model.name for member in model.members)
+            names = " and ".join(member.settings.name for member in model.members)
             warn_once(
                 f"handle_impossible_answer is set, but {names} {'were' if members[1:] else 'was'} trained only on "
                 f"answerable questions, so the empty answer's score means nothing. {DECLINING_MODEL} is a model that "
@@ -152,7 +149,7 @@ class Pipeline:
 
 
 def _read(
-    model: Model,
+    model: Member,
     predictor: ModelPredictor,
     questions: Sequence[Question],
     config: WindowConfig,
@@ -177,22 +174,27 @@ def _read(
         return likeliest_answers(windows, logits, rule)
 
 
-def window_config(recipe: Recipe, parameters: PipelineParameters) -> WindowConfig:
-    length, longest = parameters.max_seq_len or recipe.windows.max_length, recipe.reader.longest_input
+def window_config(settings: ReaderSettings, parameters: PipelineParameters) -> WindowConfig:
+    length, longest = parameters.max_seq_len or settings.windows.max_length, settings.longest_input
     stride = min(length // 2, _DEFAULT_STRIDE) if parameters.doc_stride is None else parameters.doc_stride
     if length > longest:
         raise PipelineError(f"max_seq_len is {length:,}, but the model reads at most {longest:,} tokens at once.")
     if stride >= length:
         raise PipelineError(f"doc_stride is {stride:,}, but must be less than max_seq_len, which is {length:,}.")
-    return WindowConfig.fitting(length, stride, parameters.max_question_len or recipe.windows.max_question_length)
+    return WindowConfig.fitting(length, stride, parameters.max_question_len or settings.windows.max_question_length)
 
 
 def _unwrapped(items: list[Any]) -> Any:
     return items[0] if len(items) == 1 else items
 
 
-def _warn_of_other_device(asked: Any) -> None:
-    """Warns if the program asks for a CPU and JAX has found an accelerator, or the other way round."""
-    platform = jax.default_backend()
+def _warn_of_other_device(asked: Any, model: Member | Ensemble) -> None:
+    """Warns if the program asks for a CPU and the model will run on an accelerator, or the other way round."""
+    if all(isinstance(member, OnnxModel) for member in model.members):
+        platform, cause = "cpu", "An ONNX export runs on"
+    else:
+        import jax
+
+        platform, cause = jax.default_backend(), "JAX has chosen"
     if asked not in (None, "auto") and (str(asked) in ("-1", "cpu")) != (platform == "cpu"):
-        log.warning(f"pipeline: the device {quoted(asked)} has no effect. JAX has chosen the {platform.upper()}.")
+        log.warning(f"pipeline: the device {quoted(asked)} has no effect. {cause} the {platform.upper()}.")

@@ -1,31 +1,39 @@
-"""Chooses the retriever that `--ranker` asks for, given how the model was calibrated."""
+"""Chooses the retriever that `--ranker` asks for, given how the model was exported and calibrated."""
 
-import os
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
+from qajax.ensemble import Member
 from qajax.errors import QajaxError
 from qajax.files.reading import PathLike, located
+from qajax.files.store import open_store
 from qajax.metrics.calibration import Calibration
-from qajax.metrics.reranking import DEFAULT_RERANKING, Reranking
+from qajax.metrics.reranking import DEFAULT_RERANKING, Reranking, default_ranker
+from qajax.onnx.model import RANKER, OnnxModel
 from qajax.retrieval.ranker import Ranker
 from qajax.retrieval.reranked import LazyRanker, Reranked
 from qajax.retrieval.retriever import BM25, Retriever
-from qajax.runtime.hardware import Precision
+from qajax.runtime.machine import Precision
+from qajax.storage.onnx_folders import describe_ranker
 
-RANKER_VARIABLE = "QAJAX_RANKER"
 _WITHOUT = "To rank by BM25 alone, which gives more false answers, pass --ranker none, or ranker=None in Python."
 
 
-def choose_retriever(ranker: PathLike | None, precision: Precision, fitted: Calibration | None = None) -> Retriever:
-    """Returns the retriever for `Reader`'s argument `ranker`. `fitted` is the model's calibration at document level."""
+def choose_retriever(
+    ranker: PathLike | None, precision: Precision, fitted: Calibration | None = None, models: Sequence[Member] = ()
+) -> Retriever:
+    """Returns the retriever for `Reader`'s argument `ranker`.
+
+    `fitted` is the calibration at document level of the model, or of the ensemble of `models`.
+    """
     stored = fitted.reranking if fitted else None
     if ranker == "auto" and not fitted:
-        ranker = os.environ.get(RANKER_VARIABLE) or "auto"
+        ranker = default_ranker()
     if ranker is None or ranker == "none" or (ranker == "auto" and fitted and not stored):
         return BM25()
     if ranker == "auto":
-        settings = stored or DEFAULT_RERANKING
-        return Reranked(LazyRanker(partial(_load, settings, precision)), settings)
+        return _automatic(models, stored, precision)
 
     # A ranker that the user names is trusted with any language, and is loaded at once, to report a wrong name early.
     folder = located(ranker)
@@ -34,6 +42,21 @@ def choose_retriever(ranker: PathLike | None, precision: Precision, fitted: Cali
     named = LazyRanker(partial(_load, settings, precision))
     loaded = named.get()
     return Reranked(named, stored if stored and stored.weights_sha256 == loaded.weights_sha256 else settings)
+
+
+def _automatic(models: Sequence[Member], stored: Reranking | None, precision: Precision) -> Retriever:
+    """Returns the retriever with the ranker in an ONNX export, or else with the calibration's or the default one."""
+    graphs = [member.folder / RANKER for member in models if isinstance(member, OnnxModel)]
+    for folder in filter(Path.is_dir, graphs):
+        own = describe_ranker(open_store(folder))
+        if not stored or stored.weights_sha256 == own.weights_sha256:
+            update = {"ranker": own.name, **own.model_dump(include={"revision", "weights_sha256", "english_only"})}
+            settings = stored or DEFAULT_RERANKING.model_copy(update=update)
+            return Reranked(LazyRanker(partial(Ranker, str(folder))), settings)
+    if graphs and len(graphs) == len(models) and not stored:
+        return BM25()  # It was exported with --ranker none.
+    settings = stored or DEFAULT_RERANKING
+    return Reranked(LazyRanker(partial(_load, settings, precision)), settings)
 
 
 def _load(settings: Reranking, precision: Precision) -> Ranker:

@@ -2,56 +2,61 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
-from qajax.data.batching.buckets import prediction_lengths, sorted_batches
+from qajax.data.batching.buckets import sorted_batches
+from qajax.data.batching.pair_batches import PairBatch
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.qa.questions import Question
 from qajax.errors import DivergedError
-from qajax.huggingface.cross_encoders import read_cross_encoder
-from qajax.huggingface.hub import fetch
-from qajax.huggingface.tokenizer import read_tokenizer
-from qajax.kinds.kind import check_table_sizes
-from qajax.layers.kernels.stages import chained
-from qajax.params import by_path, fingerprint, from_paths
-from qajax.runtime.hardware import Precision
+from qajax.files.store import Store, open_store
+from qajax.onnx.session import RowPool, Session
+from qajax.runtime.machine import Precision
 from qajax.runtime.steps import Step, run_steps
-from qajax.runtime.target import local_target
+from qajax.storage.manifests import is_onnx
+from qajax.storage.onnx_folders import open_onnx_ranker
+from qajax.tasks.span_qa.runner import Shape
 
-_ACCELERATOR_ROWS = 16
 # One row of so small a model keeps a CPU's cores only partly busy, so two run at once.
 _CALLS_AT_ONCE = 2
 
 
+class _OnnxCrossEncoder:
+    """The counterpart of `JaxCrossEncoder` for a ranker's ONNX export."""
+
+    def __init__(self, folder: Store) -> None:
+        files, description, self.tokenizer = open_onnx_ranker(folder)
+        self.revision, self.weights_sha256 = description.revision, description.weights_sha256
+        self.longest_input, self._pool = description.longest_input, RowPool(Session(files).run)
+
+    def shape(self, max_length: int) -> Shape:
+        return Shape(self._pool.size, [max_length])
+
+    def scores(self, batch: PairBatch) -> Float[np.ndarray, "rows"]:
+        return np.array([logits.item() for _, (logits,) in self._pool.launch(batch)])
+
+
 class Ranker:
-    """A cross-encoder from a folder or the Hub. It is small beside a reader, so it runs on one device."""
+    """A cross-encoder from a folder or the Hub. An ONNX export of one runs without JAX."""
 
     def __init__(self, name: str, revision: str | None = None, precision: Precision = "auto") -> None:
-        snapshot = fetch(name, revision)
-        config, self._weights = read_cross_encoder(snapshot)
-        self.name, self.revision = name, snapshot.revision
-        self.tokenizer, encoder = read_tokenizer(snapshot.folder, name), config.encoder
-        check_table_sizes(name, {}, encoder.longest_input, self.tokenizer.vocab_size, encoder.vocab_size)
+        self._model: _OnnxCrossEncoder | JaxCrossEncoder
+        if is_onnx(open_store(name)):
+            self._model = _OnnxCrossEncoder(open_store(name))
+        else:
+            from qajax.retrieval.jax_cross_encoder import JaxCrossEncoder
 
-        target = replace(local_target(precision).plain(), shares_traces=True)
-        self._windows = WindowConfig.within(encoder.longest_input, name)
-        self._lengths = prediction_lengths(self._windows.max_length)
-        # On a CPU, padding rows to a common length costs more than a batch saves.
-        self._rows = 1 if target.is_cpu else _ACCELERATOR_ROWS
-        module = config.build(target)
-        self._chain = chained(lambda params, *inputs: module.apply({"params": params}, *inputs))
-        replica = {path: leaf[None] for path, leaf in by_path(self._weights).items()}
-        self._params = jax.device_put(from_paths(replica), jax.local_devices()[0])
+            self._model = JaxCrossEncoder(name, revision, precision)
+        self.name, self.revision, self.tokenizer = name, self._model.revision, self._model.tokenizer
+        self._windows = WindowConfig.within(self._model.longest_input, name)
+        self._rows, self._lengths = self._model.shape(self._windows.max_length)
 
-    @cached_property
+    @property
     def weights_sha256(self) -> str:
-        return fingerprint(self._weights)
+        return self._model.weights_sha256
 
     def relevance(self, question: str, passages: Sequence[str]) -> Float[np.ndarray, "passages"]:
         """Returns the log-odds that each passage is relevant. A long passage has the score of its best window."""
@@ -85,5 +90,5 @@ class Ranker:
         batch = self.tokenizer.layout.stack([None] * self._rows, length, self._windows.max_question_length)
         self._scores(batch)
 
-    def _scores(self, batch: Any) -> Float[np.ndarray, "batch"]:
-        return np.asarray(self._chain(self._params, *batch.inputs))
+    def _scores(self, batch: PairBatch) -> Float[np.ndarray, "batch"]:
+        return self._model.scores(batch)

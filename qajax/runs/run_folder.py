@@ -10,8 +10,8 @@ from qajax.model import Model
 from qajax.params import fingerprint
 from qajax.recipe import Recipe
 from qajax.runs.start import pretrained_fingerprint
-from qajax.storage.folder import METADATA_FILES, has_manifest, read_recipe
-from qajax.storage.manifests import RECIPE_FILE, RUN_MANIFEST, read_manifest, refuse_downloaded
+from qajax.storage.folder import METADATA_FILES, read_recipe
+from qajax.storage.manifests import RECIPE_FILE, RUN_MANIFEST, has_manifest, read_manifest, refuse_downloaded
 from qajax.storage.report_files import remove_report
 from qajax.tasks.distillation.teacher import TEACHER_OUTPUTS
 from qajax.training.metric_log import METRICS_FILE, TENSORBOARD

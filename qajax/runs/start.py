@@ -9,7 +9,7 @@ import numpy as np
 
 from qajax.config import without_keys
 from qajax.data.splits import Splits
-from qajax.ensemble import Ensemble
+from qajax.ensemble import Ensemble, Member
 from qajax.errors import QajaxError, fault_list
 from qajax.files.reading import PathLike
 from qajax.files.store import Store, open_store
@@ -20,9 +20,10 @@ from qajax.params import by_path, fingerprint
 from qajax.recipe import Recipe, load_config, with_model
 from qajax.runs.labels import read_source
 from qajax.storage.folder import read_recipe
-from qajax.storage.loading import Source, open_checkpoint, open_models
-from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections, refuse_ensemble
+from qajax.storage.loading import Source, open_models
+from qajax.storage.manifests import is_run_or_export, read_export_settings, reading_sections, require_recipe
 from qajax.storage.peek import snapshot_of
+from qajax.storage.pretrained import open_checkpoint
 from qajax.storage.saved_models import open_saved
 from qajax.surgery import apply_surgery, recipe_key
 
@@ -32,17 +33,18 @@ def load(source: Recipe, checkpoint: str | int = ...) -> Model: ...
 
 
 @overload
-def load(source: PathLike, checkpoint: str | int = ...) -> Any: ...  # It is a `Model`, unless an ensemble was exported.
+def load(source: PathLike, checkpoint: str | int = ...) -> Any: ...  # Only an export may be other than a `Model`.
 
 
 @overload
-def load(source: Source, checkpoint: str | int = ...) -> Model | Ensemble: ...
+def load(source: Source, checkpoint: str | int = ...) -> Member | Ensemble: ...
 
 
-def load(source: Recipe | Source, checkpoint: str | int = "best") -> Model | Ensemble:
+def load(source: Recipe | Source, checkpoint: str | int = "best") -> Member | Ensemble:
     """Returns a `Model` from a run folder, an export, a Hugging Face folder, a Hub name or a `Recipe`.
 
-    A list of models or their names gives an `Ensemble`, and so does the export of one.
+    A list of models or their names gives an `Ensemble`, and so does the export of one. An ONNX export gives an
+    `OnnxModel`, which can only answer.
 
     For a `Recipe`, that is the model that training would start from, after the recipe's surgery. `checkpoint` chooses
     within a run folder: "best" on the holdout, "latest", or a step.
@@ -152,5 +154,5 @@ def _saved_start(config: Recipe) -> Store | None:
     name = config.model.pretrained
     if not (name and is_run_or_export(folder := open_store(name))):
         return None
-    refuse_ensemble(folder)
+    require_recipe(folder)
     return folder

@@ -4,23 +4,18 @@ import os
 import platform
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-Precision = Literal["auto", "bfloat16", "float32"]
+from qajax.runtime.machine import Precision, usable_cores
 
 _BF16_CPU_FLAGS = {"avx512_bf16", "amx_bf16"}
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
-
-
-def usable_cores() -> int:
-    """Returns how many CPU cores this process may use. A scheduler or `taskset` may allow only some of them."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def set_cpu_device_count(devices: int) -> None:

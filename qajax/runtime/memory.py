@@ -5,7 +5,6 @@ The tuning speeds up training, because on a CPU each step allocates gigabytes of
 
 import ctypes
 import gc
-import importlib.util
 import mmap
 import os
 import platform
@@ -16,6 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from qajax.errors import QajaxError, first_line
+from qajax.runtime.machine import expects_accelerator, group_limits
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 _MADV_HUGEPAGE = 14  # Not every build of Python's mmap module has it.
@@ -32,7 +32,8 @@ def keep_freed_memory() -> None:
     Only entry points should call it: it affects the whole process, and works best before any thread starts.
     """
     global _libc
-    if _libc or platform.libc_ver()[0] != "glibc" or _expects_accelerator():
+    # An accelerator's host gains nothing from these settings, and its many threads need many malloc arenas.
+    if _libc or platform.libc_ver()[0] != "glibc" or expects_accelerator():
         return
     _libc = ctypes.CDLL(None)
     _libc.mallopt(_M_MMAP_MAX, 0)
@@ -87,15 +88,6 @@ def explaining_exhaustion(remedy: str) -> Iterator[None]:
         raise QajaxError(f"Out of memory ({first_line(error)[:200].rstrip('.')}). {remedy}") from None
 
 
-def _expects_accelerator() -> bool:
-    """Says whether JAX is likely to use an accelerator, without starting JAX.
-
-    An accelerator's host gains nothing from the allocator settings, and its many threads need many malloc arenas.
-    """
-    has_plugin = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
-    return has_plugin and os.environ.get("JAX_PLATFORMS") != "cpu"
-
-
 def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
     """Grows the heap in advance and marks it for transparent huge pages. Untouched addresses use no memory."""
     import resource  # Windows lacks this module, but never calls this function.
@@ -118,10 +110,5 @@ def _available_memory() -> int:
 @cache
 def _memory_limit() -> int:
     """Returns the machine's memory in bytes, or the lower limit that a container or a job scheduler sets."""
-    files, membership = [], Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        group = Path(line.split(":", 2)[2].lstrip("/"))
-        for level in (group, *group.parents):
-            files += [f"/sys/fs/cgroup/{level}/memory.max", f"/sys/fs/cgroup/memory/{level}/memory.limit_in_bytes"]
-    stated = [Path(file).read_text().strip() for file in files if os.access(file, os.R_OK)]
+    stated = group_limits("memory.max") + group_limits("memory.limit_in_bytes", "memory")
     return min([os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, *(int(limit) for limit in stated if limit.isdigit())])

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from qajax.errors import QajaxError, quoted
-from qajax.runtime.hardware import Precision, compute_dtype
+from qajax.runtime.hardware import compute_dtype
+from qajax.runtime.machine import Precision
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Target:
         return self.platform == "cpu"
 
     @property
+    def is_graph(self) -> bool:
+        """Whether the module is traced once for every batch size and length, so no code may be chosen by those."""
+        return self.platform == GRAPH.platform
+
+    @property
     def activations(self) -> Any:
         """The dtype of the values between products.
 
@@ -48,6 +54,10 @@ class Target:
         has a float32 result, and rounding that would only add work.
         """
         return jnp.float32 if self.is_cpu else self.dtype
+
+
+GRAPH = Target("onnx")
+"""The target of a module that is traced for an ONNX export."""
 
 
 def target_for(platform: str, dtype: Any, *, is_present: bool) -> Target:

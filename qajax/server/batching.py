@@ -116,6 +116,9 @@ class Batcher(WindowRunner):
     def shapes(self, max_length: int) -> Shapes:
         return self._predictor.runner.shapes(max_length)
 
+    def questions_at_once(self, count: int) -> int:
+        return self._predictor.questions_at_once(count)
+
     def logits(self, windows: Windows) -> Generator[WindowLogits, None, None]:
         """Yields the windows' logits, once `step` has run them all in batches that other requests may share."""
         is_abandoned = _is_abandoned.get()

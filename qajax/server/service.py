@@ -26,8 +26,8 @@ class Service:
 
     def __init__(self, extractor: Extractor, documents: Collection | None = None, passages: int | None = None) -> None:
         reader = extractor.reader
-        configs = [member.config for member in reader.model.members]
-        lengths = [min(max(each.windows.max_length, _USUAL_LONGEST), each.reader.longest_input) for each in configs]
+        configs = [member.settings for member in reader.model.members]
+        lengths = [min(max(each.windows.max_length, _USUAL_LONGEST), each.longest_input) for each in configs]
         self._longest, self._arrival = min(lengths), threading.Condition()
         self.batchers = [
             Batcher(predictor, longest, () if number else reader.retriever.warm_up_steps(), self._arrival)
@@ -64,7 +64,7 @@ class Service:
             )
         question = as_question(request.inputs.question, request.inputs.context)
         for member in self._reader.model.members:
-            config = window_config(member.config, parameters)
+            config = window_config(member.settings, parameters)
             reading = Reading(member.tokenizer, config, exact_overlap=True, cut_to=parameters.max_question_len)
             refuse_too_large(question.text, [question.context], reading, is_abandoned)
         with self.batchers[0].serving(is_abandoned):
@@ -76,7 +76,7 @@ class Service:
             collection = Collection.of_context(request.context)
             question, texts = " ".join(request.question.split()), longest_texts(collection, passages)
             for member in self._reader.model.members:
-                refuse_too_large(question, texts, Reading(member.tokenizer, member.config.windows), is_abandoned)
+                refuse_too_large(question, texts, Reading(member.tokenizer, member.settings.windows), is_abandoned)
         if collection is None:
             raise QajaxError("context is required, because this server was started without documents.")
         with self.batchers[0].serving(is_abandoned):

@@ -1,7 +1,7 @@
-"""Writes a model or an ensemble as a self-contained export, for qajax or for transformers."""
+"""Writes a model or an ensemble as a self-contained export, for qajax, ONNX Runtime or transformers."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,34 +11,48 @@ import jax
 import numpy as np
 from safetensors import SafetensorError
 
+from qajax.building import build_module
 from qajax.checkpoint import save_tree
 from qajax.config import flatten
-from qajax.data.formats.in_memory import ROWS_PREFIX
-from qajax.ensemble import Ensemble
+from qajax.data.formats.in_memory import ROWS_PREFIX, DataSource
+from qajax.ensemble import Ensemble, Member
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.files.checksums import checksums_of
 from qajax.files.reading import PathLike
 from qajax.files.store import Store, open_store
 from qajax.kinds import kind_of
 from qajax.metrics.threshold import to_json
-from qajax.model import Model, build_module
+from qajax.model import Model
+from qajax.onnx.model import OnnxModel, only_answers
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
-from qajax.storage import transformers_export
-from qajax.storage.folder import METADATA_FILES, has_manifest, write_metadata
+from qajax.storage import onnx_export, transformers_export
+from qajax.storage.folder import METADATA_FILES, write_metadata
 from qajax.storage.loading import Source, load_trained, open_models
-from qajax.storage.manifests import EXPORT_MANIFEST, MEMBERS, RECIPE_FILE, member_folders, write_manifest
+from qajax.storage.manifests import (
+    EXPORT_MANIFEST,
+    MEMBERS,
+    RECIPE_FILE,
+    calibration_entry,
+    has_manifest,
+    is_onnx,
+    member_folders,
+    write_manifest,
+)
+from qajax.storage.onnx_folders import open_onnx_reader
+from qajax.storage.pretrained import NoSpanHeadError
 from qajax.storage.report_files import remove_report
 from qajax.storage.trained_on import keep_at_home
 from qajax.tasks.span_qa.jax_runner import apply_reader
 
 log = logging.getLogger(__name__)
 
-Format = Literal["orbax", "hf"]
+Format = Literal["orbax", "onnx", "hf"]
 
 # Each format lists its manifest last, which `check_destination` and `Store.replace` rely on.
 _CONTENTS = {
     "orbax": ("params", RECIPE_FILE, *METADATA_FILES, EXPORT_MANIFEST),
+    "onnx": onnx_export.CONTENTS,
     "hf": transformers_export.CONTENTS,
 }
 _ENSEMBLE_CONTENTS = (MEMBERS, EXPORT_MANIFEST)
@@ -54,49 +68,98 @@ def export(
     *,
     checkpoint: str | int = "best",
     overwrite: bool = False,
-    format: Format = "orbax",  # noqa: A002
+    format: Format | None = None,  # noqa: A002
+    int8: bool = False,
+    fast: bool = False,
+    small: Source | None = None,
+    data: DataSource | None = None,
+    ranker: PathLike | None = "auto",
 ) -> Path:
     """Writes a model into the self-contained folder `out`, and returns that folder.
 
     `model` is a `Model`, a run folder, an export, or a Hugging Face folder or Hub name. An `Ensemble`, or a list,
-    is written as one export. `checkpoint` chooses within a run folder. The format is "orbax" for qajax, or "hf" for
-    transformers.
+    is written as one export. `checkpoint` chooses within a run folder. The format is "orbax" for qajax, "onnx" for
+    ONNX Runtime, or "hf" for transformers. Unless given, it is "onnx" with `int8` or `fast` or for an ONNX export, and
+    otherwise "orbax".
+
+    The other options are for ONNX. `int8` stores and multiplies the weights in 8 bits. `fast` does so where that keeps
+    the answers, and lets the reader `small` answer first where it is sure, as fitted on the training data `data`. The
+    export is checked on other questions of `data`, or else on qajax's sample. `ranker` is as for `Reader`, and is
+    exported too. A ranker may also be the `model`.
 
     The export is built in a hidden folder, and read back and compared with its source, before it is moved into place.
     An earlier export is replaced only with `overwrite`, and the user's own files beside it are left alone.
     """
-    folder = check_destination(out, overwrite, format)
-    # A copy checks its calibrations again, in case the weights were changed in place.
-    model = replace(model if isinstance(model, Model | Ensemble) else load_trained(model, checkpoint))
-    if format == "hf":
-        if isinstance(model, Ensemble):
+    options = onnx_export.Options(int8, fast, small, data, ranker)
+    chosen: Format = format or ("onnx" if int8 or fast else "orbax")
+    options.check(is_onnx=chosen == "onnx")
+    folder, questions = check_destination(out, overwrite, chosen), options.questions()
+    try:
+        # A copy checks its calibrations again, in case the weights were changed in place.
+        source = replace(load_trained(model, checkpoint))
+    except NoSpanHeadError as error:
+        write = onnx_export.ranker_writer(model, options) if chosen == "onnx" else None
+        if not write:
+            raise error from None
+        return _put_in_place(folder, overwrite, chosen, _CONTENTS[chosen], write)
+    if format is None and any(isinstance(member, OnnxModel) for member in source.members):
+        chosen = "onnx"
+    if chosen == "hf":
+        if isinstance(source, Ensemble):
             raise QajaxError("transformers has no class for an ensemble. Leave out --format hf, or export each member.")
-        transformers_export.check_exportable(model)
-    contents = _ENSEMBLE_CONTENTS if isinstance(model, Ensemble) else _CONTENTS[format]
+        transformers_export.check_exportable(_in_jax(source))
 
+    def write_member(staged: Path, member: Member, is_first: bool = True) -> None:
+        if chosen == "onnx":
+            own = options if is_first else options._replace(ranker=None)
+            onnx_export.write_reader(staged, member, own, questions, source.calibrations.get("document"))
+        else:
+            (transformers_export.write if chosen == "hf" else _write_orbax)(staged, _in_jax(member))
+
+    def write_and_compare(staged: Path) -> None:
+        if isinstance(source, Ensemble):
+            _write_ensemble(staged, source, write_member)
+        else:
+            write_member(staged, source)
+        copy = open_models(staged)
+        # An ONNX graph was compared with its source as it was written.
+        if chosen != "onnx" and (what := _difference(source, copy, chosen)):
+            raise QajaxError(f"{folder}: the export was read back, and its {what} differ from the model's.")
+
+    if isinstance(source, Ensemble) and small is not None:
+        raise QajaxError("--small is for a single reader. Export each member with its own, and join those with --with.")
+    contents = _ENSEMBLE_CONTENTS if isinstance(source, Ensemble) else _CONTENTS[chosen]
+    address = _put_in_place(folder, overwrite, chosen, contents, write_and_compare)
+    if chosen == "hf" and isinstance(source, Model):
+        log.info("\n  ".join(["AutoModelForQuestionAnswering leaves out:", *transformers_export.left_out(source)]))
+    return address
+
+
+def _in_jax(model: Member) -> Model:
+    if isinstance(model, OnnxModel):
+        raise only_answers(str(model.folder))
+    return model
+
+
+def _put_in_place(
+    folder: Store, overwrite: bool, export_format: Format, contents: Sequence[str], write: Callable[[Path], None]
+) -> Path:
     try:
         with folder.lock():
-            check_destination(out, overwrite, format)  # Another export may have arrived while the model was loading.
-            with folder.replace(_replaced(folder, contents, format)) as staged:
-                if isinstance(model, Ensemble):
-                    _write_ensemble(staged, model)
-                else:
-                    (transformers_export.write if format == "hf" else _write_orbax)(staged, model)
-                if what := _difference(model, open_models(staged), format):
-                    raise QajaxError(f"{folder}: the export was read back, and its {what} differ from the model's.")
+            check_destination(folder, overwrite, export_format)  # Another export may have arrived meanwhile.
+            with folder.replace(_replaced(folder, contents, export_format)) as staged:
+                write(staged)
                 remove_report(folder)
     except (OSError, SafetensorError) as error:
         raise QajaxError(f"{folder}: the export cannot be written: {first_line(error)}") from error
-    if format == "hf" and isinstance(model, Model):
-        log.info("\n  ".join(["AutoModelForQuestionAnswering leaves out:", *transformers_export.left_out(model)]))
     return folder.address
 
 
-def check_destination(out: PathLike, overwrite: bool, export_format: Format = "orbax") -> Store:
+def check_destination(out: PathLike | Store, overwrite: bool, export_format: Format = "orbax") -> Store:
     """Returns the store `out`, after checking that an export in this format may be written there."""
     if export_format not in _CONTENTS:
-        raise QajaxError(f"The format must be {' or '.join(_CONTENTS)}, not {quoted(export_format)}.")
-    folder, kind = open_store(out), "export" if export_format == "orbax" else "export for transformers"
+        raise QajaxError(f"The format must be orbax, onnx or hf, not {quoted(export_format)}.")
+    folder, kind = open_store(out), "export for transformers" if export_format == "hf" else "export"
     if has_manifest(folder, _CONTENTS[export_format][-1], kind) and not overwrite:
         raise QajaxError(f"{folder}: already holds an export. Pass --overwrite to replace it.")
     folder.check_permission()
@@ -105,7 +168,9 @@ def check_destination(out: PathLike, overwrite: bool, export_format: Format = "o
 
 def _replaced(folder: Store, contents: Sequence[str], export_format: Format) -> Sequence[str]:
     """Returns an earlier export's names, followed by `contents`. It is an error if one is a file of the user's."""
-    earlier = _ENSEMBLE_CONTENTS if export_format == "orbax" and member_folders(folder) else _CONTENTS[export_format]
+    earlier: Sequence[str] = _CONTENTS[export_format]
+    if export_format != "hf":
+        earlier = _ENSEMBLE_CONTENTS if member_folders(folder) else _CONTENTS["onnx" if is_onnx(folder) else "orbax"]
     present = folder.list()
     for name in contents:
         if name not in earlier and name in present:
@@ -115,25 +180,27 @@ def _replaced(folder: Store, contents: Sequence[str], export_format: Format) -> 
     return [*(name for name in earlier if name not in contents), *contents]
 
 
-def _calibration_entry(model: Model | Ensemble) -> dict[str, Any]:
-    stored = {level: each.model_dump() for level, each in model.calibrations.items()}
-    return {"calibrations": stored} if stored else {}
-
-
-def _write_ensemble(folder: Path, ensemble: Ensemble) -> None:
+def _write_ensemble(folder: Path, ensemble: Ensemble, write_member: Callable[[Path, Member, bool], None]) -> None:
     """Writes each member as an export of its own. Their manifests have their checksums, so only those need one."""
     names = [f"{MEMBERS}/{number}" for number in range(len(ensemble.members))]
     for name, member in zip(names, ensemble.members, strict=True):
         (folder / name).mkdir(parents=True)
-        _write_orbax(folder / name, member)
+        write_member(folder / name, member, name == names[0])
+    # In int8 the members score otherwise, and then the ensemble drops its calibrations.
+    graphs = [open_onnx_reader(store) for name in names if is_onnx(store := open_store(folder / name))]
+    calibrations = replace(ensemble, members=(*graphs,)).calibrations if graphs else ensemble.calibrations
     checksums = checksums_of(folder, [f"{name}/{EXPORT_MANIFEST}" for name in names])
-    manifest = {MEMBERS: len(names), **_calibration_entry(ensemble), "sha256": checksums}
+    manifest = {MEMBERS: len(names), **calibration_entry(calibrations), "sha256": checksums}
     write_manifest(open_store(folder) / EXPORT_MANIFEST, manifest)
 
 
 def _write_orbax(folder: Path, model: Model) -> None:
     trained_on = kind_of(model.config).training_paragraphs(model, whole_file=True)
-    manifest = {"threshold": to_json(model.threshold), **_calibration_entry(model), **keep_at_home(trained_on)}
+    manifest = {
+        "threshold": to_json(model.threshold),
+        **calibration_entry(model.calibrations),
+        **keep_at_home(trained_on),
+    }
     save_tree(folder / "params", model.params)
     model = replace(model, config=_without_row_hashes(model.config))
     write_metadata(open_store(folder), model, EXPORT_MANIFEST, manifest)
@@ -147,11 +214,11 @@ def _without_row_hashes(config: Recipe) -> Recipe:
     )
 
 
-def _difference(source: Model | Ensemble, copy: Model | Ensemble, export_format: Format) -> str | None:
+def _difference(source: Member | Ensemble, copy: Member | Ensemble, export_format: Format) -> str | None:
     """Returns the name of what differs between a model or an ensemble and its export, or None if nothing does."""
     if export_format == "orbax" and dict(source.calibrations) != dict(copy.calibrations):
         return "settings"
-    pairs = zip(source.members, copy.members, strict=True)
+    pairs = zip(map(_in_jax, source.members), map(_in_jax, copy.members), strict=True)
     return next(filter(None, (_member_difference(*pair, export_format) for pair in pairs)), None)
 
 

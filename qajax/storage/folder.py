@@ -6,7 +6,7 @@ from typing import Any
 from qajax.config import read_yaml, to_yaml, validate, without_keys
 from qajax.errors import QajaxError, quoted
 from qajax.files.checksums import checksums_of
-from qajax.files.store import LOCK, PARTIAL, Store
+from qajax.files.store import Store
 from qajax.files.writing import writing
 from qajax.kinds import KINDS
 from qajax.model import Model
@@ -63,26 +63,3 @@ def read_recipe(folder: Store) -> Recipe:
 def _plugin_of(folder: Store) -> str | None:
     paths = (folder / name for name in (RUN_MANIFEST, EXPORT_MANIFEST))
     return next((read_manifest(path).get("plugin") for path in paths if path.is_file()), None)
-
-
-def has_manifest(folder: Store, manifest_name: str, kind: str) -> bool:
-    """Says whether `folder` holds qajax's manifest `manifest_name`. `kind` names such a folder in errors.
-
-    The answer is False for a folder that is missing or empty. A folder with any other contents is an error.
-    """
-    folder.check_writable()
-    names = folder.list()  # This comes first, since another shard of a study may be about to write the manifest.
-    if (folder / manifest_name).is_file():
-        read_manifest(folder / manifest_name)
-        return True
-    if not all(map(_is_scratch, names)):
-        raise QajaxError(
-            f"{folder}: is not empty and is not a qajax {kind}, so nothing in it will be replaced. "
-            "Choose another folder."
-        )
-    return False
-
-
-def _is_scratch(name: str) -> bool:
-    """Says whether an entry is a lock, a partial file or the system's own, so that its folder still counts as empty."""
-    return (name.startswith(".") and name.endswith((LOCK, PARTIAL))) or name in (".DS_Store", "lost+found")

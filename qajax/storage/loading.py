@@ -1,32 +1,33 @@
-"""Opens a model by its name: a run folder, an export, a Hugging Face folder or a Hub name. A list makes an ensemble."""
+"""Opens a model by its name: a run folder, an export, a Hugging Face folder or a Hub name. A list makes an ensemble.
+
+JAX is imported only once a model turns out to need it, since an ONNX export runs without it.
+"""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from qajax.data.qa.overlap import unrecorded
-from qajax.ensemble import Ensemble, as_one
+from qajax.ensemble import Ensemble, Member, as_one
 from qajax.errors import QajaxError, quoted
 from qajax.files.reading import PathLike
-from qajax.files.store import open_store
-from qajax.huggingface.hub import Snapshot, Token
-from qajax.kinds import kind_of
+from qajax.files.store import Store, open_store
 from qajax.model import Model
-from qajax.recipe import Recipe, load_config
 from qajax.storage.manifests import (
+    EXPORT_MANIFEST,
+    MEMBERS,
     RUN_MANIFEST,
-    SETTINGS_FILE,
+    is_onnx,
     is_run_or_export,
     member_folders,
-    read_export_settings,
+    read_calibrations,
+    read_manifest,
     verify_files,
 )
-from qajax.storage.peek import checkpoint_recipe, snapshot_of, task_of
-from qajax.storage.saved_models import open_ensemble, open_saved, stored_threshold
-from qajax.storage.trained_on import read_trained_on
+from qajax.storage.onnx_folders import open_onnx_reader
+from qajax.storage.peek import task_of
 
-Source = PathLike | Model | Ensemble | Sequence[PathLike | Model | Ensemble]
+Source = PathLike | Member | Ensemble | Sequence[PathLike | Member | Ensemble]
 """A model or its name, or a list of them, which makes an ensemble."""
 
 
@@ -36,7 +37,7 @@ def open_model(
     *,
     must_answer: bool = False,
     revision: str | None = None,
-    token: Token = None,
+    token: str | bool | None = None,
     tokenizer: Any = None,
 ) -> Model:
     """Opens the model in a run folder, an export, a Hugging Face folder or a Hub repository.
@@ -44,55 +45,37 @@ def open_model(
     `checkpoint` chooses within a run folder. `must_answer` refuses a Hugging Face encoder without a span head.
     `revision` and `token` are passed to the Hub. `tokenizer` takes the place of the model's own.
     """
+    from qajax.storage.pretrained import open_pretrained
+    from qajax.storage.saved_models import open_saved
+
     folder = open_store(source)
     if checkpoint != "best" and not (folder / RUN_MANIFEST).is_file():
         raise QajaxError(f"{source}: is not a run folder, so it has no checkpoint {quoted(checkpoint)} to choose.")
     if is_run_or_export(folder):
         model = open_saved(folder, str(checkpoint))
         return replace(model, tokenizer=tokenizer) if tokenizer else model
-    snapshot = snapshot_of(str(source), revision, token=token)
-    return open_checkpoint(load_config(Recipe(), checkpoint_recipe(snapshot)), snapshot, tokenizer, must_answer)
+    return open_pretrained(str(source), revision, token, tokenizer, must_answer)
 
 
-def open_checkpoint(config: Recipe, snapshot: Snapshot, tokenizer: Any = None, must_answer: bool = False) -> Model:
-    """Opens a Hugging Face checkpoint as the recipe's model. If qajax exported it, its stored settings are applied."""
-    if settings := read_export_settings(snapshot.folder):
-        verify_files(snapshot.folder, settings)
-    kind = kind_of(config)
-    kind.check_fits(model := kind.from_checkpoint(config.model, config.seed, snapshot, tokenizer).of(config))
-    if must_answer and not model.can_answer:
-        raise QajaxError(
-            f"{snapshot.name}: has no span head, so it cannot answer questions. Fine-tune it first: "
-            f"qajax train albert-squad2 --out DIR model.pretrained={snapshot.name}"
-        )
-    if not settings:
-        return replace(model, threshold=kind.checkpoint_threshold(model, snapshot))
-    trained_on = read_trained_on(snapshot.folder, settings)
-    return replace(
-        model,
-        threshold=stored_threshold(settings, snapshot.folder / SETTINGS_FILE),
-        can_answer=model.can_answer and bool(settings.get("can_answer", True)),
-        trained_on=unrecorded() if trained_on is None else trained_on,
-    )
-
-
-def open_models(source: Source, checkpoint: str | int = "best", **options: Any) -> Model | Ensemble:
+def open_models(source: Source, checkpoint: str | int = "best", **options: Any) -> Member | Ensemble:
     """Opens a model or an ensemble's export, or makes an ensemble of a list. What is already open is taken as it is.
 
     In a list, `checkpoint` chooses within each run folder. `options` are `open_model`'s.
     """
-    if isinstance(source, Model | Ensemble):
+    if isinstance(source, Member | Ensemble):
         return source
     if isinstance(source, list | tuple):
         return _open_list(source, checkpoint, options)
     if not isinstance(source, str | os.PathLike):
         raise QajaxError(f"A model must be a name, a folder, a Model or a list of them, not {quoted(source)}.")
     if checkpoint == "best" and member_folders(open_store(source)):
-        return open_ensemble(open_store(source))
+        return _open_ensemble(open_store(source))
+    if checkpoint == "best" and is_onnx(open_store(source)):
+        return open_onnx_reader(open_store(source))
     return open_model(source, checkpoint, **options)
 
 
-def load_trained(source: Source, checkpoint: str | int = "best") -> Model | Ensemble:
+def load_trained(source: Source, checkpoint: str | int = "best") -> Member | Ensemble:
     """Opens a model or an ensemble like `open_models`, but refuses a Hugging Face encoder that has no span head."""
     return open_models(source, checkpoint, must_answer=True)
 
@@ -101,7 +84,24 @@ def is_run(source: Source) -> bool:
     return isinstance(source, str | os.PathLike) and (open_store(source) / RUN_MANIFEST).is_file()
 
 
-def _open_list(sources: Sequence[Source], checkpoint: str | int, options: dict[str, Any]) -> Model | Ensemble:
+def _open_ensemble(folder: Store) -> Ensemble:
+    """Opens an ensemble's export. Its manifest has the checksums of the members' manifests, which have the rest."""
+    manifest, members = read_manifest(folder / EXPORT_MANIFEST), member_folders(folder)
+    verify_files(folder.read(), manifest)
+    if {*manifest.get("sha256", ())} != {f"{MEMBERS}/{number}/{EXPORT_MANIFEST}" for number in range(len(members))}:
+        raise QajaxError(f"{folder / EXPORT_MANIFEST}: is damaged: its checksums are not those of its members.")
+    return Ensemble(tuple(map(_open_member, members)), read_calibrations(folder))
+
+
+def _open_member(folder: Store) -> Member:
+    if is_onnx(folder):
+        return open_onnx_reader(folder)
+    from qajax.storage.saved_models import open_saved
+
+    return open_saved(folder)
+
+
+def _open_list(sources: Sequence[Source], checkpoint: str | int, options: dict[str, Any]) -> Member | Ensemble:
     if not sources:
         raise QajaxError("The list of models is empty.")
     if len(sources) == 1:

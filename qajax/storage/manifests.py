@@ -10,8 +10,10 @@ from qajax.errors import QajaxError, quoted
 from qajax.files.buckets.records import RECORDS
 from qajax.files.checksums import verify
 from qajax.files.reading import PathLike, read_json
-from qajax.files.store import LocalStore, Store, open_store
+from qajax.files.store import LOCK, PARTIAL, LocalStore, Store, open_store
 from qajax.metrics.calibration import Calibration, Level
+from qajax.metrics.threshold import from_json
+from qajax.onnx.model import only_answers
 from qajax.storage.migrate import lift_manifest, stamped
 
 RUN_MANIFEST, EXPORT_MANIFEST = "run.json", "export.json"
@@ -22,6 +24,8 @@ MEMBERS = "members"
 """The folder in an ensemble's export that has an export of each member, and the manifest's key for their number."""
 SETTINGS_FILE = "qajax.json"
 """The file that marks an export for transformers, and holds the settings that its format has no place for."""
+ONNX_READER, ONNX_RANKER = "onnx_reader", "onnx_ranker"
+"""The keys under which the manifest of an ONNX export describes its graph."""
 _MOST_MEMBERS = 10_000
 
 
@@ -47,7 +51,16 @@ def member_folders(folder: Store) -> list[Store]:
     return [folder / MEMBERS / str(number) for number in range(count)]
 
 
-def refuse_ensemble(folder: Store) -> None:
+def is_onnx(folder: Store) -> bool:
+    path = folder / EXPORT_MANIFEST
+    is_export = path.is_file() and not (folder / RUN_MANIFEST).is_file()
+    return is_export and not read_manifest(path).keys().isdisjoint((ONNX_READER, ONNX_RANKER))
+
+
+def require_recipe(folder: Store) -> None:
+    """Refuses the exports that have no recipe and no parameters of their own."""
+    if is_onnx(folder):
+        raise only_answers(str(folder))
     if members := member_folders(folder):
         raise QajaxError(
             f"{folder}: is an ensemble of {len(members)} readers, and only a single model can be used here. "
@@ -76,6 +89,11 @@ def verify_files(folder: Path, manifest: Mapping[str, Any]) -> None:
         verify(folder, manifest.get("sha256"))
 
 
+def calibration_entry(calibrations: Mapping[Level, Calibration]) -> dict[str, Any]:
+    stored = {level: each.model_dump() for level, each in calibrations.items()}
+    return {"calibrations": stored} if stored else {}
+
+
 def read_calibrations(export: Store) -> dict[Level, Calibration]:
     file = export / EXPORT_MANIFEST
     return validate(_Calibrated, {"calibrations": read_manifest(file).get("calibrations", {})}, str(file)).calibrations
@@ -90,3 +108,33 @@ def read_export_settings(folder: PathLike | Store) -> dict[str, Any]:
 def reading_sections(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the recipe sections, `windows` and `decoding`, that an export's settings include."""
     return {name: settings[name] for name in ("windows", "decoding") if isinstance(settings.get(name), dict)}
+
+
+def stored_threshold(manifest: dict[str, Any], path: Path | Store) -> float:
+    threshold = manifest.get("threshold", "missing")
+    if threshold is not None and type(threshold) not in (int, float):
+        raise QajaxError(f"{path}: threshold must be a number or null, but is {threshold}.")
+    return from_json(threshold)
+
+
+def has_manifest(folder: Store, manifest_name: str, kind: str) -> bool:
+    """Says whether `folder` holds qajax's manifest `manifest_name`. `kind` names such a folder in errors.
+
+    The answer is False for a folder that is missing or empty. A folder with any other contents is an error.
+    """
+    folder.check_writable()
+    names = folder.list()  # This comes first, since another shard of a study may be about to write the manifest.
+    if (folder / manifest_name).is_file():
+        read_manifest(folder / manifest_name)
+        return True
+    if not all(map(_is_scratch, names)):
+        raise QajaxError(
+            f"{folder}: is not empty and is not a qajax {kind}, so nothing in it will be replaced. "
+            "Choose another folder."
+        )
+    return False
+
+
+def _is_scratch(name: str) -> bool:
+    """Says whether an entry is a lock, a partial file or the system's own, so that its folder still counts as empty."""
+    return (name.startswith(".") and name.endswith((LOCK, PARTIAL))) or name in (".DS_Store", "lost+found")

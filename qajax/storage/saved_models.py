@@ -1,4 +1,4 @@
-"""Opens the model in a run folder or an Orbax export, or the ensemble in an export."""
+"""Opens the model in a run folder or an Orbax export."""
 
 import logging
 from dataclasses import replace
@@ -7,24 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from qajax.checkpoint import Checkpoints, restore_tree
-from qajax.ensemble import Ensemble
 from qajax.errors import QajaxError, quoted
 from qajax.files.store import Store
 from qajax.kinds import kind_of
-from qajax.metrics.threshold import from_json
 from qajax.model import Model
 from qajax.params import Params
 from qajax.recipe import Recipe, load_config
 from qajax.storage.folder import METADATA_FILES, read_recipe
 from qajax.storage.manifests import (
     EXPORT_MANIFEST,
-    MEMBERS,
     RUN_MANIFEST,
-    member_folders,
     read_calibrations,
     read_manifest,
     refuse_downloaded,
-    refuse_ensemble,
+    require_recipe,
+    stored_threshold,
     verify_files,
 )
 from qajax.storage.migrate import find_trained_on
@@ -38,24 +35,8 @@ def open_saved(folder: Store, checkpoint: str = "best") -> Model:
     return _from_run(folder, checkpoint) if (folder / RUN_MANIFEST).is_file() else _from_export(folder)
 
 
-def open_ensemble(folder: Store) -> Ensemble:
-    """Opens an ensemble's export. Its manifest has the checksums of the members' manifests, which have the rest."""
-    manifest, members = read_manifest(folder / EXPORT_MANIFEST), member_folders(folder)
-    verify_files(folder.read(), manifest)
-    if {*manifest.get("sha256", ())} != {f"{MEMBERS}/{number}/{EXPORT_MANIFEST}" for number in range(len(members))}:
-        raise QajaxError(f"{folder / EXPORT_MANIFEST}: is damaged: its checksums are not those of its members.")
-    return Ensemble(tuple(map(_from_export, members)), read_calibrations(folder))
-
-
-def stored_threshold(manifest: dict[str, Any], path: Path | Store) -> float:
-    threshold = manifest.get("threshold", "missing")
-    if threshold is not None and type(threshold) not in (int, float):
-        raise QajaxError(f"{path}: threshold must be a number or null, but is {threshold}.")
-    return from_json(threshold)
-
-
 def _from_export(folder: Store) -> Model:
-    refuse_ensemble(folder)
+    require_recipe(folder)
     path = folder / EXPORT_MANIFEST
     manifest, config = read_manifest(path), read_recipe(folder)
     threshold, calibrations = stored_threshold(manifest, path), read_calibrations(folder)

@@ -18,8 +18,7 @@ from qajax.runs.resolve import old_defaults, settled_keys
 from qajax.runs.run import prepare, train
 from qajax.runs.start import completed_from_start, load_data
 from qajax.runs.teacher import teacher_fingerprint, teacher_of
-from qajax.storage.folder import has_manifest
-from qajax.storage.manifests import RUN_MANIFEST, read_manifest, write_manifest
+from qajax.storage.manifests import RUN_MANIFEST, has_manifest, read_manifest, write_manifest
 from qajax.storage.report_files import remove_report
 from qajax.studies.comparison import compare
 from qajax.studies.records import STUDY_MANIFEST, error_file, run_path

@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from qajax.config import Config
-from qajax.runtime.hardware import Precision
+from qajax.runtime.machine import Precision
 
 AUTO_EVALUATIONS = 3
 

@@ -7,9 +7,9 @@ import toy
 
 import qajax
 from qajax import params
+from qajax.building import build_module
 from qajax.data.batching.windows import cut_windows
 from qajax.kinds.transformer_reader import TransformerReaderKind
-from qajax.model import build_module
 from qajax.models.objectives import intensive_reader_loss
 from qajax.models.retro_reader import ReaderHeads, RetroReader
 from qajax.runtime.target import Target

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from qajax.runtime.hardware import usable_cores
+from qajax.runtime.machine import usable_cores
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 import toy
 
+import qajax
+
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
@@ -55,6 +57,13 @@ def test_the_tokenizers_that_pip_chose_cut_a_text_as_in_the_full_install(slim, t
     text, read = "Flo sells drums.", "from qajax.data.tokenizers.subwords import Path, read_subwords"
     done = slim("-c", f"{read}; print(read_subwords(Path()).encode([{text!r}]))", program="python")
     assert done.stdout == f"{tokenizer.encode([text])}\n", done.stderr
+
+
+def test_it_answers_from_documents_with_an_export_and_its_ranker(slim, run, ranker_folder, folder):
+    qajax.export(run.folder, "export", int8=True, ranker=ranker_folder)
+    (folder / "b.md").write_text("Shop 12 is open. Flo sells drums.")
+    done = slim("ask", "What does Flo sell?", folder, "--model", "export", "--ranker", "export/ranker", "--json")
+    assert "drums" in [each["text"] for each in json.loads(done.stdout)["candidates"]], done.stderr
 
 
 def test_training_asks_for_the_full_install(slim):

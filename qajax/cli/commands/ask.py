@@ -47,6 +47,7 @@ def ask(
     others: options.With = None,
     checkpoint: options.Checkpoint = "best",
     precision: options.PrecisionOption = "auto",
+    fast: options.Fast = False,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -63,9 +64,9 @@ def ask(
 
     with ExitStack() as stack:
         with without_cycle_collection():
+            from qajax.inference.predictors import computing_dtype
             from qajax.inference.question_lengths import refuse_long_questions
             from qajax.inference.reader import DEFAULT_MODEL
-            from qajax.runtime.hardware import compute_dtype
 
             listed, places = ([("1", arguments[0])], None) if questions is None else _read_questions(questions)
             own_files = [str(each) for each in (questions, out, file and file.unfinished) if each is not None]
@@ -75,7 +76,7 @@ def ask(
                 options.check_outputs([file.path], sources, overwrite)  # Another command may have written it meanwhile.
             name = DEFAULT_MODEL if model is None else model
             reader = qajax.Reader.load(
-                [name, *(others or [])], checkpoint, ranker=ranker, threshold=threshold, precision=precision
+                [name, *(others or [])], checkpoint, ranker=ranker, threshold=threshold, precision=precision, fast=fast
             )
         texts = [text for _, text in listed]
         if questions is not None:  # The reader refuses them too, but cannot say where they are in the file.
@@ -87,7 +88,7 @@ def ask(
         write = rows.append
         if file:
             flags = {"--passages": passages, "--top-k": top_k, "--threshold": threshold}
-            dtype, apart = compute_dtype(precision).__name__, "given" if per_document else None
+            dtype, apart = computing_dtype(reader.model, precision), "given" if per_document else None
             origin = origin_of(listed, collection, reader, flags | {"--precision": dtype, "--per-document": apart})
             write, rows = stack.enter_context(file.appending(origin, asked, overwrite)), file.rows
 

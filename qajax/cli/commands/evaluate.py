@@ -21,6 +21,7 @@ def evaluate(
     others: options.With = None,
     checkpoint: options.Checkpoint = "best",
     precision: options.PrecisionOption = "auto",
+    fast: options.Fast = False,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Score a fixed sample of N questions.")] = None,
     paragraphs: Annotated[
         int | None,
@@ -52,6 +53,7 @@ def evaluate(
                 "--paragraphs": paragraphs,
                 "--beside": beside or None,
                 "--plot": plot,
+                "--fast": fast or None,
             },
         )
         if task == "language_model":
@@ -71,7 +73,7 @@ def evaluate(
     first = " with ".join(members)
     sources = {first: members} | {name: [name] for name in beside or []}
     readers = {
-        name: qajax.Reader.load(source, checkpoint, threshold=threshold, precision=precision)
+        name: qajax.Reader.load(source, checkpoint, threshold=threshold, precision=precision, fast=fast)
         for name, source in sources.items()
     }
     if not paragraphs:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import qajax
-from qajax.cli.options import Checkpoint, ModelArgument, Overwrite, With
+from qajax.cli.options import Checkpoint, ModelArgument, Overwrite, RankerOption, With
 
 log = logging.getLogger(__name__)
 
@@ -15,18 +15,49 @@ def export(
     model: ModelArgument,
     out: Annotated[str, typer.Option(metavar="DIR", help="The export's folder.")],
     export_format: Annotated[
-        Literal["orbax", "hf"], typer.Option("--format", help="For qajax and Orbax, or for transformers.")
-    ] = "orbax",
+        Literal["orbax", "onnx", "hf"] | None,
+        typer.Option("--format", help="For qajax and Orbax (the default), ONNX Runtime, or transformers."),
+    ] = None,
+    int8: Annotated[bool, typer.Option("--int8", help="ONNX with its weights in 8 bits.")] = False,
+    fast: Annotated[bool, typer.Option("--fast", help="ONNX in the quickest way that keeps the quality.")] = False,
+    small: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="With --fast: a small reader, to answer what it is sure of.")
+    ] = None,
+    data: Annotated[
+        str | None,
+        typer.Option("--data", metavar="DATA", help="For ONNX: training questions to check on, and to fit --small."),
+    ] = None,
+    ranker: RankerOption = "auto",
     others: With = None,
     checkpoint: Checkpoint = "best",
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model that needs nothing outside its folder."""
-    from qajax.storage.manifests import is_learned
+    from qajax.files.store import open_store
+    from qajax.storage.manifests import is_learned, is_onnx, member_folders
 
     models = [model, *(others or [])]
-    if is_learned(model) and not others and (export_format, checkpoint) == ("orbax", "best"):
-        folder = qajax.Extractor.load(model).export(out, overwrite=overwrite)
+    is_plain = not (others or small or data) and (checkpoint, ranker) == ("best", "auto")
+    if is_learned(model) and is_plain and export_format != "hf":
+        from qajax.extraction.extractor import learned_with_another_reader
+
+        if int8 or fast:
+            raise learned_with_another_reader(model)
+        folder = qajax.Extractor.load(model).export(out, overwrite=overwrite, format=export_format)
+        reader = open_store(folder) / "reader"
     else:
-        folder = qajax.export(models, out, checkpoint=checkpoint, overwrite=overwrite, format=export_format)
-    log.info(f"Exported {' with '.join(models)} to {folder} ({export_format}).")
+        folder = qajax.export(
+            models,
+            out,
+            checkpoint=checkpoint,
+            overwrite=overwrite,
+            format=export_format,
+            int8=int8,
+            fast=fast,
+            small=small,
+            data=data,
+            ranker=ranker,
+        )
+        reader = open_store(folder)
+    written = "onnx" if is_onnx([*member_folders(reader), reader][0]) else export_format or "orbax"
+    log.info(f"Exported {' with '.join(models)} to {folder} ({written}).")

@@ -28,6 +28,7 @@ def extract(
         ),
     ] = None,
     precision: options.ReviewPrecision = None,
+    fast: options.Fast = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Read every unreviewed cell again, or replace a file that is no table.")
     ] = False,
@@ -35,7 +36,7 @@ def extract(
 ) -> None:
     """Fill a table with quotes from many documents."""
     chosen: dict[str, Any] = {} if model is None else {"model": model}
-    cells = qajax.extract(fields, paths, out=out, precision=precision, overwrite=overwrite, **chosen)
+    cells = qajax.extract(fields, paths, out=out, precision=precision, overwrite=overwrite, fast=fast, **chosen)
     if as_json:
         printing.show({"cells": [asdict(cell) for cell in cells]}, "", as_json)
     elif out is None:

@@ -41,6 +41,7 @@ def predict(
     others: options.With = None,
     checkpoint: options.Checkpoint = "best",
     precision: options.PrecisionOption = "auto",
+    fast: options.Fast = False,
     skip_bad: options.SkipBad = False,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -55,7 +56,8 @@ def predict(
     if task_of(model) == "span_qa":
         questions = read_questions(data, skip_bad)
         models = [model, *(others or [])]
-        answers = qajax.Reader.load(models, checkpoint, threshold=threshold, precision=precision).predict(questions)
+        reader = qajax.Reader.load(models, checkpoint, threshold=threshold, precision=precision, fast=fast)
+        answers = reader.predict(questions)
         declined = sum(answer.answer is None for answer in answers.values())
         # The official format has no place for a reason.
         for reason, count in Counter(filter(None, (answer.reason for answer in answers.values()))).most_common(3):
@@ -64,7 +66,14 @@ def predict(
         summary = f"{len(answers) - declined:,} questions answered, {declined:,} declined"
     else:
         options.refuse_reader_options(
-            model, {"--with": others or None, "--threshold": threshold, "--na-probs": na_probs, "--n-best": n_best}
+            model,
+            {
+                "--with": others or None,
+                "--threshold": threshold,
+                "--na-probs": na_probs,
+                "--n-best": n_best,
+                "--fast": fast or None,
+            },
         )
         classifier = qajax.Classifier.load(model, checkpoint, precision=precision)
         if confidences and not classifier.has_confidence:

@@ -37,10 +37,11 @@ def serve(
     others: options.With = None,
     checkpoint: options.Checkpoint = "best",
     precision: options.PrecisionOption = "auto",
+    fast: options.Fast = False,
 ) -> None:
     """Answer questions and extract fields over HTTP."""
-    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
-        raise QajaxError("qajax serve needs FastAPI and uvicorn: pip install 'qajax[serve]'")
+    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
+        raise QajaxError("qajax serve needs FastAPI, uvicorn and prometheus-client: pip install 'qajax[serve]'")
     # An empty token is an error, because it usually comes from a variable that was meant to be set.
     token = os.environ.get(_TOKEN_VARIABLE) if token is None else token
     if token is not None and not re.fullmatch("[!-~]+", token := token.strip()):
@@ -54,7 +55,13 @@ def serve(
     # The address is tried before the slow work, but not held during it, since a client would wait with no reply.
     listening.listen(host, port).close()
     documents = qajax.Reader.index([Path(located(path)) for path in paths]) if paths else None
-    reader_options = {"checkpoint": checkpoint, "threshold": threshold, "precision": precision, "ranker": ranker}
+    reader_options = {
+        "checkpoint": checkpoint,
+        "threshold": threshold,
+        "precision": precision,
+        "ranker": ranker,
+        "fast": fast,
+    }
     extractor = Extractor.load([model, *others] if others else model, reader_options=reader_options)
     service = Service(extractor, documents, passages)
     with listening.listen(host, port) as listener, deferring_stops() as stop:

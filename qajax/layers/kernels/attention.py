@@ -13,8 +13,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from qajax.errors import first_line
+from qajax.layers.kernels.graphs import as_operator
 from qajax.layers.kernels.matmul import batched_matmul
-from qajax.layers.masking import MASKED, AttentionMask, causal_mask, padding_mask
+from qajax.layers.masking import MASKED, AttentionMask, causal_mask, padding_mask, within_reach
 from qajax.runtime.target import Target
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ def attention(
 ) -> PerHead:
     """Returns softmax(query . key / sqrt(head_width)) . value over the visible keys, with `dropout` on the weights."""
     length = query.shape[2]
+    if target.is_graph:
+        return plain_attention(query, key, value, within_reach(mask, length), target, dropout)
     if mask.reach is not None and mask.reach < length - 1:
         return local_attention(query, key, value, mask, mask.reach, target, dropout)
     # The fused kernel has not been tried with a cache of earlier keys.
@@ -60,9 +63,10 @@ def attend(
     dropout: Dropout | None = None,
 ) -> PerHead:
     """Returns softmax(scores) . value over the visible keys, with `dropout` on the weights."""
-    # The softmax is split around the product with `value`. Adding the mask, and normalizing the small result instead
-    # of the large weights, each save a pass over the weights.
-    scores += jnp.where(mask.visible[:, None], 0.0, MASKED)
+    scores += jnp.where(mask.visible[:, None], 0.0, MASKED)  # Adding the mask saves a pass over the weights.
+    if target.is_graph:
+        return batched_matmul(as_operator("Softmax", jax.nn.softmax, target)(scores), value, target)
+    # The softmax is split around the product with `value`, since normalizing the small result saves another pass.
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
     attended = batched_matmul(dropout(weights) if dropout else weights, value, target)
     return (attended / weights.sum(axis=-1, keepdims=True)).astype(target.activations)
@@ -83,8 +87,7 @@ def local_attention(
     """
     batch, heads, length, head_width = query.shape
     if length <= 4 * reach:  # Up to here, masking the whole matrix is quicker.
-        is_near = np.abs(np.arange(length)[:, None] - np.arange(length)) <= reach
-        return plain_attention(query, key, value, replace(mask, visible=mask.visible & is_near), target, dropout)
+        return plain_attention(query, key, value, within_reach(mask, length), target, dropout)
     chunks = -(-length // reach)
 
     def chunked(whole: Array, neighbours: int) -> Array:

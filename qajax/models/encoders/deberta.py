@@ -16,7 +16,7 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 from qajax.layers.attention import merge_heads, split_heads
 from qajax.layers.dense import Dense
 from qajax.layers.kernels.attention import attend
-from qajax.layers.kernels.elementwise import in_float32
+from qajax.layers.kernels.graphs import numpy_for
 from qajax.layers.kernels.matmul import einsum, linear
 from qajax.layers.kernels.relative import relative_scores
 from qajax.layers.masking import AttentionMask, attention_weights, padding_mask
@@ -25,7 +25,7 @@ from qajax.layers.positions import log_buckets
 from qajax.layers.shapes import Ids, IsToken, KeyScores, States
 from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
 from qajax.models.reader import LONGEST_INPUT
-from qajax.models.transformer import ACTIVATIONS, Activation, Block
+from qajax.models.transformer import Activation, Block, activate
 from qajax.runtime.target import Target
 
 RelativeTable = Float[Array, "rows width"]
@@ -115,14 +115,16 @@ class DisentangledAttention(nn.Module):
         query, key, value = (split_heads(layer(states), config.heads) for layer in layers.values())
 
         # A short input uses only the middle of the table, so the rest is not projected.
-        first, last = config.relative_rows(np.array([-length, length]))
+        xp, farthest = numpy_for(length), config.longest_input if target.is_graph else length
+        rows = config.relative_rows(np.arange(-farthest, farthest + 1))
+        first, last = rows[[0, -1]]
         used = nn.Dropout(config.dropout, name="position_dropout")(table[first : last + 1], deterministic=not train)
 
         def positions(name: str, distances: np.ndarray) -> Float[Array, "heads distances head_width"]:
             layer = layers[name] if config.shares_keys else dense(name=f"position_{name}")
-            return split_heads(layer(used)[config.relative_rows(distances) - first], config.heads)
+            return split_heads(layer(used)[xp.asarray(rows - first)[distances + farthest]], config.heads)
 
-        scores, offsets = einsum("bhqd,bhkd->bhqk", query, key, target), np.arange(-length, length)
+        scores, offsets = einsum("bhqd,bhkd->bhqk", query, key, target), xp.arange(-length, length)
         if "c2p" in config.position_terms:
             scores += relative_scores(query, positions("key", -offsets), target)
         if "p2c" in config.position_terms:
@@ -157,7 +159,7 @@ class Convolution(nn.Module):
         n_grams = jnp.concatenate([padded[:, shift : shift + length] for shift in range(size)], axis=-1)
         convolved = linear(n_grams, kernel.reshape(-1, width), self.target, bias)
         convolved = nn.Dropout(config.dropout, name="dropout")(convolved, deterministic=not train)
-        activated = in_float32(ACTIVATIONS[config.convolution_activation], convolved, self.target)
+        activated = activate(config.convolution_activation, convolved, self.target)
         return LayerNorm(config.norm_epsilon, self.target, name="norm")(states + activated)
 
 

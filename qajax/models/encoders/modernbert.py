@@ -15,12 +15,11 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from qajax.layers.attention import SelfAttention
 from qajax.layers.dense import Dense
-from qajax.layers.kernels.elementwise import in_float32
 from qajax.layers.masking import AttentionMask, padding_mask
 from qajax.layers.norm import LayerNorm
 from qajax.layers.shapes import Ids, IsToken, KeyScores, States
 from qajax.models.encoders.encoder import Encoder, EncoderConfig, LayerRecord
-from qajax.models.transformer import ACTIVATIONS, Activation, Rate
+from qajax.models.transformer import Activation, Rate, activate
 from qajax.runtime.target import Target
 
 
@@ -109,7 +108,7 @@ class ModernBertBlock(nn.Module):
 
         normed = config.make_norm(target, "ffn_norm")(states)
         expanded, gate = (dense(config.ffn_width, config.init_std, name=name)(normed) for name in ("ffn", "ffn_gate"))
-        gated = in_float32(ACTIVATIONS[config.activation], expanded, target) * gate
+        gated = activate(config.activation, expanded, target) * gate
         gated = dropout(config.dropout, name="ffn_dropout")(gated)
         return states + dense(config.width, output_std, name="ffn_output")(gated)
 
@@ -144,5 +143,5 @@ class PredictionTransform(nn.Module):
     def __call__(self, states: States) -> States:
         config = self.config
         dense = Dense(config.width, config.init_std, self.target, use_bias=config.transform_bias, name="dense")
-        activated = in_float32(ACTIVATIONS[config.transform_activation], dense(states), self.target)
+        activated = activate(config.transform_activation, dense(states), self.target)
         return config.make_norm(self.target, "norm")(activated).astype(jnp.float32)

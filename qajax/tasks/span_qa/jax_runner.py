@@ -12,6 +12,7 @@ from qajax.data.tokenizers.tokens import ReaderBatch
 from qajax.layers.kernels.stages import chained
 from qajax.models.reader import ReaderConfig, ReaderOutput
 from qajax.params import Params
+from qajax.runtime.hardware import on_cpu
 from qajax.runtime.target import Target
 from qajax.tasks.inference import apply_module
 from qajax.tasks.span_qa.runner import Shape, Shapes, WaitForLogits, WindowRunner
@@ -19,6 +20,8 @@ from qajax.training.devices import default_rows_per_device, pmap_over_rows, repl
 
 # A chain of stages compiles so quickly that it can afford more lengths, and so less padding.
 _CHAIN_GRAIN, _SHORTEST_CHAIN, _LONGEST_FINE_CHAIN = 16, 32, 512
+# Many questions at once fill large batches. On a CPU those are slow to compile, and only a long list repays that.
+_QUESTIONS_AT_ONCE, _LONG_LIST = 64, 500
 
 
 def apply_reader(module: nn.Module, params: Params, batch: ReaderBatch, key: jax.Array | None = None) -> Any:
@@ -44,6 +47,9 @@ class JaxRunner(WindowRunner):
 
     def shapes(self, max_length: int) -> Shapes:
         return self._shapes
+
+    def questions_at_once(self, count: int) -> int:
+        return 1 if on_cpu() and count < _LONG_LIST else _QUESTIONS_AT_ONCE
 
 
 def compile_runner(

@@ -80,5 +80,8 @@ class Predictor(Protocol):
     def distributions(self, questions: Sequence[Question], source: str) -> list[Distributions]:
         """Returns what a student learns from, with one entry for each model that the predictor runs."""
 
+    def questions_at_once(self, count: int) -> int:
+        """Returns how many of a list of `count` questions to read together, when their answers are shown in turn."""
+
     def warm_up(self, batches: bool) -> None:
         """Compiles and runs every shape that a few windows can need, and with `batches` those that many can."""

@@ -45,6 +45,9 @@ class ModelPredictor:
         batch = self.tokenizer.layout.stack(padded, length, self.windows.max_question_length)
         return list(unbatch(list(rows), self.runner.launch(batch)))
 
+    def questions_at_once(self, count: int) -> int:
+        return self.runner.questions_at_once(count)
+
     def warm_up(self, batches: bool) -> None:
         for_few, _, for_many = self.runner.shapes(self.windows.max_length)
         for shape in (for_few, for_many) if batches else (for_few,):

@@ -52,6 +52,10 @@ class WindowRunner(ABC):
         """Returns the shapes that batches are padded to, for windows of up to `max_length` tokens."""
         return Shapes(*(Shape(rows, prediction_lengths(max_length)) for rows in (1, 4, 8)))
 
+    def questions_at_once(self, count: int) -> int:
+        """Returns how many of a list of `count` questions to read together, which fills batches but delays answers."""
+        return 1
+
     def logits(self, windows: Windows) -> Generator[WindowLogits, None, None]:
         """Yields the logits of every window, in any order."""
         total, (for_few, _, for_many) = len(windows.windows), self.shapes(windows.config.max_length)

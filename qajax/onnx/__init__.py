@@ -1,0 +1,1 @@
+"""Derives an ONNX graph from a model's forward pass, and runs it. Only `convert.py` and its rules import JAX."""

@@ -1,0 +1,106 @@
+"""Writes the ONNX export of a ranker, and checks it against the cross-encoder in JAX."""
+
+import hashlib
+import json
+import logging
+import shutil
+from pathlib import Path, PurePath
+from typing import Any
+
+import jax
+import numpy as np
+
+from qajax.data.batching.pair_batches import PairBatch
+from qajax.data.batching.windows import WindowConfig, cut_windows
+from qajax.data.qa.questions import Question
+from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer
+from qajax.errors import QajaxError
+from qajax.files.checksums import checksums_of
+from qajax.files.reading import PathLike
+from qajax.files.store import open_store
+from qajax.metrics.calibration import Calibration
+from qajax.metrics.reranking import DEFAULT_RERANKING, default_ranker
+from qajax.onnx.agreement import NEAR_TIE, ROUNDING
+from qajax.onnx.examples import example_row, sample_questions
+from qajax.onnx.session import GRAPH_FILES, RowPool, Session
+from qajax.params import Params, fingerprint
+from qajax.runtime.target import GRAPH, local_target
+from qajax.storage.manifests import EXPORT_MANIFEST, ONNX_RANKER, is_onnx, write_manifest
+from qajax.storage.onnx_folders import RankerDescription, open_onnx_ranker
+from qajax.storage.pretrained import CrossEncoder, open_cross_encoder
+
+log = logging.getLogger(__name__)
+
+_CHECKED_QUESTIONS, _PASSAGES_EACH = 12, 4
+
+
+def graph_fingerprint(folder: Path, *names: str) -> str:
+    return hashlib.sha256(json.dumps(checksums_of(folder, names)).encode()).hexdigest()
+
+
+def write_own_ranker(folder: Path, ranker: PathLike | None, fitted: Calibration | None, int8: bool) -> None:
+    """Writes the ranker that a reader's export searches with, if any. It is chosen as `Reader` chooses one."""
+    name = default_ranker() if ranker == "auto" and not fitted else str(ranker or "none")
+    settings = fitted.reranking if fitted else DEFAULT_RERANKING
+    if name == "none" or (name == "auto" and not settings):
+        return
+    chosen = settings if name == "auto" else None
+    name = chosen.ranker if chosen else name
+    if is_onnx(open_store(name)):
+        shutil.copytree(open_onnx_ranker(open_store(name)).folder, folder, ignore=shutil.ignore_patterns(".*"))
+        return
+    try:
+        encoder = open_cross_encoder(name, chosen.revision if chosen else None)
+    except QajaxError as error:
+        raise QajaxError(f"The ranker cannot be loaded. {error}\nTo export without one, pass --ranker none.") from error
+    folder.mkdir()
+    write_ranker(folder, name, encoder, int8, english_only=bool(chosen and chosen.english_only))
+
+
+def write_ranker(folder: Path, name: str, encoder: CrossEncoder, int8: bool, english_only: bool = False) -> None:
+    """Writes a ranker's export. It stays in float32 if int8 would move its scores by more than a near tie."""
+    from qajax.onnx.convert import write_graph  # It needs the extra `onnx`.
+
+    config, params, tokenizer, revision = encoder
+    windows = WindowConfig.within(config.encoder.longest_input, name)
+    has_segments = config.encoder.segment_types > 1 and tokenizer.layout.context_segment > 0
+
+    def forward(params: Params, *inputs: Any) -> dict[str, jax.Array]:
+        return {"logits": config.build(GRAPH).apply({"params": params}, *inputs)[:, None]}
+
+    batch = _pairs(tokenizer, windows)
+    expected = np.asarray(
+        jax.jit(config.build(local_target("float32").plain()).apply)({"params": params}, *batch.inputs)
+    )
+    for is_int8 in (True, False) if int8 else (False,):
+        write_graph(folder, name, forward, params, has_segments, example_row(tokenizer, windows) if is_int8 else None)
+        found = np.array([logits.item() for _, (logits,) in RowPool(Session(folder).run).launch(batch)])
+        if (error := np.abs(found - expected).max()) <= (NEAR_TIE if is_int8 else ROUNDING):
+            break
+    else:
+        raise QajaxError(f"{name}: its ONNX graph does not give the ranker's scores.")
+    dtype = "int8" if is_int8 else "float32"
+    log.info(f"In {dtype}, {len(found)} scores of the ranker are within {error:.2g} of those in JAX.")
+    tokenizer.save(folder)
+    description = RankerDescription(
+        name=name if revision else PurePath(name).name,  # A path on this machine would mean nothing elsewhere.
+        revision=revision,
+        weights_sha256=graph_fingerprint(folder, *GRAPH_FILES) if is_int8 else fingerprint(params),
+        longest_input=config.encoder.longest_input,
+        english_only=english_only,
+    )
+    checksums = checksums_of(folder, [*GRAPH_FILES, TOKENIZER_FILE])
+    write_manifest(open_store(folder) / EXPORT_MANIFEST, {ONNX_RANKER: description.model_dump(), "sha256": checksums})
+
+
+def _pairs(tokenizer: SubwordTokenizer, config: WindowConfig) -> PairBatch:
+    """Returns a batch of questions from the sample, each with its own paragraph and with others."""
+    asked = [*{each.context: each for each in sample_questions()}.values()][: _CHECKED_QUESTIONS + _PASSAGES_EACH]
+    pairs = [
+        Question("", question.text, other.context)
+        for at, question in enumerate(asked[:_CHECKED_QUESTIONS])
+        for other in asked[at : at + _PASSAGES_EACH]
+    ]
+    windows = cut_windows(pairs, tokenizer, config)
+    count = min(len(windows.windows), len(pairs))
+    return windows.batch(range(count), count, int(windows.lengths().max()))
