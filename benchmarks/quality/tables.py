@@ -9,7 +9,8 @@ already has a result for is not run again.
 
 `--speed N` instead times N test contracts in one warm process, in turn by `Reader.ask` with every question, and by
 `Extractor` after each count of labels. `--pdf` instead extracts from the test contracts that CUAD's `pdf/` has, and
-from their text files, and scores both against the labels of the text.
+from their text files, and scores both against the labels of the text. `--beside MODEL...` instead extracts without
+labels, from each test contract with `--model` and with each of these in turn, and gives their times and scores.
 """
 
 import argparse
@@ -110,6 +111,26 @@ def speed_table(options: argparse.Namespace) -> str:
     return columns([("", "seconds a contract", "times as fast"), *rows], numeric=(1, 2))
 
 
+def readers_table(options: argparse.Namespace) -> str:
+    fields = read_fields(options.fields)
+    labelled = read_labels(write_labels(options, "test"), fields)
+    extractors = {name: qajax.Extractor.load(name) for name in (options.model, *options.beside)}
+    seconds, cells = dict.fromkeys(extractors, 0.0), {name: list[Any]() for name in extractors}
+    for extractor in extractors.values():
+        extractor.reader.warm_up(batches=False)
+    for contract in labelled:
+        for name, extractor in extractors.items():
+            start = time.perf_counter()
+            cells[name].append({cell.field: cell for cell in extractor.cells(fields, contract.document)})
+            seconds[name] += time.perf_counter() - start
+    rows = []
+    for name, each in seconds.items():
+        scores = score_cells(labelled, cells[name], fields)
+        speed = f"{each / len(labelled):.2f}", f"{seconds[options.model] / each:.2f}"
+        rows.append((name, *speed, *(f"{scores[key]:.1f}" for key in _SHOWN[:2])))
+    return columns([("", "seconds a contract", "times as fast", *_SHOWN[:2]), *rows], numeric=(1, 2, 3, 4))
+
+
 def plot(results: Mapping[int, Mapping[str, Any]], path: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -140,9 +161,13 @@ def main() -> None:
     parser.add_argument("--plot", type=Path)
     parser.add_argument("--speed", type=int, metavar="N")
     parser.add_argument("--pdf", action="store_true")
+    parser.add_argument("--beside", nargs="+", metavar="MODEL")
     options = parser.parse_args()
     options.fields = options.fields or options.cuad / "fields.csv"
     keep_freed_memory()
+    if options.beside:
+        print(readers_table(options))
+        return
     results = {count: result_for(options, count) for count in options.labelled}
     rows = [("labelled", *_SHOWN), *(_row(*each) for each in results.items())]
     instead = speed_table if options.speed else pdf_table if options.pdf else None

@@ -3,9 +3,11 @@
 import gc
 import statistics
 import timeit
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +23,8 @@ from qajax.data.qa.questions import Question, QuestionSet
 from qajax.data.tokenizers.tokens import ReaderBatch
 from qajax.inference.predictors import make_predictor
 from qajax.models.recurrent_reader import RecurrentReaderConfig
-from qajax.runtime.hardware import Precision, compute_dtype, on_cpu
+from qajax.runtime.hardware import compute_dtype, on_cpu
+from qajax.runtime.machine import Precision
 from qajax.runtime.target import local_target
 from qajax.tasks.span_qa.decoding import WindowLogits, decode
 from qajax.tasks.span_qa.prediction import Prediction
@@ -53,7 +56,7 @@ class Contender(NamedTuple):
 
     settings: str
     prepare: Callable[[Contest], Callable[[], Any]]
-    """A function that loads the model and returns the work to time. It also warms up, except in `COLD_PREDICTION`."""
+    """A function that loads the model and returns the work to time. It also warms up."""
 
 
 def training_batches(model: qajax.Model, data: QuestionSet, size: int, count: int) -> dict[str, list[ReaderBatch]]:
@@ -113,7 +116,7 @@ def _qajax_prediction(contest: Contest, precision: Precision | None = None) -> C
 
 
 def _pytorch_prediction(contest: Contest) -> Callable[[], list[Prediction]]:
-    return partial(_answers, contest, _pytorch_logits(contest), contest.asked.questions)
+    return partial(peer_answers, contest.model, pytorch_logits(contest.export, contest.dtype), contest.asked.questions)
 
 
 def _qajax_latency(contest: Contest) -> Callable[[], float]:
@@ -122,8 +125,8 @@ def _qajax_latency(contest: Contest) -> Callable[[], float]:
 
 
 def _pytorch_latency(contest: Contest) -> Callable[[], float]:
-    logits = _pytorch_logits(contest)
-    return partial(_median_seconds_each, contest, lambda question: _answers(contest, logits, [question]))
+    logits = pytorch_logits(contest.export, contest.dtype)
+    return partial(_median_seconds_each, contest, lambda question: peer_answers(contest.model, logits, [question]))
 
 
 def _median_seconds_each(contest: Contest, ask: Callable[[Question], Any]) -> float:
@@ -131,13 +134,13 @@ def _median_seconds_each(contest: Contest, ask: Callable[[Question], Any]) -> fl
     return statistics.median(timeit.timeit(partial(ask, question), gc.enable, number=1) for question in questions)
 
 
-def _pytorch_logits(contest: Contest) -> PeerLogits:
+def pytorch_logits(export: Path, dtype: Any) -> PeerLogits:
     import torch
     from transformers import AutoModelForQuestionAnswering
 
     # The whole network is cast to bf16, which spares it autocast's conversions.
-    dtype = torch.bfloat16 if contest.dtype == jnp.bfloat16 else torch.float32
-    network = AutoModelForQuestionAnswering.from_pretrained(contest.export, dtype=dtype).to(_torch_device()).eval()
+    dtype = torch.bfloat16 if dtype == jnp.bfloat16 else torch.float32
+    network = AutoModelForQuestionAnswering.from_pretrained(export, dtype=dtype).to(_torch_device()).eval()
 
     @torch.inference_mode()
     def logits(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
@@ -147,37 +150,27 @@ def _pytorch_logits(contest: Contest) -> PeerLogits:
     return logits
 
 
-def _onnx_prediction(contest: Contest, is_quantized: bool) -> Callable[[], list[Prediction]]:
-    import onnxruntime
-    import torch
-    from onnxruntime.quantization import quantize_dynamic
-    from transformers import AutoModelForQuestionAnswering
+def peer_answers(
+    model: qajax.Model, logits: PeerLogits, questions: Sequence[Question], rows: int = _PEER_ROWS, threads: int = 1
+) -> list[Prediction]:
+    """Answers with a peer's `logits` and qajax's windows and decoder, since transformers has no QA pipeline now.
 
-    network, path = AutoModelForQuestionAnswering.from_pretrained(contest.export).eval(), contest.export / "graph.onnx"
-    inputs = {name: torch.from_numpy(array) for name, array in _peer_inputs(contest.batches["random"][0]).items()}
-    axes = {name: {0: "batch", 1: "length"} for name in inputs}
-    torch.onnx.export(network, tuple(inputs.values()), path, input_names=[*inputs], dynamic_axes=axes, dynamo=False)
-    if is_quantized:
-        quantize_dynamic(path, path, per_channel=True, reduce_range=True)
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return partial(_answers, contest, partial(session.run, None), contest.asked.questions)
-
-
-def _answers(contest: Contest, logits: PeerLogits, questions: Sequence[Question]) -> list[Prediction]:
-    """Answers with a peer's `logits` and qajax's windows and decoder, since transformers has no QA pipeline now."""
-    config = contest.model.config
-    windows = cut_windows(questions, contest.model.tokenizer, config.windows)
+    The windows go in sorted batches of `rows`, of which `threads` run at once.
+    """
+    windows = cut_windows(questions, model.tokenizer, model.config.windows)
     lengths = windows.lengths()
 
-    def by_window() -> Iterator[WindowLogits]:
-        for rows in np.array_split(np.argsort(lengths), -(-len(lengths) // _PEER_ROWS)):
-            start, end = logits(_peer_inputs(windows.batch(rows, len(rows), lengths[rows].max())))
-            yield from (WindowLogits(*row, 0.0) for row in zip(rows.tolist(), start, end, strict=True))
+    def read(batch: np.ndarray) -> list[WindowLogits]:
+        start, end = logits(peer_inputs(windows.batch(batch, len(batch), lengths[batch].max())))
+        return [WindowLogits(*row, 0.0) for row in zip(batch.tolist(), start, end, strict=True)]
 
-    return decode(windows, by_window(), config.decoding)
+    batches = np.array_split(np.argsort(lengths), -(-len(lengths) // rows))
+    with ThreadPoolExecutor(threads) as pool:
+        found = (pool.map if threads > 1 else map)(read, batches)
+        return decode(windows, chain.from_iterable(found), model.config.decoding)
 
 
-def _peer_inputs(batch: Any) -> dict[str, np.ndarray]:
+def peer_inputs(batch: Any) -> dict[str, np.ndarray]:
     inputs = {"input_ids": batch.token_ids, "attention_mask": batch.is_token, "token_type_ids": batch.segment_ids}
     return {name: array.astype(np.int64) for name, array in inputs.items()}
 
@@ -203,14 +196,11 @@ TRAINING = {
     ),
     "pytorch padded": Contender("float32, padded to the longest window", partial(_pytorch_training, batching="padded")),
 }
-COLD_PREDICTION = {
-    "qajax": Contender("sorted batches in fixed shapes", _qajax_prediction),
-    "pytorch": Contender(f"sorted batches of {_PEER_ROWS}, inference mode", _pytorch_prediction),
-    "qajax float32": Contender("float32", partial(_qajax_prediction, precision="float32")),
-    "onnx float32": Contender("CPU, sorted batches, every optimization", partial(_onnx_prediction, is_quantized=False)),
-    "onnx int8": Contender("the same with dynamic int8 by channel", partial(_onnx_prediction, is_quantized=True)),
+PREDICTION = {
+    "qajax": Contender("sorted batches in fixed shapes", partial(_warmed, _qajax_prediction)),
+    "pytorch": Contender(f"sorted batches of {_PEER_ROWS}, inference mode", partial(_warmed, _pytorch_prediction)),
+    "qajax float32": Contender("float32", partial(_warmed, partial(_qajax_prediction, precision="float32"))),
 }
-PREDICTION = {name: each._replace(prepare=partial(_warmed, each.prepare)) for name, each in COLD_PREDICTION.items()}
 LATENCY = {
     "qajax": Contender("Reader.ask", partial(_warmed, _qajax_latency)),
     "pytorch": Contender("one unpadded row, inference mode", partial(_warmed, _pytorch_latency)),

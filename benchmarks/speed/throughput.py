@@ -64,7 +64,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--questions", type=int, default=160, help="to answer")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=["train", "predict", "latency"])
-    parser.add_argument("--all-peers", action="store_true", help="also PyTorch's usual settings, and ONNX Runtime")
+    parser.add_argument("--all-peers", action="store_true", help="also PyTorch's usual settings")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes")
     parser.add_argument("--json", action="store_true")
     return parser.parse_args()
@@ -119,7 +119,7 @@ def race(
             try:
                 with prepared(contenders[name], contest, figures[name]) as peer_turn:
                     seconds = median_seconds({"qajax": own_turn, name: peer_turn}, rounds)
-            except Exception as error:  # torch.compile needs a C++ compiler, and ONNX its packages.
+            except Exception as error:  # torch.compile needs a C++ compiler.
                 if name == "pytorch":
                     raise
                 figures[name] = {"settings": f"not run: {first_line(error)}"}

@@ -85,12 +85,13 @@ def test_a_gpus_arithmetic(recipe, recipe_file, run):
     assert report(*command, "training", recipe_file)["f1"] > 90
 
 
-def test_precisions(recipe, run):
-    pytest.importorskip("onnxruntime")
-    command = [sys.executable, "-m", "benchmarks.quality.precisions", recipe.data.train, "--model", run.folder]
-    lines = dict(line.split(": ") for line in subprocess.check_output(command, text=True, cwd=ROOT).splitlines())
-    assert set(lines) == {"qajax float32", "onnx float32", "onnx int8", "qajax bf16"}
-    assert lines["onnx float32"] == lines["qajax float32"]
+def test_cpu_readers_and_their_deployment(recipe, run, tmp_path):
+    options = "--model", run.folder, "--turns=2", "--plot", tmp_path / "speed.png"
+    printed("-m", "benchmarks.speed.cpu_readers", recipe.data.train, tmp_path, *options)
+    figures = json.loads((tmp_path / "figures.json").read_text())
+    assert (len(figures), min(each["f1"] for each in figures.values()) > 90) == (6, True)
+    _, row = printed("-m", "benchmarks.speed.deployment", recipe.data.train, tmp_path / "int8")
+    assert row.startswith(str(tmp_path / "int8"))
 
 
 def test_serving(recipe, run):
