@@ -84,6 +84,7 @@ nav:
   - Deploy:
       - deploy/index.md
       - deploy/serving.md
+      - deploy/onnx.md
       - deploy/slim.md
       - deploy/clusters.md
       - deploy/library.md
