@@ -17,6 +17,7 @@ from qajax.errors import QajaxError, fault_list, first_few, quoted
 from qajax.inference.reader import as_questions
 from qajax.kinds import kind_of
 from qajax.model import Model
+from qajax.onnx.model import OnnxModel, only_answers
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +101,8 @@ def encode(model: Model, rows: DataSource | QuestionSet, *, length: int | None =
     `rows` is anything that `Reader.predict` takes, and needs no labels. Contexts are cut by the model's `windows`, and
     every question gets at least one row, in the order given. Rows are padded to `length`, or else to the longest.
     """
+    if isinstance(model, OnnxModel):
+        raise only_answers(str(model.folder))
     if not isinstance(model, Model):
         raise QajaxError(
             f"encode: takes one model from qajax.load, but was given {type(model).__name__}. "

@@ -26,7 +26,7 @@ from qajax.retrieval.collection import Collection, warm_up_search
 from qajax.retrieval.retriever import Excerpt, Retriever
 from qajax.retrieval.texts import Texts, as_collection
 from qajax.runtime.machine import Precision
-from qajax.storage.fast import fast_source
+from qajax.storage.fast import fast_copies
 from qajax.storage.loading import Source, load_trained
 from qajax.tasks.span_qa import scoring
 from qajax.tasks.span_qa.runner import WindowRunner
@@ -91,8 +91,10 @@ class Reader:
         a step. With `fast`, a CPU runs what `export` writes with that option, which is made once and cached. The other
         arguments are as for the constructor.
         """
-        if fast:
-            model, checkpoint = fast_source(model, checkpoint, has_ranker=ranker == "auto")
+        if fast and (copies := fast_copies(model, checkpoint)):
+            return cls(
+                load_trained(copies), threshold=threshold, retriever=choose_retriever(ranker, precision, fast=True)
+            )
         return cls(load_trained(model, checkpoint), threshold=threshold, precision=precision, ranker=ranker)
 
     @property

@@ -1,6 +1,6 @@
 """Chooses the retriever that `--ranker` asks for, given how the model was exported and calibrated."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,36 +15,42 @@ from qajax.retrieval.ranker import Ranker
 from qajax.retrieval.reranked import LazyRanker, Reranked
 from qajax.retrieval.retriever import BM25, Retriever
 from qajax.runtime.machine import Precision
+from qajax.storage.fast import fast_copy
 from qajax.storage.onnx_folders import describe_ranker
 
 _WITHOUT = "To rank by BM25 alone, which gives more false answers, pass --ranker none, or ranker=None in Python."
 
 
 def choose_retriever(
-    ranker: PathLike | None, precision: Precision, fitted: Calibration | None = None, models: Sequence[Member] = ()
+    ranker: PathLike | None,
+    precision: Precision,
+    fitted: Calibration | None = None,
+    models: Sequence[Member] = (),
+    fast: bool = False,
 ) -> Retriever:
     """Returns the retriever for `Reader`'s argument `ranker`.
 
-    `fitted` is the calibration at document level of the model, or of the ensemble of `models`.
+    `fitted` is the calibration at document level of the model, or of the ensemble of `models`. With `fast`, the
+    ranker runs as a cached ONNX export.
     """
-    stored = fitted.reranking if fitted else None
+    stored, load = fitted.reranking if fitted else None, partial(_load, precision=precision, fast=fast)
     if ranker == "auto" and not fitted:
         ranker = default_ranker()
     if ranker is None or ranker == "none" or (ranker == "auto" and fitted and not stored):
         return BM25()
     if ranker == "auto":
-        return _automatic(models, stored, precision)
+        return _automatic(models, stored, load)
 
     # A ranker that the user names is trusted with any language, and is loaded at once, to report a wrong name early.
     folder = located(ranker)
     name = folder if isinstance(folder, str) else str(folder.absolute()) if folder.is_dir() else str(ranker)
     settings = DEFAULT_RERANKING.model_copy(update={"ranker": name, "english_only": False})
-    named = LazyRanker(partial(_load, settings, precision))
+    named = LazyRanker(partial(load, settings))
     loaded = named.get()
     return Reranked(named, stored if stored and stored.weights_sha256 == loaded.weights_sha256 else settings)
 
 
-def _automatic(models: Sequence[Member], stored: Reranking | None, precision: Precision) -> Retriever:
+def _automatic(models: Sequence[Member], stored: Reranking | None, load: Callable[[Reranking], Ranker]) -> Retriever:
     """Returns the retriever with the ranker in an ONNX export, or else with the calibration's or the default one."""
     graphs = [member.folder / RANKER for member in models if isinstance(member, OnnxModel)]
     for folder in filter(Path.is_dir, graphs):
@@ -56,13 +62,13 @@ def _automatic(models: Sequence[Member], stored: Reranking | None, precision: Pr
     if graphs and len(graphs) == len(models) and not stored:
         return BM25()  # It was exported with --ranker none.
     settings = stored or DEFAULT_RERANKING
-    return Reranked(LazyRanker(partial(_load, settings, precision)), settings)
+    return Reranked(LazyRanker(partial(load, settings)), settings)
 
 
-def _load(settings: Reranking, precision: Precision) -> Ranker:
+def _load(settings: Reranking, precision: Precision, fast: bool) -> Ranker:
     """Loads the ranker of `settings`. Those of a calibration have a fingerprint, which its weights must match."""
     try:
-        ranker = Ranker(settings.ranker, settings.revision, precision)
+        ranker = Ranker(str(fast_copy(settings.ranker)) if fast else settings.ranker, settings.revision, precision)
         if settings.weights_sha256 and settings.weights_sha256 != ranker.weights_sha256:
             raise QajaxError(f"{settings.ranker}: its weights have changed.")
     except QajaxError as error:

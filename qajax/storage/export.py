@@ -23,12 +23,12 @@ from qajax.files.store import Store, open_store
 from qajax.kinds import kind_of
 from qajax.metrics.threshold import to_json
 from qajax.model import Model
-from qajax.onnx.model import OnnxModel, only_answers
+from qajax.onnx.model import RANKER, SMALL, OnnxModel, only_answers
 from qajax.params import fingerprint
 from qajax.recipe import Recipe, load_config
 from qajax.storage import onnx_export, transformers_export
 from qajax.storage.folder import METADATA_FILES, write_metadata
-from qajax.storage.loading import Source, load_trained, open_models
+from qajax.storage.loading import Source, has_onnx, load_trained, open_models
 from qajax.storage.manifests import (
     EXPORT_MANIFEST,
     MEMBERS,
@@ -37,9 +37,11 @@ from qajax.storage.manifests import (
     has_manifest,
     is_onnx,
     member_folders,
+    read_manifest,
     write_manifest,
 )
 from qajax.storage.onnx_folders import open_onnx_reader
+from qajax.storage.onnx_ranker import has_ranker, still_valid
 from qajax.storage.pretrained import NoSpanHeadError
 from qajax.storage.report_files import remove_report
 from qajax.storage.trained_on import keep_at_home
@@ -91,7 +93,7 @@ def export(
     An earlier export is replaced only with `overwrite`, and the user's own files beside it are left alone.
     """
     options = onnx_export.Options(int8, fast, small, data, ranker)
-    chosen: Format = format or ("onnx" if int8 or fast else "orbax")
+    chosen: Format = format or ("onnx" if int8 or fast or has_onnx(model) else "orbax")
     options.check(is_onnx=chosen == "onnx")
     folder, questions = check_destination(out, overwrite, chosen), options.questions()
     try:
@@ -102,16 +104,17 @@ def export(
         if not write:
             raise error from None
         return _put_in_place(folder, overwrite, chosen, _CONTENTS[chosen], write)
-    if format is None and any(isinstance(member, OnnxModel) for member in source.members):
-        chosen = "onnx"
     if chosen == "hf":
         if isinstance(source, Ensemble):
             raise QajaxError("transformers has no class for an ensemble. Leave out --format hf, or export each member.")
         transformers_export.check_exportable(_in_jax(source))
 
-    def write_member(staged: Path, member: Member, is_first: bool = True) -> None:
+    # An ensemble searches with one ranker, so only one member needs it.
+    searcher = next((member for member in source.members if has_ranker(member)), source.members[0])
+
+    def write_member(staged: Path, member: Member) -> None:
         if chosen == "onnx":
-            own = options if is_first else options._replace(ranker=None)
+            own = options if member is searcher else options._replace(ranker=None)
             onnx_export.write_reader(staged, member, own, questions, source.calibrations.get("document"))
         else:
             (transformers_export.write if chosen == "hf" else _write_orbax)(staged, _in_jax(member))
@@ -170,7 +173,10 @@ def _replaced(folder: Store, contents: Sequence[str], export_format: Format) -> 
     """Returns an earlier export's names, followed by `contents`. It is an error if one is a file of the user's."""
     earlier: Sequence[str] = _CONTENTS[export_format]
     if export_format != "hf":
-        earlier = _ENSEMBLE_CONTENTS if member_folders(folder) else _CONTENTS["onnx" if is_onnx(folder) else "orbax"]
+        earlier = _ENSEMBLE_CONTENTS if member_folders(folder) else _CONTENTS["orbax"]
+    if is_onnx(folder):  # Only its manifest says whether it has a small reader and a ranker.
+        listed = {str(path).partition("/")[0] for path in read_manifest(folder / EXPORT_MANIFEST).get("sha256") or ()}
+        earlier = [name for name in _CONTENTS["onnx"] if name in listed or name not in (SMALL, RANKER)]
     present = folder.list()
     for name in contents:
         if name not in earlier and name in present:
@@ -180,15 +186,17 @@ def _replaced(folder: Store, contents: Sequence[str], export_format: Format) -> 
     return [*(name for name in earlier if name not in contents), *contents]
 
 
-def _write_ensemble(folder: Path, ensemble: Ensemble, write_member: Callable[[Path, Member, bool], None]) -> None:
+def _write_ensemble(folder: Path, ensemble: Ensemble, write_member: Callable[[Path, Member], None]) -> None:
     """Writes each member as an export of its own. Their manifests have their checksums, so only those need one."""
     names = [f"{MEMBERS}/{number}" for number in range(len(ensemble.members))]
     for name, member in zip(names, ensemble.members, strict=True):
         (folder / name).mkdir(parents=True)
-        write_member(folder / name, member, name == names[0])
+        write_member(folder / name, member)
     # In int8 the members score otherwise, and then the ensemble drops its calibrations.
     graphs = [open_onnx_reader(store) for name in names if is_onnx(store := open_store(folder / name))]
-    calibrations = replace(ensemble, members=(*graphs,)).calibrations if graphs else ensemble.calibrations
+    calibrations = ensemble.calibrations
+    if graphs:
+        calibrations = still_valid(replace(ensemble, members=(*graphs,)).calibrations, [each.folder for each in graphs])
     checksums = checksums_of(folder, [f"{name}/{EXPORT_MANIFEST}" for name in names])
     manifest = {MEMBERS: len(names), **calibration_entry(calibrations), "sha256": checksums}
     write_manifest(open_store(folder) / EXPORT_MANIFEST, manifest)

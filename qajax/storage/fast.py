@@ -12,42 +12,45 @@ from qajax.errors import QajaxError
 from qajax.files.reading import PathLike, cache_folder
 from qajax.files.store import LocalStore, open_store
 from qajax.files.writing import writing
-from qajax.metrics.reranking import default_ranker
+from qajax.plugins.registry import FINGERPRINTS
 from qajax.runtime.machine import expects_accelerator
-from qajax.storage.loading import Source, is_run
-from qajax.storage.manifests import EXPORT_MANIFEST, is_onnx, member_folders
+from qajax.storage.loading import Source, has_onnx, is_run
+from qajax.storage.manifests import EXPORT_MANIFEST, read_calibrations
 from qajax.storage.peek import snapshot_of
 
 log = logging.getLogger(__name__)
 
 
-def fast_source(source: Source, checkpoint: str | int, has_ranker: bool) -> tuple[Source, str | int]:
-    """Returns the source and the checkpoint to load in place of these. An accelerator is quicker with them as they are.
-
-    `has_ranker` says whether the export is to hold the default ranker.
-    """
+def fast_copies(source: Source, checkpoint: str | int) -> list[PathLike] | None:
+    """Returns the folders to load in place of `source`, or None if it is to run as it is."""
     if expects_accelerator():
-        return source, checkpoint
+        return None
     names: Any = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(name, str | os.PathLike) for name in names):
         raise QajaxError("fast takes a model's name or folder. For an open model, use qajax.export with fast=True.")
+    for name in filter(has_onnx, names):
+        log.warning(f"{name}: is an ONNX export already, so --fast leaves it as it is.")
+    if all(map(has_onnx, names)):
+        return None
     # As in an ensemble, the checkpoint chooses within the run folders. Without any, it is refused as usual.
     has_run = any(map(is_run, names))
-    return [_cached(name, checkpoint if is_run(name) or not has_run else "best", has_ranker) for name in names], "best"
+    return [fast_copy(name, checkpoint if is_run(name) or not has_run else "best") for name in names]
 
 
-def _cached(name: PathLike, checkpoint: str | int, has_ranker: bool) -> PathLike:
-    store = open_store(name)
-    if checkpoint == "best" and all(map(is_onnx, member_folders(store) or [store])):
+def fast_copy(name: PathLike, checkpoint: str | int = "best") -> PathLike:
+    """Returns the fast export of a reader or of a ranker. A reader's has no ranker, since most uses need none."""
+    if has_onnx(name):
         return name
+    store, remedy = open_store(name), f"Run qajax export {name} --out DIR --fast"
     if not isinstance(store, LocalStore):
-        raise QajaxError(f"{name}: --fast cannot tell when a model in a bucket changes. Use qajax export with --fast.")
-    ranker = default_ranker() if has_ranker else "none"
-    place = [store.full_name() if store.exists() else str(name), str(checkpoint), ranker]
-    home = cache_folder() / "fast" / _digest(place)
-    folder = home / _digest([qajax.__version__, _version(name)])
+        raise QajaxError(f"{name}: --fast cannot tell when a model in a bucket changes. {remedy}, and use that folder.")
+    if (store / EXPORT_MANIFEST).is_file() and read_calibrations(store):
+        raise QajaxError(f"{name}: its calibration would not hold with --fast. {remedy}, and calibrate that folder.")
+    home = cache_folder() / "fast" / _digest([store.full_name() if store.exists() else str(name), str(checkpoint)])
+    own_code = sorted(code for (section, _), code in FINGERPRINTS.items() if section == "model")
+    folder = home / _digest([qajax.__version__, _version(name), own_code])
     if not (folder / EXPORT_MANIFEST).is_file():
-        _make(name, checkpoint, ranker, folder)
+        _make(name, checkpoint, folder)
     return folder
 
 
@@ -56,12 +59,13 @@ def _version(name: PathLike) -> Any:
     folder = open_store(name).address
     if not folder.is_dir():
         return snapshot_of(str(name), weights=False).revision
-    files = ((path, path.stat()) for path in sorted(folder.rglob("*")) if path.is_file())
-    return [[str(path.relative_to(folder)), stat.st_size, stat.st_ctime_ns, stat.st_mtime_ns] for path, stat in files]
+    files = {path.relative_to(folder).as_posix(): path.stat() for path in folder.rglob("*") if path.is_file()}
+    own = sorted(name for name in files if not name.startswith((".", "report.")))
+    return [[name, files[name].st_size, files[name].st_ctime_ns, files[name].st_mtime_ns] for name in own]
 
 
-def _make(name: PathLike, checkpoint: str | int, ranker: str, folder: Path) -> None:
-    import filelock
+def _make(name: PathLike, checkpoint: str | int, folder: Path) -> None:
+    import filelock  # It is slow to import, and so is the export.
 
     from qajax.storage.export import export
 
@@ -71,7 +75,7 @@ def _make(name: PathLike, checkpoint: str | int, ranker: str, folder: Path) -> N
         if (folder / EXPORT_MANIFEST).is_file():
             return
         log.info(f"Making a fast copy of {name}, once, in {folder}.")
-        export(name, folder, checkpoint=checkpoint, fast=True, ranker=ranker)
+        export(name, folder, checkpoint=checkpoint, fast=True, ranker=None)
         for earlier in folder.parent.iterdir():
             if earlier.is_dir() and earlier != folder:
                 LocalStore(earlier).delete()

@@ -3,7 +3,9 @@
 JAX is imported only once a model turns out to need it, since an ONNX export runs without it.
 """
 
+import importlib.util
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,6 +15,7 @@ from qajax.errors import QajaxError, quoted
 from qajax.files.reading import PathLike
 from qajax.files.store import Store, open_store
 from qajax.model import Model
+from qajax.onnx.model import OnnxModel
 from qajax.storage.manifests import (
     EXPORT_MANIFEST,
     MEMBERS,
@@ -45,10 +48,15 @@ def open_model(
     `checkpoint` chooses within a run folder. `must_answer` refuses a Hugging Face encoder without a span head.
     `revision` and `token` are passed to the Hub. `tokenizer` takes the place of the model's own.
     """
+    folder = open_store(source)
+    if "jax" not in sys.modules and not importlib.util.find_spec("jax"):
+        raise QajaxError(
+            f"{source}: {'is not the folder of an ONNX export' if folder.exists() else 'no such folder'}. The slim "
+            "install runs only what `qajax export --format onnx` has written with the full one."
+        )
     from qajax.storage.pretrained import open_pretrained
     from qajax.storage.saved_models import open_saved
 
-    folder = open_store(source)
     if checkpoint != "best" and not (folder / RUN_MANIFEST).is_file():
         raise QajaxError(f"{source}: is not a run folder, so it has no checkpoint {quoted(checkpoint)} to choose.")
     if is_run_or_export(folder):
@@ -82,6 +90,15 @@ def load_trained(source: Source, checkpoint: str | int = "best") -> Member | Ens
 
 def is_run(source: Source) -> bool:
     return isinstance(source, str | os.PathLike) and (open_store(source) / RUN_MANIFEST).is_file()
+
+
+def has_onnx(source: Source) -> bool:
+    """Says whether any of the models is an ONNX export, without opening it."""
+    if isinstance(source, list | tuple):
+        return any(map(has_onnx, source))
+    if isinstance(source, str | os.PathLike):
+        return any(map(is_onnx, member_folders(open_store(source)) or [open_store(source)]))
+    return any(isinstance(member, OnnxModel) for member in getattr(source, "members", ()))
 
 
 def _open_ensemble(folder: Store) -> Ensemble:

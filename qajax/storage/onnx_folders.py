@@ -43,7 +43,7 @@ def open_onnx_reader(folder: Store) -> OnnxModel:
     manifest, path = read_manifest(folder / EXPORT_MANIFEST), folder / EXPORT_MANIFEST
     if ONNX_READER not in manifest:
         raise QajaxError(f"{folder}: is a ranker, which answers no questions. Give it to --ranker.")
-    description = validate(OnnxDescription, manifest[ONNX_READER], str(path))
+    description = validate(OnnxDescription, manifest[ONNX_READER] or {}, str(path))
     files = _verified(folder, manifest)
     trained_on, can_answer = read_trained_on(files, manifest) or frozenset(), bool(manifest.get("can_answer", True))
     threshold, calibrations = stored_threshold(manifest, path), read_calibrations(folder)
@@ -53,7 +53,7 @@ def open_onnx_reader(folder: Store) -> OnnxModel:
 def describe_ranker(folder: Store) -> RankerDescription:
     if ONNX_RANKER not in (manifest := read_manifest(folder / EXPORT_MANIFEST)):
         raise QajaxError(f"{folder}: is a reader. A ranker is a cross-encoder, which scores a pair of texts.")
-    return validate(RankerDescription, manifest[ONNX_RANKER], str(folder / EXPORT_MANIFEST))
+    return validate(RankerDescription, manifest[ONNX_RANKER] or {}, str(folder / EXPORT_MANIFEST))
 
 
 def open_onnx_ranker(folder: Store) -> OnnxRanker:

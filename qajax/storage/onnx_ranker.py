@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -14,19 +15,21 @@ from qajax.data.batching.pair_batches import PairBatch
 from qajax.data.batching.windows import WindowConfig, cut_windows
 from qajax.data.qa.questions import Question
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer
+from qajax.ensemble import Member
 from qajax.errors import QajaxError
 from qajax.files.checksums import checksums_of
 from qajax.files.reading import PathLike
 from qajax.files.store import open_store
-from qajax.metrics.calibration import Calibration
+from qajax.metrics.calibration import Calibration, Level
 from qajax.metrics.reranking import DEFAULT_RERANKING, default_ranker
 from qajax.onnx.agreement import NEAR_TIE, ROUNDING
 from qajax.onnx.examples import example_row, sample_questions
+from qajax.onnx.model import RANKER, OnnxModel
 from qajax.onnx.session import GRAPH_FILES, RowPool, Session
 from qajax.params import Params, fingerprint
 from qajax.runtime.target import GRAPH, local_target
 from qajax.storage.manifests import EXPORT_MANIFEST, ONNX_RANKER, is_onnx, write_manifest
-from qajax.storage.onnx_folders import RankerDescription, open_onnx_ranker
+from qajax.storage.onnx_folders import RankerDescription, describe_ranker, open_onnx_ranker
 from qajax.storage.pretrained import CrossEncoder, open_cross_encoder
 
 log = logging.getLogger(__name__)
@@ -34,12 +37,48 @@ log = logging.getLogger(__name__)
 _CHECKED_QUESTIONS, _PASSAGES_EACH = 12, 4
 
 
+def public_name(name: str, revision: str | None) -> str:
+    """Returns a Hub name, or else only the last part of a path, since the rest would mean nothing elsewhere."""
+    return name if revision else PurePath(name).name
+
+
 def graph_fingerprint(folder: Path, *names: str) -> str:
     return hashlib.sha256(json.dumps(checksums_of(folder, names)).encode()).hexdigest()
 
 
-def write_own_ranker(folder: Path, ranker: PathLike | None, fitted: Calibration | None, int8: bool) -> None:
-    """Writes the ranker that a reader's export searches with, if any. It is chosen as `Reader` chooses one."""
+def has_ranker(model: Member) -> bool:
+    """Says whether the model searches with a ranker unless it is told not to."""
+    return not isinstance(model, OnnxModel) or (model.folder / RANKER).is_dir()
+
+
+def still_valid(calibrations: Mapping[Level, Calibration], exports: Sequence[Path]) -> dict[Level, Calibration]:
+    """Returns `calibrations`, without the one for documents unless it was fitted with the ranker in `exports`."""
+    rankers = [_fingerprint(each / RANKER) for each in exports if (each / RANKER).is_dir()] or [None]
+    if not (fitted := calibrations.get("document")) or _fitted_with(fitted) in rankers:
+        return dict(calibrations)
+    log.warning("The calibration for documents was fitted with another ranker, so it is dropped. Calibrate the export.")
+    return {level: each for level, each in calibrations.items() if each is not fitted}
+
+
+def _fitted_with(fitted: Calibration) -> str | None:
+    return fitted.reranking.weights_sha256 if fitted.reranking else None
+
+
+def _fingerprint(export: Path) -> str:
+    return describe_ranker(open_store(export)).weights_sha256
+
+
+def write_own_ranker(
+    folder: Path, model: Member, ranker: PathLike | None, fitted: Calibration | None, int8: bool
+) -> None:
+    """Writes the ranker that `model` searches with, if any. It is chosen as `Reader` chooses one."""
+    if ranker == "auto" and isinstance(model, OnnxModel):
+        own = model.folder / RANKER
+        if own.is_dir() and (not fitted or _fitted_with(fitted) == _fingerprint(own)):
+            ranker = own
+        elif not fitted:
+            return
+    int8 &= not (ranker == "auto" and fitted)  # A calibration holds only with the scores that it was fitted to.
     name = default_ranker() if ranker == "auto" and not fitted else str(ranker or "none")
     settings = fitted.reranking if fitted else DEFAULT_RERANKING
     if name == "none" or (name == "auto" and not settings):
@@ -47,7 +86,10 @@ def write_own_ranker(folder: Path, ranker: PathLike | None, fitted: Calibration 
     chosen = settings if name == "auto" else None
     name = chosen.ranker if chosen else name
     if is_onnx(open_store(name)):
-        shutil.copytree(open_onnx_ranker(open_store(name)).folder, folder, ignore=shutil.ignore_patterns(".*"))
+        source = open_onnx_ranker(open_store(name)).folder
+        folder.mkdir()
+        for file in (*GRAPH_FILES, TOKENIZER_FILE, EXPORT_MANIFEST):
+            shutil.copyfile(source / file, folder / file)
         return
     try:
         encoder = open_cross_encoder(name, chosen.revision if chosen else None)
@@ -83,7 +125,7 @@ def write_ranker(folder: Path, name: str, encoder: CrossEncoder, int8: bool, eng
     log.info(f"In {dtype}, {len(found)} scores of the ranker are within {error:.2g} of those in JAX.")
     tokenizer.save(folder)
     description = RankerDescription(
-        name=name if revision else PurePath(name).name,  # A path on this machine would mean nothing elsewhere.
+        name=public_name(name, revision),
         revision=revision,
         weights_sha256=graph_fingerprint(folder, *GRAPH_FILES) if is_int8 else fingerprint(params),
         longest_input=config.encoder.longest_input,

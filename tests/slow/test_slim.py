@@ -66,6 +66,11 @@ def test_it_answers_from_documents_with_an_export_and_its_ranker(slim, run, rank
     assert "drums" in [each["text"] for each in json.loads(done.stdout)["candidates"]], done.stderr
 
 
+def test_a_wrong_model_is_not_blamed_on_a_missing_package(slim, checkpoint):
+    assert "nowhere: no such folder" in slim("serve", "./nowhere", "--port", "0").stderr
+    assert "is not the folder of an ONNX export" in slim("serve", checkpoint, "--port", "0").stderr
+
+
 def test_training_asks_for_the_full_install(slim):
     done = slim("train", "quickstart", "--out", "run")
     assert (done.returncode, done.stdout) == (2, "")

@@ -14,6 +14,7 @@ import toy
 import qajax
 from qajax.data.qa.questions import Question
 from qajax.onnx import int8
+from qajax.plugins.registry import FINGERPRINTS
 from qajax.retrieval.ranker import Ranker
 from qajax.storage import onnx_export
 
@@ -140,15 +141,26 @@ def test_a_calibration_for_documents_moves_with_its_ranker(run, held_out, ranker
     answer = qajax.Reader.load(out).ask(QUESTION, folder)
     assert (answer.answer, answer.calibrated) == (expected.answer, True)
     assert answer.confidence == pytest.approx(expected.confidence, abs=1e-3)
+    assert not qajax.load(qajax.export(out, tmp_path / "without", ranker=None)).calibrations
 
 
-def test_an_ensemble_is_exported_and_graphs_join_one(run, graph, held_out, tmp_path):
+def test_an_export_takes_in_the_ranker_that_it_is_calibrated_with(quantized, ranker_folder, tmp_path):
+    model = qajax.calibrate(
+        quantized, toy.write_squad(tmp_path / "few.json", ASKED), level="document", ranker=ranker_folder
+    )
+    reader = qajax.Reader.load(qajax.export(model, tmp_path / "out"))
+    assert reader.retriever.ranker.get().name == str(tmp_path / "out/ranker")
+    assert reader.retriever.ranks_as(reader.model.calibrations["document"].reranking)
+
+
+def test_an_ensemble_is_exported_and_graphs_join_one(run, graph, quantized, held_out, tmp_path):
     ensemble = qajax.calibrate([run.folder, qajax.load(run.folder, "latest")], held_out)
     copy = qajax.load(qajax.export(ensemble, tmp_path / "float32", format="onnx"))
     assert_alike(predictions(copy), predictions(ensemble))
     assert copy.calibrations == ensemble.calibrations
     assert not qajax.load(qajax.export(ensemble, tmp_path / "int8", int8=True)).calibrations
     assert qajax.Reader.load([graph, run.folder]).ask(QUESTION, TEXT).answer == "drums"
+    assert (qajax.export([quantized, graph], tmp_path / "joined") / "members/1/ranker").is_dir()
 
 
 def test_a_cascade_is_fitted_only_with_a_small_reader_that_keeps_the_quality(
@@ -178,9 +190,50 @@ def test_fast_exports_once_and_again_when_the_model_changes(cli, run, folder, tm
     first, second = (cli("ask", QUESTION, folder / "b.md", "--model", source, "--fast") for _ in range(2))
     assert ("drums" in first.out, second.out) == (True, first.out)
     assert ["Making a fast copy" in each.err for each in (first, second)] == [True, False]
+    (source / "report.md").write_text("A report changes no model.")
+    assert "Making a fast copy" not in cli("ask", QUESTION, folder / "b.md", "--model", source, "--fast").err
     qajax.export(replace(qajax.load(source), threshold=-1000.0), source, overwrite=True)
     assert qajax.Reader.load(source, fast=True).ask(QUESTION, TEXT).answer is None
     assert len([*(tmp_path / "cache").rglob("model.onnx")]) == 1
+
+
+def test_fast_follows_a_plugins_code_and_exports_the_ranker_only_when_it_is_needed(
+    run, ranker_folder, folder, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("QAJAX_RANKER", str(ranker_folder))
+    first = qajax.Reader.load(run.folder, fast=True, ranker=None).model.folder
+    assert len([*tmp_path.rglob("model.onnx")]) == 1
+    monkeypatch.setitem(FINGERPRINTS, ("model", "mine"), "edited")
+    reader = qajax.Reader.load(run.folder, fast=True)
+    assert (reader.model.folder != first, len([*tmp_path.rglob("model.onnx")])) == (True, 2)
+    assert reader.retriever.ranker.get().name.startswith(str(tmp_path))
+
+
+def test_fast_refuses_to_drop_a_calibration(calibrated, tmp_path):
+    with pytest.raises(qajax.QajaxError, match="its calibration would not hold with --fast"):
+        qajax.Reader.load(qajax.export(calibrated, tmp_path), fast=True)
+
+
+def test_the_text_that_int8_is_measured_on_is_the_same_in_every_process(tokenizer, tmp_path):
+    tokenizer.save(tmp_path)
+    script = (
+        "from qajax.onnx.examples import *; from qajax.data.tokenizers.subwords import Path, read_subwords;"
+        "print(sample_questions(), example_row(read_subwords(Path()), WindowConfig()))"
+    )
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "12"
+    )
+    assert first == second
+
+
+def test_a_users_folder_with_the_name_of_an_optional_part_is_never_replaced(quantized, tmp_path):
+    out = shutil.copytree(quantized, tmp_path / "out")
+    (out / "small").mkdir()
+    with pytest.raises(qajax.QajaxError, match="small: is no part of the export there"):
+        qajax.export(quantized, out, overwrite=True)
+    assert (out / "small").is_dir()
 
 
 def test_one_format_replaces_another_whole(graph, run, tmp_path):

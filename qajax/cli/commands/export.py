@@ -33,8 +33,8 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model that needs nothing outside its folder."""
-    from qajax.files.store import open_store
-    from qajax.storage.manifests import is_learned, is_onnx, member_folders
+    from qajax.storage.loading import has_onnx
+    from qajax.storage.manifests import is_learned
 
     models = [model, *(others or [])]
     is_plain = not (others or small or data) and (checkpoint, ranker) == ("best", "auto")
@@ -44,7 +44,6 @@ def export(
         if int8 or fast:
             raise learned_with_another_reader(model)
         folder = qajax.Extractor.load(model).export(out, overwrite=overwrite, format=export_format)
-        reader = open_store(folder) / "reader"
     else:
         folder = qajax.export(
             models,
@@ -58,6 +57,5 @@ def export(
             data=data,
             ranker=ranker,
         )
-        reader = open_store(folder)
-    written = "onnx" if is_onnx([*member_folders(reader), reader][0]) else export_format or "orbax"
+    written = "onnx" if has_onnx([folder, f"{folder}/reader"]) else export_format or "orbax"
     log.info(f"Exported {' with '.join(models)} to {folder} ({written}).")
