@@ -50,8 +50,9 @@ def as_on(platform: str) -> Iterator[None]:
         return replace(target, fused_attention="xla") if target.fused_attention else target
 
     with (
-        mock.patch("qajax.model.local_target", emulated),
-        mock.patch("qajax.inference.predictors.local_target", emulated),
+        mock.patch("qajax.building.local_target", emulated),
+        mock.patch("qajax.kinds.reader.local_target", emulated),
+        mock.patch("qajax.runtime.target.local_target", emulated),
     ):
         yield
 

@@ -19,6 +19,9 @@ class LargestNumber:
     def predict(self, questions, source, n_best=None):
         return [self._predict(question.context) for question in questions]
 
+    def questions_at_once(self, count):
+        return 64
+
     def _predict(self, context):
         spans = [Span(found[0], *found.span(), float(found[0])) for found in re.finditer(r"\d+", context)]
         spans.sort(key=lambda span: -span.score)

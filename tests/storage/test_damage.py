@@ -61,6 +61,7 @@ def test_of_two_exports_to_one_new_folder_the_second_is_refused(run, model, tmp_
         qajax.export(model, tmp_path)
 
     def overtaken(*arguments):
+        monkeypatch.undo()
         qajax.export(model, tmp_path)
         return load_trained(*arguments)
 
