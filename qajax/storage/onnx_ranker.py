@@ -53,7 +53,7 @@ def has_ranker(model: Member) -> bool:
 
 def still_valid(calibrations: Mapping[Level, Calibration], exports: Sequence[Path]) -> dict[Level, Calibration]:
     """Returns `calibrations`, without the one for documents unless it was fitted with the ranker in `exports`."""
-    rankers = [_fingerprint(each / RANKER) for each in exports if (each / RANKER).is_dir()]
+    rankers: list[str | None] = [_fingerprint(each / RANKER) for each in exports if (each / RANKER).is_dir()]
     if not (fitted := calibrations.get("document")) or _fitted_with(fitted) in (rankers or [None]):
         return dict(calibrations)
     log.warning("The calibration for documents was fitted with another ranker, so it is dropped. Calibrate the export.")
