@@ -33,7 +33,7 @@ KNOWN_CASCADES = {
     "743d1f5f7f951ad6931925c34972090a7b7dd871acb49e7acf2f3aa5a1d23e67": KnownCascade(
         "deepset/tinyroberta-squad2",
         "12b287c9df677e28b07f0a023850dba68c997dbf",
-        Cascade(least_margin=5.4, scale=0.65, span_offset=1.42, threshold=0, answerability_weight=0),
+        Cascade(least_margin=1.43, scale=0.65, span_offset=1.46, threshold=0, answerability_weight=0),
     )
 }
 
