@@ -118,7 +118,9 @@ nav:
           - reference/albert.md
           - reference/checkpoints.md
           - reference/recurrent.md
-  - Results: results.md
+  - Results:
+      - results.md
+      - results-onnx.md
   - Changelog: repository/CHANGELOG.md
   - Development:
       - development/index.md

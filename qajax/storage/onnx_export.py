@@ -121,11 +121,10 @@ def write_reader(
 def _copied(folder: Path, model: OnnxModel, options: Options) -> OnnxModel:
     if options.int8 or options.fast or options.data is not None:
         raise only_answers(str(model.folder))
-    for path in [Path(name) for name in GRAPH_FILES] + [
-        Path(SMALL, name) for name in GRAPH_FILES if model.description.cascade
-    ]:
-        (folder / path).parent.mkdir(exist_ok=True)
-        shutil.copyfile(model.folder / path, folder / path)
+    for inner in ("", SMALL) if model.description.cascade else ("",):
+        (folder / inner).mkdir(exist_ok=True)
+        for name in GRAPH_FILES:
+            shutil.copyfile(model.folder / inner / name, folder / inner / name)
     return model
 
 

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 DOCS = ROOT / "docs"
 # A quick test follows the first pages. The commands of the others take hours of real data, or several hosts.
-LEFT_OUT = [*FIRST_PAGES, DOCS / "results.md", DOCS / "train/accelerators.md"]
+LEFT_OUT = [*FIRST_PAGES, *DOCS.glob("results*.md"), DOCS / "train/accelerators.md"]
 PAGES = [
     page
     for page in sorted(DOCS.rglob("*.md"))
