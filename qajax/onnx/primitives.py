@@ -115,6 +115,16 @@ def _split(graph: Graph, equation: JaxprEqn, operand: Value) -> list[Value]:
     return [graph("Slice", operand, edges[at], edges[at + 1], axis) for at in range(len(sizes))]
 
 
+def _stack(graph: Graph, equation: JaxprEqn, *parts: Value) -> Value:
+    axis = equation.params["axis"]
+    return graph("Concat", *(graph("Unsqueeze", part, graph.sizes([axis])) for part in parts), axis=axis)
+
+
+def _unstack(graph: Graph, equation: JaxprEqn, operand: Value) -> list[Value]:
+    indices = np.arange(len(equation.outvars), dtype=np.int64)
+    return [graph("Gather", operand, np.asarray(index), axis=equation.params["axis"]) for index in indices]
+
+
 def _pad(graph: Graph, equation: JaxprEqn, operand: Value, filler: Value) -> Value:
     before, after, between = zip(*equation.params["padding_config"], strict=True)
     if any(between):
@@ -174,5 +184,7 @@ RULES: dict[str, Rule] = {
     "slice": _slice,
     "split": _split,
     "square": lambda graph, equation, operand: graph("Mul", operand, operand),
+    "stack": _stack,
     "transpose": lambda graph, equation, operand: graph.transpose(operand, equation.params["permutation"]),
+    "unstack": _unstack,
 }

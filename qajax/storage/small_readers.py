@@ -15,6 +15,7 @@ from qajax.model import Model
 from qajax.onnx.cascade import Cascade
 from qajax.onnx.cascade_fit import fit_cascade
 from qajax.onnx.model import OnnxModel
+from qajax.params import fingerprint
 from qajax.storage.loading import Source, load_trained, open_model
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class KnownCascade(NamedTuple):
 
 # `--small` fitted this on SQuAD 2.0's training set. The key is the fingerprint of deepset/roberta-base-squad2.
 KNOWN_CASCADES = {
-    "743d1f5f7f951ad6931925c34972090a7b7dd871acb49e7acf2f3aa5a1d23e67": KnownCascade(
+    "178c7f45e1ea8d901175d8f86ed71bfebf1a2c07c6fbcde65cd831b32174ced3": KnownCascade(
         "deepset/tinyroberta-squad2",
         "12b287c9df677e28b07f0a023850dba68c997dbf",
         Cascade(least_margin=1.43, scale=0.65, span_offset=1.46, threshold=0, answerability_weight=0),
@@ -38,10 +39,18 @@ KNOWN_CASCADES = {
 }
 
 
+def _known_cascade(model: Model) -> KnownCascade | None:
+    """Recognizes a published reader by its weights, without the answerability head, which is drawn as it is loaded."""
+    if model.threshold or model.settings.decoding.answerability_weight:
+        return None
+    published = {"encoder": model.params.get("encoder", {}), "span": model.params.get("heads", {}).get("span", {})}
+    return KNOWN_CASCADES.get(fingerprint(published))
+
+
 def small_reader(model: Model, named: Source | None) -> tuple[Model | None, Cascade | None]:
     """Returns the reader that is to answer first, if any, with its cascade if that has been fitted already."""
     if named is None:
-        known = KNOWN_CASCADES.get(model.weights_sha256) if model.threshold == 0 else None
+        known = _known_cascade(model)
         if not known:
             return None, None
         try:

@@ -107,6 +107,7 @@ def test_a_feature_that_is_large_in_every_token_costs_int8_little(model, tmp_pat
     [
         lambda x: x[:, 1:] - x[:, :-1],
         lambda x: x[:, -1],
+        lambda x: jnp.stack(jnp.unstack(x, axis=2)[::-1], axis=1),
         lambda x: jnp.pad(x, ((0, 0), (2, 1), (0, 0)), constant_values=1.5),
         lambda x: jnp.einsum("bld,bmd->bdlm", x, x).sum(axis=(2, 3)),
         lambda x: jnp.einsum("bld,bld->b", x, x),
