@@ -26,7 +26,7 @@ def vocabulary_of(documents: Iterable[Sparse]) -> Vocabulary:
 def within(vocabulary: Vocabulary, features: Sparse) -> Sparse:
     """Returns hashed rows with a column for each feature of the vocabulary, and without the other features."""
     columns = np.searchsorted(vocabulary, features.columns).astype(np.int32)
-    known = np.flatnonzero(np.append(vocabulary, -1)[columns] == features.columns)
+    known = np.flatnonzero(np.append(vocabulary, np.int32(-1))[columns] == features.columns)
     return Sparse(features.values[known], features.rows[known], columns[known], (features.shape[0], len(vocabulary)))
 
 
