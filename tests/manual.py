@@ -30,7 +30,7 @@ FIRST_PAGES = [ROOT / "README.md", *(ROOT / f"docs/{job}/index.md" for job in ("
 
 _READERS = ("deepset/roberta-base-squad2", "deepset/tinyroberta-squad2")
 _ENCODERS = ("albert/albert-base-v2", "cross-encoder/ms-marco-MiniLM-L6-v2", "FacebookAI/xlm-roberta-base")
-_NOT_RUN = ("pip ", "docker ", "make ", "gcloud ", "python -m benchmarks")
+_NOT_RUN = ("pip ", "docker ", "make ", "gcloud ", "wandb ", "python -m benchmarks")
 _ADDRESS = "127.0.0.1:8000"
 
 
@@ -47,6 +47,8 @@ def commands(language, text):
         found = [tuple(part.split("\n", 1)) for part in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]]
     else:
         found = [(line, "") for line in text.splitlines() if language == "sh" and not line.startswith("#")]
+    # A tracker would reach for its real service. `training/test_trackers.py` runs them offline.
+    found = [(line, shown) for line, shown in found if "train.trackers" not in line]
     return [(line, shown) for line, shown in found if line and not line.startswith(_NOT_RUN)]
 
 
