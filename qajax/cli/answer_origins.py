@@ -1,13 +1,12 @@
 """Records all that a list's answers are made from, so that a resumed command never adds answers of another origin."""
 
-import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import qajax
 from qajax.errors import first_few
+from qajax.files.checksums import digest_of
 
 if TYPE_CHECKING:
     from qajax.retrieval.collection import Collection
@@ -32,10 +31,10 @@ def origin_of(
     calibrations = {level: each.model_dump(mode="json") for level, each in reader.model.calibrations.items()}
     ranking = reader.retriever.pinned_settings() or reader.retriever.settings
     return {
-        "the questions": _digest(questions),
-        _DOCUMENTS: {source: _digest(content) for source, content in contents.items()},
-        "the model": _digest([reading_identity(reader.model), calibrations]),
-        "the ranker": _digest(ranking and ranking.model_dump(mode="json")),
+        "the questions": digest_of(questions),
+        _DOCUMENTS: {source: digest_of(content) for source, content in contents.items()},
+        "the model": digest_of([reading_identity(reader.model), calibrations]),
+        "the ranker": digest_of(ranking and ranking.model_dump(mode="json")),
         "the version of qajax": qajax.__version__,
         **{flag: _NOT_GIVEN if value is None else str(value) for flag, value in options.items()},
     }
@@ -54,7 +53,3 @@ def changes(earlier: Origin, now: Origin) -> list[str]:
         elif before != value:
             clauses.append(f"{name} was {before} and is now {value}" if name.startswith("--") else f"{name} changed")
     return clauses
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

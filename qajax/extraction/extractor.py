@@ -1,8 +1,6 @@
 """Defines `Extractor`, which fills one document's cells."""
 
 import copy
-import hashlib
-import json
 import logging
 import math
 from collections.abc import Mapping, Sequence
@@ -24,6 +22,7 @@ from qajax.extraction.finding.sentences import Sentences
 from qajax.extraction.finding.unlearned import UNLEARNED_CURVES, Search
 from qajax.extraction.saving import open_learned, save_learned
 from qajax.extraction.values import amount_in, date_in
+from qajax.files.checksums import digest_of
 from qajax.files.reading import PathLike
 from qajax.inference.predictors import reading_identity
 from qajax.inference.question_lengths import refuse_long_questions
@@ -104,7 +103,7 @@ class Extractor:
             log.warning(f"{quoted(field.name)} was not learned with this question and type, so no labels are used.")
         origin = [qajax.__version__, self._identity, astuple(field), self.precision]
         origin += [self.learned.digest] if taught and self.learned else [self.reader.threshold]
-        return hashlib.sha256(json.dumps(origin).encode()).hexdigest()
+        return digest_of(origin)
 
     def cells(self, fields: Fields, document: Document) -> Sequence[Cell]:
         """Returns a cell for each field, in order."""
@@ -122,7 +121,7 @@ class Extractor:
 
     @cached_property
     def _identity(self) -> str:
-        return hashlib.sha256(json.dumps(reading_identity(self.reader.model), sort_keys=True).encode()).hexdigest()
+        return digest_of(reading_identity(self.reader.model))
 
     def check(self, fields: Sequence[Field]) -> None:
         """Refuses fields whose questions the reader cannot read whole."""

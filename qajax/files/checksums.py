@@ -4,6 +4,7 @@ Orbax and safetensors store none, so a file with a flipped bit would silently lo
 """
 
 import hashlib
+import json
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,11 @@ def checksums_of(folder: Path, names: Iterable[str]) -> dict[str, str]:
     """Returns the SHA-256 of the files `names` in `folder`, by path. A folder stands for all files under it."""
     paths = [path for name in names for path in (folder / name, *(folder / name).rglob("*")) if path.is_file()]
     return {path.relative_to(folder).as_posix(): _sha256(path) for path in sorted(paths)}
+
+
+def digest_of(value: Any) -> str:
+    """Returns the SHA-256 of JSON values, whatever the order of their keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def verify(folder: Path, checksums: Any, within: Collection[str] = ()) -> None:

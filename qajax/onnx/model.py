@@ -1,7 +1,5 @@
 """Defines `OnnxModel`, a reader that was exported to ONNX. It imports no JAX."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +10,7 @@ from pydantic import NonNegativeInt
 from qajax.config import Config
 from qajax.data.tokenizers.subwords import SubwordTokenizer
 from qajax.errors import UnavailableError
+from qajax.files.checksums import digest_of
 from qajax.metrics.calibration import Calibration, Level
 from qajax.model import fitted_to
 from qajax.onnx.cascade import Cascade, cascaded
@@ -78,7 +77,7 @@ class OnnxModel:
     def weights_sha256(self) -> str:
         """A fingerprint of all that its scores come from."""
         own, cascade = self.description.weights_sha256, self.description.cascade
-        return hashlib.sha256(json.dumps([own, cascade.model_dump()]).encode()).hexdigest() if cascade else own
+        return digest_of([own, cascade.model_dump()]) if cascade else own
 
     @property
     def config(self) -> NoReturn:

@@ -1,7 +1,5 @@
 """Keeps, for `--fast`, a fast ONNX export of each model in the cache. Once it is there, no JAX is imported."""
 
-import hashlib
-import json
 import logging
 import os
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import Any
 
 import qajax
 from qajax.errors import QajaxError
+from qajax.files.checksums import digest_of
 from qajax.files.reading import PathLike, cache_folder
 from qajax.files.store import LocalStore, open_store
 from qajax.files.writing import writing
@@ -46,9 +45,9 @@ def fast_copy(name: PathLike, checkpoint: str | int = "best") -> PathLike:
         raise QajaxError(f"{name}: --fast cannot tell when a model in a bucket changes. {remedy}, and use that folder.")
     if (store / EXPORT_MANIFEST).is_file() and read_calibrations(store):
         raise QajaxError(f"{name}: its calibration would not hold with --fast. {remedy}, and calibrate that folder.")
-    home = cache_folder() / "fast" / _digest([store.full_name() if store.exists() else str(name), str(checkpoint)])
+    home = cache_folder() / "fast" / _folder_name([store.full_name() if store.exists() else str(name), str(checkpoint)])
     own_code = sorted(code for (section, _), code in FINGERPRINTS.items() if section == "model")
-    folder = home / _digest([qajax.__version__, _version(name), own_code])
+    folder = home / _folder_name([qajax.__version__, _version(name), own_code])
     if not (folder / EXPORT_MANIFEST).is_file():
         _make(name, checkpoint, folder)
     return folder
@@ -81,5 +80,5 @@ def _make(name: PathLike, checkpoint: str | int, folder: Path) -> None:
                 LocalStore(earlier).delete()
 
 
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+def _folder_name(value: Any) -> str:
+    return digest_of(value)[:16]

@@ -1,7 +1,5 @@
 """Writes the ONNX export of a ranker, and checks it against the cross-encoder in JAX."""
 
-import hashlib
-import json
 import logging
 import shutil
 from collections.abc import Mapping, Sequence
@@ -17,7 +15,7 @@ from qajax.data.qa.questions import Question
 from qajax.data.tokenizers.subwords import TOKENIZER_FILE, SubwordTokenizer
 from qajax.ensemble import Member
 from qajax.errors import QajaxError
-from qajax.files.checksums import checksums_of
+from qajax.files.checksums import checksums_of, digest_of
 from qajax.files.reading import PathLike
 from qajax.files.store import open_store
 from qajax.metrics.calibration import Calibration, Level
@@ -43,7 +41,7 @@ def public_name(name: str, revision: str | None) -> str:
 
 
 def graph_fingerprint(folder: Path, *names: str) -> str:
-    return hashlib.sha256(json.dumps(checksums_of(folder, names)).encode()).hexdigest()
+    return digest_of(checksums_of(folder, names))
 
 
 def has_ranker(model: Member) -> bool:
