@@ -1,7 +1,5 @@
 """Defines `Reranking`, the settings by which a ranker chooses passages and makes a reader more careful."""
 
-import os
-
 from pydantic import NonNegativeFloat, PositiveInt
 
 from qajax.config import Config
@@ -47,10 +45,3 @@ DEFAULT_RERANKING = Reranking(
     unknown_name_penalty=5,
     other_document_penalty=5,
 )
-
-RANKER_VARIABLE = "QAJAX_RANKER"
-
-
-def default_ranker() -> str:
-    """Returns what "auto" stands for with a model that has no ranker of its own: a name, "none", or "auto" itself."""
-    return os.environ.get(RANKER_VARIABLE) or "auto"

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 from qajax.ensemble import Member
 from qajax.errors import QajaxError
 from qajax.files.reading import PathLike, located
 from qajax.files.store import open_store
 from qajax.metrics.calibration import Calibration
-from qajax.metrics.reranking import DEFAULT_RERANKING, Reranking, default_ranker
-from qajax.onnx.model import RANKER, OnnxModel
+from qajax.metrics.reranking import DEFAULT_RERANKING, Reranking
+from qajax.onnx.model import OnnxModel
 from qajax.retrieval.ranker import Ranker
 from qajax.retrieval.reranked import LazyRanker, Reranked
 from qajax.retrieval.retriever import BM25, Retriever
 from qajax.runtime.machine import Precision
 from qajax.storage.fast import fast_copy
 from qajax.storage.onnx_folders import describe_ranker
+from qajax.storage.rankers import own_ranker, settled_ranker
 
 _WITHOUT = "To rank by BM25 alone, which gives more false answers, pass --ranker none, or ranker=None in Python."
 
@@ -34,9 +34,7 @@ def choose_retriever(
     ranker runs as a cached ONNX export.
     """
     stored, load = fitted.reranking if fitted else None, partial(_load, precision=precision, fast=fast)
-    if ranker == "auto" and not fitted:
-        ranker = default_ranker()
-    if ranker is None or ranker == "none" or (ranker == "auto" and fitted and not stored):
+    if (ranker := settled_ranker(ranker, fitted)) is None:
         return BM25()
     if ranker == "auto":
         return _automatic(models, stored, load)
@@ -52,14 +50,11 @@ def choose_retriever(
 
 def _automatic(models: Sequence[Member], stored: Reranking | None, load: Callable[[Reranking], Ranker]) -> Retriever:
     """Returns the retriever with the ranker in an ONNX export, or else with the calibration's or the default one."""
-    graphs = [member.folder / RANKER for member in models if isinstance(member, OnnxModel)]
-    for folder in filter(Path.is_dir, graphs):
+    if folder := next(filter(None, (own_ranker(member, stored) for member in models)), None):
         own = describe_ranker(open_store(folder))
-        if not stored or stored.weights_sha256 == own.weights_sha256:
-            update = {"ranker": own.name, **own.model_dump(include={"revision", "weights_sha256", "english_only"})}
-            settings = stored or DEFAULT_RERANKING.model_copy(update=update)
-            return Reranked(LazyRanker(partial(Ranker, str(folder))), settings)
-    if graphs and len(graphs) == len(models) and not stored:
+        update = {"ranker": own.name, **own.model_dump(include={"revision", "weights_sha256", "english_only"})}
+        return Reranked(LazyRanker(partial(Ranker, str(folder))), stored or DEFAULT_RERANKING.model_copy(update=update))
+    if models and all(isinstance(member, OnnxModel) for member in models) and not stored:
         return BM25()  # It was exported with --ranker none.
     settings = stored or DEFAULT_RERANKING
     return Reranked(LazyRanker(partial(load, settings)), settings)

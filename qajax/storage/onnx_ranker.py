@@ -19,7 +19,7 @@ from qajax.files.checksums import checksums_of, digest_of
 from qajax.files.reading import PathLike
 from qajax.files.store import open_store
 from qajax.metrics.calibration import Calibration, Level
-from qajax.metrics.reranking import DEFAULT_RERANKING, default_ranker
+from qajax.metrics.reranking import DEFAULT_RERANKING
 from qajax.onnx.agreement import NEAR_TIE, ROUNDING
 from qajax.onnx.examples import example_row, sample_questions
 from qajax.onnx.model import RANKER, OnnxModel
@@ -29,6 +29,7 @@ from qajax.runtime.target import GRAPH, local_target
 from qajax.storage.manifests import EXPORT_MANIFEST, ONNX_RANKER, is_onnx, write_manifest
 from qajax.storage.onnx_folders import RankerDescription, describe_ranker, open_onnx_ranker
 from qajax.storage.pretrained import CrossEncoder, open_cross_encoder
+from qajax.storage.rankers import own_ranker, settled_ranker
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ def graph_fingerprint(folder: Path, *names: str) -> str:
 
 def has_ranker(model: Member) -> bool:
     """Says whether the model searches with a ranker unless it is told not to."""
-    return not isinstance(model, OnnxModel) or (model.folder / RANKER).is_dir()
+    return not isinstance(model, OnnxModel) or own_ranker(model) is not None
 
 
 def still_valid(calibrations: Mapping[Level, Calibration], exports: Sequence[Path]) -> dict[Level, Calibration]:
@@ -70,19 +71,15 @@ def write_own_ranker(
     folder: Path, model: Member, ranker: PathLike | None, fitted: Calibration | None, int8: bool
 ) -> None:
     """Writes the ranker that `model` searches with, if any. It is chosen as `Reader` chooses one."""
-    if ranker == "auto" and isinstance(model, OnnxModel):
-        own = model.folder / RANKER
-        if own.is_dir() and (not fitted or _fitted_with(fitted) == _fingerprint(own)):
-            ranker = own
-        elif not fitted:
-            return
+    stored = fitted.reranking if fitted else None
+    if ranker == "auto" and isinstance(model, OnnxModel) and (stored or not fitted):
+        # A copy keeps the ranker that it has, or none, unless its calibration needs another.
+        ranker = own_ranker(model, stored) or ("auto" if stored else None)
     int8 &= not (ranker == "auto" and fitted)  # A calibration holds only with the scores that it was fitted to.
-    name = default_ranker() if ranker == "auto" and not fitted else str(ranker or "none")
-    settings = fitted.reranking if fitted else DEFAULT_RERANKING
-    if name == "none" or (name == "auto" and not settings):
+    if not (ranker := settled_ranker(ranker, fitted)):
         return
-    chosen = settings if name == "auto" else None
-    name = chosen.ranker if chosen else name
+    chosen = (stored or DEFAULT_RERANKING) if ranker == "auto" else None
+    name = chosen.ranker if chosen else str(ranker)
     if is_onnx(open_store(name)):
         source = open_onnx_ranker(open_store(name)).folder
         folder.mkdir()
