@@ -22,7 +22,7 @@ from qajax.inference.question_lengths import length_faults, refuse_long_question
 from qajax.inference.reading import Asked, read_contexts, read_in_turn
 from qajax.inference.reasons import DeclineReasons
 from qajax.retrieval.choice import choose_retriever
-from qajax.retrieval.collection import Collection, warm_up_search
+from qajax.retrieval.collection import Collection
 from qajax.retrieval.retriever import Excerpt, Retriever
 from qajax.retrieval.texts import Texts, as_collection
 from qajax.runtime.machine import Precision
@@ -109,7 +109,6 @@ class Reader:
         quicker on a CPU.
         """
         self.predictor.warm_up(batches)
-        warm_up_search()
         for step in self.retriever.warm_up_steps():
             step()
 

@@ -15,10 +15,7 @@ def sample_questions() -> list[Question]:
     long = "\n\n".join(sorted(data.contexts())[:_PARAGRAPHS_JOINED])
     asked = [question for question in data.questions if question.context in long]
     again = asked[:: len(asked) // _LONG_QUESTIONS][:_LONG_QUESTIONS]
-    return [
-        *(Question(each.id, each.text, each.context) for each in data.questions),
-        *(Question(f"{each.id}-long", each.text, long) for each in again),
-    ]
+    return [*data.questions, *(Question(f"{each.id}-long", each.text, long) for each in again)]
 
 
 def example_row(tokenizer: Tokenizer, config: WindowConfig) -> Row:

@@ -19,7 +19,7 @@ INPUTS = "input_ids", "token_type_ids", "attention_mask"
 """The names that transformers' ONNX exports give the token ids, the segment ids and the mask."""
 
 _FATAL = 4  # ONNX Runtime would print each error that it also raises.
-# Its fused sum and layer norm takes three times as long as the two apart.
+# Its fused sum and layer norm takes several times as long as the two apart.
 _SLOWER_FUSIONS = ["SkipLayerNormFusion"]
 _CORES_TO_SPREAD = 4  # With this many cores for each row, the rows run in turn, on all of them.
 

@@ -90,10 +90,3 @@ class Collection:
         if document not in self._folded_texts:
             self._folded_texts[document] = folded(f"{PurePath(document.source or '').name} {document.blanked}")
         return self._folded_texts[document]
-
-
-def warm_up_search(collection: Collection | None = None) -> None:
-    """Runs a first search, and builds the index of `collection`, so that no question waits for either."""
-    for each in filter(None, (Collection([Document("Some text."), Document("More text.")]), collection)):
-        each.best("Which text?", 1)
-        list(each.mentioning("text"))

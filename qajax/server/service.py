@@ -13,7 +13,7 @@ from qajax.extraction.fields import Field, read_fields
 from qajax.inference.reader import Reader
 from qajax.pipelines.arguments import as_question
 from qajax.pipelines.question_answering import Pipeline, window_config
-from qajax.retrieval.collection import Collection, warm_up_search
+from qajax.retrieval.collection import Collection
 from qajax.server.batching import Batcher
 from qajax.server.bodies import Answers, AskRequest, Cells, ExtractRequest, InferenceRequest, Parameters
 from qajax.server.sizes import Reading, longest_texts, refuse_too_large, refuse_too_many_passages
@@ -39,7 +39,8 @@ class Service:
         )
         self._extractor = extractor.with_reader(self._reader)
         self._documents, self._passages = documents, reader.decision.passage_limit(passages)
-        warm_up_search(documents)
+        if documents:
+            documents.best("Which text?", 1)  # This builds the index, so that no question waits for it.
 
     @property
     def is_warm(self) -> bool:
