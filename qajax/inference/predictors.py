@@ -67,6 +67,8 @@ def make_predictor(
     Each model runs in JAX, or an ONNX export in ONNX Runtime, unless `runners` has a runner for each.
     """
     settings = [member.settings for member in model.members]
+    for member in model.members:
+        _check_fits(member)
     if runners is None:
         runners = [_runner(member, precision) for member in model.members]
     elif not isinstance(runners, Sequence) or len(runners) != len(model.members):
@@ -78,6 +80,13 @@ def make_predictor(
         for member, each, runner in zip(model.members, settings, runners, strict=True)
     ]
     return EnsemblePredictor(model, members) if isinstance(model, Ensemble) else members[0]
+
+
+def _check_fits(model: Member) -> None:
+    if not isinstance(model, OnnxModel):  # An export was checked as it was written.
+        from qajax.kinds import kind_of
+
+        kind_of(model.config).check_fits(model)
 
 
 def _runner(model: Member, precision: Precision) -> WindowRunner:

@@ -111,7 +111,6 @@ class ReaderKind(Kind[ConfigT, TokenizerT, QuestionSet]):
         )
 
     def runner(self, model: Model[TokenizerT], precision: Precision) -> WindowRunner:
-        self.check_fits(model)
         enable_compilation_cache()
         config, reader, target = model.config, model.config.reader, local_target(precision)
         module = reader.build(target, config.train.remat)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from invoices import declining_reader
 
 import qajax
 from qajax import QajaxError
@@ -101,3 +102,9 @@ def test_weights_that_are_rounded_on_loading_give_the_modules_own_logits(reader)
     batch = kind_of(model.config).encode_example(model, "What does Flo sell?", TEXT)
     apply = jax.jit(partial(apply_reader, model.module))
     np.testing.assert_equal(*(jax.device_get(apply(params, batch)) for params in (prepared, model.params)))
+
+
+def test_windows_too_long_for_the_model_are_refused_whatever_runs_it(model):
+    too_long = replace(model, config=qajax.load_config(model.config, {"windows.max_length": 100}))
+    with pytest.raises(qajax.QajaxError, match="has only 64 positions"):
+        declining_reader(too_long)
