@@ -62,6 +62,7 @@ nav:
       - ask/index.md
       - ask/tables.md
       - ask/documents.md
+      - ask/scans.md
       - ask/calibration.md
       - ask/ensembles.md
   - Train:
@@ -96,6 +97,8 @@ nav:
       - reference/api.md
       - Files:
           - reference/formats.md
+          - reference/pdf.md
+          - reference/mail.md
           - reference/data.md
           - reference/fields.md
           - reference/tables.md

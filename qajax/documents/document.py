@@ -36,6 +36,18 @@ class Edit(NamedTuple):
     text: str
 
 
+class Part(NamedTuple):
+    """A page, slide, sheet, chapter or attachment. It reaches from `start` to the start of the next part."""
+
+    start: int
+    page: int | None = None
+    """The number, from 1, of the page, slide, sheet or chapter."""
+    name: str | None = None
+    """How a person would refer to the part, such as "page 3" or "sheet Prices"."""
+    ocr: bool = False
+    """Whether any of the part's text was recognized in a picture, and so may be misread."""
+
+
 @dataclass(frozen=True)
 class Skipped:
     """A file, or a part of one, that could not be read, so that no answer can come from it."""
@@ -68,7 +80,8 @@ class Document:
     text: str = field(repr=False)
     """The text that offsets refer to: a text or Markdown file's own content, or what was extracted from any other."""
     source: str | None = None
-    page_starts: Sequence[int] = field(default=(), repr=False)
+    parts: Sequence[Part] = field(default=(), repr=False)
+    """The pages, slides or other parts of `text`, in order."""
     is_markdown: bool = False
     hidden: Sequence[Span] = field(default=(), repr=False)
     """The stretches of `text` that a person does not see, such as Markdown's comments, in order and apart."""
@@ -113,9 +126,17 @@ class Document:
     def _is_in_header(self, offset: int) -> bool:
         return any(row[:2] == row.table.header for row in self.rows_between(offset, offset + 1))
 
+    @property
+    def page_starts(self) -> list[int]:
+        return [part.start for part in self.parts if part.page]
+
+    def part_at(self, offset: int) -> Part:
+        """Returns the part that holds `offset`. A document without parts has one, with no number or name."""
+        index = bisect_right(self.parts, offset, key=itemgetter(0))
+        return self.parts[index - 1] if index else Part(0)
+
     def page_at(self, offset: int) -> int | None:
-        """Returns the number, from 1, of the page that holds `offset`, or None if the document has no pages."""
-        return bisect_right(self.page_starts, offset) or None
+        return self.part_at(offset).page
 
 
 def _overlapping(spans: Sequence[Any], start: int, end: int) -> Sequence[Any]:

@@ -123,10 +123,12 @@ def as_printed(document: Document) -> Document:
 
     It is the `shown_text`, with no control characters and one kind of line end.
     """
-    edges = [0, *document.page_starts[1:], len(document.text)]
-    pages = [printable(_LINE_END.sub("\n", shown_text(document, *page))) for page in pairwise(edges)]
-    starts = [0, *accumulate(map(len, pages))][: len(document.page_starts)]
-    return replace(document, text="".join(pages).rstrip("\n"), page_starts=starts, hidden=(), rows=(), edits=())
+    edges = [0, *(part.start for part in document.parts), len(document.text)]
+    texts = [printable(_LINE_END.sub("\n", shown_text(document, *span))) for span in pairwise(edges)]
+    parts = [
+        part._replace(start=start) for part, start in zip(document.parts, accumulate(map(len, texts)), strict=False)
+    ]
+    return replace(document, text="".join(texts).rstrip("\n"), parts=parts, hidden=(), rows=(), edits=())
 
 
 def shown_text(document: Document, start: int, end: int) -> str:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qajax import QajaxError
-from qajax.documents.document import Document, Skipped
+from qajax.documents.document import Document, Part, Skipped
 from qajax.documents.passages import Passage, as_printed, cut_passages, cut_sentences, sentence_in
 from qajax.retrieval.collection import Collection
 from qajax.retrieval.folders import read_documents
@@ -163,6 +163,6 @@ def test_sentences_hold_every_letter_once_and_are_never_very_long(pieces):
 
 
 def test_the_printed_document_keeps_each_word_on_its_page():
-    printed = as_printed(Document("One\r\n\x1b\r\nTwo\r\nThree\n\n", page_starts=[0, 8, 13]))
+    printed = as_printed(Document("One\r\n\x1b\r\nTwo\r\nThree\n\n", parts=[Part(0, 1), Part(8, 2), Part(13, 3)]))
     assert printed.text == "One\n\\x1b\nTwo\nThree"
     assert [printed.text[start:][:3] for start in printed.page_starts] == ["One", "Two", "Thr"]

@@ -7,7 +7,7 @@ in, `margins` sets headers and footers apart, `columns` puts the lines in order,
 
 from itertools import accumulate
 
-from qajax.documents.document import Document, Skipped
+from qajax.documents.document import Document, Part, Skipped
 from qajax.documents.formats.pdf.lines import Page
 from qajax.documents.formats.pdf.margins import with_margins_apart
 from qajax.documents.formats.pdf.pages import read_pages
@@ -31,8 +31,9 @@ def pdf_document(content: bytes, name: str) -> Document:
         if page.is_garbled or _is_scan(page)
     ]
     texts = page_texts(pages)
-    starts = [*accumulate(map(len, texts[:-1]), initial=0)]
-    return Document("".join(texts).rstrip(), name, starts, skipped=[*skipped, *beside])
+    starts = accumulate(map(len, texts[:-1]), initial=0)
+    parts = [Part(start, number, f"page {number}") for number, start in enumerate(starts, start=1)]
+    return Document("".join(texts).rstrip(), name, parts, skipped=[*skipped, *beside])
 
 
 def _is_scan(page: Page) -> bool:
