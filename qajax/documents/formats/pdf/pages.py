@@ -18,7 +18,7 @@ from qajax.documents.formats.typography import plain, with_lowered, with_raised
 from qajax.errors import QajaxError, first_line
 from qajax.files.reading import PDF_MAGIC, size_limit, too_large
 
-_LOCK = threading.Lock()
+LOCK = threading.Lock()
 """PDFium must not be entered by two threads at once, even for different files."""
 _WIDE_GAP = 0.8
 """The gap, in font sizes, that ends a fragment. The gutter between columns can be as narrow as one font size."""
@@ -49,7 +49,7 @@ def read_pages(content: bytes, name: str) -> tuple[list[Page], list[Skipped]]:
     _check_unpacked_size(content, name)
     place = ""
     try:
-        with _LOCK, closing(pypdfium2.PdfDocument(content[content.index(PDF_MAGIC) :])) as pdf:
+        with LOCK, closing(pypdfium2.PdfDocument(content[content.index(PDF_MAGIC) :])) as pdf:
             if pdf.get_formtype() == pypdfium2.raw.FORMTYPE_ACRO_FORM:
                 pdf.init_forms()
             pages = []
