@@ -33,7 +33,7 @@ def test_the_slim_install_asks_for_the_same_versions():
     full["tokenizers"].add("<1")  # In the full install, transformers sets this bound.
     shared = full.keys() & slim.keys()
     assert {name: slim[name] for name in shared} == {name: full[name] for name in shared}
-    assert SLIM["optional-dependencies"] == {name: extras[name] for name in ("gcs", "s3")}
+    assert SLIM["optional-dependencies"] == {name: extras[name] for name in ("ocr", "gcs", "s3")}
     assert [key for key in ("requires-python", "license", "scripts") if SLIM[key] != FULL[key]] == []
 
 

@@ -9,6 +9,7 @@ from qajax.documents.document import Document, Skipped, pages_by_cause
 from qajax.documents.formats.delimited import delimited_document
 from qajax.documents.formats.detection import format_of, refuse_binary
 from qajax.documents.formats.html import html_text
+from qajax.documents.formats.images import image_document
 from qajax.documents.formats.mail import mail_document
 from qajax.documents.formats.markdown import markdown_document
 from qajax.documents.formats.pdf import pdf_document
@@ -46,6 +47,8 @@ def _extract(content: bytes, name: str, depth: int = 0) -> Document:
     match kind := format_of(content, name):
         case "pdf":
             document = pdf_document(content, name)
+        case "image":
+            document = image_document(content, name)
         case "html":
             document = Document(html_text(content), name)
         case "word":

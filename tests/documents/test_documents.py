@@ -64,7 +64,7 @@ def test_a_pdf_knows_its_pages_and_does_not_take_a_blank_one_for_a_scan(tmp_path
 
 def test_a_folder_is_read_once_and_what_is_unreadable_is_named(tmp_path, caplog):
     (tmp_path / "sub/.git").mkdir(parents=True)
-    files = {"a.txt": b"a", "sub/b.md": b"b", "sub/.git/c": b"c", "d.png": b"\x89PNG\r\n\x1a\n\0", "e.txt": b"caf\xe9"}
+    files = {"a.txt": b"a", "sub/b.md": b"b", "sub/.git/c": b"c", "d.bin": b"\x7fELF\2\1\1\0", "e.txt": b"caf\xe9"}
     for name, content in (files | {"f.pdf": b"%PDF-1.4 cut", "g.html": b"<script>a</script>"}).items():
         (tmp_path / name).write_bytes(content)
     (tmp_path / "sub/loop").symlink_to(tmp_path)
@@ -73,7 +73,7 @@ def test_a_folder_is_read_once_and_what_is_unreadable_is_named(tmp_path, caplog)
     collection = read_documents([tmp_path, tmp_path / "a.txt"])
     assert [document.text for document in collection.documents] == ["a", "b"]
     causes = {
-        "d.png": "It is a binary file",
+        "d.bin": "It is a binary file",
         "e.txt": "Line 1: byte 0xe9",
         "f.pdf": "The PDF is damaged",
         "g.html": "It has no text.",

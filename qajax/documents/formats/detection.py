@@ -5,6 +5,7 @@ import re
 import zipfile
 from typing import Literal
 
+from qajax.documents.formats.images import check_readable, is_image
 from qajax.errors import QajaxError, first_line
 from qajax.files.reading import (
     HEAD_BYTES,
@@ -18,7 +19,7 @@ from qajax.files.reading import (
     too_large,
 )
 
-Format = Literal["pdf", "word", "rtf", "mail", "html", "markdown", "csv", "text"]
+Format = Literal["pdf", "image", "word", "rtf", "mail", "html", "markdown", "csv", "text"]
 
 _AS_WORD, _AS_CSV, _AS_PDF = "Save it as .docx or PDF", "Save each sheet as CSV", "Convert it to PDF"
 _AS_TEXT = "Convert it to HTML or plain text"
@@ -67,6 +68,8 @@ _MESSAGE_ID = re.compile(r"^message-id:\s*<", re.IGNORECASE | re.MULTILINE)
 def format_of(content: bytes, name: str) -> Format:
     """Returns the format of a file. Its content outranks its name, since files are often misnamed or have no name."""
     head, suffix = content[:HEAD_BYTES], suffix_of(name)
+    if is_image(head):
+        return "image"
     if _is_pdf(content, suffix):
         return "pdf"
     if head.startswith(ZIP_MAGIC):
@@ -91,6 +94,9 @@ def format_of(content: bytes, name: str) -> Format:
 
 def refuse_binary(head: bytes, name: str) -> None:
     """Raises an error if a file's first bytes show it to be binary and in no format that qajax reads."""
+    if is_image(head):
+        check_readable(name)
+        return
     suffix = suffix_of(name)
     if not is_binary(head) or PDF_MAGIC in head or suffix == ".pdf" or head.startswith((ZIP_MAGIC, rb"{\rtf")):
         return
