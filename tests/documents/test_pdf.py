@@ -1,11 +1,13 @@
+import gzip
 import io
+import json
 import zlib
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
-from benchmarks.quality import pdf_letters
+from benchmarks.quality import pdf_clauses
 from qajax import QajaxError
 from qajax.documents.reading import document_from_bytes, read_document
 
@@ -238,13 +240,17 @@ def test_every_invoice_keeps_its_total_and_loses_its_page_number(file, totals):
     assert "Page" not in document.text
 
 
-def test_the_benchmark_finds_that_an_invoice_loses_only_its_page_numbers(tmp_path, monkeypatch, capsys):
+def test_the_benchmark_counts_clauses_and_finds_that_an_invoice_loses_only_page_numbers(tmp_path, monkeypatch, capsys):
     (tmp_path / "a.pdf").write_bytes((CASES / "invoice_totals.pdf").read_bytes())
-    monkeypatch.setattr("sys.argv", ["pdf_letters", str(tmp_path)])
-    pdf_letters.main()
-    *dropped, letters, _ = capsys.readouterr().out.splitlines()
+    clauses = {"Payment": [{"text": "Please pay by  bank\ntransfer"}, {"text": "Please pay in cash"}]}
+    (tmp_path / "labels").write_bytes(gzip.compress(json.dumps({"name": "a", "clauses": clauses}).encode()))
+    monkeypatch.setattr("sys.argv", ["pdf_clauses", str(tmp_path), str(tmp_path / "labels"), "--show"])
+    pdf_clauses.main()
+    broken, *dropped, ours, pypdf, anydoc, letters, _ = capsys.readouterr().out.splitlines()
+    assert broken == "a.pdf, clause: Please pay in cash"
+    assert all("keeps 1 of 2 clauses" in line for line in (ours, pypdf, anydoc))
     assert [line.rpartition("| ")[2] for line in dropped] == [f"Page {number} of 12" for number in range(1, 13)]
-    assert f"lose {12 * len('Pageof')} of" in letters
+    assert f"drops {12 * len('Pageof')} of" in letters
 
 
 def page_texts(document):
