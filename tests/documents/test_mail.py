@@ -1,12 +1,16 @@
 import base64
 import gzip
 import io
+import re
 from email.message import EmailMessage
+from mailbox import mbox
 from pathlib import Path
 
 import pytest
 
 from qajax import QajaxError
+from qajax.documents.document import Document, Part
+from qajax.documents.formats.mail import mail_document
 from qajax.documents.reading import document_from_bytes
 
 CASES = Path(__file__).parents[1] / "cases/documents"
@@ -43,9 +47,10 @@ def test_alternatives_are_read_once_and_html_alone_is_read():
 
 def test_attachments_are_read_or_named():
     message = mail("See these.")
-    for name, content in (("note.docx", (CASES / "note.docx").read_bytes()), ("old.xls", b"\0\1")):
+    for name, content in (("note.docx", (CASES / "note.docx").read_bytes()), ("old.bin", b"\0\1")):
         message.add_attachment(content, maintype="application", subtype="octet-stream", filename=name)
-    message.add_attachment(b"\x89PNG", maintype="image", subtype="png", filename="map.png")
+    message.add_attachment(b"ID3", maintype="audio", subtype="mpeg", filename="call.mp3")
+    message.add_attachment(b"", maintype="application", subtype="pdf", filename="plan.pdf")
     message.add_attachment("Plan,Price\nBasic,£5", subtype="csv", charset="iso-8859-1", filename="fees.csv")
     message.add_attachment(mail("Bring boots.", "Earlier"))
     document = document_from_bytes(bytes(message), "message")
@@ -55,10 +60,76 @@ def test_attachments_are_read_or_named():
         "Earlier\n\nBring boots.",
     ):
         assert part in document.text
-    assert [(each.source, each.cause.split(",")[0]) for each in document.skipped] == [
-        ("message, attachment old.xls", "It is a spreadsheet"),
-        ("message, attachment map.png", "It is a picture or a recording."),
+    assert [(each.source, each.cause) for each in document.skipped][1:] == [
+        ("message, attachment call.mp3", "It is a picture in the body, or a recording."),
+        ("message, attachment plan.pdf", "It is empty, or is only a link or an embedded object."),
     ]
+    assert document.skipped[0].source == "message, attachment old.bin"
+
+
+def read_slides(content, name):
+    """Stands in for the reader of attachments. Each word is a slide, and one in capitals came from a picture."""
+    words = list(re.finditer(r"\w+", content.decode()))
+    parts = [Part(word.start(), number, f"slide {number}", word[0].isupper()) for number, word in enumerate(words, 1)]
+    return Document(content.decode(), name, parts)
+
+
+def test_each_stretch_of_a_mailbox_is_named_after_its_message_and_attachment():
+    inner, message = mail("Bring boots.", "Earlier"), mail("See these.")
+    inner.add_attachment(b"Maps", maintype="application", subtype="octet-stream", filename="old.pptx")
+    message.add_attachment(b"\r\n Route\r\nFARES\n", maintype="application", subtype="zip", filename="deck.pptx")
+    message.add_attachment(inner)
+    message.add_attachment("Regards.", disposition="inline")
+    document = mail_document(mailbox(mail("Hello."), message), "a.mbox", read_slides)
+    ends = [*(part.start for part in document.parts[1:]), None]
+    assert [
+        (document.text[part.start : end].strip(), *part[1:]) for part, end in zip(document.parts, ends, strict=True)
+    ] == [
+        ("Subject: Outing\n\nHello.", None, "message 1", False),
+        ("Subject: Outing\n\nSee these.", None, "message 2", False),
+        ("Attachment: deck.pptx", None, "message 2, attachment deck.pptx", False),
+        ("Route", None, "message 2, attachment deck.pptx, slide 1", False),
+        ("FARES", None, "message 2, attachment deck.pptx, slide 2", True),
+        ("Subject: Earlier\n\nBring boots.", None, "message 2, attachment Earlier", False),
+        ("Attachment: old.pptx", None, "message 2, attachment Earlier, attachment old.pptx", False),
+        ("Maps", None, "message 2, attachment Earlier, attachment old.pptx, slide 1", False),
+        ("Regards.", None, "message 2", False),
+    ]
+    assert not mail_document(bytes(mail("Hello.")), "a.eml", read_slides).parts
+
+
+def test_attached_pictures_are_read_and_those_in_the_body_are_not():
+    message = mail('<p>See this.<img src="cid:logo%40x"><img src=cid:seal>', subtype="html")
+    message.add_related(b"LOGO", "image", "png", cid="<logo@x>", filename="logo.png")
+    message.add_related(b"SEAL", "application", "octet-stream", cid="<seal>", filename="seal.gif")
+    message.add_attachment(b"RECEIPT", "image", "png", cid="<scan>", filename="scan.png")
+    message.add_attachment(b"SIGN", "image", "jpeg", disposition="inline", filename="photo.jpg")
+    document = mail_document(bytes(message), "a.eml", read_slides)
+    assert document.text.endswith("See this.\n\nAttachment: scan.png\n\nRECEIPT\n\nAttachment: photo.jpg\n\nSIGN")
+    assert [each.source for each in document.skipped] == ["a.eml, attachment logo.png", "a.eml, attachment seal.gif"]
+
+
+def test_messages_within_messages_have_a_limit():
+    message = mail("Core.")
+    for level in range(6):
+        message, inner = mail(f"Level {level}."), message
+        message.add_attachment(inner)
+    document = document_from_bytes(bytes(message), "a.eml")
+    assert document.text.endswith("Level 0.")
+    assert document.skipped[0].cause.startswith("It is inside too many other attachments")
+
+
+@pytest.mark.parametrize(
+    ("header", "shown"),
+    [
+        ('"Ada Byron" <a@x.org>, "Lee, Bo" <b@x.org>', 'Ada Byron <a@x.org>, "Lee, Bo" <b@x.org>'),
+        ('"=?utf-8?q?Zo=C3=AB?=" <z@x.org>,\n =?utf-8?q?Ren=C3=A9?= <r@x.org>', "Zoë <z@x.org>, René <r@x.org>"),
+        ("Zoë <z@x.org>", "Zoë <z@x.org>"),
+        ("ada at x.org (Ada Byron)", "ada at x.org (Ada Byron)"),
+    ],
+)
+def test_no_name_in_an_address_is_lost(header, shown):
+    assert read(f"From: {header}\n\nHello.".encode(), "a.eml") == f"From: {shown}\n\nHello."
 
 
 def test_attachments_share_the_size_limit(monkeypatch):
@@ -196,5 +267,45 @@ def test_a_message_that_follows_another_without_a_separator_is_reported():
     assert skipped.cause.startswith("Another message follows its end")
 
 
-def test_a_mailbox_gives_back_the_lines_that_it_escaped():
-    assert "\nFrom next Monday" in read((CASES / "escaped_from.mbox").read_bytes(), "a.mbox")
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("transfer", ["7bit", "quoted-printable", "base64"])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_mailbox_gives_back_the_lines_that_it_escaped(tmp_path, count, transfer, line_end):
+    text = "From Monday we open at eight.\n\nFrom Mon 09:00\nRoom: 4\n> From Ada"
+    box = mbox(tmp_path / "Inbox")
+    for _ in range(count):
+        box.add(mail(text, cte=transfer))
+    box.close()
+    content = (tmp_path / "Inbox").read_bytes().replace(b"\n", line_end)
+    assert read(content, "Inbox") == "\n\n".join([f"Subject: Outing\n\n{text}"] * count)
+
+
+def test_a_quoted_line_loses_only_the_mark_that_the_mailbox_added():
+    assert read(mailbox(mail(">>From Ada\n>From Bo")), "a.mbox").endswith("\n>From Ada\nFrom Bo")
+
+
+@pytest.mark.parametrize(
+    "separator",
+    [
+        "From - Mon May  3 09:00:00 2021",
+        "From ada at example.org  Mon May  3 09:00:00 2021",
+        "From 1698@xxx Mon May 03 09:00:00 +0000 2021",
+        "From ada@example.org Mon, 3 May 2021 09:00:00 +0100",
+        "From ",
+    ],
+)
+def test_the_separators_of_several_programs_are_known(separator):
+    box = "".join(f"{separator}\nSubject: {each}\n\nHello.\n\n" for each in "ab")
+    assert read(box.encode(), "a.mbox") == "Subject: a\n\nHello.\n\nSubject: b\n\nHello."
+
+
+@pytest.mark.parametrize(
+    ("options", "body", "text"),
+    [
+        ("", "We open \n From nine.\n From ten.\n  Indented", "We open From nine.\nFrom ten.\n Indented"),
+        ("", "> We open \n> at nine. \n>> Old \n\nYes.\n-- \nAda", "> We open at nine. \n>> Old \n\nYes.\n-- \nAda"),
+        ("; delsp=yes", "Un \nbroken  \nwords", "Unbroken words"),
+    ],
+)
+def test_flowed_lines_are_joined(options, body, text):
+    assert read(f"Content-Type: text/plain; format=flowed{options}\n\n{body}\n".encode(), "a.eml") == text

@@ -4,25 +4,36 @@ import base64
 import codecs
 import email
 import email.errors
+import mimetypes
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
 from typing import Any
+from urllib.parse import unquote
 
-from qajax.documents.document import Document, Skipped
+from qajax.documents.document import Document, Part, Skipped
 from qajax.documents.formats.html import html_text
 from qajax.documents.formats.typography import plain
-from qajax.documents.passages import shown_text
+from qajax.documents.passages import as_printed
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.files.reading import decode_text, encoding_of, suffix_of
 
-_HEADERS = ("From", "To", "Cc", "Date", "Subject")
-_NEXT_MESSAGE = re.compile(rb"(?:\A|(?<=\n))From \S+ +\w{3},? [^\n]*\d\d:\d\d[^\n]*\n(?=[\w-]+:)")
+DEEPEST_ATTACHMENT = 5
+
+_PEOPLE = ("From", "To", "Cc")
+_NEEDLESS_QUOTES = re.compile(r'"([\w -]+)"(?= <)')
+# Some versions of Thunderbird give no sender or date in the line that starts a message.
+_NEXT_MESSAGE = re.compile(
+    rb"^From (?:(?=.* \d\d:\d\d)(?=.*\d{4})(?=.*\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? ).*|[- \r]*)\n(?=[\w-]+:)",
+    re.MULTILINE,
+)
 # Programs claim ASCII for whatever they are given, and the other labels admit to not knowing.
 _NO_CHARSET = ("us-ascii", "unknown-8bit", "x-unknown", "unknown", "default", "")
 _CUT_SEPARATOR = re.compile(rb"(?<=\n)(?=From [^\n]*+(?:\n[\w-]*+)?\Z)")
 _ESCAPED_FROM = re.compile(rb"^>(?=>*From )", re.MULTILINE)
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*")
+_FLOWED_LINE = re.compile(r"(>*) ?(.*)")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 
 AttachmentReader = Callable[[bytes, str], Document]
@@ -41,85 +52,154 @@ def mail_document(content: bytes, name: str, read_attachment: AttachmentReader) 
     if is_mailbox and not content.endswith(b"\n"):
         # A cut in the line that starts a message must not cost the whole message before it.
         sources[-1:] = _CUT_SEPARATOR.split(sources[-1], maxsplit=1)
-    texts: list[str] = []
-    skipped: list[Skipped] = []
+    messages: list[Document] = []
     errors: list[QajaxError] = []
     for number, source in enumerate(sources, start=1):
-        own_name = f"{name}, message {number}" if len(sources) > 1 else name
-        reader = _Message(own_name, read_attachment, is_recoded)
+        label = f"message {number}" if len(sources) > 1 else None
+        own_name = _within(name, label)
         try:
-            texts += reader.read(source, is_mailbox)
-            skipped += dict.fromkeys(reader.skipped)
+            source = _ESCAPED_FROM.sub(b"", source) if content.startswith(b"From ") else source
+            message = _parsed(source, own_name, is_mailbox)
+            messages.append(_joined([message_document(message, own_name, read_attachment, is_recoded)], label))
         except QajaxError as error:
             errors.append(error)
-            skipped.append(Skipped.of_error(own_name, error))
+            messages.append(_nothing(Skipped.of_error(own_name, error)))
     if len(errors) == len(sources):
         raise errors[0]
-    return Document("\n\n".join(filter(None, map(str.strip, texts))), name, skipped=skipped)
+    return _joined(messages, source=name)
+
+
+def message_document(message: Any, name: str, read_attachment: AttachmentReader, is_recoded: bool = False) -> Document:
+    """Returns the document of one parsed message. `is_recoded` says that its file was turned from UTF-16 into UTF-8."""
+    with _refusing_damage(name):
+        return _joined(_Message(name, read_attachment, is_recoded).pieces(message), source=name)
+
+
+@cache
+def mail_policy() -> Any:
+    """Returns the standard library's policy, changed so that it does not parse a header again at each look."""
+    import email.policy  # Only mail needs this import.
+
+    registry: Any = email.policy.default.header_factory
+    # The parser of addresses takes quadratic time, and drops names that it finds faulty. They are only to be shown.
+    parse = lru_cache(256)(lambda key, value: registry("Subject" if key.title() in _PEOPLE else key, value))
+    return email.policy.default.clone(header_factory=parse)
+
+
+@contextmanager
+def _refusing_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except QajaxError:
+        raise
+    except Exception as error:  # The parser of headers raises all kinds of error on faulty ones.
+        raise QajaxError(f"{name}: the e-mail is damaged: {first_line(error)}.") from None
+
+
+def _parsed(source: bytes, name: str, is_in_mailbox: bool) -> Any:
+    with _refusing_damage(name):
+        message = email.message_from_bytes(source, policy=mail_policy())
+        if cut := _cut_of_message(message, source, is_in_mailbox):
+            raise QajaxError(f"{name}: the e-mail is cut short: {cut}. Save or download it again.")
+        return message
+
+
+def _joined(pieces: Iterable[Document], label: str | None = None, source: str | None = None) -> Document:
+    """Returns the pieces with a blank line between them, and with `label` before the name of each of their parts."""
+    texts, parts, skipped, length = [], [Part(0)], list[Skipped](), 0
+    for piece in pieces:
+        skipped += piece.skipped
+        if text := piece.text.strip():
+            cut = len(piece.text) - len(piece.text.lstrip())
+            for part in (Part(0), *piece.parts):
+                start, name = length + min(max(part.start - cut, 0), len(text)), _within(label, part.name) or None
+                if parts and parts[-1].start == start:
+                    parts.pop()
+                if not parts or (parts[-1].name, parts[-1].ocr) != (name, part.ocr):
+                    parts.append(Part(start, None, name, part.ocr))
+            texts.append(text)
+            length += len(text) + 2
+    parts = [] if parts == [Part(0)] else parts
+    return Document("\n\n".join(texts), source, parts, skipped=[*dict.fromkeys(skipped)])
+
+
+def _within(*names: str | None) -> str:
+    return ", ".join(filter(None, names))
+
+
+def _nothing(skipped: Skipped) -> Document:
+    return Document("", skipped=[skipped])
 
 
 class _Message:
-    """Reads the parts of one message, and lists those that cannot be read in `skipped`."""
+    """Reads the parts of one message. `depth` counts the messages to which it is attached."""
 
-    def __init__(self, name: str, read_attachment: AttachmentReader, is_recoded: bool) -> None:
-        self._name, self._read_attachment, self._is_recoded = name, read_attachment, is_recoded
-        self.skipped: list[Skipped] = []
+    def __init__(self, name: str, read_attachment: AttachmentReader, is_recoded: bool, depth: int = 0) -> None:
+        self._name, self._read_attachment, self._is_recoded, self._depth = name, read_attachment, is_recoded, depth
+        self._shown: set[str] = set()
+        """The IDs of the pictures that the body shows."""
 
-    def read(self, source: bytes, is_in_mailbox: bool) -> list[str]:
-        import email.policy  # Only mail needs this import.
-
-        try:
-            source = _ESCAPED_FROM.sub(b"", source) if is_in_mailbox else source
-            message = email.message_from_bytes(source, policy=email.policy.default)
-            if cut := _cut_of_message(message, source, is_in_mailbox):
-                raise QajaxError(f"{self._name}: the e-mail is cut short: {cut}. Save or download it again.")
-            if re.search(r"^(?:From|Subject): ", message.epilogue or "", re.MULTILINE):
-                cause = "Another message follows its end, and is not read. Save each as a file of its own."
-                self.skipped.append(Skipped(self._name, None, cause))
-            return list(self._texts(message))
-        except QajaxError:
-            raise
-        except Exception as error:  # The parser of headers raises all kinds of error on faulty ones.
-            raise QajaxError(f"{self._name}: the e-mail is damaged: {first_line(error)}.") from None
-
-    def _texts(self, message: Any) -> Iterator[str]:
-        yield "\n".join(f"{key}: {' '.join(str(message[key]).split())}" for key in _HEADERS if message[key])
+    def pieces(self, message: Any) -> Iterator[Document]:
+        headers = {key: _NEEDLESS_QUOTES.sub(r"\1", _header(message, key)) for key in _PEOPLE}
+        headers |= {key: _header(message, key) for key in ("Date", "Subject")}
+        yield Document("\n".join(f"{key}: {value}" for key, value in headers.items() if value))
         yield from self._part(message)
+        if re.search(r"^(?:From|Subject): ", message.epilogue or "", re.MULTILINE):
+            cause = "Another message follows its end, and is not read. Save each as a file of its own."
+            yield _nothing(Skipped(self._name, None, cause))
 
-    def _part(self, part: Any) -> Iterator[str]:
+    def _part(self, part: Any) -> Iterator[Document]:
         kind, file = part.get_content_type(), part.get_filename()
         if transfer := _transfer_of(part):
             # With a space or a comment after its name, the library would leave the part undecoded.
             part.replace_header("Content-Transfer-Encoding", transfer)
         if cut := _cut_of_part(part):
             # The file itself is whole, as is a notice of failure that quotes the start of a message.
-            cause = f"The end of {file or 'one of its parts'} is lost: {cut}."
-            self.skipped.append(Skipped(self._name, None, cause))
+            yield _nothing(Skipped(self._name, None, f"The end of {file or 'one of its parts'} is lost: {cut}."))
             if not part.is_multipart():  # The library leaves base64 undecoded if it ends in a lone character.
                 code = "".join(part.get_payload().split())
                 part.set_payload(code[:-1] if len(code) % 4 == 1 else code)
         if not part.is_multipart():
-            if kind.startswith(("image/", "audio/", "video/")):
+            if kind.startswith(("audio/", "video/")) or self._is_illustration(part):
                 source = f"{self._name}, attachment {file or kind}"
-                self.skipped.append(Skipped(source, None, "It is a picture or a recording."))
+                yield _nothing(Skipped(source, None, "It is a picture in the body, or a recording."))
             elif kind in ("text/plain", "text/html") and not (file and part.is_attachment()):
-                yield self._body(part)
+                yield Document(self._body(part))
             elif kind.startswith("multipart/"):
                 raise QajaxError(
                     f"{self._name}: the e-mail is damaged or cut short: the boundary between its parts is missing."
                 )
             elif kind not in (*_SIGNATURES, "text/css"):
-                yield self._attachment(part, file or kind)
+                yield _joined(self._attachment(part, file or kind), f"attachment {file or kind}")
         elif kind == "multipart/alternative":
             # Mail programs show the HTML, and only there can struck-out text and tables be told apart.
-            choices = sorted(part.get_payload(), key=lambda each: each.get_body(("html",)) is None)
-            yield next(filter(str.strip, ("\n\n".join(self._part(each)) for each in choices)), "")
+            for each in sorted(part.get_payload(), key=lambda each: each.get_body(("html",)) is None):
+                yield (choice := _joined(self._part(each)))
+                if choice.text:
+                    break
         else:
             for each in part.get_payload():
                 if kind.startswith("message/") and transfer == "base64" and not each.keys():
                     # The standard forbids this encoding for a message, so the library does not undo it.
                     each = email.message_from_bytes(base64.b64decode(each.get_payload() + "=="), policy=each.policy)
-                yield from self._texts(each) if kind.startswith("message/") else self._part(each)
+                yield from [self._attached(each, file)] if kind.startswith("message/") else self._part(each)
+
+    def _is_illustration(self, part: Any) -> bool:
+        """Says whether a part is a picture in the body or in a saved page. Most are logos, whose words are noise."""
+        is_shown = _header(part, "Content-ID").strip("<>") in self._shown or _header(part, "Content-Location")
+        kinds = part.get_content_type(), mimetypes.guess_type(part.get_filename(""))[0] if is_shown else None
+        return bool(is_shown) and any(kind and kind.startswith("image/") for kind in kinds)
+
+    def _attached(self, message: Any, file: str | None) -> Document:
+        name = _header(message, "Subject") or file
+        label = f"attachment {name}" if name else "attached message"
+        source = _within(self._name, label)
+        if self._depth >= DEEPEST_ATTACHMENT:
+            cause = "It is inside too many other attachments. Save it as a file of its own."
+            return _nothing(Skipped(source, None, cause))
+        return _joined(
+            _Message(source, self._read_attachment, self._is_recoded, self._depth + 1).pieces(message), label
+        )
 
     def _charset(self, part: Any) -> str | None:
         if self._is_recoded and part["Content-Transfer-Encoding"] not in ("base64", "quoted-printable"):
@@ -130,29 +210,44 @@ class _Message:
         content, charset = part.get_payload(decode=True), self._charset(part)
         try:
             if part.get_content_subtype() == "html":
+                self._shown.update(unquote(each) for each in re.findall(rb"cid:([^\s\"'<>)]+)", content))
                 return html_text(_decode(content, charset).encode(), "utf-8") if charset else html_text(content)
             text = _decode(content, charset)
         except LookupError:
             raise QajaxError(f"{self._name}: its text is in an unknown encoding, {quoted(charset)}.") from None
         text = plain(text).replace("\r\n", "\n")
-        if str(part.get_param("format")).lower() == "flowed":
-            text = re.sub(r"(?<!\n--) \n(?=[^\n>])", "" if str(part.get_param("delsp")).lower() == "yes" else " ", text)
-        return text
+        is_flowed = str(part.get_param("format")).lower() == "flowed"
+        return _unflowed(text, str(part.get_param("delsp")).lower() == "yes") if is_flowed else text
 
-    def _attachment(self, part: Any, file: str) -> str:
+    def _attachment(self, part: Any, file: str) -> Iterator[Document]:
         content, charset = part.get_payload(decode=True), self._charset(part)
         source = f"{self._name}, attachment {file}"
+        yield Document(f"Attachment: {file}")
         try:
+            if not content:
+                raise QajaxError(f"{source}: is empty, or is only a link or an embedded object.")
             if charset and part.get_content_type() in ("text/plain", "text/csv", "text/markdown"):
                 content = _decode(content, charset).encode()
-            document = self._read_attachment(content, source)
-            self.skipped += document.skipped
-            return f"Attachment: {file}\n\n{shown_text(document, 0, len(document.text))}"
+            yield as_printed(self._read_attachment(content, source))
         except LookupError:
-            self.skipped.append(Skipped(source, None, f"It is in an unknown encoding, {quoted(charset)}."))
+            yield _nothing(Skipped(source, None, f"It is in an unknown encoding, {quoted(charset)}."))
         except QajaxError as error:
-            self.skipped.append(Skipped.of_error(source, error))
-        return f"Attachment: {file}"
+            yield _nothing(Skipped.of_error(source, error))
+
+
+def _header(part: Any, key: str) -> str:
+    return " ".join(str(part[key] or "").split())
+
+
+def _unflowed(text: str, deletes_space: bool) -> str:
+    """Undoes format=flowed (RFC 3676), in which a space ends each wrapped line and guards the start of some lines."""
+    pieces, wrapped = [], None
+    for quotes, line in (match.groups() for match in map(_FLOWED_LINE.match, text.split("\n")) if match):
+        if quotes != wrapped or line in ("", "-- "):
+            pieces.append(f"\n{quotes}{' ' * bool(quotes and line)}")
+        wrapped = quotes if line.endswith(" ") and line != "-- " else None
+        pieces.append(line[:-1] if deletes_space and wrapped is not None else line)
+    return "".join(pieces)
 
 
 def _decode(content: bytes, charset: str | None) -> str:
