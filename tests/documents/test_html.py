@@ -1,5 +1,9 @@
 import pytest
+import turbohtml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from qajax.documents.formats import selectors
 from qajax.documents.reading import document_from_bytes
 
 
@@ -146,3 +150,77 @@ def test_very_deep_nesting_loses_nothing(tags):
 )
 def test_a_cell_stands_beside_its_headings(rows, text):
     assert read(f"<table>{rows}</table>") == text
+
+
+PAGE = turbohtml.parse(
+    """<div id=m class="a md:wide"><h2 class=b>1</h2> <p class="c A" data-x="5 6">2<a href="http://x.org/ads/1">3</a></p>
+    <p data-x=5 lang=en-GB><i class=a><a class=b href="">4</a></i></p></div><p class=b><svg viewBox="0 1"></svg><i>5"""
+)
+COMPOUNDS = [
+    *(
+        "*",
+        "p",
+        "P.c",
+        "a",
+        "i",
+        ".a",
+        ".A",
+        ".b",
+        "#m",
+        r".md\:wide",
+        r".\61 ",
+        "svg[viewBox]",
+        ":is(.a)",
+        ":is(.b, .c)",
+    ),
+    *(
+        "p:not(.c)",
+        ":not(div > .b)",
+        "p:has(+ p)",
+        ":nth-child(2n + 1)",
+        "[data-x='5']",
+        '[data-x="5 6"]',
+        "[data-x~='6']",
+    ),
+    *("[href^='http://x']", "[href$='ads/1']", "[href*='G/AD' i]", "[href='']", "[lang|=en]", "[ href ]"),
+]
+
+
+@settings(max_examples=500, deadline=None)
+@given(
+    st.lists(st.tuples(st.sampled_from([" ", ">", " + ", " ~ "]), st.sampled_from(COMPOUNDS)), min_size=1, max_size=3)
+)
+def test_the_index_of_a_page_finds_what_a_search_of_all_of_it_does(steps):
+    selector = "".join(map("".join, steps)).lstrip(" >+~")
+    assert set(selectors.matches_of(PAGE, [selector])[selector]) == set(PAGE.select(selector))
+
+
+@pytest.mark.parametrize(
+    "rule", [".c@", "#m div .c@ p", ".c@ > .b", "div > p.d@", '[data-x="@"]', ".c@ + div", "[title*='/@/']", "p.d100"]
+)
+def test_each_of_many_rules_is_tried_on_only_a_few_elements(monkeypatch, rule):
+    tried = []
+
+    class Counted:
+        """Stands for an element, or for the page, and records each test of a selector. It cannot be searched."""
+
+        def __init__(self, node):
+            self.node = node
+
+        def __getattr__(self, name):
+            assert name != "select"
+            return getattr(self.node, name)
+
+        def iter_elements(self):
+            return map(Counted, self.node.iter_elements())
+
+        def matches(self, selector):
+            tried.append(selector)
+            return self.node.matches(selector)
+
+    numbers = [str(number) for number in range(100, 400)]
+    body = "".join("<div class=c@><p class='b d@' data-x=@ title=/@/></div>".replace("@", each) for each in numbers)
+    page = turbohtml.parse(f"<div id=m><div>{body}<div>")
+    matches = selectors.matches_of(Counted(page), [rule.replace("@", each) for each in numbers])
+    assert {len(elements) for elements in matches.values()} == {1}
+    assert len(tried) <= 3 * len(numbers)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from qajax.documents.formats.styles import apply_style_sheets, hides, style_of
+from qajax.documents.formats.styles import hides, sheet_declarations, style_of
 from qajax.documents.formats.tables import Cell, table_text
 from qajax.documents.formats.typography import FORMULAS, formula, plain, shifted, spelled
 
@@ -46,7 +46,6 @@ def html_text(markup: bytes | str, encoding: str | None = None) -> str:
         # XHTML may close any element in its start tag. To an HTML parser the rest of the page would be inside it.
         markup = _SELF_CLOSED.sub(rb"<\1\2></\1>", markup)
     page = turbohtml.parse(markup, encoding=encoding, detect_encoding=True, positions=False, scripting=True)
-    apply_style_sheets(page)
     return _tidy(_Walk(page).text())
 
 
@@ -71,6 +70,7 @@ class _Walk:
         self._outputs: list[list[str]] = [[]]
         self._tables: list[list[list[Cell]]] = []
         self._preformatted = 0
+        self._declarations = sheet_declarations(page)
         self._controlled = {
             name for each in page.select("[aria-controls]") for name in (each.attr("aria-controls") or "").split()
         }
@@ -89,7 +89,7 @@ class _Walk:
         return "".join(self._outputs[0])
 
     def _enter(self, element: Any) -> None:
-        tag, style = element.tag, style_of(element)
+        tag, style = element.tag, style_of(element, self._declarations)
         if tag in _UNSEEN or self._is_hidden(element, style):
             return
         is_cell = tag in ("td", "th") and bool(self._tables and self._tables[-1])

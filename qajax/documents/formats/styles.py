@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
+
+from qajax.documents.formats.selectors import matches_of
 
 _HIDING = {("display", "none"), ("visibility", "hidden"), ("visibility", "collapse")}
 _DECLARATION = re.compile(
@@ -14,7 +16,6 @@ _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->|@(?:import|charset)[^;]*;", re
 _SELECTOR = re.compile(r"(?:\([^()]*+\)|\[[^\[\]]*+\]|[^,])+")
 _STATE = re.compile(r":(?:hover|focus|checked|target)\b(?!-)")
 _SPECIFICITY = (re.compile(r"#"), re.compile(r"[.\[]|:(?!not\(|is\(|where\()"), re.compile(r"(?:^|[\s>+~(])[a-zA-Z]"))
-_APPLIED = "data-qajax-style"
 
 
 class _Rule(NamedTuple):
@@ -24,23 +25,25 @@ class _Rule(NamedTuple):
     declaration: str
 
 
-def apply_style_sheets(page: Any) -> None:
-    """Copies the page's own rules onto the elements that they match, the weakest first, for `style_of` to read."""
-    import turbohtml
+def sheet_declarations(page: Any) -> dict[Any, dict[str, None]]:
+    """Returns for each element the declarations that the page's own rules give it, as keys with the weakest first."""
+    # Of rules that say the same, only the strongest can matter.
+    rules = sorted({(rule.selector, rule.declaration): rule for rule in sorted(_rules(page))}.values())
+    matches = matches_of(page, {rule.selector for rule in rules})
+    declarations: dict[Any, dict[str, None]] = defaultdict(dict)
+    for rule in rules:
+        for element in matches[rule.selector]:
+            declarations[element].pop(rule.declaration, None)
+            declarations[element][rule.declaration] = None
+    return declarations
 
-    for *_, selector, declaration in sorted(_rules(page)):
-        with suppress(turbohtml.SelectorSyntaxError):  # A browser ignores such a rule too.
-            for element in page.select(selector):
-                applied = (element.attr(_APPLIED) or "").replace(f"{declaration};", "")
-                element.attrs[_APPLIED] = f"{applied}{declaration};"
 
-
-def style_of(element: Any) -> dict[str, str]:
-    """Returns the value that wins for each property that an element is given."""
-    if not (text := (element.attr(_APPLIED) or "") + (element.attr("style") or "")):
+def style_of(element: Any, declarations: dict[Any, dict[str, None]]) -> dict[str, str]:
+    """Returns the value that wins for each property that an element is given, by its attribute or by `declarations`."""
+    if not (text := ";".join([*declarations.get(element, ()), element.attr("style") or ""])):
         return {}
-    declarations = sorted(_DECLARATION.findall(text.lower()), key=lambda each: bool(each[2]))
-    return {name: value.strip() for name, value, _ in declarations}
+    found = sorted(_DECLARATION.findall(text.lower()), key=lambda each: bool(each[2]))
+    return {name: value.strip() for name, value, _ in found}
 
 
 def hides(style: dict[str, str]) -> bool:
