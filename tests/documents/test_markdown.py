@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qajax.documents.passages import cut_passages, sentence_in
+from qajax.documents.passages import as_printed, cut_passages, sentence_in
 from qajax.documents.reading import document_from_bytes
 
 MARKS = ["|", "|-|-|\n", "<!--", "-->", "~~", '"', ",", "`", "> ", "- ", "<b>", "<sup>2</sup>"]
@@ -28,6 +28,7 @@ def seen(document):
         ("a <!-- no\n\nno --> b", "a b"),
         ('a\n\n[//]: # (no (no))\n[comment]: <> (no)\n[//]: # "no"\n\nb', "a b"),
         ("on ~~Tuesday~~ <del>Monday</del> Friday, ~5 or ~6", "on Friday, ~5 or ~6"),
+        ("- a\n- [//]: # (no)\n- b", "- a - b"),
         ("a ~~b\n\nc~~ d", "a ~~b c~~ d"),
         ("`<!--` a `-->` `~~b~~`", "<!-- a --> ~~b~~"),
         ("~~~\n<!-- a -->\n~~~\n\n    ~~b~~\n", "~~~ <!-- a --> ~~~ ~~b~~"),
@@ -41,6 +42,35 @@ def seen(document):
 )
 def test_comments_and_struck_out_text_are_not_text_except_in_code(text, shown, line_end):
     assert seen(read(text.replace("\n", line_end))) == [shown]
+
+
+BLOCKS = "Key\n\n```\n<!-- a -->\n\n~~b~~\n```\n\n<!-- no\n\nno -->\n\n| A | B |\n|--|--|\n| 1 | 2 |\n\n[//]: # (no)"
+
+
+def nested(text, marks, depth):
+    for level in range(depth):
+        mark = marks[level % len(marks)]
+        text = mark + text.replace("\n", "\n" + (mark if mark == "> " else " " * len(mark)))
+    return text
+
+
+def words(document):
+    return " ".join(word for word in as_printed(document).text.split() if word not in ("-", ">", "1."))
+
+
+@pytest.mark.parametrize("depth", [1, 10, 21, 100])
+@pytest.mark.parametrize("marks", [["- "], ["> "], ["1. ", "> ", "- "]])
+def test_code_comments_and_tables_are_known_in_and_after_deep_nesting(marks, depth):
+    document = read(f"{nested(BLOCKS, marks, depth)}\n\nEnd\n\n{BLOCKS}")
+    shown = "Key ``` <!-- a --> ~~b~~ ``` A, B. A: 1, B: 2."
+    assert (words(document), document.skipped) == (f"{shown} End {shown}", [])
+
+
+@pytest.mark.parametrize("marks", [["- "], ["> "], ["1. ", "> ", "- "]])
+def test_nesting_beyond_the_limit_is_reported_and_spoils_nothing_after_it(marks):
+    document = read(f"{nested('Deep <!-- no -->', marks, 2000)}\n\n{BLOCKS}")
+    assert words(document) == "Deep Key ``` <!-- a --> ~~b~~ ``` A, B. A: 1, B: 2."
+    assert [each.cause[:38] for each in document.skipped] == ["Line 1 is inside too many lists or quo"]
 
 
 def test_a_long_comment_makes_no_passage_and_is_in_no_sentence():

@@ -11,6 +11,8 @@ from qajax.documents.document import Document, Edit, Row, Skipped, Span, Table
 from qajax.documents.formats.typography import INVISIBLE, plain, shifted, spelled
 from qajax.files.reading import suffix_of
 
+_DEEPEST = 200
+"""The parser recurses for each level, of which a quote is one and a list two. This many fit on Python's stack."""
 _LINE_END = r"\r?\n(?![ \t]*\r?\n)"
 """Matches a line end that does not end a paragraph."""
 _ATTRIBUTE = r"""\s++[\w:-]++(?:\s*+=\s*+(?:"[^"<>]*+"|'[^'<>]*+'|[^\s"'<>]++))?+"""
@@ -34,7 +36,8 @@ _INLINE = regex.compile(
 )
 _SHIFT = re.compile(r"<(su[pb])>(.*?)</\1>")
 _COMMENT_AS_LINK = re.compile(
-    r"""^[ \t>]*\[[^\]\r\n]*\]:[ \t]*(?:\#|<>)(?:[ \t]+(?:\([^\r\n]*\)|\([^()]{0,3000}\)|"[^"]{0,3000}"|'[^\r\n]*'))?"""
+    r"^(?:[ \t>]|[-*+][ \t]|\d{1,9}[.)][ \t])*+\[[^\]\r\n]*\]:[ \t]*(?:\#|<>)"
+    r"""(?:[ \t]+(?:\([^\r\n]*\)|\([^()]{0,3000}\)|"[^"]{0,3000}"|'[^\r\n]*'))?"""
     r"[ \t]*(?=\r?$)",
     re.MULTILINE,
 )
@@ -46,14 +49,17 @@ _ROW = re.compile(r"[ \t>]*\|?(?P<cells>[^\r\n]*)")
 
 def markdown_document(text: str, name: str) -> Document:
     """Returns the document with its comments and struck-out text marked as hidden, and its tables' rows listed."""
-    from markdown_it import MarkdownIt  # Only Markdown needs this import.
-
-    blocks: Any = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"]).parse(text)
+    blocks = _blocks(text)
     lines = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text)), len(text)]
     hidden: list[Span] = []
     rows: list[Row] = []
     prose: list[Span] = []
     skipped: list[Skipped] = []
+    if deep := next((block for block in blocks if block.type == "too_deep"), None):
+        cause = (
+            f"Line {deep.map[0] + 1} is inside too many lists or quotes, so code and tables there are read as prose."
+        )
+        skipped.append(Skipped(name, None, cause))
     done = 0
     for block in (block for block in blocks if block.map):
         start, end = (lines[line] for line in block.map)
@@ -86,6 +92,24 @@ def markdown_document(text: str, name: str) -> Document:
                 edits.append(edit)
     document = Document(text, name, is_markdown=True, hidden=_merged(hidden), rows=rows, skipped=skipped)
     return replace(document, edits=[edit for edit in edits if not document.hidden_between(edit.start, edit.end)])
+
+
+def _blocks(text: str) -> list[Any]:
+    from markdown_it import MarkdownIt  # Only Markdown needs this import.
+
+    # At its own limit the parser would pass over the rest of the file, so `_too_deep` stops it short of that.
+    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST + 3}).enable("table").disable(["inline", "text_join"])
+    parser.block.ruler.before("table", "too_deep", _too_deep)
+    return parser.parse(text)
+
+
+def _too_deep(state: Any, line: int, _end: int, _silent: bool) -> bool:
+    """A rule for the parser that takes a line as it stands if it is nested too deeply, and leaves any other."""
+    if state.level <= _DEEPEST:
+        return False
+    state.line = line + 1
+    state.push("too_deep", "", 0).map = [line, state.line]
+    return True
 
 
 def _cells_of(text: str, line_start: int) -> Span:
