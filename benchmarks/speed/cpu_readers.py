@@ -31,10 +31,10 @@ from qajax.data.qa.questions import Question
 from qajax.data.qa.sources import read_questions
 from qajax.data.qa.splits import sample
 from qajax.inference.reader import DEFAULT_MODEL
-from qajax.onnx.session import import_runtime
 from qajax.runtime.hardware import compute_dtype, describe_hardware
 from qajax.runtime.machine import usable_cores
 from qajax.runtime.memory import keep_freed_memory
+from qajax.runtime.onnx_runtime import import_runtime
 from qajax.tasks.span_qa.prediction import Prediction
 from qajax.tasks.span_qa.scoring import squad_metrics
 from qajax.terminal.text import columns

@@ -1,10 +1,8 @@
 """Runs a graph in ONNX Runtime, on one row at a time. It imports no JAX."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +11,7 @@ from jaxtyping import Int
 from qajax.data.batching.pair_batches import PairBatch
 from qajax.errors import QajaxError, first_line
 from qajax.runtime.machine import usable_cores
+from qajax.runtime.onnx_runtime import import_runtime
 
 GRAPH_FILES = GRAPH_FILE, WEIGHTS_FILE = "model.onnx", "model.onnx_data"
 INPUTS = "input_ids", "token_type_ids", "attention_mask"
@@ -35,17 +34,6 @@ class Row(NamedTuple):
     """The positions of the context's tokens."""
     is_alone: bool = False
     """Whether no other row runs beside it. That changes no result."""
-
-
-def import_runtime() -> ModuleType:
-    """Returns ONNX Runtime, with its reports to Microsoft turned off. They are on by default, and begin on import."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        import onnxruntime
-    except ModuleNotFoundError:
-        raise QajaxError("An ONNX export needs ONNX Runtime: pip install 'qajax[onnx]'") from None
-    onnxruntime.disable_telemetry_events()  # Some builds do not read the variable.
-    return onnxruntime
 
 
 class Session:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-Stage = Literal["training", "reading", "extracting", "learning", "comparing"]
+Stage = Literal["training", "reading", "extracting", "learning", "comparing", "recognizing"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Progress:
     stage: Stage
     """Training counts steps, and extracting documents. Learning, and comparing with no learning, count fields.
 
-    Reading counts the windows or sequences that a model reads.
+    Reading counts the windows or sequences that a model reads, and recognizing the pages of a file that OCR reads.
     """
     event: Literal["start", "update", "end"]
     """Each stage has one start and one end, even if it fails. In training, each validation is a stage of reading."""

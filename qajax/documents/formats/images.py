@@ -2,10 +2,14 @@
 
 import re
 
-from qajax.documents.document import Document
+from qajax.documents.document import Document, Skipped
 from qajax.documents.formats import ocr
+from qajax.documents.formats.pdf import paged_document
+from qajax.documents.formats.pdf.lines import Page
+from qajax.documents.formats.pdf.margins import with_margins_apart
 from qajax.errors import QajaxError
 from qajax.files.reading import HEAD_BYTES
+from qajax.terminal.progress import ProgressReporter
 
 # A text may start with "BM" or "GIF89a" too, so those two need the bytes that follow them in a picture.
 _IMAGE_START = re.compile(
@@ -27,4 +31,20 @@ def check_readable(name: str) -> None:
 
 
 def image_document(content: bytes, name: str) -> Document:
-    raise QajaxError(f"{name}: is a picture, which needs OCR: {ocr.INSTALL}")
+    check_readable(name)
+    from qajax.documents.formats.ocr.engine import recognize
+    from qajax.documents.formats.ocr.layout import BODY_SIZE, page_of, usual_size
+    from qajax.documents.formats.ocr.pictures import Pictures
+
+    pictures, pages, skipped = Pictures(content, name), list[Page](), list[Skipped]()
+    with ProgressReporter("recognizing", len(pictures)) as progress:
+        for number, found in enumerate(map(recognize, pictures), start=1):
+            pages.append(page_of(found, BODY_SIZE / usual_size([found]), BODY_SIZE))
+            if found.fault:
+                skipped.append(Skipped(name, number, found.fault))
+            progress.update(number)
+    if not (recognized := {number for number, page in enumerate(pages, start=1) if page.lines or page.turned}):
+        raise QajaxError(f"{name}: is a picture in which OCR found no text.")
+    if pictures.is_animated:
+        skipped.append(Skipped(name, None, "Only the first frame of an animation is read."))
+    return paged_document(with_margins_apart(pages), name, recognized, skipped)
