@@ -262,6 +262,13 @@ def test_a_whole_mail_that_quotes_part_of_another_is_read_and_says_so():
     assert "The end of crates.txt is lost: its base64 breaks off." in [each.cause for each in document.skipped]
 
 
+def test_a_damaged_message_does_not_cost_the_one_to_which_it_is_attached():
+    inner = b"Content-Type: message/rfc822\n\nSubject: Fees\nContent-Type: multipart/mixed; boundary=c\n\nLost.\n"
+    content = b"Content-Type: multipart/report; boundary=b\n\n--b\n\nNot delivered.\n--b\n" + inner + b"--b--\n"
+    document = document_from_bytes(content, "a.eml")
+    assert (document.text, [each.source for each in document.skipped]) == ("Not delivered.", ["a.eml, attachment Fees"])
+
+
 def test_a_message_that_follows_another_without_a_separator_is_reported():
     (skipped,) = document_from_bytes(with_attachment() + bytes(mail("Bring boots.")), "a.eml").skipped
     assert skipped.cause.startswith("Another message follows its end")

@@ -81,7 +81,7 @@ def mail_policy() -> Any:
     import email.policy  # Only mail needs this import.
 
     registry: Any = email.policy.default.header_factory
-    # The parser of addresses takes quadratic time, and drops names that it finds faulty. They are only to be shown.
+    # Addresses are only to be shown, and their own parser drops comments and any name that it finds faulty.
     parse = lru_cache(256)(lambda key, value: registry("Subject" if key.title() in _PEOPLE else key, value))
     return email.policy.default.clone(header_factory=parse)
 
@@ -194,12 +194,14 @@ class _Message:
         name = _header(message, "Subject") or file
         label = f"attachment {name}" if name else "attached message"
         source = _within(self._name, label)
-        if self._depth >= DEEPEST_ATTACHMENT:
-            cause = "It is inside too many other attachments. Save it as a file of its own."
-            return _nothing(Skipped(source, None, cause))
-        return _joined(
-            _Message(source, self._read_attachment, self._is_recoded, self._depth + 1).pieces(message), label
-        )
+        reader = _Message(source, self._read_attachment, self._is_recoded, self._depth + 1)
+        try:
+            if self._depth >= DEEPEST_ATTACHMENT:
+                raise QajaxError(f"{source}: is inside too many other attachments. Save it as a file of its own.")
+            with _refusing_damage(source):
+                return _joined(reader.pieces(message), label)
+        except QajaxError as error:
+            return _nothing(Skipped.of_error(source, error))
 
     def _charset(self, part: Any) -> str | None:
         if self._is_recoded and part["Content-Transfer-Encoding"] not in ("base64", "quoted-printable"):
