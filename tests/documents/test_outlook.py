@@ -136,7 +136,7 @@ def test_eight_bit_strings_are_in_the_code_page_of_the_message(pages, codec, tex
             rb"{\*\htmltag241 <style>.old \{display:none\}</style>}{\*\htmltag64 <p class=old>}\htmlrtf {\htmlrtf0 No."
             rb"{\*\htmltag64 <p>}\htmlrtf \par *\tab{\f1 \htmlrtf0 \'c4\'e0\htmlrtf }\htmlrtf0 , \u-10179?\u-8704?"
             rb"{\*\htmltag84 &pound;}\htmlrtf \'a3\htmlrtf0 4\htmlrtf \b\htmlrtf0 5 in C:\\par."
-            rb"{\*\mhtmltag84 <b>No.}{\*\htmltag0 <pre>}a\par b}",
+            rb"{\*\mhtmltag84 <b>No.}{\*\htmltag0 <pre>}{\pntext *\tab}a\par b}",
             "Да, \U0001f600£45 in C:\\par. a b",
         ),
     ],

@@ -43,7 +43,7 @@ _CHARSETS = {
 }
 """Each code page that is not simply called "cp" and its number: its name, and the one Windows has for its script."""
 _WRAPPING = re.compile(
-    rb"(?P<escape>\\[\\{}])|(?P<line>\\par\b ?)|\\\*\\htmltag\d* ?"
+    rb"(?P<escape>\\[\\{}])|(?P<line>\\par\b ?)|\\\*\\htmltag\d* ?|\\pntext\b[^{}]*"
     rb"|\\htmlrtf1?(?!\d)(?P<rendering>.*?)(?:\\htmlrtf0 ?|\Z)",
     re.DOTALL,
 )
@@ -196,8 +196,8 @@ def _body(message: _Storage, name: str, read_attachment: AttachmentReader) -> An
 def _as_source(rtf: bytes) -> bytes:
     """Rewrites RTF that wraps HTML ([MS-OXRTFEX]) so that its text is the HTML's source.
 
-    The tags lose the mark that hides them. Of what only RTF readers are meant to see, the groups and the fonts stay,
-    since a font sets the encoding.
+    The tags lose the mark that hides them. What only RTF readers are meant to see goes, a list's bullets included, but
+    its groups and fonts stay, since a font sets the encoding.
     """
 
     def rewritten(match: re.Match[bytes]) -> bytes:
