@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import median
 
-from qajax.documents.formats.pdf.lines import SENTENCE_END, UNSPACED, Fragment, Line, is_right_to_left, lines_of
+from qajax.documents.formats.pdf.lines import SENTENCE_END, UNSPACED, Fragment, Line, lines_of
 
-_GUTTER = 0.7
+_GUTTER = 0.2
 """The narrowest gap between columns, in font sizes."""
 _MOST_EDGES, _DEEPEST = 12, 12
 
@@ -28,7 +28,7 @@ def blocks_of(lines: Sequence[Line], depth: int = 0) -> list[list[Line]]:
         return [list(lines)] if lines else []
     start, end, gutter = best
     sides = [*map(lines_of, _split(lines[start:end], gutter))]
-    if is_right_to_left(" ".join(line.text for line in sides[1])):
+    if 2 * sum(line.runs_backwards for side in sides for line in side) > sum(map(len, sides)):
         sides.reverse()
     return [block for part in (lines[:start], *sides, lines[end:]) for block in blocks_of(part, depth + 1)]
 

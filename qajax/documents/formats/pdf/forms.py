@@ -1,13 +1,11 @@
-"""Reads what was filled in on a PDF's page, which is stored apart from its text, and puts it beside its labels."""
+"""Reads what was filled in or struck out on a PDF's page after it was made, and puts values beside their labels."""
 
 import ctypes
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from qajax.documents.formats.pdf.lines import SENTENCE_END, Fragment
-
-Box = tuple[float, float, float, float]
+from qajax.documents.formats.pdf.lines import SENTENCE_END, Box, Fragment
 
 BLANK_TO_FILL = re.compile(r"_{3,}|\.{5,}|[\u2610\u25a1]")
 # A model tells these apart after a label far better than it does [x] and [ ] before one.
@@ -16,10 +14,11 @@ _PASSWORD_FLAG = 1 << 13
 _FAR = 1000.0
 
 
-def filled_in(page: Any) -> Iterator[tuple[str, Box]]:
-    """Yields the text and corners of each visible form field, and of each text that was typed onto the page."""
+def annotations(page: Any) -> tuple[list[tuple[str, Box]], list[Box]]:
+    """Returns the text and corners of each visible field or typed text, and the corners of what is struck out."""
     from pypdfium2 import raw
 
+    values, struck = list[tuple[str, Box]](), list[Box]()
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation, box = raw.FPDFPage_GetAnnot(page, index), raw.FS_RECTF()
         try:
@@ -30,10 +29,26 @@ def filled_in(page: Any) -> Iterator[tuple[str, Box]]:
                 value = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
             elif kind == raw.FPDF_ANNOT_WIDGET:
                 value = _field_value(page.formenv, annotation)
-            if value.strip() and raw.FPDFAnnot_GetRect(annotation, box):
-                yield " ".join(value.split()), (box.left, box.bottom, box.right, box.top)
+            if not raw.FPDFAnnot_GetRect(annotation, box):
+                continue
+            corners = box.left, box.bottom, box.right, box.top
+            if kind == raw.FPDF_ANNOT_STRIKEOUT:
+                struck += [*_marked_lines(annotation)] or [corners]
+            elif value.strip():
+                values.append((" ".join(value.split()), corners))
         finally:
             raw.FPDFPage_CloseAnnot(annotation)
+    return values, struck
+
+
+def _marked_lines(annotation: Any) -> Iterator[Box]:
+    from pypdfium2 import raw
+
+    quad = raw.FS_QUADPOINTSF()
+    for index in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
+        if raw.FPDFAnnot_GetAttachmentPoints(annotation, index, quad):
+            xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
+            yield min(xs), min(ys), max(xs), max(ys)
 
 
 def _field_value(form: Any, field: Any) -> str:

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _LAST_WORD = re.compile(r"(?<![\w-])[\w-]*\w(?=-\Z)")
+_PAGE_NUMBER = re.compile(r"-(?:\d+|[ivx]+)")
 _TENS = {"twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"}
 # English compounds with these first or last parts are written with a hyphen far more often than without.
 _FIRST_PARTS = {"well", "self", "half", "non", "two", "five", "third", "full", "high", "low", "long", "short", *_TENS}
@@ -83,4 +84,4 @@ class Hyphens:
 
 def _halves(above: str, below: str) -> tuple[str, str] | None:
     head, tail = above.endswith("-") and _LAST_WORD.search(above[-80:]), _WORD.match(below)
-    return (head[0], tail[0]) if head and tail else None
+    return (head[0], tail[0]) if head and tail and not _PAGE_NUMBER.fullmatch(head[0]) else None

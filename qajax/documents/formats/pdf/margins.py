@@ -1,17 +1,20 @@
 """Moves the headers and footers of a PDF's pages out of the running text, where they would split sentences.
 
-Only a page's own number is ever deleted. No rule can tell every total, heading or clause that recurs from a footer, so
-all other lines are kept on every page, and a wrong guess moves a line within its page at worst.
+Only the numbers of pages and lines are ever deleted. No rule can tell every total, heading or clause that recurs from a
+footer, so all other text is kept on every page, and a wrong guess moves a line within its page at worst.
 """
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from qajax.documents.formats.pdf.lines import Line, Page, body_size, line_pitch
+import regex
+
+from qajax.documents.formats.pdf.lines import SENTENCE_END, Fragment, Line, Page, body_size, line_pitch, lines_of
 
 _MOST_LINES = 4
 _OUTER_MARGIN, _NUMBER_MARGIN, _MARGIN = 0.075, 0.125, 0.2
@@ -27,6 +30,10 @@ _BARE_NUMBER = re.compile(
 )
 """Matches "2", "2 / 9" and "- 2 -", but not a negative number."""
 _LEAST_COUNTING = 0.8
+_LINE_NUMBER = re.compile(r"[0-9]{1,5}")
+_MID_SENTENCE = regex.compile(r"[\p{Ll}\p{Lo}]")
+_NEW_SENTENCE = regex.compile(r"\A\W*\p{Lu}|[.!?\u3002](?: \p{Lu}| ?\p{Lo})")
+_FULL_LINE = 30
 
 
 class _Candidate(NamedTuple):
@@ -47,6 +54,7 @@ class _Candidate(NamedTuple):
 
 def with_margins_apart(pages: Sequence[Page]) -> list[Page]:
     """Returns the pages without their numbers, and with the lines in their margins moved to `header` and `footer`."""
+    pages = _without_line_numbers(pages)
     size, pitch = body_size(pages), line_pitch(page.lines for page in pages)
     pages = _without_numbers(pages, size)
     margins = [[list(_candidates(page, is_top, size, pitch)) for is_top in (True, False)] for page in pages]
@@ -71,6 +79,80 @@ def with_margins_apart(pages: Sequence[Page]) -> list[Page]:
     result = split(looks_further_in=True)
     runs_on = any(page.lines[0].text[0].islower() for page in result[1:] if page.lines)
     return result if runs_on else split(looks_further_in=False)
+
+
+def _without_line_numbers(pages: Sequence[Page]) -> list[Page]:
+    """Returns the pages without the numbers that count their lines down one margin, as those of a pleading do.
+
+    One page must show that they number no list or table. Those at the same place on the other pages then go too.
+    """
+    columns = [[column for end in (0, -1) if (column := _numbers_beside(page, end))] for page in pages]
+    places = {
+        place
+        for page, found in zip(pages, columns, strict=True)
+        for column in found
+        if _count_lines(column, page)
+        for place in _places(column)
+    }
+
+    def unnumbered(page: Page, found: Sequence[Sequence[Fragment]]) -> Page:
+        gone = {id(each) for column in found if places & _places(column) for each in column}
+        kept = (each for line in page.lines for each in line.fragments if id(each) not in gone)
+        return replace(page, lines=lines_of(kept)) if gone else page
+
+    return [*map(unnumbered, pages, columns)]
+
+
+def _places(numbers: Sequence[Fragment]) -> set[tuple[int, int]]:
+    """Returns the edges and sizes of numbers. Those that are set alike share one, however many digits they have."""
+    return {(round(edge), round(each.size)) for each in numbers for edge in (each.left, each.right)}
+
+
+def _numbers_beside(page: Page, end: int) -> list[Fragment]:
+    """Returns the numbers that rise evenly down the left of a page, or its right if `end` is -1, clear of all text."""
+    numbers = [each for line in page.lines if _LINE_NUMBER.fullmatch((each := line.fragments[end]).text)]
+    if not numbers:
+        return []
+    middle = sorted(numbers, key=lambda each: each.left)[len(numbers) // 2]
+    numbers = [each for each in numbers if each.left < middle.right + 1 and each.right > middle.left - 1]
+    steps = {int(below.text) - int(above.text) for above, below in pairwise(numbers)}
+    if len(steps) > 1 or not steps <= {1, 2, 3, 4, 5, 10}:
+        return []
+    # A table has a heading over its numbers, and a list has its introduction there.
+    top, own = min(numbers[0].baseline - 2.5 * middle.size, _MARGIN * page.height), set(map(id, numbers))
+    bottom = max(numbers[-1].baseline, (1 - _MARGIN) * page.height)
+    beside = [each for line in page.lines if top < line.baseline <= bottom for each in line.fragments]
+    is_clear = all(
+        id(each) in own or (each.right < middle.left if end else each.left > middle.right) for each in beside
+    )
+    return numbers if is_clear else []
+
+
+def _count_lines(numbers: Sequence[Fragment], page: Page) -> bool:
+    """Says whether numbers count lines: sentences run on past them, or they fill the page, empty lines and all."""
+    own, step = set(map(id, numbers)), int(numbers[-1].text) - int(numbers[-2].text) if len(numbers) > 1 else 0
+    rows = [
+        (Line(rest), len(rest) < len(line.fragments))
+        for line in page.lines
+        if line.baseline > numbers[0].baseline - 2 * step * line.size and line.baseline < numbers[-1].baseline + 2
+        if (rest := [each for each in line.fragments if id(each) not in own])
+    ]
+    # The first cell of a line may be the number of a paragraph, or the "Q." of a transcript.
+    if not step or 2 * sum(len(line.cells) > 1 + (len(line.cells[0].text) < 5) for line, _ in rows) > len(rows):
+        return False
+    if step > 1:
+        return int(numbers[0].text) % step == 0 and len(rows) > 0.6 * step * len(numbers)
+    numbered = [line.text for line, is_numbered in rows if is_numbered]
+    runs_on = sum(
+        len(above.text) > _FULL_LINE and not SENTENCE_END.search(above.text) and bool(_MID_SENTENCE.match(below.text))
+        for (above, _), (below, is_numbered) in pairwise(rows)
+        if is_numbered
+    )
+    if len(numbers) >= 20 and numbers[0].text == "1" and numbers[-1].baseline - numbers[0].baseline > 0.7 * page.height:
+        return len(numbered) < len(numbers) or runs_on > 1
+    # The items of a list may all start in lower case, and then none of them starts or ends a sentence.
+    has_sentences = any(_NEW_SENTENCE.search(text) for text in numbered)
+    return has_sentences and runs_on >= max(2, len(rows) / 5)
 
 
 def _without_numbers(pages: Sequence[Page], size: float) -> list[Page]:
@@ -154,7 +236,8 @@ def _moved(page: Page, header: Sequence[Line], footer: Sequence[Line]) -> Page:
 
 
 def _are_rows_of_a_table(one: Line, other: Line) -> bool:
-    return (
+    are_ruled = len(one.cells) > 1 and math.isfinite(one.main.floors[0] + other.main.floors[0])
+    return (are_ruled and abs(one.baseline - other.baseline) < 3 * one.size) or (
         len(one.cells) == len(other.cells) > 1
         and abs(one.baseline - other.baseline) < 3 * one.size
         and all(

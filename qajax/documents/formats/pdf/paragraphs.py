@@ -6,8 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from qajax.documents.formats.pdf.columns import blocks_of
+from qajax.documents.formats.pdf.grids import with_merged_cells_read
 from qajax.documents.formats.pdf.hyphens import Hyphens
-from qajax.documents.formats.pdf.lines import SENTENCE_END, UNSPACED, Line, Page, body_size, line_pitch
+from qajax.documents.formats.pdf.lines import SENTENCE_END, UNSPACED, Line, Page, are_walled, body_size, line_pitch
 from qajax.documents.formats.pdf.rows import with_rows_labelled
 
 _PARAGRAPH = "\n\n"
@@ -45,6 +46,9 @@ def page_texts(pages: Sequence[Page]) -> list[str]:
     blocks = [blocks_of(page.lines) for page in pages]
     pitch = line_pitch(block for page in blocks for block in page)
     hyphens = Hyphens([line.text for page in blocks for block in page for line in block])
+    for index, page in enumerate(pages):
+        if (lines := with_merged_cells_read(page.lines, hyphens)) is not page.lines:
+            blocks[index] = blocks_of(lines)
     bodies: list[list[_Piece]] = []
     asides: list[list[_Piece]] = []
     last: _Placed | None = None
@@ -96,7 +100,7 @@ def _split_off_footnotes(lines: list[Line], size: float) -> tuple[list[Line], li
 def _pieces(lines: Sequence[_Placed], last: _Placed | None, pitch: float) -> Iterator[_Piece]:
     for placed in lines:
         line = placed.line
-        text = "\t".join(cell.text for cell in line.cells) if _has_cells(line) else line.text
+        text = "\t".join(line.texts) if _has_cells(line) else line.text
         yield _Piece(_gap(last, placed, pitch) if last else _PARAGRAPH, _LEADER.sub(" ... ", text))
         last = placed
 
@@ -104,7 +108,7 @@ def _pieces(lines: Sequence[_Placed], last: _Placed | None, pitch: float) -> Ite
 def _has_cells(line: Line) -> bool:
     """Says whether a line is a table's row, and not an item of a list or a loosely set line of prose."""
     cells = line.cells[1:] if _ITEM.fullmatch(f"{line.cells[0].text} ") else line.cells
-    return bool(line.table) or any(right.left - left.right > 2 * line.size for left, right in pairwise(cells))
+    return bool(line.table) or any(b.left - a.right > 2 * line.size or are_walled(a, b) for a, b in pairwise(cells))
 
 
 def _is_entry(line: Line) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, takewhile
 
 from qajax.documents.formats.pdf.hyphens import Hyphens
 from qajax.documents.formats.pdf.lines import Fragment, Line
@@ -10,6 +10,8 @@ from qajax.documents.formats.tables import Cell, are_names, is_number, looks_lik
 
 _WIDEST_PITCH = 1.45
 """The greatest distance between the lines of one cell, in font sizes."""
+_TALLEST, _MOST_BESIDE = 12, 60
+"""The farthest that a cell is set below the top of its row, in font sizes, and the most cells beside a merged one."""
 _LONGEST_LABEL = 4
 """The most words in a label that stands beside its value."""
 
@@ -66,7 +68,7 @@ def _written(row: Line, header: Line | None, texts: Sequence[str]) -> Line:
     """Returns a row as one sentence. A row that has no `header` is its own."""
     names = [Cell(""), *(Cell(cell.text, is_heading=True) for cell in header.cells)] if header else []
     text = table_text([names, [*map(Cell, texts)]]).rpartition("\n")[2]
-    return Line([replace(row.main, text=text, left=row.left, right=row.right)], row.depth, (header or row, row))
+    return Line([replace(row.main, text=text, left=row.left, right=row.right, depth=row.depth)], (header or row, row))
 
 
 def _has_headings(header: Line, first: Line, grid: Sequence[Sequence[str]]) -> bool:
@@ -116,7 +118,7 @@ def _unwrapped(lines: Sequence[Line], hyphens: Hyphens) -> list[Line]:
 
     The order of drawing tells which lines belong together, since a cell is drawn whole before the next one is.
     """
-    drawn = sorted((cell for line in lines for cell in line.cells), key=lambda cell: cell.order)
+    drawn = _as_drawn(lines)
     rows, taken, free, index = list[Line](), set[int](), 0, 0
     while index < len(drawn) - 1:
         stacks = _row_at(drawn, index, free)
@@ -126,7 +128,7 @@ def _unwrapped(lines: Sequence[Line], hyphens: Hyphens) -> list[Line]:
         free, parts = index, [part for stack in stacks for part in stack]
         top, bottom = min(part.baseline for part in parts), max(part.baseline for part in parts)
         if bottom - top > parts[0].size / 2 and not _are_whole_columns(stacks):
-            rows.append(Line([_joined(stack, top, hyphens) for stack in stacks], (bottom - top) / parts[0].size))
+            rows.append(Line([joined(stack, top, hyphens) for stack in stacks]))
             taken.update(map(id, parts))
     for line in lines:
         if cells := [cell for cell in line.cells if id(cell) not in taken]:
@@ -134,14 +136,27 @@ def _unwrapped(lines: Sequence[Line], hyphens: Hyphens) -> list[Line]:
     return sorted(rows, key=lambda row: row.baseline)
 
 
+def _as_drawn(lines: Sequence[Line]) -> list[Fragment]:
+    """Returns the cells in the order of drawing, but from left to right where several on one line are drawn in turn."""
+    drawn, last = list[Fragment](), None
+    cells = sorted(((cell, line) for line in lines for cell in line.cells), key=lambda pair: pair[0].order)
+    for _, group in groupby(cells, key=lambda pair: pair[1]):
+        first, *rest = (cell for cell, _ in group)
+        ends_cell = last and _is_under(last, first) and not any(_overlap(last, each) for each in rest)
+        drawn += sorted([first, *rest], key=lambda cell: (not (ends_cell and cell is first), cell.left))
+        last = rest[-1] if rest else first
+    return drawn
+
+
 def _row_at(drawn: Sequence[Fragment], index: int, free: int) -> list[list[Fragment]]:
     """Returns the lines of each cell of the row whose first cell ends with `drawn[index]` and starts from `free` on."""
     stacks = [[drawn[index]]]
-    for part in islice(drawn, index + 1, None):
-        last, top = stacks[-1][-1], stacks[-1][0].baseline
+    for position in range(index + 1, len(drawn)):
+        part, last, top = drawn[position], stacks[-1][-1], stacks[-1][0].baseline
         if (
             part.left > max(each.right for each in stacks[-1])
-            and top - 8 * part.size < part.baseline < last.baseline + part.size
+            and top - _TALLEST * part.size < part.baseline
+            and (part.baseline < last.baseline + part.size or _is_merged_into(stacks, drawn, position))
         ):
             stacks.append([part])
         elif len(stacks) > 1 and _is_under(last, part) and part.left > max(each.right for each in stacks[-2]):
@@ -150,14 +165,41 @@ def _row_at(drawn: Sequence[Fragment], index: int, free: int) -> list[list[Fragm
             break
     if len(stacks) > 1:
         second = stacks[1][0]
-        for part in reversed(drawn[free:index]):
+        for part in map(drawn.__getitem__, reversed(range(free, index))):
             is_below_top = stacks[0][0].baseline > second.baseline + second.size / 3
             if not (is_below_top and _is_under(part, stacks[0][0]) and part.right < second.left):
                 break
             stacks[0].insert(0, part)
-        if stacks[0][0].baseline > max(stack[-1].baseline for stack in stacks[1:]) + second.size:
+        is_lower = stacks[0][0].baseline > max(stack[-1].baseline for stack in stacks[1:]) + second.size
+        if is_lower and not _spans_rows(drawn, index + 1 - len(stacks[0]), second):
             return [[drawn[index]]]  # The cells do not stand beside each other.
     return stacks
+
+
+def _is_merged_into(stacks: Sequence[Sequence[Fragment]], drawn: Sequence[Fragment], index: int) -> bool:
+    """Says whether a row goes on with a merged cell. It needs two others, or a centred heading would pass for one."""
+    first = stacks[0][0]
+    has_more = any(
+        each.left > drawn[index].right and each.baseline == first.baseline for each in drawn[index : index + 9]
+    )
+    return (len(stacks) > 1 or has_more) and _spans_rows(drawn, index, first)
+
+
+def _spans_rows(drawn: Sequence[Fragment], index: int, neighbour: Fragment) -> bool:
+    """Says whether the cell that starts with `drawn[index]` is set at the middle or foot of several rows.
+
+    Such a cell is drawn with the first of them, which `neighbour` is in. The last is then in line with `neighbour`.
+    """
+    cell, later = drawn[index], drawn[index + 1 : index + _MOST_BESIDE]
+    last = cell
+    while later and _is_under(last, later[0]):
+        last, later = later[0], later[1:]
+    levels = (last.baseline, cell.baseline + last.baseline - neighbour.baseline)
+    return any(
+        min(abs(each.baseline - level) for level in levels) < 0.4 * cell.size
+        and min(abs(each.left - neighbour.left), abs(each.right - neighbour.right)) < 1
+        for each in takewhile(lambda each: not _overlap(each, cell), later)
+    )
 
 
 def _is_under(above: Fragment, below: Fragment) -> bool:
@@ -172,10 +214,12 @@ def _are_whole_columns(stacks: Sequence[Sequence[Fragment]]) -> bool:
     return is_even and (count > 2 or not all(stack[1].text[0].islower() for stack in stacks))
 
 
-def _joined(stack: Sequence[Fragment], baseline: float, hyphens: Hyphens) -> Fragment:
+def joined(stack: Sequence[Fragment], baseline: float, hyphens: Hyphens) -> Fragment:
+    """Returns the lines of a wrapped cell as one fragment, on the baseline of its row."""
     text = stack[0].text
     for part in stack[1:]:
         joint = hyphens.joint(text, part.text)
         text = f"{text} {part.text}" if joint is None else text[:-1] + joint + part.text
     left, right = min(part.left for part in stack), max(part.right for part in stack)
-    return replace(stack[0], text=text, left=left, right=right, baseline=baseline)
+    depth = (stack[-1].baseline - baseline) / stack[0].size
+    return replace(stack[0], text=text, left=left, right=right, baseline=baseline, depth=depth)
