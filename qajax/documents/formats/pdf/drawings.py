@@ -81,6 +81,7 @@ class Drawings:
         self._floats = [ctypes.c_float() for _ in range(4)]
         self._lines: list[tuple[Box, float]] = []
         self._blank: tuple[float, float] | None = None
+        self._page, self._strings = page, list[Any]()
         self.order: dict[bytes, int] = {}
         self.after_space: set[bytes] = set()
         """The strings that follow one of nothing but a space, which PDFium leaves out of a page's text."""
@@ -97,6 +98,27 @@ class Drawings:
                 vertical.append(Rule((left + right) / 2, top, bottom))
         return horizontal, vertical
 
+    def ending_in_soft_hyphens(self, strings: set[bytes]) -> set[bytes]:
+        """Returns those of `strings` that end in a soft hyphen.
+
+        PDFium gives every hyphen at a line's end the same code, so these strings alone are read again as one long line.
+        """
+        raw, soft, matrices = self._raw, set[bytes](), {string: self._raw.FS_MATRIX() for string in strings}
+        for place, each in enumerate(self._strings):
+            raw.FPDFPageObj_SetIsActive(each, bytes(each) in strings)
+            if bytes(each) in strings and raw.FPDFPageObj_GetMatrix(each, matrices[bytes(each)]):
+                raw.FPDFPageObj_SetMatrix(each, raw.FS_MATRIX(1, 0, 0, 1, 1000 * place, 0))
+        text = raw.FPDFText_LoadPage(self._page)
+        for index in range(raw.FPDFText_CountChars(text)):
+            if (code := raw.FPDFText_GetUnicode(text, index)) > ord(" "):
+                (soft.add if code == 0xAD else soft.discard)(bytes(raw.FPDFText_GetTextObject(text, index)))
+        raw.FPDFText_ClosePage(text)
+        for each in self._strings:
+            raw.FPDFPageObj_SetIsActive(each, True)
+            if bytes(each) in strings:
+                raw.FPDFPageObj_SetMatrix(each, matrices[bytes(each)])
+        return soft
+
     def _walk(self, objects: Iterable[Any], outer: Any) -> None:
         from pypdfium2 import PdfMatrix
 
@@ -105,6 +127,7 @@ class Drawings:
             kind = raw.FPDFPageObj_GetType(each)
             if kind == raw.FPDF_PAGEOBJ_TEXT:
                 self.order[bytes(each)] = len(self.order)
+                self._strings.append(each)
                 raw.FPDFPageObj_GetBounds(each, *self._floats)
                 if (is_blank := right.value - left.value < 0.01) or self._blank:
                     raw.FPDFPageObj_GetMatrix(each, own)

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from qajax.documents.formats.pdf.direction import in_reading_order, in_visual_order
 from qajax.documents.formats.pdf.drawings import Rule, Rules
+from qajax.documents.formats.pdf.hyphens import SOFT
 from qajax.documents.formats.pdf.lines import RIGHT_TO_LEFT, Box, Fragment, are_walled, right_to_left_share, rows_of
 from qajax.documents.formats.pdf.words import HAIR, STRUCK, Characters, Word, with_struck_marked, without_repeats
 from qajax.documents.formats.tables import is_number
@@ -21,7 +22,7 @@ _CELL_END, _CELL_START = re.compile(r".[\w%)]\Z"), re.compile(r"[\w$\u00a3\u20ac
 _ITEM_MARK = re.compile(r".|\(?\w{1,5}\)|\d{1,2}(?:\.\d)*")
 _STRUCK_TEXT = re.compile(f"(?: ?{STRUCK})+(?=[.,;:)])|(?<=\\()(?:{STRUCK} ?)+|{STRUCK}")
 # Some fonts call their only hyphen a soft one, which shows where it stands beside a digit or before a capital.
-_PRINTED_HYPHEN = re.compile(r"[\xad\u2010]\Z|(?<=\d)\xad|\xad(?=\d)|(?<=[a-z])\xad(?=[A-Z])")
+_PRINTED_HYPHEN = re.compile(r"\u2010\Z|(?<=\d)\xad|\xad(?=\d)|(?<=[a-z])\xad(?=[A-Z])")
 # PDFium gives a hyphen at a line's end as U+0002. Other control characters are glyphs whose meaning it does not know.
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0), 0xFFFF]) | {0x02: "-", 0xFFFE: "-"}
 # These are the places of the ligatures in TeX's fonts, which show through when a font has no table of meanings.
@@ -68,7 +69,7 @@ def _undrawn_walls(rows: Sequence[Sequence[Word]], characters: Characters) -> It
     """Yields a line down each narrow gap that is no space between words, and that the rows around it have too."""
     gaps = [[*pairwise(row)] for row in rows]
     # TeX and some other programs draw no spaces at all, and leave a gap for each.
-    draws_spaces = sum(characters.follows_space(row[1].start) for row in rows if len(row) > 1) > min(len(rows) / 5, 2)
+    draws_spaces = sum(characters.follows_space(row[1].start) for row in rows if len(row) > 1) >= min(len(rows) / 5, 3)
 
     def is_space(before: Word, after: Word) -> bool:
         is_turned = _width(before, after) >= _NARROWEST_SPACE and RIGHT_TO_LEFT.search(before.text + after.text)
@@ -178,5 +179,7 @@ def _spelled(text: str) -> str:
     if not text.isascii():
         text = _STRUCK_TEXT.sub("", text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         text = _LOOSE_ACCENT.sub(lambda pair: pair[2].replace("\u0131", "i") + _ACCENTS[pair[1]], text)
-        text = unicodedata.normalize("NFC", plain(_PRINTED_HYPHEN.sub("-", text)))
+        ends_softly = text.endswith(("\xad", SOFT))
+        text = unicodedata.normalize("NFC", plain(_PRINTED_HYPHEN.sub("-", text[: -1 if ends_softly else None])))
+        text = text.replace(SOFT, "") + f"{SOFT}-" * ends_softly
     return " ".join(text.split())

@@ -5,8 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+SOFT = "\ufdd1"
+"""This noncharacter stands before a hyphen at a line's end that the file calls soft, until the lines are joined."""
+
 _WORD = re.compile(r"\w+(?:-\w+)*")
-_LAST_WORD = re.compile(r"(?<![\w-])[\w-]*\w(?=-\Z)")
+_LAST_WORD = re.compile(rf"(?<![\w-])[\w-]*\w(?={SOFT}?-\Z)")
 _PAGE_NUMBER = re.compile(r"-(?:\d+|[ivx]+)")
 _TENS = {"twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"}
 # English compounds with these first or last parts are written with a hyphen far more often than without.
@@ -28,6 +31,7 @@ _ENDINGS = {
 _COMPOUNDS = {
     *("part-time", "real-time", "one-way", "one-off", "so-called", "follow-up", "built-in", "second-hand"),
     *("vice-president", "three-quarters", "one-third", "open-source", "read-write", "cross-section", "cross-platform"),
+    *("know-how", "in-house", "one-half"),
 }
 _PREFIXES = {"over", "under", "inter", "counter", "super", "trans", "with", "back", "down", "fore", "after"}
 _PARTICIPLE = re.compile(r"[^aeiou]\w{4,}(?:ing|ed|able)")
@@ -64,6 +68,8 @@ class Hyphens:
             return "-"
         if joined or hyphenated:
             return "" if joined >= hyphenated else "-"
+        if above.endswith(f"{SOFT}-") and head[-1].isupper() == tail[0].isupper():
+            return ""
         is_compound = (
             not self._breaks_words
             or "-" in head + tail

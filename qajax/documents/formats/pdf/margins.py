@@ -31,6 +31,8 @@ _BARE_NUMBER = re.compile(
 """Matches "2", "2 / 9" and "- 2 -", but not a negative number."""
 _LEAST_COUNTING = 0.8
 _LINE_NUMBER = re.compile(r"[0-9]{1,5}")
+_LEAD = re.compile(r"\(?[\w.]{1,5}[.)]|[QA]:?")
+"""Matches the number of a paragraph, or the mark of a question or answer in a transcript."""
 _MID_SENTENCE = regex.compile(r"[\p{Ll}\p{Lo}]")
 _NEW_SENTENCE = regex.compile(r"\A\W*\p{Lu}|[.!?\u3002](?: \p{Lu}| ?\p{Lo})")
 _FULL_LINE = 30
@@ -137,8 +139,7 @@ def _count_lines(numbers: Sequence[Fragment], page: Page) -> bool:
         if line.baseline > numbers[0].baseline - 2 * step * line.size and line.baseline < numbers[-1].baseline + 2
         if (rest := [each for each in line.fragments if id(each) not in own])
     ]
-    # The first cell of a line may be the number of a paragraph, or the "Q." of a transcript.
-    if not step or 2 * sum(len(line.cells) > 1 + (len(line.cells[0].text) < 5) for line, _ in rows) > len(rows):
+    if not step or 2 * sum(len(line.cells) > 1 + bool(_LEAD.fullmatch(line.texts[0])) for line, _ in rows) > len(rows):
         return False
     if step > 1:
         return int(numbers[0].text) % step == 0 and len(rows) > 0.6 * step * len(numbers)

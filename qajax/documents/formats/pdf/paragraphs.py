@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from qajax.documents.formats.pdf.columns import blocks_of
 from qajax.documents.formats.pdf.grids import with_merged_cells_read
-from qajax.documents.formats.pdf.hyphens import Hyphens
+from qajax.documents.formats.pdf.hyphens import SOFT, Hyphens
 from qajax.documents.formats.pdf.lines import SENTENCE_END, UNSPACED, Line, Page, are_walled, body_size, line_pitch
 from qajax.documents.formats.pdf.rows import with_rows_labelled
 
@@ -74,7 +74,7 @@ def page_texts(pages: Sequence[Page]) -> list[str]:
                 written[-1] = written[-1] + gap if joint is None else written[-1][:-1] + joint
             written = texts[index]
             written.append(text)
-    return ["".join(page) for page in texts]
+    return ["".join(page).replace(SOFT, "") for page in texts]
 
 
 def _place(blocks: Sequence[Sequence[Line]], first: int) -> Iterator[_Placed]:

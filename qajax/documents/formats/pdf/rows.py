@@ -191,7 +191,9 @@ def _spans_rows(drawn: Sequence[Fragment], index: int, neighbour: Fragment) -> b
     Such a cell is drawn with the first of them, which `neighbour` is in. The last is then in line with `neighbour`.
     """
     cell, later = drawn[index], drawn[index + 1 : index + _MOST_BESIDE]
-    last = cell
+    earlier, last = drawn[max(index - _MOST_BESIDE, 0) : index], cell
+    if any(_overlap(each, cell) and each.baseline > neighbour.baseline - cell.size / 2 for each in earlier):
+        return False  # It ends a column that is drawn whole.
     while later and _is_under(last, later[0]):
         last, later = later[0], later[1:]
     levels = (last.baseline, cell.baseline + last.baseline - neighbour.baseline)

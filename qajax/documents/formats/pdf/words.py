@@ -13,6 +13,7 @@ from typing import Any
 
 from qajax.documents.formats.pdf.drawings import Drawings, Rule, Rules
 from qajax.documents.formats.pdf.forms import BLANK_TO_FILL
+from qajax.documents.formats.pdf.hyphens import SOFT
 from qajax.documents.formats.pdf.lines import Box, Fragment, View, rows_of
 
 STRUCK = "\ufdd0"
@@ -20,7 +21,7 @@ STRUCK = "\ufdd0"
 HAIR = 0.05
 """The narrowest gap between two glyphs that is more than a rounding of their places, in font sizes."""
 
-_WORD = re.compile(r"[^\s\x02]+\x02?|\x02")
+_WORD = re.compile(rf"[^\s\x02{SOFT}]+[\x02{SOFT}]?|[\x02{SOFT}]")
 _MAY_BE_SHIFTED = re.compile(r"[\d*\u2020\u2021].|.[\d*\u2020\u2021]")
 _MAY_BE_DOUBLED = re.compile(r"(\w)\1+(?:(\w)\2|\Z)|\A(\w{2,20})\3")
 _UNKNOWN_GLYPH = re.compile(r"[\x00\x01\x03-\x08\x0b\x0c\x0e-\x1a\x7f-\x9f]")
@@ -55,6 +56,9 @@ class Characters:
         self._x, self._y, self._font = ctypes.c_double(), ctypes.c_double(), ctypes.create_string_buffer(128)
         codes = (raw.FPDFText_GetUnicode(handle, index) for index in range(raw.FPDFText_CountChars(handle)))
         self.text = "".join(chr(code) if code <= 0x10FFFF else "\0" for code in codes)
+        if hyphenated := {self._string(each.start()) for each in re.finditer("\x02", self.text)}:
+            soft = drawings.ending_in_soft_hyphens(hyphenated)
+            self.text = re.sub("\x02", lambda each: SOFT if self._string(each.start()) in soft else "\x02", self.text)
         if is_form:  # Each blank becomes a wide gap, so the labels on its two sides are separate fragments.
             self.text = BLANK_TO_FILL.sub(lambda blank: " " * len(blank[0]), self.text)
 
