@@ -103,6 +103,23 @@ def test_without_rules_a_merged_cell_stays_whole_in_its_first_row(merged, height
     assert rest == ["Day: Tue, Fee: 5.", "Day: Wed, Fee: 6."]
 
 
+def test_a_table_needs_no_outer_border():
+    cells = [(0, 0, 1, 1, "Pool"), (1, 0, 1, 1, "Day"), (0, 1, 1, 2, "Small"), (1, 1, 1, 1, "Mon"), (1, 2, 1, 1, "Tue")]
+    rules = "182 600 m 182 528 l 72 576 m 292 576 l 182 552 m 292 552 l S\n"
+    assert read([*table(*cells, is_ruled=False), rules]).text == "Pool: Small, Day: Mon.\nPool: Small, Day: Tue."
+
+
+def test_a_cell_whose_lines_are_as_far_apart_as_the_rows_stays_whole():
+    cells = [(0, 0, 1, 1, "Pool"), (1, 0, 1, 1, "Day"), (2, 0, 1, 1, "Fee")]
+    page = [*table(*cells, is_ruled=False), at(76, 556, "Small pool behind", 10), at(76, 536, "the old cafe", 10)]
+    page += [
+        at(x, y, text, 10)
+        for y, row in ((566, "M4"), (546, "T5"), (526, "W6"))
+        for x, text in zip((186, 296), row, strict=True)
+    ]
+    assert read(page).text.split("\n")[0] == "Pool: Small pool behind the old cafe, Day: M, Fee: 4."
+
+
 def test_headings_and_values_may_span_columns():
     page = table(
         *[(0, 0, 1, 2, "Shop"), (1, 0, 2, 1, "2024"), (1, 1, 1, 1, "Sales"), (2, 1, 1, 1, "Costs")],
@@ -114,9 +131,10 @@ def test_headings_and_values_may_span_columns():
     ]
 
 
-def test_rows_with_no_rules_between_them_are_not_taken_for_one_cell():
-    rows = [("Item", "Count", "Price"), ("Oats", "2", "12.00"), ("Rye", "3", "9.00")]
+@pytest.mark.parametrize(("one", "other"), [(("2", "12.00"), ("3", "9.00")), (("Few", "Low"), ("Many", "High"))])
+def test_rows_with_no_rules_between_them_are_not_taken_for_one_cell(one, other):
+    rows = [("Item", "Count", "Price"), ("Oats", *one), ("Rye", *other)]
     page = [at(76 + 110 * x, 586 - 24 * y, text, 10) for y, row in enumerate(rows) for x, text in enumerate(row)]
     page += [f"{72 + 110 * x} {top} 110 {height} re S\n" for x in range(3) for top, height in ((600, -24), (576, -48))]
     text = read([*page, *table((0, 3, 2, 1, "Total"), (2, 3, 1, 1, "21.00"))]).text
-    assert text.split("\n")[:2] == ["Item: Oats, Count: 2, Price: 12.00.", "Item: Rye, Count: 3, Price: 9.00."]
+    assert text.split("\n")[:2] == ["Item: {}, Count: {}, Price: {}.".format(*row) for row in rows[1:]]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from qajax.documents.formats.pdf.lines import Box, View
+from qajax.documents.formats.pdf.lines import Box, Fragment, View
 
 _THICKEST, _WIDEST_BREAK, _STRIP = 4.0, 2.0, 32.0
 """The thickest bar that is a line, the widest break within one line, and the width of a strip of `Rules`, in points."""
@@ -53,17 +53,39 @@ class Rules:
             found.update(rule for rule in near if rule.start < end and rule.end > start)
         return found
 
-    def around(self, level: float, start: float, end: float, shortest: float = 0.0) -> tuple[float, float]:
-        """Returns the levels of the nearest lines before and after `level` that run all the way from start to end."""
+    def around(self, level: float, start: float, end: float, shortest: float = 0.0) -> tuple[Rule, Rule]:
+        """Returns the nearest lines before and after `level` that run all the way from `start` to `end`.
+
+        Where there is none, the line is endless and infinitely far away.
+        """
         rules = self._strips.get(int(start // _STRIP), [])
         index = bisect_left(rules, (level,))
 
-        def first(side: list[Rule], default: float) -> float:
+        def first(side: list[Rule], far: float) -> Rule:
             whole = (each for each in side if each.start <= start and each.end >= max(end, each.start + shortest))
-            return next((each.level for each in whole), default)
+            return next(whole, None) or Rule(far, -math.inf, math.inf)
 
         before, after = rules[max(index - _MOST_PASSED, 0) : index], rules[index : index + _MOST_PASSED]
         return first(before[::-1], -math.inf), first(after, math.inf)
+
+
+def cell_around(fragment: Fragment, floors: Rules, walls: Rules) -> Box | None:
+    """Returns the ruled cell that a fragment lies in. A table with no outer border ends where its rules do."""
+    sides = walls.around((fragment.left + fragment.right) / 2, fragment.middle, fragment.middle, 2 * fragment.size)
+    if not (drawn := [side for side in sides if math.isfinite(side.level)]):
+        return None
+    left, right = (side.level for side in sides)
+    start, end = (
+        left + 2 if math.isfinite(left) else fragment.left,
+        right - 2 if math.isfinite(right) else fragment.right,
+    )
+    ends = floors.around(fragment.middle, start, end)
+    # A rule that the walls do not reach belongs to something else.
+    top, bottom = min(side.start for side in drawn), max(side.end for side in drawn)
+    if not (met := [each for each in ends if top - _THICKEST < each.level < bottom + _THICKEST]):
+        return None
+    left, right = max(left, min(each.start for each in met)), min(right, max(each.end for each in met))
+    return left, max(ends[0].level, top), right, min(ends[1].level, bottom)
 
 
 def _strips(start: float, end: float) -> range:

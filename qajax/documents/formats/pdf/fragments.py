@@ -1,6 +1,5 @@
 """Joins the words of a PDF's page into fragments, each of which ends at a wide gap or at the wall of a table's cell."""
 
-import math
 import re
 import unicodedata
 from bisect import bisect_left
@@ -8,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from qajax.documents.formats.pdf.direction import in_reading_order, in_visual_order
-from qajax.documents.formats.pdf.drawings import Rule, Rules
+from qajax.documents.formats.pdf.drawings import Rule, Rules, cell_around
 from qajax.documents.formats.pdf.hyphens import SOFT
 from qajax.documents.formats.pdf.lines import RIGHT_TO_LEFT, Box, Fragment, are_walled, right_to_left_share, rows_of
 from qajax.documents.formats.pdf.words import HAIR, STRUCK, Characters, Word, with_struck_marked, without_repeats
@@ -36,15 +35,16 @@ def fragments_of(
     words: list[Word], characters: Characters, rules: tuple[list[Rule], list[Rule]], struck: Sequence[Box]
 ) -> list[Fragment]:
     """Returns the fragments of the words at one angle. `rules` are the page's horizontal and vertical lines."""
-    floors = Rules(rules[0])
-    words = with_struck_marked(without_repeats(words, characters), floors, Rules(rules[1]), struck, characters)
+    floors, drawn_walls = map(Rules, rules)
+    words = with_struck_marked(without_repeats(words, characters), floors, drawn_walls, struck, characters)
     share = right_to_left_share(characters.text) if RIGHT_TO_LEFT.search(characters.text) else 0.0
     if share:
         words = in_visual_order(words, characters)
     walls = Rules([*rules[1], *_undrawn_walls(rows_of(words), characters)])
     for word in words if walls else []:
         # A line that is no taller than one row is the side of a box around a word.
-        word.walls = walls.around((word.left + word.right) / 2, word.middle, word.middle, 2 * word.size)
+        before, after = walls.around((word.left + word.right) / 2, word.middle, word.middle, 2 * word.size)
+        word.walls = before.level, after.level
     fragments: list[Fragment] = []
     for word in _whole(words):
         if not fragments or are_walled(fragments[-1], word) or not _extend(fragments[-1], word):
@@ -54,8 +54,7 @@ def fragments_of(
     for each in fragments:
         is_struck = STRUCK in each.text
         each.text = _spelled(in_reading_order(each.text, share) if share else each.text)
-        if math.isfinite(sum(each.walls)):
-            each.floors = floors.around(each.baseline - 0.3 * each.size, each.walls[0] + 2, each.walls[1] - 2)
+        each.cell = cell_around(each, floors, drawn_walls) if floors and drawn_walls else None
         if each.text:
             kept.append(each)
         elif (
@@ -69,7 +68,7 @@ def _undrawn_walls(rows: Sequence[Sequence[Word]], characters: Characters) -> It
     """Yields a line down each narrow gap that is no space between words, and that the rows around it have too."""
     gaps = [[*pairwise(row)] for row in rows]
     # TeX and some other programs draw no spaces at all, and leave a gap for each.
-    draws_spaces = sum(characters.follows_space(row[1].start) for row in rows if len(row) > 1) >= min(len(rows) / 5, 3)
+    draws_spaces = sum(characters.follows_space(row[1].start) for row in rows if len(row) > 1) >= len(rows) / 5
 
     def is_space(before: Word, after: Word) -> bool:
         is_turned = _width(before, after) >= _NARROWEST_SPACE and RIGHT_TO_LEFT.search(before.text + after.text)
@@ -79,7 +78,7 @@ def _undrawn_walls(rows: Sequence[Sequence[Word]], characters: Characters) -> It
         if not HAIR < (gap := _width(before, after)) <= _WIDE_GAP:
             return False
         if gap >= _NARROWEST_SPACE:
-            is_clear = before.order != after.order and before.text[-1] != "."  # Dots may lead up to a page's number.
+            is_clear = before.order != after.order and before.text[-1] not in ".,"  # An index lists pages so.
             is_clear = is_clear and (draws_spaces or (is_number(before.text) and is_number(after.text)))
         else:
             is_clear = gap > 2 * HAIR or before.text[-1].isdigit() or after.text[0].isdigit()

@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from qajax.documents.formats.pdf.hyphens import Hyphens
@@ -22,8 +22,8 @@ def with_merged_cells_read(lines: list[Line], hyphens: Hyphens) -> list[Line]:
     fragments = [fragment for line in lines for fragment in line.fragments]
     boxed = defaultdict[Box, list[Fragment]](list)
     for each in fragments:
-        if math.isfinite(sum(box := (each.walls[0], each.floors[0], each.walls[1], each.floors[1]))):
-            boxed[box].append(each)
+        if each.cell:
+            boxed[each.cell].append(each)
     rows, taken = list[Line](), set[int]()
     for table in (table for band in _touching(boxed, axis=1) for table in _touching(band, axis=0)):
         if written := _rows({box: lines_of(boxed[box]) for box in table}, hyphens):
@@ -63,7 +63,7 @@ def _rows(cells: dict[Box, list[Line]], hyphens: Hyphens) -> list[Line]:
     }
     is_merged = any(right - left > 1 or bottom - top > 1 for left, top, right, bottom in spans.values())
     is_sparse = (len(xs) - 1) * (len(ys) - 1) > 10 * len(cells)
-    if not is_merged or is_sparse or min(len(xs), len(ys)) < 3 or not all(map(_is_one_cell, cells.values())):
+    if not is_merged or is_sparse or min(len(xs), len(ys)) < 3 or not _are_single_cells(cells):
         return []
     grid: list[list[Cell | None]] = [[Cell("") for _ in xs[1:]] for _ in ys[1:]]
     for box, (left, top, right, bottom) in spans.items():
@@ -85,6 +85,13 @@ def _rows(cells: dict[Box, list[Line]], hyphens: Hyphens) -> list[Line]:
     return [Line(line.fragments, table=(line, line)) for line in lines]
 
 
-def _is_one_cell(lines: Sequence[Line]) -> bool:
-    """Says whether a box holds one cell, and not running text, or a list of amounts with no rules between them."""
-    return len(lines) <= _MOST_LINES and sum(is_number(line.text) for line in lines) < 2
+def _are_single_cells(cells: dict[Box, list[Line]]) -> bool:
+    """Says whether each box holds one cell, and not running text, or several rows with no rules between them."""
+    lists = Counter(
+        (round(box[1]), len(lines))
+        for box, lines in cells.items()
+        if len(lines) > 1 and all(line.text[0].isupper() or line.text[0].isdigit() for line in lines)
+    )
+    return max(lists.values(), default=0) < 2 and all(
+        len(lines) <= _MOST_LINES and sum(is_number(line.text) for line in lines) < 2 for lines in cells.values()
+    )

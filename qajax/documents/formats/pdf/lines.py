@@ -63,14 +63,23 @@ class Fragment:
     """How far its wrapped lines, or those struck out after it, reach below its baseline, in font sizes."""
     walls: tuple[float, float] = (-math.inf, math.inf)
     """The nearest vertical lines on its left and its right, whether they are drawn or only kept clear."""
-    floors: tuple[float, float] = (-math.inf, math.inf)
-    """The nearest lines above and below it that run from wall to wall."""
+    cell: Box | None = None
+    """The left, top, right and bottom edges of the ruled cell that it lies in."""
     is_mirrored: bool = False
 
+    @property
+    def middle(self) -> float:
+        """The height halfway up its small letters."""
+        return self.baseline - 0.3 * self.size
+
     def mirrored(self) -> "Fragment":
-        return replace(
-            self, left=-self.right, right=-self.left, walls=(-self.walls[1], -self.walls[0]), is_mirrored=True
-        )
+        walls, cell = (-self.walls[1], -self.walls[0]), self.cell and mirrored(self.cell)
+        return replace(self, left=-self.right, right=-self.left, walls=walls, cell=cell, is_mirrored=True)
+
+
+def mirrored(box: Box) -> Box:
+    left, top, right, bottom = box
+    return -right, top, -left, bottom
 
 
 @dataclass(frozen=True, eq=False)

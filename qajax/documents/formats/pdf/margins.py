@@ -4,7 +4,6 @@ Only the numbers of pages and lines are ever deleted. No rule can tell every tot
 footer, so all other text is kept on every page, and a wrong guess moves a line within its page at worst.
 """
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -237,7 +236,7 @@ def _moved(page: Page, header: Sequence[Line], footer: Sequence[Line]) -> Page:
 
 
 def _are_rows_of_a_table(one: Line, other: Line) -> bool:
-    are_ruled = len(one.cells) > 1 and math.isfinite(one.main.floors[0] + other.main.floors[0])
+    are_ruled = len(one.cells) > 1 and bool(one.main.cell and other.main.cell)
     return (are_ruled and abs(one.baseline - other.baseline) < 3 * one.size) or (
         len(one.cells) == len(other.cells) > 1
         and abs(one.baseline - other.baseline) < 3 * one.size

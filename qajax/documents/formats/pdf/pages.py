@@ -12,7 +12,7 @@ from qajax.documents.document import Skipped
 from qajax.documents.formats.pdf.drawings import Drawings
 from qajax.documents.formats.pdf.forms import annotations, with_fields
 from qajax.documents.formats.pdf.fragments import fragments_of
-from qajax.documents.formats.pdf.lines import Fragment, Page, View, is_right_to_left, lines_of
+from qajax.documents.formats.pdf.lines import Fragment, Page, View, is_right_to_left, lines_of, mirrored
 from qajax.documents.formats.pdf.words import Characters
 from qajax.errors import QajaxError, first_line
 from qajax.files.reading import PDF_MAGIC, size_limit, too_large
@@ -92,7 +92,7 @@ def _read_page(page: Any) -> Page:
     fields = [(value, view.box(*corners)) for value, corners in values]
     if is_right_to_left(" ".join(each.text for each in fragments)):
         fragments = [each.mirrored() for each in fragments]
-        fields = [(value, (-right, top, -left, bottom)) for value, (left, top, right, bottom) in fields]
+        fields = [(value, mirrored(box)) for value, box in fields]
     lines = lines_of(with_fields(fragments, fields))
     is_all_struck = bool(found) and not fragments
     share = _picture_share(page, has_text=bool(lines) or is_all_struck) if len(lines) < _FULL_PAGE else 0.0

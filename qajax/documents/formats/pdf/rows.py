@@ -8,10 +8,12 @@ from qajax.documents.formats.pdf.hyphens import Hyphens
 from qajax.documents.formats.pdf.lines import Fragment, Line
 from qajax.documents.formats.tables import Cell, are_names, is_number, looks_like_headings, table_text
 
-_WIDEST_PITCH = 1.45
-"""The greatest distance between the lines of one cell, in font sizes."""
+_WIDEST_PITCH, _DOUBLE_PITCH = 1.45, 2.1
+"""The greatest distance between the lines of one cell, in font sizes, and between those of a phrase that runs on."""
 _TALLEST, _MOST_BESIDE = 12, 60
 """The farthest that a cell is set below the top of its row, in font sizes, and the most cells beside a merged one."""
+_SAMPLE = 60
+"""The most rows by which a table is judged, since each row in turn is tried as its headings."""
 _LONGEST_LABEL = 4
 """The most words in a label that stands beside its value."""
 
@@ -27,10 +29,12 @@ def with_rows_labelled(lines: Sequence[Line], hyphens: Hyphens, previous: Line |
     start = len(result)
     while start < len(rows):
         header = rows[start]
-        grid = _grid(header, rows, start + 1)
+        may_start = len(header.cells) == 2 or are_names([cell.text for cell in header.cells])
+        grid = _grid(header, rows[start : start + _SAMPLE], 1) if may_start else []
         below = rows[start + 1 : start + 1 + len(grid)]
         if grid and _has_headings(header, below[0], grid):
-            result += _labelled(header, below, grid)
+            grid = _grid(header, rows, start + 1)
+            result += _labelled(header, rows[start + 1 : start + 1 + len(grid)], grid)
         elif grid and _are_labels_and_values([header, *below]):
             result += [_written(row, header=None, texts=[cell.text for cell in row.cells]) for row in (header, *below)]
         else:
@@ -205,7 +209,8 @@ def _spans_rows(drawn: Sequence[Fragment], index: int, neighbour: Fragment) -> b
 
 
 def _is_under(above: Fragment, below: Fragment) -> bool:
-    is_next_line = 0.5 < (below.baseline - above.baseline) / above.size < _WIDEST_PITCH
+    runs_on = below.text[0].islower() and " " in above.text and abs(above.left - below.left) < 1
+    is_next_line = 0.5 < (below.baseline - above.baseline) / above.size < (_DOUBLE_PITCH if runs_on else _WIDEST_PITCH)
     return is_next_line and _overlap(above, below) and abs(above.size - below.size) < 1.5
 
 

@@ -38,11 +38,6 @@ class Word(Fragment):
     is_spaced: bool = False
     """Whether a space comes before it, be it drawn or only guessed by PDFium."""
 
-    @property
-    def middle(self) -> float:
-        """The height halfway up its small letters."""
-        return self.baseline - 0.3 * self.size
-
 
 class Characters:
     """One page's characters. A call to PDFium is slow, so a word is measured whole unless it may need to be cut."""
@@ -153,18 +148,19 @@ class Characters:
         self._raw.FPDFText_GetLooseCharBox(self._handle, last, box)
         left, baseline = view.point(self._x.value, self._y.value)
         right = max(view.point(box.left, box.top)[0], view.point(box.right, box.bottom)[0])
-        return left, max(left, right), baseline
+        return (left, max(left, right), baseline) if math.isfinite(left + right + baseline) else (0, 0, 0)
 
     def _word(self, start: int, end: int) -> tuple[int, Word]:
         matrix = self._matrix
         self._raw.FPDFText_GetMatrix(self._handle, start, matrix)
-        angle = 5 * round(math.degrees(math.atan2(matrix.b, matrix.a)) / 5) % 360
+        turn = math.degrees(math.atan2(matrix.b, matrix.a))
+        angle = 5 * round(turn / 5) % 360 if math.isfinite(turn) else 0
         view = self._views.get(angle) or self._views.setdefault(angle, View(self._page_box, angle))
         left, right, baseline = self._place(start, end - 1, view)
         size = abs(self._raw.FPDFText_GetFontSize(self._handle, start)) * math.hypot(matrix.c, matrix.d)
-        if size < 2:  # A bitmap font states a size that means nothing.
+        if not 2 <= size < math.inf:  # A bitmap font states a size that means nothing.
             _, top, _, bottom = view.box(self._box.left, self._box.top, self._box.right, self._box.bottom)
-            size = max(bottom - top, 10.0)
+            size = bottom - top if 10 < bottom - top < math.inf else 10.0
         order = self._drawings.order.get(self._string(start), 0)
         return angle, Word(self.text[start:end], left, right, baseline, size, order, start=start, end=end)
 
@@ -248,7 +244,7 @@ def _is_strike(rule: Rule, crossed: Sequence[Word], walls: Rules) -> bool:
     if all(walls.within(end - 1, end + 1, rule.level - 1, rule.level + 1) for end in (rule.start, rule.end)):
         return False
     length, size = rule.end - rule.start, crossed[0].size
-    if sum(word.right - word.left for word in crossed) < 0.15 * size * sum(len(word.text) for word in crossed):
+    if sum(word.right - word.left for word in crossed) < 0.2 * size * sum(len(word.text) for word in crossed):
         return False  # No letters are so narrow, so the font's size is wrong, and the middle of its letters unknown.
     # A large bracket under a fraction's bar hangs from its baseline.
     if length > 2 * size and not any(character.isalnum() for word in crossed for character in word.text):
