@@ -256,5 +256,5 @@ def test_a_page_number_between_dashes_is_no_broken_word():
 
 
 def test_what_is_scaled_beyond_any_number_is_passed_over():
-    huge = ["99999999 0 0 99999999 0 0 cm\n" * 6, typed(100, 650, "far away"), stroke(100, 200, 653)]
+    huge = ["99999999 0 0 99999999 0 0 cm\n" * 6, typed(100, 650, "far away "), stroke(100, 200, 653)]
     assert words([typed(100, 700, f"{FEE} "), *huge]) == FEE
