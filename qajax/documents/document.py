@@ -39,9 +39,9 @@ class Edit(NamedTuple):
 class Part(NamedTuple):
     """A page, slide, sheet, chapter or attachment. It reaches from `start` to the start of the next part."""
 
-    start: int
+    start: int = 0
     page: int | None = None
-    """The number, from 1, of the page, slide, sheet or chapter."""
+    """The number, from 1, of the page or slide."""
     name: str | None = None
     """How a person would refer to the part, such as "page 3" or "sheet Prices"."""
     ocr: bool = False
@@ -91,6 +91,18 @@ class Document:
     """The tags and entities in `text` that are not hidden, in order and apart."""
     skipped: Sequence[Skipped] = field(default=(), repr=False)
     """The parts of the file that could not be read, such as scanned pages and attachments."""
+
+    @classmethod
+    def of_parts(cls, texts: Iterable[tuple[Part, str]], source: str | None, skipped: Sequence[Skipped] = ()) -> Self:
+        """Returns the document that has each part's text in turn, with a blank line between them."""
+        pieces, parts, length = [], [], 0
+        for part, text in texts:
+            parts.append(part._replace(start=length))
+            if text := text.strip():
+                pieces.append(text)
+                length += len(text) + 2
+        text = "\n\n".join(pieces)
+        return cls(text, source, [part._replace(start=min(part.start, len(text))) for part in parts], skipped=skipped)
 
     @cached_property
     def blanked(self) -> str:

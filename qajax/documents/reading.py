@@ -10,17 +10,15 @@ from qajax.documents.formats.delimited import delimited_document
 from qajax.documents.formats.detection import format_of, refuse_binary
 from qajax.documents.formats.html import html_text
 from qajax.documents.formats.images import image_document
-from qajax.documents.formats.mail import mail_document
+from qajax.documents.formats.mail import DEEPEST_ATTACHMENT, AttachmentReader, mail_document
 from qajax.documents.formats.markdown import markdown_document
+from qajax.documents.formats.office import office_document
+from qajax.documents.formats.outlook import outlook_document
 from qajax.documents.formats.pdf import pdf_document
-from qajax.documents.formats.rtf import rtf_text
-from qajax.documents.formats.word import word_document
 from qajax.errors import QajaxError, first_few
 from qajax.files.reading import decode_text, head_of, read_bytes, size_limit, too_large, unpacked
 
 log = logging.getLogger(__name__)
-
-_DEEPEST_ATTACHMENT = 5
 
 
 def read_document(path: Path | str) -> Document:
@@ -51,32 +49,31 @@ def _extract(content: bytes, name: str, depth: int = 0) -> Document:
             document = image_document(content, name)
         case "html":
             document = Document(html_text(content), name)
-        case "word":
-            document = word_document(content, name)
-        case "rtf":
-            document = Document(rtf_text(content, name), name)
-        case "mail":
-            document = _mail_document(content, name, depth)
-        case _:
+        case "mail" | "outlook":
+            read = mail_document if kind == "mail" else outlook_document
+            document = read(content, name, _attachment_reader(depth))
+        case "text" | "markdown" | "csv":
             if "\0" in (text := decode_text(content, name)):
                 raise QajaxError(f"{name}: is a binary file.")
             readers = {"markdown": markdown_document, "csv": delimited_document}
             document = readers[kind](text, name) if kind in readers else Document(text, name)
+        case _:
+            document = office_document(content, name, kind)
     if not document.blanked.strip():
         raise QajaxError(f"{name}: has no text.")
-    if kind in ("html", "mail", "rtf") and (count := document.text.count("\ufffd")):
+    if kind in ("html", "mail", "outlook", "rtf", "epub") and (count := document.text.count("\ufffd")):
         cause = f"{count:,} of its characters are unreadable, so the encoding that it declares may be wrong."
         document = replace(document, skipped=[*document.skipped, Skipped(name, None, cause)])
     return document
 
 
-def _mail_document(content: bytes, name: str, depth: int) -> Document:
-    """Reads a mail, whose attachments share one size limit."""
+def _attachment_reader(depth: int) -> AttachmentReader:
+    """Returns the reader for the attachments of one mail, which share one size limit."""
     left = size_limit()
 
     def read_attachment(packed: bytes, attachment: str) -> Document:
         nonlocal left
-        if depth >= _DEEPEST_ATTACHMENT:
+        if depth >= DEEPEST_ATTACHMENT:
             raise QajaxError(f"{attachment}: is inside too many other attachments. Save it as a file of its own.")
         if left < 0 or (left := left - len(inside := unpacked(packed, attachment))) < 0:
             raise too_large(attachment)
@@ -84,4 +81,4 @@ def _mail_document(content: bytes, name: str, depth: int) -> Document:
         left -= max(len(document.text) - len(inside), 0)
         return document
 
-    return mail_document(content, name, read_attachment)
+    return read_attachment

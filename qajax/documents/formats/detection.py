@@ -3,9 +3,11 @@
 import io
 import re
 import zipfile
-from typing import Literal
 
 from qajax.documents.formats.images import check_readable, is_image
+from qajax.documents.formats.office import office_format
+from qajax.documents.formats.office.package import LOCKED
+from qajax.documents.formats.outlook import is_outlook_message
 from qajax.errors import QajaxError, first_line
 from qajax.files.reading import (
     HEAD_BYTES,
@@ -19,20 +21,16 @@ from qajax.files.reading import (
     too_large,
 )
 
-Format = Literal["pdf", "image", "word", "rtf", "mail", "html", "markdown", "csv", "text"]
-
-_AS_WORD, _AS_CSV, _AS_PDF = "Save it as .docx or PDF", "Save each sheet as CSV", "Convert it to PDF"
-_AS_TEXT = "Convert it to HTML or plain text"
+_CONTAINERS = (ZIP_MAGIC, OLD_OFFICE_MAGIC)
+_AS_PDF, _AS_TEXT = "Convert it to PDF", "Convert it to HTML or plain text"
 _NOT_READ = {
-    ("an old or locked Word file", "Save it as .docx, with no password"): ".doc .dot",
-    ("a word processor's file", _AS_WORD): ".odt .fodt .ott .pages .wpd .abw",
-    ("a spreadsheet", _AS_CSV): ".xls .xlsx .xlsm .xlsb .ods .fods .numbers",
-    ("a presentation", _AS_PDF): ".ppt .pptx .odp .fodp",
-    ("an e-book", _AS_TEXT): ".epub .mobi .azw3 .fb2 .chm",
-    ("an Outlook message", "Save it as .eml"): ".msg",
+    ("a word processor's file", "Save it as .docx or PDF"): ".fodt .pages .wpd .wps .abw",
+    ("a spreadsheet", "Save it as .xlsx"): ".fods .numbers",
+    ("a presentation", "Save it as .pptx or PDF"): ".fodp",
+    ("an e-book", "Convert it to EPUB"): ".mobi .azw3 .fb2 .chm",
     ("PostScript", _AS_PDF): ".ps .eps",
     ("TeX source", "Give the PDF that it makes"): ".tex .ltx .sty .cls .dtx .texi .texinfo .lyx",
-    ("a drawing", _AS_PDF): ".svg .svgz",
+    ("a drawing", _AS_PDF): ".svg .svgz .odg .vsd .vsdx",
     ("XML", _AS_TEXT): ".xml .xsl .xslt .dbk .sgml .rss .atom",
     ("a Jupyter notebook", "Export it as Markdown or HTML"): ".ipynb",
     ("roff source", _AS_TEXT): ".roff .troff .nroff",
@@ -46,7 +44,7 @@ _NOT_READ_BY_START = {
     ".ipynb": re.compile(r'\s*\{\s*"cells"\s*:\s*\[\s*\{[^{]*"cell_type"'),
     ".roff": re.compile(r"""[.']\\"|(?:\.[^\n]*\n)*?\.(?:TH|Dd) """),
 }
-_BY_SUFFIX: dict[str, Format] = {
+_BY_SUFFIX: dict[str, str] = {
     **dict.fromkeys((".html", ".htm", ".xhtml", ".shtml"), "html"),
     **dict.fromkeys((".md", ".markdown", ".mdown", ".mkd", ".mdx"), "markdown"),
     **dict.fromkeys((".csv", ".tsv"), "csv"),
@@ -65,15 +63,18 @@ _MIME_HEADER = re.compile(r"^(?:mime-version|content-transfer-encoding):", re.IG
 _MESSAGE_ID = re.compile(r"^message-id:\s*<", re.IGNORECASE | re.MULTILINE)
 
 
-def format_of(content: bytes, name: str) -> Format:
-    """Returns the format of a file. Its content outranks its name, since files are often misnamed or have no name."""
+def format_of(content: bytes, name: str) -> str:
+    """Returns "pdf", "image", "mail", "outlook", "html", "markdown", "csv", "text", or an office format's ending.
+
+    A file's content outranks its name, since files are often misnamed or have no name.
+    """
     head, suffix = content[:HEAD_BYTES], suffix_of(name)
     if is_image(head):
         return "image"
+    if head.startswith(_CONTAINERS):
+        return _container_format(content, name)
     if _is_pdf(content, suffix):
         return "pdf"
-    if head.startswith(ZIP_MAGIC):
-        return _zipped_format(content, name)
     text = head.decode(encoding_of(head), "replace").removeprefix("\ufeff")
     if text.lstrip().startswith(r"{\rtf") and encoding_of(head) == "utf-8":
         return "rtf"
@@ -85,10 +86,12 @@ def format_of(content: bytes, name: str) -> Format:
     if _HTML_START.match(text) or (not suffix and _HTML_FRAGMENT.match(text)):
         return "html"
     suffix = next((known for known, start in _NOT_READ_BY_START.items() if start.match(text)), suffix)
-    if suffix in _NOT_READ_BY_SUFFIX and suffix not in (".doc", ".dot", ".msg"):  # Plain text has these names too.
+    if suffix in _NOT_READ_BY_SUFFIX:
         raise _not_read(name, suffix)
     if is_binary(head.removeprefix(PDF_MAGIC)):
         raise _binary(name)
+    if suffix == ".xls":  # Many programs export text with tabs under this name.
+        return "csv"
     return "markdown" if not suffix and _MARKDOWN_SIGN.search(content) else "text"
 
 
@@ -98,17 +101,15 @@ def refuse_binary(head: bytes, name: str) -> None:
         check_readable(name)
         return
     suffix = suffix_of(name)
-    if not is_binary(head) or PDF_MAGIC in head or suffix == ".pdf" or head.startswith((ZIP_MAGIC, rb"{\rtf")):
+    if not is_binary(head) or PDF_MAGIC in head or suffix == ".pdf" or head.startswith((*_CONTAINERS, rb"{\rtf")):
         return
-    if suffix in _NOT_READ_BY_SUFFIX:
-        raise _not_read(name, suffix)
-    raise _not_read(name, ".doc") if head.startswith(OLD_OFFICE_MAGIC) else _binary(name)
+    raise _not_read(name, suffix) if suffix in _NOT_READ_BY_SUFFIX else _binary(name)
 
 
 def _is_pdf(content: bytes, suffix: str) -> bool:
     """Says whether a file is a PDF. Other bytes may come before its start, but a text that quotes one is no PDF."""
     start = content.find(PDF_MAGIC, 0, None if suffix == ".pdf" else HEAD_BYTES)
-    if start < 0 or content.startswith(ZIP_MAGIC):
+    if start < 0:
         return False
     if start == 0:
         return suffix == ".pdf" or b"endobj" in content or bool(_PDF_START.match(content))
@@ -127,21 +128,26 @@ def _is_mail(text: str, suffix: str) -> bool:
     return bool(suffix in (".eml", ".mbox", ".mht", ".mhtml") or has_id or _MIME_HEADER.search(headers[0]))
 
 
-def _zipped_format(content: bytes, name: str) -> Format:
-    try:
-        members = zipfile.ZipFile(io.BytesIO(content)).infolist()
-    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
-        raise QajaxError(f"{name}: the zip or Word file is damaged or cut short: {first_line(error)}.") from None
-    folders = {member.filename.partition("/")[0] for member in members}
-    if {"word", "[Content_Types].xml"} <= folders:
-        # `zipfile` never unpacks more of a member than its stated size.
-        if sum(member.file_size for member in members) > size_limit():
+def _container_format(content: bytes, name: str) -> str:
+    """Returns the format of a zip, or of a file in the container that Office used before it."""
+    if is_outlook_message(content):
+        return "outlook"
+    if is_zip := content.startswith(ZIP_MAGIC):
+        try:
+            members = zipfile.ZipFile(io.BytesIO(content)).infolist()
+        except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
+            raise QajaxError(f"{name}: the zip or office file is damaged or cut short: {first_line(error)}.") from None
+        if sum(member.file_size for member in members) > size_limit():  # No member is unpacked past its stated size.
             raise too_large(name)
-        return "word"
-    for suffix in (suffix_of(name), ".xlsx" * ("xl" in folders), ".pptx" * ("ppt" in folders)):
-        if suffix in _NOT_READ_BY_SUFFIX:
-            raise _not_read(name, suffix)
-    raise QajaxError(f"{name}: is a zip file, and no Word file. Unzip it, or save the document as .docx or PDF.")
+    if kind := office_format(content):
+        return kind
+    if (suffix := suffix_of(name)) in _NOT_READ_BY_SUFFIX:
+        raise _not_read(name, suffix)
+    if is_zip:
+        raise QajaxError(f"{name}: is a zip file, and no document. Unzip it, and give the files in it.")
+    if "EncryptedPackage".encode("utf-16-le") in content:
+        raise QajaxError(f"{name}: {LOCKED}")
+    raise QajaxError(f"{name}: is an old Office file that is damaged, cut short, or of a kind that is not read.")
 
 
 def _not_read(name: str, suffix: str) -> QajaxError:
@@ -150,4 +156,4 @@ def _not_read(name: str, suffix: str) -> QajaxError:
 
 
 def _binary(name: str) -> QajaxError:
-    return QajaxError(f"{name}: is a binary file, and neither a PDF nor a Word file.")
+    return QajaxError(f"{name}: is a binary file, in no format that qajax reads.")

@@ -1,0 +1,59 @@
+"""Makes a workbook's cells read as they are displayed, where the converter would not.
+
+The converter displays numbers well, but gives every date as 2024-03-14 and ignores fonts. So such a cell's format code
+is replaced by one that prints a tag before its value, and the tagged value is spelled after the conversion.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
+
+from qajax.documents.formats.office.blocks import BOLD
+from qajax.documents.formats.office.dates import date_tokens, displayed_date
+from qajax.documents.formats.typography import drawn, has_symbols
+
+_TAG = "\ufdd9"
+_TAGGED = re.compile(rf"{_TAG}(\d+):(.*)", re.DOTALL)
+BUILT_IN = {
+    **{15: "d-mmm-yy", 16: "d-mmm", 17: "mmm-yy", 18: "h:mm AM/PM", 19: "h:mm:ss AM/PM", 20: "h:mm", 21: "h:mm:ss"},
+    **{0: "General", 45: "mm:ss", 46: "[h]:mm:ss", 47: "mm:ss.0", 49: "@"},
+    # The rest depend on the viewer's country, so they are given a form that means the same everywhere.
+    **dict.fromkeys((14, *range(27, 32), 36, *range(50, 59)), "yyyy-mm-dd"),
+    **{22: "yyyy-mm-dd h:mm", 32: "h:mm", 33: "h:mm:ss"},
+    **dict.fromkeys((5, 6, 41, 42), "#,##0"),
+    **dict.fromkeys((7, 8, 43, 44), "#,##0.00"),
+}
+"""The formats that a file need not spell out, other than those that the converter displays."""
+
+
+class Font(NamedTuple):
+    name: str | None = None
+    is_bold: bool = False
+    is_struck: bool = False
+
+
+class CellFormats:
+    def __init__(self, counts_from_1904: bool) -> None:
+        self._counts_from_1904 = counts_from_1904
+        self._spellers: list[Callable[[str], str]] = []
+        self.restated = cache(self._restated)
+
+    def _restated(self, code: str, font: Font) -> str:
+        """Returns the code that takes the place of `code`. Its sections are for plus, minus, zero and text."""
+        key, bold = len(self._spellers), BOLD * font.is_bold
+        if font.is_struck:
+            return ";;;"
+        if date_tokens(code):
+            self._spellers.append(partial(self._date, code))
+            return f'"{bold}{_TAG}{key}:"General' + ";General;" * code.endswith((";;", ";;@"))
+        if has_symbols(font.name):
+            self._spellers.append(partial(drawn, font=font.name))
+            return f'General;-General;General;"{_TAG}{key}:"@'
+        return f'"{bold}"General;-General;0;"{bold}"@' if bold and code in ("General", "@") else code
+
+    def displayed(self, text: str) -> str:
+        return _TAGGED.sub(lambda cell: self._spellers[int(cell[1])](cell[2]), text) if _TAG in text else text
+
+    def _date(self, code: str, days: str) -> str:
+        return displayed_date(float(days), code, self._counts_from_1904) or days

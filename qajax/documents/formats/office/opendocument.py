@@ -1,0 +1,149 @@
+"""Restates an OpenDocument text, spreadsheet or presentation."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from xml.etree.ElementTree import Element, SubElement
+
+from qajax.documents.document import Document
+from qajax.documents.formats.office.blocks import BOLD, EMBEDDED, HEADINGS, SLIDE, running_document, slides_document
+from qajax.documents.formats.office.package import LOCKED, Package, Refusal, blank, local_name
+from qajax.documents.formats.office.sheets import DRAWINGS, HIDDEN, sheets_document
+from qajax.documents.formats.typography import drawn, shifted
+
+_OFFICE, _TEXT, _TABLE, _DRAW, _STYLE, _SHOW, _SVG = (
+    f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"
+    for name in ("office", "text", "table", "drawing", "style", "presentation", "svg-compatible")
+)
+_ADDRESS = "{http://www.w3.org/1999/xlink}href"
+_UNSEEN = {f"{_OFFICE}annotation", f"{_SVG}title", f"{_SVG}desc"} | {
+    _TEXT + tag for tag in ("ruby-text", "placeholder", "script", "number")
+}
+"""The converter would put the text of these into the sentence around them."""
+_SECTIONS = {_TEXT + tag for tag in ("numbered-paragraph", "table-index", "user-index", "object-index")}
+"""These hold paragraphs as a section does, but the converter passes over them."""
+
+
+def odf_document(content: bytes, name: str) -> Document:
+    package = Package(content)
+    if "META-INF/manifest.xml" in package.names and b":encryption-data" in package.read("META-INF/manifest.xml"):
+        raise Refusal(LOCKED)
+    common = package.tree("styles.xml") if "styles.xml" in package.names else Element("none")
+    with package.edited("content.xml") as root:
+        body = root.findall(f"{_OFFICE}body/*")[0]
+        if (kind := local_name(body)) == "text":
+            _add_margins(body, common)
+        restater, sheets = _Restater(common, root), body.findall(f"{_TABLE}table") if kind == "spreadsheet" else []
+        causes = [cause for sheet in sheets for cause in _hide_cells(sheet)]
+        restater.restate(body, {})
+        causes += [HIDDEN for sheet in sheets if sheet.tag != f"{_TABLE}table"]
+        _add_marks(body)
+    if kind == "spreadsheet":
+        names = [sheet.get(f"{_TABLE}name", "") for sheet in body.iterfind(f"{_TABLE}table")]
+        return sheets_document(package.packed(), name, names, causes)
+    for each in [*body.iter(f"{_DRAW}object"), *body.iter(f"{_DRAW}object-ole")]:
+        part = f"{each.get(_ADDRESS, '').strip('./')}/content.xml"
+        causes += [EMBEDDED] * (not len(each) and not (part in package.names and b"MathML" in package.read(part)))
+    return (slides_document if kind == "presentation" else running_document)(package.packed(), name, causes)
+
+
+class _Restater:
+    def __init__(self, *roots: Element) -> None:
+        self._styles = {style.get(f"{_STYLE}name"): style for root in roots for style in root.iter(f"{_STYLE}style")}
+        self._looks: dict[str | None, dict[str, str]] = {}
+
+    def restate(self, element: Element, look: dict[str, str]) -> None:
+        """`look` holds the settings of the text around the element."""
+        own = self._look(element.get(f"{_TEXT}style-name") or element.get(f"{_TABLE}style-name"))
+        look = {} if element.tag == f"{_TEXT}note" else look | own
+        is_off = element.get(f"{_TEXT}display") == "none" or own.get("display") == "false"
+        marks = [element, *element.findall(f"{_TEXT}hidden-paragraph")]
+        if element.tag in _UNSEEN or is_off or any(each.get(f"{_TEXT}is-hidden") == "true" for each in marks):
+            blank(element)
+        element.text = _shown(element.text, look)
+        for child in element:
+            if child.tag == f"{_TEXT}note" and not _shown("x", look):
+                blank(child)
+            self.restate(child, look)
+            child.tail = _shown(child.tail, look)
+        if element.tag in _SECTIONS:
+            element.tag = f"{_TEXT}section"
+        elif element.tag == f"{_TABLE}table-cell" and len(element):
+            element.attrib.pop(f"{_OFFICE}value-type", None)  # The converter shows the value of a cell with no text.
+            SubElement(element, f"{_TEXT}p").text = BOLD * (look.get("font-weight") == "bold")
+        elif _is_shape_with_text(element):  # The converter keeps a shape's paragraphs apart only in a text box.
+            element.tag, element[:] = f"{_DRAW}frame", [_around(f"{_DRAW}text-box", *element)]
+
+    def _look(self, name: str | None) -> dict[str, str]:
+        """Returns a style's settings for text and tables, with those that it inherits."""
+        if name not in self._looks:
+            self._looks[name] = {}  # This ends a circle of styles that are based on each other.
+            if (style := self._styles.get(name)) is not None:
+                groups = [*style.iterfind(f"{_STYLE}text-properties"), *style.iterfind(f"{_STYLE}table-properties")]
+                own = {key.rpartition("}")[2]: value for group in groups for key, value in group.items()}
+                self._looks[name] = self._look(style.get(f"{_STYLE}parent-style-name")) | own
+        return self._looks[name]
+
+
+def _is_shape_with_text(element: Element) -> bool:
+    is_shape = element.tag.startswith(_DRAW) and local_name(element) not in ("text-box", "image", "page")
+    return is_shape and any(child.tag.startswith(_TEXT) and any(child.itertext()) for child in element)
+
+
+def _shown(text: str | None, look: dict[str, str]) -> str:
+    if not text or look.get("display") == "none" or look.get("text-line-through-style", "none") != "none":
+        return ""
+    text, rise = drawn(text, look.get("font-name")), look.get("text-position", "0").partition(" ")[0]
+    return shifted("sub" if rise.startswith(("sub", "-")) else "sup", text) if rise.strip("0%") else text
+
+
+def _add_margins(body: Element, styles: Element) -> None:
+    """Adds each distinct header and footer to a text, and gives a paragraph to each shape that is fixed to a page."""
+    margins = (each for each in styles.iterfind(f".//{_STYLE}master-page/*") if each.get(f"{_STYLE}display") != "false")
+    body.extend(block for each in {"".join(each.itertext()): each for each in margins}.values() for block in each)
+    body[:] = [_around(f"{_TEXT}p", child) if child.tag.startswith(_DRAW) else child for child in body]
+
+
+def _add_marks(body: Element) -> None:
+    for page in body.iterfind(f"{_DRAW}page"):
+        page.insert(0, mark := Element(f"{_DRAW}frame", {f"{_SHOW}class": "title"}))
+        SubElement(SubElement(mark, f"{_DRAW}text-box"), f"{_TEXT}p").text = SLIDE
+    rows = body.findall(f".//{_TABLE}table-header-rows/*")
+    for table in body.iterfind(f".//{_TABLE}table[@{_TABLE}use-first-row-styles='true']"):
+        rows += table.findall(f"{_TABLE}table-row")[:1]
+    for cell in (cell for row in rows for cell in row.findall(f"{_TABLE}table-cell")[:1]):
+        SubElement(cell, f"{_TEXT}p").text = HEADINGS
+
+
+def _hide_cells(sheet: Element) -> Iterator[str]:
+    """Empties the cells of hidden rows and columns, and yields the cause for each thing that is not read."""
+
+    def width(element: Element) -> int:
+        return int(element.get(f"{_TABLE}number-columns-repeated", 1))
+
+    def is_hidden(element: Element) -> bool:
+        return element.get(f"{_TABLE}visibility", "visible") != "visible"
+
+    columns = list(sheet.iter(f"{_TABLE}table-column"))
+    edges = list(accumulate(map(width, columns)))
+    for row in list(sheet.iter(f"{_TABLE}table-row")):
+        for cell, start in zip(row, accumulate(map(width, row), initial=0), strict=False):
+            over = (
+                columns[bisect_right(edges, start) : bisect_right(edges, start + width(cell) - 1) + 1]
+                if len(cell)
+                else []
+            )
+            if len(cell) and (is_hidden(row) or (over and all(map(is_hidden, over)))):
+                del cell[:]
+                cell.attrib.pop(f"{_OFFICE}value-type", None)
+                yield HIDDEN
+        if is_hidden(row) and all(cell.get(f"{_TABLE}number-rows-spanned", "1") == "1" for cell in row):
+            blank(row)
+    if any("".join(each.itertext()).strip() for each in sheet.iter() if each.tag.startswith(_DRAW)):
+        yield DRAWINGS
+
+
+def _around(tag: str, *children: Element) -> Element:
+    element = Element(tag)
+    element.extend(children)
+    return element
