@@ -25,7 +25,7 @@ _CONTAINERS = (ZIP_MAGIC, OLD_OFFICE_MAGIC)
 _AS_PDF, _AS_TEXT = "Convert it to PDF", "Convert it to HTML or plain text"
 _NOT_READ = {
     ("a word processor's file", "Save it as .docx or PDF"): ".fodt .pages .wpd .wps .abw",
-    ("a spreadsheet", "Save it as .xlsx"): ".fods .numbers",
+    ("a spreadsheet", "Save it as .xlsx"): ".fods .xlsb .numbers",
     ("a presentation", "Save it as .pptx or PDF"): ".fodp",
     ("an e-book", "Convert it to EPUB"): ".mobi .azw3 .fb2 .chm",
     ("PostScript", _AS_PDF): ".ps .eps",
@@ -139,14 +139,14 @@ def _container_format(content: bytes, name: str) -> str:
             raise QajaxError(f"{name}: the zip or office file is damaged or cut short: {first_line(error)}.") from None
         if sum(member.file_size for member in members) > size_limit():  # No member is unpacked past its stated size.
             raise too_large(name)
+    elif "EncryptedPackage\0".encode("utf-16-le") in content:
+        raise QajaxError(f"{name}: {LOCKED}")
     if kind := office_format(content):
         return kind
     if (suffix := suffix_of(name)) in _NOT_READ_BY_SUFFIX:
         raise _not_read(name, suffix)
     if is_zip:
         raise QajaxError(f"{name}: is a zip file, and no document. Unzip it, and give the files in it.")
-    if "EncryptedPackage".encode("utf-16-le") in content:
-        raise QajaxError(f"{name}: {LOCKED}")
     raise QajaxError(f"{name}: is an old Office file that is damaged, cut short, or of a kind that is not read.")
 
 

@@ -44,7 +44,7 @@ def epub_document(content: bytes, name: str) -> Document:
         markup = _marked(package, page, starts[page])
         if (left := left - len(markup)) < 0:
             raise Refusal(TOO_COMPLEX)
-        texts.append(f"{_START}{starts[page]['']};" * ("" in starts[page]) + html_text(markup))
+        texts.append((f"{_START}{starts[page]['']};" if "" in starts[page] else "") + html_text(markup))
     front, *rest = _MARK.split("\n\n".join(filter(None, texts)))
     titles = (re.sub(r"(?i)\Achapter ", "", entries[int(index)][0]) for index in rest[::2])
     chapters = zip((Part(name=f"chapter {title}") for title in titles), rest[1::2], strict=True)

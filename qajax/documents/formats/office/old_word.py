@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import Any
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.blocks import Writer, convert
-from qajax.documents.formats.office.package import Refusal, edited_stream
+from qajax.documents.formats.office.blocks import EMBEDDED, Writer, convert
+from qajax.documents.formats.office.package import LOCKED, Refusal, edited_stream
 from qajax.documents.formats.typography import shifted
 
 # A setting of text is a code of two bytes, whose top three bits give the length of the value that follows.
@@ -19,17 +19,18 @@ _UNSEEN = (b"\x00\x08", b"\x3c\x08", b"\x53\x2a")
 _IN_A_STYLE = re.compile(b"(?:%b)[\x01\x81]" % b"|".join(map(re.escape, (_ITALIC, _SHIFT, *_UNSEEN[1:]))))
 _SYMBOLS = "Its symbols, such as ticks and Greek letters, are not read, and stand as \ufffd. Save it as .docx."
 # These are places in the file's header. The lengths are those of the body, notes, headers and other kinds of text.
-_VERSION, _LENGTHS, _STYLES, _SETTINGS = 0x02, 0x4C, 0xA2, 0xFA
+_VERSION, _FLAGS, _LENGTHS, _STYLES, _SETTINGS = 0x02, 0x0B, 0x4C, 0xA2, 0xFA
 _WORD_97, _PAGE = 0xC0, 512
 
 
 def doc_document(content: bytes, name: str) -> Document:
     """Returns the body, then the text boxes and each distinct header and footer, and then the notes."""
-    convert(content)  # This refuses a locked file.
     with edited_stream(file := io.BytesIO(content), "WordDocument") as word:
         if struct.unpack_from("<H", word, _VERSION)[0] < _WORD_97:
             raise Refusal("is a file of Word 95 or earlier, which qajax does not read. Save it as .docx.")
-        with edited_stream(file, "1Table" if word[11] & 2 else "0Table") as table:
+        if word[_FLAGS] & 1:
+            raise Refusal(LOCKED)
+        with edited_stream(file, "1Table" if word[_FLAGS] & 2 else "0Table") as table:
             start, length = struct.unpack_from("<II", word, _STYLES)
             styles = slice(start, start + length)
             table[styles] = _IN_A_STYLE.sub(lambda setting: _restated(setting[0]), table[styles])
@@ -53,7 +54,8 @@ def doc_document(content: bytes, name: str) -> Document:
     for start, end in ((ends[5], ends[7]), (ends[1], ends[2])):
         asides += paragraphs_up_to(end)[len(paragraphs_up_to(start)) :] if start < end else []
     text = "\n\n".join([writer.text(converted.blocks), *dict.fromkeys(asides)]) + writer.notes()
-    return Document(text, name, skipped=writer.skipped(name, [_SYMBOLS] * ("\ufffd" in text)))
+    causes = [_SYMBOLS] * ("\ufffd" in text) + [EMBEDDED] * (b"\x13 EMBED " in word.replace(b"\0", b""))
+    return Document(text, name, skipped=writer.skipped(name, causes))
 
 
 def _restate_page(word: bytearray, start: int) -> None:

@@ -31,7 +31,7 @@ def pptx_document(content: bytes, name: str) -> Document:
             with package.edited(notes) as root:
                 _restate(root, footers)
         causes += restate_drawings(package, part)
-    return slides_document(package.packed(), name, causes)
+    return slides_document(package.packed(), name, causes) if slides else Document("", name)
 
 
 def _restate(slide: Element, footers: set[str]) -> None:

@@ -5,9 +5,10 @@ from xml.etree.ElementTree import Element, SubElement
 
 from qajax.documents.document import Document
 from qajax.documents.formats.office.cell_formats import BUILT_IN, CellFormats, Font
-from qajax.documents.formats.office.package import LINK, Package, is_on
+from qajax.documents.formats.office.package import LINK, Package, Refusal, is_on
 from qajax.documents.formats.office.sheets import DRAWINGS, HIDDEN, sheets_document
 from qajax.documents.formats.typography import drawn, shifted
+from qajax.files.reading import size_limit, too_large
 
 _S = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _LAST_COLUMN = "16384"
@@ -16,24 +17,29 @@ _UNCOMPUTED = "Some of its formulas have no stored result. Open it in a spreadsh
 
 def xlsx_document(content: bytes, name: str) -> Document:
     package = Package(content)
-    if not (main := package.main_part("xl/workbook.xml")).endswith(".xml"):  # An .xlsb file has no XML to restate.
-        return sheets_document(package.packed(), name, [], [])
+    if not (main := package.main_part("xl/workbook.xml")).endswith(".xml"):
+        raise Refusal("is a binary workbook (.xlsb), which qajax does not read. Save it as .xlsx.")
     workbook, parts = package.tree(main), package.linked(main, "worksheet", "chartsheet", "dialogsheet", "xlMacrosheet")
     formats = CellFormats(any(is_on(each.get("date1904")) for each in workbook.iterfind(f"{_S}workbookPr")))
     is_stale = any(is_on(each.get("fullCalcOnLoad")) for each in workbook.iterfind(f"{_S}calcPr"))
     for part in package.linked(main, "styles").values():
         with package.edited(part) as styles:
             _restate_styles(styles, formats)
+    names, causes, lengths, left = [], [], dict[str | None, int](), size_limit()
     for part in package.linked(main, "sharedStrings").values():
         if _restate_runs(strings := package.tree(part)):
             package.put(part, strings)
-    names, causes = [], []
+        lengths = {str(index): sum(map(len, each.itertext())) for index, each in enumerate(strings)}
     for sheet in workbook.iterfind(f"{_S}sheets/{_S}sheet"):
         if sheet.get("state", "visible") != "visible":
             causes.append(HIDDEN)
         elif part := parts.pop(sheet.get(LINK), ""):
             names.append(sheet.get("name", ""))
-            causes += _restate_sheet(package, part, is_stale)
+            causes += _restate_sheet(package, part, cells := package.tree(part), is_stale)
+            # A text is stored once, however many cells show it.
+            left -= sum(lengths.get(each.text, 0) for each in cells.iterfind(f".//{_S}c[@t='s']/{_S}v"))
+            if left < 0:
+                raise too_large(name)
         else:
             raise ValueError(f"its sheet {sheet.get('name')} is missing")
     return sheets_document(package.packed(), name, names, causes, formats.displayed)
@@ -66,9 +72,8 @@ def _restate_runs(root: Element) -> bool:
     return bool(runs)
 
 
-def _restate_sheet(package: Package, part: str, is_stale: bool) -> Iterator[str]:
+def _restate_sheet(package: Package, part: str, sheet: Element, is_stale: bool) -> Iterator[str]:
     """Yields the cause for each thing on a sheet that is not read."""
-    sheet = package.tree(part)
     hidden = [each for tag in ("row", "col") for each in sheet.iter(_S + tag) if is_on(each.get("hidden"))]
     if any(each.get("max", _LAST_COLUMN) != _LAST_COLUMN or any(each.itertext()) for each in hidden):
         yield HIDDEN
