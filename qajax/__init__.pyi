@@ -1,5 +1,6 @@
 from .calibration.calibrate import calibrate as calibrate
 from .documents.document import Skipped as Skipped
+from .documents.own_readers import register_file_reader as register_file_reader
 from .ensemble import Ensemble as Ensemble
 from .errors import QajaxError as QajaxError
 from .extraction.cells import Cell as Cell

@@ -42,7 +42,13 @@ class StandIn(Extractor):
 
     def _cell(self, field, document):
         values = tuple(
-            Value(found[1], *found.span(1), document.page_at(found.start(1)), 0.75, typed_value(found[1], field).value)
+            Value(
+                found[1],
+                *found.span(1),
+                document.place_of(*found.span(1))["page"],
+                0.75,
+                typed_value(found[1], field).value,
+            )
             for found in re.finditer(f"^{re.escape(field.name)}: (.*\\S)", document.text, re.MULTILINE)
         )
         return Cell(

@@ -25,7 +25,7 @@ def origin_of(
 
     contents: dict[str, list[Any]] = defaultdict(list)
     for document in collection.documents:
-        contents[str(document.source)] += [document.text, [*document.page_starts]]
+        contents[str(document.source)] += [document.text, [*document.parts]]
     for skipped in collection.skipped:
         contents[skipped.source] += [skipped.page, skipped.cause]
     calibrations = {level: each.model_dump(mode="json") for level, each in reader.model.calibrations.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qajax.documents.document import Skipped, pages_by_cause
+from qajax.documents.document import Skipped, pages_by_cause, place_in_words
 from qajax.errors import first_few, shortened
 from qajax.terminal.text import columns
 
@@ -54,8 +54,8 @@ def _one_line(text: str) -> str:
 
 
 def _place(span: Mapping[str, Any]) -> str:
-    page = f", page {span['page']}" if span["page"] else ""
-    return f"{_name(span['source'])}{page}, characters {span['start']} to {span['end']}"
+    place = _one_line(place_in_words(span["part"], span["ocr"]))
+    return f"{_name(span['source'])}{place and ', '}{place}, characters {span['start']} to {span['end']}"
 
 
 def _name(source: str) -> str:

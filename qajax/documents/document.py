@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypedDict
 
 Span = tuple[int, int]
 """The start and the exclusive end of a stretch of a document's text."""
@@ -48,6 +48,14 @@ class Part(NamedTuple):
     """Whether any of the part's text was recognized in a picture, and so may be misread."""
 
 
+class Place(TypedDict):
+    """The fields by which an answer or a table's quote says where in its document it is from."""
+
+    page: int | None
+    part: str | None
+    ocr: bool
+
+
 @dataclass(frozen=True)
 class Skipped:
     """A file, or a part of one, that could not be read, so that no answer can come from it."""
@@ -65,6 +73,10 @@ class Skipped:
         cause = str(error).removeprefix(source).lstrip(":, ")
         cause = re.sub(r"^(?=(?:is|has|holds|cannot) )", "it ", cause)
         return cls(source, None, cause[:1].upper() + cause[1:])
+
+
+def place_in_words(part: str | None, ocr: bool) -> str:
+    return ", ".join(filter(None, [part, "read by OCR" * ocr]))
 
 
 def pages_by_cause(skipped: Iterable[Skipped]) -> dict[tuple[str, str], list[str]]:
@@ -142,13 +154,12 @@ class Document:
     def page_starts(self) -> list[int]:
         return [part.start for part in self.parts if part.page]
 
-    def part_at(self, offset: int) -> Part:
-        """Returns the part that holds `offset`. A document without parts has one, with no number or name."""
-        index = bisect_right(self.parts, offset, key=itemgetter(0))
-        return self.parts[index - 1] if index else Part(0)
-
-    def page_at(self, offset: int) -> int | None:
-        return self.part_at(offset).page
+    def place_of(self, start: int, end: int) -> Place:
+        """Returns the part in which a span starts, and whether any of the span was read by OCR."""
+        first = bisect_right(self.parts, start, key=itemgetter(0))
+        parts = self.parts[max(first - 1, 0) : max(bisect_left(self.parts, end, key=itemgetter(0)), first)]
+        part = parts[0] if first else Part()
+        return Place(page=part.page, part=part.name, ocr=any(each.ocr for each in parts))
 
 
 def _overlapping(spans: Sequence[Any], start: int, end: int) -> Sequence[Any]:

@@ -15,15 +15,22 @@ from qajax.documents.formats.markdown import markdown_document
 from qajax.documents.formats.office import office_document
 from qajax.documents.formats.outlook import outlook_document
 from qajax.documents.formats.pdf import pdf_document
+from qajax.documents.own_readers import has_own_reader, own_document
 from qajax.errors import QajaxError, first_few
 from qajax.files.reading import decode_text, head_of, read_bytes, size_limit, too_large, unpacked
 
 log = logging.getLogger(__name__)
 
+_WHY_UNREADABLE = {
+    **dict.fromkeys(("html", "mail", "outlook", "rtf", "epub"), "so the encoding that it declares may be wrong."),
+    **dict.fromkeys(("doc", "ppt"), "and may be symbols. Save it as .docx or .pptx."),
+}
+
 
 def read_document(path: Path | str) -> Document:
     """Returns the text that a person sees in the file at `path`. A string is a URL in a bucket."""
-    refuse_binary(head_of(path), str(path))  # A film in a folder of documents is not loaded just to be skipped.
+    if not has_own_reader(str(path)):
+        refuse_binary(head_of(path), str(path))  # A film in a folder of documents is not loaded just to be skipped.
     return _extract(read_bytes(path), str(path))
 
 
@@ -42,6 +49,13 @@ def warn_of(skipped: Sequence[Skipped], documents: Sequence[Document]) -> None:
 
 def _extract(content: bytes, name: str, depth: int = 0) -> Document:
     """Returns the document in unpacked `content`. `depth` counts the mails to which it is attached."""
+    document = own_document(content, name) or _by_format(content, name, depth)
+    if not document.blanked.strip():
+        raise QajaxError(" ".join([f"{name}: has no text.", *(each.cause for each in document.skipped[:1])]))
+    return document
+
+
+def _by_format(content: bytes, name: str, depth: int) -> Document:
     match kind := format_of(content, name):
         case "pdf":
             document = pdf_document(content, name)
@@ -59,10 +73,8 @@ def _extract(content: bytes, name: str, depth: int = 0) -> Document:
             document = readers[kind](text, name) if kind in readers else Document(text, name)
         case _:
             document = office_document(content, name, kind)
-    if not document.blanked.strip():
-        raise QajaxError(f"{name}: has no text.")
-    if kind in ("html", "mail", "outlook", "rtf", "epub") and (count := document.text.count("\ufffd")):
-        cause = f"{count:,} of its characters are unreadable, so the encoding that it declares may be wrong."
+    if kind in _WHY_UNREADABLE and (count := document.text.count("\ufffd")):
+        cause = f"{count:,} of its characters are unreadable, {_WHY_UNREADABLE[kind]}"
         document = replace(document, skipped=[*document.skipped, Skipped(name, None, cause)])
     return document
 

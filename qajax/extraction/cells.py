@@ -15,11 +15,15 @@ class Value:
     end: int | None
     """Both are None only for words that a person typed, and that have not been found in the document."""
     page: int | None
-    """The page on which the quote starts, counted from 1, if the document has pages."""
+    """The page or slide on which the quote starts, counted from 1, if the document has pages or slides."""
     confidence: float
     """The confidence that the quote is right, from 0 to 1."""
     value: str | float | None = None
     """The ISO date or the number that the quote states, if its field is a date or an amount and it is unambiguous."""
+    part: str | None = None
+    """The name of the part in which the quote starts, such as "page 3", "sheet Prices" or "chapter Winter"."""
+    ocr: bool = False
+    """Whether the quote is from a page that was read by OCR, and so may be misread."""
 
     @property
     def span(self) -> tuple[int, int] | None:

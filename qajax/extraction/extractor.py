@@ -137,7 +137,12 @@ class Extractor:
         parse = {"date": date_in, "amount": amount_in}.get(field.type or "", lambda quote: None)
         listed = [
             Value(
-                quote := document.text[start:end], start, end, document.page_at(start), round(chance, 4), parse(quote)
+                quote := document.text[start:end],
+                start,
+                end,
+                confidence=round(chance, 4),
+                value=parse(quote),
+                **document.place_of(start, end),
             )
             for at, ((start, end, _), chance) in enumerate(zip(verdict.found, verdict.confidences, strict=True))
             if at < verdict.values or (at < verdict.values + _CANDIDATES and chance >= _LEAST_CANDIDATE)

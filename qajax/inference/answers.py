@@ -34,6 +34,8 @@ class Candidate(Span):
     sentence: str
     confidence: float
     """The confidence that this span is right, on the scale of `Answer.confidence`."""
+    part: str | None = None
+    ocr: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,7 @@ class Answer:
     """A reader's answer to one question, or its abstention, with the answer's place in the text and a confidence.
 
     `answer` is the slice `text[start:end]` of the document. If the model abstains, `answer`, `source`, `start`, `end`,
-    `page` and `sentence` are None. `confidence` is a fitted probability only if `calibrated` is true.
+    `page`, `part` and `sentence` are None. `confidence` is a fitted probability only if `calibrated` is true.
     """
 
     answer: str | None
@@ -51,7 +53,11 @@ class Answer:
     start: int | None
     end: int | None
     page: int | None = None
-    """The page on which the answer starts, counted from 1, if the document has pages."""
+    """The page or slide on which the answer starts, counted from 1, if the document has pages or slides."""
+    part: str | None = None
+    """The name of the part in which the answer starts, such as "page 3", "sheet Prices" or "chapter Winter"."""
+    ocr: bool = False
+    """Whether the answer is from a page that was read by OCR, and so may be misread."""
     sentence: str | None = None
     """The sentence around the answer."""
     confidence: float
@@ -105,14 +111,18 @@ class RankedSpans(NamedTuple):
         )
         if not is_answered:
             return declined
-        place = {name: getattr(candidates[0], name) for name in ("source", "start", "end", "page", "sentence")}
+        place = {
+            name: getattr(candidates[0], name) for name in ("source", "start", "end", "page", "part", "ocr", "sentence")
+        }
         return replace(declined, answer=candidates[0].text, **place)
 
 
 def _candidate(span: PlacedSpan, confidence: float) -> Candidate:
     document, start, end = span.document, span.start, span.end
-    place = document.source, document.page_at(start), sentence_in(document, start, end)
-    return Candidate(span.text, start, end, span.score, *place, confidence)
+    sentence, place = sentence_in(document, start, end), document.place_of(start, end)
+    return Candidate(
+        span.text, start, end, span.score, document.source, sentence=sentence, confidence=confidence, **place
+    )
 
 
 def rank_spans(

@@ -58,7 +58,11 @@ def test_deeply_nested_html_loses_nothing(tmp_path):
 
 def test_a_pdf_knows_its_pages_and_does_not_take_a_blank_one_for_a_scan(tmp_path, caplog):
     document = read(tmp_path, "scan.pdf", toy.pdf(["Ada sells eggs.", "", "Bo sells boats."]))
-    assert [document.page_at(document.text.index(word)) for word in ("Ada", "eggs", "Bo")] == [1, 1, 3]
+    assert [document.place_of(at := document.text.index(word), at + 1)["page"] for word in ("Ada", "eggs", "Bo")] == [
+        1,
+        1,
+        3,
+    ]
     assert not caplog.text
 
 

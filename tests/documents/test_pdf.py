@@ -63,7 +63,10 @@ def test_running_lines_stand_aside_and_a_sentence_runs_on_with_its_pages_right()
     assert "Page" not in document.text
     for number in range(2, 13):
         start = document.text.index(f"the mill ground {number}00 sacks")
-        assert [document.page_at(start), document.page_at(start + len("the mill ground "))] == [number - 1, number]
+        assert [document.place_of(at, at + 1)["page"] for at in (start, start + len("the mill ground "))] == [
+            number - 1,
+            number,
+        ]
 
 
 @pytest.mark.parametrize(

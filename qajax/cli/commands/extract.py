@@ -45,9 +45,11 @@ def extract(
 
 def _table_text(cells: Sequence[Cell]) -> str:
     """Returns a line for each quote, since a column for each field would not fit a terminal."""
+    from qajax.extraction.tables.spellings import page_of
+
     rows, source = [["source", "field", "quote", "page", "confidence", "review"]], None
     for cell in cells:
-        quotes = [(value.text, value.page, value.confidence) for value in cell.values]
+        quotes = [(value.text, page_of(value), value.confidence) for value in cell.values]
         without = f"[{cell.status}] {cell.cause or ''}", None, cell.confidence
         for index, (text, page, confidence) in enumerate(quotes or [without]):
             rows.append(

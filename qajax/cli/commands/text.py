@@ -31,6 +31,7 @@ def text(
         "source": document.source,
         "text": document.text,
         "page_starts": list(document.page_starts),
+        "parts": [part._asdict() for part in document.parts],
         "hidden": list(document.hidden),
         "skipped": [asdict(each) for each in document.skipped],
     }

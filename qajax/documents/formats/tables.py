@@ -103,7 +103,9 @@ def _grid(rows: Sequence[Sequence[Cell]]) -> list[list[Cell]]:
             while column in places:
                 column += 1
             for _ in range(max(min(cell.columns, _WIDEST - column), 1)):
-                places[column], spanning[column] = cell, (cell, number + cell.rows)
+                places[column] = cell
+                if column < _WIDEST:  # Cells that each reach to the last row would push every row further right.
+                    spanning[column] = cell, number + cell.rows
                 column += 1
         grid.append(places)
     width = max((max(places, default=-1) + 1 for places in grid), default=0)

@@ -11,7 +11,7 @@ from qajax.extraction.fields import Field
 from qajax.extraction.tables.entries import EditError, Entry
 from qajax.extraction.tables.records import PACKED, packed, unpacked
 from qajax.extraction.tables.reviews import Seen, review_state
-from qajax.extraction.tables.spellings import quotes_of, safe, shown, spelled
+from qajax.extraction.tables.spellings import page_of, quotes_of, safe, shown, spelled
 from qajax.extraction.tables.wide import (
     REVIEWED,
     SOURCE,
@@ -125,7 +125,7 @@ def _headings(field: Field) -> dict[str, str]:
 
 
 def _pages(entry: Entry) -> str:
-    return "\n".join(spelled(value.page) for value in entry.cell.values).rstrip()
+    return "\n".join(spelled(page_of(value)) for value in entry.cell.values).rstrip()
 
 
 def _cells(entry: Entry) -> dict[str, Any]:

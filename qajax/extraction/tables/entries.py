@@ -149,12 +149,12 @@ class Entry:
 
 def _placed(value: Value, field: Field, printed: Document, near: int | None) -> Value:
     if value.span and printed.text[slice(*value.span)] == value.text:
-        return replace(value, page=printed.page_at(value.span[0]))
+        return replace(value, **printed.place_of(*value.span))
     if span := place_quote(printed.text, value.text, near if value.start is None else value.start):
         (start, end), text = span, printed.text[slice(*span)]
         stated = typed_value(text, field).value if value.value is None else value.value
-        return replace(value, text=text, start=start, end=end, page=printed.page_at(start), value=stated)
-    return replace(value, start=None, end=None, page=None)
+        return replace(value, text=text, start=start, end=end, value=stated, **printed.place_of(start, end))
+    return replace(value, start=None, end=None, page=None, part=None, ocr=False)
 
 
 class Table(ABC):

@@ -142,7 +142,8 @@ def _values(listed: Any, field: Field) -> tuple[Value, ...]:
         elif not _ISO_DATE.fullmatch(stated):
             raise EditError(f'"value" must be a number or a date such as "2020-03-31", not {quoted(stated)}')
         if text.strip():
-            values.append(Value(text, start, end, page, 1.0 if confidence is None else confidence, stated))
+            part, ocr = as_text(given.get("part")), _flag(given, "ocr", False)
+            values.append(Value(text, start, end, page, 1.0 if confidence is None else confidence, stated, part, ocr))
     return tuple(values)
 
 

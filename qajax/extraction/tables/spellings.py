@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 from qajax.data.formats.cells import as_text
+from qajax.documents.document import place_in_words
 from qajax.errors import shortened
 from qajax.extraction.cells import Value
 from qajax.extraction.tables.entries import Entry
@@ -26,6 +27,12 @@ _NOTATIONS = [re.compile(rf"(\d+(?:[{group}' ]\d{{3}})*|)(?:[{point}](\d*))?") f
 _MOMENT = re.compile(r"(?=.*\d)(?:\w{1,9}[-/.,: ]{1,3}){1,7}\w{1,9}")
 _TIME = re.compile(r"(?:^|[ T])(\d\d?):(\d\d)(?::(\d\d))?(?: ?([AP])M)?$", re.IGNORECASE)
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+
+
+def page_of(value: Value) -> int | str | None:
+    """Returns what a table shows as a quote's page: the number if that says it all, and otherwise words."""
+    words = " ".join(place_in_words(value.part, value.ocr).split())
+    return value.page if words in ("", f"page {value.page}") else safe(words)
 
 
 def safe(text: str, limit: int = _LONGEST_TEXT) -> str:

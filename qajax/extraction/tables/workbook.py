@@ -17,7 +17,7 @@ from qajax.extraction.tables import sheets
 from qajax.extraction.tables.entries import EditError, Entry
 from qajax.extraction.tables.records import packed, unpacked
 from qajax.extraction.tables.reviews import Seen, review_state
-from qajax.extraction.tables.spellings import quotes_of, real_value, safe, shown, spelled
+from qajax.extraction.tables.spellings import page_of, quotes_of, real_value, safe, shown, spelled
 from qajax.extraction.tables.wide import (
     REVIEWED,
     SOURCE,
@@ -35,7 +35,7 @@ from qajax.files.reading import size_limit, too_large
 
 _TABLE, _QUOTES, _LEGEND, _RECORDS = "Table", "Quotes", "Legend", "qajax record"
 _LINK, _SHOW = "quotes and pages", "show"
-_QUOTE_WIDTHS = {SOURCE: 30, "field": 20, "quote": 70, "value": 14, "page": 8, "confidence": 13, "review": 18}
+_QUOTE_WIDTHS = {SOURCE: 30, "field": 20, "quote": 70, "value": 14, "page": 14, "confidence": 13, "review": 18}
 _QUOTE_WIDTHS |= {"status": 12, "cause": 30, "question": 50}
 _CURRENCY = regex.compile(r"(?:\b[A-Z]{1,3})?\p{Sc}|\b[A-Z]{3}(?= ?\d)|(?<=\d ?)[A-Z]{3}\b")
 _MOST_ROWS = 1_048_576
@@ -262,7 +262,7 @@ def _quote_rows(entry: Entry) -> list[dict[str, Any]]:
         "question": safe(entry.field.question),
     }
     return [
-        shared | {"quote": quote, "value": real_value(value), "page": value.page, "confidence": value.confidence}
+        shared | {"quote": quote, "value": real_value(value), "page": page_of(value), "confidence": value.confidence}
         for quote, value in zip(quotes_of(entry), cell.values, strict=True)
     ] or [shared]
 

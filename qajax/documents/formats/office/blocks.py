@@ -9,7 +9,7 @@ from typing import Any
 from qajax.documents.document import Document, Part, Skipped
 from qajax.documents.formats.office.numbering import numeral
 from qajax.documents.formats.tables import Cell, table_text
-from qajax.documents.formats.typography import formula, plain, spelled
+from qajax.documents.formats.typography import formula, plain, shifted, spelled
 
 # These marks are noncharacters, which Unicode reserves for a program's own use.
 SLIDE = "\ufdd6"
@@ -20,44 +20,58 @@ BOLD = "\ufdd8"
 """A sheet's cell that holds this is bold, which the converter does not say."""
 
 EMBEDDED = "An object embedded in it, such as a spreadsheet, is not read. Save it as PDF."
+_PICTURES = "It has only pictures. Save it as PDF, whose pages OCR can read."
 _TEX_GROUP = re.compile(r"\\frac\{([^{}]*)\}\{([^{}]*)\}|(\\sqrt|\^|_|\\[a-z]+|)(?:\[([^]{}]*)\])?\{([^{}]*)\}")
 _TEX_NAMES = {"cdot": "\u00b7", "circ": "\u00b0", "infty": "\u221e", "to": "\u2192", "left": "", "right": ""}
 
 
-def convert(content: bytes) -> Any:
-    import anydoc  # Only office files need this import.
-
-    # This function has no way to send a file anywhere, unlike those that make Markdown.
-    return anydoc.to_document(content)
-
-
 def running_document(content: bytes, name: str, causes: Iterable[str] = ()) -> Document:
     """Returns a text that has no parts, followed by its notes. `causes` say what was left out of `content`."""
-    writer = Writer(converted := convert(content))
-    return Document(writer.text(converted.blocks) + writer.notes(), name, skipped=writer.skipped(name, causes))
+    text = (writer := Writer(content)).text(writer.blocks) + writer.notes()
+    causes = [*causes, *[_PICTURES] * (not text and _has_picture(writer.blocks))]
+    return Document(text, name, skipped=skipped_in(name, causes))
 
 
-def slides_document(content: bytes, name: str, causes: Iterable[str] = (), are_marks_last: bool = False) -> Document:
+def slides_document(writer: "Writer", name: str, causes: Iterable[str], are_marks_last: bool = False) -> Document:
     """Returns the text of a presentation in which a mark starts each slide, or else stands between it and its notes."""
-    writer = Writer(converted := convert(content))
-    slides: list[list[str]] = [[]]
-    for block in converted.blocks:
-        if (text := writer.text([block])).removeprefix("- ") == SLIDE:
+    slides: list[list[Any]] = [[]]
+    for block in writer.blocks:
+        if block.kind != "table" and writer.text([block]).removeprefix("- ") == SLIDE:
             slides.append([])
         else:
-            slides[-2 if are_marks_last and block.kind == "block_quote" and slides[1:] else -1].append(text)
+            slides[-2 if are_marks_last and block.kind == "block_quote" and slides[1:] else -1].append(block)
     if slides[1:] and not slides[-1 if are_marks_last else 0]:
         del slides[-1 if are_marks_last else 0]
-    texts = ("\n\n".join(filter(None, slide)) for slide in slides)
-    parts = ((Part(page=number, name=f"slide {number}"), text) for number, text in enumerate(texts, start=1))
-    return Document.of_parts(parts, name, writer.skipped(name, causes))
+    parts, skipped = [], []
+    for number, slide in enumerate(slides, start=1):
+        parts.append((Part(page=number, name=f"slide {number}"), text := writer.text(slide)))
+        skipped += [Skipped(name, number, _PICTURES)] * (not text and _has_picture(slide))
+    return Document.of_parts(parts, name, [*skipped, *skipped_in(name, causes)])
+
+
+def italic_as_raised(run: Any) -> str:
+    """Spells a run of an old binary file, whose raised text was made italic. A symbol of an unknown font is lost."""
+    text = re.sub("[\uf020-\uf0ff]", "\ufffd", run.text)
+    return shifted("sup", text) if run.style.italic else text
+
+
+def skipped_in(name: str, causes: Iterable[str]) -> list[Skipped]:
+    return [Skipped(name, None, cause) for cause in dict.fromkeys(causes)]
+
+
+def _has_picture(blocks: Sequence[Any]) -> bool:
+    return any(inline.kind == "image" for block in blocks for inline in block.content or ())
 
 
 class Writer:
-    """Writes out the blocks of one converted file. `spell` undoes what its reader did to each run of text."""
+    """Converts a file, and writes out its blocks. `spell` undoes what the file's reader did to each run of text."""
 
-    def __init__(self, converted: Any, spell: Callable[[Any], str] = attrgetter("text")) -> None:
-        self._converted, self._spell = converted, spell
+    def __init__(self, content: bytes, spell: Callable[[Any], str] = attrgetter("text")) -> None:
+        import anydoc  # Only office files need this import.
+
+        # This function has no way to send a file anywhere, unlike those that make Markdown.
+        converted = anydoc.to_document(content)
+        self.blocks, self._notes, self._spell = converted.blocks, converted.notes, spell
         self._note_numbers: dict[str, int] = {}
 
     def text(self, blocks: Sequence[Any]) -> str:
@@ -65,13 +79,9 @@ class Writer:
 
     def notes(self) -> str:
         """Returns the notes that the text so far refers to. The note of a deleted sentence is left out."""
-        notes = {note.id: note.blocks for note in self._converted.notes}
+        notes = {note.id: note.blocks for note in self._notes}
         cited = [(number, notes[key]) for key, number in self._note_numbers.items() if key in notes]
         return "".join(f"\n\n[{number}] {self.text(blocks)}" for number, blocks in cited)
-
-    def skipped(self, name: str, causes: Iterable[str]) -> list[Skipped]:
-        has_objects = any(asset.media_type.endswith("ole-object") for asset in self._converted.assets)
-        return [Skipped(name, None, cause) for cause in dict.fromkeys([*causes, *[EMBEDDED] * has_objects])]
 
     def rows(self, table: Any) -> Iterator[list[Cell | None]]:
         """Yields a table's rows, with None in each place that a merged cell reaches into."""

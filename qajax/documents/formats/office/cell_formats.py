@@ -15,6 +15,9 @@ from qajax.documents.formats.typography import drawn, has_symbols
 
 _TAG = "\ufdd9"
 _TAGGED = re.compile(rf"{_TAG}(\d+):(.*)", re.DOTALL)
+_BARE_SIGN = re.compile(r'"[^"]*"|\[[^]]*\]|[\\_*].|([^\x00-\x7f]+)')
+"""Finds a sign such as the euro's without quotes, for which the converter would ignore the whole code."""
+_ESCAPED_CONTROL = re.compile(r"_x00[01][\dA-Fa-f]_")
 BUILT_IN = {
     **{15: "d-mmm-yy", 16: "d-mmm", 17: "mmm-yy", 18: "h:mm AM/PM", 19: "h:mm:ss AM/PM", 20: "h:mm", 21: "h:mm:ss"},
     **{0: "General", 45: "mm:ss", 46: "[h]:mm:ss", 47: "mm:ss.0", 49: "@"},
@@ -50,9 +53,12 @@ class CellFormats:
         if has_symbols(font.name):
             self._spellers.append(partial(drawn, font=font.name))
             return f'General;-General;General;"{_TAG}{key}:"@'
-        return f'"{bold}"General;-General;0;"{bold}"@' if bold and code in ("General", "@") else code
+        if bold and code.lower() in ("general", "@"):
+            return f'"{bold}"General;-General;0;"{bold}"@'
+        return _BARE_SIGN.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], code)
 
     def displayed(self, text: str) -> str:
+        text = _ESCAPED_CONTROL.sub(" ", text) if "_x00" in text else text
         return _TAGGED.sub(lambda cell: self._spellers[int(cell[1])](cell[2]), text) if _TAG in text else text
 
     def _date(self, code: str, days: str) -> str:

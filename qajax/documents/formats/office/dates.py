@@ -9,8 +9,6 @@ _TOKEN = re.compile(
     r'"[^"]*"|[\\_*].|\[[^]]*\]|AM/PM|A/P|(?<=s)[.,]0+|([ymdhs])\1*|[^;]|(;)', re.IGNORECASE | re.DOTALL
 )
 _LANGUAGE = re.compile(r"\[\$-(?:[\da-f]{0,4}?([\da-f]{1,4})|([a-z]{2,3})-[\w-]+)\]", re.IGNORECASE)
-_SYSTEM = {"f800": "d mmmm yyyy", "x-sysdate": "d mmmm yyyy", "f400": "h:mm:ss", "x-systime": "h:mm:ss"}
-"""These ask for the viewer's own long date or time, so the code that follows them is not what is displayed."""
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _LAST_DAY = 2_958_465
 
@@ -18,7 +16,6 @@ _LAST_DAY = 2_958_465
 @cache
 def date_tokens(code: str) -> tuple[str, ...]:
     """Returns the parts of the first section of a date's format code, with minutes as "n". Any other code has none."""
-    code = next((usual for key, usual in _SYSTEM.items() if code.lower().startswith(f"[$-{key}]")), code)
     tokens: list[str] = []
     for token in _TOKEN.finditer(code):
         if token[2]:

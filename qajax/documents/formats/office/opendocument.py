@@ -6,7 +6,15 @@ from itertools import accumulate
 from xml.etree.ElementTree import Element, SubElement
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.blocks import BOLD, EMBEDDED, HEADINGS, SLIDE, running_document, slides_document
+from qajax.documents.formats.office.blocks import (
+    BOLD,
+    EMBEDDED,
+    HEADINGS,
+    SLIDE,
+    Writer,
+    running_document,
+    slides_document,
+)
 from qajax.documents.formats.office.package import LOCKED, Package, Refusal, blank, local_name
 from qajax.documents.formats.office.sheets import DRAWINGS, HIDDEN, sheets_document
 from qajax.documents.formats.typography import drawn, shifted
@@ -43,8 +51,12 @@ def odf_document(content: bytes, name: str) -> Document:
         return sheets_document(package.packed(), name, names, causes)
     for each in [*body.iter(f"{_DRAW}object"), *body.iter(f"{_DRAW}object-ole")]:
         part = f"{each.get(_ADDRESS, '').strip('./')}/content.xml"
-        causes += [EMBEDDED] * (not len(each) and not (part in package.names and b"MathML" in package.read(part)))
-    return (slides_document if kind == "presentation" else running_document)(package.packed(), name, causes)
+        causes += [EMBEDDED] * (
+            not len(each) and not (part in package.names and local_name(package.tree(part)) == "math")
+        )
+    if kind == "presentation":
+        return slides_document(Writer(package.packed()), name, causes)
+    return running_document(package.packed(), name, causes)
 
 
 class _Restater:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
+from statistics import median_high
 
 from qajax.documents.document import Document, Part
-from qajax.documents.formats.office.blocks import Writer, convert
+from qajax.documents.formats.office.blocks import Writer, skipped_in
 from qajax.documents.formats.tables import Cell, are_names, looks_like_headings, may_be_headings, table_text
 
 HIDDEN = "Its hidden sheets, rows or columns are not read. Unhide them, and clear any filter."
@@ -18,14 +19,14 @@ def sheets_document(
     content: bytes, name: str, names: Sequence[str], causes: Iterable[str], displayed: Callable[[str], str] = str
 ) -> Document:
     """Returns each sheet's text after its name. `names` are those of the sheets that are not hidden."""
-    writer = Writer(converted := convert(content), lambda run: displayed(run.text))
+    writer = Writer(content, lambda run: displayed(run.text))
     title, parts = names[0] if names else "", []  # The converter names no sheet if there is only one.
-    for block in converted.blocks:
+    for block in writer.blocks:
         if block.kind == "table":
             parts.append((Part(name=f"sheet {title or 1}"), "\n\n".join([title, *_texts(writer.rows(block.table))])))
         else:
             title = writer.text([block])
-    return Document.of_parts(parts, name, writer.skipped(name, causes))
+    return Document.of_parts(parts, name, skipped_in(name, causes))
 
 
 def _texts(rows: Iterable[_Row]) -> Iterator[str]:
@@ -34,14 +35,21 @@ def _texts(rows: Iterable[_Row]) -> Iterator[str]:
     for is_filled, group in groupby(rows, lambda row: any(cell is None or cell.text for cell in row)):
         if is_filled:
             block = list(group)
-            start = next((index for index, row in enumerate(block) if len(_columns([row])) > 1), len(block))
+            start = _first_row(block)
             if tables and block[start:] and _goes_on(tables[-1][1], block[start:]):
                 tables[-1][1].extend(block)
             else:
                 tables.append((block[:start], block[start:]))
     for titles, table in tables:
-        yield from (cell.text for row in titles for cell in row if cell and cell.text)
+        yield from (table_text([[Cell(cell.text) for cell in row if cell and cell.text]]) for row in titles)
         yield from [_table_text(table)] if table else []
+
+
+def _first_row(block: Sequence[_Row]) -> int:
+    """Returns where a block's table starts. Titles and notes above it fill at most half as many places as its rows."""
+    filled = [sum(cell is None or bool(cell.text) for cell in row) if len(_columns([row])) > 1 else 0 for row in block]
+    usual = median_high(filled)
+    return next((index for index, count in enumerate(filled) if count and 2 * count > usual), len(block))
 
 
 def _columns(rows: Iterable[_Row]) -> set[int]:

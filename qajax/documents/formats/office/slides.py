@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.blocks import HEADINGS, SLIDE, slides_document
+from qajax.documents.formats.office.blocks import EMBEDDED, HEADINGS, SLIDE, Writer, slides_document
 from qajax.documents.formats.office.drawings import restate_drawings
 from qajax.documents.formats.office.package import LINK, Package, blank, is_on
 from qajax.documents.formats.typography import drawn, shifted
@@ -30,8 +30,8 @@ def pptx_document(content: bytes, name: str) -> Document:
         for notes in package.linked(part, "notesSlide").values():
             with package.edited(notes) as root:
                 _restate(root, footers)
-        causes += restate_drawings(package, part)
-    return slides_document(package.packed(), name, causes) if slides else Document("", name)
+        causes += [*restate_drawings(package, part), *(EMBEDDED for _ in slide.iter(f"{_P}oleObj"))]
+    return slides_document(Writer(package.packed()), name, causes) if slides else Document("", name)
 
 
 def _restate(slide: Element, footers: set[str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.blocks import HEADINGS, running_document
+from qajax.documents.formats.office.blocks import EMBEDDED, HEADINGS, running_document
 from qajax.documents.formats.office.drawings import restate_drawings
 from qajax.documents.formats.office.numbering import Numbering, W, by_id, value_of
 from qajax.documents.formats.office.package import Package, is_on, local_name
@@ -27,13 +27,15 @@ def docx_document(content: bytes, name: str) -> Document:
     restater = _Restater(trees("styles"), trees("numbering"))
     with package.edited(main) as root:
         margins = {"".join(part.itertext()): part for part in trees("header", "footer")}
-        for body in root.iterfind(f"{W}body"):
-            body.extend(block for part in margins.values() for block in part)
+        body, *others = root.findall(f"{W}body")
+        body.extend(block for part in (*others, *margins.values()) for block in part)
+        root[:] = [body]
         restater.restate(root)
     for part in package.linked(main, "footnotes", "endnotes").values():
         with package.edited(part) as notes:
             restater.restate(notes)
     causes = [*restate_drawings(package, main), *(_ALT_CHUNK for _ in root.iter(f"{W}altChunk"))]
+    causes += (EMBEDDED for _ in root.iterfind(".//{*}OLEObject"))
     return running_document(package.packed(), name, causes)
 
 
