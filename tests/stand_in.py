@@ -45,9 +45,9 @@ class StandIn(Extractor):
             Value(
                 found[1],
                 *found.span(1),
-                document.place_of(*found.span(1))["page"],
-                0.75,
-                typed_value(found[1], field).value,
+                confidence=0.75,
+                value=typed_value(found[1], field).value,
+                **document.place_of(*found.span(1)),
             )
             for found in re.finditer(f"^{re.escape(field.name)}: (.*\\S)", document.text, re.MULTILINE)
         )

@@ -1,171 +1,166 @@
+"""The files in `cases/office` were made by `soffice --convert-to ENDING` from the flat OpenDocument files there."""
+
+import gzip
 import io
+import random
+import select
+import socket
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from qajax import QajaxError
-from qajax.documents.reading import document_from_bytes
+from qajax.documents.reading import document_from_bytes, read_document
 
-NOTE = Path(__file__).parents[1] / "cases/documents/note.docx"
-OFFICE = "http://schemas.openxmlformats.org"
+CASES = Path(__file__).parents[1] / "cases"
+FILES = sorted(path.name for path in (CASES / "office").iterdir() if not path.suffix.startswith(".fod"))
+LEASE = """Lease of the mill
+Rent is due on Friday, and is £640.
+The pond holds 10^6 litres of H2O on 40 m². [1]
+Lead is never ≥ 5 μg on pages 10-12. Pets: [x] Мир
+1. The tenant must:
+(a) oil the wheel;
+(b) clear the weir.
+2. The owner insures it.
+Floor: Ground, Use: Shop, Keys: two.
+Floor: Ground, Use: Store, Keys: one.
+Signed at Osk."""
 
 
-def docx(body, **parts):
-    """Returns a Word file with this body and these further parts, such as `styles`."""
-    files = {name: zipfile.Path(NOTE, name).read_text() for name in ("[Content_Types].xml", "_rels/.rels")}
-    files["[Content_Types].xml"] = files["[Content_Types].xml"].replace(
-        "<Override", '<Default Extension="xml" ContentType="application/xml"/><Override'
-    )
-    spaces = f'xmlns:w="{OFFICE}/wordprocessingml/2006/main" xmlns:mc="{OFFICE}/markup-compatibility/2006"'
-    for name, content in (parts | {"document": f"<w:body>{body}</w:body>"}).items():
-        files[f"word/{name}.xml"] = f"<w:{name} {spaces}>{content}</w:{name}>"
-    link = f'<Relationship Id="{{0}}" Type="{OFFICE}/officeDocument/2006/relationships/{{0}}" Target="{{0}}.xml"/>'
-    files["word/_rels/document.xml.rels"] = (
-        f'<Relationships xmlns="{OFFICE}/package/2006/relationships">{"".join(map(link.format, parts))}</Relationships>'
-    )
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
+def content_of(name):
+    content = (CASES / ("office" if name in FILES else "documents") / name).read_bytes()
+    return gzip.decompress(content) if name.endswith(".gz") else content
+
+
+def by_part(document):
+    ends = [*(part.start for part in document.parts[1:]), None]
+    return [
+        (part.name, document.text[part.start : end].strip()) for part, end in zip(document.parts, ends, strict=True)
+    ]
+
+
+def edited(name, **changes):
+    """Returns a zipped file with a text replaced in each part whose name has the key in it. None removes the part."""
+    with zipfile.ZipFile(io.BytesIO(content_of(name))) as old, zipfile.ZipFile(content := io.BytesIO(), "w") as new:
+        for part in old.namelist():
+            change = next((change for key, change in changes.items() if key in part and "_rels" not in part), ("", ""))
+            if change:
+                assert change[0].encode() in old.read(part)
+                new.writestr(part, old.read(part).replace(*(each.encode() for each in change)))
     return content.getvalue()
 
 
-def run(text, settings=""):
-    return f"<w:r><w:rPr>{settings}</w:rPr><w:t>{text}</w:t></w:r>"
+@pytest.mark.parametrize("ending", ["docx", "doc", "rtf", "odt"])
+def test_a_text_reads_the_same_in_every_format(ending):
+    document = document_from_bytes(content_of(f"lease.{ending}"), "standard input")
+    *body, one, other, note = document.text.replace("☒", "[x]").replace("\n\n", "\n").splitlines()
+    assert body == LEASE.splitlines()
+    assert ({one, other}, note) == ({"Keep this copy.", "Osk Lettings Ltd"}, "[1] Measured in May.")
+    assert not document.skipped
 
 
-def paragraph(*runs):
-    return f"<w:p>{''.join(runs)}</w:p>"
-
-
-def read(content):
-    return document_from_bytes(content, "file").text
-
-
-def test_word_is_read_with_its_changes_accepted_and_without_hidden_text():
-    body = paragraph(
-        run("Held on "),
-        "<w:del><w:r><w:delText>Monday</w:delText></w:r></w:del>",
-        f"<w:moveFrom>{run('Sunday')}</w:moveFrom><w:ins>{run('Friday')}</w:ins>",
-        *(run("no", each) for each in ("<w:vanish/>", "<w:strike/>", '<w:rStyle w:val="Old"/>')),
-        "<w:r><w:instrText>PAGE</w:instrText></w:r>",
-        run(" &lt;for&gt; 10", '<w:strike w:val="0"/>'),
-        *(run(digit, '<w:vertAlign w:val="superscript"/>') for digit in "12"),
-    )
-    styles = '<w:style w:styleId="Old"><w:basedOn w:val="Gone"/></w:style>'
-    styles += '<w:style w:styleId="Gone"><w:rPr><w:vanish/></w:rPr></w:style>'
-    assert read(docx(body, styles=styles)) == "Held on Friday <for> 10^12"
-
-
-def test_word_keeps_the_meaning_of_symbols_shifts_and_fractions():
-    body = paragraph(
-        '<w:r><w:sym w:font="Symbol" w:char="F0B3"/></w:r>',
-        run("5"),
-        run("m", '<w:rFonts w:ascii="Symbol"/>'),
-        run("g in 10"),
-        run("6", '<w:position w:val="6"/>'),
-        run(" or about 2", '<w:position w:val="6"/>'),
-        f'<f xmlns="{OFFICE}/officeDocument/2006/math"><num>{run("1")}</num><den>{run("2")}</den></f>',
-    )
-    assert read(docx(body)) == "≥5μg in 10^6 or about 2 1/2"
-
-
-def test_words_notes_text_boxes_and_footers_are_each_read_once():
-    box = f"<w:txbxContent>{paragraph(run('Boxed.'))}</w:txbxContent>"
-    body = paragraph(run("In 1841"), '<w:r><w:footnoteReference w:id="7"/></w:r>')
-    body += paragraph(f"<w:r><mc:Choice>{box}</mc:Choice><mc:Fallback>{box}</mc:Fallback></w:r>")
-    notes = "".join(
-        f'<w:footnote w:id="{key}">{paragraph(run(text))}</w:footnote>' for key, text in ((6, "No."), (7, "Or so."))
-    )
-    text = read(docx(body, footnotes=notes, footer=paragraph(run("Osk Ltd"))))
-    assert text == "In 1841 [1]\n\nBoxed.\n\n[1] Or so.\n\nOsk Ltd"
-
-
-def test_word_numbers_its_clauses():
-    level = '<w:lvl w:ilvl="{}"><w:start w:val="1"/><w:numFmt w:val="{}"/><w:lvlText w:val="{}"/></w:lvl>'
-    levels = level.format(0, "upperRoman", "%1.") + level.format(1, "lowerLetter", "%1(%2)")
-    numbering = f'<w:abstractNum w:abstractNumId="0">{levels}</w:abstractNum>'
-    numbering += '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>'
-    item = '<w:pPr><w:numPr><w:ilvl w:val="{}"/><w:numId w:val="1"/></w:numPr></w:pPr>'
-    body = "".join(paragraph(item.format(depth), run("x")) for depth in (0, 1, 1, 0, 1))
-    assert read(docx(body, numbering=numbering)).split("\n\n") == ["I. x", "I(a) x", "I(b) x", "II. x", "II(a) x"]
-
-
-def test_a_word_table_with_merged_cells():
-    def cell(text, settings="", look=""):
-        return f"<w:tc><w:tcPr>{settings}</w:tcPr>{paragraph(run(text, look))}</w:tc>"
-
-    rows = [
-        "".join(cell(text, look="<w:b/>") for text in ("Town", "May", "June")),
-        cell("Osk", '<w:vMerge w:val="restart"/>') + cell("4") + cell("5"),
-        cell("", "<w:vMerge/>") + cell("0", '<w:gridSpan w:val="2"/>'),
-        "<w:trPr><w:del/></w:trPr>" + cell("no") * 3,
+@pytest.mark.parametrize("ending", ["xlsx", "xls", "ods"])
+def test_a_workbook_reads_the_same_in_every_format(ending):
+    document = document_from_bytes(content_of(f"accounts.{ending}"), "standard input")
+    assert by_part(document) == [
+        (
+            "sheet Orders",
+            "Orders\n\nOrders of the spring\n\n"
+            "Item: Oak bench, Delivered: 14 March 2024, Discount: 12.5%, Price: £1,250.00.\n"
+            "Item: Total, Price: £1,320.00.\n\nVan: Blue, Driver: Ann, Leaves: 4:30 PM.",
+        ),
+        ("sheet Terms & fees", "Terms & fees\n\nSupplier: Osk Ltd.\nDeposit: £45.00.\nCarriage: £8.50."),
     ]
-    table = f"<w:tbl>{''.join(f'<w:tr>{row}</w:tr>' for row in rows)}</w:tbl>"
-    assert read(docx(table)) == "Town: Osk, May: 4, June: 5.\nTown: Osk, May and June: 0."
+    assert ["hidden sheets, rows or columns" in each.cause for each in document.skipped] == [True]
 
 
-def test_a_word_file_that_is_too_large_or_damaged_is_refused(monkeypatch):
-    monkeypatch.setenv("QAJAX_MAX_FILE_MB", "1")
-    for content, cause in (
-        (docx(" " * 2_000_000), "holds more than 1 MB once unpacked"),
-        (docx("<w:p>"), "the Word file cannot be read"),
-        (docx("")[:300], "the zip or Word file is damaged"),
-        (docx(""), "has no text"),
-    ):
-        with pytest.raises(QajaxError, match=f"file: {cause}"):
-            read(content)
+@pytest.mark.parametrize("ending", ["pptx", "ppt.gz", "odp"])
+def test_slides_read_the_same_in_every_format(ending):
+    document = document_from_bytes(content_of(f"talk.{ending}"), "standard input")
+    assert by_part(document) == [
+        ("slide 1", "The mill pond\n\nIt holds 10^6 litres.\n\nMention the heron."),
+        ("slide 2", ""),
+        ("slide 3", "Repairs\n\nThe weir\n\nIn June"),
+    ]
+    assert document.place_of(len(document.text) - 4, len(document.text))["page"] == 3
 
 
-@pytest.mark.parametrize(
-    ("source", "text"),
-    [
-        (r"\ansicpg1252 Rent \'a3640.\par Due\~now \{a\}", "Rent £640.\n\nDue now {a}"),
-        (r"\ansicpg1251 \'cc\'e8\'f0", "Мир"),
-        (r"{\fonttbl{\f0 Arial;}{\f1\fcharset204 Arial;}}\f0 \'a35 \f1 \'cc\'e8\'f0", "£5 Мир"),
-        (r"{\fonttbl{\f1\fcharset128 Gothic;}}\f1 \'83e\'83X\'83g", "テスト"),
-        ("caf\xe9 \\u8364?5 {\\uc0\\u8364\\b 6} \\u-10178?\\u-8822?", "café €5 €6 🦊"),
-        (r"on {\deleted Monday}{\v no}\strike Sunday\strike0 Friday\v no\plain .", "on Friday."),
-        (r"10{\super 6} cells, 40 m\super 2\nosupersub  of H{\sub 2}O", "10^6 cells, 40 m² of H2O"),
-        (r"10{\up6 6}, 10\up 5\up0 , 101{\dn4 2}", "10^6, 10^5, 101_2"),
-        (
-            r"{\fonttbl{\f1 Segoe UI Symbol;}{\f2\fcharset2{\*\panose 05}Symbol;}}"
-            r"{\f2\'b3}5 \f2 m\f1 g {\f2\u-3919\'b1}",
-            "≥5 μg ±",
-        ),
-        (r'5 {\field{\*\fldinst SYMBOL 109 \\f "Symbol" \\s 12}{\fldrslt\f3\fs24}}g', "5 μg"),
-        (
-            r'{\field{\*\fldinst{HYPERLINK "a"}}{\fldrslt{\ul one}}} and '
-            r'{\field{\*\fldinst{HYPERLINK "b"}}{\fldrslt{\ul two}}}',
-            "one and two",
-        ),
-        (r"In 1841{\footnote Or {\b so}.} it{\pict\bin3 }}}} fell.{\info{\author No}}", "In 1841 it fell.\n\nOr so."),
-        (r"a{\shp{\*\shpinst{\sp{\sn x}}{\shptxt Boxed.}}{\shprslt{\*\do{\dptxbxtext Boxed.}}}}", "a\n\nBoxed."),
-        (
-            r"Fees\par\trowd\cellx1\cellx2\intbl{\b Plan}\cell{\b Price}\cell\row Basic\cell 5\par net\cell\row"
-            r"\trowd\clvmrg\cellx1\cellx2\intbl\cell 6\cell\row\pard End\par",
-            "Fees\n\nPlan: Basic, Price: 5 net.\nPlan: Basic, Price: 6.\n\nEnd",
-        ),
-    ],
-)
-def test_rtf(source, text):
-    assert read(rf"{{\rtf1\ansi {source}}}".encode("latin-1")) == text
-
-
-def test_rtf_that_is_cut_short_is_refused():
-    with pytest.raises(QajaxError, match=r"file: the RTF file is damaged: .* cut short"):
-        read(rb"{\rtf1 The rent is {\b 6")
+def test_a_books_chapters_are_named_by_its_table_of_contents():
+    assert [name for name, _ in by_part(read_document(CASES / "documents/book.epub"))] == [
+        None,
+        *(f"chapter {season}" for season in ("Spring", "Autumn", "Winter")),
+    ]
+    within = edited(
+        "book.epub",
+        nav=('<li><a href="autumn.xhtml">Autumn', '<li><a href="spring.xhtml#run">Chapter 2'),
+        spring=("built a run.", 'built.</p><p id="run">It held 10<sup>2</sup><span hidden=""> or so</span>.'),
+    )
+    name, text = by_part(document_from_bytes(within, "book"))[2]
+    assert (name, text.partition("\n\nThe hens")[0]) == ("chapter 2", "It held 10^2.\n\nAutumn")
 
 
 @pytest.mark.parametrize(
-    ("element", "named"),
+    ("file", "changes", "cause"),
     [
-        ("<w:altChunk/>", "A document embedded"),
-        (f'<relIds xmlns="{OFFICE}/drawingml/2006/diagram"/>', "SmartArt"),
-        (f'<chart xmlns="{OFFICE}/drawingml/2006/chart"/>', "charts"),
-        ('<OLEObject xmlns="urn:schemas-microsoft-com:office:office"/>', "An object embedded"),
+        ("talk.pptx", {"slide3": None}, "is damaged or cut short: slide 3 is missing"),
+        ("talk.pptx", {"slide3": ("</p:sld>", "")}, "is damaged or cut short: its part ppt/slides/slide3.xml is not"),
+        ("accounts.xlsx", {"sheet3": None}, "is damaged or cut short: its sheet Terms & fees is missing"),
+        ("accounts.xlsx", {"sharedStrings": None}, "is damaged or cut short: the text of some of its cells is missing"),
+        ("accounts.xlsx", {"sharedStrings": ("</sst>", "")}, "is damaged or cut short: its part xl/sharedStrings"),
+        ("book.epub", {"autumn": None}, "is damaged or cut short: its part EPUB/autumn.xhtml is missing"),
+        (
+            "lease.odt",
+            {"manifest.xml": ("</manifest:manifest>", "<manifest:encryption-data/></manifest:manifest>")},
+            "is locked",
+        ),
+        ("lease.odt", {"content": ("Signed", "<text:span>" * 300 + "</text:span>" * 300)}, "is past the limits"),
     ],
 )
-def test_text_that_word_stores_outside_the_body_is_reported(element, named):
-    (skipped,) = document_from_bytes(docx(paragraph(run("See below."), element)), "file").skipped
-    assert named in skipped.cause
+def test_no_slide_sheet_or_chapter_is_lost_without_a_word(file, changes, cause):
+    with pytest.raises(QajaxError, match=f"^file: {cause}"):
+        document_from_bytes(edited(file, **changes), "file")
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_file_that_is_cut_short_is_refused_or_loses_nothing(file):
+    whole = content_of(file)
+    text = document_from_bytes(whole, file).text
+    for end in range(10, len(whole), len(whole) // 60 + 1):
+        with suppress(QajaxError):
+            assert document_from_bytes(whole[:end], file).text == text
+
+
+@pytest.mark.parametrize("file", FILES)
+def test_a_damaged_file_is_read_or_refused_by_name(file):
+    chance, outcomes = random.Random(0), []
+    for _ in range(20):
+        content = bytearray(content_of(file))
+        for _ in range(20):
+            content[chance.randrange(8, len(content))] = chance.randrange(256)
+        try:
+            outcomes.append(document_from_bytes(bytes(content), file).source)
+        except QajaxError as error:
+            outcomes.append(str(error).partition(":")[0])
+    assert set(outcomes) == {file}
+
+
+def test_nothing_that_a_file_links_to_is_fetched(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"http://127.0.0.1:{server.getsockname()[1]}/"
+        for variable in ("FIRECRAWL_API_URL", "http_proxy", "https_proxy", "ALL_PROXY"):
+            monkeypatch.setenv(variable, address)
+        frame = f'<draw:frame><draw:image xlink:href="{address}"/><draw:object xlink:href="{address}"/></draw:frame>'
+        links = f'<link rel="stylesheet" href="{address}"/></head>'
+        field = rb'{\rtf1 See {\field{\*\fldinst INCLUDEPICTURE "%b" \\d}{\fldrslt it}}}' % address.encode()
+        linking = [
+            edited("lease.odt", content=("Signed", frame)),
+            edited("book.epub", spring=("</head>", links)),
+            field,
+        ]
+        for content in [*map(content_of, FILES), *linking]:
+            assert document_from_bytes(content, "file").text
+        assert not select.select([server], [], [], 0)[0]
+        socket.create_connection(server.getsockname()).close()
+        assert select.select([server], [], [], 5)[0]  # So a connection would have been seen.

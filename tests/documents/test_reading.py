@@ -44,16 +44,11 @@ def test_markdown_without_a_name_still_hides_its_comments():
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        (
-            "a.doc",
-            b"\xd0\xcf\x11\xe0\0\0",
-            "is an old or locked Word file, which qajax does not read. Save it as .docx",
-        ),
-        ("a.odt", zipped("content.xml"), "is a word processor's file"),
-        ("a", zipped("xl/workbook.xml"), "is a spreadsheet, which qajax does not read. Save each sheet as CSV"),
-        ("a.pptx", zipped("ppt/slide.xml"), "is a presentation"),
-        ("a.epub", zipped("a.xhtml"), "is an e-book"),
-        ("a.zip", zipped("a.txt"), "is a zip file, and no Word file. Unzip it"),
+        ("a.doc", b"\xd0\xcf\x11\xe0\0\0", "is an old Office file that is damaged, cut short, or of a kind"),
+        ("a.docx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage\0".encode("utf-16-le"), "is locked"),
+        ("a.pages", zipped("Index/Document.iwa"), "is a word processor's file"),
+        ("a.mobi", b"\0\0BOOKMOBI", "is an e-book"),
+        ("a.zip", zipped("a.txt"), "is a zip file, and no document. Unzip it"),
         ("a", b"%!PS-Adobe-3.0\n", "is PostScript"),
         ("a", b"% A paper\n\\documentclass{article}", "is TeX source"),
         ("a.tex", b"\\section{Mill}", "is TeX source"),

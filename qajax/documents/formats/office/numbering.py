@@ -61,7 +61,8 @@ class Numbering:
                 counts[index] = (
                     counts[index] + (index == level) if index in counts else int(value_of(each, "start") or 0)
                 )
-                form = "decimal" if is_legal else value_of(each, "numFmt") or ""
+                form = value_of(each, "numFmt") or ""
+                form = "decimal" if is_legal and not form.startswith("decimal") else form
                 label = label.replace(f"%{index + 1}", numeral(counts[index], form))
             elif level < int(value_of(each, "lvlRestart") or index):
                 counts.pop(index, None)

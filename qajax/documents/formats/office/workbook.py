@@ -25,7 +25,7 @@ def xlsx_document(content: bytes, name: str) -> Document:
     for part in package.linked(main, "styles").values():
         with package.edited(part) as styles:
             _restate_styles(styles, formats)
-    names, causes, lengths, left = [], [], dict[str | None, int](), size_limit()
+    names, causes, lengths, left = [], [], dict[str, int](), size_limit()
     for part in package.linked(main, "sharedStrings").values():
         if _restate_runs(strings := package.tree(part)):
             package.put(part, strings)
@@ -37,8 +37,10 @@ def xlsx_document(content: bytes, name: str) -> Document:
             names.append(sheet.get("name", ""))
             causes += _restate_sheet(package, part, cells := package.tree(part), is_stale)
             # A text is stored once, however many cells show it.
-            left -= sum(lengths.get(each.text, 0) for each in cells.iterfind(f".//{_S}c[@t='s']/{_S}v"))
-            if left < 0:
+            shared = [each.text.strip() for each in cells.iterfind(f".//{_S}c[@t='s']/{_S}v") if each.text]
+            if not lengths.keys() >= set(shared):
+                raise ValueError("the text of some of its cells is missing")
+            if (left := left - sum(map(lengths.__getitem__, shared))) < 0:
                 raise too_large(name)
         else:
             raise ValueError(f"its sheet {sheet.get('name')} is missing")
