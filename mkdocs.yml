@@ -98,6 +98,7 @@ nav:
       - Files:
           - reference/formats.md
           - reference/pdf.md
+          - reference/office.md
           - reference/mail.md
           - reference/data.md
           - reference/fields.md
@@ -123,6 +124,7 @@ nav:
           - reference/recurrent.md
   - Results:
       - results.md
+      - results-documents.md
       - results-onnx.md
   - Changelog: repository/CHANGELOG.md
   - Development:

@@ -20,9 +20,10 @@ from qajax.files.writing import locking, write_json, write_json_lines, write_tex
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = "id question answer confidence calibrated source page start end sentence no_answer_score reason".split()  # noqa: SIM905
-_LATER_COLUMNS = ("part", "ocr")
-"""These come last, so that a program may go on finding the other columns by their places."""
+_COLUMNS = (
+    *("id", "question", "answer", "confidence", "calibrated", "source", "page", "start", "end", "sentence"),
+    *("no_answer_score", "reason", "part", "ocr"),
+)
 _HEADING = "unfinished answers of qajax ask"
 # With the bound on each line's length, this keeps a cell well under Excel's 32,767 characters.
 _MOST_SKIPPED = 10
@@ -132,13 +133,12 @@ def _next_object(file: BinaryIO) -> dict[str, Any]:
 def _write_csv(path: Path, rows: list[Row]) -> None:
     listed = max(len(row.get("candidates", ())) for row in rows)
     parts = [(number, key) for number in range(listed) for key in ("text", "confidence", "source")]
-    header = [*_COLUMNS, "skipped", *(f"candidate_{number + 1}_{key}" for number, key in parts), *_LATER_COLUMNS]
+    header = [*_COLUMNS, "skipped", *(f"candidate_{number + 1}_{key}" for number, key in parts)]
     cells = [
         [
             *(row[key] for key in _COLUMNS),
             " | ".join(skipped_lines(row["skipped"], _MOST_SKIPPED)),
             *(row["candidates"][number][key] if number < len(row["candidates"]) else None for number, key in parts),
-            *(row[key] for key in _LATER_COLUMNS),
         ]
         for row in rows
     ]

@@ -17,7 +17,7 @@ MOST_RETRIEVED = 1000
 _LONGEST_PATH = 300
 # This matches a single name, a line that starts as only paths do, or a line that ends as a document's name does.
 _LIKE_A_PATH = re.compile(
-    r"[\w.~/\\-]+|(?:~?/|\.\.?[/\\]|[a-z]:\\).*|.*\.(?:txt|md|html?|pdf|docx?|rtf|eml|csv)(?:\.gz)?",
+    r"[\w.~/\\-]+|(?:~?/|\.\.?[/\\]|[a-z]:\\).*|.*\.(?:txt|md|html?|pdf|docx?|rtf|eml|msg|csv|xlsx?|pptx?|od[tsp]|epub)(?:\.gz)?",
     re.ASCII | re.IGNORECASE,
 )
 

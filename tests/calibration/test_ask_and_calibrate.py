@@ -4,14 +4,18 @@ import json
 import math
 import re
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
+import openpyxl
 import pytest
 import toy
 
 import qajax
 from qajax import QajaxError
-from qajax.cli.answer_text import skipped_lines
+from qajax.cli.answer_text import answer_text, skipped_lines
+from qajax.documents.document import Document, Part
+from qajax.retrieval.collection import Collection
 
 QUESTION = "What does Flo sell?"
 
@@ -162,6 +166,25 @@ def test_ask_prints_the_answer_with_its_page_and_labels_its_confidence(cli, run,
     assert "a.pdf, page 2, characters 28 to 33" in printed
     assert "uncalibrated" in printed
     assert json.loads(cli("ask", "Why does Flo sell?", *arguments, "--json").out)["answer"] is None
+
+
+def test_an_answer_names_its_sheet_in_every_output(cli, run, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Shop 12 is open."])
+    book.create_sheet("Shops").append(["Flo sells drums."])
+    book.save(tmp_path / "a.xlsx")
+    arguments = QUESTION, tmp_path / "a.xlsx", "--model", run.folder
+    assert "a.xlsx, sheet Shops, characters" in cli("ask", *arguments, "--out", tmp_path / "a.csv").out
+    with (tmp_path / "a.csv").open(encoding="utf-8-sig") as file:
+        (row,) = csv.DictReader(file)
+    assert [row[key] for key in ("answer", "page", "part", "ocr")] == ["drums", "", "sheet Shops", "False"]
+
+
+def test_an_answer_that_reaches_into_a_recognized_page_says_so(reader):
+    parts = [Part(0, 1, "page 1"), Part(13, 2, "page 2", ocr=True)]
+    answer = reader.ask(QUESTION, Collection([Document("Flo sells drums.", "a.pdf", parts)]))
+    assert (answer.answer, answer.page, answer.part, answer.ocr) == ("drums", 1, "page 1", True)
+    assert "a.pdf, page 1, read by OCR, characters 10 to 15" in answer_text(asdict(answer))
 
 
 def test_predict_writes_confidences(cli, run, recipe, tmp_path):

@@ -148,7 +148,7 @@ def test_a_page_is_read_any_way_up_and_its_lines_are_joined(angle):
     picture = picture_of("The tenant shall pay for the main-\ntenance of the roof and the mill.", size=(420, 160))
     document = read(picture.rotate(angle, Image.Resampling.BICUBIC, expand=True, fillcolor=255))
     assert document.text == "The tenant shall pay for the maintenance of the roof and the mill."
-    assert (document.part_at(0).ocr, document.skipped) == (True, [])
+    assert (document.parts[0].ocr, document.skipped) == (True, [])
 
 
 @needs_ocr
@@ -246,7 +246,7 @@ def test_a_page_whose_font_names_no_letters_is_read_as_it_is_drawn(read_pdf):
     content = content.replace(b"trailer", f"{stream}trailer".encode())
     assert "Anna" not in pypdfium2.PdfDocument(content)[0].get_textpage().get_text_range()
     document = document_from_bytes(content, "a.pdf")
-    assert (document.text, document.part_at(0).ocr, document.skipped) == ("Anna sells eggs.", True, [])
+    assert (document.text, document.parts[0].ocr, document.skipped) == ("Anna sells eggs.", True, [])
 
 
 @pytest.mark.parametrize(

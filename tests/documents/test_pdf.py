@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 from pdfs import CASES, at, lines, pdf, read, words
 
-from benchmarks.quality import pdf_clauses
+from benchmarks.documents import pdf_clauses
 from qajax import QajaxError
 from qajax.documents.reading import document_from_bytes, read_document
 

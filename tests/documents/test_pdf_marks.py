@@ -241,6 +241,11 @@ def test_a_soft_hyphen_splits_no_word(texts, text):
     assert words(page, meanings={"\xad": "\xad"}) == text
 
 
+def test_a_font_that_prints_one_hyphen_as_a_soft_one_does_so_on_every_page():
+    pages = [typed(100, 700, "It costs four\xadmillion dollars.")], [typed(100, 700, "See Rule 12b\xad2.")]
+    assert words(*pages, meanings={"\xad": "\xad"}) == "It costs four-million dollars. See Rule 12b-2."
+
+
 def test_a_soft_hyphen_at_the_end_of_a_page_splits_no_word():
     pages = [typed(100, 700, "It was done most self\xad")], [typed(100, 700, "ishly.")]
     assert words(*pages, meanings={"\xad": "\xad"}) == "It was done most selfishly."

@@ -1,9 +1,12 @@
 from datetime import date
 
+import openpyxl
 import pytest
 from stand_in import FIELDS, TEXTS, rows_in, save_rows, shown_in, type_in
 
 from qajax import QajaxError
+from qajax.documents import reading
+from qajax.documents.document import Document, Part
 from qajax.extraction.tables import read_table
 
 both = pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
@@ -36,6 +39,29 @@ def test_each_kind_of_edit_is_a_review_and_is_placed_by_the_next_run(fill, suffi
     assert placed == [("flutes", None), ("harps", None), ("9 May 2021", "2021-05-09"), ("300", 300)]
     assert [(value.text, value.start) for value in entries[6].cell.values] == [("not in the text", None)]
     assert [shown_in(out, name)["reviewed"] for name in TEXTS] == ["yes", "yes"]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".jsonl"])
+@pytest.mark.parametrize(
+    ("part", "shown"),
+    [
+        (Part(0, 3, "page 3"), "3"),
+        (Part(0, 3, "page 3", ocr=True), "page 3, read by OCR"),
+        (Part(0, None, "sheet =A1"), "sheet =A1"),
+    ],
+)
+def test_a_quotes_place_is_shown_and_is_no_edit(fill, suffix, part, shown, tmp_path, monkeypatch):
+    (documents := tmp_path / "a").touch()
+    monkeypatch.setattr(reading, "_extract", lambda content, name: Document("Seller: Ann Lee", name, [part]))
+    fill(suffix, documents)
+    entry = read_table(out := fill(suffix, documents))[0]
+    (value,) = entry.cell.values
+    assert (value.page, value.part, value.ocr, entry.cell.reviewed) == (*part[1:], False)
+    if suffix == ".csv":
+        assert shown_in(out, "a")["Seller: page"] == shown
+    elif suffix == ".xlsx":
+        header, first, *_ = openpyxl.load_workbook(out)["Quotes"].values
+        assert str(first[header.index("page")]) == shown
 
 
 @both

@@ -33,7 +33,16 @@ _SECTIONS = {_TEXT + tag for tag in ("numbered-paragraph", "table-index", "user-
 
 
 def odf_document(content: bytes, name: str) -> Document:
-    package = Package(content)
+    kind, sheets, causes = _restate(package := Package(content))
+    if kind == "spreadsheet":
+        return sheets_document(package.packed(), name, sheets, causes)
+    if kind == "presentation":
+        return slides_document(Writer(package.packed()), name, causes)
+    return running_document(package.packed(), name, causes)
+
+
+def _restate(package: Package) -> tuple[str, list[str], list[str]]:
+    """Returns the kind of document, the names of the sheets that show, and the causes of what is not read."""
     if "META-INF/manifest.xml" in package.names and b":encryption-data" in package.read("META-INF/manifest.xml"):
         raise Refusal(LOCKED)
     common = package.tree("styles.xml") if "styles.xml" in package.names else Element("none")
@@ -41,22 +50,16 @@ def odf_document(content: bytes, name: str) -> Document:
         body = root.findall(f"{_OFFICE}body/*")[0]
         if (kind := local_name(body)) == "text":
             _add_margins(body, common)
-        restater, sheets = _Restater(common, root), body.findall(f"{_TABLE}table") if kind == "spreadsheet" else []
+        sheets = body.findall(f"{_TABLE}table") if kind == "spreadsheet" else []
         causes = [cause for sheet in sheets for cause in _hide_cells(sheet)]
-        restater.restate(body, {})
-        causes += [HIDDEN for sheet in sheets if sheet.tag != f"{_TABLE}table"]
+        _Restater(common, root).restate(body, {})
         _add_marks(body)
-    if kind == "spreadsheet":
-        names = [sheet.get(f"{_TABLE}name", "") for sheet in body.iterfind(f"{_TABLE}table")]
-        return sheets_document(package.packed(), name, names, causes)
-    for each in [*body.iter(f"{_DRAW}object"), *body.iter(f"{_DRAW}object-ole")]:
+    causes += [HIDDEN for sheet in sheets if sheet.tag != f"{_TABLE}table"]
+    for each in [] if sheets else [*body.iter(f"{_DRAW}object"), *body.iter(f"{_DRAW}object-ole")]:
         part = f"{each.get(_ADDRESS, '').strip('./')}/content.xml"
-        causes += [EMBEDDED] * (
-            not len(each) and not (part in package.names and local_name(package.tree(part)) == "math")
-        )
-    if kind == "presentation":
-        return slides_document(Writer(package.packed()), name, causes)
-    return running_document(package.packed(), name, causes)
+        is_formula = len(each) or (part in package.names and local_name(package.tree(part)) == "math")
+        causes += [] if is_formula else [EMBEDDED]
+    return kind, [sheet.attrib[f"{_TABLE}name"] for sheet in sheets if f"{_TABLE}name" in sheet.attrib], causes
 
 
 class _Restater:

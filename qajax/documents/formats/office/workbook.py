@@ -16,7 +16,12 @@ _UNCOMPUTED = "Some of its formulas have no stored result. Open it in a spreadsh
 
 
 def xlsx_document(content: bytes, name: str) -> Document:
-    package = Package(content)
+    names, causes, formats = _restate(package := Package(content), name)
+    return sheets_document(package.packed(), name, names, causes, formats.displayed)
+
+
+def _restate(package: Package, name: str) -> tuple[list[str], list[str], CellFormats]:
+    """Returns the names of the sheets that show, the cause for each thing that is not read, and the cells' formats."""
     if not (main := package.main_part("xl/workbook.xml")).endswith(".xml"):
         raise Refusal("is a binary workbook (.xlsb), which qajax does not read. Save it as .xlsx.")
     workbook, parts = package.tree(main), package.linked(main, "worksheet", "chartsheet", "dialogsheet", "xlMacrosheet")
@@ -44,7 +49,7 @@ def xlsx_document(content: bytes, name: str) -> Document:
                 raise too_large(name)
         else:
             raise ValueError(f"its sheet {sheet.get('name')} is missing")
-    return sheets_document(package.packed(), name, names, causes, formats.displayed)
+    return names, causes, formats
 
 
 def _restate_styles(styles: Element, formats: CellFormats) -> None:

@@ -1,9 +1,10 @@
 """Extracts the text of a PDF in the order in which a person reads it.
 
-A PDF holds only characters and their places. `pages` reads those as fragments of lines, `forms` adds what was filled
-in, `margins` sets headers and footers apart, `columns` puts the lines in order, `rows` labels the cells of tables, and
-`paragraphs` joins the lines, with `hyphens` mending the words that line ends broke. `scans` supplies the lines
-of the pages that are pictures.
+A PDF holds only glyphs, lines and their places. `pages` reads each page's `drawings` and `words`, and joins the words
+into `fragments` of lines, with `direction` ordering Hebrew and Arabic and `forms` adding what was filled in. `scans`
+supplies the lines of pages that are pictures. Then `margins` sets headers, footers and line numbers apart, `columns`
+puts the lines in order, `rows` and `grids` label the cells of tables, and `paragraphs` joins the lines, with `hyphens`
+mending the words that line ends broke.
 """
 
 from collections.abc import Container, Sequence

@@ -20,8 +20,6 @@ _NARROWEST_SPACE = 0.2
 _CELL_END, _CELL_START = re.compile(r".[\w%)]\Z"), re.compile(r"[\w$\u00a3\u20ac(\u2212-]\S")
 _ITEM_MARK = re.compile(r".|\(?\w{1,5}\)|\d{1,2}(?:\.\d)*")
 _STRUCK_TEXT = re.compile(f"(?: ?{STRUCK})+(?=[.,;:)])|(?<=\\()(?:{STRUCK} ?)+|{STRUCK}")
-# Some fonts call their only hyphen a soft one, which shows where it stands beside a digit or before a capital.
-_PRINTED_HYPHEN = re.compile(r"\u2010\Z|(?<=\d)\xad|\xad(?=\d)|(?<=[a-z])\xad(?=[A-Z])")
 # PDFium gives a hyphen at a line's end as U+0002. Other control characters are glyphs whose meaning it does not know.
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0), 0xFFFF]) | {0x02: "-", 0xFFFE: "-"}
 # These are the places of the ligatures in TeX's fonts, which show through when a font has no table of meanings.
@@ -179,6 +177,6 @@ def _spelled(text: str) -> str:
         text = _STRUCK_TEXT.sub("", text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         text = _LOOSE_ACCENT.sub(lambda pair: pair[2].replace("\u0131", "i") + _ACCENTS[pair[1]], text)
         ends_softly = text.endswith(("\xad", SOFT))
-        text = unicodedata.normalize("NFC", plain(_PRINTED_HYPHEN.sub("-", text[: -1 if ends_softly else None])))
+        text = unicodedata.normalize("NFC", plain(re.sub("\u2010\\Z", "-", text[: -1 if ends_softly else None])))
         text = text.replace(SOFT, "") + f"{SOFT}-" * ends_softly
     return " ".join(text.split())

@@ -39,11 +39,15 @@ def read_pages(content: bytes, name: str) -> tuple[list[Page], list[Skipped]]:
         with LOCK, closing(pypdfium2.PdfDocument(content[content.index(PDF_MAGIC) :])) as pdf:
             if pdf.get_formtype() == pypdfium2.raw.FORMTYPE_ACRO_FORM:
                 pdf.init_forms()
-            pages = []
-            for index in range(len(pdf)):
-                place = f", page {index + 1}"
-                with closing(pdf[index]) as page:
-                    pages.append(_read_page(page))
+            pages, are_hyphens_soft = list[Page](), False
+            while len(pages) < len(pdf):
+                place = f", page {len(pages) + 1}"
+                with closing(pdf[len(pages)]) as page:
+                    read = _read_page(page, are_hyphens_soft)
+                if read:
+                    pages.append(read)
+                else:
+                    pages, are_hyphens_soft = [], True
             return pages, list(_beside_pages(pdf, name))
     except pypdfium2.PdfiumError as error:
         if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
@@ -76,11 +80,14 @@ def _check_unpacked_size(content: bytes, name: str) -> None:
                     break
 
 
-def _read_page(page: Any) -> Page:
+def _read_page(page: Any, are_hyphens_soft: bool) -> Page | None:
+    """Returns None if the page shows that `are_hyphens_soft` should have been true, as it then is for every page."""
     (values, struck), drawings, page_box = annotations(page), Drawings(page.raw), page.get_bbox()
     by_angle: dict[int, list[Fragment]] = {}
     with closing(page.get_textpage()) as text:
-        characters = Characters(text.raw, page_box, drawings, is_form=bool(values))
+        characters = Characters(text.raw, page_box, drawings, bool(values), are_hyphens_soft)
+        if characters.has_only_soft_hyphens():
+            return None
         for angle, words in (found := characters.words()).items():
             view = View(page_box, angle)
             # Lines that are read at every angle of a seal's lettering would be read many times over.

@@ -25,6 +25,7 @@ _WORD = re.compile(rf"[^\s\x02{SOFT}]+[\x02{SOFT}]?|[\x02{SOFT}]")
 _MAY_BE_SHIFTED = re.compile(r"[\d*\u2020\u2021].|.[\d*\u2020\u2021]")
 _MAY_BE_DOUBLED = re.compile(r"(\w)\1+(?:(\w)\2|\Z)|\A(\w{2,20})\3")
 _UNKNOWN_GLYPH = re.compile(r"[\x00\x01\x03-\x08\x0b\x0c\x0e-\x1a\x7f-\x9f]")
+_BREAKS_NO_WORD = re.compile(r"(?<=[\d ])\xad|\xad(?=\d)|(?<=[a-z])\xad(?=[A-Z])")
 _BOLD = re.compile(rb"(?i)bold|black|BX\d|-Medi")
 
 
@@ -42,7 +43,7 @@ class Word(Fragment):
 class Characters:
     """One page's characters. A call to PDFium is slow, so a word is measured whole unless it may need to be cut."""
 
-    def __init__(self, handle: Any, page_box: Box, drawings: Drawings, is_form: bool) -> None:
+    def __init__(self, handle: Any, page_box: Box, drawings: Drawings, is_form: bool, are_hyphens_soft: bool) -> None:
         from pypdfium2 import raw
 
         self._raw, self._handle, self._page_box, self._drawings = raw, handle, page_box, drawings
@@ -51,11 +52,19 @@ class Characters:
         self._x, self._y, self._font = ctypes.c_double(), ctypes.c_double(), ctypes.create_string_buffer(128)
         codes = (raw.FPDFText_GetUnicode(handle, index) for index in range(raw.FPDFText_CountChars(handle)))
         self.text = "".join(chr(code) if code <= 0x10FFFF else "\0" for code in codes)
-        if hyphenated := {self._string(each.start()) for each in re.finditer("\x02", self.text)}:
+        if are_hyphens_soft:
+            self.text = re.sub("\xad", lambda each: "-" if self._takes_room(each.start()) else each[0], self.text)
+        elif hyphenated := {self._string(each.start()) for each in re.finditer("\x02", self.text)}:
             soft = drawings.ending_in_soft_hyphens(hyphenated)
             self.text = re.sub("\x02", lambda each: SOFT if self._string(each.start()) in soft else "\x02", self.text)
         if is_form:  # Each blank becomes a wide gap, so the labels on its two sides are separate fragments.
             self.text = BLANK_TO_FILL.sub(lambda blank: " " * len(blank[0]), self.text)
+
+    def has_only_soft_hyphens(self) -> bool:
+        """Says whether a font calls its hyphen a soft one, as shows where one is printed that breaks no word."""
+        return "\xad" in self.text and any(
+            self._takes_room(each.start()) for each in _BREAKS_NO_WORD.finditer(self.text)
+        )
 
     def is_garbled(self) -> bool:
         """Says whether more glyphs have no known letter than a page's bullets and the signs in its formulas explain."""
@@ -134,6 +143,10 @@ class Characters:
             angle, part = self._word(low, high)
             part.is_spaced = cuts[low]
             yield angle, part
+
+    def _takes_room(self, index: int) -> bool:
+        glyph = self._word(index, index + 1)[1]
+        return glyph.right - glyph.left > HAIR * glyph.size
 
     def _is_drawn(self, index: int) -> bool:
         return not self._raw.FPDFText_IsGenerated(self._handle, index)
