@@ -3,6 +3,7 @@
 import difflib
 import reprlib
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 _LONGEST_VALUE, _LONGEST_LINE = 100, 1000
 
@@ -77,6 +78,12 @@ def check_counts(**counts: int | None) -> None:
     for name, given in counts.items():
         if given is not None and (type(given) is not int or given < 1):
             raise QajaxError(f"{name} must be a whole number above 0, not {quoted(given)}.")
+
+
+def install_command(extra: str) -> str:
+    """Returns the command that adds an extra. It names the installed package, so pip looks for no other of ours."""
+    is_slim = any(Path(__file__).parents[1].glob("qajax_slim-*.dist-info"))
+    return f"pip install 'qajax{'-slim' * is_slim}[{extra}]'"
 
 
 def first_line(error: BaseException) -> str:

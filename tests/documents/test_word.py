@@ -213,6 +213,13 @@ def test_rows_in_a_forms_control_are_read():
     assert read(docx(f"<w:tbl><w:sdt><w:sdtContent>{row}</w:sdtContent></w:sdt></w:tbl>")) == "Rent: 5."
 
 
+def test_a_cell_that_is_not_filled_in_keeps_its_column():
+    a, b, c, d, e = (f"<w:tc>{paragraph(run(text))}</w:tc>" for text in ("A", "B", "Type here", "5", "C"))
+    prompt = f"<w:sdt><w:sdtPr><w:showingPlcHdr/></w:sdtPr><w:sdtContent>{c}</w:sdtContent></w:sdt>"
+    rows = f"<w:tr><w:trPr><w:tblHeader/></w:trPr>{a}{b}{e}</w:tr><w:tr>{d}{prompt}{d}</w:tr>"
+    assert read(docx(f"<w:tbl>{rows}</w:tbl>")) == "B\nA: 5, C: 5."
+
+
 @pytest.mark.parametrize("kind", ["styles", "numbering", "footnotes", "header", "chart", "image"])
 def test_a_link_to_a_missing_part_is_passed_over(kind):
     assert read(docx(paragraph(run("Kept.")), **{kind: None})) == "Kept."

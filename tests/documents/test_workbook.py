@@ -84,6 +84,11 @@ def test_headings_are_found_below_titles_and_by_their_boldness():
     assert text_of(rows, change) == "Rota\n\nWeek: nine.\n\nVan: Blue, Driver: Ann, Depot: Osk, Mate: Bo."
 
 
+def test_words_under_a_tables_numbers_after_a_gap_do_not_take_its_headings():
+    rows = [["Item", "Shop", "Price"], ["Oak", "Osk", 5], [], ["Ash", "Osk", 6], [], ["Checked by", "Ann", "Bo"]]
+    assert text_of(rows).splitlines()[1:] == ["Item: Ash, Shop: Osk, Price: 6.", "", "Checked by, Ann, Bo."]
+
+
 def test_a_formula_without_a_result_is_reported_and_not_shown():
     document = read([["Total", "=1+1"]])
     assert (document.text, "no stored result" in document.skipped[0].cause) == ("Sheet\n\nTotal", True)

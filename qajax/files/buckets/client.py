@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from qajax.errors import QajaxError, StoreError, first_line, quoted
+from qajax.errors import QajaxError, StoreError, first_line, install_command, quoted
 
 log = logging.getLogger(__name__)
 
@@ -212,7 +212,7 @@ def _file_system(scheme: str, process: int) -> Any:
         kind = getattr(importlib.import_module(service.module), service.class_name)
     except ImportError:
         package = service.module.partition(".")[0]
-        raise StoreError(f"{scheme}:// needs {package}: pip install 'qajax[{service.extra}]'") from None
+        raise StoreError(f"{scheme}:// needs {package}: {install_command(service.extra)}") from None
     # gcsfs logs a failed request with a traceback. That is dropped, since the error is also raised.
     logging.getLogger("gcsfs").addFilter(lambda record: not record.exc_info)
     # Google's own clients, too, send no credentials to an emulator.

@@ -6,7 +6,9 @@ the PDF reader works on. They need the extra `ocr`, and so are imported only onc
 
 from importlib.util import find_spec
 
-INSTALL = "pip install 'qajax[ocr]'"
+from qajax.errors import install_command
+
+INSTALL = install_command("ocr")
 MOST_PIXELS = 100_000_000
 """The size of the largest picture that is decoded. An A3 page at 600 dpi has 70 million pixels."""
 

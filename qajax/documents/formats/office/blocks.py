@@ -1,12 +1,11 @@
 """Converts an office file to the converter's paragraphs, lists and tables, and writes those out as text."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from html.entities import html5
 from operator import attrgetter
 from typing import Any
 
-from qajax.documents.document import Document, Part, Skipped
 from qajax.documents.formats.office.numbering import numeral
 from qajax.documents.formats.tables import Cell, table_text
 from qajax.documents.formats.typography import formula, plain, shifted, spelled
@@ -19,48 +18,14 @@ HEADINGS = "\ufdd7"
 BOLD = "\ufdd8"
 """A sheet's cell that holds this is bold, which the converter does not say."""
 
-EMBEDDED = "An object embedded in it, such as a spreadsheet, is not read. Save it as PDF."
-_PICTURES = "It has only pictures. Save it as PDF, whose pages OCR can read."
 _TEX_GROUP = re.compile(r"\\frac\{([^{}]*)\}\{([^{}]*)\}|(\\sqrt|\^|_|\\[a-z]+|)(?:\[([^]{}]*)\])?\{([^{}]*)\}")
 _TEX_NAMES = {"cdot": "\u00b7", "circ": "\u00b0", "infty": "\u221e", "to": "\u2192", "left": "", "right": ""}
-
-
-def running_document(content: bytes, name: str, causes: Iterable[str] = ()) -> Document:
-    """Returns a text that has no parts, followed by its notes. `causes` say what was left out of `content`."""
-    text = (writer := Writer(content)).text(writer.blocks) + writer.notes()
-    causes = [*causes, *[_PICTURES] * (not text and _has_picture(writer.blocks))]
-    return Document(text, name, skipped=skipped_in(name, causes))
-
-
-def slides_document(writer: "Writer", name: str, causes: Iterable[str], are_marks_last: bool = False) -> Document:
-    """Returns the text of a presentation in which a mark starts each slide, or else stands between it and its notes."""
-    slides: list[list[Any]] = [[]]
-    for block in writer.blocks:
-        if block.kind != "table" and writer.text([block]).removeprefix("- ") == SLIDE:
-            slides.append([])
-        else:
-            slides[-2 if are_marks_last and block.kind == "block_quote" and slides[1:] else -1].append(block)
-    if slides[1:] and not slides[-1 if are_marks_last else 0]:
-        del slides[-1 if are_marks_last else 0]
-    parts, skipped = [], []
-    for number, slide in enumerate(slides, start=1):
-        parts.append((Part(page=number, name=f"slide {number}"), text := writer.text(slide)))
-        skipped += [Skipped(name, number, _PICTURES)] * (not text and _has_picture(slide))
-    return Document.of_parts(parts, name, [*skipped, *skipped_in(name, causes)])
 
 
 def italic_as_raised(run: Any) -> str:
     """Spells a run of an old binary file, whose raised text was made italic. A symbol of an unknown font is lost."""
     text = re.sub("[\uf020-\uf0ff]", "\ufffd", run.text)
     return shifted("sup", text) if run.style.italic else text
-
-
-def skipped_in(name: str, causes: Iterable[str]) -> list[Skipped]:
-    return [Skipped(name, None, cause) for cause in dict.fromkeys(causes)]
-
-
-def _has_picture(blocks: Sequence[Any]) -> bool:
-    return any(inline.kind == "image" for block in blocks for inline in block.content or ())
 
 
 class Writer:
@@ -110,13 +75,10 @@ class Writer:
     def _items(self, items: Any) -> Iterator[str]:
         for number, item in enumerate(items.items, start=items.start):
             label = item.marker_label or ("-" if items.marker == "bullet" else f"{numeral(number, items.marker)}.")
+            label = label if any(map(str.isalnum, label)) else "-"
             if text := self.text(item.blocks):
                 # A list that starts at an inner level hangs from an item that the file does not have.
-                yield (
-                    text
-                    if item.blocks[0].kind == "list"
-                    else f"{label if any(map(str.isalnum, label)) else '-'} {text}"
-                )
+                yield text if item.blocks[0].kind == "list" else f"{label} {text}"
 
     def _inline(self, inline: Any) -> str:
         match inline.kind:

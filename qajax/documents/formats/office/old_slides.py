@@ -5,8 +5,9 @@ import struct
 from collections.abc import Iterator
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.blocks import EMBEDDED, SLIDE, Writer, italic_as_raised, slides_document
+from qajax.documents.formats.office.blocks import SLIDE, Writer, italic_as_raised
 from qajax.documents.formats.office.package import Refusal, edited_stream
+from qajax.documents.formats.office.parts import EMBEDDED, slides_document
 
 _SLIDE, _COLOURS, _OBJECT, _MASTER_STYLES = 0x03EE, 0x07F0, 0x1011, 0x0FA3
 _TEXT_START, _WIDE_TEXT, _NARROW_TEXT, _STYLES = 0x0F9F, 0x0FA0, 0x0FA8, 0x0FA1

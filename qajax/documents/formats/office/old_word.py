@@ -12,8 +12,9 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.blocks import EMBEDDED, Writer, italic_as_raised, skipped_in
+from qajax.documents.formats.office.blocks import Writer, italic_as_raised
 from qajax.documents.formats.office.package import LOCKED, Refusal, edited_stream
+from qajax.documents.formats.office.parts import EMBEDDED, skipped_in
 from qajax.documents.formats.typography import drawn, has_symbols
 
 # A setting of text is a code of two bytes, whose top three bits give the length of the value that follows.

@@ -6,16 +6,9 @@ from itertools import accumulate
 from xml.etree.ElementTree import Element, SubElement
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.blocks import (
-    BOLD,
-    EMBEDDED,
-    HEADINGS,
-    SLIDE,
-    Writer,
-    running_document,
-    slides_document,
-)
+from qajax.documents.formats.office.blocks import BOLD, HEADINGS, SLIDE, Writer
 from qajax.documents.formats.office.package import LOCKED, Package, Refusal, blank, local_name
+from qajax.documents.formats.office.parts import EMBEDDED, running_document, slides_document
 from qajax.documents.formats.office.sheets import DRAWINGS, HIDDEN, sheets_document
 from qajax.documents.formats.typography import drawn, shifted
 

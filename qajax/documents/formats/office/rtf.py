@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, replace
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.blocks import EMBEDDED, HEADINGS, running_document
+from qajax.documents.formats.office.blocks import HEADINGS
+from qajax.documents.formats.office.parts import EMBEDDED, running_document
 from qajax.documents.formats.typography import drawn, has_symbols, is_shift, shifted
 
 _TOKEN = re.compile(
@@ -93,13 +94,9 @@ def _formatted(group: _Group, word: str, number: str | None, default_font: str |
         return replace(group, rise=int(number or 6) * (1 if word == "up" else -1))
     if word == "footnote":
         return _Group(group.output, default_font, group.unseen)
-    return (
-        _Group(group.output, default_font)
-        if word in ("plain", "deff")
-        else replace(group, font=number)
-        if word == "f"
-        else group
-    )
+    if word in ("plain", "deff"):
+        return _Group(group.output, default_font)
+    return replace(group, font=number) if word == "f" else group
 
 
 def _shown(text: str, group: _Group, symbol_font: str | None) -> str:

@@ -5,8 +5,9 @@ from itertools import groupby
 from statistics import median_high
 
 from qajax.documents.document import Document, Part
-from qajax.documents.formats.office.blocks import Writer, skipped_in
-from qajax.documents.formats.tables import Cell, are_names, looks_like_headings, may_be_headings, table_text
+from qajax.documents.formats.office.blocks import Writer
+from qajax.documents.formats.office.parts import skipped_in
+from qajax.documents.formats.tables import Cell, are_names, is_number, looks_like_headings, may_be_headings, table_text
 
 HIDDEN = "Its hidden sheets, rows or columns are not read. Unhide them, and clear any filter."
 DRAWINGS = "The text boxes on its sheets are not read."
@@ -36,7 +37,7 @@ def _texts(rows: Iterable[_Row]) -> Iterator[str]:
         if is_filled:
             block = list(group)
             start = _first_row(block)
-            if tables and block[start:] and _goes_on(tables[-1][1], block[start:]):
+            if tables and tables[-1][1] and block[start:] and _goes_on(tables[-1][1], block[start:]):
                 tables[-1][1].extend(block)
             else:
                 tables.append((block[:start], block[start:]))
@@ -66,7 +67,10 @@ def _goes_on(table: Sequence[_Row], block: Sequence[_Row]) -> bool:
     first, *below = _grid(block)
     is_bold = all(cell.is_bold for cell in block[0] if cell and cell.text)
     has_headings = below and ((is_bold and are_names(first)) or looks_like_headings(first, below))
-    return not has_headings and _columns(block[:_ROWS_SAMPLED]) <= _columns(table[:_ROWS_SAMPLED])
+    pairs = [(above.text, cell.text) for above, cell in zip(table[-1], block[0], strict=False) if above and cell]
+    under_numbers = [text for above, text in pairs if text and is_number(above)]
+    is_unlike = under_numbers and not any(map(is_number, under_numbers))
+    return not (has_headings or is_unlike) and _columns(block[:_ROWS_SAMPLED]) <= _columns(table[:_ROWS_SAMPLED])
 
 
 def _table_text(rows: Sequence[_Row]) -> str:

@@ -3,9 +3,10 @@
 from xml.etree.ElementTree import Element, SubElement
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.blocks import EMBEDDED, HEADINGS, SLIDE, Writer, slides_document
+from qajax.documents.formats.office.blocks import HEADINGS, SLIDE, Writer
 from qajax.documents.formats.office.drawings import restate_drawings
 from qajax.documents.formats.office.package import LINK, Package, blank, is_on
+from qajax.documents.formats.office.parts import EMBEDDED, slides_document
 from qajax.documents.formats.typography import drawn, shifted
 
 _P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"

@@ -4,15 +4,17 @@ from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.blocks import EMBEDDED, HEADINGS, running_document
+from qajax.documents.formats.office.blocks import HEADINGS
 from qajax.documents.formats.office.drawings import restate_drawings
 from qajax.documents.formats.office.numbering import Numbering, W, by_id, value_of
 from qajax.documents.formats.office.package import Package, is_on, local_name
+from qajax.documents.formats.office.parts import EMBEDDED, running_document
 from qajax.documents.formats.typography import drawn, is_shift, shifted
 
 # A `Fallback` repeats a text box for older programs, and `rt` is the pronunciation printed above a word.
 _UNSEEN = {"del", "moveFrom", "Fallback", "rt"}
 _WRAPPERS = {"sdt", "sdtContent", "customXml"}
+_CONTENT = {"t", "drawing", "pict", "object", "footnoteReference", "endnoteReference"}
 _ALT_CHUNK = "A document embedded in it is not read. Saving the file again in Word merges it in."
 
 
@@ -64,16 +66,21 @@ class _Restater:
         tag = local_name(element)
         if tag in ("t", "pPr", "rPr", "trPr", "tcPr", "tblPr"):
             return [element]
-        if tag in _UNSEEN or (tag in ("sdt", "tr") and _is_withdrawn(element)):
+        if tag in _UNSEEN or (tag == "tr" and value_of(element, "trPr/del")):
             return []
+        if tag == "sdt" and is_on(value_of(element, "sdtPr/showingPlcHdr")):
+            for prompt in element.iter(f"{W}t"):  # The control is not filled in, but it may be a table's cell.
+                prompt.text = None
         style = value_of(element, "pPr/pStyle") if tag == "p" else style
         children = [each for child in element for each in self._seen(child, style)]
         if tag in _WRAPPERS:
             return children
         element[:] = self._joined(children)
-        return self._run(element, style) if element.tag == f"{W}r" else [element]
+        if element.tag == f"{W}r":
+            self._restate_run(element, style)
+        return [element]
 
-    def _run(self, run: Element, paragraph_style: str | None) -> list[Element]:
+    def _restate_run(self, run: Element, paragraph_style: str | None) -> None:
         def setting(name: str) -> str | None:
             path = f"rPr/{name}"
             return value_of(run, path) or self._of_style(own_style, path) or self._of_style(paragraph_style, path)
@@ -91,7 +98,6 @@ class _Restater:
             children += [*_run(shifted(shift, text) if shift else text)] if text else []
             children += [child] * (child.tag != f"{W}t")
         run[:] = children
-        return [run]
 
     def _joined(self, elements: Iterable[Element]) -> list[Element]:
         """Joins each drop cap, and each paragraph whose end is deleted or hidden, with the paragraph after it."""
@@ -109,15 +115,10 @@ class _Restater:
         return result
 
     def _runs_on(self, paragraph: Element) -> bool:
-        is_hidden = value_of(paragraph, "pPr/rPr/vanish") or self._of_style(
-            value_of(paragraph, "pPr/pStyle"), "rPr/vanish"
-        )
-        is_drop_cap = any(
-            each.get(f"{W}dropCap", "none") != "none" for each in paragraph.iterfind(f"{W}pPr/{W}framePr")
-        )
-        return (
-            is_on(is_hidden) or is_drop_cap or any(value_of(paragraph, f"pPr/rPr/{tag}") for tag in ("del", "moveFrom"))
-        )
+        style, frames = value_of(paragraph, "pPr/pStyle"), paragraph.iterfind(f"{W}pPr/{W}framePr")
+        is_hidden = is_on(value_of(paragraph, "pPr/rPr/vanish") or self._of_style(style, "rPr/vanish"))
+        is_deleted = any(value_of(paragraph, f"pPr/rPr/{tag}") for tag in ("del", "moveFrom"))
+        return is_hidden or is_deleted or any(frame.get(f"{W}dropCap", "none") != "none" for frame in frames)
 
     def _of_style(self, style: str | None, path: str) -> str | None:
         """Returns a setting of a style, or else of the styles that it is based on."""
@@ -133,11 +134,6 @@ class _Restater:
         if style is None or look is None or not is_on(look.get(f"{W}firstRow")):
             return False
         return style.find(f"{W}tblStylePr[@{W}type='firstRow']") is not None
-
-
-def _is_withdrawn(element: Element) -> bool:
-    """Says whether an element is a deleted row, or a form's control that shows only its prompt."""
-    return bool(value_of(element, "trPr/del")) or is_on(value_of(element, "sdtPr/showingPlcHdr"))
 
 
 def _text_for(element: Element) -> str:
@@ -158,7 +154,7 @@ def _text_for(element: Element) -> str:
 
 
 def _has_text(paragraph: Element) -> bool:
-    return any(each.text or local_name(each) in ("drawing", "pict", "object") for each in paragraph.iter())
+    return any(local_name(each) in _CONTENT for each in paragraph.iter())
 
 
 def _run(text: str) -> Element:
