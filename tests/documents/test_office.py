@@ -55,7 +55,7 @@ def edited(name, **changes):
 @pytest.mark.parametrize("ending", ["docx", "doc", "rtf", "odt"])
 def test_a_text_reads_the_same_in_every_format(ending):
     document = document_from_bytes(content_of(f"lease.{ending}"), "standard input")
-    *body, one, other, note = document.text.replace("☒", "[x]").replace("\n\n", "\n").splitlines()
+    *body, one, other, note = document.text.replace("\n\n", "\n").splitlines()
     assert body == LEASE.splitlines()
     assert ({one, other}, note) == ({"Keep this copy.", "Osk Lettings Ltd"}, "[1] Measured in May.")
     assert not document.skipped
@@ -87,6 +87,31 @@ def test_slides_read_the_same_in_every_format(ending):
     assert document.place_of(len(document.text) - 4, len(document.text))["page"] == 3
 
 
+def test_an_opendocument_list_goes_on_at_an_inner_level():
+    inner = "<text:list><text:list-item><text:p>pay.</text:p></text:list-item></text:list>"
+    items = f"<text:list-item>{inner}</text:list-item><text:list-item><text:p>End.</text:p></text:list-item>"
+    more = f'<text:list text:style-name="L1" text:continue-numbering="true">{items}</text:list></office:text>'
+    text = document_from_bytes(edited("lease.odt", content=("</office:text>", more)), "file").text
+    assert "(a) pay.\n\n3. End." in text
+
+
+def test_an_opendocument_form_is_read():
+    box = '<field:fieldmark field:type="FORMCHECKBOX"><field:param field:name="Checkbox_Checked" field:value="true"/>'
+    typed = '<form:form><form:text form:id="a" form:current-value="Ann"/></form:form><draw:control draw:control="a"/>'
+    text = document_from_bytes(edited("lease.odt", content=("Signed", f"{box}</field:fieldmark>{typed}")), "file").text
+    assert "[x] Ann at Osk." in text
+
+
+def test_each_list_on_a_slide_counts_from_its_own_start():
+    def item(kind):
+        return f"<a:p><a:pPr>{kind and f'<a:buAutoNum {kind}/>'}</a:pPr><a:r><a:t>x</a:t></a:r></a:p>"
+
+    letters, roman = 'type="alphaLcParenBoth" startAt="3"', 'type="romanUcPeriod"'
+    shape = f"<p:sp><p:txBody>{''.join(map(item, [letters, letters, roman, '', roman]))}</p:txBody></p:sp></p:spTree>"
+    document = document_from_bytes(edited("talk.pptx", slide2=("</p:spTree>", shape)), "file")
+    assert by_part(document)[1][1].split("\n\n") == ["(c) x", "(d) x", "I. x", "x", "I. x"]
+
+
 def test_a_books_chapters_are_named_by_its_table_of_contents():
     assert [name for name, _ in by_part(read_document(CASES / "documents/book.epub"))] == [
         None,
@@ -94,10 +119,10 @@ def test_a_books_chapters_are_named_by_its_table_of_contents():
     ]
     within = edited(
         "book.epub",
-        nav=('<li><a href="autumn.xhtml">Autumn', '<li><a href="spring.xhtml#run">Chapter 2'),
+        nav=("<body>", '<body><nav></nav><nav epub:type="toc"><a href="spring.xhtml#run">Chapter 2</a></nav>'),
         spring=("built a run.", 'built.</p><p id="run">It held 10<sup>2</sup><span hidden=""> or so</span>.'),
     )
-    name, text = by_part(document_from_bytes(within, "book"))[2]
+    name, text = by_part(document_from_bytes(within, "book"))[1]
     assert (name, text.partition("\n\nThe hens")[0]) == ("chapter 2", "It held 10^2.\n\nAutumn")
 
 

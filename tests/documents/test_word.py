@@ -174,9 +174,9 @@ def test_paragraphs_run_on_past_deleted_ends_but_not_into_a_table():
     assert read(docx(body)) == "ab\n\nd\n\ne"
 
 
-def field(data):
+def field(data, instruction="FORM"):
     begin = f'<w:r><w:fldChar w:fldCharType="begin"><w:ffData>{data}</w:ffData></w:fldChar></w:r>'
-    return begin + '<w:r><w:instrText>FORM</w:instrText></w:r><w:r><w:fldChar w:fldCharType="end"/></w:r>'
+    return begin + f'<w:r><w:instrText>{instruction}</w:instrText></w:r><w:r><w:fldChar w:fldCharType="end"/></w:r>'
 
 
 @pytest.mark.parametrize(
@@ -187,6 +187,13 @@ def field(data):
             '<w:r><w:sym w:font="Wingdings 2" w:char="F052"/></w:r>' + run("ü", '<w:rFonts w:ascii="Wingdings"/>'),
             "[x]✓",
         ),
+        (run("mg", '<w:rFonts w:hAnsi="SymbolMT"/>') + run("☒ ☐"), "μγ[x] [ ]"),
+        (
+            field("", 'SYMBOL 109 \\f "Symbol"') + '<w:fldSimple w:instr="SYMBOL 0xFE \\f &quot;Wingdings&quot;"/>',
+            "μ[x]",
+        ),
+        ('<w:r><mc:AlternateContent><mc:Choice><w:symEx w:char="2705"/></mc:Choice></mc:AlternateContent></w:r>', "✅"),
+        (run("10") + run("6", '<w:position w:val="4pt"/>'), "10^6"),
         (field("<w:checkBox><w:checked/></w:checkBox>") + run("Tent"), "[x] Tent"),
         (field('<w:ddList><w:result w:val="1"/><w:listEntry w:val="A"/><w:listEntry w:val="B"/></w:ddList>'), "B"),
         (f"<w:r><w:ruby><w:rt>{run('とう')}</w:rt><w:rubyBase>{run('東')}</w:rubyBase></w:ruby></w:r>", "東"),
@@ -202,10 +209,44 @@ def field(data):
             "πr^2≤√(a+b)",
         ),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_what_the_converter_leaves_out_is_read(inside, text):
     assert read(docx(paragraph(inside))) == text
+
+
+def test_a_drop_cap_is_no_exponent_and_takes_no_number_away():
+    initial = paragraph('<w:pPr><w:framePr w:dropCap="drop"/></w:pPr>', run("O", '<w:position w:val="8"/>'))
+    assert labels(initial + item(run("nce")) + item(run("x")), lists(level(0, "decimal", "%1."), "")) == [
+        "1. Once",
+        "2.",
+    ]
+
+
+def test_a_bullet_that_is_a_tick_box_is_kept():
+    ticked = level(0, "bullet", "\uf0fe", '<w:rPr><w:rFonts w:ascii="Wingdings"/></w:rPr>')
+    assert labels(item(run("x")) + item(run("x"), depth=1), lists(ticked + level(1, "bullet", "o"), "")) == ["[x]", "-"]
+
+
+@pytest.mark.parametrize(("setting", "text"), [("", "Body"), ("<w:titlePg/>", "Body\n\nFirst")])
+def test_a_first_pages_header_is_read_only_if_it_is_turned_on(setting, text):
+    link = f'<w:headerReference w:type="first" xmlns:r="{OFFICE}/officeDocument/2006/relationships" r:id="header"/>'
+    body = f"{paragraph(run('Body'))}<w:sectPr>{link}{setting}</w:sectPr>"
+    assert read(docx(body, header=paragraph(run("First")))) == text
+
+
+def test_smartart_is_read_in_the_order_of_its_outline():
+    def shape(key, *runs):
+        return f'<pt modelId="{key}"><t><p xmlns="{OFFICE}/drawingml/2006/main">{"".join(runs)}</p></t></pt>'
+
+    space = f'xmlns="{OFFICE}/drawingml/2006/diagram"'
+    shapes = shape(1, "<r><t>Last</t></r>", '<r><rPr strike="sngStrike"/><t>No</t></r>')
+    shapes += shape(2, "<r><t>Add 10</t></r>", '<r><rPr baseline="30000"/><t>6</t></r>', "<br/><r><t>cells</t></r>")
+    links = '<cxn srcId="0" destId="1" srcOrd="1"/><cxn srcId="0" destId="2" srcOrd="0"/>'
+    data = f'<ptLst {space}><pt modelId="0" type="doc"/>{shapes}</ptLst><cxnLst {space}>{links}</cxnLst>'
+    link = f'<relIds {space} xmlns:r="{OFFICE}/officeDocument/2006/relationships" r:dm="diagramData"/>'
+    body = paragraph(f"<w:r><w:drawing>{link}</w:drawing></w:r>")
+    assert read(docx(body, diagramData=data)) == "- Add 10^6 cells\n\n- Last"
 
 
 def test_rows_in_a_forms_control_are_read():

@@ -47,6 +47,10 @@ def text_of(rows, change=lambda sheet: None):
         (-1234.5, "#,##0.00 €;(#,##0.00 €)", "(1,234.50 €)"),
         (1250, "£#,##0.00", "£1,250.00"),
         (1250, "[$€-407] #,##0", "€ 1,250"),
+        (1250.5, "#,##0.00 zł", "1,250.50 zł"),
+        (5, "0.0x", "5.0x"),
+        (12500, "0.00E+00", "1.25E+04"),
+        (MOMENT, '[$-411]ggge"年"m"月"d"日"', "2024-03-04"),
         (417, "00000", "00417"),
         (0.1 + 0.2, "General", "0.3"),
         ("one_x000D_ two", "General", "one two"),
@@ -62,6 +66,15 @@ def test_a_cell_reads_as_it_is_displayed(value, code, shown, is_bold):
 
 def test_dates_may_count_from_1904():
     assert text_of([[MOMENT]], lambda sheet: setattr(sheet.parent, "epoch", MAC_EPOCH)) == "2024-03-04 0:05:07"
+
+
+def test_dates_may_be_spelled_out_as_in_a_strict_file():
+    assert text_of([[MOMENT]], lambda sheet: setattr(sheet.parent, "iso_dates", True)) == "2024-03-04 0:05:07"
+
+
+def test_a_title_may_be_merged_across_a_whole_row():
+    rows = [["Title"], *([["a", 1]] * 300)]
+    assert text_of(rows, lambda sheet: sheet.merged_cells.add("A1:XFD1")).startswith("Title\n\na: 1.\n")
 
 
 def test_fonts_strike_out_raise_and_draw_ticks():

@@ -31,43 +31,10 @@ _STARTS = {"sup": "\ufdd2", "sub": "\ufdd3", "note": "\ufdd4"}
 _SHIFTED = re.compile(r"([\ufdd2-\ufdd4])([^\ufdd2-\ufdd4]*)\1")
 _REACH = 40
 
-# These are the characters that the Symbol font draws for the codes from 0x20 and from 0xA0, without parts of brackets.
-_SYMBOL_RANGES = {
-    0x20: " !∀#∃%&∋()*+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_‾αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}∼",  # noqa: RUF001
-    0xA0: "€ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…|—↵ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊⟨®©™∑",  # noqa: RUF001
-}
-_EMPTY_BOX, _TICKED_BOX = "[ ]", "[x]"
-_SYMBOL_FONTS = {
-    "Symbol": {code: each for first, text in _SYMBOL_RANGES.items() for code, each in enumerate(text, start=first)},
-    "Wingdings": dict.fromkeys(b"mnopqr\xa1\xa8", _EMPTY_BOX)
-    | dict.fromkeys(b"x\xa4\xfd\xfe", _TICKED_BOX)
-    | dict(zip(b"\xfc\xfb\xdf\xe0\xe7\xe8\xe1\xe2\xe9\xeaJL(*l\xa7\xab", "✓✗←→←→↑↓↑↓☺☹☎✉••★", strict=True)),
-    "Wingdings 2": dict.fromkeys(b"*\x99\xa3", _EMPTY_BOX)
-    | dict.fromkeys(b"QRSTV", _TICKED_BOX)
-    | {0x50: "✓", 0x4F: "✗"},
-    "Webdings": {0x61: "✓", 0x72: "✗", 0x63: _EMPTY_BOX},
-}
-"""What each font draws for a code, as far as it has a meaning in running text. Symbol draws a mu for "m"."""
-_MOVED = 0xF000
-"""Programs may move the codes of a font of symbols up to the private range that starts here."""
-
 
 def plain(text: str) -> str:
     """Returns `text` with ligatures spelled out, no invisible characters, and ordinary spaces and hyphens."""
     return text if text.isascii() else text.translate(_PLAIN)
-
-
-def has_symbols(font: str | None) -> bool:
-    return font in _SYMBOL_FONTS
-
-
-def drawn(text: str, font: str | None) -> str:
-    """Returns what `font` draws for `text`, with a space for each mere ornament."""
-    symbols = _SYMBOL_FONTS.get(font or "")
-    if symbols is None:
-        return text if text.isascii() else re.sub("[\uf020-\uf0ff]", " ", text)
-    codes = (ord(each) - _MOVED * (ord(each) >> 8 == _MOVED >> 8) for each in text)
-    return "".join(symbols.get(code, " ") if code < 0x100 else chr(code) for code in codes)
 
 
 def is_shift(half_points: int, text: str) -> bool:

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from qajax.documents.formats.office.numbering import numeral
+from qajax.documents.formats.office.symbols import EMPTY_BOX, TICKED_BOX
 from qajax.documents.formats.tables import Cell, table_text
 from qajax.documents.formats.typography import formula, plain, shifted, spelled
 
@@ -18,6 +19,7 @@ HEADINGS = "\ufdd7"
 BOLD = "\ufdd8"
 """A sheet's cell that holds this is bold, which the converter does not say."""
 
+_BOXES = str.maketrans({EMPTY_BOX: "[ ]", TICKED_BOX: "[x]", "\u2611": "[x]"})
 _TEX_GROUP = re.compile(r"\\frac\{([^{}]*)\}\{([^{}]*)\}|(\\sqrt|\^|_|\\[a-z]+|)(?:\[([^]{}]*)\])?\{([^{}]*)\}")
 _TEX_NAMES = {"cdot": "\u00b7", "circ": "\u00b0", "infty": "\u221e", "to": "\u2192", "left": "", "right": ""}
 
@@ -91,7 +93,7 @@ class Writer:
             case "line_break":
                 return "\n"
             case "checkbox":
-                return "[x] " if inline.checked else "[ ] "
+                return f"{TICKED_BOX if inline.checked else EMPTY_BOX} "
             case "math":
                 return _formula_text(inline.text)
         return ""
@@ -100,7 +102,7 @@ class Writer:
 def _tidy(text: str) -> str:
     if text.isalnum():  # Most cells of a workbook are one word or number.
         return plain(text)
-    return "\n".join(" ".join(line.split()) for line in spelled(plain(text)).split("\n")).strip()
+    return "\n".join(" ".join(line.split()) for line in spelled(plain(text)).translate(_BOXES).split("\n")).strip()
 
 
 def _cell(cell: Any, text: str, is_heading: bool) -> Cell:

@@ -11,9 +11,12 @@ from xml.etree.ElementTree import Element
 
 from qajax.documents.document import Document, Part
 from qajax.documents.formats.html import html_text
+from qajax.documents.formats.images import is_image
 from qajax.documents.formats.office.package import TOO_COMPLEX, Package, Refusal, resolved
-from qajax.files.reading import size_limit
+from qajax.documents.formats.office.parts import skipped_in
+from qajax.files.reading import decode_text, encoding_of, size_limit
 
+_PICTURES = "Some of its pages are pictures, which are not read."
 _START = "\ufdd6"
 _MARK = re.compile(rf"{_START}(\d+);")
 _TITLE = re.compile(rb"<title\b[^<>]*(?:/>|>[^<]*</title>)")
@@ -40,7 +43,8 @@ def epub_document(content: bytes, name: str) -> Document:
         starts[page][target] = index
     credits = (book.findtext(f"{{*}}metadata//{{*}}{tag}", "").strip() for tag in ("title", "creator"))  # noqa: A001
     texts, left = [" by ".join(filter(None, credits))], size_limit()
-    for page in pages:
+    pictures = dict.fromkeys(page for page in pages if is_image(package.read(page)))
+    for page in (page for page in pages if page not in pictures):
         markup = _marked(package, page, starts[page])
         if (left := left - len(markup)) < 0:
             raise Refusal(TOO_COMPLEX)
@@ -48,7 +52,7 @@ def epub_document(content: bytes, name: str) -> Document:
     front, *rest = _MARK.split("\n\n".join(filter(None, texts)))
     titles = (re.sub(r"(?i)\Achapter ", "", entries[int(index)][0]) for index in rest[::2])
     chapters = zip((Part(name=f"chapter {title}") for title in titles), rest[1::2], strict=True)
-    return Document.of_parts([(Part(), front), *chapters], name)
+    return Document.of_parts([(Part(), front), *chapters], name, skipped_in(name, (_PICTURES for _ in pictures)))
 
 
 def _contents(package: Package, book: Element, items: dict[str | None, str]) -> Iterator[tuple[str, str, str]]:
@@ -59,8 +63,9 @@ def _contents(package: Package, book: Element, items: dict[str | None, str]) -> 
     ids += [each.get("toc") for each in book.iterfind("{*}spine")]
     if contents := next((items[key] for key in ids if items.get(key) in package.names), None):
         # EPUB 3 has a list of links, and EPUB 2 a format of its own. The HTML parser is lenient with both.
-        page = turbohtml.parse(package.read(contents), detect_encoding=True)
-        links = [(link.text, link.attr("href")) for nav in page.select("nav")[:1] for link in nav.select("a[href]")]
+        page = turbohtml.parse(_markup(package, contents), detect_encoding=True)
+        navs = page.select(r"nav[epub\:type~=toc]") or page.select("nav")
+        links = [(link.text, link.attr("href")) for nav in navs[:1] for link in nav.select("a[href]")]
         labels, places = page.select("navpoint > navlabel:first-of-type"), page.select("navpoint > content")
         links += [(label.text, place.attr("src")) for label, place in zip(labels, places, strict=False)]
         for title, address in links:
@@ -79,5 +84,12 @@ def _marked(package: Package, page: str, starts: dict[str, int]) -> bytes:
         index = starts.get(tag[1].decode(errors="replace") or "#")
         return b"<" if index is None else f"&#{ord(_START)};{index};<".encode()
 
-    markup = _TARGET.sub(mark, _TITLE.sub(b"", package.read(page), count=1))
+    markup = _TARGET.sub(mark, _markup(package, page))
     return _STYLE_SHEET.sub(sheet, markup, count=20)
+
+
+def _markup(package: Package, page: str) -> bytes:
+    """Returns a page without its title, which is not shown, and in UTF-8 if it was in UTF-16."""
+    markup = package.read(page)
+    markup = markup if encoding_of(markup) == "utf-8" else decode_text(markup, page).encode("utf-8-sig")
+    return _TITLE.sub(b"", markup, count=1)

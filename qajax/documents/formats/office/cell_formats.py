@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from qajax.documents.formats.office.blocks import BOLD
 from qajax.documents.formats.office.dates import date_tokens, displayed_date
-from qajax.documents.formats.typography import drawn, has_symbols
+from qajax.documents.formats.office.symbols import drawn, has_symbols
 
 _TAG = "\ufdd9"
 _TAGGED = re.compile(rf"{_TAG}(\d+):(.*)", re.DOTALL)
-_BARE_SIGN = re.compile(r'"[^"]*"|\[[^]]*\]|[\\_*].|([^\x00-\x7f]+)')
-"""Finds a sign such as the euro's without quotes, for which the converter would ignore the whole code."""
+_BARE_SIGN = re.compile(r'"[^"]*"|\[[^]]*\]|[\\_*].|(?i:general)|[eE][-+]|((?:[^\W\d_]|[^\x00-\x7f])+)')
+"""Finds a sign or a unit without quotes, for which the converter would ignore the whole code."""
 _ESCAPED_CONTROL = re.compile(r"_x00[01][\dA-Fa-f]_")
 BUILT_IN = {
     **{15: "d-mmm-yy", 16: "d-mmm", 17: "mmm-yy", 18: "h:mm AM/PM", 19: "h:mm:ss AM/PM", 20: "h:mm", 21: "h:mm:ss"},
@@ -38,7 +38,7 @@ class Font(NamedTuple):
 
 class CellFormats:
     def __init__(self, counts_from_1904: bool) -> None:
-        self._counts_from_1904 = counts_from_1904
+        self.counts_from_1904 = counts_from_1904
         self._spellers: list[Callable[[str], str]] = []
         self.restated = cache(self._restated)
 
@@ -55,11 +55,17 @@ class CellFormats:
             return f'General;-General;General;"{_TAG}{key}:"@'
         if bold and code.lower() in ("general", "@"):
             return f'"{bold}"General;-General;0;"{bold}"@'
-        return _BARE_SIGN.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], code)
+        return (
+            _BARE_SIGN.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], code)
+            if "0" in code or "#" in code
+            else code
+        )
 
     def displayed(self, text: str) -> str:
         text = _ESCAPED_CONTROL.sub(" ", text) if "_x00" in text else text
         return _TAGGED.sub(lambda cell: self._spellers[int(cell[1])](cell[2]), text) if _TAG in text else text
 
     def _date(self, code: str, days: str) -> str:
-        return displayed_date(float(days), code, self._counts_from_1904) or days
+        sign = "-" * (self.counts_from_1904 and days.startswith("-"))  # Only this count can show a negative time.
+        shown = displayed_date(float(days.removeprefix(sign)), code, self.counts_from_1904)
+        return sign + shown if shown else days

@@ -26,9 +26,10 @@ def date_tokens(code: str) -> tuple[str, ...]:
     for index, before, after in zip(fields, units, units[2:], strict=False):
         if tokens[index] in ("m", "mm") and (before == "h" or after == "s"):
             tokens[index] = "n" * len(tokens[index])
-    # Digits and letters such as "e" belong to numbers, eras and other calendars, and "[<1]" to a condition.
-    is_understood = not any(re.fullmatch(r"(?i)[0#?egb]|\[[<>=].*", token) for token in tokens)
-    return tuple(tokens) if fields and is_understood else ()
+    if not fields or any(re.fullmatch(r"[0#?]|\[[<>=].*", token) for token in tokens):
+        return ()  # The code is a number's, or has a condition.
+    has_era = any(token in "egbEGB" for token in tokens)
+    return ("yyyy", "-", "mm", "-", "dd") if has_era else tuple(tokens)
 
 
 def displayed_date(days: float, code: str, counts_from_1904: bool = False) -> str | None:
@@ -60,6 +61,13 @@ def displayed_date(days: float, code: str, counts_from_1904: bool = False) -> st
         return {"_": " ", "*": "", "\\": token[1:]}.get(token[0], token.strip('"'))
 
     return "".join(map(spell, tokens))
+
+
+def days_of(spelled: str, counts_from_1904: bool) -> float:
+    """Returns the number of days that a date or a time in ISO 8601 stands for."""
+    from openpyxl.utils import datetime as excel  # Only such dates need this import.
+
+    return excel.to_excel(excel.from_ISO8601(spelled), excel.MAC_EPOCH if counts_from_1904 else excel.WINDOWS_EPOCH)
 
 
 @cache

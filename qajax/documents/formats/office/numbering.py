@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from xml.etree.ElementTree import Element
 
 from qajax.documents.formats.office.package import is_on
+from qajax.documents.formats.office.symbols import EMPTY_BOX, TICKED_BOX, drawn
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _ROMAN = {100: "c", 90: "xc", 50: "l", 40: "xl", 10: "x", 9: "ix", 5: "v", 4: "iv", 1: "i"}
@@ -18,7 +19,9 @@ def value_of(element: Element | None, path: str) -> str | None:
     """Returns the setting at `path`, such as "rPr/vanish", or None if it is absent. One with no value is "on"."""
     for step in path.split("/"):
         element = None if element is None else element.find(W + step)
-    return None if element is None else element.get(f"{W}ascii" if path.endswith("rFonts") else f"{W}val", "on")
+    if element is not None and step == "rFonts":
+        return element.get(f"{W}ascii", element.get(f"{W}hAnsi"))
+    return None if element is None else element.get(f"{W}dropCap" if step == "framePr" else f"{W}val", "on")
 
 
 def by_id(parts: Iterable[Element], tag: str, key: str) -> dict[str | None, Element]:
@@ -35,7 +38,7 @@ class Numbering:
         self._restarted: set[Element] = set()
 
     def label(self, paragraph: Element) -> str:
-        """Counts the next paragraph, and returns its number, a dash for a bullet, or nothing."""
+        """Counts the next paragraph, and returns its number, its tick, a dash for any other bullet, or nothing."""
         style = value_of(paragraph, "pPr/pStyle")
         key, depth = (
             value_of(paragraph, path) or self._of_style(style, path) for path in ("pPr/numPr/numId", "pPr/numPr/ilvl")
@@ -66,7 +69,10 @@ class Numbering:
                 label = label.replace(f"%{index + 1}", numeral(counts[index], form))
             elif level < int(value_of(each, "lvlRestart") or index):
                 counts.pop(index, None)
-        return "-" if value_of(levels[level], "numFmt") == "bullet" else label
+        if value_of(levels[level], "numFmt") != "bullet":
+            return label
+        bullet = drawn(label, value_of(levels[level], "rPr/rFonts"))
+        return bullet if bullet in (EMPTY_BOX, TICKED_BOX, "\u2611", "\u2713", "\u2717") else "-"
 
 
 def numeral(number: int, form: str) -> str:

@@ -21,6 +21,7 @@ _LOOK, _ITALIC, _RISE = 0xFFFF, 2, 1 << 19
 def ppt_document(content: bytes, name: str) -> Document:
     with edited_stream(file := io.BytesIO(content), "PowerPoint Document") as stream:
         if stream[0] & _CONTAINER != _CONTAINER:
+            Writer(content)  # This refuses a locked file, whose records are as strange.
             raise Refusal("is a file of PowerPoint 95 or earlier, which qajax does not read. Save it as .pptx.")
         characters, causes = 0, []
         for parent, kind, start, length in _records(stream, 0, 0, len(stream)):

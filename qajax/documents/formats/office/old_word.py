@@ -15,7 +15,7 @@ from qajax.documents.document import Document
 from qajax.documents.formats.office.blocks import Writer, italic_as_raised
 from qajax.documents.formats.office.package import LOCKED, Refusal, edited_stream
 from qajax.documents.formats.office.parts import EMBEDDED, skipped_in
-from qajax.documents.formats.typography import drawn, has_symbols
+from qajax.documents.formats.office.symbols import drawn, has_symbols
 
 # A setting of text is a code of two bytes, whose top three bits give the length of the value that follows.
 _VALUE_BYTES = (1, 1, 2, 4, 2, 2, None, 3)
@@ -26,6 +26,10 @@ _DROP_CAP = re.compile(rb"\x2c\x44[^\x00]\x00")
 _PLAIN_SETTINGS = {0x56 << 1: 0, 0x41 << 1: 0x57 << 1, 0x5C << 1: 0x57 << 1}
 """A fast save spells italic, deleted, hidden and struck-out text with these shorter codes."""
 _STAND_INS = "`|\\{}~^_<>;@"
+_UNREAD_FIELDS = {
+    b"EMBED ": EMBEDDED,
+    b"FORM(?:CHECKBOX|DROPDOWN)": "The tick boxes and lists of its form are not read. Save it as .docx.",
+}
 # These are places in the file's header. The lengths are those of the body, notes, headers and other kinds of text.
 _VERSION, _FLAGS, _LENGTHS, _STYLES, _RUNS, _PARAGRAPHS, _FONTS, _PIECES = 2, 11, 0x4C, 0xA2, 0xFA, 0x102, 0x112, 0x1A2
 _WORD_97, _PAGE, _SOFT_HYPHEN = 0xC0, 512, b"\x1f"
@@ -52,7 +56,8 @@ def doc_document(content: bytes, name: str) -> Document:
     for start, end in ((ends[5], ends[7]), (ends[1], ends[2])):
         asides += paragraphs_up_to(end)[len(paragraphs_up_to(start)) :] if start < end else []
     text = "\n\n".join([writer.text(writer.blocks), *dict.fromkeys(asides)]) + writer.notes()
-    causes = [EMBEDDED] * (b"\x13 EMBED " in word.replace(b"\0", b""))
+    narrow = word.replace(b"\0", b"")
+    causes = [cause for field, cause in _UNREAD_FIELDS.items() if re.search(b"\x13 ?" + field, narrow)]
     return Document(text, name, skipped=skipped_in(name, causes))
 
 
@@ -82,23 +87,22 @@ class _Restater:
         values = {setting[:2]: setting[2:] for setting in settings}
         if _is_on(settings, _DELETED):  # A paragraph whose end is deleted runs on into the next.
             return text.replace(b"\r", _SOFT_HYPHEN)
-        font = dict(enumerate(self._fonts)).get(
-            int.from_bytes(values.get(_SYMBOL, values.get(_FONT, b"\xff"))[:2], "little")
-        )
-        if _SYMBOL in values:  # The text has a bracket in the symbol's place.
+        index = int.from_bytes(values.get(_SYMBOL, values.get(_FONT, b"\xff\xff"))[:2], "little")
+        font = self._fonts[index] if index < len(self._fonts) else None
+        if _SYMBOL in values:  # The text has a bracket in the symbol's place, and may have no room for the symbol.
             symbol = drawn(values[_SYMBOL][2:].decode("utf-16-le", "replace"), font)
-            symbol = symbol if symbol in self._symbols or len(self._symbols) < len(_STAND_INS) - 1 else "\ufffd"
-            return text.replace(
-                b"(", self._symbols.setdefault(symbol, _STAND_INS[len(self._symbols) % len(_STAND_INS)]).encode()
-            )
-        if has_symbols(font) and not text[1::2].strip(b"\0\xf0"):
-            boxes = {"[x]": "\u2612", "[ ]": "\u2610"}
-            return re.sub(
-                rb"(?s)(.)\xf0",
-                lambda code: boxes.get(each := drawn(chr(code[1][0]), font), each).encode("utf-16-le"),
-                text,
-            )
-        return text
+            return text.replace(b"(", self._stand_in(symbol).encode())
+        if not has_symbols(font):
+            return text
+        encoding = "latin-1" if len(text) % 2 or text[1::2].strip(b"\0\xf0") else "utf-16-le"
+        shown = drawn(text.decode(encoding), font)
+        # One byte can hold the sign for micro, but no Greek letter.
+        return (shown.replace("\u03bc", "\u00b5") if encoding == "latin-1" else shown).encode(encoding, "replace")
+
+    def _stand_in(self, symbol: str) -> str:
+        if symbol not in self._symbols and len(self._symbols) >= len(_STAND_INS) - 1:
+            symbol = "\ufffd"
+        return self._symbols.setdefault(symbol, _STAND_INS[len(self._symbols) % len(_STAND_INS)])
 
     def _restate_pieces(self) -> None:
         """Restates the settings that a fast save lays over whole pieces of the text."""

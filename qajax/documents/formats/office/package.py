@@ -11,7 +11,10 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 LOCKED = "is locked. Save a copy without its password."
-TOO_COMPLEX = "is past the limits on an office file's size and nesting. Split it, or save it as CSV or PDF."
+TOO_COMPLEX = (
+    "is past the limits on an office file's size and nesting, in which the empty cells between a sheet's far corners "
+    "count too. Split it, or save it as CSV or PDF."
+)
 LINK = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
 
 # These are the converter's own limits. Checking them first saves parsing a part that it would refuse.

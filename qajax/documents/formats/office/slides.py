@@ -4,13 +4,12 @@ from xml.etree.ElementTree import Element, SubElement
 
 from qajax.documents.document import Document
 from qajax.documents.formats.office.blocks import HEADINGS, SLIDE, Writer
-from qajax.documents.formats.office.drawings import restate_drawings
+from qajax.documents.formats.office.drawings import A, restate_drawings, restate_runs
+from qajax.documents.formats.office.numbering import numeral
 from qajax.documents.formats.office.package import LINK, Package, blank, is_on
 from qajax.documents.formats.office.parts import EMBEDDED, slides_document
-from qajax.documents.formats.typography import drawn, shifted
 
 _P = "{http://schemas.openxmlformats.org/presentationml/2006/main}"
-_A = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
 
 
 def pptx_document(content: bytes, name: str) -> Document:
@@ -42,25 +41,38 @@ def _restate(slide: Element, footers: set[str]) -> None:
     for shape in slide.iter(f"{_P}sp"):
         for place in shape.iterfind(f"*/*/{_P}ph"):
             # The converter leaves out footers and dates. A date that is a field is only that of the last save.
-            is_typed = place.get("type") in ("ftr", "dt") and shape.find(f".//{_A}fld") is None
+            is_typed = place.get("type") in ("ftr", "dt") and shape.find(f".//{A}fld") is None
             if is_typed and (text := "".join(shape.itertext())) not in footers:
                 footers.add(text)
                 blank(place)
-    for run in slide.iter(f"{_A}r"):
-        for settings in run.iterfind(f"{_A}rPr"):
-            fonts = {font.tag: font.get("typeface") for font in settings}
-            rise = float(settings.get("baseline", "0").removesuffix("%"))
-            for each in run.iterfind(f"{_A}t"):
-                is_symbol = "\uf000" <= max(each.text or " ") <= "\uf0ff"
-                text = drawn(each.text or "", (is_symbol and fonts.get(f"{_A}sym")) or fonts.get(f"{_A}latin"))
-                each.text = shifted("sup" if rise > 0 else "sub", text) if rise else text
-    for table in slide.iter(f"{_A}tbl"):
-        if any(is_on(each.get("firstRow")) for each in table.iterfind(f"{_A}tblPr")):
-            for cell in table.findall(f"{_A}tr/{_A}tc/{_A}txBody")[:1]:
+    restate_runs(slide)
+    for body in slide.iterfind(".//{*}txBody"):
+        _number_paragraphs(body)
+    for table in slide.iter(f"{A}tbl"):
+        if any(is_on(each.get("firstRow")) for each in table.iterfind(f"{A}tblPr")):
+            for cell in table.findall(f"{A}tr/{A}tc/{A}txBody")[:1]:
                 _add_paragraph(cell, HEADINGS)
 
 
+def _number_paragraphs(body: Element) -> None:
+    """Spells out the numbers of a shape's lists. The converter would count on from one list into the next."""
+    counts: dict[int, tuple[dict[str, str], int]] = {}
+    for paragraph in (each for each in body.iterfind(f"{A}p") if any(each.itertext())):
+        level = max((int(each.get("lvl", 0)) for each in paragraph.iterfind(f"{A}pPr")), default=0)
+        before, count = counts.get(level, ({}, 0))
+        counts = {outer: each for outer, each in counts.items() if outer < level}
+        for kind in paragraph.findall(f"{A}pPr/{A}buAutoNum"):
+            counts[level] = kind.attrib, count + 1 if kind.attrib == before else int(kind.get("startAt", 1))
+            form = kind.get("type", "")
+            number = numeral(
+                counts[level][1], "upper" * ("Uc" in form) + "alpha" * ("alpha" in form) + "roman" * ("roman" in form)
+            )
+            kind.tag = f"{A}buNone"
+            paragraph.insert(1, run := Element(f"{A}r"))
+            SubElement(run, f"{A}t").text = "(" * ("Both" in form) + number + (") " if "Paren" in form else ". ")
+
+
 def _add_paragraph(body: Element, text: str) -> None:
-    paragraph = SubElement(body, f"{_A}p")
-    SubElement(SubElement(paragraph, f"{_A}pPr"), f"{_A}buNone")
-    SubElement(SubElement(paragraph, f"{_A}r"), f"{_A}t").text = text
+    paragraph = SubElement(body, f"{A}p")
+    SubElement(SubElement(paragraph, f"{A}pPr"), f"{A}buNone")
+    SubElement(SubElement(paragraph, f"{A}r"), f"{A}t").text = text

@@ -1,13 +1,16 @@
 """Restates an Excel file (.xlsx), so that its cells read as they are displayed."""
 
+import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement
 
 from qajax.documents.document import Document
 from qajax.documents.formats.office.cell_formats import BUILT_IN, CellFormats, Font
+from qajax.documents.formats.office.dates import days_of
 from qajax.documents.formats.office.package import LINK, Package, Refusal, is_on
 from qajax.documents.formats.office.sheets import DRAWINGS, HIDDEN, sheets_document
-from qajax.documents.formats.typography import drawn, shifted
+from qajax.documents.formats.office.symbols import drawn
+from qajax.documents.formats.typography import shifted
 from qajax.files.reading import size_limit, too_large
 
 _S = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
@@ -40,14 +43,14 @@ def _restate(package: Package, name: str) -> tuple[list[str], list[str], CellFor
             causes.append(HIDDEN)
         elif part := parts.pop(sheet.get(LINK), ""):
             names.append(sheet.get("name", ""))
-            causes += _restate_sheet(package, part, cells := package.tree(part), is_stale)
+            causes += _restate_sheet(package, part, cells := package.tree(part), is_stale, formats.counts_from_1904)
             # A text is stored once, however many cells show it.
             shared = [each.text.strip() for each in cells.iterfind(f".//{_S}c[@t='s']/{_S}v") if each.text]
             if not lengths.keys() >= set(shared):
                 raise ValueError("the text of some of its cells is missing")
             if (left := left - sum(map(lengths.__getitem__, shared))) < 0:
                 raise too_large(name)
-        else:
+        elif sheet.get(LINK):  # An old module of macros is listed as a sheet, and links to nothing.
             raise ValueError(f"its sheet {sheet.get('name')} is missing")
     return names, causes, formats
 
@@ -79,7 +82,9 @@ def _restate_runs(root: Element) -> bool:
     return bool(runs)
 
 
-def _restate_sheet(package: Package, part: str, sheet: Element, is_stale: bool) -> Iterator[str]:
+def _restate_sheet(
+    package: Package, part: str, sheet: Element, is_stale: bool, counts_from_1904: bool
+) -> Iterator[str]:
     """Yields the cause for each thing on a sheet that is not read."""
     hidden = [each for tag in ("row", "col") for each in sheet.iter(_S + tag) if is_on(each.get("hidden"))]
     if any(each.get("max", _LAST_COLUMN) != _LAST_COLUMN or any(each.itertext()) for each in hidden):
@@ -94,7 +99,16 @@ def _restate_sheet(package: Package, part: str, sheet: Element, is_stale: bool) 
     for cell in uncomputed:
         del cell[:]
         yield _UNCOMPUTED
-    if _restate_runs(sheet) or uncomputed:
+    for cell in (dates := sheet.findall(f".//{_S}c[@t='d']")):  # Strict files spell dates out.
+        del cell.attrib["t"]
+        for value in cell.iterfind(f"{_S}v"):
+            value.text = value.text and str(days_of(value.text, counts_from_1904))
+    # A title that is merged across a whole row would have the converter count 16,384 places in every row.
+    for merge in (
+        merges := [each for each in sheet.iter(f"{_S}mergeCell") if re.match(r"[A-Y]\d+:XFD", each.get("ref", ""))]
+    ):
+        merge.set("ref", merge.attrib["ref"].replace(":XFD", ":Z"))
+    if _restate_runs(sheet) or uncomputed or dates or merges:
         package.put(part, sheet)
     for drawing in package.linked(part, "drawing").values():
         if any(each.text for each in package.tree(drawing).iterfind(".//{*}twoCellAnchor/{*}sp//{*}t")):
