@@ -4,7 +4,7 @@ import json
 from itertools import pairwise
 
 import pytest
-from pdfs import CASES, at, lines, pdf, read, words
+from pdfs import CASES, at, lines, pdf, read, typed, words
 
 from benchmarks.documents import pdf_clauses
 from qajax import QajaxError
@@ -330,6 +330,38 @@ def test_a_table_of_phrases_is_not_taken_for_columns():
         at(x, 600 - 14 * row, text) for row, pair in enumerate(rows) for x, text in zip((72, 300), pair, strict=True)
     ]
     assert read(page).text == "\n".join(map("\t".join, rows))
+
+
+def test_a_table_of_sentences_is_read_by_rows():
+    page = []
+    for row in range(3):
+        page += lines(*LEFT[:2], y=600 - 60 * row) + lines(*RIGHT, x=300, y=600 - 60 * row)
+    assert words(page) == " ".join([*LEFT[:2], *RIGHT] * 3)
+
+
+@pytest.mark.parametrize("label", ["ARTICLE IV", "Section 2.", "A.", "(a)", "IV.", "4."])
+def test_the_title_of_a_clause_is_no_heading_of_a_table(label):
+    page = [at(72, 620, label, font="F2"), at(160, 620, "Payment", font="F2")]
+    page += [at(72, 600, "(i)"), *lines("The buyer pays the price", "on delivery.", x=160, y=600)]
+    assert words(page) == f"{label} Payment (i) The buyer pays the price on delivery."
+
+
+def test_a_label_stays_apart_from_a_clause_whose_next_line_starts_further_left():
+    page = [typed(72, 600, "b."), typed(120, 600, "The buyer pays the price"), typed(84.5, 588, "on delivery of it.")]
+    assert words(page) == "b. The buyer pays the price on delivery of it."
+
+
+def test_a_footer_splits_no_sentence_that_runs_through_a_list():
+    texts = ["The goods are sold as seen.", "The seller warrants that:", "(a) it owns the goods, and has the right to"]
+    first = [*lines(*["It is so."] * 3), *(at(72, 600 - 40 * row, text) for row, text in enumerate(texts))]
+    text = words(*([*page, at(72, 30, "Source: Acme Inc")] for page in (first, lines("sell them."))))
+    assert "seen. Source: Acme Inc The seller warrants that: (a) it owns the goods, and has the right to sell" in text
+
+
+def test_a_footer_splits_no_sentence_of_a_paragraph_that_fills_its_page():
+    pages = [lines("The mill is old. Its wheel was made by a smith", "who came from Leeds and who"), lines("died.")]
+    text = words(*([*page, at(72, 30, "Mills")] for page in pages))
+    assert "Its wheel was made by a smith who came from Leeds and who died." in text
 
 
 def test_a_wrapped_cell_stays_whole():

@@ -41,6 +41,13 @@ def test_cells_that_are_drawn_as_one_string_stay_apart():
     assert words(page) == "12.50 17.25 22.50 27.25 32.50 37.25"
 
 
+@pytest.mark.parametrize("row", [("(3,170)", "$18.00"), ("12.5%", "-31.7%")])
+def test_amounts_that_nearly_touch_stay_apart_under_centred_headings(row):
+    second = 100.7 + 6 * len(row[0])
+    page = [typed(109, 614, "Q1"), typed(second + 12, 614, "Q2"), typed(100, 600, row[0]), typed(second, 600, row[1])]
+    assert words(page).split() == ["Q1", "Q2", *row]
+
+
 def test_words_that_line_up_or_have_a_box_around_them_are_no_cells():
     texts = ["Pay 100 now and keep it", "Pay 200 now and keep it", "Pay 300 now and keep it"]
     page = [typed(100, 600 - 12 * row, text) for row, text in enumerate(texts)]

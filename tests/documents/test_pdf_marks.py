@@ -63,6 +63,15 @@ def test_other_marks_strike_nothing_out(mark):
     assert read([mark, typed(100, 700, FEE)]).text == FEE
 
 
+def test_a_line_that_misses_the_ink_of_the_letters_strikes_nothing_out():
+    flattened = "BT /F3 10 Tf 1 0 2 0.3 100 700 Tm (2024) Tj ET\n"
+    assert words([flattened, stroke(100, 128, 706)]) == "2024"
+
+
+def test_a_speck_on_a_large_letter_strikes_nothing_out():
+    assert words([at(100, 700, "Mill", 40, "F3"), "132 711 8 1 re f\n"]) == "Mill"
+
+
 def test_a_fraction_and_an_underlined_subscript_are_kept():
     fraction = [typed(100, 700, "Pay"), typed(130, 706, "1"), stroke(129, 137, 703), typed(130, 694, "4")]
     assert sorted(words(fraction).replace(" ", "").replace("[", "").replace("]", "")) == sorted("Pay14")
@@ -76,6 +85,7 @@ def test_a_fraction_and_an_underlined_subscript_are_kept():
         ("Pay in thirtysixty days", "thirty", "Pay in sixty days"),
         ("The landlords agree", "lord", "The lands agree"),
         ("Pay by cheque or card, in full", "or card", "Pay by cheque, in full"),
+        ("Pay by cheque, or card", ",", "Pay by cheque or card"),
         ("The rent (now 5) is due", "now", "The rent (5) is due"),
         ("The rent and all other charges are due", "and all other charges", "The rent are due"),
     ],
@@ -188,6 +198,21 @@ def test_a_page_of_short_lines_loses_its_numbers_with_the_rest():
     assert words(numbered(CLAIM, range(1, 7)), numbered(last, range(7, 9))) == " ".join(CLAIM + last)
 
 
+def test_a_firm_may_have_its_name_beside_the_numbers():
+    firm = [at(10, 96, "Park & Lee", 6), at(10, 88, "Attorneys", 6)]
+    assert words([*numbered(CLAIM, range(1, 29)), *firm]) == " ".join([*CLAIM, "Park & Lee Attorneys"])
+
+
+def test_a_pleading_in_capitals_loses_its_numbers():
+    assert words(numbered([*map(str.upper, CLAIM)], range(1, 26), pitch=14)) == " ".join(CLAIM).upper()
+
+
+def test_a_diary_keeps_its_days():
+    entries = ["Dentist at ten", "", "Market day", "", ""] * 6
+    expected = " ".join(f"{day} {entry}".strip() for day, entry in enumerate(entries, start=1))
+    assert words(numbered(entries, range(1, 31), pitch=22)) == expected
+
+
 def test_a_transcript_loses_its_numbers():
     texts = [
         "Q.   Did you see the winch fail?",
@@ -205,6 +230,7 @@ def test_a_transcript_loses_its_numbers():
         ["Oats", "Rye", "Barley", "Flax"],
         ["The tenant pays the rent on the first of May.", "The landlord repairs the roof."] * 14,
         ["a copy of the lease that both of the parties signed", "the keys to the front and back doors of it"] * 2,
+        ["the tenant pays the rent on the first of May; and", "the agent, Mr. Reed, keeps the deposit;"] * 2,
         ["Approval of the minutes of the last general meeting", "Report of the treasurer on the accounts"] * 14,
     ],
 )

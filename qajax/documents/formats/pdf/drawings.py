@@ -53,6 +53,10 @@ class Rules:
             found.update(rule for rule in near if rule.start < end and rule.end > start)
         return found
 
+    def across(self, word: Fragment, reach: float) -> set[Rule]:
+        """Returns the horizontal lines that pass within `reach` font sizes of the middle of a word."""
+        return self.within(word.middle - reach * word.size, word.middle + reach * word.size, word.left, word.right)
+
     def around(self, level: float, start: float, end: float, shortest: float = 0.0) -> tuple[Rule, Rule]:
         """Returns the nearest lines before and after `level` that run all the way from `start` to `end`.
 
@@ -124,21 +128,17 @@ class Drawings:
         """Returns those of `strings` that end in a soft hyphen.
 
         PDFium gives every hyphen at a line's end the same code, so these strings alone are read again as one long line.
+        That spoils the open page for anything but the text that has been loaded from it.
         """
-        raw, soft, matrices = self._raw, set[bytes](), {string: self._raw.FS_MATRIX() for string in strings}
+        raw, soft = self._raw, set[bytes]()
         for place, each in enumerate(self._strings):
             raw.FPDFPageObj_SetIsActive(each, bytes(each) in strings)
-            if bytes(each) in strings and raw.FPDFPageObj_GetMatrix(each, matrices[bytes(each)]):
-                raw.FPDFPageObj_SetMatrix(each, raw.FS_MATRIX(1, 0, 0, 1, 1000 * place, 0))
+            raw.FPDFPageObj_SetMatrix(each, raw.FS_MATRIX(1, 0, 0, 1, 1000 * place, 0))
         text = raw.FPDFText_LoadPage(self._page)
         for index in range(raw.FPDFText_CountChars(text)):
             if (code := raw.FPDFText_GetUnicode(text, index)) > ord(" "):
                 (soft.add if code == 0xAD else soft.discard)(bytes(raw.FPDFText_GetTextObject(text, index)))
         raw.FPDFText_ClosePage(text)
-        for each in self._strings:
-            raw.FPDFPageObj_SetIsActive(each, True)
-            if bytes(each) in strings:
-                raw.FPDFPageObj_SetMatrix(each, matrices[bytes(each)])
         return soft
 
     def _walk(self, objects: Iterable[Any], outer: Any) -> None:

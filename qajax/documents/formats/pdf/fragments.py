@@ -17,6 +17,7 @@ from qajax.documents.formats.typography import plain, with_lowered, with_raised
 _WIDE_GAP = 0.8
 """The gap, in font sizes, that ends a fragment. The gutter between columns can be as narrow as one font size."""
 _NARROWEST_SPACE = 0.2
+_NEAR_ROWS = 4
 _CELL_END, _CELL_START = re.compile(r".[\w%)]\Z"), re.compile(r"[\w$\u00a3\u20ac(\u2212-]\S")
 _ITEM_MARK = re.compile(r".|\(?\w{1,5}\)|\d{1,2}(?:\.\d)*")
 _STRUCK_TEXT = re.compile(f"(?: ?{STRUCK})+(?=[.,;:)])|(?<=\\()(?:{STRUCK} ?)+|{STRUCK}")
@@ -35,8 +36,7 @@ def fragments_of(
     """Returns the fragments of the words at one angle. `rules` are the page's horizontal and vertical lines."""
     floors, drawn_walls = map(Rules, rules)
     words = with_struck_marked(without_repeats(words, characters), floors, drawn_walls, struck, characters)
-    share = right_to_left_share(characters.text) if RIGHT_TO_LEFT.search(characters.text) else 0.0
-    if share:
+    if share := right_to_left_share(characters.text):
         words = in_visual_order(words, characters)
     walls = Rules([*rules[1], *_undrawn_walls(rows_of(words), characters)])
     for word in words if walls else []:
@@ -75,38 +75,36 @@ def _undrawn_walls(rows: Sequence[Sequence[Word]], characters: Characters) -> It
     def is_seam(before: Word, after: Word) -> bool:
         if not HAIR < (gap := _width(before, after)) <= _WIDE_GAP:
             return False
+        are_numbers = is_number(before.text) and is_number(after.text)
         if gap >= _NARROWEST_SPACE:
-            is_clear = before.order != after.order and before.text[-1] not in ".,"  # An index lists pages so.
-            is_clear = is_clear and (draws_spaces or (is_number(before.text) and is_number(after.text)))
+            # The pages that an index lists end in commas.
+            is_clear = before.order != after.order and before.text[-1] not in ".," and (draws_spaces or are_numbers)
         else:
-            is_clear = gap > 2 * HAIR or before.text[-1].isdigit() or after.text[0].isdigit()
+            is_clear = gap > 2 * HAIR or are_numbers or before.text[-1].isdigit() or after.text[0].isdigit()
             is_clear = is_clear and bool(_CELL_END.search(before.text[-2:]) and _CELL_START.match(after.text))
         return is_clear and abs(before.baseline - after.baseline) < 0.1 * after.size and not is_space(before, after)
 
-    seams = {(number, index) for number, row in enumerate(gaps) for index, gap in enumerate(row) if is_seam(*gap)}
-    passed = set[tuple[int, int]]()
-    for number, index in sorted(seams):
-        before, after = gaps[number][index]
-        if (number, index) in passed or (not index and _ITEM_MARK.fullmatch(before.text)):
+    seams = [(number, gap) for number, row in enumerate(gaps) for gap in row if is_seam(*gap)]
+    for number, (before, after) in seams:
+        if before is rows[number][0] and _ITEM_MARK.fullmatch(before.text):
             continue
-        low, high, reached, support = before.right, after.left, [after.baseline], 1
-        for step in (-1, 1):
-            row, baseline = number + step, after.baseline
-            while 0 <= row < len(rows) and abs(rows[row][0].baseline - baseline) < 3 * after.size:
-                place = bisect_left(gaps[row], low, key=lambda gap: gap[1].left)
-                if place == len(gaps[row]) or (row, place) in passed:
+        # A formula sets single digits close together, but only a table does so with longer numbers.
+        are_amounts = all(is_number(each.text) and len(each.text) > 2 for each in (before, after))
+        low, high, reached, support = before.right, after.left, [after.baseline], 0
+        for side in (gaps[max(number - _NEAR_ROWS, 0) : number][::-1], gaps[number + 1 : number + 1 + _NEAR_ROWS]):
+            baseline = after.baseline
+            for row in side:
+                if (place := bisect_left(row, low, key=lambda gap: gap[1].left)) == len(row):
                     break
-                left, right = gaps[row][place]
-                is_wide = _width(left, right) > _WIDE_GAP
-                if left.right >= high or (not is_wide and is_space(left, right)):
+                left, right = row[place]
+                is_wide, is_far = _width(left, right) > _WIDE_GAP, abs(right.baseline - baseline) > 3 * after.size
+                if is_far or left.right >= high or (not is_wide and is_space(left, right)):
                     break
                 is_in_line = min(abs(left.right - before.right), abs(right.left - after.left)) < 0.1 * after.size
-                support += is_in_line and (is_wide or (row, place) in seams)
+                support += (is_in_line or are_amounts) and (is_wide or is_seam(left, right))
                 low, high, baseline = max(low, left.right), min(high, right.left), right.baseline
-                passed.add((row, place))
                 reached.append(baseline)
-                row += step
-        if support >= 3 - (before.text[-1].isalnum() and after.text[0].isdigit()):
+        if support >= (1 if are_amounts or (before.text[-1].isalnum() and after.text[0].isdigit()) else 2):
             yield Rule((low + high) / 2, min(reached) - after.size, max(reached) + after.size / 3)
 
 
@@ -142,11 +140,7 @@ def _extend(fragment: Fragment, word: Word) -> bool:
         # A large initial stands on a later line, but belongs to the first.
         fragment.baseline, fragment.size = word.baseline, word.size
         size, rise, gap, is_spaced = word.size, 0, 0, False
-    if (
-        gap > _WIDE_GAP * size
-        or abs(rise) > 0.6 * size
-        or (abs(rise) > 0.6 * word.size and word.size > 2 * fragment.size)
-    ):
+    if gap > _WIDE_GAP * size or abs(rise) > 0.6 * size:
         return False
     # PDFium may add a space or a line end wherever the baseline moves, so there only the gap tells of a space.
     space = " " * (gap > 0.15 * size or (is_spaced and abs(rise) < 0.1 * size))
@@ -176,7 +170,6 @@ def _spelled(text: str) -> str:
     if not text.isascii():
         text = _STRUCK_TEXT.sub("", text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         text = _LOOSE_ACCENT.sub(lambda pair: pair[2].replace("\u0131", "i") + _ACCENTS[pair[1]], text)
-        ends_softly = text.endswith(("\xad", SOFT))
-        text = unicodedata.normalize("NFC", plain(re.sub("\u2010\\Z", "-", text[: -1 if ends_softly else None])))
-        text = text.replace(SOFT, "") + f"{SOFT}-" * ends_softly
+        text = re.sub(f"[\xad{SOFT}]\\Z", f"{SOFT}-", re.sub("\u2010\\Z", "-", text))
+        text = unicodedata.normalize("NFC", plain(text))
     return " ".join(text.split())

@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+from qajax.documents.formats.pdf.lines import Fragment
+
 SOFT = "\ufdd1"
-"""This noncharacter stands before a hyphen at a line's end that the file calls soft, until the lines are joined."""
+"""This noncharacter is a soft hyphen that is printed. At a line's end a hyphen follows it, until lines are joined."""
 
 _WORD = re.compile(r"\w+(?:-\w+)*")
 _LAST_WORD = re.compile(rf"(?<![\w-])[\w-]*\w(?={SOFT}?-\Z)")
+_BREAKS_NO_WORD = re.compile(rf"[\d ]{SOFT}(?!-\Z)|{SOFT}\d|[a-z]{SOFT}[A-Z]")
 _PAGE_NUMBER = re.compile(r"-(?:\d+|[ivx]+)")
 _TENS = {"twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"}
 # English compounds with these first or last parts are written with a hyphen far more often than without.
@@ -38,6 +41,13 @@ _PARTICIPLE = re.compile(r"[^aeiou]\w{4,}(?:ing|ed|able)")
 _ADDRESS = re.compile(r"(?:://|\bwww\.|\w@)\S*\Z")
 _CONJUNCTIONS = {"and", "or", "to", "und", "oder"}
 _MANY_WORDS = 800
+
+
+def settle_soft_hyphens(fragments: Sequence[Fragment]) -> None:
+    """Removes the soft hyphens within a document's lines, unless one breaks no word, and so its font has no other."""
+    are_hard = any(_BREAKS_NO_WORD.search(each.text) for each in fragments)
+    for each in (each for each in fragments if SOFT in each.text):
+        each.text = re.sub(f"{SOFT}-?", "-", each.text) if are_hard else re.sub(rf"{SOFT}(?!-\Z)", "", each.text)
 
 
 class Hyphens:

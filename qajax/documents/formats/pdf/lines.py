@@ -126,7 +126,9 @@ class Line:
             ):
                 last = cells.pop()
                 texts = (each.text, last.text) if self.runs_backwards else (last.text, each.text)
-                text, right = (" " * (abs(gap) > 0.1 * self.size)).join(texts), max(last.right, each.right)
+                # The lower lines of a wrapped cell can reach up to its neighbour, though its first word does not.
+                space = " " if abs(gap) > 0.1 * self.size or last.depth or each.depth else ""
+                text, right = space.join(texts), max(last.right, each.right)
                 each = replace(last, text=text, right=right, baseline=self.baseline, size=self.size)
             cells.append(each)
         return cells
@@ -146,7 +148,7 @@ class Line:
         text = " ".join(each.text for each in self.fragments)
         if self.main.is_mirrored:
             return not RIGHT_TO_LEFT.search(text) and any(map(str.isalpha, text))
-        return is_right_to_left(text)
+        return right_to_left_share(text) > 0.5
 
 
 @dataclass
@@ -187,12 +189,8 @@ def are_walled(before: Fragment, after: Fragment) -> bool:
 
 def right_to_left_share(text: str) -> float:
     """Returns the share of a text's words that are written from right to left."""
-    words = _WORD.findall(text)
+    words = _WORD.findall(text) if not text.isascii() and RIGHT_TO_LEFT.search(text) else []
     return sum(bool(RIGHT_TO_LEFT.match(word)) for word in words) / max(len(words), 1)
-
-
-def is_right_to_left(text: str) -> bool:
-    return not text.isascii() and bool(RIGHT_TO_LEFT.search(text)) and right_to_left_share(text) > 0.5
 
 
 def body_size(pages: Iterable[Page]) -> float:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import regex
 
-from qajax.documents.formats.pdf.lines import SENTENCE_END, Fragment, Line, Page, body_size, line_pitch, lines_of
+from qajax.documents.formats.pdf.lines import Fragment, Line, Page, body_size, line_pitch, lines_of
 
 _MOST_LINES = 4
 _OUTER_MARGIN, _NUMBER_MARGIN, _MARGIN = 0.075, 0.125, 0.2
@@ -34,6 +34,9 @@ _LEAD = re.compile(r"\(?[\w.]{1,5}[.)]|[QA]:?")
 """Matches the number of a paragraph, or the mark of a question or answer in a transcript."""
 _MID_SENTENCE = regex.compile(r"[\p{Ll}\p{Lo}]")
 _NEW_SENTENCE = regex.compile(r"\A\W*\p{Lu}|[.!?\u3002](?: \p{Lu}| ?\p{Lo})")
+_STOP = re.compile(r"\w{4}[.?](?: |\Z)")
+"""Matches the end of a sentence, but not that of a short abbreviation."""
+_ITEM_END = re.compile(r"(?:[.!?:;\u3002]\W?|; and|; or)\Z")
 _FULL_LINE = 30
 
 
@@ -111,26 +114,27 @@ def _places(numbers: Sequence[Fragment]) -> set[tuple[int, int]]:
 
 def _numbers_beside(page: Page, end: int) -> list[Fragment]:
     """Returns the numbers that rise evenly down the left of a page, or its right if `end` is -1, clear of all text."""
-    numbers = [each for line in page.lines if _LINE_NUMBER.fullmatch((each := line.fragments[end]).text)]
-    if not numbers:
+    outermost = [each for line in page.lines if _LINE_NUMBER.fullmatch((each := line.fragments[end]).text)]
+    if not outermost:
         return []
-    middle = sorted(numbers, key=lambda each: each.left)[len(numbers) // 2]
-    numbers = [each for each in numbers if each.left < middle.right + 1 and each.right > middle.left - 1]
+    middle = sorted(outermost, key=lambda each: each.left)[len(outermost) // 2]
+    fragments = [each for line in page.lines for each in line.fragments]
+    in_line = [each for each in fragments if each.left < middle.right + 1 and each.right > middle.left - 1]
+    numbers = [each for each in in_line if _LINE_NUMBER.fullmatch(each.text)]
     steps = {int(below.text) - int(above.text) for above, below in pairwise(numbers)}
     if len(steps) > 1 or not steps <= {1, 2, 3, 4, 5, 10}:
         return []
-    # A table has a heading over its numbers, and a list has its introduction there.
-    top, own = min(numbers[0].baseline - 2.5 * middle.size, _MARGIN * page.height), set(map(id, numbers))
+    # A table has a heading over its numbers, and a list has its introduction there. A firm's name is in small print.
+    outside = [each for each in fragments if (each.left > middle.right if end else each.right < middle.left)]
+    others = [each for each in in_line if not _LINE_NUMBER.fullmatch(each.text)]
+    others += (each for each in outside if each.size > 0.75 * middle.size)
+    top = min(numbers[0].baseline - 2.5 * middle.size, _MARGIN * page.height)
     bottom = max(numbers[-1].baseline, (1 - _MARGIN) * page.height)
-    beside = [each for line in page.lines if top < line.baseline <= bottom for each in line.fragments]
-    is_clear = all(
-        id(each) in own or (each.right < middle.left if end else each.left > middle.right) for each in beside
-    )
-    return numbers if is_clear else []
+    return [] if any(top < each.baseline <= bottom for each in others) else numbers
 
 
 def _count_lines(numbers: Sequence[Fragment], page: Page) -> bool:
-    """Says whether numbers count lines: sentences run on past them, or they fill the page, empty lines and all."""
+    """Says whether numbers count lines: sentences run on past them, or they count prose, empty lines and all."""
     own, step = set(map(id, numbers)), int(numbers[-1].text) - int(numbers[-2].text) if len(numbers) > 1 else 0
     rows = [
         (Line(rest), len(rest) < len(line.fragments))
@@ -144,12 +148,14 @@ def _count_lines(numbers: Sequence[Fragment], page: Page) -> bool:
         return int(numbers[0].text) % step == 0 and len(rows) > 0.6 * step * len(numbers)
     numbered = [line.text for line, is_numbered in rows if is_numbered]
     runs_on = sum(
-        len(above.text) > _FULL_LINE and not SENTENCE_END.search(above.text) and bool(_MID_SENTENCE.match(below.text))
+        len(above.text) > _FULL_LINE and not _ITEM_END.search(above.text) and bool(_MID_SENTENCE.match(below.text))
         for (above, _), (below, is_numbered) in pairwise(rows)
         if is_numbered
     )
-    if len(numbers) >= 20 and numbers[0].text == "1" and numbers[-1].baseline - numbers[0].baseline > 0.7 * page.height:
-        return len(numbered) < len(numbers) or runs_on > 1
+    if len(numbers) >= 20 and numbers[0].text == "1":
+        # A diary or a sheet to sign has empty lines too, but no prose.
+        has_prose = runs_on > 0 or any(len(text) > _FULL_LINE and _STOP.search(text) for text in numbered)
+        return runs_on > 1 or (has_prose and len(numbered) < len(numbers))
     # The items of a list may all start in lower case, and then none of them starts or ends a sentence.
     has_sentences = any(_NEW_SENTENCE.search(text) for text in numbered)
     return has_sentences and runs_on >= max(2, len(rows) / 5)
@@ -236,8 +242,7 @@ def _moved(page: Page, header: Sequence[Line], footer: Sequence[Line]) -> Page:
 
 
 def _are_rows_of_a_table(one: Line, other: Line) -> bool:
-    are_ruled = len(one.cells) > 1 and bool(one.main.cell and other.main.cell)
-    return (are_ruled and abs(one.baseline - other.baseline) < 3 * one.size) or (
+    return (
         len(one.cells) == len(other.cells) > 1
         and abs(one.baseline - other.baseline) < 3 * one.size
         and all(

@@ -12,7 +12,8 @@ from qajax.documents.document import Skipped
 from qajax.documents.formats.pdf.drawings import Drawings
 from qajax.documents.formats.pdf.forms import annotations, with_fields
 from qajax.documents.formats.pdf.fragments import fragments_of
-from qajax.documents.formats.pdf.lines import Fragment, Page, View, is_right_to_left, lines_of, mirrored
+from qajax.documents.formats.pdf.hyphens import settle_soft_hyphens
+from qajax.documents.formats.pdf.lines import Fragment, Page, View, lines_of, mirrored, right_to_left_share
 from qajax.documents.formats.pdf.words import Characters
 from qajax.errors import QajaxError, first_line
 from qajax.files.reading import PDF_MAGIC, size_limit, too_large
@@ -39,15 +40,13 @@ def read_pages(content: bytes, name: str) -> tuple[list[Page], list[Skipped]]:
         with LOCK, closing(pypdfium2.PdfDocument(content[content.index(PDF_MAGIC) :])) as pdf:
             if pdf.get_formtype() == pypdfium2.raw.FORMTYPE_ACRO_FORM:
                 pdf.init_forms()
-            pages, are_hyphens_soft = list[Page](), False
-            while len(pages) < len(pdf):
-                place = f", page {len(pages) + 1}"
-                with closing(pdf[len(pages)]) as page:
-                    read = _read_page(page, are_hyphens_soft)
-                if read:
-                    pages.append(read)
-                else:
-                    pages, are_hyphens_soft = [], True
+            pages: list[Page] = []
+            for index in range(len(pdf)):
+                place = f", page {index + 1}"
+                with closing(pdf[index]) as page:
+                    pages.append(_read_page(page))
+            lines = (line for page in pages for block in (page.lines, *page.turned) for line in block)
+            settle_soft_hyphens([each for line in lines for each in line.fragments])
             return pages, list(_beside_pages(pdf, name))
     except pypdfium2.PdfiumError as error:
         if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
@@ -80,14 +79,11 @@ def _check_unpacked_size(content: bytes, name: str) -> None:
                     break
 
 
-def _read_page(page: Any, are_hyphens_soft: bool) -> Page | None:
-    """Returns None if the page shows that `are_hyphens_soft` should have been true, as it then is for every page."""
+def _read_page(page: Any) -> Page:
     (values, struck), drawings, page_box = annotations(page), Drawings(page.raw), page.get_bbox()
     by_angle: dict[int, list[Fragment]] = {}
     with closing(page.get_textpage()) as text:
-        characters = Characters(text.raw, page_box, drawings, bool(values), are_hyphens_soft)
-        if characters.has_only_soft_hyphens():
-            return None
+        characters = Characters(text.raw, page_box, drawings, bool(values))
         for angle, words in (found := characters.words()).items():
             view = View(page_box, angle)
             # Lines that are read at every angle of a seal's lettering would be read many times over.
@@ -97,7 +93,7 @@ def _read_page(page: Any, are_hyphens_soft: bool) -> Page | None:
     angle = max(by_angle, key=lambda each: sum(len(fragment.text) for fragment in by_angle[each]), default=0)
     view, fragments = View(page_box, angle), by_angle.pop(angle, [])
     fields = [(value, view.box(*corners)) for value, corners in values]
-    if is_right_to_left(" ".join(each.text for each in fragments)):
+    if right_to_left_share(" ".join(each.text for each in fragments)) > 0.5:
         fragments = [each.mirrored() for each in fragments]
         fields = [(value, mirrored(box)) for value, box in fields]
     lines = lines_of(with_fields(fragments, fields))

@@ -14,6 +14,7 @@ from qajax.documents.formats.pdf.rows import with_rows_labelled
 _PARAGRAPH = "\n\n"
 _SHORT_LINE = 30
 _LEADER = re.compile(r"(?: ?\.){6,} ?")
+_SENTENCE_GAP = re.compile(r"(?<=\w\w\w\.) (?=[A-Z])")
 _ITEM = re.compile(r"[-*\u2022\u25e6\u25aa\u2013] |\(?\w{1,2}[.)] |\[\w{1,3}\] ")
 
 
@@ -68,7 +69,8 @@ def page_texts(pages: Sequence[Page]) -> list[str]:
     texts, written = [list[str]() for _ in pages], list[str]()
     for index, (body, aside) in enumerate(zip(bodies, asides, strict=True)):
         following = next((each[0] for each in bodies[index + 1 : index + 3] if each), None)
-        for gap, text in _with_aside(body, aside, runs_on=bool(following and following.gap != _PARAGRAPH)):
+        runs_on = following and following.gap != _PARAGRAPH
+        for gap, text in _inserted(body, aside, end=-1) if aside and runs_on else body + aside:
             if written:
                 joint = None if gap in (_PARAGRAPH, "\n") else hyphens.joint(written[-1], text)
                 written[-1] = written[-1] + gap if joint is None else written[-1][:-1] + joint
@@ -150,33 +152,21 @@ def _with_header(body: list[_Piece], header: list[_Piece], before: str) -> list[
     if not (header and body):
         return body + header
     is_cut = len(before) > _SHORT_LINE and (before[-1].islower() or before[-1] in ",-")
-    start = 0
-    if "\n" not in body[0].gap and (is_cut or not body[0].text[0].isupper()):
-        starts = [index for index, piece in enumerate(body) if piece.gap == _PARAGRAPH]
-        starts = starts or [index for index in range(1, len(body)) if SENTENCE_END.search(body[index - 1].text)]
-        if not starts:
-            return _with_aside(body, header, runs_on=not SENTENCE_END.search(body[-1].text))
-        start = starts[0]
-    return [*body[:start], *header, _Piece(_PARAGRAPH, body[start].text), *body[start + 1 :]]
+    runs_on = "\n" not in body[0].gap and (is_cut or not body[0].text[0].isupper())
+    return _inserted(body, header, end=0) if runs_on else header + _set_apart(body)
 
 
-def _with_aside(body: list[_Piece], aside: list[_Piece], runs_on: bool) -> list[_Piece]:
-    """Returns a page's pieces with `aside` at the end, or before the last paragraph or sentence if that runs on."""
-    if not (aside and runs_on and body):
-        return body + aside
-    starts = [index for index, piece in enumerate(body) if piece.gap == _PARAGRAPH]
-    starts = starts or [index for index in range(1, len(body)) if SENTENCE_END.search(body[index - 1].text)]
-    if starts:
-        return [*body[: starts[-1]], *aside, _Piece(_PARAGRAPH, body[starts[-1]].text), *body[starts[-1] + 1 :]]
-    for index in reversed(range(len(body))):
-        ended, stop, rest = body[index].text.rpartition(". ")
-        if stop:
-            return [
-                *body[:index],
-                _Piece(body[index].gap, f"{ended}."),
-                *aside,
-                _Piece(_PARAGRAPH, rest),
-                *body[index + 1 :],
-            ]
-    middle = len(body) // 2
-    return [*body[:middle], *aside, _Piece(_PARAGRAPH, body[middle].text), *body[middle + 1 :]]
+def _inserted(body: list[_Piece], aside: list[_Piece], end: int) -> list[_Piece]:
+    """Returns a page's pieces with `aside` at the first place where it splits no sentence, or the last if `end` is -1.
+
+    A sentence may run through several paragraphs, as a clause does through its list.
+    """
+    body = [_Piece(" " if n else gap, each) for gap, text in body for n, each in enumerate(_SENTENCE_GAP.split(text))]
+    starts = {index for index, piece in enumerate(body) if piece.gap == _PARAGRAPH}
+    stops = {index for index, (_, text) in enumerate(body, start=1) if SENTENCE_END.search(text) and text[-1] != ":"}
+    place = sorted(starts & stops or starts or stops or {len(body) // 2})[end]
+    return [*body[:place], *aside, *_set_apart(body[place:])]
+
+
+def _set_apart(pieces: list[_Piece]) -> list[_Piece]:
+    return [_Piece(_PARAGRAPH, pieces[0].text), *pieces[1:]] if pieces else []

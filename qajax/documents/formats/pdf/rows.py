@@ -1,8 +1,9 @@
 """Finds the tables among a PDF's lines, and puts each row on one line with its headings."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby, takewhile
+from itertools import takewhile
 
 from qajax.documents.formats.pdf.hyphens import Hyphens
 from qajax.documents.formats.pdf.lines import Fragment, Line
@@ -16,6 +17,8 @@ _SAMPLE = 60
 """The most rows by which a table is judged, since each row in turn is tried as its headings."""
 _LONGEST_LABEL = 4
 """The most words in a label that stands beside its value."""
+_CLAUSE = re.compile(r"(?i:article|section|clause|part) \S+|\(?(?:[A-Za-z]|[IVXivx]+)[.)]")
+"""Matches the label that hangs beside the title of a contract's clause."""
 
 
 def with_rows_labelled(lines: Sequence[Line], hyphens: Hyphens, previous: Line | None = None) -> list[Line]:
@@ -83,8 +86,8 @@ def _has_headings(header: Line, first: Line, grid: Sequence[Sequence[str]]) -> b
         return False
     bold, bold_below = ([cell.is_bold for cell in line.cells] for line in (header, first))
     if all(bold) and not all(bold_below):
-        is_contents = len(names) == 2 and any(". . ." in text or "..." in text for row in grid for text in row)
-        return are_names(names) and not is_contents
+        is_contents = any(". . ." in text or "..." in text for row in grid for text in row)
+        return are_names(names) and not (len(names) == 2 and (is_contents or _CLAUSE.fullmatch(names[0])))
     are_labels_bold = any(bold) and not all(bold) and bold == bold_below
     return len(names) > 2 and not are_labels_bold and looks_like_headings(names, [row[1:] for row in grid])
 
@@ -122,7 +125,7 @@ def _unwrapped(lines: Sequence[Line], hyphens: Hyphens) -> list[Line]:
 
     The order of drawing tells which lines belong together, since a cell is drawn whole before the next one is.
     """
-    drawn = _as_drawn(lines)
+    drawn = sorted((cell for line in lines for cell in line.cells), key=lambda cell: cell.order)
     rows, taken, free, index = list[Line](), set[int](), 0, 0
     while index < len(drawn) - 1:
         stacks = _row_at(drawn, index, free)
@@ -138,18 +141,6 @@ def _unwrapped(lines: Sequence[Line], hyphens: Hyphens) -> list[Line]:
         if cells := [cell for cell in line.cells if id(cell) not in taken]:
             rows.append(line if len(cells) == len(line.cells) else Line(cells))
     return sorted(rows, key=lambda row: row.baseline)
-
-
-def _as_drawn(lines: Sequence[Line]) -> list[Fragment]:
-    """Returns the cells in the order of drawing, but from left to right where several on one line are drawn in turn."""
-    drawn, last = list[Fragment](), None
-    cells = sorted(((cell, line) for line in lines for cell in line.cells), key=lambda pair: pair[0].order)
-    for _, group in groupby(cells, key=lambda pair: pair[1]):
-        first, *rest = (cell for cell, _ in group)
-        ends_cell = last and _is_under(last, first) and not any(_overlap(last, each) for each in rest)
-        drawn += sorted([first, *rest], key=lambda cell: (not (ends_cell and cell is first), cell.left))
-        last = rest[-1] if rest else first
-    return drawn
 
 
 def _row_at(drawn: Sequence[Fragment], index: int, free: int) -> list[list[Fragment]]:

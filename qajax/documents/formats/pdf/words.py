@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from statistics import median_low
 from typing import Any
@@ -25,7 +25,6 @@ _WORD = re.compile(rf"[^\s\x02{SOFT}]+[\x02{SOFT}]?|[\x02{SOFT}]")
 _MAY_BE_SHIFTED = re.compile(r"[\d*\u2020\u2021].|.[\d*\u2020\u2021]")
 _MAY_BE_DOUBLED = re.compile(r"(\w)\1+(?:(\w)\2|\Z)|\A(\w{2,20})\3")
 _UNKNOWN_GLYPH = re.compile(r"[\x00\x01\x03-\x08\x0b\x0c\x0e-\x1a\x7f-\x9f]")
-_BREAKS_NO_WORD = re.compile(r"(?<=[\d ])\xad|\xad(?=\d)|(?<=[a-z])\xad(?=[A-Z])")
 _BOLD = re.compile(rb"(?i)bold|black|BX\d|-Medi")
 
 
@@ -43,7 +42,7 @@ class Word(Fragment):
 class Characters:
     """One page's characters. A call to PDFium is slow, so a word is measured whole unless it may need to be cut."""
 
-    def __init__(self, handle: Any, page_box: Box, drawings: Drawings, is_form: bool, are_hyphens_soft: bool) -> None:
+    def __init__(self, handle: Any, page_box: Box, drawings: Drawings, is_form: bool) -> None:
         from pypdfium2 import raw
 
         self._raw, self._handle, self._page_box, self._drawings = raw, handle, page_box, drawings
@@ -52,19 +51,12 @@ class Characters:
         self._x, self._y, self._font = ctypes.c_double(), ctypes.c_double(), ctypes.create_string_buffer(128)
         codes = (raw.FPDFText_GetUnicode(handle, index) for index in range(raw.FPDFText_CountChars(handle)))
         self.text = "".join(chr(code) if code <= 0x10FFFF else "\0" for code in codes)
-        if are_hyphens_soft:
-            self.text = re.sub("\xad", lambda each: "-" if self._takes_room(each.start()) else each[0], self.text)
-        elif hyphenated := {self._string(each.start()) for each in re.finditer("\x02", self.text)}:
+        self.text = re.sub("\xad", lambda each: SOFT if self._takes_room(each.start()) else each[0], self.text)
+        if hyphenated := {self._string(each.start()) for each in re.finditer("\x02", self.text)}:
             soft = drawings.ending_in_soft_hyphens(hyphenated)
             self.text = re.sub("\x02", lambda each: SOFT if self._string(each.start()) in soft else "\x02", self.text)
         if is_form:  # Each blank becomes a wide gap, so the labels on its two sides are separate fragments.
             self.text = BLANK_TO_FILL.sub(lambda blank: " " * len(blank[0]), self.text)
-
-    def has_only_soft_hyphens(self) -> bool:
-        """Says whether a font calls its hyphen a soft one, as shows where one is printed that breaks no word."""
-        return "\xad" in self.text and any(
-            self._takes_room(each.start()) for each in _BREAKS_NO_WORD.finditer(self.text)
-        )
 
     def is_garbled(self) -> bool:
         """Says whether more glyphs have no known letter than a page's bullets and the signs in its formulas explain."""
@@ -101,6 +93,23 @@ class Characters:
 
     def letters(self, word: Word) -> list[Word]:
         return [self._word(index, index + 1)[1] for index in range(word.start, word.end)]
+
+    def under(self, rule: Rule, words: Sequence[Word]) -> list[Word]:
+        """Returns the characters of `words` that a line runs at least halfway across."""
+        letters = (letter for word in words for letter in self.letters(word))
+        return [
+            each
+            for each in letters
+            if min(each.right, rule.end) - max(each.left, rule.start) >= (each.right - each.left) / 2
+        ]
+
+    def is_cut(self, letter: Word, level: float) -> bool:
+        """Says whether a letter has ink both above and below `level`, which its font's size alone cannot tell."""
+        left, right, bottom, top = edges = [ctypes.c_double() for _ in range(4)]
+        self._raw.FPDFText_GetCharBox(self._handle, letter.start, *edges)
+        view = self._views[self._word(letter.start, letter.end)[0]]
+        _, highest, _, lowest = view.box(left.value, bottom.value, right.value, top.value)
+        return highest < level < lowest
 
     def spaces(self) -> list[Word]:
         """Returns the spaces that the page draws in its upright lines."""
@@ -186,26 +195,13 @@ def _joined(glyphs: Sequence[Word]) -> Word:
 
 def without_repeats(words: list[Word], characters: Characters) -> list[Word]:
     """Returns the words without the glyphs that are printed again a hair aside, to look bold or to cast a shadow."""
-    overlapping = defaultdict[int, list[Word]](list)
-    for number, row in enumerate(rows_of(words)):
-        reach = row[0]
-        for word in row[1:]:
-            if word.left < reach.right - HAIR * word.size:
-                overlapping[number] += reach, word
-            reach = word if word.right > reach.right else reach
     parts: dict[int, list[tuple[bool, Word]]] = {}
-    for row in overlapping.values():
-        printed = defaultdict[str, list[Word]](list)
-        for word in sorted({each.start: each for each in row}.values(), key=lambda each: each.start):
-            parts[word.start] = _repeats(word, printed, characters)
-    kept, follows_repeat = list[Word](), False
-    for is_repeat, part in (part for word in words for part in parts.get(word.start, [(False, word)])):
-        if not is_repeat:
-            # PDFium guesses a space wherever the pen jumps back, so after a repeat only the gap tells of one.
-            part.is_spaced = part.is_spaced and not follows_repeat
-            kept.append(part)
-        follows_repeat = is_repeat
-    return kept
+    for row in rows_of(words):
+        if any(after.left < before.right - HAIR * after.size for before, after in pairwise(row)):
+            printed = defaultdict[str, list[Word]](list)
+            for word in sorted(row, key=lambda each: each.start):
+                parts[word.start] = _repeats(word, printed, characters)
+    return [part for word in words for is_repeat, part in parts.get(word.start, [(False, word)]) if not is_repeat]
 
 
 def _repeats(word: Word, printed: dict[str, list[Word]], characters: Characters) -> list[tuple[bool, Word]]:
@@ -233,50 +229,35 @@ def with_struck_marked(
     """Returns the words, with `STRUCK` for what a line runs through, and for what lies in the `marked` boxes."""
     if not (rules or marked):
         return words
-    # A box is taken as lines a point apart, of which at least one runs through the middle of each word in it.
-    heights = [
-        (range(round(top), round(min(bottom, top + 200)) + 1), left, right) for left, top, right, bottom in marked
-    ]
-    boxes = Rules(Rule(level, left, right) for levels, left, right in heights for level in levels)
-    crossed, strikes = defaultdict[Rule, list[Word]](list), defaultdict[int, list[Rule]](list)
+    middles = Rules(Rule((top + bottom) / 2, left, right) for left, top, right, bottom in marked)
+    crossed, struck = defaultdict[Rule, list[Word]](list), list[Word]()
     for word in words:
-        for rule in rules.within(word.middle - 0.17 * word.size, word.middle + 0.17 * word.size, word.left, word.right):
+        for rule in rules.across(word, reach=0.17):
             if rule.thickness < 0.25 * word.size:
                 crossed[rule].append(word)
-        if boxes:
-            strikes[word.start] += boxes.within(word.middle - 0.5, word.middle + 0.5, word.left, word.right)
+        for rule in middles.across(word, reach=0.45):
+            struck += characters.under(rule, [word])
     for rule, under in crossed.items():
-        if _is_strike(rule, under, walls):
-            for word in under:
-                strikes[word.start].append(rule)
-    return [part for word in words for part in _struck(word, strikes.get(word.start), characters)]
+        if _is_strike(rule, under, walls, characters):
+            struck += characters.under(rule, under)
+    indices, result = {letter.start for letter in struck}, list[Word]()
+    for word in words:
+        if indices.isdisjoint(range(word.start, word.end)):
+            result.append(word)
+        else:
+            parts = characters.split(word, lambda glyph: glyph.start in indices)
+            result += (replace(part, text=STRUCK) if is_struck else part for is_struck, part in parts)
+    return result
 
 
-def _is_strike(rule: Rule, crossed: Sequence[Word], walls: Rules) -> bool:
+def _is_strike(rule: Rule, crossed: Sequence[Word], walls: Rules, characters: Characters) -> bool:
     """Says whether a line starts and ends with the words that it crosses, unlike a table's rule or a chart's grid."""
     if all(walls.within(end - 1, end + 1, rule.level - 1, rule.level + 1) for end in (rule.start, rule.end)):
         return False
     length, size = rule.end - rule.start, crossed[0].size
-    if sum(word.right - word.left for word in crossed) < 0.2 * size * sum(len(word.text) for word in crossed):
-        return False  # No letters are so narrow, so the font's size is wrong, and the middle of its letters unknown.
-    # A large bracket under a fraction's bar hangs from its baseline.
-    if length > 2 * size and not any(character.isalnum() for word in crossed for character in word.text):
-        return False
     before, after = min(each.left for each in crossed) - rule.start, rule.end - max(each.right for each in crossed)
-    return max(before, after) < size or max(before, 0) + max(after, 0) < 0.2 * length
-
-
-def _struck(word: Word, strikes: Sequence[Rule] | None, characters: Characters) -> list[Word]:
-    if not strikes:
-        return [word]
-
-    def is_crossed(glyph: Word) -> bool:
-        centre = (glyph.left + glyph.right) / 2
-        return any(
-            each.start < centre < each.end and abs(each.level - glyph.middle) < 0.3 * glyph.size for each in strikes
-        )
-
-    parts = characters.split(word, is_crossed)
-    for is_struck, part in parts:
-        part.text = STRUCK if is_struck else part.text
-    return [part for _, part in parts]
+    if max(before, after) > size and max(before, 0) + max(after, 0) > 0.2 * length:
+        return False
+    letters = [each for each in characters.under(rule, crossed) if each.text.isalnum()]
+    # A comma is struck out by a line above it. A longer line over no letters is a fraction's bar over its brackets.
+    return any(characters.is_cut(each, rule.level) for each in letters) if letters else length < 2 * size
