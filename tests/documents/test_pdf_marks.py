@@ -213,6 +213,17 @@ def test_a_diary_keeps_its_days():
     assert words(numbered(entries, range(1, 31), pitch=22)) == expected
 
 
+def test_a_list_elsewhere_in_a_pleading_keeps_its_numbers():
+    assert words(numbered(CLAIM, range(1, 7)), numbered(["Lease", "Letter"], [1, 2], x=75)).endswith("1 Lease 2 Letter")
+
+
+def test_the_marks_of_questions_and_answers_make_no_table_of_a_transcript():
+    marks = [at(70, 720 - 24 * row, "QA"[row % 2]) for row in range(24)]
+    texts = ["Did you see the winch fail on that day?", "Yes."] * 12
+    expected = " ".join(f"{'QA'[row % 2]} {text}" for row, text in enumerate(texts))
+    assert words([*numbered(texts, range(1, 26), x=50), *marks]) == expected
+
+
 def test_a_transcript_loses_its_numbers():
     texts = [
         "Q.   Did you see the winch fail?",

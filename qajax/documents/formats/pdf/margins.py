@@ -34,7 +34,7 @@ _LEAD = re.compile(r"\(?[\w.]{1,5}[.)]|[QA]:?")
 """Matches the number of a paragraph, or the mark of a question or answer in a transcript."""
 _MID_SENTENCE = regex.compile(r"[\p{Ll}\p{Lo}]")
 _NEW_SENTENCE = regex.compile(r"\A\W*\p{Lu}|[.!?\u3002](?: \p{Lu}| ?\p{Lo})")
-_STOP = re.compile(r"\w{4}[.?](?: |\Z)")
+_STOP = re.compile(r"\w{3}[.?](?: |\Z)")
 """Matches the end of a sentence, but not that of a short abbreviation."""
 _ITEM_END = re.compile(r"(?:[.!?:;\u3002]\W?|; and|; or)\Z")
 _FULL_LINE = 30
