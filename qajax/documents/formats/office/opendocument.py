@@ -19,14 +19,8 @@ _OFFICE, _TEXT, _TABLE, _DRAW, _STYLE, _SHOW, _SVG, _FORM = (
 )
 _ADDRESS, _ID = "{http://www.w3.org/1999/xlink}href", "{http://www.w3.org/XML/1998/namespace}id"
 _FIELD = "{urn:openoffice:names:experimental:ooo-ms-interop:xmlns:field:1.0}"
-_FAMILIES = {
-    "p": "paragraph",
-    "h": "paragraph",
-    "span": "text",
-    "a": "text",
-    "table": "table",
-    "table-cell": "table-cell",
-}
+_FAMILIES = {"p": "paragraph", "h": "paragraph", "span": "text", "a": "text"}
+"""The family of an element's style, where it is not the element's own name."""
 _UNSEEN = {f"{_OFFICE}annotation", f"{_SVG}title", f"{_SVG}desc"} | {
     _TEXT + tag for tag in ("ruby-text", "placeholder", "script", "number")
 }
@@ -77,7 +71,7 @@ class _Restater:
 
     def restate(self, element: Element, look: dict[str, str]) -> None:
         """`look` holds the settings of the text around the element."""
-        family = _FAMILIES.get(local_name(element), "")
+        family = _FAMILIES.get(tag := local_name(element), tag)
         own = self._look(family, element.get(f"{_TEXT}style-name") or element.get(f"{_TABLE}style-name"))
         look = {} if element.tag == f"{_TEXT}note" else look | own
         is_off = element.get(f"{_TEXT}display") == "none" or own.get("display") == "false"
@@ -105,22 +99,17 @@ class _Restater:
             if (style := self._styles.get(key)) is not None:
                 groups = [*style.iterfind(f"{_STYLE}text-properties"), *style.iterfind(f"{_STYLE}table-properties")]
                 own = {key.rpartition("}")[2]: value for group in groups for key, value in group.items()}
-                own |= (
-                    {"font-family": self._fonts.get(own["font-name"], own["font-name"])} if "font-name" in own else {}
-                )
+                if font := own.get("font-name"):
+                    own["font-family"] = self._fonts.get(font, font)
                 self._looks[key] = self._look(family, style.get(f"{_STYLE}parent-style-name")) | own
         return self._looks[key]
 
     def _filled_in(self, element: Element) -> str:
         """Returns what a form's field or control shows, and nothing for any other element."""
-        if (
-            element.tag == f"{_DRAW}control"
-            and (control := self._controls.get(element.get(f"{_DRAW}control"))) is not None
-        ):
+        if (key := element.get(f"{_DRAW}control")) and (control := self._controls.get(key)) is not None:
             state = control.get(f"{_FORM}current-state", control.get(f"{_FORM}current-selected"))
-            box = (TICKED_BOX if state in ("checked", "true") else EMPTY_BOX) * (
-                local_name(control) in ("checkbox", "radio")
-            )
+            box = TICKED_BOX if state in ("checked", "true") else EMPTY_BOX
+            box = box if local_name(control) in ("checkbox", "radio") else ""
             return f"{box} {control.get(f'{_FORM}current-value', control.get(f'{_FORM}label', ''))} "
         if element.tag != f"{_FIELD}fieldmark":
             return ""
@@ -212,13 +201,10 @@ def _hide_cells(sheet: Element) -> Iterator[str]:
     columns = list(sheet.iter(f"{_TABLE}table-column"))
     edges = list(accumulate(map(width, columns)))
     for row in list(sheet.iter(f"{_TABLE}table-row")):
-        for cell, start in zip(row, accumulate(map(width, row), initial=0), strict=False):
-            over = (
-                columns[bisect_right(edges, start) : bisect_right(edges, start + width(cell) - 1) + 1]
-                if len(cell)
-                else []
-            )
-            if len(cell) and (is_hidden(row) or (over and all(map(is_hidden, over)))):
+        starts = accumulate(map(width, row), initial=0)
+        for cell, start in (each for each in zip(row, starts, strict=False) if len(each[0])):
+            over = columns[bisect_right(edges, start) : bisect_right(edges, start + width(cell) - 1) + 1]
+            if is_hidden(row) or (over and all(map(is_hidden, over))):
                 del cell[:]
                 cell.attrib.pop(f"{_OFFICE}value-type", None)
                 yield HIDDEN

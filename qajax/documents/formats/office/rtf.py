@@ -18,7 +18,7 @@ _TOKEN = re.compile(
 )
 _CHARACTER = re.compile(r"\\u(-?\d+) ?(?:\\'..|[^\\])?|\\'([\da-fA-F]{2})|\\?([^\r\n])")
 _BYTES = re.compile(r"(\\u-?\d+ ?(?:\\'..)?|\\[^'])|(?:\\'[\da-fA-F]{2}|[\x80-\xff])+")
-_FONT = re.compile(r"\\f(\d+)((?:\s*+\\(?!f\d)[a-z]++\d*+|\s*+\{[^{}]*+\})*+)\s*+([\w ]+?)\s*[;{]")
+_FONT = re.compile(r"\\f(\d+)((?:\s*+\\(?!f\d)[a-z]++\d*+|\s*+\{[^{}]*+\})*+)\s*+([^;{}]{0,200}+)[;{]")
 _CODE_PAGE = re.compile(r"\\(?:(?:ansi)?cpg(\d+)|(mac|pca?|fcharset(?:77|254|255))\b)")
 _ENCODINGS = {"mac": "mac-roman", "10000": "mac-roman", "fcharset77": "mac-roman", "65001": "utf-8"}
 _ENCODINGS |= {"pc": "cp437", "pca": "cp850", "fcharset254": "cp437", "fcharset255": "cp850"}
@@ -29,6 +29,8 @@ _SPELLED = {"par", "line", "tab", "emdash", "endash", "lquote", "rquote", "ldblq
 _ASIDES = {"shptxt", "dptxbxtext", *(place + pages for place in ("header", "footer") for pages in ("", "f", "l", "r"))}
 _PASSED_OVER = {"shprslt", "pict", "tc", "xe"}
 """A shape's result repeats its text box. The last two are entries for the contents and the index."""
+_SWITCHED = {"\\titlepg": ("headerf", "footerf"), "\\facingp": ("headerl", "footerl")}
+"""The headers of first and even pages are stored even when they are turned off."""
 _LIST_WORDS = {"listtext", "pntext", "ls", "pnlvlbody", "pnlvlblt", "pndec"}
 
 
@@ -51,11 +53,11 @@ def rtf_document(content: bytes, name: str) -> Document:
 
 
 def _restated(source: str) -> str:
-    fonts = {number: (font, settings) for number, settings, font in reversed(_FONT.findall(source))}
+    fonts = {number: (font.strip(), settings) for number, settings, font in reversed(_FONT.findall(source))}
     header = source[: source.find("{", 1)]
     # The stored labels of lists are as they were shown, unless tracked changes have yet to renumber them.
     has_labels = "\\pntext" in source or ("\\listtext" in source and "\\deleted" not in source)
-    unused = {"f": "\\titlepg" not in source, "l": "\\facingp" not in source}
+    passed_over = _PASSED_OVER.union(*(words for switch, words in _SWITCHED.items() if switch not in source))
     body: list[str] = []
     asides: list[list[str]] = []
     groups, position, default_font, is_heading, is_drop_cap = [_Group(body)], 1, None, False, False
@@ -71,9 +73,7 @@ def _restated(source: str) -> str:
             text = "" if group.unseen else _shown(text, group, *fonts.get(group.font, ("", "")), header)
         elif word == "bin":
             position, text = position + max(int(number or 0), 0), ""
-        elif (
-            word in _PASSED_OVER or (word in _ASIDES and unused.get(word[-1])) or (word == "footnote" and group.unseen)
-        ):
+        elif word in passed_over or (word == "footnote" and group.unseen):
             text = r"\*\unseen "
         elif word in _LIST_WORDS and has_labels:
             text = "{}"
