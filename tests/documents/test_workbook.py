@@ -88,6 +88,13 @@ def test_fonts_strike_out_raise_and_draw_ticks():
     assert text_of(rows, change) == "Cells: 10^6.\nPaid: ✓.\nFee.\nOwed: -3."
 
 
+def test_a_cell_whose_start_is_struck_out_keeps_the_rest():
+    def change(sheet):
+        sheet["A1"].font = sheet["A2"].font = Font(strike=True)
+
+    assert text_of([[CellRichText("£600", TextBlock(InlineFont(), " £640"))], ["Gone"]], change) == "£640"
+
+
 def test_headings_are_found_below_titles_and_by_their_boldness():
     def change(sheet):
         for cell in sheet[3]:

@@ -41,8 +41,8 @@ def epub_document(content: bytes, name: str) -> Document:
     starts = defaultdict[str, dict[str, int]](dict)
     for index, (_, page, target) in enumerate(entries):
         starts[page][target] = index
-    credits = (book.findtext(f"{{*}}metadata//{{*}}{tag}", "").strip() for tag in ("title", "creator"))  # noqa: A001
-    texts, left = [" by ".join(filter(None, credits))], size_limit()
+    heading = (book.findtext(f"{{*}}metadata//{{*}}{tag}", "").strip() for tag in ("title", "creator"))
+    texts, left = [" by ".join(filter(None, heading))], size_limit()
     pictures = dict.fromkeys(page for page in pages if is_image(package.read(page)))
     for page in (page for page in pages if page not in pictures):
         markup = _marked(package, page, starts[page])

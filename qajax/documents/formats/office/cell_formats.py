@@ -13,6 +13,8 @@ from qajax.documents.formats.office.blocks import BOLD
 from qajax.documents.formats.office.dates import date_tokens, displayed_date
 from qajax.documents.formats.office.symbols import drawn, has_symbols
 
+OWN_LOOK = "\ufdda"
+"""Two of these enclose each part of a text that does not have its cell's font."""
 _TAG = "\ufdd9"
 _TAGGED = re.compile(rf"{_TAG}(\d+):(.*)", re.DOTALL)
 _BARE_SIGN = re.compile(r'"[^"]*"|\[[^]]*\]|[\\_*].|(?i:general)|[eE][-+]|((?:[^\W\d_]|[^\x00-\x7f])+)')
@@ -46,7 +48,8 @@ class CellFormats:
         """Returns the code that takes the place of `code`. Its sections are for plus, minus, zero and text."""
         key, bold = len(self._spellers), BOLD * font.is_bold
         if font.is_struck:
-            return ";;;"
+            self._spellers.append(lambda text: "".join(text.split(OWN_LOOK)[1::2]))
+            return f';;;"{_TAG}{key}:"@'
         if date_tokens(code):
             self._spellers.append(partial(self._date, code))
             return f'"{bold}{_TAG}{key}:"General' + ";General;" * code.endswith((";;", ";;@"))
@@ -55,15 +58,14 @@ class CellFormats:
             return f'General;-General;General;"{_TAG}{key}:"@'
         if bold and code.lower() in ("general", "@"):
             return f'"{bold}"General;-General;0;"{bold}"@'
-        return (
-            _BARE_SIGN.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], code)
-            if "0" in code or "#" in code
-            else code
-        )
+        is_numeric = "0" in code or "#" in code
+        return _BARE_SIGN.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], code) if is_numeric else code
 
     def displayed(self, text: str) -> str:
-        text = _ESCAPED_CONTROL.sub(" ", text) if "_x00" in text else text
-        return _TAGGED.sub(lambda cell: self._spellers[int(cell[1])](cell[2]), text) if _TAG in text else text
+        if text.isascii() and "_x00" not in text:
+            return text
+        text = _TAGGED.sub(lambda cell: self._spellers[int(cell[1])](cell[2]), _ESCAPED_CONTROL.sub(" ", text))
+        return text.replace(OWN_LOOK, "")
 
     def _date(self, code: str, days: str) -> str:
         sign = "-" * (self.counts_from_1904 and days.startswith("-"))  # Only this count can show a negative time.

@@ -49,7 +49,7 @@ def _restated(shared: list[_Record], formats: CellFormats) -> Iterator[_Record]:
             key, length = struct.unpack_from("<HH", body)
             codes[key] = _string(body[4:], length)
         elif kind == _FONT:
-            font = Font(_string(body[15:], body[14]), struct.unpack_from("<H", body, 6)[0] >= _BOLD, bool(body[2] & 8))
+            font = Font(_string(body[15:], body[14]), struct.unpack_from("<H", body, 6)[0] >= _BOLD)
             fonts += [font] * (2 if len(fonts) == 4 else 1)  # No font has the number 4.
     keys: dict[str, int] = defaultdict(lambda: 1000 + len(keys))
     for kind, body in shared:

@@ -17,8 +17,7 @@ def pptx_document(content: bytes, name: str) -> Document:
     package = Package(content)
     main = package.main_part("ppt/presentation.xml")
     parts, causes, footers = package.linked(main, "slide"), list[str](), set[str]()
-    with package.edited(main) as presentation:
-        slides = [parts.pop(each.get(LINK), None) for each in presentation.iterfind(f"{_P}sldIdLst/{_P}sldId")]
+    slides = [parts.pop(each.get(LINK), None) for each in package.tree(main).iterfind(f"{_P}sldIdLst/{_P}sldId")]
     for number, part in enumerate(slides, start=1):
         if part is None:
             raise ValueError(f"slide {number} is missing")
@@ -64,9 +63,8 @@ def _number_paragraphs(body: Element) -> None:
         for kind in paragraph.findall(f"{A}pPr/{A}buAutoNum"):
             counts[level] = kind.attrib, count + 1 if kind.attrib == before else int(kind.get("startAt", 1))
             form = kind.get("type", "")
-            number = numeral(
-                counts[level][1], "upper" * ("Uc" in form) + "alpha" * ("alpha" in form) + "roman" * ("roman" in form)
-            )
+            letters = "upper" * ("Uc" in form) + "alpha" * ("alpha" in form) + "roman" * ("roman" in form)
+            number = numeral(counts[level][1], letters)
             kind.tag = f"{A}buNone"
             paragraph.insert(1, run := Element(f"{A}r"))
             SubElement(run, f"{A}t").text = "(" * ("Both" in form) + number + (") " if "Paren" in form else ". ")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement
 
 from qajax.documents.document import Document
-from qajax.documents.formats.office.cell_formats import BUILT_IN, CellFormats, Font
+from qajax.documents.formats.office.cell_formats import BUILT_IN, OWN_LOOK, CellFormats, Font
 from qajax.documents.formats.office.dates import days_of
 from qajax.documents.formats.office.package import LINK, Package, Refusal, is_on
 from qajax.documents.formats.office.sheets import DRAWINGS, HIDDEN, sheets_document
@@ -78,7 +78,7 @@ def _restate_runs(root: Element) -> bool:
         for look, each in zip(run.iterfind(f"{_S}rPr"), run.iterfind(f"{_S}t"), strict=False):
             text = "" if is_on(_setting(look, "strike")) else drawn(each.text or "", _setting(look, "rFont"))
             shift = {"superscript": "sup", "subscript": "sub"}.get(_setting(look, "vertAlign") or "")
-            each.text = shifted(shift, text) if shift else text
+            each.text = OWN_LOOK + (shifted(shift, text) if shift else text) + OWN_LOOK
     return bool(runs)
 
 
@@ -104,9 +104,8 @@ def _restate_sheet(
         for value in cell.iterfind(f"{_S}v"):
             value.text = value.text and str(days_of(value.text, counts_from_1904))
     # A title that is merged across a whole row would have the converter count 16,384 places in every row.
-    for merge in (
-        merges := [each for each in sheet.iter(f"{_S}mergeCell") if re.match(r"[A-Y]\d+:XFD", each.get("ref", ""))]
-    ):
+    merges = [each for each in sheet.iter(f"{_S}mergeCell") if re.match(r"[A-Y]\d+:XFD", each.get("ref", ""))]
+    for merge in merges:
         merge.set("ref", merge.attrib["ref"].replace(":XFD", ":Z"))
     if _restate_runs(sheet) or uncomputed or dates or merges:
         package.put(part, sheet)
