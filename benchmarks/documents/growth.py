@@ -2,7 +2,8 @@
 
 The usual size is a text of about 50 pages, a sheet of 5,000 rows, 100 slides or 200 messages. LibreOffice (`soffice`)
 writes the office files and the PDF. Each file is read in a process of its own, after a tiny one of its format, so that
-imports are not counted. Time is the least CPU time of three readings, and memory is the rise in the process's peak.
+imports are not counted. The two sizes take five turns, since a machine's speed drifts. Time is the least CPU time, and
+memory is the rise in the process's peak.
 """
 
 import argparse
@@ -26,7 +27,7 @@ _CONVERTED = {
     "fods": ("xlsx", "xls", "ods", "csv"),
     "fodp": ("pptx", "ppt", "odp"),
 }
-_SCALES = (0.01, 1, 10)
+_SCALES, _TURNS = (0.01, 1, 10), 5
 
 
 def sentences(count: float) -> Iterator[str]:
@@ -70,12 +71,9 @@ def sources(scale: float) -> dict[str, str]:
 def cost(tiny: Path, path: Path) -> tuple[float, float]:
     """Returns the seconds and the megabytes that it takes to read `path`."""
     read_document(tiny)
-    before, seconds = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, []
-    for _ in range(3):
-        start = time.process_time()
-        read_document(path)
-        seconds.append(time.process_time() - start)
-    return min(seconds), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000
+    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+    read_document(path)
+    return time.process_time() - start, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000
 
 
 def main() -> None:
@@ -98,7 +96,8 @@ def main() -> None:
         print("format  seconds  at ten times  ratio  megabytes  at ten times")
         for ending in (*(each for endings in _CONVERTED.values() for each in endings), "md", "mbox"):
             tiny, *paths = (folder / f"{scale}.{ending}" for scale in _SCALES)
-            (short, small), (long, large) = (pool.apply(cost, (tiny, path)) for path in paths)
+            turns = [[pool.apply(cost, (tiny, path)) for path in paths] for _ in range(_TURNS)]
+            (short, small), (long, large) = map(min, zip(*turns, strict=True))
             print(f"{ending:6} {short:8.3f} {long:13.3f} {long / short:6.1f} {small:10.0f} {large:13.0f}", flush=True)
 
 
