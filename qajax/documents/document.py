@@ -63,7 +63,7 @@ class Skipped:
     source: str
     """The file or folder. An attachment is named after its mail, as in "trip.eml, attachment map.png"."""
     page: int | None
-    """The number, from 1, of the page of a PDF, or None if what was skipped is no single page."""
+    """The number, from 1, of the page or slide, or None if what was skipped is no single page."""
     cause: str
     """A sentence that says why, without the name."""
 

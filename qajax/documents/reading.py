@@ -10,7 +10,7 @@ from qajax.documents.formats.delimited import delimited_document
 from qajax.documents.formats.detection import format_of, refuse_binary
 from qajax.documents.formats.html import html_text
 from qajax.documents.formats.images import image_document
-from qajax.documents.formats.mail import DEEPEST_ATTACHMENT, AttachmentReader, mail_document
+from qajax.documents.formats.mail import AttachmentReader, check_depth, mail_document
 from qajax.documents.formats.markdown import markdown_document
 from qajax.documents.formats.office import office_document
 from qajax.documents.formats.outlook import outlook_document
@@ -85,8 +85,7 @@ def _attachment_reader(depth: int) -> AttachmentReader:
 
     def read_attachment(packed: bytes, attachment: str) -> Document:
         nonlocal left
-        if depth >= DEEPEST_ATTACHMENT:
-            raise QajaxError(f"{attachment}: is inside too many other attachments. Save it as a file of its own.")
+        check_depth(depth, attachment)
         if left < 0 or (left := left - len(inside := unpacked(packed, attachment))) < 0:
             raise too_large(attachment)
         document = _extract(inside, attachment, depth + 1)

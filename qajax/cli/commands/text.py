@@ -30,7 +30,7 @@ def text(
     fields = {
         "source": document.source,
         "text": document.text,
-        "page_starts": list(document.page_starts),
+        "page_starts": document.page_starts,
         "parts": [part._asdict() for part in document.parts],
         "hidden": list(document.hidden),
         "skipped": [asdict(each) for each in document.skipped],

@@ -10,11 +10,10 @@ from typing import Any
 import regex
 
 from qajax.documents.document import Document, Row, Table
-from qajax.documents.formats.tables import are_names, looks_like_headings, may_be_headings
+from qajax.documents.formats.tables import MANY_ROWS, ROWS_SAMPLED, are_names, looks_like_headings, may_be_headings
 
 _DELIMITERS = "\t;,|"
-_ROWS_SAMPLED, _MOST_COLUMNS = 50, 500
-_MANY_ROWS = 10
+_MOST_COLUMNS = 500
 
 
 def delimited_document(text: str, name: str) -> Document:
@@ -29,7 +28,7 @@ def delimited_document(text: str, name: str) -> Document:
             filled = [name for name in names if name.strip()]
             is_short = 2 * len(filled) <= width and not (width == 2 and names[-1] and not names[0])
             are_headings = width > 1 and are_names(["", *filled])
-            if number < _ROWS_SAMPLED and (is_short or (len(filled) < width and not are_headings)):
+            if number < ROWS_SAMPLED and (is_short or (len(filled) < width and not are_headings)):
                 continue  # A title or a date comes before the headings.
             if not (are_headings and _head_the_rest(names, text, row.end(), delimiter)):
                 break
@@ -43,17 +42,17 @@ def _head_the_rest(names: list[str], text: str, start: int, delimiter: str) -> b
     """Says whether `names` are the headings of the rows from `start` on, and not the first of those rows."""
     cell, columns = _cell_pattern(delimiter), [column for column, name in enumerate(names) if name.strip()]
     below = []
-    for row in islice(_row_pattern(delimiter).finditer(text, start), _ROWS_SAMPLED):
+    for row in islice(_row_pattern(delimiter).finditer(text, start), ROWS_SAMPLED):
         texts = [each["text"] for each in islice(cell.finditer(text, *row.span()), len(names))]
         below.append([texts[column] for column in columns if column < len(texts)])
     first = [names[column] for column in columns]
     # Most such files have headings, and in many rows a value would be likely to recur.
-    return (may_be_headings if len(below) >= _MANY_ROWS else looks_like_headings)(first, below)
+    return (may_be_headings if len(below) >= MANY_ROWS else looks_like_headings)(first, below)
 
 
 def _usual_width(text: str, delimiter: str) -> tuple[int, int]:
     """Returns how many of the first rows have the commonest number of cells above one, and that number."""
-    rows = islice(_row_pattern(delimiter).finditer(text), _ROWS_SAMPLED)
+    rows = islice(_row_pattern(delimiter).finditer(text), ROWS_SAMPLED)
     widths = Counter(width for row in rows if 1 < (width := len(row.captures("next")) + 1) <= _MOST_COLUMNS)
     return max(((count, width) for width, count in widths.items()), default=(0, 1))
 

@@ -1,4 +1,4 @@
-"""Extracts the text that a browser shows of an HTML page. Word and RTF files are turned into HTML, and end here too."""
+"""Extracts the text that a browser shows of an HTML page. The chapters of e-books are read here too."""
 
 import re
 from collections.abc import Callable

@@ -19,8 +19,7 @@ from qajax.documents.passages import as_printed
 from qajax.errors import QajaxError, first_line, quoted
 from qajax.files.reading import decode_text, encoding_of, suffix_of
 
-DEEPEST_ATTACHMENT = 5
-
+_DEEPEST_ATTACHMENT = 5
 _PEOPLE = ("From", "To", "Cc")
 _NEEDLESS_QUOTES = re.compile(r'"([\w -]+)"(?= <)')
 # Some versions of Thunderbird give no sender or date in the line that starts a message.
@@ -73,6 +72,12 @@ def message_document(message: Any, name: str, read_attachment: AttachmentReader,
     """Returns the document of one parsed message. `is_recoded` says that its file was turned from UTF-16 into UTF-8."""
     with _refusing_damage(name):
         return _joined(_Message(name, read_attachment, is_recoded).pieces(message), source=name)
+
+
+def check_depth(depth: int, attachment: str) -> None:
+    """Refuses an attachment of a message that is itself attached to `depth` others, if that is too many."""
+    if depth >= _DEEPEST_ATTACHMENT:
+        raise QajaxError(f"{attachment}: is inside too many other attachments. Save it as a file of its own.")
 
 
 @cache
@@ -196,8 +201,7 @@ class _Message:
         source = _within(self._name, label)
         reader = _Message(source, self._read_attachment, self._is_recoded, self._depth + 1)
         try:
-            if self._depth >= DEEPEST_ATTACHMENT:
-                raise QajaxError(f"{source}: is inside too many other attachments. Save it as a file of its own.")
+            check_depth(self._depth, source)
             with _refusing_damage(source):
                 return _joined(reader.pieces(message), label)
         except QajaxError as error:

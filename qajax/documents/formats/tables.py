@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+ROWS_SAMPLED, MANY_ROWS = 50, 10
+"""How many rows of a file or a sheet are looked at, and how many are evidence enough that the first has headings."""
+
 _WIDEST, _LONGEST_HEADING, _LONGEST_PLAIN_CELL, _MOST_HEADING_ROWS = 200, 80, 300, 4
 _MOST_HEADINGS_JOINED = 7
 _NUMBER = re.compile(r"\W{0,3}\d[\d\W]*(?:[^\W\d]{1,4}\W?)?")

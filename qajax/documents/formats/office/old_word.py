@@ -75,11 +75,11 @@ class _Restater:
         runs = [(text, slice(start + 1, start + 1 + word[start])) for text, start in self._stretches(_RUNS, 1)]
         for text, place, settings in [(text, place, _settings(word[place])) for text, place in runs]:
             word[text], word[place] = self._restated_text(bytes(word[text]), settings), _restated(settings)
+        self._meanings = {stand_in: symbol for symbol, stand_in in self._symbols.items()}
 
     def spell(self, run: Any) -> str:
-        meanings = {stand_in: symbol for symbol, stand_in in self._symbols.items()}
-        if run.style.italic and meanings.keys() >= set(run.text):
-            return "".join(map(meanings.__getitem__, run.text))
+        if run.style.italic and self._meanings.keys() >= set(run.text):
+            return "".join(map(self._meanings.__getitem__, run.text))
         return italic_as_raised(run)
 
     def _restated_text(self, text: bytes, settings: list[bytes]) -> bytes:

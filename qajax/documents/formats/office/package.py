@@ -15,6 +15,7 @@ TOO_COMPLEX = (
     "is past the limits on an office file's size and nesting, in which the empty cells between a sheet's far corners "
     "count too. Split it, or save it as CSV or PDF."
 )
+SHIFTS = {"superscript": "sup", "subscript": "sub"}
 LINK = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
 
 # These are the converter's own limits. Checking them first saves parsing a part that it would refuse.
@@ -31,6 +32,7 @@ class Package:
     def __init__(self, content: bytes) -> None:
         self._archive = zipfile.ZipFile(io.BytesIO(content))
         self._edited: dict[str, bytes] = {}
+        self._links: dict[str, Element] = {}
         self.names = dict.fromkeys(self._archive.namelist()).keys()
 
     def read(self, part: str) -> bytes:
@@ -73,9 +75,11 @@ class Package:
         folder, file = posixpath.split(part)
         if (links := posixpath.join(folder, "_rels", f"{file}.rels")) not in self.names:
             return {}
+        if links not in self._links:
+            self._links[links] = self.tree(links)
         return {
             link.get("Id"): target
-            for link in self.tree(links)
+            for link in self._links[links]
             if link.get("Type", "").rpartition("/")[2] in kinds
             and (target := resolved(part, link.get("Target", ""))) in self.names
         }

@@ -19,18 +19,20 @@ def running_document(content: bytes, name: str, causes: Iterable[str] = ()) -> D
 
 def slides_document(writer: Writer, name: str, causes: Iterable[str], are_marks_last: bool = False) -> Document:
     """Returns the text of a presentation in which a mark starts each slide, or else stands between it and its notes."""
-    slides: list[list[Any]] = [[]]
+    slides: list[list[tuple[Any, str]]] = [[]]
     for block in writer.blocks:
-        if block.kind != "table" and writer.text([block]).removeprefix("- ") == SLIDE:
+        if (text := writer.text([block])).removeprefix("- ") == SLIDE:
             slides.append([])
         else:
-            slides[-2 if are_marks_last and block.kind == "block_quote" and slides[1:] else -1].append(block)
+            slides[-2 if are_marks_last and block.kind == "block_quote" and slides[1:] else -1].append((block, text))
     if slides[1:] and not slides[-1 if are_marks_last else 0]:
         del slides[-1 if are_marks_last else 0]
     parts, skipped = [], []
     for number, slide in enumerate(slides, start=1):
-        parts.append((Part(page=number, name=f"slide {number}"), text := writer.text(slide)))
-        skipped += [Skipped(name, number, _PICTURES)] * (not text and _has_picture(slide))
+        text = "\n\n".join(each for _, each in slide if each)
+        parts.append((Part(page=number, name=f"slide {number}"), text))
+        if not text and _has_picture([block for block, _ in slide]):
+            skipped.append(Skipped(name, number, _PICTURES))
     return Document.of_parts(parts, name, [*skipped, *skipped_in(name, causes)])
 
 

@@ -7,13 +7,21 @@ from statistics import median_high
 from qajax.documents.document import Document, Part
 from qajax.documents.formats.office.blocks import Writer
 from qajax.documents.formats.office.parts import skipped_in
-from qajax.documents.formats.tables import Cell, are_names, is_number, looks_like_headings, may_be_headings, table_text
+from qajax.documents.formats.tables import (
+    MANY_ROWS,
+    ROWS_SAMPLED,
+    Cell,
+    are_names,
+    is_number,
+    looks_like_headings,
+    may_be_headings,
+    table_text,
+)
 
 HIDDEN = "Its hidden sheets, rows or columns are not read. Unhide them, and clear any filter."
 DRAWINGS = "The text boxes on its sheets are not read."
 
 _Row = list[Cell | None]
-_ROWS_SAMPLED, _MANY_ROWS = 50, 10
 
 
 def sheets_document(
@@ -59,7 +67,7 @@ def _columns(rows: Iterable[_Row]) -> set[int]:
 
 def _grid(rows: Sequence[_Row]) -> list[list[str]]:
     """Returns the texts of the first rows, without the columns that are empty in them."""
-    columns = sorted(_columns(rows := rows[:_ROWS_SAMPLED]))
+    columns = sorted(_columns(rows := rows[:ROWS_SAMPLED]))
     return [[cell.text if index < len(row) and (cell := row[index]) else "" for index in columns] for row in rows]
 
 
@@ -70,13 +78,13 @@ def _goes_on(table: Sequence[_Row], block: Sequence[_Row]) -> bool:
     pairs = [(above.text, cell.text) for above, cell in zip(table[-1], block[0], strict=False) if above and cell]
     under_numbers = [text for above, text in pairs if text and is_number(above)]
     is_unlike = under_numbers and not any(map(is_number, under_numbers))
-    return not (has_headings or is_unlike) and _columns(block[:_ROWS_SAMPLED]) <= _columns(table[:_ROWS_SAMPLED])
+    return not (has_headings or is_unlike) and _columns(block[:ROWS_SAMPLED]) <= _columns(table[:ROWS_SAMPLED])
 
 
 def _table_text(rows: Sequence[_Row]) -> str:
     first, *below = _grid(rows)
     # As in a CSV file, many rows are evidence enough of headings. Two columns may as well be labels and values.
-    has_headings = len(first) > 2 and len(below) >= _MANY_ROWS and may_be_headings(first, below)
+    has_headings = len(first) > 2 and len(below) >= MANY_ROWS and may_be_headings(first, below)
     used = _columns(rows) | {column for row in rows for column, cell in enumerate(row) if cell is None}
     top, *rest = ([cell for column, cell in enumerate(row) if cell and column in used] for row in rows)
     return table_text([[cell._replace(is_heading=True) for cell in top] if has_headings else top, *rest])

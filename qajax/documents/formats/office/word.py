@@ -8,7 +8,7 @@ from qajax.documents.document import Document
 from qajax.documents.formats.office.blocks import HEADINGS
 from qajax.documents.formats.office.drawings import restate_drawings
 from qajax.documents.formats.office.numbering import Numbering, W, by_id, value_of
-from qajax.documents.formats.office.package import LINK, Package, blank, is_on, local_name
+from qajax.documents.formats.office.package import LINK, SHIFTS, Package, blank, is_on, local_name
 from qajax.documents.formats.office.parts import EMBEDDED, running_document
 from qajax.documents.formats.office.symbols import EMPTY_BOX, TICKED_BOX, drawn, field_symbol
 from qajax.documents.formats.typography import is_shift, shifted
@@ -109,7 +109,7 @@ class _Restater:
         own_style = value_of(run, "rPr/rStyle")
         if any(is_on(setting(name)) for name in ("vanish", "strike", "dstrike")):
             run[:] = run.findall(f"{W}fldChar")  # A field that lost its end would swallow the rest of the paragraph.
-        shift = {"superscript": "sup", "subscript": "sub"}.get(setting("vertAlign") or "")
+        shift = SHIFTS.get(setting("vertAlign") or "")
         rise, font, children = setting("position") or "0", setting("rFonts"), []
         half_points = int(float(rise.rstrip(ascii_letters)) * (2 if rise.endswith("pt") else 1))
         for child in run:

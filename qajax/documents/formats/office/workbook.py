@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement
 from qajax.documents.document import Document
 from qajax.documents.formats.office.cell_formats import BUILT_IN, OWN_LOOK, CellFormats, Font
 from qajax.documents.formats.office.dates import days_of
-from qajax.documents.formats.office.package import LINK, Package, Refusal, is_on
+from qajax.documents.formats.office.package import LINK, SHIFTS, Package, Refusal, is_on
 from qajax.documents.formats.office.sheets import DRAWINGS, HIDDEN, sheets_document
 from qajax.documents.formats.office.symbols import drawn
 from qajax.documents.formats.typography import shifted
@@ -77,7 +77,7 @@ def _restate_runs(root: Element) -> bool:
     for run in runs:
         for look, each in zip(run.iterfind(f"{_S}rPr"), run.iterfind(f"{_S}t"), strict=False):
             text = "" if is_on(_setting(look, "strike")) else drawn(each.text or "", _setting(look, "rFont"))
-            shift = {"superscript": "sup", "subscript": "sub"}.get(_setting(look, "vertAlign") or "")
+            shift = SHIFTS.get(_setting(look, "vertAlign") or "")
             each.text = OWN_LOOK + (shifted(shift, text) if shift else text) + OWN_LOOK
     return bool(runs)
 

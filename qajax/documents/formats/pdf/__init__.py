@@ -2,9 +2,9 @@
 
 A PDF holds only glyphs, lines and their places. `pages` reads each page's `drawings` and `words`, and joins the words
 into `fragments` of lines, with `direction` ordering Hebrew and Arabic and `forms` adding what was filled in. `scans`
-supplies the lines of pages that are pictures. Then `margins` sets headers, footers and line numbers apart, `columns`
-puts the lines in order, `rows` and `grids` label the cells of tables, and `paragraphs` joins the lines, with `hyphens`
-mending the words that line ends broke.
+supplies the lines of pages that are pictures. Then `line_numbers` removes those of a pleading, `margins` sets headers
+and footers apart, `columns` puts the lines in order, `rows` and `grids` label the cells of tables, and `paragraphs`
+joins the lines, with `hyphens` mending the words that line ends broke.
 """
 
 from collections.abc import Container, Sequence

@@ -20,6 +20,8 @@ UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\u3001\u3002\
 """Matches a character of a script that puts no spaces between words."""
 SENTENCE_END = regex.compile(r"""[.!?:\u3002\uff01\uff1f]["'\u201d\u2019)\]]*(?: \[\w{1,3}\])?\Z""", regex.REVERSE)
 RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
+MARGIN = 0.2
+"""The share of a page's height in which a header or a footer may lie."""
 
 Box = tuple[float, float, float, float]
 _Fragment = TypeVar("_Fragment", bound="Fragment")
