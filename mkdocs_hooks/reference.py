@@ -59,10 +59,10 @@ def commands() -> str:
     """Returns a table of the commands, and then Typer's own page for each."""
     group: Any = typer.main.get_command(app)
     context = typer.Context(group)
-    rows = [(f"[`{name}`](#qajax-{name})", each.help.partition("\n")[0]) for name, each in group.commands.items()]
+    listed = {name: each for name, each in group.commands.items() if not each.hidden}
+    rows = [(f"[`{name}`](#qajax-{name})", each.help.partition("\n")[0]) for name, each in listed.items()]
     pages = [
-        typer.cli.get_docs_for_click(obj=each, ctx=context, indent=1, call_prefix="qajax")
-        for each in group.commands.values()
+        typer.cli.get_docs_for_click(obj=each, ctx=context, indent=1, call_prefix="qajax") for each in listed.values()
     ]
     return "\n".join([_table(("Command", "Does"), rows), *pages])
 

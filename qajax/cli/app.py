@@ -22,6 +22,7 @@ from qajax.cli.commands import (
     learn,
     params,
     predict,
+    review,
     serve,
     sweep,
     text,
@@ -69,7 +70,7 @@ def _options(
     _import_plugins(plugin)
 
 
-def _add(command: Callable[..., None], name: str | None = None) -> None:
+def _add(command: Callable[..., None], name: str | None = None, hidden: bool = False) -> None:
     """Registers a command, with `--plugin` added to the options that Typer finds in its signature."""
 
     @wraps(command)
@@ -80,7 +81,7 @@ def _add(command: Callable[..., None], name: str | None = None) -> None:
     signature = inspect.signature(command)
     option = inspect.Parameter("plugin", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Plugins)
     run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), option])  # type: ignore[attr-defined]
-    app.command(name)(run)
+    app.command(name, hidden=hidden)(run)
 
 
 _add(train.train)
@@ -92,6 +93,8 @@ _add(train.recipes)
 _add(check.check)
 _add(ask.ask)
 _add(extract.extract)
+_add(review.review)
+_add(review.relearn, hidden=True)
 _add(learn.learn)
 _add(text.text)
 _add(serve.serve)

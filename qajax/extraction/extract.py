@@ -63,7 +63,7 @@ def extract(
     inputs = [fields, *(documents if isinstance(documents, list | tuple) else [documents])]
     file = TableFile(out, overwrite, [each for each in inputs if isinstance(each, str | os.PathLike)])
     with file.locked():
-        table, journal = file.read(), Journal(file.beside("unfinished"))
+        table, journal = file.read(), Journal(file.beside("unfinished"), file.path)
         table.follow_renames(asked)
         table.check([each.source for each in listed], asked)
         run = _Run(load(), asked, Rows(table.entries, listed), journal, rereads=overwrite)

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from qajax.documents.document import Document, Span
 
+FEWEST_DOCUMENTS = 3
+"""A field is learned only if so many documents have it: one to leave out, and two that can share a feature."""
+
 
 class Labelled(NamedTuple):
     document: Document

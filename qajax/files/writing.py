@@ -24,14 +24,17 @@ def writing(path: object) -> Iterator[None]:
 
 
 @contextmanager
-def locking(path: Path, lock_file: Path, if_taken: str) -> Iterator[None]:
-    """Keeps other processes from writing `path`, or raises `if_taken`. The system frees a killed process's lock."""
+def locking(path: Path, lock_file: Path, if_taken: str | None) -> Iterator[None]:
+    """Keeps other processes from writing `path`. If one does, it raises `if_taken`, or without that it waits.
+
+    The system frees a killed process's lock.
+    """
     import filelock  # Most commands lock nothing, and it would slow their start.
 
     with writing(path):
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         try:
-            lock = filelock.FileLock(lock_file, blocking=False).acquire()
+            lock = filelock.FileLock(lock_file, blocking=if_taken is None).acquire()
         except filelock.Timeout:
             raise QajaxError(f"{path}: {if_taken}") from None
     with lock:

@@ -1,24 +1,23 @@
 """The server's routes, their OpenAPI description, and the status of each kind of failure."""
 
 import asyncio
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from pydantic.json_schema import models_json_schema
-from starlette.exceptions import HTTPException as AnyHTTPException
 
 import qajax
 from qajax.config import AnyConfig, Config, validate
-from qajax.errors import DivergedError, QajaxError
+from qajax.errors import DivergedError
 from qajax.inference.answers import Answer
 from qajax.server.batching import AbandonedError
 from qajax.server.bodies import Answers, AskRequest, Cells, ExtractRequest, Failure, InferenceRequest
 from qajax.server.guards import Guard, read_object
 from qajax.server.metrics import CONTENT_TYPE, Metrics
+from qajax.server.replies import explain_failures, reply
 from qajax.server.service import Service
 from qajax.server.sizes import TooLargeError
 from qajax.tasks.span_qa.probabilities import ScoredAnswer
@@ -60,9 +59,9 @@ def make_app(service: Service, guards: Sequence[Guard], max_queue: int) -> FastA
                     content = await asyncio.wrap_future(threads.submit(work, body, departure.done))
             finally:
                 departure.cancel()
-        reply = _reply(content)
+        response = reply(content)
         metrics.count_outcomes(request.scope, content)
-        return reply
+        return response
 
     @questions.post("/", response_model=ScoredAnswer | list[ScoredAnswer], openapi_extra=_taking(InferenceRequest))
     async def infer(request: Request) -> Response:
@@ -96,8 +95,7 @@ def make_app(service: Service, guards: Sequence[Guard], max_queue: int) -> FastA
         return RedirectResponse("docs")
 
     app.include_router(questions)
-    for error_class in (AnyHTTPException, QajaxError, Exception):
-        app.add_exception_handler(error_class, _failure)
+    explain_failures(app, _STATUSES)
     _, bodies = models_json_schema(
         [(body, "validation") for body in (InferenceRequest, AskRequest, ExtractRequest)], ref_template=_COMPONENT
     )
@@ -109,16 +107,3 @@ def _taking(schema: type[Config]) -> dict[str, Any]:
     """Describes a route's body. The routes read it themselves, so that its size is checked before it is in memory."""
     reference = {"$ref": _COMPONENT.format(model=schema.__name__)}
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": reference}}}}
-
-
-def _reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    # The JSON is ASCII, since an answer may hold half of a surrogate pair, which UTF-8 cannot encode.
-    return Response(json.dumps(content, allow_nan=False), status, headers, "application/json")
-
-
-async def _failure(request: Request, error: Exception) -> Response:
-    if isinstance(error, AnyHTTPException):
-        return _reply({"error": error.detail}, error.status_code, error.headers)
-    if isinstance(error, QajaxError):
-        return _reply({"error": str(error)}, _STATUSES.get(type(error), 422))
-    return _reply({"error": "The server failed. Its log has the cause."}, 500)

@@ -5,8 +5,11 @@ import logging
 import socket
 import threading
 from collections.abc import Callable
+from contextlib import closing
+from typing import Any
 
 import uvicorn
+from fastapi import FastAPI
 
 from qajax.errors import QajaxError, first_line
 from qajax.server.app import make_app
@@ -19,13 +22,13 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, options: str = "--host or --port") -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         cause = (getattr(error, "strerror", None) or first_line(error)).partition(" (while")[0]
-        raise QajaxError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
+        raise QajaxError(f"Cannot listen on {host}, port {port}: {cause}. Choose another {options}.") from None
     # asyncio sets this only on sockets of its own making. Without it, a reply's body can wait 40 ms for its head.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -44,19 +47,30 @@ def serve(
     guards: list[Guard] = [requiring_token(token)] if token else [require_local_name] if is_local else []
     if not guards:
         log.warning(f"Anyone who can reach {url} can ask questions, and so read the documents. Set QAJAX_TOKEN.")
-    app = make_app(service, guards, max_queue)
-    server = uvicorn.Server(uvicorn.Config(app, http=Connection, ws="none", log_config=None, access_log=False))
+    log.info(f"Listening on {url}, with docs at {url}/docs. Answers are slow until the model is compiled.")
+
+    def step() -> None:
+        was_warm = service.is_warm
+        service.step(_POLL_SECONDS)
+        if service.is_warm and not was_warm:
+            log.info("Ready.")
+
+    with closing(service):
+        run_beside(make_app(service, guards, max_queue), listener, step, wants_stop, http=Connection)
+
+
+def run_beside(
+    app: FastAPI, listener: socket.socket, step: Callable[[], None], wants_stop: Callable[[], bool], **options: Any
+) -> None:
+    """Serves `app` on another thread, with uvicorn's `options`, and repeats `step` on this one until that has ended."""
+    server = uvicorn.Server(uvicorn.Config(app, ws="none", log_config=None, access_log=False, **options))
     http = threading.Thread(target=server.run, args=([listener],), daemon=True)
     http.start()
-    log.info(f"Listening on {url}, with docs at {url}/docs. Answers are slow until the model is compiled.")
     try:
         while http.is_alive():
-            was_warm, server.should_exit = service.is_warm, wants_stop()
-            service.step(_POLL_SECONDS)
-            if service.is_warm and not was_warm:
-                log.info("Ready.")
+            server.should_exit = wants_stop()
+            step()
     finally:
         server.should_exit = True
-        service.close()
     if not wants_stop():
         raise RuntimeError("The HTTP server stopped by itself.")

@@ -8,6 +8,7 @@ import typer
 
 import qajax
 from qajax.cli import options, printing
+from qajax.extraction.labelled import FEWEST_DOCUMENTS
 from qajax.terminal.text import columns
 
 log = logging.getLogger(__name__)
@@ -39,8 +40,6 @@ def learn(
 
 
 def _report_text(report: Mapping[str, Any]) -> str:
-    from qajax.extraction.learning.learn import FEWEST_DOCUMENTS
-
     fields = report["fields"]
     rows = [
         ["", "labelled", "with the", "learned", "", "", "untrained", "", "", ""],

@@ -20,6 +20,11 @@ log = logging.getLogger(__name__)
 _TOKEN_VARIABLE = "QAJAX_TOKEN"
 
 
+def require_server(command: str) -> None:
+    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
+        raise QajaxError(f"qajax {command} needs FastAPI, uvicorn and prometheus-client: pip install 'qajax[serve]'")
+
+
 def serve(
     model: options.ModelArgument,
     paths: Annotated[
@@ -40,8 +45,7 @@ def serve(
     fast: options.Fast = False,
 ) -> None:
     """Answer questions and extract fields over HTTP."""
-    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
-        raise QajaxError("qajax serve needs FastAPI, uvicorn and prometheus-client: pip install 'qajax[serve]'")
+    require_server("serve")
     # An empty token is an error, because it usually comes from a variable that was meant to be set.
     token = os.environ.get(_TOKEN_VARIABLE) if token is None else token
     if token is not None and not re.fullmatch("[!-~]+", token := token.strip()):

@@ -18,7 +18,7 @@ from qajax.extraction.finding.confidence import Verdict
 from qajax.extraction.finding.learned import Learned, LearnedField, LeftOut, Settings
 from qajax.extraction.finding.sentences import Sentences, Terms, tf_idf
 from qajax.extraction.finding.unlearned import UNLEARNED_CURVES, Search
-from qajax.extraction.labelled import Labelled
+from qajax.extraction.labelled import FEWEST_DOCUMENTS, Labelled
 from qajax.extraction.labels import read_labels
 from qajax.extraction.learning.curves import fit_curves
 from qajax.extraction.learning.examples import Example
@@ -32,8 +32,6 @@ from qajax.terminal.progress import ProgressReporter, Stage
 
 log = logging.getLogger(__name__)
 
-FEWEST_DOCUMENTS = 3
-"""A field is learned only if so many documents have it: one to leave out, and two that can share a feature."""
 # Reading untrained is slow, so it is first tried on a sample. Only a lead of this much F1 there settles the matter.
 _SAMPLE, _CLEAR_LEAD = 30, 10
 

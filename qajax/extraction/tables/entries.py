@@ -15,6 +15,9 @@ from qajax.extraction.quotes import place_quote
 from qajax.extraction.values import amount_in, date_in
 from qajax.files.buckets.client import url_of
 
+Key = tuple[str, str]
+"""A cell's source and the name of its field."""
+
 _CHANGED = "The document has changed since this cell was reviewed."
 _REWORDED = "The question has changed since this cell was reviewed."
 
@@ -74,8 +77,13 @@ class Entry:
         return self.cell.source or ""
 
     @property
-    def key(self) -> tuple[str, str]:
+    def key(self) -> Key:
         return self.source, self.field.name
+
+    @property
+    def asked(self) -> Field:
+        """The field with its present question, which an earlier review may not have answered."""
+        return replace(self.field, question=self.reworded_to) if self.reworded_to else self.field
 
     @property
     def typed(self) -> tuple[str, ...] | None:
@@ -109,8 +117,7 @@ class Entry:
         if self.cell.status == "unreadable":
             return self
         if self.reworded_to:
-            field = replace(self.field, question=self.reworded_to)
-            return replace(self, cell=replace(self.cell, cause=None), field=field, reworded_to=None).confirmed()
+            return replace(self, cell=replace(self.cell, cause=None), field=self.asked, reworded_to=None).confirmed()
         cell = replace(self.cell, reviewed=True, needs_review=False)
         if not self.changed_to:
             return replace(self, cell=cell)
@@ -176,7 +183,7 @@ class Table(ABC):
         new = {comparable(field.question): field for field in fields if field.name not in before}
         followed: dict[str, Field] = {}
         for entry in self.entries:
-            question = comparable(entry.reworded_to or entry.field.question)
+            question = comparable(entry.asked.question)
             if entry.field.name not in listed and entry.field.name not in followed and question in new:
                 followed[entry.field.name] = new.pop(question)
         # A note stays under the old name, where it was written.

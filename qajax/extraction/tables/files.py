@@ -11,6 +11,7 @@ from pathlib import Path
 from qajax.errors import QajaxError, fault_list, quoted
 from qajax.extraction.cells import Cell
 from qajax.extraction.fields import Fields, read_fields
+from qajax.extraction.tables.corrections import Correction, Corrections, with_corrections
 from qajax.extraction.tables.csv_table import CsvTable
 from qajax.extraction.tables.entries import Entry, Table
 from qajax.extraction.tables.json_lines import JsonLinesTable
@@ -34,8 +35,10 @@ def read_table(path: PathLike) -> list[Entry] | None:
     JSON Lines of plain cells count as a table too. An edit that cannot be understood raises an error that names its
     place. Neither a document nor a model is opened, and JAX is not imported.
     """
-    table = _parsed(Path(located(path)), read_bytes(path))
-    return None if table is None else table.entries
+    place = located(path)
+    waiting = Corrections(place.resolve()).read() if isinstance(place, Path) else {}
+    table = _parsed(Path(place), read_bytes(path))
+    return None if table is None else _corrected(table, table.entries, waiting.values()).entries
 
 
 def write_table(cells: Iterable[Cell], fields: Fields, out: PathLike, *, overwrite: bool = False) -> None:
@@ -84,6 +87,11 @@ def merged(table: Table, fresh: Iterable[Entry], renamed: Mapping[str, str]) -> 
     return [entry for row in by_source(entries.values()).values() for entry in row]
 
 
+def learned_folder(table: Path) -> Path:
+    """Returns the folder in which `qajax review` keeps what it has learned from a table."""
+    return table.with_name(f"{table.name}.learned")
+
+
 def format_of(content: bytes) -> Callable[[Path], Table] | None:
     """Returns the kind of table that a file holds, whatever its name, or None if it holds none."""
     if content.startswith(ZIP_MAGIC):
@@ -99,6 +107,14 @@ def _parsed(path: Path, content: bytes) -> Table | None:
     table.read(content)
     if table.faults:
         raise QajaxError(fault_list(str(path), table.faults))
+    _warn(table)
+    return table
+
+
+def _corrected(table: Table, saved: Sequence[Entry], corrections: Iterable[Correction]) -> Table:
+    """Returns the table with the corrections, which must be read before it, or one could be in neither."""
+    table.entries, overruled = with_corrections(saved, [*corrections])
+    table.notices += overruled
     _warn(table)
     return table
 
@@ -126,7 +142,8 @@ class TableFile:
         check_writable(self._target)
         # That is no fault if the file is a table, since a shell's "folder/*" names it too.
         self._is_input = any(real_name(each) == str(self._target) for each in inputs)
-        self._last: tuple[object, Table] | None = None
+        self.corrections = Corrections(self._target)
+        self._last: tuple[object, Table, list[Entry]] | None = None
 
     def beside(self, ending: str) -> Path:
         return self._target.with_name(f".{self._target.name}.{ending}")
@@ -140,12 +157,14 @@ class TableFile:
 
     def update(self, merge: Merge) -> list[Entry]:
         """Writes and returns what `merge` makes of the table. It starts again if the file is saved meanwhile."""
-        while True:
-            with suppress(_SavedMeanwhileError):
-                return self._replace(merge)
+        # `qajax review` writes while a long run holds the other lock, so the writing has a lock of its own.
+        with locking(self.path, self.beside("writing"), None):
+            while True:
+                with suppress(_SavedMeanwhileError):
+                    return self._replace(merge)
 
     def _replace(self, merge: Merge) -> list[Entry]:
-        (before, table), self._last = self._read(), None
+        (before, table, taken), self._last = self._read(), None
         entries, renamed = merge(table)
         table.check(list({entry.source: None for entry in entries}), fields_of(entries))
         with atomic_write(self._target) as partial:
@@ -157,13 +176,17 @@ class TableFile:
                 os.fsync(file.fileno())  # The file that it replaces may be the only copy of a person's reviews.
             if self._checksum() != before:
                 raise _SavedMeanwhileError
+        for path in taken:
+            path.unlink(missing_ok=True)
         _warn(table)
         return entries
 
     def _checksum(self) -> dict[str, str] | None:
         return checksums_of(self._target.parent, [self._target.name]) or None
 
-    def _read(self) -> tuple[object, Table]:
+    def _read(self) -> tuple[object, Table, Iterable[Path]]:
+        """Returns the file's checksum, the table with the corrections that wait beside it, and their files."""
+        waiting = self.corrections.read()
         checksum = self._checksum()  # It is taken first, so that a save during the reading counts as a change.
         if self._last is None or self._last[0] != checksum:
             content = read_bytes(self.path) if checksum else b""
@@ -176,5 +199,8 @@ class TableFile:
                     f"{self.path}: is no table that extract wrote, or lost its record, as it does when saved in "
                     "another format. Choose another name, or pass --overwrite to replace it and any corrections in it."
                 )
-            self._last = checksum, table or FORMATS[self.path.suffix.lower()](self.path)
-        return self._last
+            table = table or FORMATS[self.path.suffix.lower()](self.path)
+            self._last = checksum, table, table.entries
+        _, last, saved = self._last
+        # Deleting a table discards its reviews, and so the waiting ones too.
+        return checksum, _corrected(last, saved, waiting.values() if saved else ()), waiting

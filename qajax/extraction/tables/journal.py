@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from qajax.errors import QajaxError
@@ -18,10 +19,11 @@ log = logging.getLogger(__name__)
 class Journal:
     """A line for each document that was read. Each cell names its version and method, so none is ever used wrongly."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, table: Path) -> None:
         if os.path.lexists(path) and (path.is_symlink() or not path.is_file()):
             raise QajaxError(f"{path}: is not a regular file, and unfinished cells are kept there.")
         self.path = path
+        self._mode = table.stat().st_mode & 0o666 if table.exists() else 0o666  # A private table's quotes stay private.
 
     def read(self) -> list[Entry]:
         """Returns the cells of an earlier run, without any line that is damaged or half written."""
@@ -36,7 +38,8 @@ class Journal:
 
     def append(self, entries: Sequence[Entry]) -> None:
         line = json.dumps([record_of(entry, self.path.parent) for entry in entries])
-        with writing(self.path), self.path.open("a", encoding="ascii") as file:
+        opener = partial(os.open, mode=self._mode | 0o600)
+        with writing(self.path), open(self.path, "a", encoding="ascii", opener=opener) as file:
             file.write(f"\n{line}")  # The line end comes first, to close a line that a kill cut short.
 
     def remove(self) -> None:

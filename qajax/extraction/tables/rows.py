@@ -12,7 +12,7 @@ from qajax.documents.document import Document
 from qajax.documents.reading import read_document
 from qajax.errors import QajaxError, first_few, quoted
 from qajax.extraction.tables.entries import Entry
-from qajax.extraction.tables.files import FORMATS, format_of
+from qajax.extraction.tables.files import FORMATS, format_of, learned_folder
 from qajax.extraction.tables.wide import by_source
 from qajax.files.reading import PathLike, existing, files_under, located, read_bytes, real_name
 
@@ -61,6 +61,7 @@ def _given(name: str, text: str) -> Listed:
 
 def _files(roots: Sequence[Path | str], except_for: Sequence[PathLike]) -> list[Listed]:
     listed, seen = [], {*map(real_name, except_for)}
+    seen |= {str(learned_folder(Path(each))) for each in seen}
 
     def add(path: Path | str, error: QajaxError | None = None) -> None:
         real = Path(os.path.realpath(path)) if isinstance(path, Path) else None
@@ -70,6 +71,7 @@ def _files(roots: Sequence[Path | str], except_for: Sequence[PathLike]) -> list[
         for path in files_under(root, seen, add):
             if _is_table(path):
                 log.info(f"Left out {path}, which is a table from extract.")
+                seen.add(str(learned_folder(Path(real_name(path)))))
             elif not (name := Path(path).name).startswith("~$") and name.lower() not in _SYSTEM_FILES:
                 add(path)
     return listed
