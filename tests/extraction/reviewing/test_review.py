@@ -267,7 +267,10 @@ def test_what_was_learned_beside_a_table_is_no_document(out):
     assert {Path(cell.source).name for cell in qajax.extract(FIELDS, ".", model=StandIn(), out=out)} == {*TEXTS}
 
 
-AWKWARD = "Seller: 👩‍👩‍👧 Zoë\nGoods: =1+1\nGoods: שלום עולם\nSigned: 01/02/2020\nPrice: 007\n'مرحبا' \u202e<b> 1,234 TRUE\n\n-5 _x0041_"
+AWKWARD = (
+    "Seller: 👩‍👩‍👧 Zoë\nGoods: =1+1\nGoods: שלום עולם\nSigned: 01/02/2020\nPrice: 007\n"
+    "'مرحبا' \u202e<b> 1,234 TRUE\n\n-5 _x0041_"
+)
 spans = st.tuples(st.integers(0, len(AWKWARD)), st.integers(1, 30)).map(
     lambda pair: (pair[0], AWKWARD[pair[0] :][: pair[1]])
 )

@@ -133,7 +133,8 @@ def drag(tab, words, is_rtl=False):
     """Drags the mouse from the first letter of some words to their last."""
     start, end = tab.page.evaluate(
         """words => {
-            const node = [...document.querySelectorAll(".block")].find(each => each.textContent.includes(words)).firstChild;
+            const nodes = [...document.querySelectorAll(".block")].map(each => each.firstChild);
+            const node = nodes.find(each => each.data.includes(words));
             const [range, at] = [new Range(), node.data.indexOf(words)];
             return [[at, at + 1], [at + words.length - 1, at + words.length]].map(([from, to]) => {
                 range.setStart(node, from); range.setEnd(node, to);
@@ -151,7 +152,8 @@ def drag(tab, words, is_rtl=False):
 
 def test_offsets_are_exact_after_emoji_and_in_right_to_left_text(visit):
     filler = "👩‍👩‍👧 𝒜 family 🇳🇿 line that is only here to fill several blocks.\n" * 150
-    ending = "Seller: 🎺 Zoë Adler\nהמוכר הוא דוד לוי מחיפה, 12 units.\nالبائع هو أحمد حسن من عمّان.\n😀😀 Then Bo Chan 👍🏽 signed."
+    ending = "Seller: 🎺 Zoë Adler\nהמוכר הוא דוד לוי מחיפה, 12 units.\nالبائع هو أحمد حسن من عمّان.\n"
+    ending += "😀😀 Then Bo Chan 👍🏽 signed."
     tab = visit(table := extracted(texts={"a.txt": (text := filler + ending)}))
     tab["#cell-0-0"].click()
     tab.settle()

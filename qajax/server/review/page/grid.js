@@ -48,6 +48,13 @@ export class Grid {
     this.reveal();
   }
 
+  moveToFirstMatch() {
+    const { table } = this;
+    const matches = (column) => table.view.length === 0 || table.matches(table.view[0], column);
+    if (!matches(this.column)) this.column = [...table.fields.keys()].find(matches);
+    this.move(-Infinity, 0);
+  }
+
   moveTo(cell) {
     [this.#row, this.column] = [cell.source, this.table.columnOf(cell)];
     this.reveal();

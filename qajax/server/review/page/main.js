@@ -31,7 +31,6 @@ class Page {
     $("search").addEventListener("input", () => this.#arrange(() => this.table.search($("search").value)));
     $("field").addEventListener("change", () => {
       const column = $("field").selectedIndex - 1;
-      if (column >= 0) this.grid.column = column;
       this.#arrange(({ filter }) => (filter.column = column < 0 ? null : column));
     });
     $("find").addEventListener("input", () => this.editor.isReady && this.editor.find($("find").value));
@@ -132,7 +131,7 @@ class Page {
     this.table.arrange();
     this.draw();
     if (change && this.editor.isOpen) this.close(false);
-    if (change) this.grid.move(-Infinity, 0);
+    if (change) this.grid.moveToFirstMatch();
   }
 
   filterBy = (state) => this.#arrange(({ filter }) => (filter.state = state));

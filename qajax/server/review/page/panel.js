@@ -77,7 +77,7 @@ function notes(editor, field) {
       !(state === "outdated" && (view.isStale || view.answered)) &&
       cause !== view.fault &&
       note(state === "outdated" ? state : "unreadable", cause),
-    was && !isReviewed && note("refilled", `Before Learn it was ${inWords(was, field)}.`),
+    was && !isReviewed && !editor.isOutOfDate && note("refilled", `Before Learn it was ${inWords(was, field)}.`),
   ];
 }
 
@@ -128,7 +128,7 @@ function stated(editor, { type }, { value }) {
     $("paper").focus();
     if (target.value.trim() && target.value !== target.defaultValue) editor.state(target.value);
   };
-  const placeholder = `unclear: type it as ${type === "date" ? "2020-03-31" : "1250.50"}`;
+  const placeholder = `unclear; type as ${type === "date" ? "2020-03-31" : "1250.50"}`;
   const input = el("input", { id: "stated", value, placeholder, autocomplete: "off", onkeydown });
   return el("label", { class: "box" }, type === "date" ? "Date" : "Amount", input, kbd("T"));
 }
