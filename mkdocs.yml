@@ -61,6 +61,7 @@ nav:
   - Ask and extract:
       - ask/index.md
       - ask/tables.md
+      - ask/review.md
       - ask/documents.md
       - ask/scans.md
       - ask/calibration.md
@@ -103,6 +104,7 @@ nav:
           - reference/data.md
           - reference/fields.md
           - reference/tables.md
+          - reference/review.md
           - reference/recipes.md
           - reference/folders.md
       - Asking:

@@ -66,7 +66,7 @@ def furnish(folder):
     for name in (*_READERS, *_ENCODERS):
         toy.write_checkpoint(folder / name, add_span_head if name in _READERS else None)
         tokenizer.save(str(folder / name / "tokenizer.json"))
-    shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("learned", "table.xlsx"))
+    shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("learned", "table.xlsx*"))
     (folder / "examples/tables/deepset").symlink_to(folder / "deepset")  # Some pages change into that folder.
     toy.write_squad(folder / "train.json", toy.shop_questions(60))
     toy.write_squad(folder / "dev.json", toy.shop_questions(13, first=70))
@@ -111,7 +111,10 @@ def _follow(page):
             for line, shown in commands(language, text):
                 print(f"$ {line}")
                 if line.startswith("qajax serve"):
-                    address = _serve(line, servers)
+                    address = _serve(line, "Ready.", servers)
+                elif line.startswith("qajax review"):
+                    with ExitStack() as review:
+                        _serve(f"{line} --no-browser", "Ctrl-C", review)
                 else:
                     _run(line.replace(_ADDRESS, address), shown)
 
@@ -134,13 +137,13 @@ def _run(line, shown):
         assert open_store(words[words.index("--out") + 1]).exists(), line
 
 
-def _serve(line, servers):
+def _serve(line, when_ready, servers):
     """Starts the server on a free port in place of the page's, and returns its address once it is ready."""
     command = [sys.executable, "-m", *shlex.split(line, comments=True), "--port", "0"]
     server = servers.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
     servers.callback(server.send_signal, signal.SIGTERM)
     said = ""
-    while "Ready." not in said:
+    while when_ready not in said:
         said += (more := server.stderr.readline())
         assert more, said
     return re.search(r"127\.0\.0\.1:\d+", said)[0]

@@ -91,7 +91,7 @@ def hosted(table, learning=()):
             served.result(60)
 
         try:
-            until(lambda: log.info.called or served.done())
+            until(lambda: log.info.call_count > 1 or served.done())
             address = re.search(r"http\S+", log.info.call_args[0][0])[0]
             yield SimpleNamespace(address=address, send=client(address), close=close)
         finally:

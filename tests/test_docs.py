@@ -26,7 +26,7 @@ def test_the_readme_and_each_jobs_first_page_work_as_typed(tmp_path, user_enviro
     for folder in folders.values():
         furnish(folder)
     typed = [line.split()[2] for line in follow(folders, user_environment).splitlines() if line.startswith("$ qajax")]
-    assert {*typed} >= {"extract", "learn", "ask", "check", "train", "sweep", "report", "export", "serve"}
+    assert {*typed} >= {"extract", "review", "learn", "ask", "check", "train", "sweep", "report", "export", "serve"}
 
 
 def test_no_page_is_over_3500_words():

@@ -40,8 +40,10 @@ def review(
     plugins = [f"--plugin={name}" for each in (context.find_root(), context) for name in each.params["plugin"] or ()]
     # With -P, a file in the working directory cannot take the place of a module.
     learning = [sys.executable, "-P", "-m", "qajax", *plugins, "relearn", str(path.absolute())]
+    learning += [] if model is None else [f"--model={model}"]
+    # A request waits this long for each of its turns while another thread writes a large table.
+    sys.setswitchinterval(0.001)
     with deferring_stops() as stop:
-        learning += [] if model is None else [f"--model={model}"]
         host(TableFile(path, overwrite=False), port, learning, not no_browser, lambda: stop.signal is not None)
 
 

@@ -3,7 +3,7 @@
 import io
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from qajax.documents.document import Document
@@ -114,12 +114,12 @@ class Review:
             self._is_behind, self.fault = len(self._history) > count, None
             self._write_at = (now := time.monotonic()) + _REST * (now - start)
 
-    def check_documents(self) -> None:
+    def check_documents(self, wants_stop: Callable[[], bool] = lambda: False) -> None:
         """Reads each reviewed document that is new or was saved since the last call, to see if its text has changed."""
         with self.lock:
             reviewed = {each.source: each for each in self.entries.values() if each.cell.reviewed}
         for source, entry in reviewed.items():
-            if self._checked.get(source, ()) != (signature := signature_of(entry.path)):
+            if not wants_stop() and self._checked.get(source, ()) != (signature := signature_of(entry.path)):
                 self._checked[source] = signature
                 with suppress(QajaxError):  # The page tells the cause when the document is opened.
                     self.document(entry)
@@ -157,9 +157,9 @@ class Review:
             self.notices.append(f"The file was saved without these reviews, so they were put back: {first_few(lost)}.")
 
     def _take(self, entries: Iterable[Entry]) -> None:
-        self.revision += 1
+        revision = self.revision + 1
         for entry in entries:
             if entry.cell.reviewed and (version := self._versions.get(entry.source)):
                 entry = entry.compared_with(version)
             if self.entries.get(entry.key) != entry:
-                self.entries[entry.key], self.changed_in[entry.key] = entry, self.revision
+                self.entries[entry.key], self.changed_in[entry.key], self.revision = entry, revision, revision

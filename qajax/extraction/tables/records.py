@@ -8,7 +8,8 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -29,7 +30,7 @@ _PIECE = 32_000  # An Excel cell holds 32,767 characters.
 
 def record_of(entry: Entry, folder: Path) -> dict[str, Any]:
     """Returns the cell's own keys and its field's, and under "qajax" what a rerun needs. `folder` holds the table."""
-    cell, extracted = asdict(entry.cell), asdict(entry.extracted)
+    cell, extracted = _plain(entry.cell), _plain(entry.extracted)
     own = {
         "format": _FORMAT,
         "path": _spelled_from(folder, entry.path) if entry.path else None,
@@ -42,8 +43,13 @@ def record_of(entry: Entry, folder: Path) -> dict[str, Any]:
             key: value for key, value in extracted.items() if key in ("status", "values") or value != cell[key]
         },
     }
-    field = {key: value for key, value in asdict(entry.field).items() if key != "name"}
+    field = {key: value for key, value in vars(entry.field).items() if key != "name"}
     return {**cell, **field, **({} if entry.method is None else {"qajax": own})}
+
+
+def _plain(cell: Cell) -> dict[str, Any]:
+    """Returns what `dataclasses.asdict` would, whose copying took most of the time that writing a table takes."""
+    return vars(cell) | {key: [*map(vars, getattr(cell, key))] for key in ("values", "candidates")}
 
 
 def entry_of(record: Mapping[str, Any], folder: Path) -> Entry:
@@ -167,6 +173,7 @@ def _flag(given: Mapping[str, Any], key: str, default: bool) -> bool:
     return flag
 
 
+@lru_cache(maxsize=1)  # The cells of a row follow one another.
 def _spelled_from(folder: Path, path: Path) -> str:
     """Returns the path from the table's folder. It holds if both are moved, and names no home folder."""
     return Path(os.path.relpath(path, folder)).as_posix() if path.drive == folder.drive else str(path)

@@ -8,6 +8,7 @@ import time
 import webbrowser
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from qajax.errors import QajaxError
@@ -28,22 +29,20 @@ def host(file: TableFile, port: int, learning: Sequence[str], opens: bool, wants
     taken = "another qajax review has it open. Use the address that it printed, in as many tabs as you like."
     with locking(file.path, file.beside("review"), taken), ExitStack() as stack:
         listener = stack.enter_context(listen("127.0.0.1", port, "--port"))
+        log.info(f"Reading {file.path}.")
         review, token = Review(file), secrets.token_urlsafe(24)
         stack.callback(_write_at_last, review)
         lessons = stack.enter_context(closing(Lessons(review, learning)))
-        stack.enter_context(_checking_documents(review))
+        stack.enter_context(_repeating(lessons.keep_in_step, _STEP_SECONDS))
+        stack.enter_context(_repeating(partial(review.check_documents, wants_stop), _CHECK_SECONDS))
         # A cookie would also go to whoever listens on another port of this machine. A fragment is sent to nobody.
         address = f"{url_of(listener)}/#{token}"
-        log.info(f"Review {file.path} at {address}\nThat address is the key to the table. Press Ctrl-C to stop.")
+        log.info(f"Review it at {address}\nThat address is the key to the table. Press Ctrl-C to stop.")
         if opens:
             stack.enter_context(_opening(address, file.beside("review.html")))
-
-        def step() -> None:
-            lessons.keep_in_step()
-            time.sleep(_STEP_SECONDS)
-
-        app = make_app(review, lessons, token)
-        run_beside(app, listener, step, wants_stop, timeout_graceful_shutdown=_LAST_REQUEST_SECONDS)
+        app, wait = make_app(review, lessons, token), partial(time.sleep, _STEP_SECONDS)
+        run_beside(app, listener, wait, wants_stop, timeout_graceful_shutdown=_LAST_REQUEST_SECONDS)
+        log.info("Stopping, once the table is written.")
 
 
 def _write_at_last(review: Review) -> None:
@@ -51,23 +50,25 @@ def _write_at_last(review: Review) -> None:
         review.write()
     except QajaxError as error:
         raise QajaxError(f"{error}\nThe last corrections wait beside it, and the next command takes them in.") from None
-    log.info(f"Stopped. Every correction is in {review.file.path}.")
+    log.info(f"Every correction is in {review.file.path}.")
 
 
 @contextmanager
-def _checking_documents(review: Review) -> Iterator[None]:
+def _repeating(work: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Repeats `work` on another thread during the block."""
     has_ended = threading.Event()
 
-    def check() -> None:
+    def repeat() -> None:
         while not has_ended.is_set():
-            review.check_documents()
-            has_ended.wait(_CHECK_SECONDS)
+            work()
+            has_ended.wait(seconds)
 
-    threading.Thread(target=check, daemon=True).start()
+    (thread := threading.Thread(target=repeat, daemon=True)).start()
     try:
         yield
     finally:
         has_ended.set()
+        thread.join()
 
 
 @contextmanager

@@ -56,7 +56,7 @@ def command(*arguments, **environment):
     line = [sys.executable, "-m", "qajax", "review", *map(str, arguments)]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, env=os.environ | environment) as process:
         try:
-            yield process, re.search(r"http\S+", process.stderr.readline())[0]
+            yield process, next(found[0] for line in process.stderr if (found := re.search(r"http\S+", line)))
         finally:
             process.kill()
 
@@ -181,4 +181,4 @@ def test_what_is_no_table_gets_one_message(cli, name, content, cause):
     if content is not None:
         Path(name).write_text(content(extracted().read_text()) if callable(content) else content)
     status, _, error = cli("review", name, "--no-browser")
-    assert (status, error.count("\n"), name in error, cause in error) == (2, 1, True, True)
+    assert (status, name in (last := error.splitlines()[-1]), cause in last) == (2, True, True)

@@ -228,6 +228,7 @@ def test_the_table_shows_each_state_and_sorts_filters_and_searches(visit):
     assert tab.names()[-1] == "broken.pdf"
     tab.press("g")
     assert tab.names() == ["b.txt"]
+    expect(tab["[aria-selected=true]"]).to_have_text("Cy Diaz?")
     tab.shoot("filtered")
     tab.press("Escape", "/")
     tab.page.keyboard.insert_text("ZOE 42")

@@ -3,12 +3,13 @@
 import { $, classes, el, fill, number } from "./dom.js";
 import { STATES, shown } from "./table.js";
 
-const SPARE_ROWS = 6;
+const SPARE_ROWS = 4;
 const LONGEST = 240;
 const SORTINGS = { ascending: "↑ ascending", descending: "↓ descending", doubt: "least sure first" };
 
 export class Grid {
   #row = null;
+  #drawn = new Map();
   column = 0;
 
   constructor(table, { onOpen, onSort }) {
@@ -108,10 +109,24 @@ export class Grid {
     const [{ scrollTop }, cursor] = [$("grid"), this.at];
     const first = Math.max(Math.floor(scrollTop / this.#rowHeight) - SPARE_ROWS, 0);
     const rows = this.table.view.slice(first, first + this.rowsInView + 2 * SPARE_ROWS);
-    fill(
-      $("rows"),
-      rows.map((row, index) => this.#drawRow(row, first + index, first + index === cursor)),
-    );
+    // Laying a row out is what takes time, so one that would look the same is left where it is.
+    const drawn = new Map();
+    rows.forEach((row, index) => {
+      const at = first + index;
+      const look = JSON.stringify([
+        at,
+        row.source,
+        row.revision,
+        this.table.arrangements,
+        at === cursor && this.column,
+      ]);
+      drawn.set(look, this.#drawn.get(look) ?? this.#drawRow(row, at, at === cursor));
+    });
+    for (const [look, node] of this.#drawn) if (!drawn.has(look)) node.remove();
+    [...drawn.values()].forEach((node, index) => {
+      if (!node.isConnected) $("rows").insertBefore(node, $("rows").children[index] ?? null);
+    });
+    this.#drawn = drawn;
     $("grid").setAttribute("aria-activedescendant", `cell-${cursor}-${this.column}`);
   }
 

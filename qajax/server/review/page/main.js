@@ -87,6 +87,7 @@ class Page {
       $("field"),
       ["in any field", ...this.table.fields.map((field) => `in ${field.name}`)].map((text) => el("option", {}, text)),
     );
+    $("field").selectedIndex = (this.table.filter.column ?? -1) + 1;
     if (isFirst) this.focusHome();
   }
 

@@ -30,6 +30,7 @@ export class Table {
   rows = [];
   /** The rows that are shown, in order. They stay put while cells change, so that none jumps from under the reviewer. */
   view = [];
+  arrangements = 0;
   next = [];
   /** What each cell that Learn last changed had said before, by its key. */
   refilled = new Map();
@@ -39,15 +40,18 @@ export class Table {
   #columns = new Map();
 
   update({ revision, isWhole, fields, cells, next, fewest }) {
+    if (fields.some(({ name }, column) => name !== this.fields[column]?.name) || fields.length < this.fields.length) {
+      [this.filter.column, this.sorting] = [null, null];
+    }
     Object.assign(this, { revision, fields, next, fewest });
     if (isWhole) {
       this.#rows.clear();
       this.#columns = new Map(fields.map((field, column) => [field.name, column]));
-      [this.filter.column, this.sorting] = [null, null];
     }
     for (const cell of cells) {
       if (!this.#rows.has(cell.source)) this.#rows.set(cell.source, { source: cell.source, cells: [] });
-      this.#rows.get(cell.source).cells[this.columnOf(cell)] = cell;
+      this.rowOf(cell).cells[this.columnOf(cell)] = cell;
+      this.rowOf(cell).revision = revision;
     }
     if (isWhole) {
       this.rows = [...this.#rows.values()];
@@ -107,6 +111,7 @@ export class Table {
   }
 
   arrange() {
+    this.arrangements += 1;
     this.view = this.rows.filter((row) => this.fields.some((_, column) => this.matches(row, column)));
     if (!this.sorting) return;
     const sign = this.sorting.way === "descending" ? -1 : 1;
