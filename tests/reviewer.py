@@ -84,7 +84,7 @@ def client(address):
 def hosted(table, learning=()):
     stop = threading.Event()
     with mock.patch.object(hosting, "log", mock.Mock(logging.Logger)) as log, ThreadPoolExecutor(1) as thread:
-        served = thread.submit(hosting.host, TableFile(table, overwrite=False), 0, learning, False, stop.is_set)
+        served = thread.submit(hosting.host, TableFile(table), 0, learning, False, stop.is_set)
 
         def close():
             stop.set()

@@ -1,11 +1,14 @@
 """The races against PyTorch still run, at toy size. Their timings are not judged."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from qajax.extraction.tables import read_table
 
 pytestmark = pytest.mark.slow
 
@@ -104,3 +107,10 @@ def test_models(recipe, run, word_runs):
     models = run.folder, word_runs("bidaf").folder
     _, first, second = printed("-m", "benchmarks.speed.models", recipe.data.eval, *models, "--rounds=1")
     assert (first.split()[-1], second.split()[0]) == ("1.00", str(models[1]))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_review_page(tmp_path):
+    lines = printed("-m", "benchmarks.speed.review_page", tmp_path, "--documents=3", "--formats=csv", "--seconds=1")
+    assert any("save and open the next" in line for line in lines)
+    assert any(each.cell.reviewed for each in read_table(tmp_path / "table-3.csv"))

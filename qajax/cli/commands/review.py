@@ -11,8 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from qajax.cli.commands.serve import require_server
-from qajax.errors import QajaxError
-from qajax.files.reading import existing, local_path, read_bytes
+from qajax.files.reading import existing, local_path
 from qajax.runtime.signals import deferring_stops
 from qajax.terminal.progress import on_progress
 
@@ -32,19 +31,18 @@ def review(
 ) -> None:
     """Check and correct a table in the browser."""
     require_server("review")
-    from qajax.extraction.tables.files import TableFile, format_of
+    from qajax.extraction.tables.files import TableFile
     from qajax.server.review.hosting import host
 
-    if not (path := local_path(existing(table))).is_file() or not format_of(read_bytes(path)):
-        raise QajaxError(f"{table}: is no table that qajax extract wrote, or lost its record in another format.")
+    file = TableFile(existing(local_path(table)))
     plugins = [f"--plugin={name}" for each in (context.find_root(), context) for name in each.params["plugin"] or ()]
     # With -P, a file in the working directory cannot take the place of a module.
-    learning = [sys.executable, "-P", "-m", "qajax", *plugins, "relearn", str(path.absolute())]
+    learning = [sys.executable, "-P", "-m", "qajax", *plugins, "relearn", str(file.path.absolute())]
     learning += [] if model is None else [f"--model={model}"]
     # A request waits this long for each of its turns while another thread writes a large table.
     sys.setswitchinterval(0.001)
     with deferring_stops() as stop:
-        host(TableFile(path, overwrite=False), port, learning, not no_browser, lambda: stop.signal is not None)
+        host(file, port, learning, not no_browser, lambda: stop.signal is not None)
 
 
 def relearn(
@@ -62,7 +60,7 @@ def relearn(
         _thread.interrupt_main(signal.SIGTERM)
 
     threading.Thread(target=stop_with_the_page, daemon=True).start()
-    file = TableFile(table, overwrite=False)
+    file = TableFile(table)
     try:
         with on_progress(lambda now: tell(progress={"stage": now.stage, "done": now.done, "total": now.total})):
             tell(report=relearn(file, model, replace_any), folder=str(learned_folder(file.path)))

@@ -57,7 +57,11 @@ def _refuse_other_models(entries: Sequence[Entry], last: str | None, model: str 
 
 def refill(file: TableFile, extractor: Extractor, fields: Sequence[Field]) -> None:
     """Fills the unreviewed cells of some fields again. It writes as it goes, so a stop keeps what was done."""
-    methods, fresh, unread = {each.name: (each, extractor.method(each)) for each in fields}, dict[Key, Entry](), []
+    methods, fresh, unread = (
+        {each.name: (each, extractor.method(each)) for each in fields},
+        dict[Key, Entry](),
+        list[str](),
+    )
 
     def merge(table: Table) -> tuple[list[Entry], Mapping[str, str]]:
         return [each if each.cell.reviewed else fresh.get(each.key, each) for each in table.entries], {}
@@ -66,7 +70,7 @@ def refill(file: TableFile, extractor: Extractor, fields: Sequence[Field]) -> No
         replace(each, field=field, method=method)
         for each in file.read().entries
         for field, method in [methods.get(each.field.name, (each.field, each.method))]
-        if each.method != method and not each.cell.reviewed and each.cell.status != "unreadable"
+        if each.method != method and not each.cell.reviewed
     )
     written = time.monotonic()
     try:
@@ -76,7 +80,7 @@ def refill(file: TableFile, extractor: Extractor, fields: Sequence[Field]) -> No
                     with on_progress(None):
                         fresh |= {each.key: each for each in _filled(due, extractor)}
                 except QajaxError:
-                    unread.append(source)
+                    unread += [source] * any(each.cell.status != "unreadable" for each in due)
                 if time.monotonic() > written + _WRITE_SECONDS:
                     file.update(merge)
                     written = time.monotonic()

@@ -126,7 +126,7 @@ class Review:
 
     def _existing(self, entries: list[Entry]) -> list[Entry]:
         if not entries:
-            raise QajaxError(f"{self.file.path}: is gone or empty. Put it back, or download the table from here.")
+            raise QajaxError(f"{self.file.path}: is empty, or is gone.")
         return entries
 
     def _follow_file(self) -> None:

@@ -130,9 +130,9 @@ class _SavedMeanwhileError(Exception):
 
 
 class TableFile:
-    """The file that `--out` names, which a person may save at any time."""
+    """A table's file, which a person may save at any time. `overwrite` is None for a command without that option."""
 
-    def __init__(self, path: PathLike, overwrite: bool, inputs: Sequence[PathLike] = ()) -> None:
+    def __init__(self, path: PathLike, overwrite: bool | None = None, inputs: Sequence[PathLike] = ()) -> None:
         self.path, self._overwrite = local_path(path), overwrite
         if self.path.suffix.lower() not in FORMATS:
             raise QajaxError(f"{path}: the name must end in one of {', '.join(FORMATS)}, which says what to write.")
@@ -195,9 +195,10 @@ class TableFile:
             if content and not is_own and self._is_input:
                 raise QajaxError(f"{self.path}: is named twice. The table needs a file of its own.")
             if content and not is_own and not self._overwrite:
+                advice = " Choose another name, or pass --overwrite to replace it and any corrections in it."
                 raise QajaxError(
                     f"{self.path}: is no table that extract wrote, or lost its record, as it does when saved in "
-                    "another format. Choose another name, or pass --overwrite to replace it and any corrections in it."
+                    f"another format.{advice * (self._overwrite is not None)}"
                 )
             table = table or FORMATS[self.path.suffix.lower()](self.path)
             self._last = checksum, table, table.entries

@@ -15,6 +15,7 @@ from qajax.extraction.tables.corrections import stamp_of
 from qajax.extraction.tables.entries import Entry, version_of
 
 _MOST_OFFERED = 200
+_NOT_READ = "It has not been read in this version of the document. Learn and extract will do that."
 
 
 def table_view(review: Review, since: int) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def summary_of(entry: Entry) -> dict[str, Any]:
         "field": entry.field.name,
         "state": _state(entry),
         "confidence": cell.confidence,
-        "cause": cell.cause,
+        "cause": cell.cause or (_NOT_READ if cell.status == "unreadable" else None),
         **said_view(cell),
     }
 

@@ -30,11 +30,11 @@ def reader(run, monkeypatch):
 
 def reviewed(table):
     """Reviews every field but Due in twelve of the invoices, and writes nothing into the table."""
-    review = Review(TableFile(table, overwrite=False))
+    review = Review(TableFile(table))
     for number in range(12):
         for name, quotes in invoice(number)[1].items():
             name == "Due" or choose(review, (f"docs/{number}.txt", name), *quotes)
-    return TableFile(table, overwrite=False)
+    return TableFile(table)
 
 
 def test_relearning_refills_only_unreviewed_cells_of_fields_with_labels(reader, caplog):
@@ -71,7 +71,7 @@ def test_relearning_asks_before_it_replaces_the_cells_of_a_model_that_learned_el
 
 
 def test_a_stopped_refill_keeps_what_it_did_and_what_was_reviewed_meanwhile():
-    review = Review(TableFile(table := extracted(), overwrite=False))
+    review = Review(TableFile(table := extracted()))
 
     def interfere(document):
         if document.source.endswith("b.txt"):
@@ -79,6 +79,6 @@ def test_a_stopped_refill_keeps_what_it_did_and_what_was_reviewed_meanwhile():
             raise SystemExit
 
     with pytest.raises(SystemExit):
-        refill(TableFile(table, overwrite=False), StandIn("second", interfere), SALE_FIELDS)
+        refill(TableFile(table), StandIn("second", interfere), SALE_FIELDS)
     assert [each.method.split()[0] for each in read_table(table)] == ["first", *["second"] * 4, *["first"] * 5]
     assert texts_of(saved(table)) == ["Bo Chan"]

@@ -33,7 +33,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 
 def opened(table):
-    return Review(TableFile(table, overwrite=False))
+    return Review(TableFile(table))
 
 
 def hidden_files():
@@ -110,7 +110,7 @@ def test_a_running_extract_keeps_the_corrections_that_are_made_meanwhile(name, i
 
 
 def test_a_correction_that_comes_while_the_table_is_being_written_waits_for_the_next_writing():
-    review, file = opened(table := extracted()), TableFile("table.jsonl", overwrite=False)
+    review, file = opened(table := extracted()), TableFile("table.jsonl")
     file.update(lambda read: (choose(review, SELLER, "Bo Chan"), (read.entries, {}))[1])
     review.keep_in_step()
     assert (texts_of(saved(table)), hidden_files(), review.notices) == (["Bo Chan"], [], [])

@@ -110,6 +110,12 @@ def test_a_save_is_refused_if_the_document_has_changed_since_it_was_shown(send):
     assert (reply.status, reply.body["error"]) == (409, "The document has changed since you opened it.")
 
 
+def test_a_document_whose_name_is_no_valid_unicode_is_reviewed():
+    with hosted(table := extracted(texts={"caf\udce9.txt": TEXTS["a.txt"]})) as server:
+        assert save(server.send, "Bo Chan", cell=CELL | {"source": "docs/caf\udce9.txt"}).status == 200
+    assert texts_of(read_table(table)[0]) == ["Bo Chan"]
+
+
 def test_a_cell_whose_document_is_gone_can_be_confirmed_but_given_no_other_words(send):
     Path("docs/a.txt").unlink()
     opened = send("/api/cell", CELL).body
@@ -171,8 +177,8 @@ def test_the_command_opens_a_browser_without_showing_the_token_and_learns_with_a
     ("name", "content", "cause"),
     [
         ("missing.jsonl", None, "no such file"),
-        ("fields.csv", "name,question\nA,Who?", "is no table that qajax extract wrote"),
-        ("empty.xlsx", "", "is no table that qajax extract wrote"),
+        ("fields.csv", "name,question\nA,Who?", "is no table that extract wrote"),
+        ("empty.xlsx", "", "is empty"),
         ("cut.jsonl", lambda text: text[:-50], "line 10"),
         ("table.txt", lambda text: text, "must end in one of"),
     ],
