@@ -93,6 +93,25 @@ def test_tables(run, tmp_path, monkeypatch, capsys):
     assert "8 labelled" in output("tables", [*common, "--speed", 2], monkeypatch, capsys)
 
 
+def test_review_order(run, tmp_path, monkeypatch, capsys):
+    (tmp_path / "fields.csv").write_text("name,question\nTotal,total?")
+    lines = (
+        json.dumps({"name": str(number), "text": text, "clauses": {"Total": [{"text": quotes["Total"][0]}]}})
+        for number in range(10)
+        for text, quotes in [invoice(number)]
+    )
+    (tmp_path / "train.jsonl.gz").write_bytes(gzip.compress("\n".join(lines).encode()))
+    sizes = ["--skip", 2, "--contracts", 8, "--learn-every", 4, "--seeds", 0, 1]
+    arguments = [tmp_path, tmp_path / "work", *sizes, "--model", run.folder, "--plot", tmp_path / "curve.svg"]
+    table = output("review_order", arguments, monkeypatch, capsys)
+    rows = [line.split() for line in table.split("\n\n")[0].splitlines()[1:]]
+    assert [row[0] for row in rows] == ["ours", "no-learning", "cells", "cells", "rows"]
+    assert {row[-1] for row in rows} == {"100.0"}  # Every cell is reviewed by then.
+    assert "Random cells" in (tmp_path / "curve.svg").read_text()
+    monkeypatch.setattr(qajax, "learn", None)  # A second run finds all that was learned in the work folder.
+    assert output("review_order", arguments, monkeypatch, capsys) == table
+
+
 def test_policy_tables(run, tmp_path, monkeypatch, capsys):
     policies = []
     for number in range(10):
