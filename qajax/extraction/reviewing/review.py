@@ -137,16 +137,28 @@ class Review:
         with self.lock:
             self._signature, self.fault = signature, None
             newer = {after.key: after for _, after in self._history[count:]}
+            added = [each for key, each in entries.items() if key not in self.entries and each.cell.reviewed]
             if [*(entries := entries | newer)] != [*self.entries]:
                 self.entries, self.changed_in, self.reshaped_in = {}, {}, self.revision + 1
             self._take(entries.values())
+            self._follow_renames(added)
             self._restore()
+
+    def _follow_renames(self, added: Iterable[Entry]) -> None:
+        """Guards a review under its new key, if `extract` has given its row or its column another name."""
+        moved = {(each.version, each.field.question, stamp_of(each)): each for each in added}
+        for key, (earlier, own) in [*self._guarded.items()]:
+            if key not in self.entries and (now := moved.get((own.version, own.field.question, stamp_of(own)))):
+                del self._guarded[key]
+                self._guarded[now.key] = earlier, now
 
     def _restore(self) -> None:
         """Saves again the reviews that the file has lost, as when a spreadsheet saves a copy that was open before."""
         lost = []
         for key, (earlier, own) in [*self._guarded.items()]:
-            if (now := self.entries.get(key)) and (stamp := stamp_of(now)) != stamp_of(own):
+            if key not in self.entries:
+                self._take([own.withdrawn()])
+            if (stamp := stamp_of(now := self.entries[key])) != stamp_of(own):
                 del self._guarded[key]
                 if stamp in earlier:
                     self.save(own.asked_as(now.asked), stamp)

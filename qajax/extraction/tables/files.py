@@ -140,6 +140,8 @@ class TableFile:
             raise QajaxError(f"{path}: is not a regular file.")
         self._target = self.path.resolve()  # A link to a table stays one.
         check_writable(self._target)
+        if self._target.exists() and not os.access(self._target, os.W_OK):  # Replacing a file ignores its permissions.
+            raise QajaxError(f"{path}: is read-only.")
         # That is no fault if the file is a table, since a shell's "folder/*" names it too.
         self._is_input = any(real_name(each) == str(self._target) for each in inputs)
         self.corrections = Corrections(self._target)

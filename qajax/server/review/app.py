@@ -105,9 +105,9 @@ def make_app(review: Review, lessons: Lessons, token: str) -> FastAPI:
 
     @route(_Save)
     def save(body: _Save) -> Any:
-        printed, _ = document_or_fault(review.entry(key := (body.source, body.field)))
+        printed, fault = document_or_fault(review.entry(key := (body.source, body.field)))
         if body.version != (printed and version_of(printed)):
-            raise ConflictError("The document has changed since you opened it.")
+            raise ConflictError(fault or "The document has changed since you opened it.")
         entry = review.entry(key)
         entry = entry.withdrawn() if body.quotes is None else as_chosen(entry, printed, body.quotes, body.is_present)
         return {"undo": review.save(entry, body.stamp)} | opened(key, body.version)

@@ -144,6 +144,38 @@ def test_reviews_are_put_back_when_a_spreadsheet_saves_an_older_copy(name):
     ]
 
 
+@in_each_format
+@pytest.mark.parametrize("key", [("docs/b.txt", "Seller"), ("docs/a.txt", "Goods"), ("docs/b.txt", "Goods")])
+def test_a_review_is_put_back_when_the_older_copy_lacks_its_row_or_its_column(name, key):
+    older = extracted(name, {"a.txt": TEXTS["a.txt"]}, FIELDS[:1]).read_bytes()
+    review = opened(table := extracted(name))
+    choose(review, key, "Seller")
+    review.keep_in_step()
+    table.write_bytes(older)
+    review.keep_in_step()
+    assert (texts_of(saved(table, key)), hidden_files(), len(review.notices)) == (["Seller"], [], 1)
+    extracted(name)
+    review.keep_in_step()
+    assert (len(review.entries), texts_of(review.entries[key]), len(review.notices)) == (10, ["Seller"], 1)
+
+
+@in_each_format
+def test_a_review_follows_its_renamed_document_and_field(name):
+    choose(review := opened(table := extracted(name)), SELLER, "Bo Chan")
+    Path("docs").rename("moved")
+    qajax.extract([replace(FIELDS[0], name="Vendor"), *FIELDS[1:]], "moved", model=StandIn(), out=table)
+    review.keep_in_step()
+    assert [each.key for each in read_table(table) if each.cell.reviewed] == [("moved/a.txt", "Vendor")]
+    assert (len(review.entries), review.notices) == (10, [])
+
+
+def test_a_table_that_its_user_may_not_write_is_refused(monkeypatch):
+    table = extracted()
+    monkeypatch.setattr(os, "access", lambda path, _: Path(path).is_dir())  # Root may write any file.
+    with pytest.raises(QajaxError, match=r"table\.jsonl: is read-only"):
+        opened(table)
+
+
 @pytest.mark.parametrize("is_running", [False, True])
 def test_a_spreadsheets_correction_of_the_same_cell_stands_and_the_other_is_named(is_running, caplog):
     review = opened(table := extracted("table.csv"))

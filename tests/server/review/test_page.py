@@ -129,9 +129,37 @@ def test_review_next_offers_every_cell_once_and_can_skip(visit):
     tab.shoot("finished")
 
 
-def drag(tab, words, is_rtl=False):
-    """Drags the mouse from the first letter of some words to their last."""
-    start, end = tab.page.evaluate(
+def test_words_that_are_typed_while_the_next_cell_opens_are_searched_for_and_are_no_commands(visit):
+    tab, held = visit(table := extracted()), []
+    tab.press("Enter")
+    tab.page.route("**/api/save", lambda route: held.append(route))
+    tab.page.keyboard.type("\nfh")
+    until(lambda: tab.page.wait_for_timeout(10) or held)[0].continue_()
+    expect(tab["#field-name"]).to_have_text("Goods")
+    tab.press(*"arps")
+    assert tab.marked("selection") == ["harps"]
+    tab.press("x", "Enter", "Enter")
+    expect(tab["#matches"]).to_have_text("Not found")
+    assert [each.key for each in read_table(table) if each.cell.reviewed] == [SELLER]
+
+
+def test_a_double_click_reviews_nothing_that_its_first_half_brought_up(visit):
+    tab = visit(table := extracted())
+    tab["#cell-0-0"].click()
+    for selector, reviews in (("[data-command=confirm]", 1), ("#cell-0-2", 1)):
+        tab.settle()
+        tab[selector].click()
+        tab.settle()
+        tab["[data-command=absent]"].hover()
+        tab.page.mouse.down(click_count=2)
+        tab.page.mouse.up(click_count=2)
+        tab.settle()
+        assert sum(each.cell.reviewed for each in read_table(table)) == reviews
+
+
+def letters_of(tab, words):
+    """Returns the boxes of the first and the last letter of some words."""
+    return tab.page.evaluate(
         """words => {
             const nodes = [...document.querySelectorAll(".block")].map(each => each.firstChild);
             const node = nodes.find(each => each.data.includes(words));
@@ -143,11 +171,39 @@ def drag(tab, words, is_rtl=False):
         }""",
         words,
     )
+
+
+def drag(tab, words, is_rtl=False):
+    start, end = letters_of(tab, words)
     tab.page.mouse.move(start["right"] - 1 if is_rtl else start["left"] + 1, start["y"] + 8)
     tab.page.mouse.down()
     tab.page.mouse.move(end["left"] + 1 if is_rtl else end["right"] - 1, end["y"] + 8, steps=3)
     tab.page.mouse.up()
     expect(tab["#selection .words"]).to_have_text(words)
+
+
+def test_the_mouse_selects_as_it_does_in_an_editor(visit):
+    tab = visit(extracted(texts={"a.txt": "Seller: Ann Lee\nThen Bo Chan signed.\n" + "More words.\n" * 100}))
+    tab.press("Enter")
+    (mouse, keyboard), (start, end) = (tab.page.mouse, tab.page.keyboard), letters_of(tab, "Chan")
+    selected = tab["#selection .words"]
+    keyboard.down("Shift")
+    mouse.click(end["right"] - 1, y := end["y"] + 8)
+    keyboard.up("Shift")
+    expect(selected).to_have_text("Ann Lee Then Bo Chan")
+    mouse.dblclick(start["right"], y)
+    expect(selected).to_have_text("Chan")
+    mouse.click(start["right"], y, button="right")
+    tab.press("Enter")
+    assert tab.marked("active") == ["Chan"]
+    mouse.move(start["left"] + 1, y)
+    mouse.down()
+    mouse.move(1200, y, steps=2)
+    mouse.up()
+    expect(selected).to_have_text("Chan signed.")
+    tab.press(*["ArrowRight"] * 30)
+    expect(selected).to_contain_text("… 8 words … words. More")
+    tab.shoot("long-selection")
 
 
 def test_offsets_are_exact_after_emoji_and_in_right_to_left_text(visit):
@@ -242,13 +298,22 @@ def test_an_unclear_date_is_typed(visit):
     tab = visit(table := extracted(), width=1000, color_scheme="dark")
     tab.press("ArrowDown", "ArrowRight", "ArrowRight", "Enter")
     tab.shoot("narrow-and-dark")
+    key = "docs/b.txt", "Signed"
     for typed, is_saved in (("1/2", False), ("1 Feb 2020", True)):
         tab.press("t")
         tab.page.keyboard.insert_text(typed)
-        tab.press("Enter")
+        tab.press(*["Enter"] if is_saved else ["Enter", "Enter", "Escape"])
         expect(tab["#banners .note"]).to_have_count(0 if is_saved else 1)
-    [value] = saved(table, ("docs/b.txt", "Signed")).cell.values
+        assert saved(table, key).cell.reviewed == is_saved
+    [value] = saved(table, key).cell.values
     assert (value.text, value.value) == ("01/02/2020", "2020-02-01")
+    tab["#stated"].fill("2020-01-02")
+    tab["[data-command=confirm]"].click()
+    tab.settle()
+    assert saved(table, key).cell.values[0].value == "2020-01-02"
+    tab.press("u", "t")
+    tab["#values button"].click()
+    expect(tab["#values"]).to_contain_text("Absent.")
 
 
 def test_a_second_tab_is_told_before_it_replaces_a_correction(visit):
@@ -360,6 +425,30 @@ def test_reviewing_goes_on_during_a_lesson_which_then_tells_what_changed(visit):
     tab.press("Enter")
     expect(tab["#notes"]).to_contain_text("E Lee")
     tab.shoot("refilled")
+
+
+def test_the_open_row_stays_in_a_filtered_list_when_the_table_is_filled_again(visit):
+    texts = {f"{name}.txt": f"Seller: {name} Lee" for name in "AB"}
+    tab = visit(table := extracted(texts=texts, fields=FIELDS[:1]))
+    tab["#search"].fill("Lee")
+    tab.press("Enter", "Enter")
+    extracted(texts=texts | {"A.txt": "Seller: Al", "C.txt": "Seller: Cy"}, fields=FIELDS[:1])
+    expect(tab["#shown"]).to_have_text("2 of 3 documents")
+    tab.press("r", "Enter")
+    expect(tab["#source"]).to_have_text("B.txt")
+    assert texts_of(saved(table, ("docs/A.txt", "Seller"))) == ["Al"]
+
+
+def test_a_notice_is_shown_once(visit):
+    tab = visit(table := extracted())
+    older = table.read_bytes()
+    tab.press("Enter", "Enter")
+    until(lambda: not [*Path().glob(".*.correction")])
+    table.write_bytes(older)
+    expect(tab["#banners"]).to_contain_text("put back")
+    tab.page.reload()
+    expect(tab["#cell-0-0"]).to_have_attribute("data-state", "reviewed")
+    expect(tab["#banners .note"]).to_have_count(0)
 
 
 def test_the_table_downloads_with_its_corrections(visit):

@@ -66,7 +66,7 @@ export function commandsOf(page) {
         keys: ["t"],
         label: "Type the value's date or amount",
         when: () => hasValue() && $("stated") !== null,
-        run: focus("stated"),
+        run: ready(focus("stated")),
       },
       withdraw: {
         keys: ["x"],
@@ -94,7 +94,7 @@ export function commandsOf(page) {
         keys: ["f"],
         label: "Find words. ↑ and ↓ go through the matches",
         hint: "find words",
-        when: hasText,
+        when: () => editor.isOpen && (editor.isBusy || hasText()),
         run: focus("find"),
       },
       adjust: {

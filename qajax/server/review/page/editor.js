@@ -6,7 +6,8 @@ import { drawPanel } from "./panel.js";
 import { Paper } from "./paper.js";
 import { keyOf } from "./table.js";
 
-const quoteOf = ({ text, start }) => ({ text, start });
+/** `stated` is a date or an amount that was typed for a value. Any save of the cell takes it along. */
+const quoteOf = ({ text, start, stated }) => ({ text, start, stated });
 
 export class Editor {
   /** The cell as the server gave it when it was opened. A save names its stamp, and fails if that is out of date. */
@@ -44,7 +45,7 @@ export class Editor {
   async open({ source, field }) {
     const opening = (this.#openings += 1);
     $("panel").classList.toggle("fresh", !this.isOpen);
-    [this.isOpen, $("panel").hidden] = [true, false];
+    [this.isOpen, this.table.kept, $("panel").hidden] = [true, source, false];
     if (source !== this.view?.summary.source) $("source").textContent = this.table.rowOf({ source }).name;
     this.#wait(true);
     try {
@@ -61,7 +62,7 @@ export class Editor {
 
   close() {
     this.#openings += 1;
-    [this.isOpen, this.selection, $("panel").hidden] = [false, null, true];
+    [this.isOpen, this.selection, this.table.kept, $("panel").hidden] = [false, null, null, true];
     this.#wait(false);
     this.onDrawn();
   }
@@ -80,12 +81,17 @@ export class Editor {
   #show(view, active = 0) {
     if (view.document || !view.version) this.paper.show(view.document ?? { text: "", parts: [] });
     Object.assign(this, { view, active, selection: null, matches: [] });
-    $("find").value = "";
-    getSelection().removeAllRanges();
+    const isTypedAhead = document.activeElement === $("find");
+    if (document.activeElement.id === "stated") $("paper").focus();
+    if (!isTypedAhead) {
+      $("find").value = "";
+      getSelection().removeAllRanges();
+    }
     $("panel").classList.remove("fresh");
     this.#wait(false);
     this.draw();
     this.#reveal(this.spanOf(this.value) ?? this.spanOf(view.candidates[0]));
+    if (isTypedAhead) this.find($("find").value);
   }
 
   #reveal(span) {
@@ -147,7 +153,10 @@ export class Editor {
   async confirm() {
     const { state, status } = this.view.summary;
     const isDone = state === "reviewed" && !this.view.isStale && !this.isOutOfDate;
-    return isDone || this.#save(this.#quotes, { is_present: status === "found" });
+    return (
+      (isDone && !this.view.values.some((each) => each.stated)) ||
+      this.#save(this.#quotes, { is_present: status === "found" })
+    );
   }
 
   use = () =>
@@ -156,7 +165,7 @@ export class Editor {
   remove = (at) => this.#save(this.#quotes.toSpliced(at, 1));
   markAbsent = () => this.#save([]);
   withdraw = () => this.#save(null);
-  state = (stated) => this.#save(this.#quotes.with(this.active, { ...quoteOf(this.value), stated }), {}, this.active);
+  saveStated = () => this.#save(this.#quotes, {}, this.active);
 
   /** Whether the cell has changed elsewhere since it was opened. */
   get isOutOfDate() {
@@ -204,7 +213,7 @@ export class Editor {
       banner("save");
       status("reviewed", `${name === "save" ? "Saved" : "Put back"} ${label}`);
       if (opening === this.#openings) {
-        [this.isOpen, $("panel").hidden] = [true, false];
+        [this.isOpen, this.table.kept, $("panel").hidden] = [true, cell.source, false];
         this.#show(view, Math.min(active, Math.max(view.values.length - 1, 0)));
       }
       return view.undo;

@@ -17,11 +17,8 @@ export class Grid {
     $("grid").addEventListener("scroll", () => this.#drawRows());
     new ResizeObserver(() => this.#drawRows()).observe($("grid"));
     // The rows are drawn anew as they scroll and change, so a click, which needs one element twice, could be lost.
-    $("rows").addEventListener(
-      "pointerdown",
-      (event) => (this.pressed = event.target.closest("[data-column]")?.dataset),
-    );
-    $("rows").addEventListener("pointerup", (event) => {
+    $("rows").addEventListener("mousedown", (event) => (this.pressed = event.target.closest("[data-column]")?.dataset));
+    $("rows").addEventListener("mouseup", (event) => {
       if (event.button !== 0 || !this.pressed) return;
       const { at, column } = this.pressed;
       this.#row = table.view[at].source;

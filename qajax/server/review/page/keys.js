@@ -42,6 +42,15 @@ export function bind(groups, focusHome) {
   }
   // A button that was clicked does not keep the focus, or the next Enter would press it again.
   $("app").addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault());
+  // A click in the table or beside the document changes what is under the pointer, so its double must do nothing.
+  let isFinal = false;
+  const dropDouble = (event) => {
+    if (event.detail < 2 && event.type === "mousedown") isFinal = event.target.matches(":is(#rows, aside) :not(input)");
+    if (event.detail < 2 || !isFinal) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  for (const type of ["mousedown", "click"]) addEventListener(type, dropDouble, { capture: true });
 
   addEventListener("keydown", (event) => {
     const [key, { target }] = [keyIn(event), event];

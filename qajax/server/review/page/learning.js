@@ -119,7 +119,8 @@ export class Learning {
       this.onShowRefilled();
     };
     fill($("lesson-actions"), this.table.total("refilled") > 0 && button("Show the changed cells", showRefilled), main);
-    (action === "start" && this.#canLearn ? main : $("lesson").querySelector("button")).focus();
+    const hasNews = state !== "done" || this.table.total("reviewed") !== this.#reviewsAtStart;
+    (action === "start" && this.#canLearn && hasNews ? main : $("lesson").querySelector("button")).focus();
   }
 
   #scores(report) {
@@ -141,7 +142,7 @@ export class Learning {
       const verdict = scores?.learned
         ? scores.keeps === "learned"
           ? "Learned"
-          : "Better untrained"
+          : "Stays untrained"
         : lacking > 0
           ? `Needs ${lacking} more`
           : "Ready";

@@ -24,7 +24,6 @@ class Page {
   /** Whether the open cell was offered by "Review next". If so, the next one is too. */
   #isGuided = false;
   #skipped = new Set();
-  #notices = 0;
   #refreshed = Promise.resolve();
 
   constructor() {
@@ -37,7 +36,9 @@ class Page {
     $("find").addEventListener("keydown", (event) => {
       const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
       if (step && this.editor.isReady) this.editor.findNext(step);
-      if (step) event.preventDefault();
+      // Without a match Enter stays in the box, or a second one would confirm the value that was to be replaced.
+      const isLacking = $("find").value.trim() && !(this.editor.isReady && this.editor.matches.length);
+      if (step || (event.key === "Enter" && isLacking)) event.preventDefault();
     });
     for (const node of document.querySelectorAll("[data-ending]")) {
       node.addEventListener("click", () => this.#download(node.dataset.ending));
@@ -56,6 +57,7 @@ class Page {
   refresh() {
     const fail = ({ message }) => {
       banner("server", "failed", `Nothing can be saved. ${message}`);
+      $("learn-label").textContent = "Learn";
       [$("splash-title").textContent, $("splash-text").textContent] = ["The table cannot be opened", message];
     };
     return (this.#refreshed = this.#refreshed.then(() => this.#fetch()).catch(fail));
@@ -66,9 +68,10 @@ class Page {
     const news = await call("table", { since: table.revision });
     banner("server");
     banner("file", "failed", news.fault && `The table's file is not being updated. ${news.fault}`);
-    for (; this.#notices < news.notices.length; this.#notices += 1) {
-      banner(`notice ${this.#notices}`, "outdated", news.notices[this.#notices], dismiss(`notice ${this.#notices}`));
-    }
+    // The tab's history counts the notices that it has shown, so that a reload does not show them again.
+    const notices = news.notices.slice(history.state ?? 0);
+    for (const text of notices) banner(text, "outdated", text, dismiss(text));
+    if (notices.length) history.replaceState(news.notices.length, "");
     if (news.cells) {
       table.update(news);
       if (news.isWhole) this.#reshape(news);
@@ -128,10 +131,10 @@ class Page {
   }
 
   #arrange(change = null) {
+    if (change && this.editor.isOpen) this.editor.close();
     change?.(this.table);
     this.table.arrange();
     this.draw();
-    if (change && this.editor.isOpen) this.close(false);
     if (change) this.grid.moveToFirstMatch();
   }
 
@@ -162,13 +165,14 @@ class Page {
   #point(cell) {
     if (!this.table.view.includes(this.table.rowOf(cell))) this.showAll();
     this.grid.moveTo(cell);
-    this.focusHome();
+    // Words that are typed ahead into the box would otherwise go on as commands.
+    if (document.activeElement !== $("find")) this.focusHome();
   }
 
-  close(takesFocus = true) {
+  close() {
     this.editor.close();
     this.grid.reveal();
-    if (takesFocus) this.focusHome();
+    this.focusHome();
   }
 
   move(down, right) {

@@ -1,6 +1,6 @@
 /** Draws what the open cell says: its notes, its values, its candidates and the selection. */
 
-import { $, button, classes, el, fill, isolated, note } from "./dom.js";
+import { $, button, classes, el, fill, isolated, note, number } from "./dom.js";
 import { STATES, keyOf, shown } from "./table.js";
 
 const LONGEST = 600;
@@ -12,6 +12,14 @@ const inWords = (cell, field) =>
     .map((text) => `“${isolated(text.slice(0, 120))}”`)
     .join(", ") || cell.status;
 
+/** Leaves out the middle of a long selection, since its edges are what a reviewer has to check. */
+function bothEnds(text) {
+  const all = text.split(/\s+/);
+  return all.length < 20
+    ? text
+    : [...all.slice(0, 7), `… ${number(all.length - 14)} words …`, ...all.slice(-7)].join(" ");
+}
+
 export function drawPanel(editor) {
   const { table, view, selection, matches } = editor;
   const { summary } = view;
@@ -21,7 +29,7 @@ export function drawPanel(editor) {
   $("question").textContent = field.question;
   $("state").dataset.state = summary.state;
   $("state").textContent = summary.state === "outdated" ? "Changed" : STATES[summary.state];
-  [$("no-paper").hidden, $("find").disabled] = [view.version !== null, view.version === null];
+  $("no-paper").hidden = view.version !== null;
   $("no-paper-text").textContent = view.fault;
   const match = matches.findIndex(([start]) => start === selection?.[0]) + 1;
   $("matches").textContent = !$("find").value.trim()
@@ -39,13 +47,8 @@ export function drawPanel(editor) {
   fill($("notes"), notes(editor, field));
   const candidate = view.candidates.findIndex((each) => String(editor.spanOf(each)) === String(selection));
   const isOwn = selection && candidate < 0;
-  fill(
-    $("selection"),
-    isOwn && [
-      el("h3", {}, "Selection"),
-      el("div", { class: "card chosen" }, words(editor.paper.text.quoteOf(selection).text)),
-    ],
-  );
+  const selected = isOwn && words(bothEnds(editor.paper.text.quoteOf(selection).text));
+  fill($("selection"), isOwn && [el("h3", {}, "Selection"), el("div", { class: "card chosen" }, selected)]);
   // A value is left as it is while its date or amount is being typed.
   if (document.activeElement?.id !== "stated") fill($("values"), values(editor, field));
   const candidates = view.candidates.map((each, at) =>
@@ -122,13 +125,24 @@ function values(editor, field) {
   ];
 }
 
-function stated(editor, { type }, { value }) {
-  const onkeydown = ({ key, target }) => {
-    if (key !== "Enter" || !editor.isReady) return;
-    $("paper").focus();
-    if (target.value.trim() && target.value !== target.defaultValue) editor.state(target.value);
+function stated(editor, { type }, quote) {
+  const saved = String(quote.value ?? "");
+  const oninput = () => (quote.stated = ["", saved].includes(input.value.trim()) ? undefined : input.value);
+  const onkeydown = (event) => {
+    if (event.key === "Escape") [input.value, quote.stated] = [saved, undefined];
+    if (!["Enter", "Tab"].includes(event.key) || !quote.stated) return;
+    // The box keeps the keys until it is saved, or a second Enter would confirm the old value.
+    event.preventDefault();
+    if (editor.isReady) editor.saveStated();
   };
   const placeholder = `unclear; type as ${type === "date" ? "2020-03-31" : "1250.50"}`;
-  const input = el("input", { id: "stated", value, placeholder, autocomplete: "off", onkeydown });
+  const input = el("input", {
+    id: "stated",
+    value: quote.stated ?? saved,
+    placeholder,
+    autocomplete: "off",
+    oninput,
+    onkeydown,
+  });
   return el("label", { class: "box" }, type === "date" ? "Date" : "Amount", input, kbd("T"));
 }

@@ -15,9 +15,22 @@ export class Paper {
       const span = this.#selected();
       if (span) onSelect(span);
     };
-    $("paper").addEventListener("pointerdown", () => {
-      getSelection().removeAllRanges();
-      addEventListener("pointerup", () => setTimeout(() => onSelect(this.#selected())), { once: true });
+    const finish = () => {
+      if (getSelection().isCollapsed) onSelect(null);
+      else if (this.#selected()) report();
+      else getSelection().removeAllRanges();
+    };
+    // With the pointer held, a drag that leaves the document ends at the nearest words, and not at its very end.
+    $("paper").addEventListener("pointerdown", ({ pointerId }) => $("paper").setPointerCapture(pointerId));
+    $("paper").addEventListener("mousedown", ({ button, shiftKey, clientX }) => {
+      const isOnScrollbar = clientX > $("paper").getBoundingClientRect().left + $("paper").clientWidth;
+      if (button !== 0 || isOnScrollbar) return;
+      if (!shiftKey) getSelection().removeAllRanges();
+      else if (!$("paper").contains(getSelection().anchorNode)) {
+        const [marked] = [...CSS.highlights.get("selection"), ...CSS.highlights.get("active")];
+        if (marked) getSelection().collapse(marked.startContainer, marked.startOffset);
+      }
+      addEventListener("mouseup", () => setTimeout(finish), { once: true });
     });
     // A finger, a screen reader and the browser's own caret select without the mouse.
     document.addEventListener("selectionchange", report);
@@ -70,18 +83,18 @@ export class Paper {
 
   #selected() {
     const selection = getSelection();
-    if (selection.isCollapsed || !$("paper").contains(selection.anchorNode)) return null;
+    const isInside = [selection.anchorNode, selection.focusNode].every((node) => $("paper").contains(node));
+    if (selection.isCollapsed || !isInside) return null;
     const { startContainer, startOffset, endContainer, endOffset } = selection.getRangeAt(0);
     return this.text.trimmed([this.#indexAt(startContainer, startOffset), this.#indexAt(endContainer, endOffset)]);
   }
 
-  /** Counts the text before a place. A drag may have ended outside the document, which counts as its nearer end. */
+  /** Counts the text before a place. */
   #indexAt(node, offset) {
     const before = new Range();
     before.selectNodeContents($("paper"));
-    const side = before.comparePoint(node, offset);
-    if (side <= 0) before.setEnd(node, offset);
-    return side < 0 ? 0 : before.toString().length;
+    before.setEnd(node, offset);
+    return before.toString().length;
   }
 }
 

@@ -31,6 +31,8 @@ export class Table {
   /** The rows that are shown, in order. They stay put while cells change, so that none jumps from under the reviewer. */
   view = [];
   arrangements = 0;
+  /** The source of the open cell, whose row stays in view even if it no longer matches. */
+  kept = null;
   next = [];
   /** What each cell that Learn last changed had said before, by its key. */
   refilled = new Map();
@@ -112,7 +114,9 @@ export class Table {
 
   arrange() {
     this.arrangements += 1;
-    this.view = this.rows.filter((row) => this.fields.some((_, column) => this.matches(row, column)));
+    this.view = this.rows.filter(
+      (row) => row.source === this.kept || this.fields.some((_, column) => this.matches(row, column)),
+    );
     if (!this.sorting) return;
     const sign = this.sorting.way === "descending" ? -1 : 1;
     const keys = new Map(this.view.map((row) => [row, this.#sortKey(row)]));
