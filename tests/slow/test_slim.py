@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import toy
+from reviewer import SELLER, client, extracted, saved
 
 import qajax
 
@@ -69,6 +70,20 @@ def test_it_answers_from_documents_with_an_export_and_its_ranker(slim, run, rank
 def test_a_wrong_model_is_not_blamed_on_a_missing_package(slim, checkpoint):
     assert "nowhere: no such folder" in slim("serve", "./nowhere", "--port", "0").stderr
     assert "is not the folder of an ONNX export" in slim("serve", checkpoint, "--port", "0").stderr
+
+
+def test_it_serves_the_review_page_and_saves_a_review(slim, venv):
+    command = [venv / "bin/qajax", "review", table := extracted(), "--no-browser"]
+    with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            send = client(next(line for line in server.stderr if "http" in line))
+            assert {send(path).status for path in ("/", "/main.js", "/base.css")} == {200}
+            version = send("/api/cell", cell := {"source": SELLER[0], "field": SELLER[1]}).body["version"]
+            send("/api/save", cell | {"version": version, "stamp": "", "quotes": []})
+        finally:
+            server.terminate()
+            server.communicate()
+    assert (saved(table).cell.reviewed, saved(table).cell.status) == (True, "absent")
 
 
 def test_training_asks_for_the_full_install(slim):
