@@ -30,7 +30,7 @@ export class Paper {
         const [marked] = [...CSS.highlights.get("selection"), ...CSS.highlights.get("active")];
         if (marked) getSelection().collapse(marked.startContainer, marked.startOffset);
       }
-      addEventListener("mouseup", () => setTimeout(finish), { once: true });
+      addEventListener("mouseup", finish, { once: true });
     });
     // A finger, a screen reader and the browser's own caret select without the mouse.
     document.addEventListener("selectionchange", report);
