@@ -41,7 +41,7 @@ export class Learning {
 
   get #isDue() {
     const reviews = this.table.total("reviewed");
-    return this.#canLearn && reviews - this.#reviewsAtStart >= Math.max(2 * this.table.fields.length, reviews / 3);
+    return this.#canLearn && reviews - this.#reviewsAtStart >= Math.max(5 * this.table.fields.length, reviews / 3);
   }
 
   get #progress() {
@@ -90,8 +90,8 @@ export class Learning {
       "Learn trains on the reviewed cells, and fills the others again, while you go on reviewing. " +
       `A field needs ${this.table.fewest} reviewed documents that have it, and about 20 make a good start.`;
     const method =
-      "Each reviewed cell was scored by what was learned without its document. Doubtful cells are reviewed first and " +
-      "are the hard ones, so the rest of a field usually scores higher. With few cells, the figures are rough.";
+      "Each reviewed cell was scored by what was learned without its document. With a handful of cells the figures " +
+      "are rough, and often too high. Once many doubtful cells are reviewed, the rest of a field scores higher.";
     fill(
       $("lesson-body"),
       state === "idle"
