@@ -19,8 +19,11 @@ def comparable(text: str) -> str:
     It ignores white space, invisible characters, letter case, Unicode forms, the style of quotes and dashes, and an
     appended sentinel. Saved models hold hashes of this form, so a change to it is a change to their format.
     """
-    visible = _INVISIBLE.sub("", unicodedata.normalize("NFKC", without_sentinel(text)).casefold())
-    return _DASH.sub("-", _QUOTE.sub("'", visible))
+    text = unicodedata.normalize("NFKC", without_sentinel(text)).casefold()
+    for pattern, replacement in ((_INVISIBLE, ""), (_QUOTE, "'"), (_DASH, "-")):
+        # Dropping the GIL for a moment restarts another thread's wait for it, so a loop of calls would starve that one.
+        text = pattern.sub(replacement, text, concurrent=False)
+    return text
 
 
 def text_hash(text: str) -> str:

@@ -16,7 +16,7 @@ from qajax.extraction.tables.wide import fields_of
 
 _QUIET_SECONDS = 1.0
 _REST = 5
-"""How many times as long as writing the table took it is then left alone, so that a large one leaves the page quick."""
+"""After a table is written and read again, it is left alone this many times as long, so that the page stays quick."""
 
 
 class ConflictError(QajaxError):
@@ -100,19 +100,21 @@ class Review:
         try:
             if is_due or not self.fault:
                 self._follow_file()
-            if is_due:
+            if is_due and self._is_behind:
+                start = time.monotonic()
                 self.write()
+                self._follow_file()
+                self._write_at = max(self._write_at, (now := time.monotonic()) + _REST * (now - start))
         except QajaxError as error:
             self.fault, self._write_at = str(error), time.monotonic() + _REST * _QUIET_SECONDS
 
     def write(self) -> None:
         if not self._is_behind:
             return
-        start, count = time.monotonic(), len(self._history)
+        count = len(self._history)
         self.file.update(lambda table: (self._existing(table.entries), {}))
         with self.lock:
             self._is_behind, self.fault = len(self._history) > count, None
-            self._write_at = (now := time.monotonic()) + _REST * (now - start)
 
     def check_documents(self, wants_stop: Callable[[], bool] = lambda: False) -> None:
         """Reads each reviewed document that is new or was saved since the last call, to see if its text has changed."""

@@ -25,6 +25,9 @@ log = logging.getLogger(__name__)
 
 FORMATS: dict[str, Callable[[Path], Table]] = {".xlsx": WorkbookTable, ".csv": CsvTable, ".jsonl": JsonLinesTable}
 
+_BUFFER_BYTES = 1 << 20
+"""Each system call restarts another thread's wait for the GIL, so small writes would stall the review page."""
+
 Merge = Callable[[Table], tuple[list[Entry], Mapping[str, str]]]
 """A function from a table to the entries that it is to hold, and the new source of each row that has moved."""
 
@@ -170,7 +173,7 @@ class TableFile:
         entries, renamed = merge(table)
         table.check(list({entry.source: None for entry in entries}), fields_of(entries))
         with atomic_write(self._target) as partial:
-            with partial.open("wb") as file:
+            with partial.open("wb", buffering=_BUFFER_BYTES) as file:
                 if before is not None:
                     shutil.copymode(self._target, partial)
                 table.write(file, entries, renamed)

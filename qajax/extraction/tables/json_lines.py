@@ -1,8 +1,10 @@
 """The `.jsonl` table, in which each line is one cell."""
 
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -34,13 +36,15 @@ class JsonLinesTable(Table):
 
     def read(self, content: bytes) -> None:
         lines: dict[tuple[str, str], int] = {}
+        # A system call for each line would keep restarting the review page's wait for the GIL.
+        is_file = cache(os.path.isfile)
         for number, found in enumerate(_LINE.finditer(decode_text(content, self.path)), start=1):
             if not (line := found[0].strip("\ufeff \t\r\n")):
                 continue
             try:
                 if not isinstance(record := parse_json(line), dict):
                     raise EditError("it is not a JSON object. Each line must be one cell")
-                entry = entry_of(record, self.folder)
+                entry = entry_of(record, self.folder, is_file)
                 if (first := lines.setdefault(entry.key, number)) != number:
                     raise EditError(f"line {first} is already {quoted(entry.field.name)} of {quoted(entry.source)}")
             except (EditError, ValueError) as error:

@@ -7,9 +7,9 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -52,7 +52,7 @@ def _plain(cell: Cell) -> dict[str, Any]:
     return vars(cell) | {key: [*map(vars, getattr(cell, key))] for key in ("values", "candidates")}
 
 
-def entry_of(record: Mapping[str, Any], folder: Path) -> Entry:
+def entry_of(record: Mapping[str, Any], folder: Path, is_file: Callable[[Path], bool] = os.path.isfile) -> Entry:
     """Returns the entry in a record, with whatever a person or a program has changed since it was written."""
     own = record.get("qajax")
     try:
@@ -60,7 +60,7 @@ def entry_of(record: Mapping[str, Any], folder: Path) -> Entry:
         field = Field(name, record.get("question") or name, record.get("type"), record.get("several"))
         cell = _cell(record, field)
         if own is None:
-            path = _found(cell.source or "", cell.source or "", folder)
+            path = _found(cell.source or "", cell.source or "", folder, is_file)
             return Entry(cell=cell, extracted=cell, field=field, path=path)
         if own["format"] > _FORMAT:
             raise EditError("a later version of qajax wrote it. Upgrade qajax")
@@ -68,7 +68,7 @@ def entry_of(record: Mapping[str, Any], folder: Path) -> Entry:
             cell=cell,
             extracted=replace(_cell({**record, **own["extracted"]}, field), reviewed=False),
             field=field,
-            path=_found(own["path"], cell.source or "", folder) if own["path"] else None,
+            path=_found(own["path"], cell.source or "", folder, is_file) if own["path"] else None,
             version=own["version"],
             method=own["method"],
             changed_to=own["changed_to"],
@@ -179,10 +179,10 @@ def _spelled_from(folder: Path, path: Path) -> str:
     return Path(os.path.relpath(path, folder)).as_posix() if path.drive == folder.drive else str(path)
 
 
-def _found(spelled: str, source: str, folder: Path) -> Path:
+def _found(spelled: str, source: str, folder: Path, is_file: Callable[[Path], bool]) -> Path:
     """Returns where a document is. If the table was moved alone, the source still names it from the working folder."""
     paths = [Path(os.path.normpath(each)) for each in (folder / spelled, Path(source).absolute())]
-    return next(filter(os.path.isfile, paths), paths[0])
+    return next(filter(is_file, paths), paths[0])
 
 
 def packed(entries: Iterable[Entry], folder: Path) -> list[str]:
@@ -201,7 +201,8 @@ def unpacked(cells: Iterable[Any], folder: Path) -> list[Entry]:
         unpacker = zlib.decompressobj()
         records = unpacker.decompress(base64.urlsafe_b64decode(text), size_limit())
         if unpacker.eof:
-            return [entry_of(record, folder) for record in json.loads(records)]
+            is_file = cache(os.path.isfile)
+            return [entry_of(record, folder, is_file) for record in json.loads(records)]
     except (ValueError, TypeError, AttributeError, RecursionError, zlib.error):
         pass
     raise EditError("its record, which says what was extracted, is damaged. Undo the change, or delete the row")
