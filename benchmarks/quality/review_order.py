@@ -30,6 +30,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import qajax
+from benchmarks.plots import save_plot
 from benchmarks.quality.tables import write_labels
 from qajax.data.qa.questions import Question
 from qajax.documents.document import Document
@@ -219,10 +220,8 @@ def plot(results: Mapping[str, Sequence[Run]], path: Path) -> None:
     axes.axhline(TARGET, color="black", linewidth=0.6)
     axes.set(xlabel="Cells reviewed", ylabel="Cell F1 of the whole table", ylim=(None, 100))
     axes.margins(x=0)
-    axes.grid(alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
-    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+    save_plot(figure, path)
 
 
 def summary(results: Mapping[str, Sequence[Run]], learn_every: int) -> str:

@@ -26,6 +26,7 @@ from pathlib import Path
 from typing import Any
 
 import qajax
+from benchmarks.plots import save_plot
 from qajax.extraction.fields import read_fields
 from qajax.extraction.labels import read_labels
 from qajax.extraction.scoring import score_cells
@@ -141,10 +142,8 @@ def plot(results: Mapping[int, Mapping[str, Any]], path: Path) -> None:
     axes.set_xticks([*results], [*map(str, results)], minor=False)
     axes.set(xlabel="Labelled documents", ylabel="F1 on the test documents", xlim=(-0.5, None), ylim=(0, 100))
     axes.minorticks_off()
-    axes.grid(alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
-    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+    save_plot(figure, path)
 
 
 def _row(count: int, result: Mapping[str, Any]) -> Sequence[str]:

@@ -26,6 +26,7 @@ from typing import Any
 import numpy as np
 
 import qajax
+from benchmarks.plots import save_plot
 from benchmarks.speed.contenders import PeerLogits, peer_answers, pytorch_logits
 from qajax.data.qa.questions import Question
 from qajax.data.qa.sources import read_questions
@@ -165,10 +166,8 @@ def plot(figures: Mapping[str, Mapping[str, float]], path: Path) -> None:
     axes.axhline(figures[JAX]["f1"] - 1, color="tab:gray", linestyle="--", linewidth=1, label="1 F1 below JAX")
     axes.set(xlabel="Questions a second", ylabel="F1", xlim=(0, None))
     axes.margins(y=0.15)
-    axes.grid(alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False, fontsize="small")
-    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+    save_plot(figure, path)
 
 
 def main() -> None:
