@@ -14,7 +14,7 @@ from qajax.extraction.learning.learn import learn
 from qajax.extraction.reviewing.documents import document_of
 from qajax.extraction.tables.entries import Entry, Key, Table, version_of
 from qajax.extraction.tables.files import TableFile, learned_folder
-from qajax.extraction.tables.wide import by_source
+from qajax.extraction.tables.wide import asked_fields_of, by_source
 from qajax.inference.reader import DEFAULT_MODEL
 from qajax.storage.manifests import is_learned
 from qajax.terminal.progress import ProgressReporter, on_progress
@@ -34,7 +34,7 @@ def relearn(file: TableFile, model: str | None = None, replaces_any: bool = Fals
     last = str(folder) if is_learned(folder) else None
     with file.locked():
         entries = file.read().entries
-        fields = [*{each.field.name: each.asked for each in entries}.values()]
+        fields = asked_fields_of(entries)
         if not replaces_any:
             _refuse_other_models(entries, last, model)
         # One changed document must not keep a reviewer from learning, and its warning reaches the page.

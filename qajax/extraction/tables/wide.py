@@ -61,6 +61,11 @@ def fields_of(entries: Iterable[Entry]) -> list[Field]:
     return list({entry.field.name: entry.field for entry in entries}.values())
 
 
+def asked_fields_of(entries: Iterable[Entry]) -> list[Field]:
+    """Returns the fields with their present questions, which an earlier review may not have answered."""
+    return [entry.asked for entry in {entry.field.name: entry for entry in entries}.values()]
+
+
 def row_mark(entries: Sequence[Entry], fields: Sequence[Field]) -> str:
     """Returns what is written under "reviewed", which is yes only if that is true of every cell of the row."""
     return "yes" * (sum(entry.cell.reviewed and not entry.is_outdated for entry in entries) == len(fields))

@@ -13,6 +13,7 @@ from qajax.extraction.reviewing.order import review_order
 from qajax.extraction.reviewing.review import Review
 from qajax.extraction.tables.corrections import stamp_of
 from qajax.extraction.tables.entries import Entry, version_of
+from qajax.extraction.tables.wide import asked_fields_of
 
 _MOST_OFFERED = 200
 _NOT_READ = "It has not been read in this version of the document. Learn and extract will do that."
@@ -31,7 +32,7 @@ def table_view(review: Review, since: int) -> dict[str, Any]:
         "name": review.file.path.name,
         "isWhole": is_whole,
         "fewest": FEWEST_DOCUMENTS,
-        "fields": [asdict(each.asked) for each in {each.field.name: each for each in entries}.values()],
+        "fields": [*map(asdict, asked_fields_of(entries))],
         "cells": [*map(summary_of, changed)],
         "next": [each.key for each in islice(offered, _MOST_OFFERED)],
     }
